@@ -1,0 +1,1 @@
+"""Constraints: from a schema, regex or grammar to token masks."""

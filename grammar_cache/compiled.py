@@ -1,0 +1,40 @@
+"""What the compiler pool returns: plain data that can cross a process boundary."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Note:
+    """A keyword that the grammar does not enforce exactly, and what happens to it instead."""
+
+    pointer: str
+    keyword: str
+    how: Literal["checked", "narrowed", "annotation"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the ingress needs to know about a constraint that compiled."""
+
+    notes: tuple[Note, ...]
+    min_budget: int | None
+
+
+@dataclass(frozen=True)
+class CompiledConstraint:
+    verdict: Verdict
+    masks: str
+    """xgrammar's serialised compiled grammar or, if `lazy`, EBNF whose masks are built on first use."""
+    lazy: bool
+    schema: str | None
+    """The caller's JSON Schema, which each finished answer is validated against."""
+    version: int = FORMAT_VERSION
+
+    @property
+    def size(self) -> int:
+        """Bytes, roughly, for caches to count."""
+        return len(self.masks) + len(self.schema or "")

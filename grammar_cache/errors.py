@@ -1,0 +1,18 @@
+"""What can go wrong with a constraint."""
+
+
+class ConstraintError(Exception):
+    """The caller's constraint cannot be served. The message says why, where, and what to do instead."""
+
+    def __init__(self, message: str, code: str = "invalid_constraint") -> None:
+        # An exception crosses a process boundary only with all its arguments in `args`.
+        super().__init__(message, code)
+        self.message = message
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InvalidAnswerError(Exception):
+    """A finished answer breaks its constraint. This is always a bug of ours."""

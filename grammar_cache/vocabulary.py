@@ -1,0 +1,48 @@
+"""A model's tokens as bytes, which is all that constraints need to know about a tokenizer."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import xgrammar
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    tokens: tuple[bytes, ...]
+    """One entry for each of the model's logits. Control tokens and padding ids are empty: no text."""
+    control_tokens: dict[int, str]
+    """How each control token is written, by id. An empty token that is not listed here is padding."""
+    eos_ids: tuple[int, ...]
+    adds_prefix_space: bool
+    """Whether the tokenizer puts a space before a text, as SentencePiece does."""
+
+    @cached_property
+    def tokenizer_info(self) -> xgrammar.TokenizerInfo:
+        # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
+        return xgrammar.TokenizerInfo(list(self.tokens), stop_token_ids=list(self.eos_ids))
+
+
+def load_vocabulary(model_id: str) -> Vocabulary:
+    """Reads the vocabulary of a hub model or a folder, without its weights."""
+    tokenizer = AutoTokenizer.from_pretrained(model_id)
+    config = AutoConfig.from_pretrained(model_id).get_text_config()
+    declared_eos = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
+    with suppress(OSError):  # generation_config.json is optional
+        declared_eos.append(GenerationConfig.from_pretrained(model_id).eos_token_id)
+    eos_ids = sorted({i for ids in declared_eos if ids is not None for i in _as_list(ids)})
+
+    info = xgrammar.TokenizerInfo.from_huggingface(
+        tokenizer, vocab_size=config.vocab_size, stop_token_ids=eos_ids
+    )
+    special_ids = [i for i, token in tokenizer.added_tokens_decoder.items() if token.special]
+    controls = {
+        i: tokenizer.convert_ids_to_tokens(i) or "" for i in (*special_ids, *eos_ids) if i < config.vocab_size
+    }
+    tokens = tuple(b"" if i in controls else token for i, token in enumerate(info.decoded_vocab))
+    return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)
+
+
+def _as_list(ids: int | list[int]) -> list[int]:
+    return [ids] if isinstance(ids, int) else ids

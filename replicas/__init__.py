@@ -1,0 +1,1 @@
+"""The engine that runs a model, and each model's dialect."""

@@ -1,0 +1,33 @@
+"""What the ingress asks of a model replica. Plain data, already validated."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 1.0
+    """0 is greedy."""
+    top_p: float = 1.0
+    top_k: int | None = None
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    logit_bias: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GenerationRequest:
+    id: str
+    prompt_ids: list[int]
+    max_tokens: int
+    """For each choice. With the prompt, it fits the model's context."""
+    seed: int = 0
+    sampling: Sampling = field(default_factory=Sampling)
+    n: int = 1
+    min_tokens: int = 0
+    stop: tuple[str, ...] = ()
+    top_logprobs: int | None = None
+    """How many alternatives to report beside each token's logprob. None reports no logprobs at all."""
+    starts_text: bool = False
+    """Whether the answer is a text of its own, like a chat turn, rather than the prompt's continuation."""
