@@ -1,0 +1,97 @@
+"""Steps the engine's core on a thread of its own, and serves it to asyncio callers."""
+
+import asyncio
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from functools import partial
+from queue import SimpleQueue
+
+from grammar_cache.guide import LoadedConstraint
+from grammar_cache.vocabulary import Vocabulary
+from replicas.core import EngineCore, Progress
+from replicas.errors import EngineStoppedError
+from replicas.events import Event, Finish
+from replicas.generation import Job
+from replicas.mailbox import Mailbox
+from replicas.request import GenerationRequest
+from replicas.settings import EngineSettings
+
+logger = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
+        self._core = EngineCore(settings, vocabulary)
+        # Only the engine's thread touches the core. Others send it commands, or None to stop.
+        self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._mailboxes: dict[Job, Mailbox] = {}
+        self._stop_reason: str | None = None
+        self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
+        self._thread.start()
+
+    async def generate(
+        self, request: GenerationRequest, constraint: LoadedConstraint | None
+    ) -> AsyncGenerator[list[Event], None]:
+        """Yields all the events since the caller last looked. Closing or cancelling it frees its slots."""
+        job = Job(request, constraint)
+        mailbox = self._mailboxes[job] = Mailbox()
+        unfinished = request.n
+        try:
+            # Checked with the mailbox in place: an engine that stops any later will find it and fail it.
+            self.check_health()
+            self._commands.put(partial(self._core.add, job))
+            while unfinished:
+                events = await mailbox.take()
+                unfinished -= sum(isinstance(event, Finish) for event in events)
+                yield events
+        finally:
+            del self._mailboxes[job]
+            if unfinished:
+                self._commands.put(partial(self._core.abort, job))
+
+    def check_health(self) -> None:
+        if self._stop_reason is not None:
+            raise EngineStoppedError(self._stop_reason)
+
+    def close(self) -> None:
+        """Stops after the current step. Requests in flight raise `EngineStoppedError`."""
+        self._commands.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while self._obey_commands():
+                self._deliver(self._core.step())
+            self._stop_reason = "The engine was closed."
+        except BaseException as error:
+            logger.exception("The engine died")
+            self._stop_reason = f"The engine died: {error!r}"
+        stranded = list(self._mailboxes)
+        self._deliver(Progress(failures={job: EngineStoppedError(self._stop_reason) for job in stranded}))
+
+    def _obey_commands(self) -> bool:
+        """Runs the queued commands, and waits for more while there is no work. False means stop."""
+        while not (self._commands.empty() and self._core.has_work):
+            if (command := self._commands.get()) is None:
+                return False
+            command()
+        return True
+
+    def _deliver(self, progress: Progress) -> None:
+        """Wakes each event loop once, however many of its requests have news."""
+        by_loop: dict[asyncio.AbstractEventLoop, list[Callable[[], None]]] = defaultdict(list)
+        for job in {*progress.events, *progress.failures}:
+            if mailbox := self._mailboxes.get(job):
+                put = partial(mailbox.put, progress.events.get(job, []), progress.failures.get(job))
+                by_loop[mailbox.loop].append(put)
+        for loop, puts in by_loop.items():
+            with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+                loop.call_soon_threadsafe(_call_each, puts)
+
+
+def _call_each(callbacks: list[Callable[[], None]]) -> None:
+    for callback in callbacks:
+        callback()

@@ -1,0 +1,9 @@
+"""What can go wrong with an engine as a whole."""
+
+
+class EngineStartError(Exception):
+    """The model cannot be served with these settings. The message names what is in the way."""
+
+
+class EngineStoppedError(Exception):
+    """The engine was closed or has died, and will answer no more requests."""

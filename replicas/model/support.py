@@ -1,0 +1,104 @@
+"""Refuses, by name, a model that needs something the engine lacks, rather than serve wrong logits."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, PreTrainedConfig, PreTrainedModel
+
+from replicas.errors import EngineStartError
+
+_LAYER_TYPES = {"full_attention", "sliding_attention"}
+# What a layer may pass to its attention function that would change the result.
+_ATTENTION_EXTRAS = {
+    "softcap": "attention soft-capping",
+    "s_aux": "attention sinks",
+    "sinks": "attention sinks",
+    "position_bias": "attention biases",
+    "attention_mask": "attention masks of its own",
+    "indices": "sparse attention",
+    "block_indices": "sparse attention",
+}
+
+
+def check_config(config: PreTrainedConfig, max_model_len: int) -> None:
+    """Makes the checks that need no weights."""
+    if needs := list(_unmet_needs(config, max_model_len)):
+        _refuse(config, "; ".join(needs))
+    context = getattr(config.get_text_config(), "max_position_embeddings", max_model_len)
+    if max_model_len > context:
+        raise EngineStartError(
+            f"max_model_len is {max_model_len}, but the context of {config.name_or_path} is {context} tokens."
+        )
+
+
+def attention_windows(config: PreTrainedConfig) -> list[int | None]:
+    """How many tokens each layer looks back over, itself included. None is all of them."""
+    config = config.get_text_config()
+    window = getattr(config, "sliding_window", None) or None
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    return [window if kind == "sliding_attention" else None for kind in kinds]
+
+
+def probe_attention(model: PreTrainedModel) -> tuple[int, int]:
+    """Feeds one token to see what the layers ask of attention. Returns their KV heads and head size."""
+    layers: list[int | None] = []
+    shapes: set[tuple[int, int]] = set()
+
+    def observe(
+        module: torch.nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, **extras: Any
+    ) -> torch.Tensor:
+        for name, need in _ATTENTION_EXTRAS.items():
+            if extras.get(name) is not None:
+                _refuse(model.config, need)
+        if not getattr(module, "is_causal", True):
+            _refuse(model.config, "bidirectional attention")
+        layers.append(getattr(module, "layer_idx", None))
+        shapes.update((states.shape[1], states.shape[3]) for states in (key, value))
+        if len(shapes) > 1:
+            _refuse(model.config, "keys and values of several shapes")
+        return query.transpose(1, 2)
+
+    with torch.inference_mode():
+        model(torch.zeros(1, 1, dtype=torch.long, device=model.device), use_cache=False, attend=observe)
+    if layers != list(range(len(attention_windows(model.config)))):
+        _refuse(model.config, "layers that do not attend exactly once")
+    return shapes.pop()
+
+
+def _unmet_needs(config: PreTrainedConfig, max_model_len: int) -> Iterator[str]:
+    text_config = config.get_text_config()
+    if config.is_encoder_decoder:
+        yield "an encoder-decoder architecture"
+    elif type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        yield "an architecture that is not a causal language model"
+    elif not MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].is_backend_compatible():
+        yield "attention that bypasses transformers' AttentionInterface"
+    if getattr(config, "quantization_config", None):
+        yield "quantised weights"
+    if others := set(getattr(text_config, "layer_types", None) or ()) - _LAYER_TYPES:
+        yield f"state-space, hybrid or other special layers ({', '.join(sorted(others))})"
+    for rope in _rope_settings(text_config):
+        # Past this length the frequencies follow the longest sequence in the batch, and cached keys go stale.
+        if rope["rope_type"] == "longrope":
+            static_length = rope["original_max_position_embeddings"]
+        elif "dynamic" in rope["rope_type"]:
+            static_length = text_config.max_position_embeddings
+        else:
+            continue
+        if max_model_len > static_length:
+            yield f"dynamic RoPE scaling (a max_model_len of at most {static_length} avoids it)"
+
+
+def _rope_settings(config: PreTrainedConfig) -> list[dict[str, Any]]:
+    """A config holds one set of RoPE parameters, or one for each type of layer, or none."""
+    parameters = getattr(config, "rope_parameters", None) or {}
+    return [
+        rope for rope in (parameters, *parameters.values()) if isinstance(rope, dict) and "rope_type" in rope
+    ]
+
+
+def _refuse(config: PreTrainedConfig, need: str) -> NoReturn:
+    raise EngineStartError(
+        f"{config.name_or_path} ({config.model_type}) needs what this engine does not support: {need}."
+    )

@@ -1,0 +1,39 @@
+"""One bitmask for a whole step: a row for each sequence, constrained or free."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+import xgrammar
+
+from grammar_cache.guide import Guide
+from grammar_cache.vocabulary import Vocabulary
+
+
+class TokenMasks:
+    def __init__(self, vocabulary: Vocabulary, max_rows: int) -> None:
+        self._size = len(vocabulary.tokens)
+        self._bitmask = xgrammar.allocate_token_bitmask(max_rows, self._size)
+        self._rows = self._bitmask.numpy()
+        with_text = (i for i, token in enumerate(vocabulary.tokens) if token)
+        self._all_but_padding = self._row_of([*with_text, *vocabulary.control_tokens])
+        self._all_but_eos = ~self._row_of(vocabulary.eos_ids)
+
+    def fill(self, row: int, guide: Guide | None, may_end: bool) -> None:
+        if guide is None:
+            self._rows[row] = self._all_but_padding
+        else:
+            guide.fill_mask(self._bitmask, row)
+        # Where ending is all that is left, the answer ends regardless.
+        if not may_end and (going_on := self._rows[row] & self._all_but_eos).any():
+            self._rows[row] = going_on
+
+    def apply(self, logits: torch.Tensor) -> None:
+        """Sets the logits of forbidden tokens to minus infinity, in place."""
+        bitmask = self._bitmask[: len(logits)].to(logits.device)
+        xgrammar.apply_token_bitmask_inplace(logits, bitmask, vocab_size=self._size)
+
+    def _row_of(self, token_ids: Iterable[int]) -> np.ndarray:
+        bits = np.zeros(self._rows.shape[1] * 32, dtype=bool)
+        bits[list(token_ids)] = True
+        return np.packbits(bits, bitorder="little").view(np.int32)

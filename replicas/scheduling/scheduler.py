@@ -1,0 +1,60 @@
+"""Decides what each step feeds: first come, first served, within a batch size and a token budget."""
+
+from collections import deque
+
+from replicas.scheduling.pages import PagePool
+from replicas.scheduling.sequence import Sequence, Span
+
+
+class Scheduler:
+    """Every sequence must fit the pool by itself. The oldest one then always makes progress."""
+
+    def __init__(self, pool: PagePool, max_batch_size: int, max_step_tokens: int) -> None:
+        self._pool = pool
+        self._max_batch_size = max_batch_size
+        self._max_step_tokens = max_step_tokens
+        self._waiting: deque[Sequence] = deque()
+        self._running: list[Sequence] = []  # oldest first
+
+    def add(self, sequence: Sequence) -> None:
+        self._waiting.append(sequence)
+
+    def remove(self, sequence: Sequence) -> None:
+        (self._running if sequence in self._running else self._waiting).remove(sequence)
+        self._pool.release(sequence)
+
+    def schedule(self) -> list[Span]:
+        spans: list[Span] = []
+        budget = self._max_step_tokens
+        while budget and (len(spans) < len(self._running) or self._admit_next()):
+            sequence = self._running[len(spans)]
+            if not self._pool.grow(sequence):
+                self._preempt_youngest()
+                continue
+            span = Span(sequence, sequence.cached, min(len(sequence.tokens), sequence.cached + budget))
+            spans.append(span)
+            budget -= len(span)
+        return spans
+
+    def commit(self, spans: list[Span]) -> None:
+        """Records that the model has been fed `spans`."""
+        for span in spans:
+            span.sequence.cached = span.stop
+            self._pool.publish(span.sequence)
+
+    def _admit_next(self) -> bool:
+        if not self._waiting or len(self._running) == self._max_batch_size:
+            return False
+        sequence = self._waiting[0]
+        if not self._pool.admit(sequence):
+            return False
+        if sequence.reused is None:
+            sequence.reused = sequence.cached
+        self._running.append(self._waiting.popleft())
+        return True
+
+    def _preempt_youngest(self) -> None:
+        # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
+        sequence = self._running.pop()
+        self._pool.release(sequence)
+        self._waiting.appendleft(sequence)

@@ -1,0 +1,21 @@
+"""How one engine is set up."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+DType = Literal["auto", "float32", "float16", "bfloat16"]
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    model_id: str
+    """A hub id or a folder."""
+    max_model_len: int
+    """The most tokens in a prompt and its answer together."""
+    dtype: DType = "auto"
+    kv_cache_bytes: int | None = None
+    """None picks a size that suits the device."""
+    max_batch_size: int = 32
+    """The most sequences that run at once. Each choice of a request is one sequence."""
+    max_step_tokens: int = 512
+    """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""

@@ -1,0 +1,82 @@
+"""Turns one choice's tokens into text that is safe to send."""
+
+import codecs
+from dataclasses import dataclass
+
+from grammar_cache.vocabulary import Vocabulary
+from replicas.events import Content, TokenLogprob
+
+
+@dataclass(frozen=True)
+class _HeldToken:
+    id: int
+    logprob: TokenLogprob | None
+    start: int
+    stop: int
+    """Where its text is in the transcript."""
+    ends_character: bool
+
+
+class Transcript:
+    """Holds back tokens that end inside a character or may begin a stop string.
+
+    Only whole tokens are released, so each `Content` has the text, ids and logprobs of the same tokens.
+    """
+
+    def __init__(
+        self, choice: int, vocabulary: Vocabulary, stop_strings: tuple[str, ...], drop_leading_space: bool
+    ) -> None:
+        self._choice = choice
+        self._vocabulary = vocabulary
+        self._stop_strings = [stop for stop in stop_strings if stop]
+        self._drop_leading_space = drop_leading_space
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._text = ""
+        self._held: list[_HeldToken] = []
+
+    def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
+        piece = self._decoder.decode(self._vocabulary.tokens[token_id])
+        if piece and self._drop_leading_space:
+            piece, self._drop_leading_space = piece.removeprefix(" "), False
+        undecoded, _ = self._decoder.getstate()
+        start = len(self._text)
+        self._text += piece
+        self._held.append(_HeldToken(token_id, logprob, start, len(self._text), ends_character=not undecoded))
+
+    def cut_at_stop_string(self) -> bool:
+        """If the token just appended completed a stop string, ends the text before that string."""
+        newest = self._held[-1].start
+        matches = (self._text.find(stop, max(0, newest - len(stop) + 1)) for stop in self._stop_strings)
+        cut = min((match for match in matches if match >= 0), default=None)
+        if cut is None:
+            return False
+        self._text = self._text[:cut]
+        self._held = [token for token in self._held if token.start < cut]
+        return True
+
+    def release(self) -> list[Content]:
+        """What no later token can change."""
+        settled = self._settled_length()
+        counts = (
+            i + 1 for i, token in enumerate(self._held) if token.ends_character and token.stop <= settled
+        )
+        return self._take(max(counts, default=0))
+
+    def flush(self) -> list[Content]:
+        """All that is left. A character that the answer ended inside is dropped."""
+        return self._take(len(self._held))
+
+    def _settled_length(self) -> int:
+        """The length of the text without the longest tail that could grow into a stop string."""
+        for start in range(self._held[0].start if self._held else len(self._text), len(self._text)):
+            if any(stop.startswith(self._text[start:]) for stop in self._stop_strings):
+                return start
+        return len(self._text)
+
+    def _take(self, count: int) -> list[Content]:
+        tokens, self._held = self._held[:count], self._held[count:]
+        if not tokens:
+            return []
+        text = self._text[tokens[0].start : tokens[-1].stop]
+        logprobs = tuple(token.logprob for token in tokens if token.logprob is not None)
+        return [Content(self._choice, text, tuple(token.id for token in tokens), logprobs)]
