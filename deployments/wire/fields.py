@@ -1,0 +1,38 @@
+"""How every object on the wire is validated."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from deployments.errors import bad_request
+
+
+class WireObject(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, data: Any) -> Any:
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+W = TypeVar("W", bound=WireObject)
+
+# Pydantic's own words for these speak of Python classes.
+_PROBLEMS = {
+    "extra_forbidden": "This key is unknown here",
+    "model_type": "Input should be an object",
+    "dict_type": "Input should be an object",
+}
+
+
+def validate(kind: type[W], data: object, at: str | None = None) -> W:
+    """Reads `data`, which is the body or the field `at`, or raises a 400 that names the first bad field."""
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and the misspelling is the better clue.
+        first = min(error.errors(include_url=False), key=lambda e: e["type"] == "missing")
+        param = ".".join(str(step)[:100] for step in (at, *first["loc"]) if step is not None)
+        problem = _PROBLEMS.get(first["type"], first["msg"].removeprefix("Value error, "))
+        raise bad_request(f"`{param}`: {problem}.", param) from None

@@ -1,0 +1,74 @@
+"""The fields that chat and completion requests share: how to sample, and when to stop."""
+
+from abc import abstractmethod
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from deployments.wire.fields import WireObject
+from deployments.wire.spellings import ConstrainedRequest
+from replicas.request import Sampling
+
+MAX_CHOICES = 32
+MAX_TOP_LOGPROBS = 20
+
+# Dividing logits by less than this overflows them, and the result would be greedy anyway.
+_LEAST_TEMPERATURE = 1e-5
+
+_Penalty = Annotated[float, Field(ge=-2, le=2)]
+_TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
+_StopStrings = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=16)]
+
+
+def _as_list(stop: object) -> object:
+    return [stop] if isinstance(stop, str) else stop
+
+
+class StreamOptions(WireObject):
+    include_usage: bool = False
+    """Send `usage` in a chunk of its own, rather than on the last choice's."""
+
+
+class GenerationFields(ConstrainedRequest):
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    min_tokens: int = Field(0, ge=0)
+    stop: Annotated[_StopStrings, BeforeValidator(_as_list, json_schema_input_type=str | _StopStrings)] = (
+        Field([])
+    )
+    n: int = Field(1, ge=1, le=MAX_CHOICES)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    temperature: float = Field(1.0, ge=0, le=2)
+    top_p: float = Field(1.0, ge=0, le=1)
+    top_k: int = Field(0, ge=-1, lt=2**31)
+    """0 and -1 keep every token."""
+    min_p: float = Field(0.0, ge=0, le=1)
+    presence_penalty: _Penalty = 0.0
+    frequency_penalty: _Penalty = 0.0
+    repetition_penalty: float = Field(1.0, ge=0.01, le=100)
+    logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field({})
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+
+    @property
+    @abstractmethod
+    def logprob_alternatives(self) -> int | None:
+        """How many alternatives to report for each token. None reports no logprobs."""
+
+    @property
+    def token_limit(self) -> int | None:
+        return min(filter(None, (self.max_tokens, self.max_completion_tokens)), default=None)
+
+    @property
+    def sampling(self) -> Sampling:
+        greedy = self.temperature < _LEAST_TEMPERATURE or self.top_p == 0
+        return Sampling(
+            temperature=0.0 if greedy else self.temperature,
+            top_p=self.top_p or 1.0,
+            top_k=self.top_k if self.top_k > 0 else None,
+            min_p=self.min_p,
+            presence_penalty=self.presence_penalty,
+            frequency_penalty=self.frequency_penalty,
+            repetition_penalty=self.repetition_penalty,
+            logit_bias={int(token): bias for token, bias in self.logit_bias.items()},
+        )

@@ -1,0 +1,214 @@
+"""Every way to spell a constraint, reduced to one `Constraint`."""
+
+import typing
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, WithJsonSchema
+
+from deployments.errors import bad_request
+from deployments.wire.body import as_json_object, compact_json, parse_json
+from deployments.wire.fields import WireObject, validate
+from deployments.wire.stray_fields import refuse_stray_fields
+from grammar_cache.constraint import Choice, Constraint, GrammarText, Literal, Regex, Schema
+
+EmptySchemaRule = typing.Literal["refuse", "object"]
+SchemaInPrompt = Annotated[
+    typing.Literal[True, False, "auto"], WithJsonSchema({"enum": [True, False, "auto"]})
+]
+
+_SchemaValue = Annotated[Any, WithJsonSchema({"type": ["object", "string", "boolean"]})]
+_Options = Annotated[list[str], Field(min_length=1)]
+
+_ANY_OBJECT = Schema('{"type":"object"}')
+_EMPTY_SCHEMA = Schema("{}")
+_MAX_FIELDS = 256
+_SCHEMA_KEYWORDS = {
+    "$schema",
+    "$ref",
+    "type",
+    "properties",
+    "items",
+    "enum",
+    "const",
+    "anyOf",
+    "oneOf",
+    "allOf",
+}
+
+
+class _NamedSchema(WireObject):
+    """OpenAI's wrapper around a schema. Its labels change nothing: every schema is strict."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    schema_: _SchemaValue = Field(alias="schema")
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
+
+
+class ResponseFormat(_NamedSchema):
+    """OpenAI's way to ask for JSON."""
+
+    type: typing.Literal["text", "json_object", "json_schema"]
+    schema_: _SchemaValue = Field(None, alias="schema")
+    json_schema: _SchemaValue = None
+    """`{name, schema}`, or the schema itself."""
+
+
+class StructuredOutputs(WireObject):
+    """vLLM's way to give a constraint, and the options for a JSON answer however it was asked for."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    json_: _SchemaValue = Field(None, alias="json")
+    json_object: bool = False
+    regex: str | None = None
+    choice: _Options | None = None
+    grammar: str | None = None
+    disable_any_whitespace: bool = False
+    disable_additional_properties: bool = True
+
+
+class ConstrainedRequest(WireObject):
+    """The fields that all requests share."""
+
+    model: str
+    response_format: ResponseFormat | None = None
+    structured_outputs: StructuredOutputs = StructuredOutputs()
+    guided_json: _SchemaValue = None
+    guided_regex: str | None = None
+    guided_choice: _Options | None = None
+    guided_grammar: str | None = None
+    json_schema: _SchemaValue = None
+    regex: str | None = None
+    ebnf: str | None = None
+    grammar: str | None = None
+    schema_in_prompt: SchemaInPrompt | None = None
+
+    @classmethod
+    def parse(cls, body: object) -> Self:
+        fields = as_json_object(body)
+        if len(fields) > _MAX_FIELDS:
+            raise bad_request(f"The body has more than {_MAX_FIELDS} fields.")
+        refuse_stray_fields(fields, cls.model_fields)
+        _refuse_structural_tags(fields.get("response_format"), fields.get("structured_outputs"))
+        return validate(cls, fields)
+
+    def constraint(self, empty_schema: EmptySchemaRule) -> Constraint | None:
+        given = {param: _unless_empty(found, param, empty_schema) for param, found in self._spellings()}
+        options = self.structured_outputs
+        if not given:
+            if options.model_fields_set - {"json_object"}:
+                raise bad_request(
+                    "`structured_outputs` has options, but the request has no constraint.",
+                    "structured_outputs",
+                )
+            return None
+
+        (first_param, constraint), *others = given.items()
+        for param, other in others:
+            if other != constraint:
+                message = f"`{first_param}` and `{param}` ask for different constraints. Send one of them."
+                raise bad_request(message, param, "conflicting_constraints")
+        if not isinstance(constraint, Schema):
+            return constraint
+        return replace(
+            constraint,
+            disable_any_whitespace=options.disable_any_whitespace,
+            disable_additional_properties=options.disable_additional_properties,
+        )
+
+    def _spellings(self) -> Iterator[tuple[str, Constraint]]:
+        if self.response_format:
+            yield from _response_format_spellings(self.response_format)
+        nested = self.structured_outputs
+        if nested.json_object:
+            yield "structured_outputs.json_object", _ANY_OBJECT
+        for param, value, read in (
+            ("structured_outputs.json", nested.json_, _schema),
+            ("guided_json", self.guided_json, _schema),
+            ("json_schema", self.json_schema, _named_or_bare_schema),
+        ):
+            if value is not None:
+                yield param, read(value, param)
+        for param, text, kind in (
+            ("structured_outputs.regex", nested.regex, Regex),
+            ("guided_regex", self.guided_regex, Regex),
+            ("regex", self.regex, Regex),
+            ("structured_outputs.grammar", nested.grammar, GrammarText),
+            ("guided_grammar", self.guided_grammar, GrammarText),
+            ("grammar", self.grammar, GrammarText),
+            ("ebnf", self.ebnf, GrammarText),
+        ):
+            if text is not None:
+                yield param, kind(text)
+        for param, texts in (
+            ("structured_outputs.choice", nested.choice),
+            ("guided_choice", self.guided_choice),
+        ):
+            if texts is not None:
+                yield param, Choice(tuple(map(Literal, texts)))
+
+
+def _refuse_structural_tags(response_format: object, structured_outputs: object) -> None:
+    if isinstance(response_format, dict) and response_format.get("type") == "structural_tag":
+        param = "response_format"
+    elif isinstance(structured_outputs, dict) and structured_outputs.get("structural_tag") is not None:
+        param = "structured_outputs.structural_tag"
+    else:
+        return
+    raise bad_request("`structural_tag` is not supported.", param, "unsupported_parameter")
+
+
+def _response_format_spellings(wanted: ResponseFormat) -> Iterator[tuple[str, Constraint]]:
+    schemas = [
+        (param, read(value, param))
+        for param, value, read in (
+            ("response_format.json_schema", wanted.json_schema, _named_or_bare_schema),
+            ("response_format.schema", wanted.schema_, _schema),
+        )
+        if value is not None
+    ]
+    if wanted.type == "text" and schemas:
+        param = schemas[0][0]
+        raise bad_request(f'`{param}` needs `"type": "json_schema"`, not `"text"`.', param)
+    if wanted.type == "json_schema" and not schemas:
+        raise bad_request("`response_format` has no schema.", "response_format.json_schema")
+    if wanted.type == "json_object" and not schemas:
+        yield "response_format", _ANY_OBJECT
+    yield from schemas
+
+
+def _named_or_bare_schema(value: object, param: str) -> Schema:
+    if isinstance(value, str):
+        value = parse_json(value, param)
+    # Read as a schema, a wrapper with a slip in it would be all unknown keywords, and allow anything.
+    if isinstance(value, dict) and (
+        "schema" in value or (value.keys() & {"name", "strict"} and not value.keys() & _SCHEMA_KEYWORDS)
+    ):
+        return _schema(validate(_NamedSchema, value, param).schema_, f"{param}.schema")
+    return _schema(value, param)
+
+
+def _schema(value: object, param: str) -> Schema:
+    if isinstance(value, str):
+        value = parse_json(value, param)
+    if not isinstance(value, dict | bool):
+        raise bad_request(f"`{param}` must be a JSON Schema, as an object or a string of JSON.", param)
+    return Schema(compact_json(value, param))
+
+
+def _unless_empty(constraint: Constraint, param: str, rule: EmptySchemaRule) -> Constraint:
+    if constraint != _EMPTY_SCHEMA:
+        return constraint
+    if rule == "object":
+        return _ANY_OBJECT
+    raise bad_request(
+        f"The schema in `{param}` is empty, so it would constrain nothing. "
+        'For any JSON object, send `"response_format": {"type": "json_object"}`.',
+        param,
+        "empty_schema",
+    )
