@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -24,13 +25,14 @@ logger = logging.getLogger(__name__)
 
 class Engine:
     def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
-        self._core = EngineCore(settings, vocabulary)
         # Only the engine's thread touches the core. Others send it commands, or None to stop.
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._mailboxes: dict[Job, Mailbox] = {}
         self._stop_reason: str | None = None
-        self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
+        loaded: Future[None] = Future()
+        self._thread = threading.Thread(target=self._run, args=(settings, vocabulary, loaded), daemon=True)
         self._thread.start()
+        loaded.result()
 
     async def generate(
         self, request: GenerationRequest, constraint: LoadedConstraint | None
@@ -61,7 +63,17 @@ class Engine:
         self._commands.put(None)
         self._thread.join()
 
-    def _run(self) -> None:
+    def _run(self, settings: EngineSettings, vocabulary: Vocabulary, loaded: Future[None]) -> None:
+        try:
+            # Loading on another thread would leave a second OpenMP team behind, which slows every step.
+            self._core = EngineCore(settings, vocabulary)
+        except BaseException as error:
+            loaded.set_exception(error)
+        else:
+            loaded.set_result(None)
+            self._serve()
+
+    def _serve(self) -> None:
         try:
             while self._obey_commands():
                 self._deliver(self._core.step())

@@ -1,6 +1,6 @@
 """Loads a model in the form that runs fastest on this machine."""
 
-import joblib
+import joblib  # type: ignore[import-untyped]
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 

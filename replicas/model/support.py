@@ -68,11 +68,12 @@ def probe_attention(model: PreTrainedModel) -> tuple[int, int]:
 
 def _unmet_needs(config: PreTrainedConfig, max_model_len: int) -> Iterator[str]:
     text_config = config.get_text_config()
+    model_class: Any = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
     if config.is_encoder_decoder:
         yield "an encoder-decoder architecture"
-    elif type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    elif model_class is None:
         yield "an architecture that is not a causal language model"
-    elif not MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].is_backend_compatible():
+    elif not model_class.is_backend_compatible():
         yield "attention that bypasses transformers' AttentionInterface"
     if getattr(config, "quantization_config", None):
         yield "quantised weights"
