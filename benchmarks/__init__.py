@@ -1,0 +1,1 @@
+"""Tools that measure gramserve and its peers. Run each as `python -m benchmarks.<name>`."""

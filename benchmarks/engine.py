@@ -1,0 +1,111 @@
+"""Steps the bare engine through workloads at temperature 0: no Ray, no HTTP, no compiling on the clock."""
+
+import argparse
+import json
+import resource
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+import psutil
+from tqdm import tqdm
+from transformers import AutoTokenizer
+
+from benchmarks.report import Ending, Reply, print_rows, summarise
+from benchmarks.workload import Case, add_workload_arguments, read_workload
+from grammar_cache.compiler import compile_constraint
+from grammar_cache.constraint import Schema
+from grammar_cache.errors import ConstraintError
+from grammar_cache.guide import LoadedConstraint
+from grammar_cache.vocabulary import Vocabulary, load_vocabulary
+from replicas.core import EngineCore
+from replicas.events import Content
+from replicas.generation import Job
+from replicas.request import GenerationRequest, Sampling
+from replicas.settings import DType, EngineSettings
+
+
+@dataclass
+class _Flight:
+    case: Case
+    started: float = field(default_factory=time.perf_counter)
+    text: str = ""
+
+    def reply(self, ending: Ending, tokens: int = 0) -> Reply:
+        return Reply(self.case, ending, time.perf_counter() - self.started, self.text, tokens)
+
+
+def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary) -> Job:
+    compiled = compile_constraint(Schema(json.dumps(case.schema)), vocabulary)
+    prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
+    request = GenerationRequest(case.id, prompt, max_tokens, sampling=Sampling(temperature=0))
+    return Job(request, LoadedConstraint(compiled, vocabulary))
+
+
+def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) -> list[Reply]:
+    waiting = deque(jobs)
+    flights: dict[Job, _Flight] = {}
+    replies: list[Reply] = []
+    with tqdm(total=len(jobs), desc=name) as bar:
+        while waiting or flights:
+            while waiting and len(flights) < concurrency:
+                job = waiting.popleft()
+                flights[job] = _Flight(jobs[job])
+                core.add(job)
+            progress = core.step()
+            for job, events in progress.events.items():
+                for event in events:
+                    if isinstance(event, Content):
+                        flights[job].text += event.text
+                    else:
+                        ending: Ending = "finished" if event.constraint_status == "satisfied" else "truncated"
+                        replies.append(flights.pop(job).reply(ending, event.completion_tokens))
+            for job, error in progress.failures.items():
+                bar.write(f"{job.request.id}: {error!r}", file=sys.stderr)
+                replies.append(flights.pop(job).reply("5xx"))
+            bar.update(len(replies) - bar.n)
+    return replies
+
+
+def memory() -> str:
+    # getrusage counts bytes on macOS and kibibytes elsewhere.
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{psutil.Process().memory_info().rss >> 20} MiB resident, {peak >> 20} MiB at the peak"
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_workload_arguments(parser)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
+    parser.add_argument("--dtype", choices=get_args(DType), default="auto")
+    parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
+    parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
+    options = parser.parse_args(arguments)
+
+    started = time.perf_counter()
+    vocabulary, tokenizer = load_vocabulary(options.model), AutoTokenizer.from_pretrained(options.model)
+    settings = EngineSettings(
+        options.model, options.max_model_len, options.dtype, options.kv_cache_bytes, options.concurrency
+    )
+    core = EngineCore(settings, vocabulary)
+    print(f"Loaded in {time.perf_counter() - started:.1f} s: {memory()}")
+
+    rows = []
+    for path in options.workloads:
+        jobs, replies = {}, []
+        for case in tqdm(read_workload(path, options.limit), desc=f"{path.stem}, compiling"):
+            try:
+                jobs[prepare(case, options.max_tokens, tokenizer, vocabulary)] = case
+            except ConstraintError:
+                replies.append(Reply(case, "refused", seconds=0))
+        started = time.perf_counter()
+        replies += run(core, jobs, options.concurrency, path.stem)
+        rows.append(summarise(f"{path.stem}, engine", replies, time.perf_counter() - started))
+    print_rows(rows)
+    print(f"At the end: {memory()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Judges answers from outside: nothing here shares code with the server."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+
+
+def is_valid(text: str, schema: dict[str, Any] | bool) -> bool:
+    """Whether `text` is strict JSON that `schema` accepts, with formats and OpenAPI's `nullable`."""
+    try:
+        value = _parse(text)
+    except ValueError:
+        return False
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+
+    def nullable_type(validator: Any, types: Any, instance: Any, parent: Any) -> Iterator[ValidationError]:
+        if instance is not None or parent.get("nullable") is not True:
+            yield from draft.VALIDATORS["type"](validator, types, instance, parent)
+
+    if isinstance(schema, dict):
+        # On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class.
+        schema = {keyword: argument for keyword, argument in schema.items() if keyword != "$schema"}
+    judge = validators.extend(draft, {"type": nullable_type})  # type: ignore[no-untyped-call]
+    return bool(judge(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value))
+
+
+def fields_right(text: str, expected: Any) -> float:
+    """The share of the expected value's leaves that the answer has in the same place; 0 for broken JSON."""
+    try:
+        answered = set(_leaves(_parse(text)))
+    except ValueError:
+        return 0.0
+    wanted = set(_leaves(expected))
+    return len(wanted & answered) / len(wanted)
+
+
+def _leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    if isinstance(value, dict | list) and value:
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(child, (*path, step))
+    elif isinstance(value, dict | list | bool):
+        yield path, type(value), bool(value)  # in Python, True equals 1
+    else:
+        yield path, value
+
+
+def _parse(text: str) -> Any:
+    return json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_without_duplicates)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("duplicate key")
+    return members

@@ -1,0 +1,65 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from benchmarks import engine, load
+from tests.conftest import DEFAULT_MODEL
+
+
+class ScriptedServer(BaseHTTPRequestHandler):
+    """Replies as each request's message tells it to."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        status, finish_reason, text = request["messages"][0]["content"].split()
+        choice = {"finish_reason": finish_reason, "message": {"content": text}}
+        self.send_response(int(status) if request["flavour"] == "plain" else 400)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [choice], "usage": {"completion_tokens": 1}}).encode())
+
+
+@pytest.fixture
+def url():
+    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedServer) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+def write_workload(folder, cases):
+    rows = (
+        {"id": "case", "messages": [{"role": "user", "content": message}], "schema": schema, "expected": 7}
+        for message, schema in cases
+    )
+    (folder / "small.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return str(folder / "small.jsonl")
+
+
+def printed_rows(capsys):
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    header, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def test_load_counts_each_outcome_beside_the_baseline(url, tmp_path, capsys):
+    scripts = ["200 stop 7", "200 stop 8", "200 length 7", "400 - -", "503 - -", "200 stop 7"]
+    workload = write_workload(tmp_path, [(script, {"const": 7}) for script in scripts])
+    flags = (
+        f"--url {url} --model m --limit 5 --concurrency 2 --baseline {DEFAULT_MODEL} --baseline-dtype float32"
+    )
+    load.main([workload, *flags.split(), "--extra-body", '{"flavour": "plain"}'])
+    server, baseline = printed_rows(capsys)
+    assert [server[name] for name in ("valid", "invalid", "truncated", "refused", "5xx")] == ["1"] * 5
+    assert server["fields right"] == "0.40"
+    assert (baseline["valid"], baseline["fields right"]) == ("5", "1.00")
+
+
+def test_engine_counts_each_outcome(tmp_path, capsys):
+    schemas = [{"const": 7}, {"const": "far too long for the budget " * 9}, {"$ref": "#/nowhere"}]
+    workload = write_workload(tmp_path, [("Say seven.", schema) for schema in schemas])
+    engine.main([workload, "--concurrency", "2", "--max-tokens", "12"])
+    [row] = printed_rows(capsys)
+    assert [row[name] for name in ("valid", "truncated", "refused", "invalid", "5xx")] == list("11100")
