@@ -1,0 +1,44 @@
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from grammar_cache.vocabulary import Vocabulary
+
+TINY_SHAPE = {
+    "vocab_size": 270,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 1024,
+    "initializer_range": 0.2,  # large enough that attending to a wrong token shows in the logits
+    "pad_token_id": None,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+
+
+@pytest.fixture(scope="session")
+def byte_vocabulary():
+    """Ids 0 to 255 are the bytes, 256 ends an answer, 257 is another control token, the rest is padding."""
+    tokens = (*(bytes([byte]) for byte in range(256)), *[b""] * 14)
+    return Vocabulary(tokens, {256: "<end>", 257: "<mark>"}, eos_ids=(256,), adds_prefix_space=False)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Saves a small model with random weights, and returns its folder."""
+
+    def save(model_type="llama", **overrides):
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **TINY_SHAPE | overrides))
+        for name, parameter in model.named_parameters():
+            if name.endswith("bias"):  # they start at zero, where losing one would not show
+                torch.nn.init.normal_(parameter, std=0.2)
+        folder = tmp_path_factory.mktemp(model_type)
+        model.save_pretrained(folder)
+        return str(folder)
+
+    return save

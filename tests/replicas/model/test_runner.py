@@ -1,0 +1,140 @@
+"""Whatever the scheduler does, each row of logits equals that of plain transformers on the sequence alone."""
+
+import random
+
+import psutil
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from replicas.errors import EngineStartError
+from replicas.model.packed_linear import PackedLinear, can_pack
+from replicas.model.runner import PAGE_SIZE, ModelRunner
+from replicas.scheduling.pages import PagePool
+from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Sequence
+from replicas.settings import EngineSettings
+
+WINDOW_ON_SECOND_LAYER = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}
+ARCHITECTURES = {
+    "llama": ("llama", {}),
+    "llama, tied and with scaled RoPE": (
+        "llama",
+        {
+            "tie_word_embeddings": True,
+            "rope_parameters": {"rope_type": "yarn", "factor": 2.0, "rope_theta": 1e4},
+        },
+    ),
+    "qwen2": ("qwen2", {}),
+    "qwen2 with a window": ("qwen2", WINDOW_ON_SECOND_LAYER),
+    "qwen3": ("qwen3", {}),
+    "mistral": ("mistral", {"sliding_window": None}),
+    "mistral with a window": ("mistral", {"sliding_window": 20}),
+}
+on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="tests the CPU path")
+
+
+def random_tokens(count, seed):
+    return random.Random(seed).choices(range(256), k=count)
+
+
+class Rig:
+    def __init__(self, folder, dtype="float32", tolerance=1e-4):
+        self.runner = ModelRunner(EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20))
+        self.runner._cache.fill_(torch.nan)  # as uninitialised memory may be
+        self.reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+        self.tolerance = tolerance
+
+    def check(self, prompts, new_tokens=4, pages=128, batch_size=8, step_tokens=1024):
+        """Extends each prompt, comparing all logits on the way. Returns each step's (start, stop) pairs."""
+        scheduler = Scheduler(PagePool(pages, PAGE_SIZE), batch_size, step_tokens)
+        final_lengths = {Sequence(list(prompt)): len(prompt) + new_tokens for prompt in prompts}
+        for sequence in final_lengths:
+            scheduler.add(sequence)
+        steps = []
+        while spans := scheduler.schedule():
+            steps.append([(span.start, span.stop) for span in spans])
+            logits = self.runner.run(spans).cpu()
+            scheduler.commit(spans)
+            for sequence, row in zip([s.sequence for s in spans if s.needs_logits], logits, strict=True):
+                expected = self.reference(torch.tensor([sequence.tokens])).logits[0, -1]
+                torch.testing.assert_close(row, expected, atol=self.tolerance, rtol=0)
+                sequence.tokens.append(int(expected.argmax()))
+                if len(sequence.tokens) == final_lengths[sequence]:
+                    scheduler.remove(sequence)
+        assert all(len(sequence.tokens) == length for sequence, length in final_lengths.items())
+        return steps
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def rig(request, tiny_model):
+    model_type, overrides = ARCHITECTURES[request.param]
+    return Rig(tiny_model(model_type, **overrides))
+
+
+def test_ragged_batch(rig):
+    lengths = [600, 1, 33, 16, 33]
+    steps = rig.check([random_tokens(length, seed) for seed, length in enumerate(lengths)])
+    assert steps[0] == [(0, length) for length in lengths]
+
+
+def test_chunked_prefill_beside_decoding(rig):
+    steps = rig.check([random_tokens(3, 0), random_tokens(50, 1)], step_tokens=13)
+    assert steps[1] == [(3, 4), (10, 22)]
+
+
+def test_prefix_reuse(rig):
+    prefix = random_tokens(40, 0)
+    steps = rig.check([[*prefix, 1, 2, 3], [*prefix, 4, 5]], batch_size=1)
+    assert [(32, 42)] in steps
+
+
+def test_preemption(rig):
+    steps = rig.check([random_tokens(14, seed) for seed in range(3)], new_tokens=22, pages=4)
+    assert any(stop - start > 1 for step in steps[1:] for start, stop in step), "nothing was fed twice"
+
+
+@pytest.mark.skipif(torch.cuda.is_available() or not can_pack(), reason="needs FBGEMM on a CPU")
+@pytest.mark.parametrize("model_type", ["llama", "qwen2"])
+def test_cpu_default_packs_every_linear_layer(tiny_model, model_type):
+    rig = Rig(tiny_model(model_type, tie_word_embeddings=True), dtype="auto", tolerance=0.02)
+    kinds = {type(module) for module in rig.runner._model.modules()}
+    assert PackedLinear in kinds
+    assert torch.nn.Linear not in kinds
+    rig.check([random_tokens(30, 0), random_tokens(5, 1)], step_tokens=16)
+
+
+@on_cpu
+def test_cpu_default_without_fbgemm(tiny_model, monkeypatch):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    Rig(tiny_model(), dtype="auto").check([random_tokens(30, 0)])
+
+
+@on_cpu
+def test_bfloat16_on_request(tiny_model):
+    Rig(tiny_model(), dtype="bfloat16", tolerance=0.3).check([random_tokens(30, 0), random_tokens(5, 1)])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_default_is_16_bit(tiny_model):
+    rig = Rig(tiny_model(), dtype="auto", tolerance=0.3)
+    assert rig.runner._cache.is_cuda
+    assert rig.runner._cache.element_size() == 2
+    rig.check([random_tokens(30, 0), random_tokens(5, 1)], step_tokens=16)
+
+
+@on_cpu
+def test_untouched_pages_cost_no_memory(tiny_model):
+    settings = EngineSettings(tiny_model(), 64, kv_cache_bytes=1 << 30)
+    before = psutil.Process().memory_info().rss
+    runner = ModelRunner(settings)
+    assert runner._cache.nbytes == 1 << 30
+    assert psutil.Process().memory_info().rss - before < 1 << 28
+
+
+def test_kv_budget_must_hold_one_sequence(tiny_model):
+    folder = tiny_model()
+    two_pages = 2 * PAGE_SIZE * 256
+    assert ModelRunner(EngineSettings(folder, 32, "float32", kv_cache_bytes=two_pages)).page_count == 2
+    with pytest.raises(EngineStartError, match="cannot hold one sequence of 33 tokens"):
+        ModelRunner(EngineSettings(folder, 33, "float32", kv_cache_bytes=two_pages))

@@ -1,0 +1,98 @@
+from collections import Counter
+from math import inf
+
+import pytest
+import torch
+
+from replicas.request import GenerationRequest, Sampling
+from replicas.sampling.sampler import sample
+
+PROBABILITIES = [0.1, 0.5, 0.0, 0.25, 0.15]
+LOGITS = torch.tensor(PROBABILITIES).log()
+
+
+def draw(logits, seed=0, choice=0, prompt=(0,), output=(), **sampling):
+    request = GenerationRequest("r", list(prompt), max_tokens=1, seed=seed, sampling=Sampling(**sampling))
+    return sample(torch.as_tensor(logits), request, choice, list(output))
+
+
+@pytest.mark.parametrize(
+    ("sampling", "weights"),
+    [
+        ({}, PROBABILITIES),
+        ({"temperature": 0.5}, [p**2 for p in PROBABILITIES]),
+        ({"temperature": 0}, [0, 1, 0, 0, 0]),
+        ({"top_k": 2}, [0, 0.5, 0, 0.25, 0]),
+        ({"top_k": 99}, PROBABILITIES),
+        ({"top_p": 0.8}, [0, 0.5, 0, 0.25, 0.15]),
+        ({"top_p": 0.0}, [0, 1, 0, 0, 0]),
+        ({"top_k": 2, "top_p": 0.6}, [0, 1, 0, 0, 0]),
+        ({"min_p": 0.4}, [0, 0.5, 0, 0.25, 0]),
+        ({"min_p": 1.0}, [0, 1, 0, 0, 0]),
+        ({"logit_bias": {1: -100, 2: 100}}, [0.1, 0, 0, 0.25, 0.15]),
+    ],
+)
+def test_distribution(sampling, weights):
+    counts = Counter(draw(LOGITS, seed, **sampling) for seed in range(1500))
+    assert set(counts) == {i for i, weight in enumerate(weights) if weight}
+    expected = [weight / sum(weights) for weight in weights]
+    assert [counts[i] / 1500 for i in range(5)] == pytest.approx(expected, abs=0.04)
+
+
+def test_drawing_again_without_the_winner_is_fair():
+    counts = Counter()
+    for seed in range(1500):
+        token = draw(LOGITS, seed)
+        counts[draw(LOGITS.index_fill(0, torch.tensor(1), -inf), seed) if token == 1 else token] += 1
+    assert [counts[i] / 1500 for i in range(5)] == pytest.approx([0.2, 0, 0, 0.5, 0.3], abs=0.04)
+
+
+def test_randomness_depends_on_seed_choice_and_position_alone():
+    flat = torch.zeros(50_000)
+    first = draw(flat, output=[1])
+    assert draw(flat, prompt=[7, 8, 9], output=[2]) == first
+    others = [draw(flat, seed=seed, output=[1]) for seed in (1, -1, 2**64)]
+    others += [draw(flat, choice=1, output=[1]), draw(flat, output=[1, 1])]
+    assert len({first, *others}) == 6
+
+
+@pytest.mark.parametrize(
+    ("logits", "settings", "winner"),
+    [
+        ([3.0, 2.0], {"prompt": [0], "repetition_penalty": 2}, 1),
+        ([-2.0, -3.0], {"prompt": [0], "repetition_penalty": 2}, 1),
+        ([3.0, 2.0], {"prompt": [0], "presence_penalty": 2, "frequency_penalty": 2}, 0),
+        ([3.0, 2.0], {"output": [0], "presence_penalty": 1.5}, 1),
+        ([3.0, 2.0], {"output": [0, 0], "presence_penalty": 0.6}, 0),
+        ([3.0, 2.0], {"output": [0, 0], "frequency_penalty": 0.6}, 1),
+    ],
+)
+def test_penalties(logits, settings, winner):
+    assert draw(logits, temperature=0, **settings) == winner
+
+
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        {"temperature": 1e-300},
+        {"temperature": 2e-5, "logit_bias": {1: 1e38, 2: -1e38}},
+        {"top_p": 1e-300},
+        {"top_p": 1 - 1e-12},
+        {"repetition_penalty": 1e-300},
+        {"repetition_penalty": 1e300},
+        {"frequency_penalty": 1e300, "presence_penalty": -1e300},
+        {"logit_bias": {0: inf, 1: -inf, 2: -inf, 3: -inf}},
+    ],
+)
+def test_extreme_settings_never_pick_a_masked_token(extreme):
+    logits = torch.tensor([-inf, -4.0, 0.0, 5.0, -inf])
+    untouched = logits.clone()
+    assert {draw(logits, seed, output=range(5), **extreme) for seed in range(20)} <= {1, 2, 3}
+    assert logits.equal(untouched)
+
+
+@pytest.mark.parametrize("logits", [[-inf, -inf], [torch.nan, 1.0]])
+@pytest.mark.parametrize("sampling", [{}, {"logit_bias": {0: 1}}])
+def test_a_hopeless_row_is_an_error(logits, sampling):
+    with pytest.raises(RuntimeError, match="No token can be sampled"):
+        draw(logits, **sampling)

@@ -1,0 +1,80 @@
+import random
+
+import pytest
+
+from replicas.scheduling.pages import PagePool
+from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Sequence
+
+
+def scheduler_with(*prompts, pages=32, batch_size=8, step_tokens=64):
+    scheduler = Scheduler(PagePool(pages, page_size=2), batch_size, step_tokens)
+    sequences = [Sequence(list(prompt)) for prompt in prompts]
+    for sequence in sequences:
+        scheduler.add(sequence)
+    return scheduler, *sequences
+
+
+def step(scheduler):
+    spans = scheduler.schedule()
+    scheduler.commit(spans)
+    for span in spans:
+        if span.needs_logits:
+            span.sequence.tokens.append(0)
+    return [(span.sequence, span.start, span.stop) for span in spans]
+
+
+def test_a_long_prompt_is_chunked_while_others_decode():
+    scheduler, short, long = scheduler_with([1], range(10, 18), step_tokens=4)
+    assert step(scheduler) == [(short, 0, 1), (long, 0, 3)]
+    assert step(scheduler) == [(short, 1, 2), (long, 3, 6)]
+    assert step(scheduler) == [(short, 2, 3), (long, 6, 8)]
+    assert step(scheduler) == [(short, 3, 4), (long, 8, 9)]
+
+
+def test_a_freed_slot_goes_to_the_first_that_still_waits():
+    scheduler, first, second, third, _ = scheduler_with([1], [2], [3], [4], batch_size=1)
+    assert step(scheduler) == [(first, 0, 1)]
+    scheduler.remove(second)
+    scheduler.remove(first)
+    assert step(scheduler) == [(third, 0, 1)]
+
+
+def test_the_youngest_is_preempted_and_resumes_ahead_of_newcomers():
+    scheduler, old, young, _ = scheduler_with([1, 2], [3, 4, 5, 6], [7], pages=3)
+    assert step(scheduler) == [(old, 0, 2), (young, 0, 4)]
+    assert step(scheduler) == [(old, 2, 3)]
+    scheduler.remove(old)
+    assert step(scheduler) == [(young, 2, 5)]
+    assert young.reused == 0, "finding its own pages again is not a cached prompt"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_traffic_finishes_and_reads_only_its_own_prefix(seed):
+    rng = random.Random(seed)
+    pool = PagePool(page_count=12, page_size=2)
+    scheduler = Scheduler(pool, max_batch_size=5, max_step_tokens=7)
+    unfinished = [Sequence(rng.choices([0, 1], [5, 1], k=rng.randint(1, 12))) for _ in range(25)]
+    for sequence in unfinished:
+        scheduler.add(sequence)
+    slots = {}  # stands for the KV cache: the prefix that each slot was computed from
+
+    while unfinished:
+        spans = scheduler.schedule()
+        assert 1 <= len(spans) <= 5
+        assert sum(map(len, spans)) <= 7
+        for span in spans:
+            for i in range(span.start, span.stop):
+                slots[span.sequence.pages[i // 2], i % 2] = span.sequence.tokens[: i + 1]
+        for span in spans:
+            for i in range(span.stop):
+                assert slots[span.sequence.pages[i // 2], i % 2] == span.sequence.tokens[: i + 1]
+        scheduler.commit(spans)
+        for span in spans:
+            if span.needs_logits:
+                span.sequence.tokens += rng.choices([0, 1], k=rng.randint(1, 3))
+        for sequence in [s for s in unfinished if len(s.tokens) > 20 or rng.random() < 0.005]:
+            scheduler.remove(sequence)
+            unfinished.remove(sequence)
+
+    assert pool.available == 12

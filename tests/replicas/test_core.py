@@ -1,0 +1,163 @@
+"""The rules of an answer, on a tiny random model that `logit_bias` steers."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+from grammar_cache.compiler import compile_constraint
+from grammar_cache.constraint import Literal, Regex, Schema
+from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.guide import LoadedConstraint
+from replicas.core import EngineCore
+from replicas.events import Content, Finish
+from replicas.generation import Job
+from replicas.request import GenerationRequest, Sampling
+from replicas.settings import EngineSettings
+
+END, MARK, PADDING = 256, 257, 258
+
+
+@pytest.fixture(scope="module")
+def settings(tiny_model):
+    return EngineSettings(tiny_model(), max_model_len=64, dtype="float32", kv_cache_bytes=1 << 20)
+
+
+@pytest.fixture
+def core(settings, byte_vocabulary):
+    return EngineCore(settings, byte_vocabulary)
+
+
+@pytest.fixture
+def job(byte_vocabulary):
+    def make(constraint=None, bias=None, prompt=b"Hello", max_tokens=8, **fields):
+        sampling = Sampling(logit_bias=bias or {})
+        request = GenerationRequest("r", list(prompt), max_tokens, sampling=sampling, **fields)
+        if constraint is None:
+            return Job(request)
+        return Job(
+            request, LoadedConstraint(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
+        )
+
+    return make
+
+
+def run(core, *jobs):
+    """Each job's events, or the exception that it failed with."""
+    events, failures = defaultdict(list), {}
+    for job in jobs:
+        core.add(job)
+    while core.has_work:
+        progress = core.step()
+        failures |= progress.failures
+        for job, news in progress.events.items():
+            events[job] += news
+    return [failures.get(job, events[job]) for job in jobs]
+
+
+def joined(events, field, choice=0):
+    contents = [event for event in events if isinstance(event, Content) and event.choice == choice]
+    return [item for content in contents for item in getattr(content, field)]
+
+
+def outcome(core, job):
+    [events] = run(core, job)
+    finish = events[-1]
+    return "".join(joined(events, "text")), finish.reason, finish.constraint_status, finish.completion_tokens
+
+
+A, B = ord("a"), ord("b")
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"bias": {A: 50}}, ("a" * 8, "length", None, 8)),
+        ({"bias": {END: 50}}, ("", "stop", None, 1)),
+        ({"bias": {MARK: 50}}, ("", "length", None, 8)),
+        ({"bias": {PADDING: 100, A: 50}}, ("a" * 8, "length", None, 8)),
+        ({"bias": {END: 100, A: 50}, "min_tokens": 3}, ("aaa", "stop", None, 4)),
+        ({"bias": {A: 50}, "stop": ("aa",)}, ("", "stop", None, 2)),
+        ({"bias": {A: 50}, "stop": ("aa",), "min_tokens": 5}, ("aaa", "stop", None, 5)),
+        ({"bias": {A: 50}, "stop": ("ab",)}, ("a" * 8, "length", None, 8)),
+    ],
+)
+def test_how_free_text_ends(core, job, fields, expected):
+    assert outcome(core, job(**fields)) == expected
+
+
+@pytest.mark.parametrize(
+    ("constraint", "fields", "expected"),
+    [
+        (Literal("abc"), {"bias": {END: 100, MARK: 100, B: 100}}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"max_tokens": 3}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"max_tokens": 2}, ("ab", "length", "truncated", 2)),
+        (Literal("abc"), {"min_tokens": 8}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"stop": ("c",)}, ("ab", "stop", "truncated", 3)),
+        (Literal(""), {}, ("", "stop", "satisfied", 0)),
+        (Regex("a+"), {"bias": {END: 50}}, ("a", "stop", "satisfied", 2)),
+        (Regex("a+"), {"bias": {END: 50}, "min_tokens": 3}, ("aaa", "stop", "satisfied", 4)),
+        (Regex("a+"), {"bias": {A: 50}}, ("a" * 8, "length", "truncated", 8)),
+    ],
+)
+def test_how_a_constrained_answer_ends(core, job, constraint, fields, expected):
+    assert outcome(core, job(constraint, **fields)) == expected
+
+
+def test_a_prefix_space_is_dropped_only_from_free_text_of_its_own(settings, byte_vocabulary, job):
+    core = EngineCore(settings, replace(byte_vocabulary, adds_prefix_space=True))
+    spaces = {"bias": {ord(" "): 50}, "max_tokens": 2}
+    assert outcome(core, job(starts_text=True, **spaces))[0] == " "
+    assert outcome(core, job(**spaces))[0] == "  "
+    assert outcome(core, job(Literal("  "), starts_text=True))[0] == "  "
+
+
+@pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{9}"), 2)])
+def test_logprobs_cover_the_allowed_tokens_and_ignore_the_bias(core, job, constraint, allowed):
+    [events] = run(core, job(constraint, bias={A: 100}, top_logprobs=300))
+    logprobs = joined(events, "logprobs")
+    assert [entry.token for entry in logprobs] == [b"a"] * 8
+    for entry in logprobs:
+        alternatives = {other.token: other.logprob for other in entry.alternatives}
+        assert len(alternatives) == allowed
+        assert sum(map(math.exp, alternatives.values())) == pytest.approx(1, abs=1e-4)
+        assert -math.inf < entry.logprob == alternatives[b"a"] < -1e-3
+
+
+def test_answers_do_not_depend_on_batch_chunks_or_preemption(core, settings, byte_vocabulary, job):
+    jobs = [
+        job(constraint, prompt=b"Hello" * (seed + 1), max_tokens=40, min_tokens=40, seed=seed, n=2)
+        for seed, constraint in enumerate([None, Regex("[a-z]+"), None])
+    ]
+    five_pages = 5 * 16 * 256
+    cramped = EngineCore(replace(settings, kv_cache_bytes=five_pages, max_step_tokens=7), byte_vocabulary)
+    for each, together in zip(jobs, run(cramped, *jobs), strict=True):
+        [alone] = run(core, each)
+        first, second = (joined(alone, "token_ids", choice) for choice in (0, 1))
+        assert first != second
+        assert [joined(together, "token_ids", choice) for choice in (0, 1)] == [first, second]
+
+
+def test_a_repeated_prompt_reports_its_cached_tokens(core, job):
+    finishes = [run(core, job(prompt=b"x" * 40))[0][-1] for _ in range(2)]
+    assert [finish.cached_prompt_tokens for finish in finishes] == [0, 32]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"prompt": []}, {"prompt": [270]}, {"max_tokens": 60}, {"bias": {270: 1}}, {"bias": {-1: 1}}]
+)
+def test_a_request_that_cannot_run_fails_alone(core, job, fields):
+    failure, neighbour = run(core, job(**fields), job())
+    assert isinstance(failure, ValueError)
+    assert isinstance(neighbour[-1], Finish)
+
+
+def test_an_answer_that_the_final_validator_rejects_fails_alone(core, job, byte_vocabulary):
+    miscompiled = replace(
+        compile_constraint(Schema('{"const": true}'), byte_vocabulary), schema='{"type": "null"}'
+    )
+    doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint(miscompiled, byte_vocabulary))
+    failure, neighbour = run(core, doomed, job(bias={A: 50}, max_tokens=55))
+    assert isinstance(failure, InvalidAnswerError)
+    assert "".join(joined(neighbour, "text")) == "a" * 55
