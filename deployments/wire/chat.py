@@ -35,7 +35,7 @@ class ChatMessage(WireObject):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[
         list[TextPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[TextPart])
-    ] = Field([])
+    ] = Field(default=[])
     name: str | None = None
 
     @model_validator(mode="before")
@@ -62,9 +62,9 @@ class ChatMessage(WireObject):
 
 class ChatRequest(GenerationFields):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
-    chat_template_kwargs: dict[str, Any] = Field({})
+    chat_template_kwargs: dict[str, Any] = Field(default={})
     logprobs: bool = False
-    top_logprobs: int = Field(0, ge=0, le=MAX_TOP_LOGPROBS)
+    top_logprobs: int = Field(default=0, ge=0, le=MAX_TOP_LOGPROBS)
 
     @model_validator(mode="after")
     def _alternatives_need_logprobs(self) -> Self:

@@ -12,7 +12,7 @@ MAX_SAMPLES = 1024
 
 
 class CheckRequest(ConstrainedRequest):
-    samples: list[str] = Field([], max_length=MAX_SAMPLES)
+    samples: list[str] = Field(default=[], max_length=MAX_SAMPLES)
     """Texts to judge against the constraint."""
 
 

@@ -27,7 +27,7 @@ def _is_prompt(value: object) -> bool:
 
 class CompletionRequest(GenerationFields):
     prompt: Annotated[list[Prompt], PlainValidator(_as_prompts, json_schema_input_type=Prompt | list[Prompt])]
-    logprobs: int | None = Field(None, ge=0, le=MAX_TOP_LOGPROBS)
+    logprobs: int | None = Field(default=None, ge=0, le=MAX_TOP_LOGPROBS)
 
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:

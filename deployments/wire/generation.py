@@ -30,23 +30,23 @@ class StreamOptions(WireObject):
 
 
 class GenerationFields(ConstrainedRequest):
-    max_tokens: int | None = Field(None, ge=1)
-    max_completion_tokens: int | None = Field(None, ge=1)
-    min_tokens: int = Field(0, ge=0)
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_completion_tokens: int | None = Field(default=None, ge=1)
+    min_tokens: int = Field(default=0, ge=0)
     stop: Annotated[_StopStrings, BeforeValidator(_as_list, json_schema_input_type=str | _StopStrings)] = (
-        Field([])
+        Field(default=[])
     )
-    n: int = Field(1, ge=1, le=MAX_CHOICES)
-    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
-    temperature: float = Field(1.0, ge=0, le=2)
-    top_p: float = Field(1.0, ge=0, le=1)
-    top_k: int = Field(0, ge=-1, lt=2**31)
+    n: int = Field(default=1, ge=1, le=MAX_CHOICES)
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
+    temperature: float = Field(default=1.0, ge=0, le=2)
+    top_p: float = Field(default=1.0, ge=0, le=1)
+    top_k: int = Field(default=0, ge=-1, lt=2**31)
     """0 and -1 keep every token."""
-    min_p: float = Field(0.0, ge=0, le=1)
+    min_p: float = Field(default=0.0, ge=0, le=1)
     presence_penalty: _Penalty = 0.0
     frequency_penalty: _Penalty = 0.0
-    repetition_penalty: float = Field(1.0, ge=0.01, le=100)
-    logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field({})
+    repetition_penalty: float = Field(default=1.0, ge=0.01, le=100)
+    logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(default={})
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 

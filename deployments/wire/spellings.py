@@ -53,7 +53,7 @@ class ResponseFormat(_NamedSchema):
     """OpenAI's way to ask for JSON."""
 
     type: typing.Literal["text", "json_object", "json_schema"]
-    schema_: _SchemaValue = Field(None, alias="schema")
+    schema_: _SchemaValue = Field(default=None, alias="schema")
     json_schema: _SchemaValue = None
     """`{name, schema}`, or the schema itself."""
 
@@ -63,7 +63,7 @@ class StructuredOutputs(WireObject):
 
     model_config = ConfigDict(extra="forbid")
 
-    json_: _SchemaValue = Field(None, alias="json")
+    json_: _SchemaValue = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
     choice: _Options | None = None

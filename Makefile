@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEFAULT_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+TORCH := torch==2.13.0
+CPU_WHEELS := https://download.pytorch.org/whl/cpu
+
+# Ray binds loopback only, and sends no usage statistics.
+export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
+export RAY_USAGE_STATS_ENABLED := 0
+
+.PHONY: install serve test lint
+
+install: $(INSTALLED)
+
+serve: $(INSTALLED)
+	$(BIN)/serve run cluster.yaml
+
+test: $(INSTALLED)
+	HF_HUB_OFFLINE=1 $(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# PyPI's torch for Linux brings gigabytes of CUDA, so a machine without a GPU takes the CPU build first.
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	nvidia-smi -L >/dev/null 2>&1 || $(BIN)/pip install --no-deps --retries 0 --timeout 15 --extra-index-url $(CPU_WHEELS) $(TORCH)
+	$(BIN)/pip install -e '.[dev]'
+	$(BIN)/python -c 'from deployments.model_files import model_folder; model_folder("$(DEFAULT_MODEL)", weights=True)'
+	touch $@

@@ -1,0 +1,18 @@
+# Start with `serve run cluster.yaml`. Every setting is in docs/config.md.
+http_options:
+  # Before you open this to a network, set GRAMSERVE_API_KEY.
+  host: 127.0.0.1
+  port: 8000
+
+applications:
+  - name: gramserve
+    import_path: deployments.app:build
+    args:
+      models:
+        # Runs on two CPU cores, and on a GPU when the cluster has one.
+        - id: HuggingFaceTB/SmolLM2-135M-Instruct
+
+        # A larger model, from the hub or a folder, which requests call "qwen":
+        # - id: Qwen/Qwen2.5-7B-Instruct
+        #   name: qwen
+        #   max_model_len: 32768

@@ -1,0 +1,95 @@
+"""Builds the Serve application: one ingress, one compiler pool, and a deployment for each model."""
+
+import math
+from typing import Any
+
+import ray
+from ray import serve
+from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
+
+from deployments.compilers import Compilers
+from deployments.config import AppConfig, ModelConfig
+from deployments.ingress.deployment import Ingress
+from deployments.model import Model
+from deployments.model_spec import read_model_spec
+
+# Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
+_SERVE_TUNING = {
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+}
+
+# Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
+_MAX_WAITING_REQUESTS = 1024
+
+
+def build(config: AppConfig) -> serve.Application:
+    cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
+    specs = [read_model_spec(model) for model in config.models]
+
+    compilers = serve.deployment(
+        Compilers,
+        name="compilers",
+        request_router_config={"request_router_class": ConsistentHashRouter},
+        **_options(
+            _MAX_WAITING_REQUESTS,
+            {"target_ongoing_requests": config.compilers.workers},
+            config.compilers.autoscaling_config,
+        ),
+    ).bind({model.id for model in config.models}, config.compilers)
+
+    models = [
+        serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs))).bind(spec, compilers)
+        for spec in specs
+    ]
+
+    ingress: serve.Application = serve.deployment(
+        serve.ingress()(Ingress),
+        name="ingress",
+        **_options(
+            _MAX_WAITING_REQUESTS, {"target_ongoing_requests": 128}, config.ingress.autoscaling_config
+        ),
+    ).bind(specs, models, compilers, config.empty_schema)
+    return ingress
+
+
+def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> dict[str, Any]:
+    """By default a model takes a GPU if there is one, or a share if there are more models than GPUs."""
+    num_gpus = model.num_gpus
+    if num_gpus is None:
+        num_gpus = 1 / math.ceil(model_count / cluster_gpus) if cluster_gpus else 0
+    scaling = {
+        "max_replicas": cluster_gpus if num_gpus else 1,
+        "target_ongoing_requests": 0.75 * model.max_batch_size,
+    }
+    # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
+    options = _options(2 * model.max_batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
+    # Serve uses a deployment's name in file names and ids.
+    name = model.served_name.replace("/", "--").replace("#", "--")
+    return {"name": f"model:{name}", **options}
+
+
+def _options(
+    max_ongoing_requests: int,
+    default_scaling: dict[str, Any],
+    scaling: dict[str, Any],
+    num_cpus: float = 0,
+    num_gpus: float = 0,
+) -> dict[str, Any]:
+    at_least = max(1, scaling.get("min_replicas", 1), scaling.get("initial_replicas") or 1)
+    max_replicas = max(at_least, default_scaling.get("max_replicas", 1))
+    # Ray leaves a node's GPUs visible to an actor that asked for none.
+    env_vars = _SERVE_TUNING if num_gpus else {**_SERVE_TUNING, "CUDA_VISIBLE_DEVICES": ""}
+    return {
+        "max_ongoing_requests": max_ongoing_requests,
+        "autoscaling_config": {**default_scaling, "max_replicas": max_replicas, **scaling},
+        "ray_actor_options": {
+            "num_cpus": num_cpus,
+            "num_gpus": num_gpus,
+            "runtime_env": {"env_vars": env_vars},
+        },
+        # /health learns of a dead replica from these checks.
+        "health_check_period_s": 2,
+        # Long answers in flight get time to finish when a replica is scaled away.
+        "graceful_shutdown_timeout_s": 300,
+    }

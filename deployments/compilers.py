@@ -1,0 +1,37 @@
+"""The compiler pool as a Serve deployment."""
+
+from collections.abc import Iterable
+
+from deployments.config import CompilersConfig
+from deployments.model_files import model_folder
+from grammar_cache.compiled import CompiledConstraint, Verdict
+from grammar_cache.constraint import Constraint
+from grammar_cache.pool import CompilerPool
+from grammar_cache.settings import PoolSettings
+from grammar_cache.vocabulary import load_vocabulary
+
+
+class Compilers:
+    # Serve awaits a constructor that is a coroutine.
+    async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
+        settings = PoolSettings(
+            workers=config.workers,
+            timeout_s=config.timeout_s,
+            memory_bytes=int(config.memory_bytes),
+            cache_bytes=int(config.cache_bytes),
+        )
+        vocabularies = {model_id: load_vocabulary(model_folder(model_id)) for model_id in model_ids}
+        self._pool = CompilerPool(vocabularies, settings)
+        await self._pool.start()
+
+    async def vet(self, model_id: str, constraint: Constraint) -> Verdict:
+        return (await self._pool.compile(model_id, constraint)).verdict
+
+    async def compile(self, model_id: str, constraint: Constraint) -> CompiledConstraint:
+        return await self._pool.compile(model_id, constraint)
+
+    async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
+        return await self._pool.judge(model_id, constraint, samples)
+
+    def __del__(self) -> None:
+        self._pool.close()

@@ -1,0 +1,73 @@
+"""The `args` of the application in cluster.yaml. Ray logs them, so they hold no secrets."""
+
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, model_validator
+from ray.serve.config import AutoscalingConfig
+
+from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
+from grammar_cache.settings import PoolSettings
+from replicas.settings import DType, EngineSettings
+
+
+def _known_to_serve(settings: dict[str, Any]) -> dict[str, Any]:
+    # Serve checks the values, but would ignore a misspelt key.
+    if unknown := settings.keys() - AutoscalingConfig.model_fields.keys():
+        raise ValueError(f"Unknown autoscaling settings: {', '.join(sorted(unknown))}")
+    return settings
+
+
+_Autoscaling = Annotated[dict[str, Any], AfterValidator(_known_to_serve)]
+_Bytes = Annotated[ByteSize, Field(gt=0)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ModelConfig(_Section):
+    id: str = Field(min_length=1)
+    """A hub id or a folder."""
+    name: str | None = Field(default=None, min_length=1)
+    dtype: DType = "auto"
+    num_gpus: float | None = Field(default=None, ge=0, le=1)
+    num_cpus: float = Field(default=0, ge=0)
+    max_model_len: int | None = Field(default=None, ge=2)
+    kv_cache_bytes: _Bytes | None = None
+    max_batch_size: int = Field(default=EngineSettings.max_batch_size, ge=1)
+    constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
+    default_max_tokens: int = Field(default=1024, ge=1)
+    schema_in_prompt: SchemaInPrompt = "auto"
+    autoscaling_config: _Autoscaling = {}
+
+    @property
+    def served_name(self) -> str:
+        """What requests put in `model`."""
+        return self.name or self.id
+
+
+class CompilersConfig(_Section):
+    workers: int = Field(default=PoolSettings.workers, ge=1)
+    timeout_s: float = Field(default=PoolSettings.timeout_s, gt=0)
+    memory_bytes: _Bytes = ByteSize(PoolSettings.memory_bytes)
+    cache_bytes: _Bytes = ByteSize(PoolSettings.cache_bytes)
+    autoscaling_config: _Autoscaling = {}
+
+
+class IngressConfig(_Section):
+    autoscaling_config: _Autoscaling = {}
+
+
+class AppConfig(_Section):
+    models: list[ModelConfig] = Field(min_length=1)
+    compilers: CompilersConfig = CompilersConfig()
+    ingress: IngressConfig = IngressConfig()
+    empty_schema: EmptySchemaRule = "refuse"
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        [(name, count)] = Counter(model.served_name for model in self.models).most_common(1)
+        if count > 1:
+            raise ValueError(f"{count} models are served as {name!r}. Give each its own `name`")
+        return self

@@ -1,0 +1,120 @@
+"""The ingress deployment. Its public methods are the handle's, and the HTTP routes call the same ones."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+from fastapi import FastAPI
+from ray.serve.handle import DeploymentHandle
+
+from deployments.errors import GramserveError, bad_request
+from deployments.ingress.failures import as_gramserve_errors
+from deployments.ingress.health import check_deployments
+from deployments.ingress.http import create_http_app
+from deployments.ingress.planning import Plan
+from deployments.ingress.served_model import ServedModel
+from deployments.model_spec import ModelSpec
+from deployments.wire.body import Json
+from deployments.wire.chat import ChatRequest
+from deployments.wire.check import CheckRequest
+from deployments.wire.completions import CompletionRequest
+from deployments.wire.spellings import EmptySchemaRule
+
+_Prepare = Callable[[object], tuple[ServedModel, Plan]]
+
+
+class Ingress:
+    """Every method raises `GramserveError`, and nothing else."""
+
+    def __init__(
+        self,
+        specs: list[ModelSpec],
+        replicas: list[DeploymentHandle[Any]],
+        compilers: DeploymentHandle[Any],
+        empty_schema: EmptySchemaRule,
+    ) -> None:
+        self._models = {
+            spec.config.served_name: ServedModel(spec, handle, compilers)
+            for spec, handle in zip(specs, replicas, strict=True)
+        }
+        self._empty_schema = empty_schema
+        self._started = int(time.time())
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return create_http_app(self, os.environ.get("GRAMSERVE_API_KEY"))
+
+    async def chat(self, body: object) -> Json:
+        return await self._answer(self._prepare_chat, body)
+
+    def chat_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        return self._stream(self._prepare_chat, body)
+
+    async def complete(self, body: object) -> Json:
+        return await self._answer(self._prepare_completion, body)
+
+    def complete_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        return self._stream(self._prepare_completion, body)
+
+    async def respond(self, body: object) -> Json:
+        raise bad_request("The Responses API is not supported. Use chat completions.", code="unsupported_api")
+
+    async def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        yield await self.respond(body)
+
+    async def check(self, body: object) -> Json:
+        with as_gramserve_errors():
+            request = await asyncio.to_thread(CheckRequest.parse, body)
+            model = self._model(request.model)
+            constraint = await asyncio.to_thread(request.constraint, self._empty_schema)
+            if constraint is None:
+                raise bad_request("The request has no constraint to check.")
+            return await model.check(constraint, request.samples)
+
+    async def models(self) -> Json:
+        cards = [
+            {
+                "id": name,
+                "object": "model",
+                "created": self._started,
+                "owned_by": "gramserve",
+                "max_model_len": model.spec.context,
+            }
+            for name, model in self._models.items()
+        ]
+        return {"object": "list", "data": cards}
+
+    async def health(self) -> Json:
+        with as_gramserve_errors():
+            await check_deployments()
+        return {"status": "ok"}
+
+    async def _answer(self, prepare: _Prepare, body: object) -> Json:
+        with as_gramserve_errors():
+            model, plan = await asyncio.to_thread(prepare, body)
+            return await model.answer(plan)
+
+    async def _stream(self, prepare: _Prepare, body: object) -> AsyncGenerator[Json, None]:
+        with as_gramserve_errors():
+            model, plan = await asyncio.to_thread(prepare, body)
+            async with aclosing(model.stream(plan)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    def _prepare_chat(self, body: object) -> tuple[ServedModel, Plan]:
+        request = ChatRequest.parse(body)
+        model = self._model(request.model)
+        return model, model.planner.chat(request, request.constraint(self._empty_schema))
+
+    def _prepare_completion(self, body: object) -> tuple[ServedModel, Plan]:
+        request = CompletionRequest.parse(body)
+        model = self._model(request.model)
+        return model, model.planner.completion(request, request.constraint(self._empty_schema))
+
+    def _model(self, name: str) -> ServedModel:
+        if name not in self._models:
+            message = f"There is no model {name!r:.200}. The models are: {', '.join(self._models)}."
+            raise GramserveError(404, message, "model_not_found", "model")
+        return self._models[name]

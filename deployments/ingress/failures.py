@@ -1,0 +1,37 @@
+"""Turns whatever went wrong behind the ingress into the one error that callers see."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ray.exceptions import RayActorError, TaskCancelledError
+from ray.serve.exceptions import DeploymentUnavailableError
+
+from deployments.errors import GramserveError, bad_request
+from grammar_cache.errors import ConstraintError, InvalidAnswerError
+from replicas.errors import EngineStoppedError
+
+logger = logging.getLogger("ray.serve")
+
+
+@contextmanager
+def as_gramserve_errors() -> Iterator[None]:
+    try:
+        yield
+    except GramserveError:
+        raise
+    except ConstraintError as error:
+        raise bad_request(error.message, code=error.code) from None
+    except TaskCancelledError:
+        raise GramserveError(499, "The request was cancelled.", "cancelled") from None
+    except (RayActorError, DeploymentUnavailableError, EngineStoppedError):
+        logger.exception("A replica is unavailable")
+        raise GramserveError(503, "A replica is unavailable. Try again.", "replica_unavailable") from None
+    except InvalidAnswerError:
+        logger.exception("An answer broke its constraint")
+        message = "The answer broke its constraint. This is a bug in gramserve: please report it."
+        raise GramserveError(500, message, "invalid_answer") from None
+    except Exception:
+        # The details stay in the log: an exception from another process reads as its whole traceback.
+        logger.exception("A request failed")
+        raise GramserveError(500, "The server failed. Its log says why.", "internal_error") from None

@@ -1,0 +1,67 @@
+"""One model's engine as a Serve deployment."""
+
+import asyncio
+from contextlib import aclosing
+from typing import Any
+
+from ray.serve.handle import DeploymentHandle
+
+from deployments.compilers_client import CompilersClient
+from deployments.interleave import EventStream, interleave
+from deployments.model_files import model_folder
+from deployments.model_spec import ModelSpec
+from grammar_cache.cache import SingleFlightCache
+from grammar_cache.constraint import Constraint
+from grammar_cache.guide import LoadedConstraint
+from grammar_cache.vocabulary import load_vocabulary
+from replicas.engine import Engine
+from replicas.events import Event
+from replicas.request import GenerationRequest
+from replicas.settings import EngineSettings
+
+# A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
+_CHUNK_INTERVAL_S = 0.05
+
+
+class Model:
+    def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any]) -> None:
+        config = spec.config
+        self._compilers = CompilersClient(compilers, config.id)
+        folder = model_folder(config.id, weights=True)
+        self._vocabulary = load_vocabulary(folder)
+        self._constraints = SingleFlightCache[LoadedConstraint](
+            config.constraint_cache_bytes, size_of=lambda loaded: loaded.size
+        )
+        settings = EngineSettings(
+            model_id=folder,
+            max_model_len=spec.context,
+            dtype=config.dtype,
+            kv_cache_bytes=config.kv_cache_bytes,
+            max_batch_size=config.max_batch_size,
+        )
+        self._engine = Engine(settings, self._vocabulary)
+
+    async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:
+        """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
+        loaded = await self._load(constraint) if constraint else None
+        streams = [self._engine.generate(request, loaded) for request in requests]
+        async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
+            async for events in batches:
+                yield events
+
+    async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
+        """All that `stream` would yield, in one piece."""
+        return [event async for events in self.stream(requests, constraint) for event in events]
+
+    async def check_health(self) -> None:
+        self._engine.check_health()
+
+    async def _load(self, constraint: Constraint) -> LoadedConstraint:
+        async def fetch() -> LoadedConstraint:
+            compiled = await self._compilers.compile(constraint)
+            return await asyncio.to_thread(LoadedConstraint, compiled, self._vocabulary)
+
+        return await self._constraints.get(self._compilers.key(constraint), fetch)
+
+    def __del__(self) -> None:
+        self._engine.close()
