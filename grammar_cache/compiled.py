@@ -5,6 +5,8 @@ from typing import Literal
 
 FORMAT_VERSION = 1
 
+How = Literal["checked", "narrowed", "annotation"]
+
 
 @dataclass(frozen=True)
 class Note:
@@ -12,7 +14,7 @@ class Note:
 
     pointer: str
     keyword: str
-    how: Literal["checked", "narrowed", "annotation"]
+    how: How
     detail: str
 
 
@@ -28,13 +30,13 @@ class Verdict:
 class CompiledConstraint:
     verdict: Verdict
     masks: str
-    """xgrammar's serialised compiled grammar or, if `lazy`, EBNF whose masks are built on first use."""
+    """xgrammar's serialised compiled outline or, if `lazy`, EBNF whose masks are built on first use."""
     lazy: bool
-    schema: str | None
-    """The caller's JSON Schema, which each finished answer is validated against."""
+    grammar: bytes
+    """Our own grammar with its checks, pickled, so that only the replica that uses it pays to unpack it."""
     version: int = FORMAT_VERSION
 
     @property
     def size(self) -> int:
         """Bytes, roughly, for caches to count."""
-        return len(self.masks) + len(self.schema or "")
+        return len(self.masks) + len(self.grammar)

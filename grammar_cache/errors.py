@@ -16,3 +16,16 @@ class ConstraintError(Exception):
 
 class InvalidAnswerError(Exception):
     """A finished answer breaks its constraint. This is always a bug of ours."""
+
+
+def schema_error(
+    pointer: str, keyword: str, problem: str, remedy: str, code: str = "invalid_schema"
+) -> ConstraintError:
+    """`pointer` leads to the schema that holds `keyword`."""
+    return ConstraintError(
+        f"Schema keyword '{keyword}' at {join_pointer(pointer, keyword)} {problem}. {remedy}.", code
+    )
+
+
+def join_pointer(pointer: str, step: str | int) -> str:
+    return f"{pointer}/{str(step).replace('~', '~0').replace('/', '~1')}"

@@ -7,6 +7,8 @@ from functools import cached_property
 import xgrammar
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
+from grammar_cache.regular.charset import CharSet
+
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
@@ -22,6 +24,19 @@ class Vocabulary:
     def tokenizer_info(self) -> xgrammar.TokenizerInfo:
         # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
         return xgrammar.TokenizerInfo(list(self.tokens), stop_token_ids=list(self.eos_ids))
+
+    @cached_property
+    def alphabet(self) -> CharSet:
+        """The characters whose every byte is a token, so that an answer can be finished from any point."""
+        missing = set(range(256)) - {token[0] for token in self.tokens if len(token) == 1}
+        if not missing.isdisjoint(range(0x80, 0xC0)):
+            missing.update(range(0xC0, 0x100))
+        # All characters in a block of 64 share their bytes but the last.
+        blocks = (code for code in range(0x80, 0x110000, 64) if missing.isdisjoint(_utf8(code)[:-1]))
+        ascii_codes = (code for code in range(0x80) if code not in missing)
+        return CharSet.from_ranges(
+            [*((code, code) for code in ascii_codes), *((code, code + 63) for code in blocks)]
+        )
 
 
 def load_vocabulary(model_id: str) -> Vocabulary:
@@ -46,3 +61,7 @@ def load_vocabulary(model_id: str) -> Vocabulary:
 
 def _as_list(ids: int | list[int]) -> list[int]:
     return [ids] if isinstance(ids, int) else ids
+
+
+def _utf8(code: int) -> bytes:
+    return chr(code).encode(errors="surrogatepass")

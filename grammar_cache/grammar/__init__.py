@@ -1,0 +1,1 @@
+"""The one grammar type that every constraint is lowered to."""

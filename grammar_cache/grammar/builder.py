@@ -1,0 +1,157 @@
+"""Builds grammars. Equal parts are shared, and impossible ones collapse to `NOTHING`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from os.path import commonprefix
+
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.grammar import Grammar, ShortestSentences, finish
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Blurred,
+    Chars,
+    Check,
+    Checked,
+    Machine,
+    Node,
+    NodeId,
+    Repeat,
+    Scope,
+    Seq,
+    Text,
+)
+from grammar_cache.grammar.routes import find_routes
+from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
+from grammar_cache.regular.dfa import Dfa, TooComplexError
+
+MAX_NODES = 500_000
+MAX_ROUTE_TABLE = 200_000
+
+NOTHING: NodeId = 0
+EMPTY: NodeId = 1
+
+
+class GrammarBuilder:
+    def __init__(self, alphabet: CharSet = ANY_CHARACTER) -> None:
+        """`alphabet` holds the characters that the model's tokens can spell."""
+        self.alphabet = alphabet
+        self._nodes: list[Node] = [Alt(()), Seq(())]
+        self._ids: dict[Node, NodeId] = {node: node_id for node_id, node in enumerate(self._nodes)}
+
+    def _append(self, node: Node) -> NodeId:
+        if len(self._nodes) >= MAX_NODES:
+            raise ConstraintError(
+                f"The constraint's grammar has more than {MAX_NODES:,} parts, which is the limit. Simplify it.",
+                "constraint_too_large",
+            )
+        self._nodes.append(node)
+        return len(self._nodes) - 1
+
+    def _shared(self, node: Node) -> NodeId:
+        node_id = self._ids.get(node)
+        if node_id is None:
+            node_id = self._ids[node] = self._append(node)
+        return node_id
+
+    def declare(self) -> NodeId:
+        """A node to `define` later, for recursion."""
+        return self._append(Alt(()))
+
+    def define(self, declared: NodeId, body: NodeId) -> None:
+        self._nodes[declared] = Alt((body,))
+
+    def chars(self, members: CharSet) -> NodeId:
+        members &= self.alphabet
+        return self._shared(Chars(members)) if members else NOTHING
+
+    def text(self, text: str) -> NodeId:
+        if not all(map(self.alphabet.has, set(text))):
+            return NOTHING
+        return self._shared(Text(text)) if text else EMPTY
+
+    def seq(self, *items: NodeId) -> NodeId:
+        if NOTHING in items:
+            return NOTHING
+        kept = tuple(item for item in items if item != EMPTY)
+        return kept[0] if len(kept) == 1 else self._shared(Seq(kept))
+
+    def alt(self, *options: NodeId) -> NodeId:
+        kept = tuple(dict.fromkeys(option for option in options if option != NOTHING))
+        return kept[0] if len(kept) == 1 else self._shared(Alt(kept))
+
+    def optional(self, item: NodeId) -> NodeId:
+        return self.alt(EMPTY, item)
+
+    def repeat(self, item: NodeId, least: int = 0, most: int | None = None) -> NodeId:
+        if most is not None and most < least:
+            return NOTHING
+        if most == 0 or item in (EMPTY, NOTHING):
+            return NOTHING if least and item == NOTHING else EMPTY
+        if most == 1:
+            return item if least else self.optional(item)
+        return self._shared(Repeat(item, least, most))
+
+    def one_of(self, texts: Iterable[str]) -> NodeId:
+        """Any of `texts`, with shared prefixes spelled once, so that long lists stay quick to match."""
+        ordered = sorted(set(texts))
+        trie = self.declare()
+        pending = [(trie, ordered, 0)]
+        while pending:
+            node_id, group, done = pending.pop()
+            by_initial: dict[str, list[str]] = {}
+            for text in group:
+                by_initial.setdefault(text[done : done + 1], []).append(text)
+            options = []
+            for branch in by_initial.values():
+                if len(branch) == 1:
+                    options.append(self.text(branch[0][done:]))
+                    continue
+                shared = commonprefix([branch[0], branch[-1]])
+                pending.append((rest := self.declare(), branch, len(shared)))
+                options.append(self.seq(self.text(shared[done:]), rest))
+            self._nodes[node_id] = Alt(tuple(options))
+        return trie
+
+    def automaton(
+        self,
+        dfa: Dfa,
+        least: int = 0,
+        most: int | None = None,
+        spell: Callable[[CharSet], NodeId] | None = None,
+    ) -> NodeId:
+        """The texts of `dfa` with `least` to `most` characters, each written as `spell` says."""
+        sets = {members for outgoing in dfa.edges for members, _ in outgoing}
+        labels = {members: (spell or self.chars)(members) for members in sorted(sets)}
+        edges = tuple(
+            tuple((labels[members], target) for members, target in outgoing if labels[members] != NOTHING)
+            for outgoing in dfa.edges
+        )
+        if len(edges) == 1 and dfa.accepting:
+            return self.repeat(edges[0][0][0] if edges[0] else NOTHING, least, most)
+        machine = Machine(edges, dfa.accepting, 0, most)
+        shortest = find_routes(machine, lambda _: 1)[0][0]
+        if shortest is None:
+            return NOTHING
+        if least > shortest.length:
+            if least * len(edges) > MAX_ROUTE_TABLE:
+                raise TooComplexError("its least length is too great to combine with the pattern")
+            machine = replace(machine, min=least)
+        return self._shared(machine)
+
+    def checked(self, body: NodeId, check: Check, witness: str | None = None) -> NodeId:
+        return NOTHING if body == NOTHING else self._shared(Checked(body, check, witness))
+
+    def scope(self, body: NodeId) -> NodeId:
+        return NOTHING if body == NOTHING else self._shared(Scope(body))
+
+    def blurred(self, body: NodeId, characters: CharSet) -> NodeId:
+        return NOTHING if body == NOTHING else self._shared(Blurred(body, characters))
+
+    def satisfiable(self) -> set[NodeId]:
+        """The nodes that have a finite sentence."""
+        return set(ShortestSentences(self._nodes).cost)
+
+    def build(self, root: NodeId) -> Grammar | None:
+        """None if `root` has no finite sentence."""
+        shortest = ShortestSentences(self._nodes)
+        return finish(self._nodes, root, shortest) if root in shortest.cost else None

@@ -1,0 +1,166 @@
+"""A finished grammar, and the facts about it that parsing and ending an answer need."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Blurred,
+    Chars,
+    Checked,
+    Machine,
+    Node,
+    NodeId,
+    Repeat,
+    Scope,
+    Seq,
+    Text,
+    children,
+)
+from grammar_cache.grammar.routes import Routes, find_routes, route_from
+from grammar_cache.regular.charset import CharSet
+
+# Where any character will do: runs of spaces take few tokens, and pass for no content.
+_PREFERRED_CHARACTERS = " a0A1"
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """Every node that the root reaches has a finite sentence, so no prefix is a dead end."""
+
+    nodes: dict[NodeId, Node]
+    """An `Alt` lists first the option that has its shortest sentence."""
+    root: NodeId
+    cost: dict[NodeId, int]
+    """The length in bytes of each node's shortest sentence. 0 means that the node may be empty."""
+    first: dict[NodeId, CharSet]
+    routes: dict[NodeId, Routes]
+
+
+def some_character(members: CharSet) -> str:
+    preferred = next(filter(members.has, _PREFERRED_CHARACTERS), None)
+    return preferred or chr((members & CharSet.between(0x20, 0x7E) or members).edges[0])
+
+
+class ShortestSentences:
+    """Finds the cheapest sentence of every node, by Dijkstra's method as Knuth extended it to grammars.
+
+    A node that has no finite sentence is absent from `cost`.
+    """
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.cost: dict[NodeId, int] = {}
+        self.routes: dict[NodeId, Routes] = {}
+        self.cheapest_option: dict[NodeId, NodeId] = {}
+        parents: list[list[NodeId]] = [[] for _ in nodes]
+        missing = []
+        for parent, node in enumerate(nodes):
+            needed = set() if isinstance(node, Repeat) and not node.min else set(children(node))
+            missing.append(1 if isinstance(node, Alt) else len(needed))
+            for child in needed:
+                parents[child].append(parent)
+
+        frontier: list[tuple[int, NodeId]] = []
+
+        def offer(node_id: NodeId) -> None:
+            if (cost := self._cost_of(node_id, nodes[node_id])) is not None:
+                heapq.heappush(frontier, (cost, node_id))
+
+        for node_id, count in enumerate(missing):
+            if not count:
+                offer(node_id)
+        while frontier:
+            cost, settled = heapq.heappop(frontier)
+            self.cost[settled] = cost
+            for parent in parents[settled]:
+                missing[parent] -= 1
+                if not missing[parent]:
+                    self.cheapest_option[parent] = settled
+                    offer(parent)
+
+    def _cost_of(self, node_id: NodeId, node: Node) -> int | None:
+        match node:
+            case Chars(members):
+                return len(some_character(members).encode())
+            case Text(text) | Checked(witness=str(text)):
+                return len(text.encode())
+            case Seq(items):
+                return sum(self.cost[item] for item in items)
+            case Alt():
+                return self.cost[self.cheapest_option[node_id]]
+            case Repeat(item, least):
+                return least and least * self.cost[item]
+            case Checked(body) | Scope(body) | Blurred(body):
+                return self.cost[body]
+            case Machine():
+                self.routes[node_id] = find_routes(node, self.cost.__getitem__)
+                route = route_from(node, self.routes[node_id], 0, 0)
+                return route.cost if route else None
+
+
+def finish(nodes: Sequence[Node], root: NodeId, shortest: ShortestSentences) -> Grammar:
+    """Keeps what `root` reaches, less every branch that has no finite sentence."""
+    kept: dict[NodeId, Node] = {}
+    pending = [root]
+    while pending:
+        node_id = pending.pop()
+        if node_id not in kept:
+            kept[node_id] = _pruned(node_id, nodes[node_id], shortest)
+            pending += children(kept[node_id])
+    kept = dict(sorted(kept.items()))
+    cost = {node_id: shortest.cost[node_id] for node_id in kept}
+    routes = {node_id: routes for node_id, routes in shortest.routes.items() if node_id in kept}
+    return Grammar(kept, root, cost, _first_characters(kept, cost), routes)
+
+
+def _pruned(node_id: NodeId, node: Node, shortest: ShortestSentences) -> Node:
+    match node:
+        case Alt(options):
+            live = (shortest.cheapest_option[node_id], *filter(shortest.cost.__contains__, options))
+            return Alt(tuple(dict.fromkeys(live)))
+        case Repeat(item) if item not in shortest.cost:
+            return Seq(())
+        case Repeat(item) if not shortest.cost[item]:
+            return replace(node, min=0)
+    return node
+
+
+def leading(node: Node, cost: dict[NodeId, int]) -> Iterator[NodeId]:
+    """The children that can spell a node's first character."""
+    match node:
+        case Seq(items):
+            for item in items:
+                yield item
+                if cost[item]:
+                    break
+        case Machine(edges):
+            yield from (label for label, _ in edges[0])
+        case _:
+            yield from children(node)
+
+
+def _first_characters(nodes: dict[NodeId, Node], cost: dict[NodeId, int]) -> dict[NodeId, CharSet]:
+    own = {}
+    for node_id, node in nodes.items():
+        if isinstance(node, Chars | Text):
+            own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
+    return spread(own, {node_id: list(leading(node, cost)) for node_id, node in nodes.items()})
+
+
+def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
+    """Gives each node its `own` characters and those of all its `sources`, to a fixed point."""
+    takers: dict[NodeId, list[NodeId]] = {node_id: [] for node_id in sources}
+    for taker, givers in sources.items():
+        for giver in givers:
+            takers[giver].append(taker)
+    sets = {node_id: own.get(node_id, CharSet()) for node_id in sources}
+    stale = dict.fromkeys(sources)
+    while stale:
+        for node_id in list(stale):
+            del stale[node_id]
+            grown = CharSet.union([sets[giver] for giver in sources[node_id]] + [sets[node_id]])
+            if grown != sets[node_id]:
+                sets[node_id] = grown
+                stale.update(dict.fromkeys(takers[node_id]))
+    return sets

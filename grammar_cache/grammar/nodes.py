@@ -1,0 +1,96 @@
+"""The parts of a grammar. They refer to each other by number, so a grammar is flat however deep it goes."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from grammar_cache.regular.charset import CharSet
+
+NodeId = int
+
+
+@dataclass(frozen=True, slots=True)
+class Chars:
+    members: CharSet
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Seq:
+    items: tuple[NodeId, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Alt:
+    options: tuple[NodeId, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    item: NodeId
+    min: int
+    max: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """A finite automaton that starts in state 0 and takes between `min` and `max` edges.
+
+    Each edge is a node that spells one character, and the state that it leads to.
+    """
+
+    edges: tuple[tuple[tuple[NodeId, int], ...], ...]
+    accepting: frozenset[int]
+    min: int
+    max: int | None
+
+
+class Check(Protocol):
+    """A test on a finished piece of text, for what no grammar of fair size can hold."""
+
+    def passes(self, text: str) -> bool: ...
+
+    def identity(self, text: str) -> object | None:
+        """What no two pieces in one `Scope` may share, or None if they may repeat."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    body: NodeId
+    check: Check
+    witness: str | None
+    """A sentence of `body` that passes the check. None if its shortest does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """An object or array, within which checked pieces are told apart."""
+
+    body: NodeId
+
+
+@dataclass(frozen=True, slots=True)
+class Blurred:
+    """An intricate part, such as a number, that the outline shows as any run of `characters`."""
+
+    body: NodeId
+    characters: CharSet
+
+
+Node = Chars | Text | Seq | Alt | Repeat | Machine | Checked | Scope | Blurred
+
+
+def children(node: Node) -> tuple[NodeId, ...]:
+    match node:
+        case Seq(items):
+            return items
+        case Alt(options):
+            return options
+        case Repeat(child) | Checked(child) | Scope(child) | Blurred(child):
+            return (child,)
+        case Machine(edges):
+            return tuple({label: None for outgoing in edges for label, _ in outgoing})
+    return ()

@@ -1,0 +1,322 @@
+"""Follows a text through a grammar, exactly. xgrammar's masks propose tokens; this parser has the last word.
+
+It is an Earley parser that keeps no chart. A thread points at the frame of the node it is in, and a frame
+at the threads that wait for it, so a position is immutable: to try something or to roll back is to keep
+an older one.
+"""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rpds import HashTrieMap
+
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Blurred,
+    Chars,
+    Checked,
+    Machine,
+    Node,
+    NodeId,
+    Repeat,
+    Scope,
+    Seq,
+    Text,
+)
+from grammar_cache.grammar.routes import route_from
+from grammar_cache.regular.charset import CharSet
+
+MAX_THREADS = 20_000
+"""For one character. Only a grammar that can read one text in very many ways comes near it."""
+
+
+class Frame:
+    """One visit to a node, shared by all threads that entered it at the same character."""
+
+    __slots__ = ("callers", "checking", "exits", "scope", "start", "way_out")
+
+    def __init__(self, start: int, scope: int) -> None:
+        self.start = start
+        self.scope = scope
+        """Where the innermost `Scope` around this frame starts."""
+        self.checking = False
+        """Whether a check has yet to pass before this frame's text is certain."""
+        self.callers: list[Thread] = []
+        """Where to go on once the node is complete. Empty for the root."""
+        self.exits: list[Thread] | None = None
+        self.way_out: tuple[int, Thread] | None = None
+
+
+Thread = tuple[NodeId, int, Frame]
+"""A node, the progress made in it, and its frame."""
+
+
+class _Trail(NamedTuple):
+    """The text so far, as a chain of pieces."""
+
+    before: "_Trail | None"
+    start: int
+    piece: str
+
+    def between(self, start: int, stop: int) -> str:
+        pieces = [self.piece[: stop - self.start]]
+        trail = self
+        while trail.start > start and trail.before:
+            trail = trail.before
+            pieces.append(trail.piece)
+        return "".join(reversed(pieces))[start - trail.start :]
+
+
+class _Siblings(NamedTuple):
+    """The keys and items that may not come again."""
+
+    starts: "HashTrieMap[Any, int]" = HashTrieMap()
+    newest: tuple[Any, int] = (None, -1)
+
+    def adding(self, key: Any, start: int) -> "_Siblings | None":
+        # A number is complete after each of its digits, and only its last form counts.
+        starts = self.starts.discard(self.newest[0]) if self.newest[1] == start else self.starts
+        return None if key in starts else _Siblings(starts.insert(key, start), (key, start))
+
+
+@dataclass(slots=True)
+class Position:
+    """Where a text has led. With no threads and not `complete`, it has left the grammar."""
+
+    threads: Collection[Thread]
+    complete: bool
+    length: int
+    failed_check: int | None
+    """Where the value starts whose check failed at the last character read."""
+    trail: _Trail | None
+    siblings: _Siblings
+
+    @property
+    def alive(self) -> bool:
+        return self.complete or bool(self.threads)
+
+    @property
+    def checking(self) -> bool:
+        return not self.complete and any(frame.checking for _, _, frame in self.threads)
+
+
+class _Place(NamedTuple):
+    """What can happen at one point of progress in one node."""
+
+    moves: tuple[tuple[tuple[int, ...], NodeId | None, int], ...]
+    """The edges of the characters that start a move, the child to enter if any, and the progress after."""
+    skip: int | None
+    """The progress after passing over a child that may be empty."""
+    may_end: bool
+
+
+_ACCEPT: NodeId = -1
+_MAX_REMEMBERED_PLACES = 50_000
+
+
+class Parser:
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar = grammar
+        self._places: dict[tuple[NodeId, int], _Place] = {}
+
+    def start(self) -> Position:
+        outside = Frame(0, 0)
+        frame = Frame(0, 0)
+        frame.callers.append((_ACCEPT, 0, outside))
+        root = self.grammar.root
+        frame.checking = isinstance(self.grammar.nodes[root], Checked)
+        threads = [(root, progress, frame) for progress in self._entries(root)]
+        return Position(threads, not self.grammar.cost[root], 0, None, None, _Siblings())
+
+    def read(self, before: Position, text: str) -> Position:
+        """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
+        trail = _Trail(before.trail, before.length, text)
+        now = Position(
+            before.threads, before.complete, before.length, before.failed_check, trail, before.siblings
+        )
+        for character in text:
+            landed = self._consume(now.threads, ord(character), now.length)
+            now.length += 1
+            now.complete, now.failed_check = False, None
+            self._settle(landed, now, trail)
+            if not now.alive:
+                break
+        return now
+
+    def accepts(self, text: str) -> bool:
+        return self.read(self.start(), text).complete
+
+    def next_characters(self, position: Position) -> CharSet:
+        places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
+        return CharSet.union(CharSet(edges) for place in places for edges, _, _ in place.moves)
+
+    def _consume(self, threads: Collection[Thread], code: int, offset: int) -> list[Thread]:
+        """Enters every node that can start with the character, and returns the threads that took it."""
+        places, nodes = self._places, self.grammar.nodes
+        landed = []
+        entered: dict[NodeId, Frame] = {}
+        pending = list(threads)
+        any_checking = False
+        while pending:
+            node_id, progress, frame = pending.pop()
+            for edges, child, after in (
+                places.get((node_id, progress)) or self._place(node_id, progress)
+            ).moves:
+                if not bisect_right(edges, code) & 1:
+                    continue
+                if child is None:
+                    landed.append((node_id, after, frame))
+                    continue
+                callee = entered.get(child)
+                if callee is None:
+                    kind = type(nodes[child])
+                    callee = entered[child] = Frame(offset, offset if kind is Scope else frame.scope)
+                    callee.checking = kind is Checked
+                    pending += [(child, entry, callee) for entry in self._entries(child)]
+                callee.callers.append((node_id, after, frame))
+                any_checking = any_checking or callee.checking or frame.checking
+        if any_checking:
+            _pass_down_checking(list(entered.values()))
+        return landed
+
+    def _settle(self, pending: list[Thread], position: Position, trail: _Trail) -> None:
+        """Completes every node that may end here, and leaves in `position` the threads that go on."""
+        places, nodes = self._places, self.grammar.nodes
+        seen = set()
+        position.threads = waiting = []
+        while pending:
+            thread = pending.pop()
+            if thread in seen:
+                continue
+            seen.add(thread)
+            node_id, progress, frame = thread
+            if node_id == _ACCEPT:
+                position.complete = True
+                continue
+            moves, skip, may_end = places.get((node_id, progress)) or self._place(node_id, progress)
+            if moves:
+                waiting.append(thread)
+            if skip is not None:
+                pending.append((node_id, skip, frame))
+            if may_end:
+                node = nodes[node_id]
+                if type(node) is not Checked or _passes(node, frame, position, trail):
+                    pending += frame.exits or self._exits(frame)
+                    if len(pending) + len(seen) > MAX_THREADS:
+                        raise _too_ambiguous()
+        if len(seen) > MAX_THREADS:
+            raise _too_ambiguous()
+
+    def _exits(self, frame: Frame) -> list[Thread]:
+        """The frame's callers, with tail calls passed through, so that right recursion stays linear."""
+        exits: dict[Thread, None] = {}
+        seen = {frame}
+        pending = list(frame.callers)
+        while pending:
+            node_id, progress, outer = caller = pending.pop()
+            if node_id == _ACCEPT or self._has_work_left(node_id, progress):
+                exits[caller] = None
+            elif outer not in seen:
+                seen.add(outer)
+                pending += outer.exits or outer.callers
+        frame.exits = list(exits)
+        return frame.exits
+
+    def _has_work_left(self, node_id: NodeId, progress: int) -> bool:
+        moves, skip, _ = self._place(node_id, progress)
+        return bool(moves) or skip is not None or type(self.grammar.nodes[node_id]) is Checked
+
+    def _entries(self, node_id: NodeId) -> Iterator[int]:
+        progress: int | None = 0
+        while progress is not None:
+            yield progress
+            progress = (self._places.get((node_id, progress)) or self._place(node_id, progress)).skip
+
+    def _place(self, node_id: NodeId, progress: int) -> _Place:
+        place = self._places.get((node_id, progress))
+        if place is None:
+            if len(self._places) > _MAX_REMEMBERED_PLACES:
+                self._places.clear()
+            place = self._describe(node_id, self.grammar.nodes[node_id], progress)
+            self._places[node_id, progress] = place
+        return place
+
+    def _describe(self, node_id: NodeId, node: Node, progress: int) -> _Place:
+        steps: list[tuple[NodeId, int]] = []
+        skip = None
+        match node:
+            case Text(text) if progress < len(text):
+                return _Place(((CharSet.of(text[progress]).edges, None, progress + 1),), None, False)
+            case Chars(members) if not progress:
+                return _Place(((members.edges, None, 1),), None, False)
+            case Seq(items) if progress < len(items):
+                steps, may_end = [(items[progress], progress + 1)], False
+                skip = None if self.grammar.cost[items[progress]] else progress + 1
+            case Alt(options) if not progress:
+                steps, may_end = [(option, 1) for option in options], False
+            case Checked(body) | Scope(body) | Blurred(body) if not progress:
+                steps, may_end = [(body, 1)], False
+            case Repeat(item, least, most):
+                may_end = progress >= least
+                if progress != most:
+                    steps = [(item, _counted(progress, least, most))]
+            case Machine(edges, accepting, least, most):
+                taken, state = divmod(progress, len(edges))
+                may_end = state in accepting and taken >= least
+                taken = _counted(taken, least, most)
+                steps = [
+                    (label, taken * len(edges) + target)
+                    for label, target in edges[state]
+                    if route_from(node, self.grammar.routes[node_id], target, taken)
+                ]
+            case _:
+                may_end = True
+        return _Place(tuple(move for step in steps for move in self._moves(*step)), skip, may_end)
+
+    def _moves(self, child: NodeId, after: int) -> Iterator[tuple[tuple[int, ...], NodeId | None, int]]:
+        # Single characters are taken on the spot, without a frame. Most of a JSON text is read this way.
+        node = self.grammar.nodes[child]
+        for option in node.options if isinstance(node, Alt) and len(node.options) <= 2 else (child,):
+            if first := self.grammar.first[option]:
+                spelled = self.grammar.nodes[option]
+                is_single = isinstance(spelled, Chars) or (
+                    isinstance(spelled, Text) and len(spelled.text) == 1
+                )
+                yield first.edges, None if is_single else option, after
+
+
+def _counted(count: int, least: int, most: int | None) -> int:
+    """One more, except that counting stops where it no longer matters."""
+    return count + 1 if most is not None or count < least else count
+
+
+def _pass_down_checking(frames: list[Frame]) -> None:
+    while unmarked := [frame for frame in frames if not frame.checking]:
+        for frame in unmarked:
+            frame.checking = any(outer.checking for _, _, outer in frame.callers)
+        if not any(frame.checking for frame in unmarked):
+            break
+
+
+def _passes(node: Checked, frame: Frame, position: Position, trail: _Trail) -> bool:
+    text = trail.between(frame.start, position.length)
+    passes = node.check.passes(text)
+    if passes and (identity := node.check.identity(text)) is not None:
+        siblings = position.siblings.adding((frame.scope, identity), frame.start)
+        position.siblings = siblings or position.siblings
+        passes = siblings is not None
+    if not passes:
+        position.failed_check = frame.start
+    return passes
+
+
+def _too_ambiguous() -> ConstraintError:
+    return ConstraintError(
+        f"The constraint can read one text in more than {MAX_THREADS:,} ways at once, which is the limit. "
+        "Remove nested or overlapping repetitions.",
+        "constraint_too_complex",
+    )

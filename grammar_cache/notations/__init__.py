@@ -1,0 +1,1 @@
+"""Readers for the notations in which callers write grammars."""

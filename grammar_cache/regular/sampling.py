@@ -1,0 +1,93 @@
+"""Draws texts from regular languages. A `stray` of 0 gives a shortest text, and more gives more variety."""
+
+from functools import lru_cache
+from random import Random
+
+from grammar_cache.regular.charset import CharSet
+from grammar_cache.regular.dfa import Dfa
+from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, Look, Loop, Pattern
+
+MAX_LENGTH = 100_000
+
+_READABLE = CharSet.from_ranges([(ord("a"), ord("z")), (ord("A"), ord("Z")), (ord("0"), ord("9"))])
+_PRINTABLE = CharSet.between(0x20, 0x7E)
+
+
+class NoTextError(Exception):
+    pass
+
+
+def _character(members: CharSet, random: Random) -> str:
+    members = members & _READABLE or members & _PRINTABLE or members
+    if not members:
+        raise NoTextError
+    return chr(random.randint(*random.choice(list(members.ranges()))))
+
+
+def text_of_dfa(dfa: Dfa, least: int, most: int | None, alphabet: CharSet, random: Random, stray: int) -> str:
+    distance = _distances(dfa)
+    wanted = least + random.randint(0, min(stray, 2 + stray // 16))
+    if dfa.is_empty or wanted > MAX_LENGTH:
+        raise NoTextError
+    text: list[str] = []
+    state = 0
+    while len(text) < wanted or state not in dfa.accepting:
+        edges = [edge for edge in dfa.edges[state] if most is None or len(text) + distance[edge[1]] < most]
+        if len(text) + distance[state] >= wanted:
+            edges = [edge for edge in edges if distance[edge[1]] < distance[state]]
+        elif onward := [edge for edge in edges if dfa.edges[edge[1]]]:
+            edges = onward
+        if not edges:
+            break
+        members, state = random.choice([edge for edge in edges if edge[0] & _PRINTABLE] or edges)
+        text.append(_character(members & alphabet, random))
+    if len(text) < least or state not in dfa.accepting:
+        raise NoTextError
+    return "".join(text)
+
+
+@lru_cache(maxsize=64)
+def _distances(dfa: Dfa) -> dict[int, int]:
+    sources: list[list[int]] = [[] for _ in dfa.edges]
+    for source, edges in enumerate(dfa.edges):
+        for _, target in edges:
+            sources[target].append(source)
+    distance = dict.fromkeys(dfa.accepting, 0)
+    queue = list(distance)
+    for state in queue:
+        for source in sources[state]:
+            if source not in distance:
+                distance[source] = distance[state] + 1
+                queue.append(source)
+    return distance
+
+
+def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: int) -> str:
+    """A guess, for patterns that have no automaton: it pays no heed to lookarounds."""
+    captured: dict[int, str] = {}
+
+    def draw(part: Pattern) -> str:
+        match part:
+            case CharSet():
+                return _character(part & alphabet, random)
+            case Concat(parts):
+                return "".join(map(draw, parts))
+            case Either(options):
+                return draw(random.choice(options))
+            case Loop(body, least, most):
+                count = least + random.randint(
+                    0, min(stray, 8) if most is None else min(stray, 8, most - least)
+                )
+                pieces = [draw(body) for _ in range(min(count, 1))]
+                if count * max(map(len, pieces), default=0) > MAX_LENGTH or count > MAX_LENGTH:
+                    raise NoTextError
+                return "".join(pieces + [draw(body) for _ in range(count - 1)])
+            case Group(body, number):
+                captured[number] = draw(body)
+                return captured[number]
+            case Backreference(number):
+                return captured.get(number, "")
+            case Look():
+                return ""
+
+    return draw(pattern)

@@ -1,0 +1,1 @@
+"""JSON Schema: from the caller's document, through typed shapes, to a grammar."""

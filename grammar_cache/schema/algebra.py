@@ -1,0 +1,221 @@
+"""Expands terms into shapes: the intersection, union and negation of subschemas.
+
+Every expansion is exact. What cannot be said in a fair number of shapes becomes a deferred keyword.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by
+from grammar_cache.schema.checks import Term, meets
+from grammar_cache.schema.document import ALWAYS, Document, SchemaId
+from grammar_cache.schema.proofs import Prover, StillExpandingError
+from grammar_cache.schema.shapes import (
+    ANYTHING,
+    Constants,
+    Deferred,
+    Object,
+    Shape,
+    intersect,
+    product,
+    with_deferred,
+)
+from grammar_cache.schema.unevaluated import unevaluated
+from grammar_cache.schema.validator import Validator
+
+MAX_SHAPES = 32
+"""How many shapes an intersection may multiply into before a check takes its place."""
+MAX_PAIRS = 20_000
+
+Shapes = Sequence[Shape]
+
+_KEY_KEYWORDS = ("properties", "patternProperties", "additionalProperties")
+_BRANCHING = ("oneOf", "anyOf", "if", "not", "dependentSchemas", "dependentRequired")
+
+
+class Algebra:
+    def __init__(self, document: Document, validator: Validator) -> None:
+        self._document = document
+        self._validator = validator
+        self._expanded: dict[Term, Shapes] = {(): ANYTHING}
+        self._expanding: set[int] = set()
+        self._prover = Prover(self.shapes)
+
+    def shapes(self, term: Term) -> Shapes:
+        if term not in self._expanded:
+            shapes = self._expand(term[0]) if len(term) == 1 else self._all(ANYTHING, term)
+            constants = {
+                key: value
+                for shape in shapes
+                if isinstance(shape, Constants)
+                for key, value in shape.values.items()
+                if self._is_plain_list(term) or meets(self._validator, term, value)
+            }
+            others = dict.fromkeys(shape for shape in shapes if not isinstance(shape, Constants))
+            self._expanded[term] = [*others, Constants(constants)] if constants else [*others]
+        return self._expanded[term]
+
+    def _keywords(self, schema_id: SchemaId) -> dict[str, Any]:
+        return self._document.subschemas[schema_id].keywords
+
+    def _is_plain_list(self, term: Term) -> bool:
+        return len(term) == 1 and term[0] >= 0 and self._keywords(term[0]).keys() <= {"type", "enum", "const"}
+
+    def _expand(self, part: int) -> Shapes:
+        if part in self._expanding:
+            raise StillExpandingError
+        self._expanding.add(part)
+        try:
+            return self._satisfying(part) if part >= 0 else list(self._violating(~part))
+        finally:
+            self._expanding.remove(part)
+
+    def _satisfying(self, schema_id: SchemaId) -> Shapes:
+        keywords = self._keywords(schema_id)
+        shapes: Shapes = of_types(keywords["type"]) if "type" in keywords else ANYTHING
+        key_keyword = next((keyword for keyword in keywords if keyword in _KEY_KEYWORDS), None)
+        # In the caller's order, which becomes the order of keys.
+        for keyword, value in keywords.items():
+            if keyword in ("$ref", "allOf"):
+                shapes = self._all(shapes, value if keyword == "allOf" else [value])
+            elif keyword in ("enum", "const"):
+                shapes = product([Constants.of(value if keyword == "enum" else [value])], shapes)
+            elif keyword in ("unevaluatedProperties", "unevaluatedItems"):
+                shapes = _refined(shapes, unevaluated(self._document, schema_id, keyword))
+            elif keyword == key_keyword or keyword not in _KEY_KEYWORDS:
+                shapes = _refined(shapes, allowed_by(keyword, keywords, schema_id))
+        # Branches come last, when most is known, so that the impossible ones can be seen to be.
+        for keyword in keywords:
+            if keyword in _BRANCHING:
+                origin = Deferred(schema_id, keyword)
+                branched = self._branched(shapes, keywords, origin)
+                shapes = _deferring(shapes, origin) if branched is None else branched
+        return shapes
+
+    def _branched(self, shapes: Shapes, keywords: dict[str, Any], origin: Deferred) -> Shapes | None:
+        value = keywords[origin.keyword]
+        match origin.keyword:
+            case "anyOf":
+                return self._within(shapes, [shape for each in value for shape in self.shapes((each,))])
+            case "oneOf":
+                return self._exactly_one(shapes, value, origin)
+            case "not":
+                return self._without(shapes, value, origin)
+            case "if":
+                return self._conditional(shapes, keywords, origin)
+        remaining: Shapes | None = shapes
+        for name, needed in value.items():
+            then = [Object(required=tuple(needed))] if isinstance(needed, list) else self.shapes((needed,))
+            either = [*_refined(ANYTHING, lacking(name)), *product([Object(implied=(name,))], then)]
+            remaining = remaining and self._within(remaining, either)
+        return remaining
+
+    def _all(self, shapes: Shapes, parts: Iterable[int]) -> Shapes:
+        for part in parts:
+            both = self._within(shapes, self.shapes((part,)))
+            if both is None:
+                keywords = self._keywords(max(part, ~part))
+                both = _deferring(
+                    shapes, Deferred(part, next(k for k in (*_BRANCHING, *keywords) if k in keywords))
+                )
+            shapes = both
+        return shapes
+
+    def _within(self, left: Shapes, right: Shapes) -> Shapes | None:
+        """The intersection, or None if it has far more shapes than its two sides."""
+        if len(left) * len(right) > MAX_PAIRS and min(len(left), len(right)) > len(ANYTHING):
+            return None
+        both = product(left, right)
+        if len(both) > max(len(left), len(right)):
+            both = self._prover.possible(both)
+        return both if len(both) <= MAX_SHAPES + max(len(left), len(right)) else None
+
+    def _exactly_one(self, shapes: Shapes, branches: list[SchemaId], origin: Deferred) -> Shapes | None:
+        narrowed = [self._within(shapes, self.shapes((branch,))) for branch in branches]
+        options = [option for option in narrowed if option is not None]
+        if len(options) < len(branches):
+            return None
+        everything = [shape for option in options for shape in option]
+        if self._prover.are_tagged(options):
+            return everything
+        if len(branches) * sum(not isinstance(shape, Constants) for shape in everything) > MAX_PAIRS:
+            return _deferring(everything, origin)
+        chosen: list[Shape] = []
+        for index, option in enumerate(options):
+            alone = option
+            for rival in branches[:index] + branches[index + 1 :]:
+                if all(isinstance(shape, Constants) or origin in shape.deferred for shape in alone):
+                    break
+                alone = self._without(alone, rival, origin)
+                if len(alone) > len(option) + MAX_SHAPES // 4:
+                    alone = _deferring(option, origin)
+            chosen += alone
+        return chosen
+
+    def _conditional(self, shapes: Shapes, keywords: dict[str, Any], origin: Deferred) -> Shapes | None:
+        then, otherwise = keywords.get("then", ALWAYS), keywords.get("else", ALWAYS)
+        if then == otherwise == ALWAYS:
+            return shapes
+        met = self._within(shapes, _as_conditions(self.shapes((keywords["if"],))))
+        if met is None:
+            return None
+        unmet = self._without(shapes, keywords["if"], origin)
+        arms = [*self._all(self._prover.possible(met), [then]), *self._all(unmet, [otherwise])]
+        return arms if len(arms) <= MAX_SHAPES + len(shapes) else None
+
+    def _without(self, shapes: Shapes, unwanted: SchemaId, origin: Deferred) -> Shapes:
+        kept: list[Shape] = []
+        for shape in shapes:
+            if isinstance(shape, Constants) or not self._prover.possible(
+                product([shape], self.shapes((unwanted,)))
+            ):
+                kept.append(shape)
+                continue
+            pieces = self._prover.possible(product([shape], _as_conditions(self.shapes((~unwanted,)))))
+            is_exact = all(
+                isinstance(piece, Constants) or piece.deferred == shape.deferred for piece in pieces
+            )
+            kept += pieces if is_exact and len(pieces) <= MAX_SHAPES // 4 else [with_deferred(shape, origin)]
+        return kept
+
+    def _violating(self, schema_id: SchemaId) -> Iterator[Shape]:
+        keywords = self._keywords(schema_id)
+        for keyword, value in keywords.items():
+            match keyword:
+                case "$ref" | "allOf":
+                    for each in value if keyword == "allOf" else [value]:
+                        yield from self.shapes((~each,))
+                case "anyOf":
+                    yield from self._all(ANYTHING, [~each for each in value])
+                case "oneOf":
+                    yield from _deferring(ANYTHING, Deferred(~schema_id, keyword))
+                case "not":
+                    yield from self.shapes((value,))
+                case "then" | "else":
+                    yield from self.shapes((keywords["if"] if keyword == "then" else ~keywords["if"], ~value))
+                case "dependentSchemas":
+                    for name, each in value.items():
+                        yield from product([Object(required=(name,))], self.shapes((~each,)))
+                case _:
+                    yield from refused_by(keyword, keywords, schema_id)
+
+
+def _refined(shapes: Shapes, rule: Shape | None) -> Shapes:
+    """Applies `rule` to the shapes of its own type, and leaves the others be."""
+    refined = (intersect(shape, rule) if rule and type(shape) is type(rule) else shape for shape in shapes)
+    return [shape for shape in refined if shape]
+
+
+def _deferring(shapes: Shapes, origin: Deferred) -> Shapes:
+    return [with_deferred(shape, origin) for shape in shapes]
+
+
+def _as_conditions(shapes: Shapes) -> Shapes:
+    """A condition tests keys. It does not declare them."""
+    return [
+        replace(shape, required=(), implied=shape.mandatory, listed=None, speaks_of_others=False)
+        if isinstance(shape, Object)
+        else shape
+        for shape in shapes
+    ]

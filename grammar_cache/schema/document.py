@@ -1,0 +1,49 @@
+"""A schema with its drafts' differences and its references gone: a flat list of 2020-12 subschemas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from grammar_cache.compiled import How, Note
+from grammar_cache.errors import join_pointer
+
+SchemaId = int
+ALWAYS: SchemaId = 0
+NEVER: SchemaId = 1
+
+# How each keyword that holds subschemas holds them. In a document they are `SchemaId`s.
+HOLDS_ONE = frozenset(
+    {"$ref", "not", "if", "then", "else", "items", "contains", "unevaluatedItems"}
+    | {"additionalProperties", "propertyNames", "unevaluatedProperties"}
+)
+HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+
+_IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
+
+
+@dataclass
+class Subschema:
+    pointer: str
+    keywords: dict[str, Any] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)
+    """What the caller wrote, for each keyword that had an older name."""
+
+    def note(self, keyword: str, how: How, detail: str) -> Note:
+        keyword = self.spellings.get(keyword, keyword)
+        return Note(join_pointer(self.pointer, keyword), keyword, how, detail)
+
+    def in_place(self) -> Iterator[tuple[str, SchemaId]]:
+        """The subschemas that apply to the same value as this one, each with its keyword."""
+        for keyword in _IN_PLACE:
+            if keyword in self.keywords:
+                held = self.keywords[keyword]
+                ids = [held] if keyword in HOLDS_ONE else held if keyword in HOLDS_LIST else held.values()
+                yield from ((keyword, schema_id) for schema_id in ids)
+
+
+@dataclass
+class Document:
+    subschemas: list[Subschema]
+    root: SchemaId
+    notes: list[Note]

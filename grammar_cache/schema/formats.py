@@ -1,0 +1,111 @@
+"""The standard formats, as regular expressions.
+
+Validators disagree at the edges of most formats, so each has two patterns: what we generate, which all of
+them accept, and what we keep away from when a value must not have the format, which covers all they accept.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Format:
+    surely: str
+    perhaps: str = r"[^]*"
+    max_length: int | None = None
+    left_out: str = ""
+    """The valid values that we never generate, if there are any."""
+
+
+_HEX = "[0-9A-Fa-f]"
+
+_YEAR = r"(?!0000)\d{4}"
+_FOURTH = r"(?:0[48]|[2468][048]|[13579][26])"
+_DAY_OF_ANY_YEAR = (
+    r"(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
+_DATE = rf"(?:{_YEAR}-{_DAY_OF_ANY_YEAR}|(?:\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?(?:[Zz]|[+-]{_CLOCK})"
+
+_AMOUNT = r"\d{1,9}"
+_DURATION_TIME = rf"T(?:{_AMOUNT}H(?:{_AMOUNT}M(?:{_AMOUNT}S)?)?|{_AMOUNT}M(?:{_AMOUNT}S)?|{_AMOUNT}S)"
+_DURATION_DATE = rf"(?:{_AMOUNT}Y(?:{_AMOUNT}M(?:{_AMOUNT}D)?)?|{_AMOUNT}M(?:{_AMOUNT}D)?|{_AMOUNT}D)"
+_DURATION = rf"P(?:{_DURATION_DATE}(?:{_DURATION_TIME})?|{_DURATION_TIME}|{_AMOUNT}W)"
+
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+
+
+def _ipv6() -> str:
+    group = f"{_HEX}{{1,4}}"
+    forms = [f"(?:{group}:){{7}}{group}", f"(?:{group}:){{6}}{_IPV4}"]
+    for before in range(8):
+        head = ":".join([group] * before) + "::"
+        forms.append(f"{head}(?:(?:{group}:){{0,{6 - before}}}{group})?" if before < 7 else head)
+        if before < 6:
+            forms.append(f"{head}(?:{group}:){{0,{5 - before}}}{_IPV4}")
+    return f"(?:{'|'.join(forms)})"
+
+
+# Two hyphens in a label's third and fourth places mark Punycode, which would have to decode.
+_LABEL = r"(?![^.]{2}--)[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
+_EMAIL = (
+    rf"(?=[^@]{{1,64}}@)[\w!#$%&'*+/=?^`{{|}}~-]+(?:\.[\w!#$%&'*+/=?^`{{|}}~-]+)*@{_LABEL}(?:\.{_LABEL})+"
+)
+
+
+def _uri(letters: str, allow_relative: bool) -> str:
+    def one(extra: str) -> str:
+        return rf"(?:[\w.~!$&'()*+,;={letters}{extra}-]|%{_HEX}{_HEX})"
+
+    authority = rf"//(?:{one(':')}*@)?{one('')}*(?::\d{{0,5}})?(?:/{one(':@/')}*)?"
+    rooted = rf"/(?:{one(':@')}{one(':@/')}*)?"
+    paths = rf"[A-Za-z][A-Za-z0-9+.-]*:(?:{authority}|{rooted}|{one(':@')}{one(':@/')}*|)"
+    if allow_relative:
+        paths += rf"|{authority}|{rooted}|{one('@')}+(?:/{one(':@/')}*)?|"
+    return rf"(?:{paths})(?:\?{one(':@/?')}*)?(?:#{one(':@/?')}*)?"
+
+
+_IRI_LETTERS = r"\u00a0-\ud7ff"
+_HAS_SCHEME = r"[A-Za-z][^:]*:[^]*"
+_POINTER = r"(?:/(?:[^~]|~[01])*)?"
+_VARIABLE = r"\w+(?:\.\w+)*(?::[1-9]\d{0,2}|\*)?"
+_URI_TEMPLATE = rf"(?:[\w!#$&()*+,./:;=?@\[\]~-]|%{_HEX}{_HEX}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
+
+
+def _regex() -> str:
+    plain = r"[\w !\"#%&',/:;<=>@`~.-]|\\[dDwWsS.*+?^$|(){}\[\]\\/]"
+    members = r"\[\^?(?:a-z|A-Z|0-9|a-f|A-F|1-9|[\w .,:/@+*?]|\\[dws.-])+-?\]"
+    quantifier = r"(?:[*+?]\??|\{\d\d?,?\}|\{[01],[1-9]\d?\})?"
+    atom = f"(?:{plain}|{members}){quantifier}"
+    group = rf"\((?:\?:)?(?:{atom}|\|)*\){quantifier}"
+    return rf"(?:{atom}|{group}|[|^$])*"
+
+
+_NO_IP_LITERAL = "hosts written in square brackets"
+_NO_LEAP_SECOND = "leap seconds, and more than nine decimals"
+
+FORMATS = {
+    "date": Format(_DATE, r"\d{4}-\d\d-\d\d\s*"),
+    "time": Format(_TIME, r"\d\d:\d\d[^]*", left_out=_NO_LEAP_SECOND),
+    "date-time": Format(f"{_DATE}[Tt]{_TIME}", r"\d{4}-\d\d-\d\d[^]+", left_out=_NO_LEAP_SECOND),
+    "duration": Format(_DURATION, r"[+-]?P[^]*", left_out="amounts of more than nine digits"),
+    "email": Format(_EMAIL, r"[^]*@[^]*", 254, "quoted local parts, and domains without a dot"),
+    "idn-email": Format(_EMAIL, r"[^]*@[^]*", 254, "addresses outside ASCII"),
+    "hostname": Format(_HOSTNAME, r"[^ /:@]+", 253, "Punycode labels"),
+    "idn-hostname": Format(_HOSTNAME, r"[^ /:@]+", 253, "names outside ASCII"),
+    "ipv4": Format(_IPV4, r"\d+\.\d+\.\d+\.\d+"),
+    "ipv6": Format(_ipv6(), rf"{_HEX}*:{_HEX}*:[^]*"),
+    "uri": Format(_uri("", False), _HAS_SCHEME, left_out=_NO_IP_LITERAL),
+    "uri-reference": Format(_uri("", True), left_out=_NO_IP_LITERAL),
+    "iri": Format(_uri(_IRI_LETTERS, False), _HAS_SCHEME, left_out=_NO_IP_LITERAL),
+    "iri-reference": Format(_uri(_IRI_LETTERS, True), left_out=_NO_IP_LITERAL),
+    "uri-template": Format(_URI_TEMPLATE, left_out="templates outside ASCII"),
+    "uuid": Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", r"[^]{8}-[^]{4}-[^]{4}-[^]{4}-[^]*"),
+    "json-pointer": Format(_POINTER, r"(?:/[^]*)?"),
+    "relative-json-pointer": Format(
+        rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})", r"\d[^]*", left_out="long prefixes"
+    ),
+    "regex": Format(_regex(), left_out="nested groups, lookarounds and uncommon classes"),
+}

@@ -1,0 +1,113 @@
+"""The keys that an object may have, in the order in which they are written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from grammar_cache.regular.determinize import matches_of
+from grammar_cache.regular.dfa import Dfa, TooComplexError, one_of
+from grammar_cache.schema.algebra import Algebra
+from grammar_cache.schema.checks import Term, meets
+from grammar_cache.schema.languages import Language, language_of
+from grammar_cache.schema.shapes import Constants, Deferred, Object, String, joined, value_term
+from grammar_cache.schema.validator import Validator
+
+MAX_KEY_CLASSES = 64
+
+
+class Member(NamedTuple):
+    key: str
+    term: Term
+    required: bool
+
+
+class KeyClass(NamedTuple):
+    """Undeclared keys that match the same patterns, and so hold the same kind of value."""
+
+    keys: Language
+    term: Term
+
+
+@dataclass(frozen=True)
+class Layout:
+    members: list[Member]
+    others: list[KeyClass]
+    declared: frozenset[str]
+    """What no other key may be called: the members, and the keys that are forbidden."""
+    deferred: tuple[Deferred, ...]
+
+
+class Layouts:
+    def __init__(self, algebra: Algebra, validator: Validator, close_objects: bool) -> None:
+        self._algebra = algebra
+        self._validator = validator
+        self._close_objects = close_objects
+        self._layouts: dict[Object, Layout | None] = {}
+
+    def is_closed(self, shape: Object) -> bool:
+        """Whether `disable_additional_properties` applies."""
+        if not self._close_objects or shape.listed is None or shape.speaks_of_others:
+            return False
+        return shape.min <= len(joined(shape.listed, shape.mandatory)) or any(
+            rule.patterns for rule in shape.rules
+        )
+
+    def of(self, shape: Object) -> Layout | None:
+        """None if a key that must be there cannot be."""
+        if shape not in self._layouts:
+            self._layouts[shape] = self._lay_out(shape)
+        return self._layouts[shape]
+
+    def _lay_out(self, shape: Object) -> Layout | None:
+        closed, mandatory = self.is_closed(shape), set(shape.mandatory)
+        offered = joined(shape.listed or (), shape.mandatory)
+        declared = joined(offered, tuple({key: None for rule in shape.rules for key in rule.named}))
+        members = [
+            Member(key, value_term(shape, key), key in mandatory)
+            for key in (offered if closed else declared)
+            if meets(self._validator, shape.names, key)
+        ]
+        if sum(member.required for member in members) < len(mandatory):
+            return None
+        origins = {rule.origin: rule.patterns for rule in shape.rules if rule.origin and rule.patterns}
+        deferred = [
+            origin for origin, patterns in origins.items() if not all(matches_of(p) for p, _ in patterns)
+        ]
+        try:
+            others = list(self._key_classes(shape, closed))
+        except TooComplexError:
+            others, deferred = [KeyClass(keys, ()) for keys in self._names(shape)], list(origins)
+        return Layout(members, others, frozenset(declared), tuple(deferred))
+
+    def _names(self, shape: Object) -> Iterator[Language]:
+        for names in self._algebra.shapes(shape.names):
+            if isinstance(names, String):
+                yield language_of(names)
+            elif isinstance(names, Constants):
+                texts = [name for name in names.values.values() if isinstance(name, str)]
+                yield Language(one_of(texts))
+
+    def _key_classes(self, shape: Object, closed: bool) -> Iterator[KeyClass]:
+        patterns = {pattern: matches_of(pattern) for rule in shape.rules for pattern, _ in rule.patterns}
+        unbuilt = {pattern for pattern, matches in patterns.items() if matches is None}
+        for names in self._names(shape):
+            for dfa, matched in _split(names.dfa, {p: matches for p, matches in patterns.items() if matches}):
+                term: Term = ()
+                for rule in shape.rules:
+                    held = [each for pattern, each in rule.patterns if pattern in matched]
+                    is_other = not held and unbuilt.isdisjoint(pattern for pattern, _ in rule.patterns)
+                    for each in [rule.others] if is_other else held:
+                        term = joined(term, each)
+                if (matched or unbuilt or not closed) and self._algebra.shapes(term):
+                    yield KeyClass(replace(names, dfa=dfa), term)
+
+
+def _split(keys: Dfa, patterns: dict[str, Dfa]) -> list[tuple[Dfa, frozenset[str]]]:
+    classes: list[tuple[Dfa, frozenset[str]]] = [(keys, frozenset())]
+    for pattern, matches in patterns.items():
+        halves = ((matches, frozenset({pattern})), (~matches, frozenset()))
+        split = [(dfa & half, matched | extra) for dfa, matched in classes for half, extra in halves]
+        classes = [(dfa, matched) for dfa, matched in split if not dfa.is_empty]
+        if len(classes) > MAX_KEY_CLASSES:
+            raise TooComplexError("its patterns overlap in too many ways")
+    return classes

@@ -1,0 +1,66 @@
+"""The texts that a string shape allows, as an automaton."""
+
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+from grammar_cache.grammar.builder import MAX_ROUTE_TABLE
+from grammar_cache.regular.determinize import determinize, matches_of
+from grammar_cache.regular.dfa import ANY_TEXT, Dfa, TooComplexError, one_of
+from grammar_cache.regular.reader import read_pattern
+from grammar_cache.schema.formats import FORMATS
+from grammar_cache.schema.shapes import Deferred, String, TextRule
+
+
+@dataclass(frozen=True)
+class Language:
+    dfa: Dfa = ANY_TEXT
+    min: int = 0
+    max: int | None = None
+    deferred: tuple[Deferred, ...] = ()
+    unbuilt_patterns: tuple[str, ...] = ()
+    """The patterns that a text must match although `dfa` does not say so."""
+
+
+@cache
+def _format_dfa(pattern: str) -> Dfa:
+    return determinize(read_pattern(pattern))
+
+
+@lru_cache(maxsize=256)
+def language_of(shape: String) -> Language:
+    """What we may generate. A rule that would make the automaton too large is deferred."""
+    language = Language(ANY_TEXT, shape.min, shape.max, shape.deferred)
+    for rule in sorted(shape.rules, key=lambda rule: rule.kind != "format"):
+        wanted = rule.origin.part >= 0
+        if rule.kind == "format" and wanted and (longest := FORMATS[rule.argument].max_length):
+            language = replace(language, max=longest if language.max is None else min(longest, language.max))
+        dfa = _narrowed(language.dfa, rule, strict=True)
+        if dfa and (len(dfa.edges) == 1 or shape.min * len(dfa.edges) <= MAX_ROUTE_TABLE):
+            language = replace(language, dfa=dfa)
+        else:
+            unbuilt = language.unbuilt_patterns + (rule.argument,) * (rule.kind == "pattern" and wanted)
+            language = replace(language, deferred=(*language.deferred, rule.origin), unbuilt_patterns=unbuilt)
+    return language
+
+
+@lru_cache(maxsize=256)
+def is_surely_empty(rules: tuple[TextRule, ...]) -> bool:
+    """Whether every validator agrees that no text meets all of `rules`."""
+    dfa = ANY_TEXT
+    for rule in rules:
+        dfa = _narrowed(dfa, rule, strict=False) or dfa
+    return dfa.is_empty
+
+
+def _narrowed(dfa: Dfa, rule: TextRule, strict: bool) -> Dfa | None:
+    """With `strict`, keeps the texts that surely meet `rule`; without it, those that may."""
+    wanted = rule.origin.part >= 0
+    try:
+        if rule.kind == "format":
+            known = FORMATS[rule.argument]
+            matches: Dfa | None = _format_dfa(known.surely if wanted == strict else known.perhaps)
+        else:
+            matches = matches_of(rule.argument) if rule.kind == "pattern" else one_of(rule.argument)
+        return matches and dfa & (matches if wanted else ~matches)
+    except TooComplexError:
+        return None

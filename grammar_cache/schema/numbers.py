@@ -1,0 +1,213 @@
+"""The grammar of the JSON numbers within two bounds."""
+
+import math
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeVar
+
+from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
+from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.regular.charset import CharSet
+from grammar_cache.schema.shapes import Bound, Number
+
+# Enough for any 64-bit integer, and for any double as Python or JavaScript prints it.
+MAX_INTEGER_DIGITS = 21
+MAX_DECIMALS = 22
+
+Real = TypeVar("Real", int, Fraction)
+
+_LARGEST = sys.float_info.max
+_LEAST_EXPONENT = -324
+
+
+def integer_range(shape: Number) -> tuple[int, int]:
+    """The least and the greatest integer that may be written without a point or an exponent."""
+    low = _least_integer(shape.low) if shape.low else None
+    high = -_least_integer(_negated(shape.high)) if shape.high else None
+    # A range that lies far from zero gets the digits that it needs.
+    nearest = max(low or 0, -(high or 0), 0)
+    cap = min(10 ** max(MAX_INTEGER_DIGITS, len(str(nearest)) + 1) - 1, int(_LARGEST))
+    return -cap if low is None else max(low, -cap), cap if high is None else min(high, cap)
+
+
+def double_range(shape: Number) -> tuple[float, float]:
+    """The least and the greatest double. A decimal between the two, as printed, is in range however it is read."""
+    low = _least_double(shape.low) if shape.low else -_LARGEST
+    high = -_least_double(_negated(shape.high)) if shape.high else _LARGEST
+    return low, high
+
+
+def _negated(bound: Bound) -> Bound:
+    return Bound(-bound.value, bound.exclusive)
+
+
+def _readings(number: int | float) -> tuple[Fraction, Fraction]:
+    """Some validators compare with the double, and some with the decimal that was written."""
+    return Fraction(number), Fraction(repr(number))
+
+
+def _least_integer(bound: Bound) -> int:
+    edge = max(_readings(bound.value))
+    return math.floor(edge) + 1 if bound.exclusive else math.ceil(edge)
+
+
+def _least_double(bound: Bound) -> float:
+    least = float(bound.value)
+    if isinstance(bound.value, int):
+        while math.isfinite(least) and min(_readings(least)) < bound.value:
+            least = math.nextafter(least, math.inf)
+    return math.nextafter(least, math.inf) if bound.exclusive and least == bound.value else least
+
+
+def number_grammar(builder: GrammarBuilder, shape: Number) -> NodeId:
+    characters = CharSet.of("0123456789" if shape.integer else "0123456789.eE+-")
+    return builder.blurred(_Numerals(builder).of(shape), characters)
+
+
+class _Numerals:
+    def __init__(self, builder: GrammarBuilder) -> None:
+        self._b = builder
+        self._digit = self._digits(0, 9)
+
+    def of(self, shape: Number) -> NodeId:
+        b = self._b
+        forms = [b.seq(sign, self._naturals(*span)) for sign, span in self._by_sign(*integer_range(shape))]
+        low, high = double_range(shape)
+        if shape.integer or low > high:
+            return b.alt(*forms)
+        # More decimals than a step has are rarely a multiple of it.
+        places = [-int(Decimal(repr(step)).as_tuple().exponent) for step in shape.steps]
+        decimals = max(1, min([MAX_DECIMALS, *places]))
+        for sign, (least, most) in self._by_sign(Fraction(repr(low)), Fraction(repr(high))):
+            plain_most = min(most, 10**MAX_INTEGER_DIGITS - Fraction(1, 10**decimals))
+            forms.append(b.seq(sign, self._decimals(least, plain_most, decimals)))
+            forms.append(b.seq(sign, self._scientific(least, most)))
+        if not (shape.low or shape.high):
+            mantissa = b.seq(
+                b.alt(*forms[:2]), b.optional(b.seq(b.text("."), b.repeat(self._digit, 1, decimals)))
+            )
+            forms.append(b.seq(mantissa, self._exponents(-99, 99)))
+        return b.alt(*forms)
+
+    def _by_sign(self, low: Real, high: Real) -> Iterator[tuple[NodeId, tuple[Real, Real]]]:
+        """Splits a range into the magnitudes that go with each sign."""
+        zero = low - low
+        if high >= 0:
+            yield EMPTY, (max(low, zero), high)
+        if low < 0:
+            yield self._b.text("-"), (max(-high, zero), -low)
+
+    def _digits(self, first: int, last: int) -> NodeId:
+        return self._b.chars(CharSet.between(ord("0") + first, ord("0") + last))
+
+    def _naturals(self, low: int, high: int) -> NodeId:
+        if low > high:
+            return NOTHING
+        first, last = str(low), str(high)
+        if len(first) == len(last):
+            return self._between(first, last, 0)
+        b = self._b
+        options, shortest, longest = [], len(first), len(last)
+        if first != "1".ljust(len(first), "0"):
+            options.append(self._between(first, "9" * len(first), 0) if low else b.text("0"))
+            shortest += bool(low)
+        if last != "9" * len(last):
+            options.append(self._between("1".ljust(len(last), "0"), last, 0))
+            longest -= 1
+        return b.alt(*options, b.seq(self._digits(1, 9), b.repeat(self._digit, shortest - 1, longest - 1)))
+
+    def _between(self, low: str, high: str, optional: int) -> NodeId:
+        """The digit strings from `low` to `high`, of which the last `optional` digits may be left off as zeros."""
+        b = self._b
+        if not low.strip("0") and not high.strip("9"):
+            return b.repeat(self._digit, max(len(low) - optional, 0), len(low))
+        may_stop = len(low) <= optional and not low.strip("0")
+        first, last = int(low[0]), int(high[0])
+        zeros, nines = "0" * (len(low) - 1), "9" * (len(low) - 1)
+        if not (low + high).strip("0"):
+            return b.repeat(b.text("0"), max(len(low) - optional, 0), len(low))
+        spans = [(first, first, low[1:], high[1:])]
+        if first < last:
+            whole_from, whole_to = first + (low[1:] != zeros), last - (high[1:] != nines)
+            spans = [
+                (first, whole_from - 1, low[1:], nines),
+                (whole_from, whole_to, zeros, nines),
+                (whole_to + 1, last, zeros, high[1:]),
+            ]
+        options = [
+            b.seq(self._digits(a, z), self._between(lo, hi, optional)) for a, z, lo, hi in spans if a <= z
+        ]
+        return b.alt(*options, EMPTY if may_stop else NOTHING)
+
+    def _decimals(self, low: Fraction, high: Fraction, places: int) -> NodeId:
+        """The numbers with a point, and up to `places` digits after it."""
+        scale = 10**places
+        low_whole, low_part = divmod(math.ceil(low * scale), scale)
+        high_whole, high_part = divmod(math.floor(high * scale), scale)
+        if (low_whole, low_part) > (high_whole, high_part):
+            return NOTHING
+        spans = [(low_whole, low_whole, low_part, high_part)]
+        if low_whole < high_whole:
+            whole_from, whole_to = low_whole + bool(low_part), high_whole - (high_part < scale - 1)
+            spans = [
+                (low_whole, whole_from - 1, low_part, scale - 1),
+                (whole_from, whole_to, 0, scale - 1),
+                (whole_to + 1, high_whole, 0, high_part),
+            ]
+        b = self._b
+        return b.alt(
+            *(
+                b.seq(
+                    self._naturals(first, last),
+                    b.text("."),
+                    self._between(str(least).zfill(places), str(most).zfill(places), places - 1),
+                )
+                for first, last, least, most in spans
+                if first <= last
+            )
+        )
+
+    def _scientific(self, low: Fraction, high: Fraction) -> NodeId:
+        """The numbers with one digit before the point, and an exponent."""
+        if not high:
+            return NOTHING
+        lowest, highest = _exponent_of(low) if low else _LEAST_EXPONENT, _exponent_of(high)
+        one, nearly_ten = Fraction(1), 10 - Fraction(1, 10**MAX_DECIMALS)
+        least, most = max(low / Fraction(10) ** lowest, one), high / Fraction(10) ** highest
+        spans = [(least, most, lowest, highest)]
+        if lowest < highest:
+            spans = [
+                (least, nearly_ten, lowest, lowest if least > 1 else lowest - 1),
+                (one, nearly_ten, lowest + (least > 1), highest - 1),
+                (one, most, highest, highest),
+            ]
+        b = self._b
+        return b.alt(
+            *(
+                b.seq(
+                    b.alt(self._naturals(math.ceil(a), math.floor(z)), self._decimals(a, z, MAX_DECIMALS)),
+                    self._exponents(first, last),
+                )
+                for a, z, first, last in spans
+                if first <= last
+            )
+        )
+
+    def _exponents(self, low: int, high: int) -> NodeId:
+        b = self._b
+        signed = [
+            b.seq(
+                b.optional(b.text("+")) if sign == EMPTY else sign,
+                b.optional(b.text("0")),
+                self._naturals(*span),
+            )
+            for sign, span in self._by_sign(low, high)
+        ]
+        return b.seq(b.chars(CharSet.of("eE")), b.alt(*signed))
+
+
+def _exponent_of(number: Fraction) -> int:
+    exponent = len(str(number.numerator)) - len(str(number.denominator))
+    return exponent - (number < Fraction(10) ** exponent)

@@ -1,0 +1,62 @@
+"""Proves that shapes hold no value. A proof may fail for an empty shape, but never succeeds for another."""
+
+from collections.abc import Callable, Sequence
+
+from grammar_cache.schema.checks import Term
+from grammar_cache.schema.languages import is_surely_empty
+from grammar_cache.schema.shapes import Constants, Object, Shape, String, owed_terms, value_term
+
+MAX_DEPTH = 12
+
+
+class StillExpandingError(Exception):
+    """A proof has come back round to the subschema that it is meant to help expand."""
+
+
+class Prover:
+    def __init__(self, shapes_of: Callable[[Term], Sequence[Shape]]) -> None:
+        self._shapes_of = shapes_of
+        self._proven: dict[Term, bool] = {(): False}
+        self._depth = 0
+
+    def possible(self, shapes: Sequence[Shape]) -> list[Shape]:
+        return [shape for shape in shapes if not self._is_empty(shape)]
+
+    def are_tagged(self, branches: list[Sequence[Shape]]) -> bool:
+        """Whether the branches are objects that one key tells apart. This takes linear time, unlike pairs."""
+        objects = [shape for branch in branches for shape in branch if isinstance(shape, Object)]
+        if not objects or len(objects) != sum(map(len, branches)):
+            return False
+        for key in objects[0].mandatory:
+            tags = [self._tags(shape, key) for shape in objects]
+            if all(tags) and len(set().union(*tags)) == sum(map(len, tags)):
+                return True
+        return False
+
+    def _tags(self, shape: Object, key: str) -> set[object]:
+        match self._expansion(value_term(shape, key)) if key in shape.mandatory else None:
+            case [Constants(values)]:
+                return set(values)
+        return set()
+
+    def _is_empty(self, shape: Shape) -> bool:
+        if isinstance(shape, String):
+            return len(shape.rules) > 1 and is_surely_empty(shape.rules)
+        if isinstance(shape, Object) and shape.max is not None and len(shape.mandatory) > shape.max:
+            return True
+        return any(map(self._is_empty_term, owed_terms(shape)))
+
+    def _is_empty_term(self, term: Term) -> bool:
+        if term not in self._proven and self._depth < MAX_DEPTH:
+            self._proven[term] = False
+            self._depth += 1
+            shapes = self._expansion(term)
+            self._proven[term] = shapes is not None and all(map(self._is_empty, shapes))
+            self._depth -= 1
+        return self._proven.get(term, False)
+
+    def _expansion(self, term: Term) -> Sequence[Shape] | None:
+        try:
+            return self._shapes_of(term)
+        except StillExpandingError:
+            return None

@@ -1,0 +1,20 @@
+"""JSON values, as JSON Schema compares them."""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+
+def identity_of(value: Any) -> Hashable:
+    """Equal for equal values: 1 is 1.0 but not true, and the order of keys plays no part."""
+    if isinstance(value, dict):
+        return frozenset((key, identity_of(each)) for key, each in value.items())
+    if isinstance(value, list):
+        return tuple(map(identity_of, value))
+    if isinstance(value, bool):
+        return b"true" if value else b"false"
+    return b"null" if value is None else value  # type: ignore[no-any-return]
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,13 @@
+"""The compiler pool's limits."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PoolSettings:
+    workers: int = 2
+    timeout_s: float = 10.0
+    """For one piece of work, from when a child starts on it."""
+    memory_bytes: int = 2 * 1024**3
+    """What a child may use beyond its size when idle."""
+    cache_bytes: int = 256 * 1024**2
