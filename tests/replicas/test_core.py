@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from grammar_cache.compiler import compile_constraint
-from grammar_cache.constraint import Literal, Regex, Schema
+from grammar_cache.constraint import Literal, Regex
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guide import Guide, LoadedConstraint
 from replicas.core import EngineCore
 from replicas.events import Content, Finish
 from replicas.generation import Job
@@ -153,11 +153,23 @@ def test_a_request_that_cannot_run_fails_alone(core, job, fields):
     assert isinstance(neighbour[-1], Finish)
 
 
-def test_an_answer_that_the_final_validator_rejects_fails_alone(core, job, byte_vocabulary):
-    miscompiled = replace(
-        compile_constraint(Schema('{"const": true}'), byte_vocabulary), schema='{"type": "null"}'
-    )
+def test_an_answer_that_its_guide_rejects_fails_alone(core, job, byte_vocabulary):
+    yes, no = (compile_constraint(Literal(text), byte_vocabulary) for text in ("yes", "no"))
+    miscompiled = replace(yes, masks=no.masks)
     doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint(miscompiled, byte_vocabulary))
     failure, neighbour = run(core, doomed, job(bias={A: 50}, max_tokens=55))
     assert isinstance(failure, InvalidAnswerError)
     assert "".join(joined(neighbour, "text")) == "a" * 55
+
+
+def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkeypatch):
+    def reject(guide):
+        raise InvalidAnswerError
+
+    monkeypatch.setattr(Guide, "confirm", reject)
+    ended, complete, cut = run(
+        core, job(Regex("a+"), bias={END: 50}), job(Literal("a")), job(Literal("abc"), max_tokens=2)
+    )
+    assert isinstance(ended, InvalidAnswerError)
+    assert isinstance(complete, InvalidAnswerError)
+    assert cut[-1].constraint_status == "truncated"
