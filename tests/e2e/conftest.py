@@ -1,0 +1,62 @@
+import httpx
+import openai
+import pytest
+import ray
+from ray import serve
+
+from tests.conftest import DEFAULT_MODEL
+from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
+
+# A start takes most of a minute, so all tests share one server.
+ARGS = {
+    "models": [
+        {"id": DEFAULT_MODEL, "name": "smol"},
+        {
+            "id": DEFAULT_MODEL,
+            "name": "org/one-slot",
+            "max_batch_size": 1,
+            "max_model_len": 4096,
+            "kv_cache_bytes": "256MiB",
+            "autoscaling_config": {
+                "max_replicas": 2,
+                "target_ongoing_requests": 4,
+                "upscale_delay_s": 0,
+                "downscale_delay_s": 1,
+                "look_back_period_s": 11,
+            },
+        },
+    ],
+    "compilers": {"timeout_s": 5},
+}
+
+
+@pytest.fixture(scope="package")
+def server():
+    with serve_run(ARGS) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=API_KEY, max_retries=0, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture
+def http(server):
+    with httpx.Client(
+        base_url=server.url, headers={"Authorization": f"Bearer {API_KEY}"}, timeout=120
+    ) as http:
+        yield http
+
+
+@pytest.fixture(scope="package")
+def handle(server):
+    """The test process joins the server's cluster as a second Ray job."""
+    with pytest.MonkeyPatch.context() as environment:
+        for name, value in LOOPBACK_ONLY.items():
+            environment.setenv(name, value)
+        with ray.init(address=server.ray_address, log_to_driver=False):
+            handle = serve.get_app_handle("gramserve")
+            yield handle
+            handle.shutdown()  # Or its background thread would start a new cluster to report to.

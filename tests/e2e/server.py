@@ -1,0 +1,95 @@
+"""A real `serve run`, with its own Ray cluster, ports and temporary folder."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+import yaml
+
+API_KEY = "a-key-for-tests"
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+_ROOT = Path(__file__).parents[2]
+
+
+@dataclass
+class Server:
+    url: str
+    ray_address: str
+    process: psutil.Popen
+
+    def health(self):
+        try:
+            return httpx.get(f"{self.url}/health", timeout=30).status_code
+        except httpx.TransportError:
+            assert self.process.poll() is None, "serve run has exited"
+            return None
+
+    def replicas(self, deployment):
+        """The processes of a deployment's replicas, known by the titles that Ray gives them."""
+        found = []
+        for child in self.process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if f"ServeReplica:gramserve:{deployment}" in " ".join(child.cmdline()):
+                    found.append(child)
+        return found
+
+
+def wait_until(condition, what, timeout_s=240):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, f"Gave up waiting until {what}"
+        time.sleep(0.25)
+
+
+@contextmanager
+def serve_run(args):
+    """Runs the shipped cluster.yaml with other `args`, and yields once it is healthy."""
+    http_port, ray_port = _free_ports(2)
+    config = yaml.safe_load((_ROOT / "cluster.yaml").read_text())
+    config["http_options"]["port"] = http_port
+    config["applications"][0]["args"] = args
+
+    # Ray's socket paths must be short, which pytest's own temporary folders are not.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "cluster.yaml")
+        path.write_text(yaml.safe_dump(config))
+        settings = {"RAY_TMPDIR": folder, "RAY_GCS_SERVER_PORT": str(ray_port), "GRAMSERVE_API_KEY": API_KEY}
+        process = psutil.Popen(
+            [Path(sys.executable).with_name("serve"), "run", "--address", "local", path],
+            cwd=_ROOT,
+            env={**os.environ, **LOOPBACK_ONLY, **settings},
+            stdin=subprocess.DEVNULL,
+        )
+        try:
+            server = Server(f"http://127.0.0.1:{http_port}", f"127.0.0.1:{ray_port}", process)
+            wait_until(lambda: server.health() == 200, "the server is healthy")
+            yield server
+        finally:
+            _stop(process)
+
+
+def _stop(process):
+    family = [process, *process.children(recursive=True)]
+    process.send_signal(signal.SIGINT)
+    _, survivors = psutil.wait_procs(family, timeout=30)
+    for survivor in survivors:
+        with suppress(psutil.NoSuchProcess):
+            survivor.kill()
+
+
+def _free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [s.getsockname()[1] for s in sockets]
+    for s in sockets:
+        s.close()
+    return ports

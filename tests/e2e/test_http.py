@@ -1,0 +1,82 @@
+import json
+
+import httpx
+import jsonschema
+import openai
+import pytest
+
+from deployments.wire.body import MAX_BODY_BYTES
+from tests.e2e.bodies import chat
+from tests.e2e.server import API_KEY
+
+
+@pytest.mark.parametrize("authorization", [b"", b"Bearer wrong", b"Bearer \xe9", API_KEY.encode()])
+def test_the_key_guards_the_api_but_not_health(server, authorization):
+    with httpx.Client(base_url=server.url, headers={"Authorization": authorization}) as stranger:
+        assert stranger.get("/v1/models").status_code == 401
+        assert stranger.post("/v1/chat/completions", json=chat()).json()["error"]["code"] == "invalid_api_key"
+        assert stranger.get("/health").status_code == 200
+
+
+def test_requests_are_routed_by_model(client):
+    assert {model.id: model.max_model_len for model in client.models.list()} == {
+        "smol": 8192,
+        "org/one-slot": 4096,
+    }
+    with pytest.raises(openai.BadRequestError, match="4096 tokens"):
+        client.completions.create(model="org/one-slot", prompt=[5] * 5000)
+    with pytest.raises(openai.NotFoundError, match="smol"):
+        client.completions.create(model="other", prompt="a")
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status", "code"),
+    [
+        ("chat/completions", b'{"model": ', 400, "invalid_json"),
+        ("chat/completions", b"\xff\xfe\xfd", 400, "invalid_json"),
+        ("chat/completions", b"[" * 100_000, 400, "invalid_json"),
+        ("chat/completions", b'{"n": ' + b"9" * 5000 + b"}", 400, "invalid_json"),
+        ("chat/completions", b" " * (MAX_BODY_BYTES + 1), 413, "body_too_large"),
+        ("chat/completions", chat("\ud800"), 400, "invalid_json"),
+        ("chat/completions", chat("word " * 500_000), 400, "context_length_exceeded"),
+        ("chat/completions", chat(guided_jsn={}, stream=True), 400, "unknown_parameter"),
+        ("chat/completions", chat(guided_json={}), 400, "empty_schema"),
+        ("constraints/check", chat(), 400, "invalid_request"),
+        ("responses", {"model": "smol", "input": "Hi"}, 400, "unsupported_api"),
+        ("responses", {"model": "smol", "input": "Hi", "stream": True}, 400, "unsupported_api"),
+        ("embeddings", {}, 404, "unknown_route"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_requests_get_an_error_body(http, route, body, status, code):
+    reply = http.post(f"/v1/{route}", content=body if isinstance(body, bytes) else json.dumps(body))
+    assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
+    assert reply.json()["error"].keys() == {"message", "type", "param", "code"}
+
+
+def test_a_bad_constraint_gets_the_same_400_whole_streamed_or_checked(http):
+    body = chat(regex="(")
+    replies = [
+        http.post("/v1/chat/completions", json=body),
+        http.post("/v1/chat/completions", json=body | {"stream": True}),
+        http.post("/v1/constraints/check", json=body),
+    ]
+    assert {(reply.status_code, reply.text) for reply in replies} == {(400, replies[0].text)}
+    assert "Traceback" not in replies[0].text
+
+
+def test_a_stream_ends_with_done(http):
+    reply = http.post("/v1/chat/completions", json=chat(max_tokens=1, stream=True))
+    assert reply.headers["Content-Type"].startswith("text/event-stream")
+    assert reply.text.endswith("}\n\ndata: [DONE]\n\n")
+
+
+def test_the_openapi_document_describes_the_bodies(http):
+    document = http.get("/openapi.json").json()
+    content = document["paths"]["/v1/chat/completions"]["post"]["requestBody"]["content"]
+    validator = jsonschema.Draft202012Validator(
+        {**content["application/json"]["schema"], "components": document["components"]}
+    )
+    assert validator.is_valid(chat(stop="x", structured_outputs={"json": {"type": "null"}}))
+    assert not validator.is_valid(chat(n=0))
+    assert not validator.is_valid(chat(structured_outputs={"jsn": {}}))
