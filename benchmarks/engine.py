@@ -18,7 +18,7 @@ from benchmarks.workload import Case, add_workload_arguments, read_workload
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary, load_vocabulary
 from replicas.core import EngineCore
 from replicas.events import Content
@@ -41,7 +41,7 @@ def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary)
     compiled = compile_constraint(Schema(json.dumps(case.schema)), vocabulary)
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
     request = GenerationRequest(case.id, prompt, max_tokens, sampling=Sampling(temperature=0))
-    return Job(request, LoadedConstraint(compiled, vocabulary))
+    return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
 
 
 def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) -> list[Reply]:

@@ -10,9 +10,10 @@ from deployments.compilers_client import CompilersClient
 from deployments.interleave import EventStream, interleave
 from deployments.model_files import model_folder
 from deployments.model_spec import ModelSpec
+from deployments.replica_port import bind_replica_port_to_node_address
 from grammar_cache.cache import SingleFlightCache
 from grammar_cache.constraint import Constraint
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import load_vocabulary
 from replicas.engine import Engine
 from replicas.events import Event
@@ -25,6 +26,7 @@ _CHUNK_INTERVAL_S = 0.05
 
 class Model:
     def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any]) -> None:
+        bind_replica_port_to_node_address()
         config = spec.config
         self._compilers = CompilersClient(compilers, config.id)
         folder = model_folder(config.id, weights=True)
@@ -59,7 +61,7 @@ class Model:
     async def _load(self, constraint: Constraint) -> LoadedConstraint:
         async def fetch() -> LoadedConstraint:
             compiled = await self._compilers.compile(constraint)
-            return await asyncio.to_thread(LoadedConstraint, compiled, self._vocabulary)
+            return await asyncio.to_thread(LoadedConstraint.unpack, compiled, self._vocabulary)
 
         return await self._constraints.get(self._compilers.key(constraint), fetch)
 

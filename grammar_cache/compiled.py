@@ -5,6 +5,7 @@ from typing import Literal
 
 FORMAT_VERSION = 1
 
+Intervention = Literal["closed_early", "substituted"]
 How = Literal["checked", "narrowed", "annotation"]
 
 
@@ -23,7 +24,8 @@ class Verdict:
     """What the ingress needs to know about a constraint that compiled."""
 
     notes: tuple[Note, ...]
-    min_budget: int | None
+    min_budget: int
+    """The fewest tokens in which an answer is sure to fit."""
 
 
 @dataclass(frozen=True)

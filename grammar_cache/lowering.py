@@ -10,9 +10,10 @@ from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.ebnf import is_ebnf, lower_ebnf
 from grammar_cache.notations.regex import lower_regex
-from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
 from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.lowering import SchemaLowering
+from grammar_cache.speller import token_counter
+from grammar_cache.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Lowered:
     """The caller's schema, if the whole answer is one JSON value."""
 
 
-def lower(constraint: Constraint, alphabet: CharSet = ANY_CHARACTER) -> Lowered:
-    lowering = _Lowering(GrammarBuilder(alphabet))
+def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
+    lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)))
     grammar = lowering.builder.build(lowering.node(constraint))
     schemas = list(lowering.schemas.values())
     if grammar is None:
@@ -58,7 +59,7 @@ class _Lowering:
             case GrammarText(text):
                 if not is_ebnf(text):
                     raise ConstraintError(
-                        "The grammar does not start with 'name ::= ...'. Lark is not supported yet; write EBNF.",
+                        "The grammar does not start with 'name ::= ...'. Lark is not supported yet.",
                         "invalid_grammar",
                     )
                 return lower_ebnf(b, text)

@@ -71,14 +71,14 @@ class CompilerPool:
             self._replace(worker)
             if isinstance(failure, TimeoutError):
                 raise ConstraintError(
-                    f"The constraint was not compiled within the limit of {self._settings.timeout_s:g} seconds. "
+                    f"The constraint did not compile within the limit of {self._settings.timeout_s:g} s. "
                     "Make it smaller or simpler.",
                     "compile_timeout",
                 ) from None
             if isinstance(failure, EOFError | OSError):
                 raise ConstraintError(
                     "The compiler crashed on this constraint, or passed its memory limit of "
-                    f"{self._settings.memory_bytes / 1024**2:,.0f} MiB. Make the constraint smaller or simpler.",
+                    f"{self._settings.memory_bytes / 1024**2:,.0f} MiB. Make it smaller or simpler.",
                     "compile_crashed",
                 ) from None
             raise

@@ -4,10 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import xgrammar
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from grammar_cache.regular.charset import CharSet
+
+_LONGEST_SPELLED_TOKEN = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,22 @@ class Vocabulary:
     def tokenizer_info(self) -> xgrammar.TokenizerInfo:
         # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
         return xgrammar.TokenizerInfo(list(self.tokens), stop_token_ids=list(self.eos_ids))
+
+    @cached_property
+    def prefixes(self) -> dict[bytes, int]:
+        """Every start of a token: its id if it is a token itself, or else -1."""
+        short = {token: i for i, token in enumerate(self.tokens) if 0 < len(token) <= _LONGEST_SPELLED_TOKEN}
+        return {token[:size]: -1 for token in short for size in range(1, len(token))} | short
+
+    @cached_property
+    def first_bytes(self) -> np.ndarray:
+        """Each token's first byte, or 256 if it has no text."""
+        return np.array([token[0] if token else 256 for token in self.tokens])
+
+    @cached_property
+    def single_bytes(self) -> np.ndarray:
+        """The ids of the tokens that are one byte long."""
+        return np.flatnonzero([len(token) == 1 for token in self.tokens])
 
     @cached_property
     def alphabet(self) -> CharSet:
@@ -53,7 +72,9 @@ def load_vocabulary(model_id: str) -> Vocabulary:
     )
     special_ids = [i for i, token in tokenizer.added_tokens_decoder.items() if token.special]
     controls = {
-        i: tokenizer.convert_ids_to_tokens(i) or "" for i in (*special_ids, *eos_ids) if i < config.vocab_size
+        i: str(tokenizer.convert_ids_to_tokens(i) or "")
+        for i in (*special_ids, *eos_ids)
+        if i < config.vocab_size
     }
     tokens = tuple(b"" if i in controls else token for i, token in enumerate(info.decoded_vocab))
     return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)

@@ -82,6 +82,8 @@ class EngineCore:
             self._progress.events[generation.job] += events
         if generation.finished:
             self._retire(generation)
+        elif generation.sequence.cached >= len(generation.sequence.tokens):
+            self._scheduler.rewind(generation.sequence)
 
     def _retire(self, generation: Generation) -> None:
         self._scheduler.remove(generation.sequence)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary
 from replicas.core import EngineCore, Progress
 from replicas.errors import EngineStoppedError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 FinishReason = Literal["stop", "length"]
-ConstraintStatus = Literal["satisfied", "truncated"]
+ConstraintStatus = Literal["satisfied", "closed_early", "substituted", "truncated"]
 
 
 @dataclass(frozen=True)

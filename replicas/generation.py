@@ -1,15 +1,17 @@
 """One choice of one request, from its first token to its `Finish`."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import torch
 
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary
-from replicas.events import ConstraintStatus, Event, Finish, FinishReason
+from replicas.events import ConstraintStatus, Event, Finish, FinishReason, TokenLogprob
 from replicas.request import GenerationRequest
 from replicas.sampling.logprobs import token_logprob
-from replicas.sampling.sampler import sample
+from replicas.sampling.sampler import rank, sample
 from replicas.scheduling.sequence import Sequence
 from replicas.transcript import Transcript
 
@@ -24,52 +26,82 @@ class Job:
 
 class Generation:
     def __init__(self, job: Job, choice: int, vocabulary: Vocabulary) -> None:
+        request = job.request
         self.job = job
-        self.sequence = Sequence(list(job.request.prompt_ids))
-        self.guide = None if job.constraint is None else job.constraint.new_guide()
+        self.sequence = Sequence(list(request.prompt_ids))
+        budget = None if request.on_max_tokens == "truncate" else request.max_tokens
+        self.guide = None if job.constraint is None else Guide(job.constraint, budget)
         self.finished = False
-        self._request = job.request
+        self._request = request
         self._choice = choice
         self._vocabulary = vocabulary
         # A constrained answer is exactly the bytes that its guide accepted.
-        drop_leading_space = job.request.starts_text and vocabulary.adds_prefix_space and self.guide is None
-        self._transcript = Transcript(choice, vocabulary, job.request.stop, drop_leading_space)
+        drop_leading_space = request.starts_text and vocabulary.adds_prefix_space and self.guide is None
+        self._transcript = Transcript(choice, vocabulary, request.stop, drop_leading_space)
+        self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
+        """The newest tokens, which the guide may yet take back."""
 
     @property
     def may_end(self) -> bool:
         return self._output_length >= self._request.min_tokens
 
     def advance(self, logits: torch.Tensor) -> list[Event]:
-        """Samples the next token from a row of masked logits, and adds it to the answer."""
-        output = self.sequence.tokens[len(self._request.prompt_ids) :]
-        token_id = sample(logits, self._request, self._choice, output)
-        self.sequence.tokens.append(token_id)
-        if token_id in self._vocabulary.eos_ids:
-            return self._finish("stop", "satisfied")
+        """Draws the next token from a row of masked logits and adds it, unless the guide takes some back."""
+        draw = (logits, self._request, self._choice, self.sequence.tokens[len(self._request.prompt_ids) :])
+        token_id = sample(*draw)
         if self.guide is not None:
-            self.guide.accept(token_id)
+            taken = self.guide.advance(token_id, lambda: rank(*draw))
+            if taken is None:
+                for _ in range(self._output_length - len(self.guide)):
+                    self.sequence.tokens.pop()
+                    self._uncertain.pop()
+                return []
+            token_id = taken
+        if token_id in self._vocabulary.eos_ids:
+            # An answer that fills its budget is asked once more, to learn whether the model meant to stop.
+            self.sequence.tokens += [token_id] * (self._output_length < self._request.max_tokens)
+            return self._finish_whole()
+        self.sequence.tokens.append(token_id)
         top = self._request.top_logprobs
         logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
-        self._transcript.append(token_id, logprob)
-        if self.may_end and self._transcript.cut_at_stop_string():
-            return self._finish("stop", "truncated")
+        self._uncertain.append((token_id, logprob))
         return self.settle()
 
     def settle(self) -> list[Event]:
         """Ends the answer if no token can follow, as may be so from the start. Returns what can be sent."""
-        if self.guide is not None and self.guide.must_end:
-            return self._finish("stop", "satisfied")
-        if self._output_length >= self._request.max_tokens:
-            return self._finish("length", "truncated")
-        return [*self._transcript.release()]
+        guide = self.guide
+        is_cut = self._output_length >= self._request.max_tokens and not self._closes_validly
+        certain = self._output_length if guide is None or is_cut else guide.certain
+        while (count := self._output_length - len(self._uncertain)) < certain:
+            self._transcript.append(*self._uncertain.popleft())
+            if count + 1 >= self._request.min_tokens and self._transcript.cut_at_stop_string(
+                self._may_stop_at
+            ):
+                return self._finish_whole() if self._closes_validly else self._finish("stop", "truncated")
+        if guide is not None and guide.must_end:
+            return self._finish_whole()
+        return self._finish("length", "truncated") if is_cut else [*self._transcript.release()]
 
     @property
     def _output_length(self) -> int:
         return len(self.sequence.tokens) - len(self._request.prompt_ids)
 
+    @property
+    def _closes_validly(self) -> bool:
+        return self.guide is not None and self.guide.is_bounded
+
+    def _may_stop_at(self, length: int) -> bool:
+        return self.guide is None or not self.guide.is_bounded or self.guide.is_answer(length)
+
+    def _finish_whole(self) -> list[Event]:
+        if self.guide is None:
+            return self._finish("stop", "satisfied")
+        self.guide.confirm(self._transcript.text)
+        intervention = self.guide.intervention
+        is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
+        return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
+
     def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Event]:
-        if self.guide is not None and status == "satisfied":
-            self.guide.confirm()
         self.finished = True
         finish = Finish(
             choice=self._choice,

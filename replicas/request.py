@@ -1,6 +1,9 @@
 """What the ingress asks of a model replica. Plain data, already validated."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class GenerationRequest:
     n: int = 1
     min_tokens: int = 0
     stop: tuple[str, ...] = ()
+    on_max_tokens: OnMaxTokens = "truncate"
     top_logprobs: int | None = None
     """How many alternatives to report beside each token's logprob. None reports no logprobs at all."""
     starts_text: bool = False

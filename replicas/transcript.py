@@ -1,6 +1,7 @@
 """Turns one choice's tokens into text that is safe to send."""
 
 import codecs
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from grammar_cache.vocabulary import Vocabulary
@@ -31,7 +32,7 @@ class Transcript:
         self._stop_strings = [stop for stop in stop_strings if stop]
         self._drop_leading_space = drop_leading_space
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._text = ""
+        self.text = ""
         self._held: list[_HeldToken] = []
 
     def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
@@ -39,18 +40,23 @@ class Transcript:
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
-        start = len(self._text)
-        self._text += piece
-        self._held.append(_HeldToken(token_id, logprob, start, len(self._text), ends_character=not undecoded))
+        start = len(self.text)
+        self.text += piece
+        self._held.append(_HeldToken(token_id, logprob, start, len(self.text), ends_character=not undecoded))
 
-    def cut_at_stop_string(self) -> bool:
+    def cut_at_stop_string(self, may_stop_at: Callable[[int], bool]) -> bool:
         """If the token just appended completed a stop string, ends the text before that string."""
         newest = self._held[-1].start
-        matches = (self._text.find(stop, max(0, newest - len(stop) + 1)) for stop in self._stop_strings)
-        cut = min((match for match in matches if match >= 0), default=None)
+        starts = {
+            start
+            for stop in self._stop_strings
+            for start in range(max(0, newest - len(stop) + 1), len(self.text))
+            if self.text.startswith(stop, start)
+        }
+        cut = next(filter(may_stop_at, sorted(starts)), None)
         if cut is None:
             return False
-        self._text = self._text[:cut]
+        self.text = self.text[:cut]
         self._held = [token for token in self._held if token.start < cut]
         return True
 
@@ -68,15 +74,15 @@ class Transcript:
 
     def _settled_length(self) -> int:
         """The length of the text without the longest tail that could grow into a stop string."""
-        for start in range(self._held[0].start if self._held else len(self._text), len(self._text)):
-            if any(stop.startswith(self._text[start:]) for stop in self._stop_strings):
+        for start in range(self._held[0].start if self._held else len(self.text), len(self.text)):
+            if any(stop.startswith(self.text[start:]) for stop in self._stop_strings):
                 return start
-        return len(self._text)
+        return len(self.text)
 
     def _take(self, count: int) -> list[Content]:
         tokens, self._held = self._held[:count], self._held[count:]
         if not tokens:
             return []
-        text = self._text[tokens[0].start : tokens[-1].stop]
+        text = self.text[tokens[0].start : tokens[-1].stop]
         logprobs = tuple(token.logprob for token in tokens if token.logprob is not None)
         return [Content(self._choice, text, tuple(token.id for token in tokens), logprobs)]

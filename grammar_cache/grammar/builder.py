@@ -5,7 +5,7 @@ from dataclasses import replace
 from os.path import commonprefix
 
 from grammar_cache.errors import ConstraintError
-from grammar_cache.grammar.grammar import Grammar, ShortestSentences, finish
+from grammar_cache.grammar.grammar import CheapestSentences, Grammar, finish
 from grammar_cache.grammar.nodes import (
     Alt,
     Blurred,
@@ -21,7 +21,7 @@ from grammar_cache.grammar.nodes import (
     Text,
 )
 from grammar_cache.grammar.routes import find_routes
-from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
+from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, TooComplexError
 
 MAX_NODES = 500_000
@@ -32,16 +32,17 @@ EMPTY: NodeId = 1
 
 
 class GrammarBuilder:
-    def __init__(self, alphabet: CharSet = ANY_CHARACTER) -> None:
-        """`alphabet` holds the characters that the model's tokens can spell."""
+    def __init__(self, alphabet: CharSet, measure: Callable[[str], int]) -> None:
+        """`alphabet` holds the characters that the model can spell, and `measure` counts a text's tokens."""
         self.alphabet = alphabet
+        self._measure = measure
         self._nodes: list[Node] = [Alt(()), Seq(())]
         self._ids: dict[Node, NodeId] = {node: node_id for node_id, node in enumerate(self._nodes)}
 
     def _append(self, node: Node) -> NodeId:
         if len(self._nodes) >= MAX_NODES:
             raise ConstraintError(
-                f"The constraint's grammar has more than {MAX_NODES:,} parts, which is the limit. Simplify it.",
+                f"The constraint's grammar has more than the limit of {MAX_NODES:,} parts. Simplify it.",
                 "constraint_too_large",
             )
         self._nodes.append(node)
@@ -106,7 +107,7 @@ class GrammarBuilder:
                 if len(branch) == 1:
                     options.append(self.text(branch[0][done:]))
                     continue
-                shared = commonprefix([branch[0], branch[-1]])
+                shared = commonprefix([branch[0], branch[-1]])  # noqa: RUF071 (these are not paths)
                 pending.append((rest := self.declare(), branch, len(shared)))
                 options.append(self.seq(self.text(shared[done:]), rest))
             self._nodes[node_id] = Alt(tuple(options))
@@ -149,9 +150,9 @@ class GrammarBuilder:
 
     def satisfiable(self) -> set[NodeId]:
         """The nodes that have a finite sentence."""
-        return set(ShortestSentences(self._nodes).cost)
+        return set(CheapestSentences(self._nodes, self._measure).cost)
 
     def build(self, root: NodeId) -> Grammar | None:
         """None if `root` has no finite sentence."""
-        shortest = ShortestSentences(self._nodes)
-        return finish(self._nodes, root, shortest) if root in shortest.cost else None
+        cheapest = CheapestSentences(self._nodes, self._measure)
+        return finish(self._nodes, root, cheapest) if root in cheapest.cost else None

@@ -1,7 +1,7 @@
 """A finished grammar, and the facts about it that parsing and ending an answer need."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from grammar_cache.grammar.nodes import (
@@ -30,10 +30,10 @@ class Grammar:
     """Every node that the root reaches has a finite sentence, so no prefix is a dead end."""
 
     nodes: dict[NodeId, Node]
-    """An `Alt` lists first the option that has its shortest sentence."""
+    """An `Alt` lists first the option that has its cheapest sentence."""
     root: NodeId
     cost: dict[NodeId, int]
-    """The length in bytes of each node's shortest sentence. 0 means that the node may be empty."""
+    """Tokens enough for each node's cheapest sentence. 0 means that the node may be empty."""
     first: dict[NodeId, CharSet]
     routes: dict[NodeId, Routes]
 
@@ -43,13 +43,14 @@ def some_character(members: CharSet) -> str:
     return preferred or chr((members & CharSet.between(0x20, 0x7E) or members).edges[0])
 
 
-class ShortestSentences:
+class CheapestSentences:
     """Finds the cheapest sentence of every node, by Dijkstra's method as Knuth extended it to grammars.
 
     A node that has no finite sentence is absent from `cost`.
     """
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], measure: Callable[[str], int]) -> None:
+        self._measure = measure
         self.cost: dict[NodeId, int] = {}
         self.routes: dict[NodeId, Routes] = {}
         self.cheapest_option: dict[NodeId, NodeId] = {}
@@ -82,9 +83,9 @@ class ShortestSentences:
     def _cost_of(self, node_id: NodeId, node: Node) -> int | None:
         match node:
             case Chars(members):
-                return len(some_character(members).encode())
+                return self._measure(some_character(members))
             case Text(text) | Checked(witness=str(text)):
-                return len(text.encode())
+                return self._measure(text)
             case Seq(items):
                 return sum(self.cost[item] for item in items)
             case Alt():
@@ -99,29 +100,29 @@ class ShortestSentences:
                 return route.cost if route else None
 
 
-def finish(nodes: Sequence[Node], root: NodeId, shortest: ShortestSentences) -> Grammar:
+def finish(nodes: Sequence[Node], root: NodeId, cheapest: CheapestSentences) -> Grammar:
     """Keeps what `root` reaches, less every branch that has no finite sentence."""
     kept: dict[NodeId, Node] = {}
     pending = [root]
     while pending:
         node_id = pending.pop()
         if node_id not in kept:
-            kept[node_id] = _pruned(node_id, nodes[node_id], shortest)
+            kept[node_id] = _pruned(node_id, nodes[node_id], cheapest)
             pending += children(kept[node_id])
     kept = dict(sorted(kept.items()))
-    cost = {node_id: shortest.cost[node_id] for node_id in kept}
-    routes = {node_id: routes for node_id, routes in shortest.routes.items() if node_id in kept}
+    cost = {node_id: cheapest.cost[node_id] for node_id in kept}
+    routes = {node_id: routes for node_id, routes in cheapest.routes.items() if node_id in kept}
     return Grammar(kept, root, cost, _first_characters(kept, cost), routes)
 
 
-def _pruned(node_id: NodeId, node: Node, shortest: ShortestSentences) -> Node:
+def _pruned(node_id: NodeId, node: Node, cheapest: CheapestSentences) -> Node:
     match node:
         case Alt(options):
-            live = (shortest.cheapest_option[node_id], *filter(shortest.cost.__contains__, options))
+            live = (cheapest.cheapest_option[node_id], *filter(cheapest.cost.__contains__, options))
             return Alt(tuple(dict.fromkeys(live)))
-        case Repeat(item) if item not in shortest.cost:
+        case Repeat(item) if item not in cheapest.cost:
             return Seq(())
-        case Repeat(item) if not shortest.cost[item]:
+        case Repeat(item) if not cheapest.cost[item]:
             return replace(node, min=0)
     return node
 

@@ -2,7 +2,8 @@
 
 xgrammar prepares a mask for every state of a grammar, and a state that admits most words costs it a walk
 through the whole vocabulary. So the outline leaves out what would multiply such states: long counts,
-the ranges of numbers, and checks. It admits every sentence of the grammar and a few more, which the parser then refuses.
+the ranges of numbers, and checks. It admits every sentence of the grammar and a few more, which the parser
+then refuses.
 """
 
 from collections import Counter

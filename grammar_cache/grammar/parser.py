@@ -39,16 +39,17 @@ class Frame:
 
     __slots__ = ("callers", "checking", "exits", "scope", "start", "way_out")
 
-    def __init__(self, start: int, scope: int) -> None:
+    def __init__(self, start: int, scope: tuple[int, int]) -> None:
         self.start = start
         self.scope = scope
-        """Where the innermost `Scope` around this frame starts."""
+        """Where the innermost `Scope` around this frame starts, and how many there are."""
         self.checking = False
         """Whether a check has yet to pass before this frame's text is certain."""
         self.callers: list[Thread] = []
-        """Where to go on once the node is complete. Empty for the root."""
+        """Where to go on once the node is complete."""
         self.exits: list[Thread] | None = None
         self.way_out: tuple[int, Thread] | None = None
+        """Kept here by `Endings`."""
 
 
 Thread = tuple[NodeId, int, Frame]
@@ -91,7 +92,7 @@ class Position:
     complete: bool
     length: int
     failed_check: int | None
-    """Where the value starts whose check failed at the last character read."""
+    """Where the value starts whose check failed at the last character that fitted, or at the next."""
     trail: _Trail | None
     siblings: _Siblings
 
@@ -102,6 +103,14 @@ class Position:
     @property
     def checking(self) -> bool:
         return not self.complete and any(frame.checking for _, _, frame in self.threads)
+
+    @property
+    def depth(self) -> int:
+        return max((frame.scope[1] for _, _, frame in self.threads), default=0)
+
+    @property
+    def text(self) -> str:
+        return self.trail.between(0, self.length) if self.trail else ""
 
 
 class _Place(NamedTuple):
@@ -114,7 +123,8 @@ class _Place(NamedTuple):
     may_end: bool
 
 
-_ACCEPT: NodeId = -1
+ACCEPT: NodeId = -1
+"""The node of the thread that waits for the root."""
 _MAX_REMEMBERED_PLACES = 50_000
 
 
@@ -124,9 +134,8 @@ class Parser:
         self._places: dict[tuple[NodeId, int], _Place] = {}
 
     def start(self) -> Position:
-        outside = Frame(0, 0)
-        frame = Frame(0, 0)
-        frame.callers.append((_ACCEPT, 0, outside))
+        outside, frame = Frame(0, (0, 0)), Frame(0, (0, 1))
+        frame.callers.append((ACCEPT, 0, outside))
         root = self.grammar.root
         frame.checking = isinstance(self.grammar.nodes[root], Checked)
         threads = [(root, progress, frame) for progress in self._entries(root)]
@@ -141,7 +150,9 @@ class Parser:
         for character in text:
             landed = self._consume(now.threads, ord(character), now.length)
             now.length += 1
-            now.complete, now.failed_check = False, None
+            now.complete = False
+            if landed:
+                now.failed_check = None
             self._settle(landed, now, trail)
             if not now.alive:
                 break
@@ -174,7 +185,8 @@ class Parser:
                 callee = entered.get(child)
                 if callee is None:
                     kind = type(nodes[child])
-                    callee = entered[child] = Frame(offset, offset if kind is Scope else frame.scope)
+                    scope = (offset, frame.scope[1] + 1) if kind is Scope else frame.scope
+                    callee = entered[child] = Frame(offset, scope)
                     callee.checking = kind is Checked
                     pending += [(child, entry, callee) for entry in self._entries(child)]
                 callee.callers.append((node_id, after, frame))
@@ -194,7 +206,7 @@ class Parser:
                 continue
             seen.add(thread)
             node_id, progress, frame = thread
-            if node_id == _ACCEPT:
+            if node_id == ACCEPT:
                 position.complete = True
                 continue
             moves, skip, may_end = places.get((node_id, progress)) or self._place(node_id, progress)
@@ -205,20 +217,22 @@ class Parser:
             if may_end:
                 node = nodes[node_id]
                 if type(node) is not Checked or _passes(node, frame, position, trail):
-                    pending += frame.exits or self._exits(frame)
+                    pending += self.exits(frame)
                     if len(pending) + len(seen) > MAX_THREADS:
                         raise _too_ambiguous()
         if len(seen) > MAX_THREADS:
             raise _too_ambiguous()
 
-    def _exits(self, frame: Frame) -> list[Thread]:
+    def exits(self, frame: Frame) -> list[Thread]:
         """The frame's callers, with tail calls passed through, so that right recursion stays linear."""
+        if frame.exits:
+            return frame.exits
         exits: dict[Thread, None] = {}
         seen = {frame}
         pending = list(frame.callers)
         while pending:
             node_id, progress, outer = caller = pending.pop()
-            if node_id == _ACCEPT or self._has_work_left(node_id, progress):
+            if node_id == ACCEPT or self._has_work_left(node_id, progress):
                 exits[caller] = None
             elif outer not in seen:
                 seen.add(outer)

@@ -11,7 +11,7 @@ class Route(NamedTuple):
     length: int
     """In edges, which is what a machine's bounds count."""
     cost: int
-    """In bytes."""
+    """In tokens."""
     first_edge: tuple[NodeId, int] | None
 
 

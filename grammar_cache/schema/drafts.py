@@ -55,7 +55,7 @@ _DECLARED = {
 }
 
 # 2020-12, which finds subschemas in the older places too.
-_ANY_SPELLING = Specification(
+_ANY_SPELLING = Specification(  # type: ignore[call-arg]
     name="undeclared",
     id_of=lambda schema: specifications.DRAFT7.id_of({"$id": schema["$id"]}) if _has_id(schema) else None,
     subresources_of=lambda schema: _subschemas(schema),

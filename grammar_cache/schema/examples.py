@@ -6,7 +6,7 @@ stray further from it.
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -149,16 +149,16 @@ class Examples:
         for term, count in shape.contains:
             for index in self._random.sample(range(length), count):
                 terms[index] = joined(terms[index], term)
-        items: list[Any] = []
-        seen = set()
+        if not shape.unique:
+            return [self._value(term, self._sometimes(stray)) for term in terms]
+        items: dict[Hashable, Any] = {}
         for term in terms:
-            start = len(items) // 8 if shape.unique else self._sometimes(stray)
-            tries = MAX_GUESSES + 4 * length if shape.unique else 1
-            items.append(
-                self._until(partial(self._value, term), lambda v: identity_of(v) not in seen, start, tries)
+            draw = partial(self._value, term)
+            item = self._until(
+                draw, lambda v: identity_of(v) not in items, len(items) // 8, MAX_GUESSES + length
             )
-            seen |= {identity_of(items[-1])} if shape.unique else set()
-        return items
+            items[identity_of(item)] = item
+        return list(items.values())
 
     def _object(self, shape: Object, stray: int) -> dict[str, Any]:
         layout = self._layouts.of(shape)

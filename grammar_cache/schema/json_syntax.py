@@ -78,7 +78,7 @@ class JsonSyntax:
         return self._spellings[members]
 
     def _hex_codes(self, members: CharSet) -> NodeId:
-        """What may follow `\\u`: anything in an unrestricted string, and elsewhere what has no other spelling."""
+        """What may follow `\\u`: any code in a free string, and elsewhere what has no other spelling."""
         b = self._b
 
         def digits(*allowed: str) -> NodeId:

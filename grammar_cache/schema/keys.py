@@ -105,7 +105,7 @@ class Layouts:
 def _split(keys: Dfa, patterns: dict[str, Dfa]) -> list[tuple[Dfa, frozenset[str]]]:
     classes: list[tuple[Dfa, frozenset[str]]] = [(keys, frozenset())]
     for pattern, matches in patterns.items():
-        halves = ((matches, frozenset({pattern})), (~matches, frozenset()))
+        halves = ((matches, {pattern}), (~matches, set[str]()))
         split = [(dfa & half, matched | extra) for dfa, matched in classes for half, extra in halves]
         classes = [(dfa, matched) for dfa, matched in split if not dfa.is_empty]
         if len(classes) > MAX_KEY_CLASSES:

@@ -75,7 +75,7 @@ class SchemaLowering:
         for shape in self._algebra.shapes(path[-1]):
             if note := self._without_example.get(shape):
                 return ConstraintError(
-                    f"No value was found that meets '{note.keyword}' at {note.pointer} together with the keywords "
+                    f"No value was found that meets '{note.keyword}' at {note.pointer} and the keywords "
                     "beside it. If there is one, add it as an 'anyOf' branch with 'const'.",
                     "unsatisfiable_constraint",
                 )

@@ -33,7 +33,7 @@ def integer_range(shape: Number) -> tuple[int, int]:
 
 
 def double_range(shape: Number) -> tuple[float, float]:
-    """The least and the greatest double. A decimal between the two, as printed, is in range however it is read."""
+    """The least and greatest double. A decimal between the two is in range, however it is read."""
     low = _least_double(shape.low) if shape.low else -_LARGEST
     high = -_least_double(_negated(shape.high)) if shape.high else _LARGEST
     return low, high
@@ -119,7 +119,7 @@ class _Numerals:
         return b.alt(*options, b.seq(self._digits(1, 9), b.repeat(self._digit, shortest - 1, longest - 1)))
 
     def _between(self, low: str, high: str, optional: int) -> NodeId:
-        """The digit strings from `low` to `high`, of which the last `optional` digits may be left off as zeros."""
+        """The digit strings from `low` to `high`, less up to `optional` zeros at the end."""
         b = self._b
         if not low.strip("0") and not high.strip("9"):
             return b.repeat(self._digit, max(len(low) - optional, 0), len(low))

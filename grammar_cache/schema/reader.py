@@ -190,7 +190,7 @@ class _Reader:
         try:
             resolved = resolver.lookup(reference)
         except (Unresolvable, *_MALFORMED):
-            remedy = "Point it at a part of this schema; other documents are never fetched, so copy them into $defs"
+            remedy = "Point it at a part of this schema. Other documents are never fetched: copy them in"
             raise schema_error(pointer, keyword, f"leads nowhere ({reference[:200]!r})", remedy) from None
         target = resolved.contents
         if not isinstance(target, dict | bool):

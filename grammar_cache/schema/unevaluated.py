@@ -16,7 +16,7 @@ _EVALUATORS = {
 
 
 def unevaluated(document: Document, schema_id: SchemaId, keyword: str) -> Array | Object:
-    """Exact unless a branch decides what is evaluated. Then every branch counts, and a check does the rest."""
+    """Exact unless a branch decides what is evaluated. Then all count, and a check does the rest."""
     rest = term_of(document.subschemas[schema_id].keywords[keyword])
     origin = Deferred(schema_id, keyword)
     names: dict[str, tuple[int, ...]] = {}

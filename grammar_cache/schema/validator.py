@@ -1,11 +1,11 @@
 """Validates values against any part of a document, with jsonschema-rs."""
 
 import json
-from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
 
+from grammar_cache.errors import ConstraintError
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.reader import read_pattern
 from grammar_cache.regular.syntax import END, START, Backreference, Concat, Either, Group, Look, Loop, Pattern
@@ -21,19 +21,25 @@ class Validator:
         }
         # Each subschema is also a property of the whole, so that one compiled validator serves them all.
         properties = {name: _reference(name) for name in definitions}
-        self._schema = json.dumps({"$defs": definitions, "properties": properties})
+        self.__setstate__(json.dumps({"$defs": definitions, "properties": properties}))
 
     def accepts(self, schema_id: SchemaId, value: Any) -> bool:
         return self._compiled.is_valid({str(schema_id): value})
 
-    @cached_property
-    def _compiled(self) -> jsonschema_rs.Draft202012Validator:
-        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING_STEPS, syntax="engine")
-        schema = json.loads(self._schema)
-        return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, pattern_options=patterns)
+    def __getstate__(self) -> str:
+        return self._schema
 
-    def __getstate__(self) -> dict[str, str]:
-        return {"_schema": self._schema}
+    def __setstate__(self, schema: str) -> None:
+        self._schema = schema
+        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING_STEPS, syntax="engine")
+        try:
+            self._compiled = jsonschema_rs.Draft202012Validator(
+                json.loads(schema), validate_formats=True, pattern_options=patterns
+            )
+        except ValueError as error:
+            raise ConstraintError(
+                f"The schema cannot be used: {str(error)[:200]}", "unsupported_schema"
+            ) from None
 
 
 def _reference(schema_id: SchemaId | str) -> dict[str, str]:

@@ -13,7 +13,7 @@ def identity_of(value: Any) -> Hashable:
         return tuple(map(identity_of, value))
     if isinstance(value, bool):
         return b"true" if value else b"false"
-    return b"null" if value is None else value  # type: ignore[no-any-return]
+    return b"null" if value is None else value
 
 
 def compact(value: Any) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import xgrammar
 
-from grammar_cache.guide import Guide
+from grammar_cache.guiding.guide import Guide
 from grammar_cache.vocabulary import Vocabulary
 
 

@@ -2,12 +2,15 @@
 
 import hashlib
 
+import numpy as np
 import torch
 
 from replicas.request import GenerationRequest, Sampling
 
 # Below this, a temperature is greedy in all but name, and dividing by it can overflow.
 _LEAST_TEMPERATURE = 1e-5
+# More than noise can make up, so that what top-k, top-p or min-p cut is drawn only after all that they kept.
+_BEHIND_THE_LIKELY = 50
 
 
 def sample(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> int:
@@ -21,6 +24,17 @@ def sample(logits: torch.Tensor, request: GenerationRequest, choice: int, output
         return int(best_id)
     scores = _keep_likeliest((scores - best) / sampling.temperature, sampling)
     return int((scores + _gumbel_noise(scores, request.seed, choice, len(output))).argmax())
+
+
+def rank(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> np.ndarray:
+    """Scores in the order in which `sample` would draw the tokens, were each one struck out in turn."""
+    sampling = request.sampling
+    scores = _adjust(logits, sampling, request.prompt_ids, output)
+    if sampling.temperature >= _LEAST_TEMPERATURE:
+        scores = (scores - scores.max()) / sampling.temperature
+        noisy = scores + _gumbel_noise(scores, request.seed, choice, len(output))
+        scores = torch.where(_keep_likeliest(scores, sampling).isfinite(), noisy, noisy - _BEHIND_THE_LIKELY)
+    return torch.where(logits.isfinite(), scores.nan_to_num(), logits).cpu().numpy()
 
 
 def _adjust(logits: torch.Tensor, sampling: Sampling, prompt: list[int], output: list[int]) -> torch.Tensor:

@@ -23,6 +23,12 @@ class Scheduler:
         (self._running if sequence in self._running else self._waiting).remove(sequence)
         self._pool.release(sequence)
 
+    def rewind(self, sequence: Sequence) -> None:
+        """Forgets what the KV cache holds of tokens that the sequence has taken back."""
+        # Its full pages may be shared, so it takes them up afresh rather than write over one.
+        self._pool.release(sequence)
+        self._pool.admit(sequence)
+
     def schedule(self) -> list[Span]:
         spans: list[Span] = []
         budget = self._max_step_tokens

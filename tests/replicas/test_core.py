@@ -9,7 +9,8 @@ import pytest
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.guide import Guide, LoadedConstraint
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.core import EngineCore
 from replicas.events import Content, Finish
 from replicas.generation import Job
@@ -37,7 +38,7 @@ def job(byte_vocabulary):
         if constraint is None:
             return Job(request)
         return Job(
-            request, LoadedConstraint(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
+            request, LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
         )
 
     return make
@@ -156,14 +157,14 @@ def test_a_request_that_cannot_run_fails_alone(core, job, fields):
 def test_an_answer_that_its_guide_rejects_fails_alone(core, job, byte_vocabulary):
     yes, no = (compile_constraint(Literal(text), byte_vocabulary) for text in ("yes", "no"))
     miscompiled = replace(yes, masks=no.masks)
-    doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint(miscompiled, byte_vocabulary))
+    doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint.unpack(miscompiled, byte_vocabulary))
     failure, neighbour = run(core, doomed, job(bias={A: 50}, max_tokens=55))
     assert isinstance(failure, InvalidAnswerError)
     assert "".join(joined(neighbour, "text")) == "a" * 55
 
 
 def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkeypatch):
-    def reject(guide):
+    def reject(guide, text):
         raise InvalidAnswerError
 
     monkeypatch.setattr(Guide, "confirm", reject)

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 from benchmarks.judge import is_valid
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex, Schema
-from grammar_cache.guide import LoadedConstraint
+from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine import Engine
 from replicas.errors import EngineStartError, EngineStoppedError
 from replicas.events import Content, Finish
@@ -115,7 +115,7 @@ async def test_the_default_model_answers_a_mixed_batch(vocabulary):
     request = GenerationRequest("r", prompt["input_ids"], max_tokens=60, sampling=Sampling(temperature=0))
 
     with closing(Engine(EngineSettings(DEFAULT_MODEL, max_model_len=256), vocabulary)) as engine:
-        loaded = [c and LoadedConstraint(compile_constraint(c, vocabulary), vocabulary) for c in constraints]
+        loaded = [c and LoadedConstraint.unpack(compile_constraint(c, vocabulary), vocabulary) for c in constraints]
         answers = await asyncio.gather(*(collect(engine.generate(request, each)) for each in loaded))
 
     free, value, code, literal = map(text_of, answers)

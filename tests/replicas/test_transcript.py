@@ -13,7 +13,7 @@ def stream(tokens, stop=(), drop_leading_space=False):
     releases = []
     for token_id in range(len(tokens)):
         transcript.append(token_id, None)
-        if transcript.cut_at_stop_string():
+        if transcript.cut_at_stop_string(lambda _: True):
             break
         releases.append(transcript.release())
     return [*releases, transcript.flush()]

@@ -1,0 +1,133 @@
+"""The cheapest way to finish a text, from any position."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import count
+
+from grammar_cache.grammar.grammar import some_character
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Blurred,
+    Chars,
+    Checked,
+    Machine,
+    NodeId,
+    Repeat,
+    Scope,
+    Seq,
+    Text,
+)
+from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
+from grammar_cache.grammar.routes import route_from
+
+_Path = tuple[Thread, "_Path | None"]
+"""A thread, and the threads inside it that end first."""
+
+
+class Endings:
+    """An ending has the witness of each check that it opens, so it is valid unless one is open already."""
+
+    def __init__(self, parser: Parser, measure: Callable[[str], int]) -> None:
+        """`measure` is the one that the grammar's costs were made with."""
+        self._parser = parser
+        self._grammar = parser.grammar
+        self._measure = measure
+        self._rest_cost = lru_cache(maxsize=16_384)(self._find_rest_cost)
+        self._rest_text = lru_cache(maxsize=256)(self._find_rest_text)
+
+    def cost(self, position: Position) -> int:
+        return 0 if position.complete else self._cheapest(position)[0]
+
+    def text(self, position: Position) -> str:
+        if position.complete:
+            return ""
+        pieces = []
+        node_id, progress, frame = self._cheapest(position)[1]
+        while node_id != ACCEPT:
+            pieces.append(self._rest_text(node_id, progress))
+            node_id, progress, frame = self._way_out(frame)[1]
+        return "".join(pieces)
+
+    def _cheapest(self, position: Position) -> tuple[int, Thread]:
+        totals = (
+            (self._rest_cost(t[0], t[1]) + (t[2].way_out or self._way_out(t[2]))[0], t)
+            for t in position.threads
+        )
+        return min(totals, key=lambda total: total[0])
+
+    def _way_out(self, start: Frame) -> tuple[int, Thread]:
+        """The cost of all that must follow a frame's node, and the caller to go on in.
+
+        Dijkstra's search, since left recursion makes cycles. It stops at frames that know their way, so
+        it costs only as much as there are new frames.
+        """
+        order = count()
+        frontier: list[tuple[int, int, bool, _Path | None]] = [(0, next(order), False, None)]
+        seen = set()
+        while not start.way_out:
+            cost, _, is_whole, path = heapq.heappop(frontier)
+            frame = path[0][2] if path else start
+            if is_whole:
+                self._remember(start, path)
+            elif frame not in seen:
+                seen.add(frame)
+                for caller in self._parser.exits(frame):
+                    onward = self._known_cost(caller)
+                    total = cost + self._rest_cost(caller[0], caller[1]) + (onward or 0)
+                    heapq.heappush(frontier, (total, next(order), onward is not None, (caller, path)))
+        return start.way_out
+
+    def _known_cost(self, caller: Thread) -> int | None:
+        node_id, _, frame = caller
+        return 0 if node_id == ACCEPT else frame.way_out[0] if frame.way_out else None
+
+    def _remember(self, start: Frame, path: _Path | None) -> None:
+        while path:
+            caller, path = path
+            frame = path[0][2] if path else start
+            frame.way_out = (self._rest_cost(caller[0], caller[1]) + (self._known_cost(caller) or 0), caller)
+
+    def _find_rest_cost(self, node_id: NodeId, progress: int) -> int:
+        costs = self._grammar.cost
+        return sum(
+            times * (self._measure(part) if isinstance(part, str) else costs[part])
+            for part, times in self._rest(node_id, progress)
+        )
+
+    def _find_rest_text(self, node_id: NodeId, progress: int) -> str:
+        pieces = []
+        pending = list(self._rest(node_id, progress))[::-1]
+        while pending:
+            part, times = pending.pop()
+            if isinstance(part, str):
+                pieces.append(part)
+            elif times > 1:
+                pieces.append(self._rest_text(part, 0) * times)
+            elif times and self._grammar.cost[part]:
+                pending += list(self._rest(part, 0))[::-1]
+        return "".join(pieces)
+
+    def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
+        """What a node still owes: texts and whole nodes, each with how many times."""
+        match node := self._grammar.nodes.get(node_id):
+            case Text(text):
+                yield text[progress:], 1
+            case Seq(items):
+                yield from ((item, 1) for item in items[progress:])
+            case Repeat(item, least):
+                yield item, max(least - progress, 0)
+            case Machine(edges):
+                taken, state = divmod(progress, len(edges))
+                routes = self._grammar.routes[node_id]
+                while (route := route_from(node, routes, state, taken)) and route.first_edge:
+                    (label, state), taken = route.first_edge, taken + 1
+                    yield label, 1
+            case _ if progress:
+                return
+            case Chars(members):
+                yield some_character(members), 1
+            case Checked(witness=str(witness)):
+                yield witness, 1
+            case Alt([body, *_]) | Checked(body) | Scope(body) | Blurred(body):
+                yield body, 1

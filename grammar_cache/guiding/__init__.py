@@ -1,0 +1,1 @@
+"""Steering an answer through its constraint, in the model replica."""

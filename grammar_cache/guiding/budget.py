@@ -1,0 +1,72 @@
+"""The ending rule: a token is allowed only if a known ending still fits after it."""
+
+from grammar_cache.errors import ConstraintError
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.speller import Speller
+
+ALLOWANCE = 6
+"""The tokens kept back for the model to spend on each value that is still owed, where there is room."""
+
+MAX_ENDING_COST = 200_000
+"""A dearer ending is never written out."""
+
+
+class Budget:
+    def __init__(self, constraint: LoadedConstraint, tokens: int | None) -> None:
+        """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
+        self._endings = constraint.endings
+        self._speller = Speller(constraint.vocabulary)
+        self._tokens = tokens
+        self._allowance = ALLOWANCE
+        start = constraint.start()
+        if tokens is not None and self.is_near(start, 0):
+            ending = self.ending(start)
+            spare = self._spare(ending, 0)
+            if spare < 0:
+                raise ValueError(f"No answer fits in {tokens} tokens.")
+            self._allowance = min(ALLOWANCE, spare // (_values_owed(ending) + 1))
+
+    def is_near(self, cursor: Cursor, used: int) -> bool:
+        """False if the ending and its allowances surely fit, which is known without writing it out."""
+        if self._tokens is None:
+            return False
+        return cursor.ending_cost(self._endings) * (1 + ALLOWANCE) > self._tokens - used
+
+    def ending(self, cursor: Cursor) -> bytes:
+        if cursor.ending_cost(self._endings) > MAX_ENDING_COST:
+            raise ConstraintError("The constraint's shortest answer is too long.", "constraint_too_large")
+        return cursor.ending(self._endings)
+
+    def first_token(self, ending: bytes) -> int:
+        return self._speller.first_token(ending)
+
+    def fits(self, ending: bytes, used: int) -> bool:
+        return self._spare(ending, used) >= 0
+
+    def allows_step(self, before: bytes, after: bytes, used: int) -> bool:
+        """Whether the token that makes `used` may turn one ending into another."""
+        spare = self._spare(after, used)
+        if spare >= self._allowance * _values_owed(after):
+            return True
+        return (
+            spare >= 0
+            and spare >= self._spare(before, used - 1)
+            and _values_owed(after) <= _values_owed(before)
+        )
+
+    def _spare(self, ending: bytes, used: int) -> int:
+        return 0 if self._tokens is None else self._tokens - used - self._speller.count(ending)
+
+
+def least_budget(constraint: LoadedConstraint) -> int:
+    start = constraint.start()
+    cost = start.ending_cost(constraint.endings)
+    if cost > MAX_ENDING_COST:
+        return cost
+    return max(1, Speller(constraint.vocabulary).count(start.ending(constraint.endings)))
+
+
+def _values_owed(ending: bytes) -> int:
+    """A value's allowance is released at the comma before it, so it can pay for whitespace too."""
+    return ending.count(b",")

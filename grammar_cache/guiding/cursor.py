@@ -1,0 +1,85 @@
+"""Follows tokens through a grammar. Tokens are bytes, so one may end inside a character."""
+
+import codecs
+from dataclasses import dataclass
+
+from grammar_cache.grammar.endings import Endings
+from grammar_cache.grammar.grammar import some_character
+from grammar_cache.grammar.parser import Parser, Position
+from grammar_cache.regular.charset import CharSet
+
+MAX_LOOKAHEAD = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    parser: Parser
+    position: Position
+    partial: bytes = b""
+    """The bytes so far of a character that is not whole yet."""
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._partial_characters()) if self.partial else self.position.alive
+
+    @property
+    def complete(self) -> bool:
+        return self.position.complete and not self.partial
+
+    def after(self, token: bytes) -> "Cursor":
+        data = self.partial + token
+        try:
+            text, used = codecs.utf_8_decode(data)
+        except UnicodeDecodeError:
+            return Cursor(self.parser, self.position, data)
+        return Cursor(self.parser, self.parser.read(self.position, text), data[used:])
+
+    def foreseen(self) -> "Cursor":
+        """Where the characters that are forced from here lead, so that checks are made early."""
+        position = self.position
+        for _ in range(MAX_LOOKAHEAD):
+            if self.partial or not position.checking:
+                break
+            following = self.parser.next_characters(position)
+            if following.size != 1:
+                break
+            position = self.parser.read(position, chr(following.edges[0]))
+        return self if position is self.position else Cursor(self.parser, position)
+
+    def next_bytes(self) -> list[int]:
+        """The bytes that may come next, and perhaps a few more."""
+        if self.partial:
+            return list(range(0x80, 0xC0))
+        following = self.parser.next_characters(self.position)
+        beyond_ascii = range(0xC2, 0xF5) if following and following.edges[-1] > 0x80 else ()
+        return [*map(ord, (following & CharSet.between(0, 0x7F)).characters()), *beyond_ascii]
+
+    def ending_cost(self, endings: Endings) -> int:
+        rest, position = self._with_character_finished()
+        return len(rest) + endings.cost(position)
+
+    def ending(self, endings: Endings) -> bytes:
+        rest, position = self._with_character_finished()
+        return rest + endings.text(position).encode()
+
+    def _with_character_finished(self) -> tuple[bytes, Position]:
+        if not self.partial:
+            return b"", self.position
+        character = some_character(self._partial_characters())
+        return character.encode()[len(self.partial) :], self.parser.read(self.position, character)
+
+    def _partial_characters(self) -> CharSet:
+        return _characters_starting(self.partial) & self.parser.next_characters(self.position)
+
+
+def _characters_starting(start: bytes) -> CharSet:
+    """The characters whose UTF-8 form begins with `start` and is longer."""
+    size = 2 if start[0] < 0xE0 else 3 if start[0] < 0xF0 else 4
+    if not 0xC2 <= start[0] <= 0xF4 or len(start) >= size or any(byte >> 6 != 0b10 for byte in start[1:]):
+        return CharSet()
+    bits = start[0] & (0x7F >> size)
+    for byte in start[1:]:
+        bits = bits << 6 | byte & 0x3F
+    unknown = 6 * (size - len(start))
+    least_of_size = (0x80, 0x800, 0x10000)[size - 2]
+    return CharSet.between(max(bits << unknown, least_of_size), (bits + 1 << unknown) - 1)

@@ -1,0 +1,37 @@
+"""A compiled constraint, unpacked for use. All answers under one constraint share it."""
+
+import pickle
+
+import xgrammar
+
+from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
+from grammar_cache.grammar.endings import Endings
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.lowering import Lowered
+from grammar_cache.masks import load_masks
+from grammar_cache.speller import token_counter
+from grammar_cache.vocabulary import Vocabulary
+
+# Roughly, with its share of the validator and of the tables that fill as it is used.
+_BYTES_A_NODE = 2048
+
+
+class LoadedConstraint:
+    def __init__(self, lowered: Lowered, masks: xgrammar.CompiledGrammar, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.whole_answer = lowered.whole_answer
+        self.masks = masks
+        self.size = masks.memory_size_bytes + _BYTES_A_NODE * len(lowered.grammar.nodes)
+        self._parser = Parser(lowered.grammar)
+        self.endings = Endings(self._parser, token_counter(vocabulary))
+
+    @classmethod
+    def unpack(cls, compiled: CompiledConstraint, vocabulary: Vocabulary) -> "LoadedConstraint":
+        if compiled.version != FORMAT_VERSION:
+            raise ValueError(f"Compiled constraints of version {compiled.version} cannot be read.")
+        masks = load_masks(compiled.masks, compiled.lazy, vocabulary)
+        return cls(pickle.loads(compiled.grammar), masks, vocabulary)
+
+    def start(self) -> Cursor:
+        return Cursor(self._parser, self._parser.start())

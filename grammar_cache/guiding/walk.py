@@ -1,0 +1,45 @@
+"""Writes an answer with no model, to vet a constraint and to test and time the guide."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import xgrammar
+
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.vocabulary import Vocabulary
+
+Preference = Callable[[list[int]], np.ndarray]
+"""Stands in for a model: scores every token, given the tokens so far."""
+
+
+class Walk(NamedTuple):
+    token_ids: list[int]
+    text: str
+    ended: bool
+
+
+def at_random(vocabulary: Vocabulary, seed: int, bias: np.ndarray | float = 0.0) -> Preference:
+    random = np.random.default_rng(seed)
+    size = len(vocabulary.tokens)
+    # A window onto one long row of noise is as good as fresh noise, and far cheaper.
+    noise = random.gumbel(size=2 * size).astype(np.float32)
+    return lambda _: noise[(start := random.integers(size)) : start + size] + bias
+
+
+def walk(guide: Guide, vocabulary: Vocabulary, preference: Preference, max_tokens: int) -> Walk:
+    size = len(vocabulary.tokens)
+    bitmask = xgrammar.allocate_token_bitmask(1, size)
+    token_ids: list[int] = []
+    ended = guide.must_end
+    while not ended and (len(token_ids) < max_tokens or guide.is_bounded):
+        guide.fill_mask(bitmask, 0)
+        allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=size, bitorder="little")
+        scores = np.where(allowed, preference(token_ids), -np.inf)
+        token_id = guide.advance(int(scores.argmax()), scores.copy)
+        if token_id is None:
+            del token_ids[len(guide) :]
+        elif token_id not in vocabulary.eos_ids:
+            token_ids.append(token_id)
+        ended = token_id in vocabulary.eos_ids or guide.must_end
+    return Walk(token_ids, b"".join(vocabulary.tokens[i] for i in token_ids).decode(errors="ignore"), ended)

@@ -1,0 +1,45 @@
+"""Has xgrammar turn a grammar's outline into token masks."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import xgrammar
+
+from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.outline import outline
+from grammar_cache.vocabulary import Vocabulary
+
+MAX_EAGER_OUTLINE = 20_000
+"""In characters of EBNF. An answer visits few states of a larger grammar, so their masks are built on use."""
+
+_SHARED_MASK_BYTES = 64 * 1024 * 1024
+
+
+class Masks(NamedTuple):
+    ready: xgrammar.CompiledGrammar
+    text: str
+    lazy: bool
+
+
+def compile_masks(grammar: Grammar, vocabulary: Vocabulary) -> Masks:
+    ebnf = outline(grammar)
+    lazy = len(ebnf) > MAX_EAGER_OUTLINE
+    ready = _compiler(vocabulary, lazy).compile_grammar(ebnf)
+    return Masks(ready, ebnf if lazy else ready.serialize_json(), lazy)
+
+
+def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.CompiledGrammar:
+    if lazy:
+        return _compiler(vocabulary, lazy).compile_grammar(text)
+    return xgrammar.CompiledGrammar.deserialize_json(text, vocabulary.tokenizer_info)
+
+
+@lru_cache(maxsize=32)
+def _compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:
+    """One for each process, since it remembers the masks of common rules such as strings and whitespace."""
+    return xgrammar.GrammarCompiler(
+        vocabulary.tokenizer_info,
+        max_threads=1,
+        cache_limit_bytes=_SHARED_MASK_BYTES,
+        enable_dynamic_compilation=lazy,
+    )
