@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from deployments.config import CompilersConfig
 from deployments.model_files import model_folder
+from deployments.replica_port import bind_replica_port_to_node_address
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.pool import CompilerPool
@@ -14,6 +15,7 @@ from grammar_cache.vocabulary import load_vocabulary
 class Compilers:
     # Serve awaits a constructor that is a coroutine.
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
+        bind_replica_port_to_node_address()
         settings = PoolSettings(
             workers=config.workers,
             timeout_s=config.timeout_s,

@@ -17,6 +17,7 @@ from deployments.ingress.http import create_http_app
 from deployments.ingress.planning import Plan
 from deployments.ingress.served_model import ServedModel
 from deployments.model_spec import ModelSpec
+from deployments.replica_port import bind_replica_port_to_node_address
 from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
@@ -36,6 +37,7 @@ class Ingress:
         compilers: DeploymentHandle[Any],
         empty_schema: EmptySchemaRule,
     ) -> None:
+        bind_replica_port_to_node_address()
         self._models = {
             spec.config.served_name: ServedModel(spec, handle, compilers)
             for spec, handle in zip(specs, replicas, strict=True)

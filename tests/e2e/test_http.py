@@ -3,6 +3,7 @@ import json
 import httpx
 import jsonschema
 import openai
+import psutil
 import pytest
 
 from deployments.wire.body import MAX_BODY_BYTES
@@ -16,6 +17,12 @@ def test_the_key_guards_the_api_but_not_health(server, authorization):
         assert stranger.get("/v1/models").status_code == 401
         assert stranger.post("/v1/chat/completions", json=chat()).json()["error"]["code"] == "invalid_api_key"
         assert stranger.get("/health").status_code == 200
+
+
+def test_every_port_is_on_loopback(server):
+    family = {child.pid for child in server.process.children(recursive=True)} | {server.process.pid}
+    listening = [c for c in psutil.net_connections() if c.status == psutil.CONN_LISTEN and c.pid in family]
+    assert {connection.laddr.ip.removeprefix("::ffff:") for connection in listening} == {"127.0.0.1"}
 
 
 def test_requests_are_routed_by_model(client):
