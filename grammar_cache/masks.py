@@ -9,8 +9,11 @@ from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.outline import outline
 from grammar_cache.vocabulary import Vocabulary
 
+# Past either limit, the outline itself is sent, and a replica builds the few masks that its answers need.
 MAX_EAGER_OUTLINE = 20_000
-"""In characters of EBNF. An answer visits few states of a larger grammar, so their masks are built on use."""
+"""In characters of EBNF."""
+MAX_EAGER_BYTES = 256 * 1024
+"""Of masks, which take longer to serialise and read back than to build."""
 
 _SHARED_MASK_BYTES = 64 * 1024 * 1024
 
@@ -25,7 +28,9 @@ def compile_masks(grammar: Grammar, vocabulary: Vocabulary) -> Masks:
     ebnf = outline(grammar)
     lazy = len(ebnf) > MAX_EAGER_OUTLINE
     ready = _compiler(vocabulary, lazy).compile_grammar(ebnf)
-    return Masks(ready, ebnf if lazy else ready.serialize_json(), lazy)
+    if lazy or ready.memory_size_bytes > MAX_EAGER_BYTES:
+        return Masks(ready, ebnf, lazy=True)
+    return Masks(ready, ready.serialize_json(), lazy=False)
 
 
 def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.CompiledGrammar:

@@ -54,15 +54,16 @@ class CompilerPool:
 
     async def compile(self, model_id: str, constraint: Constraint) -> CompiledConstraint:
         key = cache_key(model_id, constraint)
-        return await self._compiled.get(key, lambda: self._run(compile_constraint, model_id, constraint))
+        return await self._compiled.get(key, lambda: self.run(compile_constraint, model_id, constraint))
 
     async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
-        verdicts: list[bool] = await self._run(
+        verdicts: list[bool] = await self.run(
             judge, model_id, await self.compile(model_id, constraint), samples
         )
         return verdicts
 
-    async def _run(self, work: child.Work, model_id: str, *arguments: Any) -> Any:
+    async def run(self, work: child.Work, model_id: str, *arguments: Any) -> Any:
+        """Calls `work` in a child, within the limits. Cancelling the call kills the child."""
         worker = await self._take_worker()
         try:
             async with asyncio.timeout(self._settings.timeout_s):

@@ -23,6 +23,10 @@ class Vocabulary:
     adds_prefix_space: bool
     """Whether the tokenizer puts a space before a text, as SentencePiece does."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Leaves the derived tables behind."""
+        return Vocabulary, (self.tokens, self.control_tokens, self.eos_ids, self.adds_prefix_space)
+
     @cached_property
     def tokenizer_info(self) -> xgrammar.TokenizerInfo:
         # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.

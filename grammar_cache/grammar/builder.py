@@ -92,6 +92,9 @@ class GrammarBuilder:
             return item if least else self.optional(item)
         return self._shared(Repeat(item, least, most))
 
+    def indent(self, item: NodeId, most_per_scope: int, most: int) -> NodeId:
+        return EMPTY if item == NOTHING else self._shared(Repeat(item, 0, most, most_per_scope))
+
     def one_of(self, texts: Iterable[str]) -> NodeId:
         """Any of `texts`, with shared prefixes spelled once, so that long lists stay quick to match."""
         ordered = sorted(set(texts))

@@ -33,6 +33,8 @@ class Repeat:
     item: NodeId
     min: int
     max: int | None
+    max_per_scope: int | None = None
+    """A further limit, for each `Scope` around it. This is how an indent grows with its depth."""
 
 
 @dataclass(frozen=True, slots=True)

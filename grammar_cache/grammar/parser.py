@@ -134,11 +134,9 @@ class Parser:
         self._places: dict[tuple[NodeId, int], _Place] = {}
 
     def start(self) -> Position:
-        outside, frame = Frame(0, (0, 0)), Frame(0, (0, 1))
+        outside, root = Frame(0, (0, 0)), self.grammar.root
+        frame, threads = self._enter(root, 0, outside)
         frame.callers.append((ACCEPT, 0, outside))
-        root = self.grammar.root
-        frame.checking = isinstance(self.grammar.nodes[root], Checked)
-        threads = [(root, progress, frame) for progress in self._entries(root)]
         return Position(threads, not self.grammar.cost[root], 0, None, None, _Siblings())
 
     def read(self, before: Position, text: str) -> Position:
@@ -167,7 +165,7 @@ class Parser:
 
     def _consume(self, threads: Collection[Thread], code: int, offset: int) -> list[Thread]:
         """Enters every node that can start with the character, and returns the threads that took it."""
-        places, nodes = self._places, self.grammar.nodes
+        places = self._places
         landed = []
         entered: dict[NodeId, Frame] = {}
         pending = list(threads)
@@ -184,11 +182,9 @@ class Parser:
                     continue
                 callee = entered.get(child)
                 if callee is None:
-                    kind = type(nodes[child])
-                    scope = (offset, frame.scope[1] + 1) if kind is Scope else frame.scope
-                    callee = entered[child] = Frame(offset, scope)
-                    callee.checking = kind is Checked
-                    pending += [(child, entry, callee) for entry in self._entries(child)]
+                    callee, inside = self._enter(child, offset, frame)
+                    entered[child] = callee
+                    pending += inside
                 callee.callers.append((node_id, after, frame))
                 any_checking = any_checking or callee.checking or frame.checking
         if any_checking:
@@ -244,11 +240,18 @@ class Parser:
         moves, skip, _ = self._place(node_id, progress)
         return bool(moves) or skip is not None or type(self.grammar.nodes[node_id]) is Checked
 
-    def _entries(self, node_id: NodeId) -> Iterator[int]:
+    def _enter(self, node_id: NodeId, offset: int, outer: Frame) -> tuple[Frame, list[Thread]]:
+        node, depth = self.grammar.nodes[node_id], outer.scope[1]
+        frame = Frame(offset, (offset, depth + 1) if type(node) is Scope else outer.scope)
+        frame.checking = type(node) is Checked
         progress: int | None = 0
+        if type(node) is Repeat and node.max and node.max_per_scope:
+            progress = max(node.max - node.max_per_scope * depth, 0)  # what may not be used counts as used
+        threads = []
         while progress is not None:
-            yield progress
+            threads.append((node_id, progress, frame))
             progress = (self._places.get((node_id, progress)) or self._place(node_id, progress)).skip
+        return frame, threads
 
     def _place(self, node_id: NodeId, progress: int) -> _Place:
         place = self._places.get((node_id, progress))

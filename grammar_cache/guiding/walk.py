@@ -1,6 +1,7 @@
 """Writes an answer with no model, to vet a constraint and to test and time the guide."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,14 @@ class Walk(NamedTuple):
 def at_random(vocabulary: Vocabulary, seed: int, bias: np.ndarray | float = 0.0) -> Preference:
     random = np.random.default_rng(seed)
     size = len(vocabulary.tokens)
-    # A window onto one long row of noise is as good as fresh noise, and far cheaper.
-    noise = random.gumbel(size=2 * size).astype(np.float32)
+    noise = _noise(2 * size)
     return lambda _: noise[(start := random.integers(size)) : start + size] + bias
+
+
+@cache
+def _noise(size: int) -> np.ndarray:
+    """A window onto one long row of noise is as good as fresh noise, and far cheaper."""
+    return np.random.default_rng(0).gumbel(size=size).astype(np.float32)
 
 
 def walk(guide: Guide, vocabulary: Vocabulary, preference: Preference, max_tokens: int) -> Walk:

@@ -1,0 +1,72 @@
+import asyncio
+import os
+import signal
+
+import psutil
+import pytest
+
+from grammar_cache.constraint import Regex, Schema
+from grammar_cache.errors import ConstraintError
+from grammar_cache.pool import CompilerPool
+from grammar_cache.settings import PoolSettings
+from tests.grammar_cache import mishaps
+
+
+@pytest.fixture
+async def pool(vocabulary):
+    """With one worker, so that whatever comes after a mishap needs its replacement."""
+    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=3, memory_bytes=256 * 1024**2))
+    await pool.start()
+    yield pool
+    pool.close()
+
+
+async def has_ended(process_id):
+    async with asyncio.timeout(30):
+        while psutil.pid_exists(process_id):
+            await asyncio.sleep(0.02)
+    return True
+
+
+@pytest.mark.parametrize(
+    ("work", "code"),
+    [
+        (mishaps.hang, "compile_timeout"),
+        (mishaps.segfault, "compile_crashed"),
+        (mishaps.hoard, "compile_crashed"),
+    ],
+)
+async def test_a_mishap_costs_one_request_and_one_child(pool, work, code):
+    child = await pool.run(mishaps.process_id, "m")
+    failure, verdicts = await asyncio.gather(
+        pool.run(work, "m"), pool.judge("m", Regex("a+"), ["aa", "b"]), return_exceptions=True
+    )
+    assert failure.code == code
+    assert verdicts == [True, False]
+    assert await has_ended(child)
+
+
+async def test_a_caller_who_leaves_ends_the_work(pool):
+    child = await pool.run(mishaps.process_id, "m")
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(pool.run(mishaps.hang, "m"), 0.1)
+    assert await has_ended(child)
+
+
+async def test_a_child_that_died_idle_costs_nobody(pool):
+    child = await pool.run(mishaps.process_id, "m")
+    os.kill(child, signal.SIGKILL)
+    assert await has_ended(child)
+    await asyncio.sleep(0.1)
+    assert await pool.run(mishaps.process_id, "m") != child
+
+
+async def test_a_refusal_keeps_the_child_and_equal_requests_share_a_compile(pool):
+    child = await pool.run(mishaps.process_id, "m")
+    with pytest.raises(ConstraintError, match="/properties/a/minLength"):
+        await pool.compile("m", Schema('{"properties": {"a": {"minLength": -1}}}'))
+    first, second = await asyncio.gather(*(pool.compile("m", Regex("[0-9]+")) for _ in range(2)))
+    assert first is second is await pool.compile("m", Regex("[0-9]+"))
+    assert await pool.run(mishaps.process_id, "m") == child
+    pool.close()
+    assert await has_ended(child)
