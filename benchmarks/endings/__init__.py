@@ -1,0 +1,1 @@
+"""Whether every answer ends validly within its budget, and what the rule costs."""
