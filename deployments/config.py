@@ -8,6 +8,7 @@ from ray.serve.config import AutoscalingConfig
 
 from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
 from grammar_cache.settings import PoolSettings
+from replicas.request import OnMaxTokens
 from replicas.settings import DType, EngineSettings
 
 
@@ -38,6 +39,7 @@ class ModelConfig(_Section):
     max_batch_size: int = Field(default=EngineSettings.max_batch_size, ge=1)
     constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
     default_max_tokens: int = Field(default=1024, ge=1)
+    on_max_tokens: OnMaxTokens = "close"
     schema_in_prompt: SchemaInPrompt = "auto"
     autoscaling_config: _Autoscaling = {}
 

@@ -30,7 +30,8 @@ class GenerationRequest:
     n: int = 1
     min_tokens: int = 0
     stop: tuple[str, ...] = ()
-    on_max_tokens: OnMaxTokens = "truncate"
+    on_max_tokens: OnMaxTokens = "close"
+    """Unless this is "truncate", `max_tokens` is at least the constraint's `min_budget`."""
     top_logprobs: int | None = None
     """How many alternatives to report beside each token's logprob. None reports no logprobs at all."""
     starts_text: bool = False

@@ -30,6 +30,23 @@ class Plan:
     constraint: Constraint | None
     reply: Reply
 
+    def require_budget(self, min_budget: int, context: int) -> None:
+        """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
+        for request in self.requests:
+            if request.max_tokens < min_budget and request.on_max_tokens != "truncate":
+                left = context - len(request.prompt_ids)
+                remedy = (
+                    "Raise `max_tokens`"
+                    if min_budget <= left
+                    else f"The prompt leaves only {left} of the model's context: shorten it"
+                )
+                raise bad_request(
+                    f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
+                    f'{request.max_tokens}. {remedy}, or set `on_max_tokens` to "truncate".',
+                    "max_tokens",
+                    "budget_too_small",
+                )
+
 
 class Planner:
     """Its methods tokenise, so they belong off the event loop."""
@@ -85,6 +102,7 @@ class Planner:
             seed=secrets.randbits(_SEED_BITS) if request.seed is None else request.seed % 2**_SEED_BITS,
             sampling=sampling,
             n=request.n,
+            on_max_tokens=request.on_max_tokens or self._spec.config.on_max_tokens,
             min_tokens=request.min_tokens,
             stop=tuple(request.stop),
             top_logprobs=request.logprob_alternatives,

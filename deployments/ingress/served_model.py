@@ -56,7 +56,8 @@ class ServedModel:
     async def _start(self, method: DeploymentHandle[Any], plan: Plan) -> object:
         # Vetted first, so that a slow constraint never holds one of the model's slots.
         if plan.constraint:
-            await self._vet(plan.constraint)
+            verdict = await self._vet(plan.constraint)
+            plan.require_budget(verdict.min_budget, self.spec.context)
         return method.remote(plan.requests, plan.constraint)
 
     async def _vet(self, constraint: Constraint) -> Verdict:

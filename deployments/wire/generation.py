@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from deployments.wire.fields import WireObject
 from deployments.wire.spellings import ConstrainedRequest
-from replicas.request import Sampling
+from replicas.request import OnMaxTokens, Sampling
 
 MAX_CHOICES = 32
 MAX_TOP_LOGPROBS = 20
@@ -32,6 +32,8 @@ class StreamOptions(WireObject):
 class GenerationFields(ConstrainedRequest):
     max_tokens: int | None = Field(default=None, ge=1)
     max_completion_tokens: int | None = Field(default=None, ge=1)
+    on_max_tokens: OnMaxTokens | None = None
+    """What happens to a constrained answer that runs out of tokens. The model's config has the default."""
     min_tokens: int = Field(default=0, ge=0)
     stop: Annotated[_StopStrings, BeforeValidator(_as_list, json_schema_input_type=str | _StopStrings)] = (
         Field(default=[])

@@ -30,7 +30,6 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "mirostat": (0,),
     "modalities": (["text"],),
     "n_predict": (-1,),
-    "on_max_tokens": (),
     "prompt_embeds": (),
     "prompt_logprobs": (),
     "reasoning_effort": ("none",),

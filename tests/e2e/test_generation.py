@@ -77,9 +77,19 @@ def test_one_seventh_ends(http):
     assert isinstance(json.loads(choice["message"]["content"]), int | float)
 
 
-def test_an_answer_that_is_cut_short_says_so(http):
-    choice = answer(http, chat(guided_json=WEATHER, max_tokens=2))
-    assert (choice["finish_reason"], choice["constraint_status"]) == ("length", "truncated")
+@pytest.mark.parametrize(
+    ("prompt", "schema"),
+    [
+        (
+            "Repeat: [4, 4]",
+            {"type": "array", "items": {"type": "integer"}, "minItems": 2, "uniqueItems": True},
+        ),
+        ("Repeat: 25", {"type": "integer", "multipleOf": 12}),
+    ],
+)
+def test_a_checked_keyword_holds_against_the_prompt(http, prompt, schema):
+    choice = answer(http, chat(prompt, guided_json=schema, max_tokens=40))
+    jsonschema.validate(json.loads(choice["message"]["content"]), schema)
 
 
 def test_a_seed_repeats_an_answer(http):

@@ -1,5 +1,6 @@
 """The rules of an answer, on a tiny random model that `logit_bias` steers."""
 
+import json
 import math
 from collections import defaultdict
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from grammar_cache.compiler import compile_constraint
-from grammar_cache.constraint import Literal, Regex
+from grammar_cache.constraint import Literal, Regex, Schema
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -69,6 +70,7 @@ def outcome(core, job):
 
 
 A, B = ord("a"), ord("b")
+CUT = {"on_max_tokens": "truncate"}
 
 
 @pytest.mark.parametrize(
@@ -93,17 +95,54 @@ def test_how_free_text_ends(core, job, fields, expected):
     [
         (Literal("abc"), {"bias": {END: 100, MARK: 100, B: 100}}, ("abc", "stop", "satisfied", 3)),
         (Literal("abc"), {"max_tokens": 3}, ("abc", "stop", "satisfied", 3)),
-        (Literal("abc"), {"max_tokens": 2}, ("ab", "length", "truncated", 2)),
+        (Literal("abc"), {"max_tokens": 2, **CUT}, ("ab", "length", "truncated", 2)),
         (Literal("abc"), {"min_tokens": 8}, ("abc", "stop", "satisfied", 3)),
-        (Literal("abc"), {"stop": ("c",)}, ("ab", "stop", "truncated", 3)),
+        (Literal("abc"), {"stop": ("c",), **CUT}, ("ab", "stop", "truncated", 3)),
+        (Literal("abc"), {"stop": ("b",)}, ("abc", "stop", "satisfied", 3)),
+        (Regex("a{3}(bc)?"), {"bias": {B: 50}, "stop": ("a", "b")}, ("aaa", "stop", "satisfied", 4)),
         (Literal(""), {}, ("", "stop", "satisfied", 0)),
         (Regex("a+"), {"bias": {END: 50}}, ("a", "stop", "satisfied", 2)),
         (Regex("a+"), {"bias": {END: 50}, "min_tokens": 3}, ("aaa", "stop", "satisfied", 4)),
-        (Regex("a+"), {"bias": {A: 50}}, ("a" * 8, "length", "truncated", 8)),
+        (Regex("a+"), {"bias": {A: 50}, **CUT}, ("a" * 8, "length", "truncated", 8)),
+        (Regex("a+"), {"bias": {A: 50}}, ("a" * 8, "length", "closed_early", 8)),
+        (Regex("a+b"), {"bias": {A: 50}}, ("a" * 7 + "b", "length", "closed_early", 8)),
+        (
+            Regex("a+b"),
+            {"bias": {A: 50}, "on_max_tokens": "close_as_stop"},
+            ("a" * 7 + "b", "stop", "closed_early", 8),
+        ),
+        (Regex("a+"), {"bias": {END: 50}, "min_tokens": 8}, ("a" * 8, "stop", "satisfied", 8)),
+        (
+            Regex("a{1,12}"),
+            {"bias": {A: 50}, "min_tokens": 20, "max_tokens": 20},
+            ("a" * 12, "stop", "satisfied", 12),
+        ),
     ],
 )
 def test_how_a_constrained_answer_ends(core, job, constraint, fields, expected):
     assert outcome(core, job(constraint, **fields)) == expected
+
+
+def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabulary, job):
+    schema = Schema(
+        '{"type": "array", "items": {"type": "integer", "multipleOf": 7, "maximum": 999}, "minItems": 4}'
+    )
+    jobs = [job(schema, seed=seed, max_tokens=50, top_logprobs=0) for seed in range(6)]
+    reference = EngineCore(replace(settings, max_batch_size=1), byte_vocabulary)
+    for each, events in zip(jobs, run(core, *jobs), strict=True):
+        text, token_ids = "".join(joined(events, "text")), joined(events, "token_ids")
+        assert all(item % 7 == 0 for item in json.loads(text))
+        assert bytes(token_ids).decode() == text
+        assert events[-1].completion_tokens == len(token_ids)
+        # The pages that the answer left in the prefix cache hold what a fresh prefill computes.
+        resumed = replace(
+            each.request, prompt_ids=[*b"Hello", *token_ids[:-1]], max_tokens=1, top_logprobs=300
+        )
+        [fresh] = joined(run(reference, Job(resumed))[0], "logprobs")
+        [kept] = joined(run(core, Job(resumed))[0], "logprobs")
+        assert [each.logprob for each in kept.alternatives] == pytest.approx(
+            [each.logprob for each in fresh.alternatives], abs=1e-4
+        )
 
 
 def test_a_prefix_space_is_dropped_only_from_free_text_of_its_own(settings, byte_vocabulary, job):
@@ -114,7 +153,7 @@ def test_a_prefix_space_is_dropped_only_from_free_text_of_its_own(settings, byte
     assert outcome(core, job(Literal("  "), starts_text=True))[0] == "  "
 
 
-@pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{9}"), 2)])
+@pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{8}"), 2)])
 def test_logprobs_cover_the_allowed_tokens_and_ignore_the_bias(core, job, constraint, allowed):
     [events] = run(core, job(constraint, bias={A: 100}, top_logprobs=300))
     logprobs = joined(events, "logprobs")
@@ -169,7 +208,7 @@ def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkey
 
     monkeypatch.setattr(Guide, "confirm", reject)
     ended, complete, cut = run(
-        core, job(Regex("a+"), bias={END: 50}), job(Literal("a")), job(Literal("abc"), max_tokens=2)
+        core, job(Regex("a+"), bias={END: 50}), job(Literal("a")), job(Literal("abc"), max_tokens=2, **CUT)
     )
     assert isinstance(ended, InvalidAnswerError)
     assert isinstance(complete, InvalidAnswerError)

@@ -115,7 +115,9 @@ async def test_the_default_model_answers_a_mixed_batch(vocabulary):
     request = GenerationRequest("r", prompt["input_ids"], max_tokens=60, sampling=Sampling(temperature=0))
 
     with closing(Engine(EngineSettings(DEFAULT_MODEL, max_model_len=256), vocabulary)) as engine:
-        loaded = [c and LoadedConstraint.unpack(compile_constraint(c, vocabulary), vocabulary) for c in constraints]
+        loaded = [
+            c and LoadedConstraint.unpack(compile_constraint(c, vocabulary), vocabulary) for c in constraints
+        ]
         answers = await asyncio.gather(*(collect(engine.generate(request, each)) for each in loaded))
 
     free, value, code, literal = map(text_of, answers)
