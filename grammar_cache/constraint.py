@@ -1,7 +1,7 @@
 """What a caller can ask an answer to be. Every spelling on the wire reduces to one of these trees."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 
@@ -13,6 +13,8 @@ class Schema:
     text: str
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
+    pointer: str = ""
+    """Where the schema stands in a larger constraint, for notes and refusals."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,12 @@ class Regex:
 
 @dataclass(frozen=True)
 class GrammarText:
-    """A sentence of a context-free grammar that the caller wrote."""
+    """A sentence of a context-free grammar in EBNF or Lark. The options are for the schemas inside it."""
 
     text: str
+    disable_any_whitespace: bool = False
+    disable_additional_properties: bool = True
+    pointer: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,28 @@ class Choice:
     options: tuple["Constraint", ...]
 
 
-Constraint = Schema | Regex | GrammarText | Literal | Choice
+@dataclass(frozen=True)
+class Sequence:
+    parts: tuple["Constraint", ...]
+
+
+@dataclass(frozen=True)
+class Repeat:
+    item: "Constraint"
+    min: int = 0
+    max: int | None = None
+    separator: "Constraint" = Literal("")
+
+
+@dataclass(frozen=True)
+class FreeText:
+    """Any text in which none of `excludes` starts, not even one that would end in what follows."""
+
+    excludes: tuple[str, ...] = ()
+    max_length: int | None = None
+
+
+Constraint = Schema | Regex | GrammarText | Literal | Choice | Sequence | Repeat | FreeText
 
 _XGRAMMAR_VERSION = version("xgrammar")
 
@@ -47,3 +73,27 @@ _XGRAMMAR_VERSION = version("xgrammar")
 def cache_key(model_id: str, constraint: Constraint) -> str:
     """Names the compiled form of `constraint` for the tokenizer of `model_id`."""
     return hashlib.sha256(ascii((_XGRAMMAR_VERSION, model_id, constraint)).encode()).hexdigest()
+
+
+def with_json_options(
+    constraint: Constraint, *, disable_any_whitespace: bool, disable_additional_properties: bool
+) -> Constraint:
+    """Sets the options of every schema in `constraint`."""
+
+    def rebuilt(part: Constraint) -> Constraint:
+        match part:
+            case Schema() | GrammarText():
+                return replace(
+                    part,
+                    disable_any_whitespace=disable_any_whitespace,
+                    disable_additional_properties=disable_additional_properties,
+                )
+            case Choice(options):
+                return Choice(tuple(map(rebuilt, options)))
+            case Sequence(parts):
+                return Sequence(tuple(map(rebuilt, parts)))
+            case Repeat(item, least, most, separator):
+                return Repeat(rebuilt(item), least, most, rebuilt(separator))
+        return part
+
+    return rebuilt(constraint)

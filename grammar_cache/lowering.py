@@ -1,14 +1,30 @@
 """Lowers any constraint to our grammar."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from grammar_cache.compiled import Note
-from grammar_cache.constraint import Choice, Constraint, GrammarText, Literal, Regex, Schema
+from grammar_cache.constraint import (
+    Choice,
+    Constraint,
+    FreeText,
+    GrammarText,
+    Literal,
+    Regex,
+    Repeat,
+    Schema,
+    Sequence,
+)
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.ebnf import is_ebnf, lower_ebnf
+from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky_ends, text_without
+from grammar_cache.notations.lark import lower_lark
+from grammar_cache.notations.lark_syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
 from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.lowering import SchemaLowering
@@ -26,47 +42,128 @@ class Lowered:
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)))
-    grammar = lowering.builder.build(lowering.node(constraint))
-    schemas = list(lowering.schemas.values())
+    grammar = lowering.builder.build(lowering.node(constraint, NO_TEXT))
     if grammar is None:
         satisfiable = lowering.builder.satisfiable()
-        for schema in schemas:
-            if schema.root not in satisfiable:
-                raise schema.unsatisfiable()
+        for schema, lowered in lowering.schemas.items():
+            if lowered.root not in satisfiable:
+                raise _located(lowered.unsatisfiable(), schema.pointer)
         raise ConstraintError(
             "The constraint is unsatisfiable: it has no finite sentence that this model's tokens can spell. "
             "Look for a rule that always recurses, or an empty list of choices or characters.",
             "unsatisfiable_constraint",
         )
-    notes = tuple(note for schema in schemas for note in schema.notes)
-    return Lowered(grammar, notes, schemas[0].whole if isinstance(constraint, Schema) else None)
+    notes = tuple(
+        replace(note, pointer=schema.pointer + note.pointer)
+        for schema, lowered in lowering.schemas.items()
+        for note in lowered.notes
+    )
+    whole_answer = lowering.schemas[constraint].whole if isinstance(constraint, Schema) else None
+    return Lowered(grammar, notes, whole_answer)
 
 
 class _Lowering:
+    """Throughout, `following` is how the rest of the answer may start, which free text must know."""
+
     def __init__(self, builder: GrammarBuilder) -> None:
         self.builder = builder
         self.schemas: dict[Schema, SchemaLowering] = {}
+        self.node = cache(self._node)
+        self._lower_schema = cache(partial(SchemaLowering, builder))
+        self._automaton = cache(partial(builder.automaton, sharp=True))
 
-    def node(self, constraint: Constraint) -> NodeId:
+    def _node(self, constraint: Constraint, following: Openings) -> NodeId:
         b = self.builder
         match constraint:
             case Schema():
-                if constraint not in self.schemas:
-                    self.schemas[constraint] = SchemaLowering(b, constraint)
-                return self.schemas[constraint].root
+                return self._schema(constraint)
             case Regex(pattern):
                 return lower_regex(b, pattern)
-            case GrammarText(text):
-                if not is_ebnf(text):
-                    raise ConstraintError(
-                        "The grammar does not start with 'name ::= ...'. Lark is not supported yet.",
-                        "invalid_grammar",
-                    )
-                return lower_ebnf(b, text)
+            case GrammarText():
+                return self._grammar(constraint)
             case Literal(text):
                 return b.text(text)
+            case FreeText(excludes, max_length):
+                return self._automaton(text_without(excludes, risky_ends(excludes, following)), 0, max_length)
             case Choice(options):
                 literals = b.one_of(option.text for option in options if isinstance(option, Literal))
-                return b.alt(
-                    literals, *(self.node(option) for option in options if not isinstance(option, Literal))
-                )
+                others = (self.node(each, following) for each in options if not isinstance(each, Literal))
+                return b.alt(literals, *others)
+            case Sequence(parts):
+                return self._sequence(parts, following)
+            case Repeat():
+                return self._repeat(constraint, following)
+
+    def _schema(self, schema: Schema) -> NodeId:
+        with _locating(schema.pointer):
+            self.schemas[schema] = self._lower_schema(replace(schema, pointer=""))
+        return self.schemas[schema].root
+
+    def _grammar(self, grammar: GrammarText) -> NodeId:
+        def lower_schema(text: str, line: int) -> NodeId:
+            options = grammar.disable_any_whitespace, grammar.disable_additional_properties
+            return self._schema(Schema(text, *options, pointer=f"{grammar.pointer}/line:{line}"))
+
+        with _locating(grammar.pointer):
+            if is_ebnf(grammar.text):
+                return lower_ebnf(self.builder, grammar.text)
+            if is_lark(grammar.text):
+                return lower_lark(self.builder, grammar.text, lower_schema)
+            raise ConstraintError(
+                "The grammar is neither EBNF, which starts like 'root ::= \"yes\"', nor Lark, which starts "
+                "like 'start: \"yes\"'. A JSON Schema or a regex goes in a field of its own.",
+                "invalid_grammar",
+            )
+
+    def _sequence(self, parts: tuple[Constraint, ...], following: Openings) -> NodeId:
+        pending = []
+        for part in reversed(parts):
+            pending.append((part, following))
+            following = openings(part, following)
+        nodes = []
+        while pending:
+            match pending.pop(), pending[-1:]:
+                case (FreeText() as text, _), [(Choice() as choice, after)]:
+                    pending.pop()
+                    nodes.append(self._text_then_choice(text, choice, after))
+                case (part, after), _:
+                    nodes.append(self.node(part, after))
+        return self.builder.seq(*nodes)
+
+    def _text_then_choice(self, text: FreeText, choice: Choice, following: Openings) -> NodeId:
+        """The text may end in any way that is safe before the option which does follow it."""
+        b = self.builder
+        options_after: dict[NodeId, list[NodeId]] = {}
+        for option in choice.options:
+            text_node = self.node(text, openings(option, following))
+            options_after.setdefault(text_node, []).append(self.node(option, following))
+        return b.alt(*(b.seq(text_node, b.alt(*options)) for text_node, options in options_after.items()))
+
+    def _repeat(self, repeat: Repeat, following: Openings) -> NodeId:
+        b = self.builder
+        another = Sequence((repeat.separator, repeat.item))
+        if repeat.max != 1:
+            following |= openings(another, following)
+        item = self.node(repeat.item, following)
+        if repeat.separator == Literal("") or repeat.max == 0:
+            return b.repeat(item, repeat.min, repeat.max)
+        more = b.repeat(self.node(another, following), max(repeat.min - 1, 0), repeat.max and repeat.max - 1)
+        return b.seq(item, more) if repeat.min else b.optional(b.seq(item, more))
+
+
+class _LocatedError(ConstraintError):
+    """A refusal that says which part of a larger constraint it is about."""
+
+
+def _located(error: ConstraintError, pointer: str) -> ConstraintError:
+    if not pointer or isinstance(error, _LocatedError):
+        return error
+    return _LocatedError(f"In {pointer}: {error.message}", error.code)
+
+
+@contextmanager
+def _locating(pointer: str) -> Iterator[None]:
+    try:
+        yield
+    except ConstraintError as error:
+        raise _located(error, pointer) from None

@@ -122,6 +122,7 @@ class GrammarBuilder:
         least: int = 0,
         most: int | None = None,
         spell: Callable[[CharSet], NodeId] | None = None,
+        sharp: bool = False,
     ) -> NodeId:
         """The texts of `dfa` with `least` to `most` characters, each written as `spell` says."""
         sets = {members for outgoing in dfa.edges for members, _ in outgoing}
@@ -132,7 +133,7 @@ class GrammarBuilder:
         )
         if len(edges) == 1 and dfa.accepting:
             return self.repeat(edges[0][0][0] if edges[0] else NOTHING, least, most)
-        machine = Machine(edges, dfa.accepting, 0, most)
+        machine = Machine(edges, dfa.accepting, 0, most, sharp)
         shortest = find_routes(machine, lambda _: 1)[0][0]
         if shortest is None:
             return NOTHING

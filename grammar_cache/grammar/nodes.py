@@ -48,6 +48,8 @@ class Machine:
     accepting: frozenset[int]
     min: int
     max: int | None
+    sharp: bool = False
+    """Whether the outline keeps its states apart. Loosened, free text would never end, nor mask a token."""
 
 
 class Check(Protocol):

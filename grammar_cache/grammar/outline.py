@@ -124,7 +124,7 @@ class _Printer:
     def _machine_as_states(self, machine: Machine) -> tuple[dict[int, list[tuple[NodeId, int]]], set[int]]:
         states = range(len(machine.edges))
         merged = [state for state in states if self._is_wordy([label for label, _ in machine.edges[state]])]
-        if len(merged) <= MAX_WORDY_STATES:
+        if machine.sharp or len(merged) <= MAX_WORDY_STATES:
             merged = []
         if len(states) - len(merged) > MAX_STATES:
             merged = list(states)

@@ -80,8 +80,11 @@ class Scanner:
             _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         )
 
+    def line(self, at: int) -> int:
+        return self.source.count("\n", 0, at) + 1
+
     def error(self, problem: str, at: int | None = None) -> ConstraintError:
-        line = self.source.count("\n", 0, self.at if at is None else at) + 1
+        line = self.line(self.at if at is None else at)
         return ConstraintError(
             f"The {self._notation} grammar cannot be used: line {line}: {problem}.", "invalid_grammar"
         )

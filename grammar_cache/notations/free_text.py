@@ -1,0 +1,69 @@
+"""Free text that avoids some strings, also across the seam with whatever follows it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from grammar_cache.constraint import Choice, Constraint, Literal, Repeat, Schema, Sequence
+from grammar_cache.regular.charset import CharSet
+from grammar_cache.regular.dfa import Dfa, explore
+
+Openings = frozenset[str | None]
+"""A text starts with one of these. So "" says nothing about it, and None says that it may be empty."""
+
+NO_TEXT: Openings = frozenset({None})
+JSON_OPENINGS = frozenset('{["-0123456789tfn')
+
+
+def openings(constraint: Constraint, then: Openings = NO_TEXT) -> Openings:
+    """How the text may start that is `constraint`, and `then` more."""
+    match constraint:
+        case Literal(text):
+            return frozenset({text}) if text else then
+        case Schema():
+            return JSON_OPENINGS
+        case Choice(options):
+            return frozenset().union(*(openings(option, then) for option in options))
+        case Sequence(parts):
+            for part in reversed(parts):
+                then = openings(part, then)
+            return then
+        case Repeat(item, least, _, separator):
+            first = openings(item, openings(separator, then) | then)
+            return first if least else first | then
+    return frozenset({""})
+
+
+def risky_ends(excludes: tuple[str, ...], following: Openings) -> frozenset[str]:
+    """The starts of excluded strings that the following text could complete."""
+    return frozenset(
+        excluded[:cut]
+        for excluded in excludes
+        for cut in range(1, len(excluded))
+        if any(
+            opening is not None and (excluded.startswith(opening, cut) or opening.startswith(excluded[cut:]))
+            for opening in following
+        )
+    )
+
+
+@lru_cache(maxsize=64)
+def text_without(excludes: tuple[str, ...], ends: frozenset[str]) -> Dfa:
+    """The texts that hold none of `excludes` and finish with none of `ends`, which are starts of those.
+
+    As in Aho and Corasick's automaton, a state is the longest start of an excluded string just read.
+    """
+    continuations: dict[str, set[str]] = {"": set()}
+    for excluded in excludes:
+        for cut, character in enumerate(excluded):
+            continuations.setdefault(excluded[:cut], set()).add(character)
+
+    def edges_of(state: str) -> Iterator[tuple[CharSet, str]]:
+        targets: dict[str, str] = {}
+        for suffix in (state[cut:] for cut in range(len(state) + 1)):
+            for character in sorted(continuations.get(suffix, ())):
+                targets.setdefault(character, suffix + character)
+        yield ~CharSet.of(targets), ""
+        yield from ((CharSet.of(c), target) for c, target in targets.items() if not target.endswith(excludes))
+
+    unwanted = tuple(ends)
+    return explore("", edges_of, lambda state: not state.endswith(unwanted), max_states=len(continuations))
