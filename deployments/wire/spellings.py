@@ -2,7 +2,6 @@
 
 import typing
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, WithJsonSchema
@@ -11,7 +10,17 @@ from deployments.errors import bad_request
 from deployments.wire.body import as_json_object, compact_json, parse_json
 from deployments.wire.fields import WireObject, validate
 from deployments.wire.stray_fields import refuse_stray_fields
-from grammar_cache.constraint import Choice, Constraint, GrammarText, Literal, Regex, Schema
+from grammar_cache.constraint import (
+    Choice,
+    Constraint,
+    GrammarText,
+    Literal,
+    Regex,
+    Schema,
+    with_json_options,
+)
+from grammar_cache.errors import ConstraintError
+from grammar_cache.notations.structural_tag import read_structural_tag
 
 EmptySchemaRule = typing.Literal["refuse", "object"]
 SchemaInPrompt = Annotated[
@@ -19,6 +28,7 @@ SchemaInPrompt = Annotated[
 ]
 
 _SchemaValue = Annotated[Any, WithJsonSchema({"type": ["object", "string", "boolean"]})]
+_TagValue = Annotated[Any, WithJsonSchema({"type": ["object", "string"]})]
 _Options = Annotated[list[str], Field(min_length=1)]
 
 _ANY_OBJECT = Schema('{"type":"object"}')
@@ -50,12 +60,18 @@ class _NamedSchema(WireObject):
 
 
 class ResponseFormat(_NamedSchema):
-    """OpenAI's way to ask for JSON."""
+    """OpenAI's way to ask for JSON, and vLLM's to give a structural tag."""
 
-    type: typing.Literal["text", "json_object", "json_schema"]
+    type: typing.Literal["text", "json_object", "json_schema", "structural_tag"]
     schema_: _SchemaValue = Field(default=None, alias="schema")
     json_schema: _SchemaValue = None
     """`{name, schema}`, or the schema itself."""
+    format: dict[str, Any] | None = None
+    structures: list[Any] | None = None
+    triggers: list[Any] | None = None
+    at_least_one: bool | None = None
+    stop_after_first: bool | None = None
+    excludes: list[Any] | None = None
 
 
 class StructuredOutputs(WireObject):
@@ -68,6 +84,7 @@ class StructuredOutputs(WireObject):
     regex: str | None = None
     choice: _Options | None = None
     grammar: str | None = None
+    structural_tag: _TagValue = None
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
 
@@ -94,7 +111,6 @@ class ConstrainedRequest(WireObject):
         if len(fields) > _MAX_FIELDS:
             raise bad_request(f"The body has more than {_MAX_FIELDS} fields.")
         refuse_stray_fields(fields, cls.model_fields)
-        _refuse_structural_tags(fields.get("response_format"), fields.get("structured_outputs"))
         return validate(cls, fields)
 
     def constraint(self, empty_schema: EmptySchemaRule) -> Constraint | None:
@@ -113,9 +129,7 @@ class ConstrainedRequest(WireObject):
             if other != constraint:
                 message = f"`{first_param}` and `{param}` ask for different constraints. Send one of them."
                 raise bad_request(message, param, "conflicting_constraints")
-        if not isinstance(constraint, Schema):
-            return constraint
-        return replace(
+        return with_json_options(
             constraint,
             disable_any_whitespace=options.disable_any_whitespace,
             disable_additional_properties=options.disable_additional_properties,
@@ -131,6 +145,7 @@ class ConstrainedRequest(WireObject):
             ("structured_outputs.json", nested.json_, _schema),
             ("guided_json", self.guided_json, _schema),
             ("json_schema", self.json_schema, _named_or_bare_schema),
+            ("structured_outputs.structural_tag", nested.structural_tag, _structural_tag),
         ):
             if value is not None:
                 yield param, read(value, param)
@@ -153,17 +168,13 @@ class ConstrainedRequest(WireObject):
                 yield param, Choice(tuple(map(Literal, texts)))
 
 
-def _refuse_structural_tags(response_format: object, structured_outputs: object) -> None:
-    if isinstance(response_format, dict) and response_format.get("type") == "structural_tag":
-        param = "response_format"
-    elif isinstance(structured_outputs, dict) and structured_outputs.get("structural_tag") is not None:
-        param = "structured_outputs.structural_tag"
-    else:
-        return
-    raise bad_request("`structural_tag` is not supported.", param, "unsupported_parameter")
-
-
 def _response_format_spellings(wanted: ResponseFormat) -> Iterator[tuple[str, Constraint]]:
+    if wanted.type == "structural_tag":
+        yield "response_format", _structural_tag(wanted.model_dump(by_alias=True), "response_format")
+        return
+    if stray := sorted(wanted.model_fields_set - {"type", "json_schema", *_NamedSchema.model_fields}):
+        param = f"response_format.{stray[0]}"
+        raise bad_request(f'`{param}` needs `"type": "structural_tag"`.', param)
     schemas = [
         (param, read(value, param))
         for param, value, read in (
@@ -199,6 +210,16 @@ def _schema(value: object, param: str) -> Schema:
     if not isinstance(value, dict | bool):
         raise bad_request(f"`{param}` must be a JSON Schema, as an object or a string of JSON.", param)
     return Schema(compact_json(value, param))
+
+
+def _structural_tag(value: object, param: str) -> Constraint:
+    if isinstance(value, str):
+        value = parse_json(value, param)
+        compact_json(value, param)  # holds the string to the limits that the body has met
+    try:
+        return read_structural_tag(value)
+    except ConstraintError as error:
+        raise bad_request(error.message, param, error.code) from None
 
 
 def _unless_empty(constraint: Constraint, param: str, rule: EmptySchemaRule) -> Constraint:

@@ -5,11 +5,18 @@ import pytest
 from deployments.errors import GramserveError
 from deployments.wire.spellings import ConstrainedRequest
 from grammar_cache.constraint import Choice, GrammarText, Literal, Regex, Schema
+from grammar_cache.notations.structural_tag import read_structural_tag
 
 SCHEMA = {"type": "object", "properties": {"z": {"const": None}, "a": {"type": "string"}}}
 COMPACT = '{"type":"object","properties":{"z":{"const":null},"a":{"type":"string"}}}'
 ANY_OBJECT = Schema('{"type":"object"}')
 EBNF = 'root ::= "a"'
+TAG = {"type": "structural_tag", "format": {"type": "json_schema", "json_schema": SCHEMA}}
+LEGACY_TAG = {
+    "type": "structural_tag",
+    "structures": [{"begin": "<f>", "schema": SCHEMA, "end": "</f>"}],
+    "triggers": ["<f"],
+}
 
 SCHEMA_SPELLINGS = [
     lambda s: {"response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": s}}},
@@ -74,6 +81,23 @@ def test_options_apply_to_a_schema_that_is_spelled_elsewhere():
     assert constraint_of({"guided_json": SCHEMA, "structured_outputs": options}) == Schema(COMPACT, **options)
 
 
+def test_options_reach_grammars_and_tags():
+    options = {"disable_any_whitespace": True, "disable_additional_properties": False}
+    lark = "start: %json {}"
+    assert constraint_of({"structured_outputs": {"grammar": lark, **options}}) == GrammarText(lark, **options)
+    assert constraint_of({"response_format": TAG, "structured_outputs": options}) == Schema(
+        COMPACT, **options, pointer="/format/json_schema"
+    )
+
+
+@pytest.mark.parametrize("tag", [TAG, LEGACY_TAG])
+def test_every_spelling_of_a_structural_tag_gives_the_same_constraint(tag):
+    expected = read_structural_tag(tag)
+    assert constraint_of({"response_format": tag}) == expected
+    assert constraint_of({"structured_outputs": {"structural_tag": tag}}) == expected
+    assert constraint_of({"structured_outputs": {"structural_tag": json.dumps(tag)}}) == expected
+
+
 @pytest.mark.parametrize("spell", SCHEMA_SPELLINGS)
 @pytest.mark.parametrize("empty", [{}, "{}", " {} "])
 def test_the_empty_schema_is_refused_unless_the_config_serves_it(spell, empty):
@@ -89,10 +113,15 @@ def test_the_empty_schema_is_refused_unless_the_config_serves_it(spell, empty):
         ({"structured_outputs": {"jsn": SCHEMA}}, "jsn"),
         ({"structured_outputs": {"whitespace_pattern": " "}}, "whitespace_pattern"),
         ({"structured_outputs": {"disable_any_whitespace": True}}, "no constraint"),
-        ({"structured_outputs": {"structural_tag": "{}"}}, "structural_tag"),
+        ({"structured_outputs": {"structural_tag": "{}"}}, "/format is missing"),
+        ({"structured_outputs": {"structural_tag": "{"}}, "structured_outputs.structural_tag"),
+        ({"structured_outputs": {"structural_tag": '{"triggers": ["\\ud800"]}'}}, "surrogate"),
+        ({"response_format": {**TAG, "schema": SCHEMA}}, "/schema is not a known field"),
+        ({"response_format": {**LEGACY_TAG, "type": "json_object"}}, "response_format.structures"),
+        ({"response_format": TAG, "guided_json": SCHEMA}, "different constraints"),
         ({"structured_outputs": {"choice": []}}, "choice"),
         ({"structured_outputs": "a+"}, "structured_outputs"),
-        ({"response_format": {"type": "structural_tag", "format": {}}}, "structural_tag"),
+        ({"response_format": {"type": "structural_tag", "format": {"type": "token"}}}, "token-level"),
         ({"response_format": {"type": "json_schema"}}, "no schema"),
         ({"response_format": {"type": "text", "schema": SCHEMA}}, "response_format.schema"),
         ({"response_format": {"type": "json_object", "regex": "a"}}, "response_format.regex"),
