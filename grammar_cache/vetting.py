@@ -2,23 +2,37 @@
 
 import time
 
+import numpy as np
+
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
 
-WALK_TOKENS = 24
-MAX_SECONDS_A_TOKEN = 0.05
-"""Of CPU time, on average. A usual token takes a thousandth of that."""
+SCHEMA_WALK_TOKENS = 24
+WALK_TOKENS = 256
+"""For what is not JSON. It may be ambiguous, which makes each token dearer than the last."""
+
+# Of CPU time. A usual token takes a hundredth of its share.
+MAX_SECONDS_A_TOKEN = 0.005
+SECONDS_TO_WARM_UP = 1.1
 
 
 def vet(constraint: LoadedConstraint) -> None:
     vocabulary = constraint.vocabulary
+    reluctance_to_end = np.zeros(len(vocabulary.tokens), dtype=np.float32)
+    reluctance_to_end[list(vocabulary.eos_ids)] = -100
+    scores = at_random(vocabulary, seed=0, bias=reluctance_to_end)
     started = time.process_time()
-    walk(Guide(constraint), vocabulary, at_random(vocabulary, seed=0), WALK_TOKENS)
-    if time.process_time() - started > WALK_TOKENS * MAX_SECONDS_A_TOKEN:
-        raise ConstraintError(
-            f"Following the constraint passes the limit of {MAX_SECONDS_A_TOKEN * 1000:g} ms a token. "
-            "Remove nested or overlapping repetitions.",
-            "constraint_too_complex",
-        )
+
+    def timed_scores(token_ids: list[int]) -> np.ndarray:
+        if time.process_time() - started > SECONDS_TO_WARM_UP + len(token_ids) * MAX_SECONDS_A_TOKEN:
+            raise ConstraintError(
+                f"Following the constraint passes the limit of {MAX_SECONDS_A_TOKEN * 1000:g} ms a token. "
+                "Remove nested or overlapping repetitions.",
+                "constraint_too_complex",
+            )
+        return scores(token_ids)
+
+    length = SCHEMA_WALK_TOKENS if constraint.whole_answer else WALK_TOKENS
+    walk(Guide(constraint), vocabulary, timed_scores, length)

@@ -26,6 +26,7 @@ from grammar_cache.regular.dfa import Dfa, TooComplexError
 
 MAX_NODES = 500_000
 MAX_ROUTE_TABLE = 200_000
+_MAX_SEPARATE_TEXTS = 16
 
 NOTHING: NodeId = 0
 EMPTY: NodeId = 1
@@ -115,6 +116,13 @@ class GrammarBuilder:
                 options.append(self.seq(self.text(shared[done:]), rest))
             self._nodes[node_id] = Alt(tuple(options))
         return trie
+
+    def alt_by_prefix(self, options: list[NodeId]) -> NodeId:
+        """As `alt`, but the plain texts of a long list share their prefixes."""
+        texts = {option: node.text for option in options if isinstance(node := self._nodes[option], Text)}
+        if len(texts) <= _MAX_SEPARATE_TEXTS:
+            return self.alt(*options)
+        return self.alt(self.one_of(texts.values()), *(option for option in options if option not in texts))
 
     def automaton(
         self,

@@ -196,6 +196,7 @@ class Parser:
         places, nodes = self._places, self.grammar.nodes
         seen = set()
         position.threads = waiting = []
+        resumed = len(pending)
         while pending:
             thread = pending.pop()
             if thread in seen:
@@ -213,8 +214,9 @@ class Parser:
             if may_end:
                 node = nodes[node_id]
                 if type(node) is not Checked or _passes(node, frame, position, trail):
-                    pending += self.exits(frame)
-                    if len(pending) + len(seen) > MAX_THREADS:
+                    pending += (exits := self.exits(frame))
+                    resumed += len(exits)  # repeats count too: ambiguity makes them most of the work
+                    if resumed > MAX_THREADS:
                         raise _too_ambiguous()
         if len(seen) > MAX_THREADS:
             raise _too_ambiguous()
@@ -226,13 +228,17 @@ class Parser:
         exits: dict[Thread, None] = {}
         seen = {frame}
         pending = list(frame.callers)
+        visited = 0
         while pending:
             node_id, progress, outer = caller = pending.pop()
             if node_id == ACCEPT or self._has_work_left(node_id, progress):
                 exits[caller] = None
             elif outer not in seen:
                 seen.add(outer)
-                pending += outer.exits or outer.callers
+                pending += (onward := outer.exits or outer.callers)
+                visited += len(onward)
+                if visited > MAX_THREADS:
+                    raise _too_ambiguous()
         frame.exits = list(exits)
         return frame.exits
 

@@ -1,6 +1,7 @@
 """Reads EBNF as llama.cpp and xgrammar write it (GBNF)."""
 
 import re
+from contextlib import ExitStack
 
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
@@ -52,14 +53,16 @@ class _Reader:
         options = [self._sequence()]
         while self._scanner.take(r"\|"):
             options.append(self._sequence())
-        return self._b.alt(*options)
+        return self._b.alt_by_prefix(options)
 
     def _sequence(self) -> NodeId:
         items = []
         while not self._scanner.peek(rf"[|)]|\Z|{_NAME}\s*::="):
             item = self._atom()
-            while counts := self._scanner.counts():
-                item = self._b.repeat(item, *counts)
+            with ExitStack() as counts_read:
+                while counts := self._scanner.counts():
+                    counts_read.enter_context(self._scanner.nested())  # `a+?` is the group `(a+)?`
+                    item = self._b.repeat(item, *counts)
             items.append(item)
         return self._b.seq(*items)
 

@@ -63,7 +63,7 @@ class _Lowering:
             case Series(items):
                 return b.seq(*map(self._node, items))
             case Options(options):
-                return b.alt(*map(self._node, options))
+                return b.alt_by_prefix(list(map(self._node, options)))
             case Counted(item, least, most):
                 return b.repeat(self._node(item), least, most)
             case Json(schema, at):

@@ -21,6 +21,7 @@ from grammar_cache.notations.tag_fields import Fields, tag_error
 
 MAX_FORMATS = 5_000
 MAX_FORMAT_DEPTH = 32
+MAX_MARKER_LENGTH = 200
 MAX_EXCLUDED_LENGTH = 10_000
 """In characters, over all the free texts of one tag."""
 
@@ -101,6 +102,9 @@ class _Reader:
 
     def _free_text(self, fields: Fields, markers: tuple[str, ...], most: int | None = None) -> FreeText:
         excludes = (*markers, *(fields.markers("excludes") if "excludes" in fields else ()))
+        if any(len(excluded) > MAX_MARKER_LENGTH for excluded in excludes):
+            problem = f"has a trigger, exclude or end longer than the limit of {MAX_MARKER_LENGTH}"
+            raise tag_error(fields.pointer, problem)
         self._excluded_length += sum(map(len, excludes))
         if self._excluded_length > MAX_EXCLUDED_LENGTH:
             raise tag_error(

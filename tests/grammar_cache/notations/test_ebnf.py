@@ -63,6 +63,7 @@ def test_samples(misjudged, grammar, accepted, rejected):
         ("root ::= []", "no finite sentence"),
         ('root ::= "a\0"', "NUL"),
         ("root ::= " + "(" * 101 + '"a"' + ")" * 101, "nest deeper"),
+        ('root ::= "a"' + "{1,2}" * 101, "nest deeper"),
         ('root ::= ("a"', "expected ')'"),
         ('root ::= "a', "expected a quoted text"),
         (r'root ::= "\q"', r"unknown escape '\q'"),
