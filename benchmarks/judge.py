@@ -1,10 +1,18 @@
 """Judges answers from outside: nothing here shares code with the server."""
 
 import json
+import math
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NoReturn
+from unittest.mock import patch
 
 from jsonschema import Draft202012Validator, ValidationError, validators
+from regress import Regex, RegressError
+
+_USERS_OF_PATTERNS = ("jsonschema._keywords", "jsonschema._legacy_keywords", "jsonschema._utils")
 
 
 def is_valid(text: str, schema: dict[str, Any] | bool) -> bool:
@@ -23,7 +31,26 @@ def is_valid(text: str, schema: dict[str, Any] | bool) -> bool:
         # On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class.
         schema = {keyword: argument for keyword, argument in schema.items() if keyword != "$schema"}
     judge = validators.extend(draft, {"type": nullable_type})  # type: ignore[no-untyped-call]
-    return bool(judge(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value))
+    with _ecmascript_patterns():
+        return bool(judge(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value))
+
+
+@contextmanager
+def _ecmascript_patterns() -> Iterator[None]:
+    """jsonschema has no setting for its regex engine, and four keywords call Python's."""
+    engine = SimpleNamespace(search=lambda pattern, text: _regex(pattern).find(text) is not None)
+    with ExitStack() as patches:
+        for module in _USERS_OF_PATTERNS:
+            patches.enter_context(patch(f"{module}.re", engine))
+        yield
+
+
+@lru_cache(maxsize=4096)
+def _regex(pattern: str) -> Regex:
+    try:
+        return Regex(pattern, "u")
+    except RegressError:  # the flag forbids needless escapes, which real patterns are full of
+        return Regex(pattern)
 
 
 def fields_right(text: str, expected: Any) -> float:
@@ -47,7 +74,21 @@ def _leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any,
 
 
 def _parse(text: str) -> Any:
-    return json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_without_duplicates)
+    value = json.loads(
+        text,
+        parse_float=lambda literal: float(_within_doubles(literal)),
+        parse_int=lambda literal: int(_within_doubles(literal)),
+        parse_constant=_refuse_constant,
+        object_pairs_hook=_without_duplicates,
+    )
+    json.dumps(value, ensure_ascii=False).encode()  # a lone surrogate raises a ValueError here
+    return value
+
+
+def _within_doubles(literal: str) -> str:
+    if math.isinf(float(literal)):
+        raise ValueError(f"{literal} overflows a double")
+    return literal
 
 
 def _refuse_constant(name: str) -> NoReturn:
