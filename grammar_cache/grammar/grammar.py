@@ -112,7 +112,7 @@ def finish(nodes: Sequence[Node], root: NodeId, cheapest: CheapestSentences) -> 
     kept = dict(sorted(kept.items()))
     cost = {node_id: cheapest.cost[node_id] for node_id in kept}
     routes = {node_id: routes for node_id, routes in cheapest.routes.items() if node_id in kept}
-    return Grammar(kept, root, cost, _first_characters(kept, cost), routes)
+    return Grammar(kept, root, cost, _first_characters(kept, cost, routes), routes)
 
 
 def _pruned(node_id: NodeId, node: Node, cheapest: CheapestSentences) -> Node:
@@ -127,7 +127,7 @@ def _pruned(node_id: NodeId, node: Node, cheapest: CheapestSentences) -> Node:
     return node
 
 
-def leading(node: Node, cost: dict[NodeId, int]) -> Iterator[NodeId]:
+def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[NodeId]:
     """The children that can spell a node's first character."""
     match node:
         case Seq(items):
@@ -136,17 +136,20 @@ def leading(node: Node, cost: dict[NodeId, int]) -> Iterator[NodeId]:
                 if cost[item]:
                     break
         case Machine(edges):
-            yield from (label for label, _ in edges[0])
+            yield from (label for label, target in edges[0] if route_from(node, routes, target, 1))
         case _:
             yield from children(node)
 
 
-def _first_characters(nodes: dict[NodeId, Node], cost: dict[NodeId, int]) -> dict[NodeId, CharSet]:
+def _first_characters(
+    nodes: dict[NodeId, Node], cost: dict[NodeId, int], routes: dict[NodeId, Routes]
+) -> dict[NodeId, CharSet]:
     own = {}
     for node_id, node in nodes.items():
         if isinstance(node, Chars | Text):
             own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
-    return spread(own, {node_id: list(leading(node, cost)) for node_id, node in nodes.items()})
+    sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}
+    return spread(own, sources)
 
 
 def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
