@@ -40,10 +40,7 @@ class CharSet(NamedTuple):
 
     @staticmethod
     def union(sets: Iterable["CharSet"]) -> "CharSet":
-        distinct = set(sets)
-        if len(distinct) == 1:
-            return distinct.pop()
-        return CharSet.from_ranges(span for members in distinct for span in members.ranges())
+        return _union(frozenset(sets))
 
     def ranges(self) -> Iterator[tuple[int, int]]:
         """Each run of members, as its first and last code point."""
@@ -74,6 +71,11 @@ class CharSet(NamedTuple):
 
     def __sub__(self, other: "CharSet") -> "CharSet":
         return self & ~other
+
+
+@lru_cache(maxsize=4096)
+def _union(sets: frozenset[CharSet]) -> CharSet:
+    return CharSet.from_ranges(span for members in sets for span in members.ranges())
 
 
 @lru_cache(maxsize=4096)

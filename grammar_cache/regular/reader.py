@@ -190,7 +190,9 @@ class _Reader:
         if pair := self._take(r"(?i:u(d[89ab][\da-f]{2})\\u(d[c-f][\da-f]{2}))"):
             return ord(bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"))
         if code := self._take(r"x[\da-fA-F]{2}|u[\da-fA-F]{4}|U00[\da-fA-F]{6}|[ux]\{[\da-fA-F]{1,6}\}"):
-            return int(code[0][1:].strip("{}"), 16)
+            if (number := int(code[0][1:].strip("{}"), 16)) > sys.maxunicode:
+                raise self._error("a code point is beyond Unicode")
+            return number
         if octal := self._take(r"0[0-7]{0,2}"):
             return int(octal[0], 8)
         if control := self._take(r"c([A-Za-z])"):

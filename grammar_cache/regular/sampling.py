@@ -9,6 +9,8 @@ from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, L
 
 MAX_LENGTH = 100_000
 
+_FAR = 8
+"""From this `stray` on, texts have punctuation too."""
 _READABLE = CharSet.from_ranges([(ord("a"), ord("z")), (ord("A"), ord("Z")), (ord("0"), ord("9"))])
 _PRINTABLE = CharSet.between(0x20, 0x7E)
 
@@ -17,8 +19,10 @@ class NoTextError(Exception):
     pass
 
 
-def _character(members: CharSet, random: Random) -> str:
-    members = members & _READABLE or members & _PRINTABLE or members
+def _character(members: CharSet, random: Random, stray: int) -> str:
+    if stray < _FAR or random.random() < 0.75:
+        members = members & _READABLE or members
+    members = members & _PRINTABLE or members
     if not members:
         raise NoTextError
     return chr(random.randint(*random.choice(list(members.ranges()))))
@@ -39,11 +43,15 @@ def text_of_dfa(dfa: Dfa, least: int, most: int | None, alphabet: CharSet, rando
             edges = onward
         if not edges:
             break
-        members, state = random.choice([edge for edge in edges if edge[0] & _PRINTABLE] or edges)
-        text.append(_character(members & alphabet, random))
+        members, state = random.choice(edges if stray >= _FAR else _plainest(edges))
+        text.append(_character(members & alphabet, random, stray))
     if len(text) < least or state not in dfa.accepting:
         raise NoTextError
     return "".join(text)
+
+
+def _plainest(edges: list[tuple[CharSet, int]]) -> list[tuple[CharSet, int]]:
+    return [edge for edge in edges if edge[0] & _PRINTABLE] or edges
 
 
 @lru_cache(maxsize=64)
@@ -62,30 +70,32 @@ def _distances(dfa: Dfa) -> dict[int, int]:
     return distance
 
 
-def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: int) -> str:
-    """A guess, for patterns that have no automaton: it pays no heed to lookarounds."""
+def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: int, least: int) -> str:
+    """A guess, for patterns that have no automaton. It pays no heed to lookarounds, and little to `least`."""
     captured: dict[int, str] = {}
+    draws_left, missing = MAX_LENGTH, least
 
     def draw(part: Pattern) -> str:
+        nonlocal draws_left, missing
+        draws_left -= 1
+        if draws_left < 0 or least > MAX_LENGTH:
+            raise NoTextError
         match part:
             case CharSet():
-                return _character(part & alphabet, random)
+                missing -= 1
+                return _character(part & alphabet, random, stray)
             case Concat(parts):
                 return "".join(map(draw, parts))
             case Either(options):
                 return draw(random.choice(options))
-            case Loop(body, least, most):
-                count = least + random.randint(
-                    0, min(stray, 8) if most is None else min(stray, 8, most - least)
-                )
-                pieces = [draw(body) for _ in range(min(count, 1))]
-                if count * max(map(len, pieces), default=0) > MAX_LENGTH or count > MAX_LENGTH:
-                    raise NoTextError
-                return "".join(pieces + [draw(body) for _ in range(count - 1)])
+            case Loop(body, fewest, most):
+                count = fewest + random.choice((random.randint(0, min(stray, 8)), max(missing, 0)))
+                return "".join(draw(body) for _ in range(count if most is None else min(count, most)))
             case Group(body, number):
                 captured[number] = draw(body)
                 return captured[number]
             case Backreference(number):
+                draws_left -= len(captured.get(number, ""))
                 return captured.get(number, "")
             case Look():
                 return ""

@@ -3,6 +3,7 @@
 Every expansion is exact. What cannot be said in a fair number of shapes becomes a deferred keyword.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by
 from grammar_cache.schema.checks import Term, meets
 from grammar_cache.schema.document import ALWAYS, Document, SchemaId
+from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
 from grammar_cache.schema.shapes import (
     ANYTHING,
@@ -45,22 +47,28 @@ class Algebra:
     def shapes(self, term: Term) -> Shapes:
         if term not in self._expanded:
             shapes = self._expand(term[0]) if len(term) == 1 else self._all(ANYTHING, term)
-            constants = {
-                key: value
-                for shape in shapes
-                if isinstance(shape, Constants)
-                for key, value in shape.values.items()
-                if self._is_plain_list(term) or meets(self._validator, term, value)
-            }
-            others = dict.fromkeys(shape for shape in shapes if not isinstance(shape, Constants))
-            self._expanded[term] = [*others, Constants(constants)] if constants else [*others]
+            if not self._has_exact_constants(term):
+                shapes = [self._valid_part(shape, term) for shape in shapes]
+            self._expanded[term] = _merged(shapes)
         return self._expanded[term]
 
     def _keywords(self, schema_id: SchemaId) -> dict[str, Any]:
         return self._document.subschemas[schema_id].keywords
 
-    def _is_plain_list(self, term: Term) -> bool:
-        return len(term) == 1 and term[0] >= 0 and self._keywords(term[0]).keys() <= {"type", "enum", "const"}
+    def _valid_part(self, shape: Shape, term: Term) -> Shape:
+        if not isinstance(shape, Constants):
+            return shape
+        return Constants.of(value for value in shape.values.values() if meets(self._validator, term, value))
+
+    def _has_exact_constants(self, term: Term) -> bool:
+        """Whether validation can be spared, which for a long list of values would take quadratic time."""
+        if len(term) > 1 or term[0] < 0:
+            return False
+        keywords = self._keywords(term[0])
+        others = keywords.keys() - {"type"}
+        if others == {"oneOf"}:
+            return _are_constants(shape for each in keywords["oneOf"] for shape in self.shapes((each,)))
+        return others <= {"enum", "const"} or others in ({"$ref"}, {"anyOf"})
 
     def _expand(self, part: int) -> Shapes:
         if part in self._expanding:
@@ -97,7 +105,9 @@ class Algebra:
         value = keywords[origin.keyword]
         match origin.keyword:
             case "anyOf":
-                return self._within(shapes, [shape for each in value for shape in self.shapes((each,))])
+                return self._within(
+                    shapes, _merged(shape for each in value for shape in self.shapes((each,)))
+                )
             case "oneOf":
                 return self._exactly_one(shapes, value, origin)
             case "not":
@@ -115,7 +125,7 @@ class Algebra:
         for part in parts:
             both = self._within(shapes, self.shapes((part,)))
             if both is None:
-                keywords = self._keywords(max(part, ~part))
+                keywords = self._document.subschema_of(part).keywords
                 both = _deferring(
                     shapes, Deferred(part, next(k for k in (*_BRANCHING, *keywords) if k in keywords))
                 )
@@ -124,7 +134,7 @@ class Algebra:
 
     def _within(self, left: Shapes, right: Shapes) -> Shapes | None:
         """The intersection, or None if it has far more shapes than its two sides."""
-        if len(left) * len(right) > MAX_PAIRS and min(len(left), len(right)) > len(ANYTHING):
+        if len(left) * len(right) > MAX_PAIRS and min(len(left), len(right)) > len(TYPES):
             return None
         both = product(left, right)
         if len(both) > max(len(left), len(right)):
@@ -137,6 +147,8 @@ class Algebra:
         if len(options) < len(branches):
             return None
         everything = [shape for option in options for shape in option]
+        if _are_constants(everything):
+            return [_unrepeated(options)]
         if self._prover.are_tagged(options):
             return everything
         if len(branches) * sum(not isinstance(shape, Constants) for shape in everything) > MAX_PAIRS:
@@ -199,6 +211,25 @@ class Algebra:
                         yield from product([Object(required=(name,))], self.shapes((~each,)))
                 case _:
                     yield from refused_by(keyword, keywords, schema_id)
+
+
+def _are_constants(shapes: Iterable[Shape]) -> bool:
+    return all(isinstance(shape, Constants) for shape in shapes)
+
+
+def _merged(shapes: Iterable[Shape]) -> Shapes:
+    """The same union, with no shape twice and all its constants in one."""
+    distinct = dict.fromkeys(shapes)
+    values = {k: v for shape in distinct if isinstance(shape, Constants) for k, v in shape.values.items()}
+    others = [shape for shape in distinct if not isinstance(shape, Constants)]
+    return [*others, Constants(values)] if values else others
+
+
+def _unrepeated(options: list[Shapes]) -> Constants:
+    """The constants that only one of `options` has."""
+    lists = [shape.values for option in options for shape in _merged(option) if isinstance(shape, Constants)]
+    counts = Counter(key for values in lists for key in values)
+    return Constants({key: value for values in lists for key, value in values.items() if counts[key] == 1})
 
 
 def _refined(shapes: Shapes, rule: Shape | None) -> Shapes:

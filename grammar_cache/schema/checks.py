@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from grammar_cache.schema.validator import Validator
@@ -12,25 +13,21 @@ Term = tuple[int, ...]
 
 
 def meets(validator: Validator, term: Term, value: Any) -> bool:
-    return all(
-        validator.accepts(part, value) if part >= 0 else not validator.accepts(~part, value) for part in term
-    )
+    return all(validator.verdict(max(part, ~part), value) is (part >= 0) for part in term)
 
 
 @dataclass(frozen=True)
 class Valid:
     validator: Validator
     term: Term
-    steps: tuple[float, ...] = ()
-    """Most validators test a fractional `multipleOf` by dividing doubles, so a number must pass that too."""
-
-    def holds_for(self, value: Any) -> bool:
-        return all((value / step).is_integer() for step in self.steps) and meets(
-            self.validator, self.term, value
-        )
+    is_multiple: bool = False
+    """Validators see the nearest double, so a multiple may have no digits that the double loses."""
 
     def passes(self, text: str) -> bool:
-        return self.holds_for(json.loads(text))
+        value = json.loads(text)
+        if self.is_multiple and Decimal(text) != Decimal(repr(value)):
+            return False
+        return meets(self.validator, self.term, value)
 
     def identity(self, text: str) -> None:
         return None

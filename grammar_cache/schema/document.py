@@ -1,6 +1,6 @@
 """A schema with its drafts' differences and its references gone: a flat list of 2020-12 subschemas."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,8 @@ class Subschema:
     keywords: dict[str, Any] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     """What the caller wrote, for each keyword that had an older name."""
+    contains_evaluates: bool = True
+    """Whether `unevaluatedItems` spares what `contains` matches. Before 2020-12 it did not."""
 
     def note(self, keyword: str, how: How, detail: str) -> Note:
         keyword = self.spellings.get(keyword, keyword)
@@ -47,3 +49,20 @@ class Document:
     subschemas: list[Subschema]
     root: SchemaId
     notes: list[Note]
+
+    def subschema_of(self, part: int) -> Subschema:
+        """`part` is a `SchemaId` or its complement."""
+        return self.subschemas[max(part, ~part)]
+
+
+def map_subschemas(keywords: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """The same keywords, with `change` applied to each subschema that they hold."""
+
+    def changed(keyword: str, held: Any) -> Any:
+        if keyword in HOLDS_LIST:
+            return list(map(change, held))
+        if keyword in HOLDS_MAP:
+            return {name: change(each) for name, each in held.items()}
+        return change(held) if keyword in HOLDS_ONE else held
+
+    return {keyword: changed(keyword, held) for keyword, held in keywords.items()}

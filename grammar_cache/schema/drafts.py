@@ -6,8 +6,6 @@ from typing import Any
 import referencing.jsonschema as specifications
 from referencing import Specification
 
-from grammar_cache.errors import schema_error
-
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -42,6 +40,7 @@ class Draft:
     assertions: frozenset[str]
     ignores_ref_siblings: bool = False
     has_array_items: bool = True
+    contains_evaluates: bool = False
 
 
 _DECLARED = {
@@ -50,7 +49,7 @@ _DECLARED = {
     "http://json-schema.org/draft-07/schema": Draft("draft 7", specifications.DRAFT7, _DRAFT_7, True),
     "https://json-schema.org/draft/2019-09/schema": Draft("2019-09", specifications.DRAFT201909, _DRAFT_2019),
     "https://json-schema.org/draft/2020-12/schema": Draft(
-        "2020-12", specifications.DRAFT202012, _DRAFT_2020, has_array_items=False
+        "2020-12", specifications.DRAFT202012, _DRAFT_2020, has_array_items=False, contains_evaluates=True
     ),
 }
 
@@ -65,7 +64,9 @@ _ANY_SPELLING = Specification(  # type: ignore[call-arg]
     ],
     maybe_in_subresource=specifications.DRAFT202012.maybe_in_subresource,
 )
-UNDECLARED = Draft("2020-12", _ANY_SPELLING, ASSERTIONS)
+UNDECLARED = Draft("2020-12", _ANY_SPELLING, ASSERTIONS, contains_evaluates=True)
+DRAFT_3 = Draft("draft 3", specifications.DRAFT3, frozenset())
+"""Known only to be refused."""
 
 
 def _has_id(schema: Any) -> bool:
@@ -80,13 +81,11 @@ def _subschemas(schema: Any) -> list[Any]:
     return list({id(subschema): subschema for subschema in found if isinstance(subschema, dict)}.values())
 
 
-def draft_of(schema: dict[str, Any], pointer: str, inherited: Draft) -> Draft:
+def draft_of(schema: dict[str, Any], inherited: Draft) -> Draft:
     """Validators take a `$schema` that they do not know for the latest draft, and so do we."""
     declared = schema.get("$schema")
     if not isinstance(declared, str):
         return inherited
     if "json-schema.org/draft-03" in declared:
-        raise schema_error(
-            pointer, "$schema", "names draft 3, which is not supported", "Use draft 4 or later"
-        )
+        return DRAFT_3
     return _DECLARED.get(declared.removesuffix("#"), UNDECLARED)

@@ -105,7 +105,7 @@ FORMATS = {
     "uuid": Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", r"[^]{8}-[^]{4}-[^]{4}-[^]{4}-[^]*"),
     "json-pointer": Format(_POINTER, r"(?:/[^]*)?"),
     "relative-json-pointer": Format(
-        rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})", r"\d[^]*", left_out="long prefixes"
+        rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})", r"\p{N}[^]*", left_out="prefixes that are long or hold a 0"
     ),
     "regex": Format(_regex(), left_out="nested groups, lookarounds and uncommon classes"),
 }

@@ -8,7 +8,7 @@ from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.languages import Language
-from grammar_cache.schema.values import compact
+from grammar_cache.schema.values import compact, plainest
 
 MAX_INDENT_A_LEVEL = 8
 MAX_INDENT = 256
@@ -41,14 +41,17 @@ class JsonSyntax:
         )
 
     def written(self, value: Any) -> str:
-        """A value as declared, unless the model's tokens can spell it only with escapes."""
+        """A value as declared, but for each string that the model's tokens can spell only with escapes."""
+        if isinstance(value, dict):
+            return "{" + ",".join(f"{self.written(key)}:{self.written(value[key])}" for key in value) + "}"
+        if isinstance(value, list):
+            return "[" + ",".join(map(self.written, value)) + "]"
         text = compact(value)
-        return text if all(map(self._b.alphabet.has, text)) else json.dumps(value, separators=(",", ":"))
+        return text if all(map(self._b.alphabet.has, text)) else json.dumps(value)
 
     def constants(self, values: list[Any]) -> NodeId:
         scalars = [value for value in values if not isinstance(value, dict | list)]
-        # 2.0 is also 2, where no reader can tell them apart.
-        scalars += [int(value) for value in scalars if isinstance(value, float) and _is_small_integer(value)]
+        scalars += [plainest(value) for value in scalars]
         containers = [self._container(value) for value in values if isinstance(value, dict | list)]
         return self._b.alt(self._b.one_of(map(self.written, scalars)), *containers)
 
@@ -92,7 +95,3 @@ class JsonSyntax:
             return b.alt(*(digits("0", "0", row, columns) for row, columns in by_row.items()))
         pair = b.seq(digits("d", "89ab", x, x), b.text("\\u"), digits("d", "cdef", x, x))
         return b.alt(digits("0123456789abcef", x, x, x), digits("d", "01234567", x, x), pair)
-
-
-def _is_small_integer(number: float) -> bool:
-    return number.is_integer() and abs(number) < 2**53

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from grammar_cache.regular.determinize import matches_of
@@ -9,7 +10,7 @@ from grammar_cache.regular.dfa import Dfa, TooComplexError, one_of
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.checks import Term, meets
 from grammar_cache.schema.languages import Language, language_of
-from grammar_cache.schema.shapes import Constants, Deferred, Object, String, joined, value_term
+from grammar_cache.schema.shapes import Constants, Deferred, Object, String, all_joined, joined, value_term
 from grammar_cache.schema.validator import Validator
 
 MAX_KEY_CLASSES = 64
@@ -46,10 +47,12 @@ class Layouts:
 
     def is_closed(self, shape: Object) -> bool:
         """Whether `disable_additional_properties` applies."""
-        if not self._close_objects or shape.listed is None or shape.speaks_of_others:
-            return False
-        return shape.min <= len(joined(shape.listed, shape.mandatory)) or any(
-            rule.patterns for rule in shape.rules
+        return self._close_objects and shape.listed is not None and not shape.speaks_of_others
+
+    def needs_unlisted_key(self, shape: Object) -> bool:
+        """Whether a condition would bring into a closed object a key that no schema lists or requires."""
+        return self.is_closed(shape) and not {*(shape.listed or ()), *shape.required}.issuperset(
+            shape.implied
         )
 
     def of(self, shape: Object) -> Layout | None:
@@ -76,7 +79,8 @@ class Layouts:
         try:
             others = list(self._key_classes(shape, closed))
         except TooComplexError:
-            others, deferred = [KeyClass(keys, ()) for keys in self._names(shape)], list(origins)
+            term = all_joined(rule.others for rule in shape.rules if not rule.patterns)
+            others, deferred = [KeyClass(keys, term) for keys in self._names(shape)], list(origins)
         return Layout(members, others, frozenset(declared), tuple(deferred))
 
     def _names(self, shape: Object) -> Iterator[Language]:
@@ -85,13 +89,14 @@ class Layouts:
                 yield language_of(names)
             elif isinstance(names, Constants):
                 texts = [name for name in names.values.values() if isinstance(name, str)]
-                yield Language(one_of(texts))
+                yield from [Language(one_of(texts))] if texts else []
 
     def _key_classes(self, shape: Object, closed: bool) -> Iterator[KeyClass]:
         patterns = {pattern: matches_of(pattern) for rule in shape.rules for pattern, _ in rule.patterns}
         unbuilt = {pattern for pattern, matches in patterns.items() if matches is None}
+        built = tuple((pattern, matches) for pattern, matches in patterns.items() if matches)
         for names in self._names(shape):
-            for dfa, matched in _split(names.dfa, {p: matches for p, matches in patterns.items() if matches}):
+            for dfa, matched in _split(names.dfa, built):
                 term: Term = ()
                 for rule in shape.rules:
                     held = [each for pattern, each in rule.patterns if pattern in matched]
@@ -102,9 +107,10 @@ class Layouts:
                     yield KeyClass(replace(names, dfa=dfa), term)
 
 
-def _split(keys: Dfa, patterns: dict[str, Dfa]) -> list[tuple[Dfa, frozenset[str]]]:
+@lru_cache(maxsize=256)
+def _split(keys: Dfa, patterns: tuple[tuple[str, Dfa], ...]) -> list[tuple[Dfa, frozenset[str]]]:
     classes: list[tuple[Dfa, frozenset[str]]] = [(keys, frozenset())]
-    for pattern, matches in patterns.items():
+    for pattern, matches in patterns:
         halves = ((matches, {pattern}), (~matches, set[str]()))
         split = [(dfa & half, matched | extra) for dfa, matched in classes for half, extra in halves]
         classes = [(dfa, matched) for dfa, matched in split if not dfa.is_empty]

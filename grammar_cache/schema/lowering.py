@@ -11,12 +11,14 @@ from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
 from grammar_cache.schema.checks import Term, Valid
 from grammar_cache.schema.containers import Containers, Field, OtherFields
-from grammar_cache.schema.examples import Examples, NoExampleError, fractional_steps
+from grammar_cache.schema.diagnosis import Diagnosis
+from grammar_cache.schema.examples import Examples
 from grammar_cache.schema.formats import FORMATS
+from grammar_cache.schema.guesses import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
 from grammar_cache.schema.keys import KeyClass, Layouts
 from grammar_cache.schema.languages import language_of
-from grammar_cache.schema.numbers import number_grammar
+from grammar_cache.schema.numbers import Numerals
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
 from grammar_cache.schema.shapes import (
     Array,
@@ -27,12 +29,12 @@ from grammar_cache.schema.shapes import (
     Open,
     Shape,
     String,
-    owed_terms,
 )
 from grammar_cache.schema.validator import Validator
 
 MAX_COUNTING_STATES = 20_000
 _MAX_RECURSION = 30
+_WHILE_DECODING = "It is tested while the answer is decoded."
 
 
 class SchemaLowering:
@@ -45,6 +47,7 @@ class SchemaLowering:
         self._examples = Examples(self._algebra, self._layouts, self._validator, builder.alphabet)
         self._syntax = JsonSyntax(builder, allow_whitespace=not schema.disable_any_whitespace)
         self._containers = Containers(builder, self._syntax)
+        self._numerals = Numerals(builder)
         self._notes = dict.fromkeys(self._document.notes)
         self._terms: dict[Term, NodeId] = {}
         self._shapes: dict[Shape, NodeId] = {}
@@ -62,39 +65,10 @@ class SchemaLowering:
         return list(self._notes)
 
     def unsatisfiable(self) -> ConstraintError:
-        """Names the innermost value that must be there and cannot be."""
         satisfiable = self._b.satisfiable()
-        path = [self.whole.term]
-        while owed := [
-            term
-            for shape in self._algebra.shapes(path[-1])
-            for term in owed_terms(shape)
-            if term not in path and self._terms.get(term) not in satisfiable and self._keywords_of(term)
-        ]:
-            path.append(owed[0])
-        for shape in self._algebra.shapes(path[-1]):
-            if note := self._without_example.get(shape):
-                return ConstraintError(
-                    f"No value was found that meets '{note.keyword}' at {note.pointer} and the keywords "
-                    "beside it. If there is one, add it as an 'anyOf' branch with 'const'.",
-                    "unsatisfiable_constraint",
-                )
-        pointer, keywords = self._keywords_of(path[-1]) or ("", "false")
-        return ConstraintError(
-            f"The schema is unsatisfiable: no finite value meets {keywords} at {pointer or 'the root'}. "
-            "Loosen one of them, or make the value optional.",
-            "unsatisfiable_constraint",
-        )
-
-    def _keywords_of(self, term: Term) -> tuple[str, str] | None:
-        for part in term:
-            subschema = self._document.subschemas[max(part, ~part)]
-            while subschema.keywords.keys() == {"$ref"}:
-                subschema = self._document.subschemas[subschema.keywords["$ref"]]
-            if subschema.pointer or subschema is self._document.subschemas[self._document.root]:
-                names = (subschema.spellings.get(keyword, keyword) for keyword in subschema.keywords)
-                return subschema.pointer, ", ".join(f"'{name}'" for name in names)
-        return None
+        impossible = {term for term, node in self._terms.items() if node not in satisfiable}
+        diagnosis = Diagnosis(self._document, self._algebra, impossible, self._without_example)
+        return diagnosis.error(self.whole.term)
 
     def _term(self, term: Term) -> NodeId:
         if term in self._terms:
@@ -112,18 +86,7 @@ class SchemaLowering:
         return self._terms.setdefault(term, node)
 
     def _union(self, term: Term) -> NodeId:
-        shapes = self._algebra.shapes(term)
-        # A closed object gets an undeclared key for a condition's sake only if no object can do without.
-        strained = [shape for shape in shapes if isinstance(shape, Object) and self._has_unlisted_key(shape)]
-        nodes = {shape: self._shape(shape) for shape in shapes if shape not in strained}
-        if all(node == NOTHING for shape, node in nodes.items() if isinstance(shape, Object)):
-            nodes |= {shape: self._shape(shape) for shape in strained}
-        return self._b.alt(*nodes.values())
-
-    def _has_unlisted_key(self, shape: Object) -> bool:
-        return self._layouts.is_closed(shape) and not {*(shape.listed or ()), *shape.required} >= {
-            *shape.implied
-        }
+        return self._b.alt(*map(self._shape, self._examples.offered(term)))
 
     def _shape(self, shape: Shape) -> NodeId:
         if shape not in self._shapes:
@@ -131,7 +94,7 @@ class SchemaLowering:
                 case Constants():
                     node = self._syntax.constants(list(shape.values.values()))
                 case Number():
-                    node = self._checked(number_grammar(self._b, shape), shape, shape.deferred)
+                    node = self._checked(self._numerals.of(shape), shape, shape.deferred)
                 case String():
                     node = self._string(shape)
                 case Array():
@@ -144,21 +107,21 @@ class SchemaLowering:
     def _checked(self, body: NodeId, shape: Open, deferred: tuple[Deferred, ...]) -> NodeId:
         if not deferred or body == NOTHING:
             return body
-        check = Valid(self._validator, tuple({each.part: None for each in deferred}), fractional_steps(shape))
         try:
-            witness = self._syntax.written(self._examples.of_shape(shape, check))
+            witness = self._syntax.written(self._examples.of_shape(shape, _parts(deferred)))
         except NoExampleError:
             detail = "No value was found for one branch, so that branch is never generated."
             self._without_example[shape] = self._note(deferred[0], "narrowed", detail)
             return NOTHING
+        steps = shape.steps if isinstance(shape, Number) else ()
         for each in deferred:
-            self._note(each, "checked", "It is tested while the answer is decoded.")
-            if check.steps and each.keyword == "multipleOf":
+            self._note(each, "checked", _WHILE_DECODING)
+            if each.keyword == "multipleOf" and any(step % 1 for step in steps):
                 self._note(each, "narrowed", "Multiples that fail when doubles are divided are left out.")
-        return self._b.checked(body, check, witness)
+        return self._b.checked(body, Valid(self._validator, _parts(deferred), bool(steps)), witness)
 
     def _note(self, origin: Deferred, how: How, detail: str) -> Note:
-        note = self._document.subschemas[max(origin.part, ~origin.part)].note(origin.keyword, how, detail)
+        note = self._document.subschema_of(origin.part).note(origin.keyword, how, detail)
         self._notes[note] = None
         return note
 
@@ -175,15 +138,16 @@ class SchemaLowering:
         most, deferred = shape.max, shape.deferred
         unique = shape.unique if most is None or most > 1 else None
         if unique:
-            self._note(unique, "checked", "It is tested while the answer is decoded.")
+            self._note(unique, "checked", _WHILE_DECODING)
             deferred += (unique,) * (shape.min > 1)
             match self._algebra.shapes(shape.items):
                 case [Constants(values)]:
                     most = min(len(shape.prefix) + len(values), MAX_COUNT if most is None else most)
         if most is not None and most < shape.min:
             return NOTHING
-        prefix = [self._term(term) for term in shape.prefix[:most]]
-        body = self._containers.array(prefix, self._term(shape.items), shape.min, most, bool(unique))
+        items = [*shape.prefix[:most], shape.items]
+        *prefix, rest = (self._b.alt(*map(self._term, shape.variants(item))) for item in items)
+        body = self._containers.array(prefix, rest, shape.min, most, bool(unique))
         return self._checked(body, shape, deferred)
 
     def _object(self, shape: Object) -> NodeId:
@@ -206,15 +170,16 @@ class SchemaLowering:
 
     def _other_fields(self, key_class: KeyClass, declared: frozenset[str]) -> OtherFields | None:
         keys = key_class.keys
-        try:
-            example = self._syntax.written(self._examples.key(keys, declared))
-        except NoExampleError:
+        found = self._examples.key(keys, declared)
+        if found is None:
             return None
-        key = self._syntax.string(keys)
+        key, example = self._syntax.string(keys), self._syntax.written(found)
         if keys.deferred:
             for each in keys.deferred:
-                self._note(each, "checked", "It is tested while the answer is decoded.")
-            key = self._b.checked(
-                key, Valid(self._validator, tuple(each.part for each in keys.deferred)), example
-            )
+                self._note(each, "checked", _WHILE_DECODING)
+            key = self._b.checked(key, Valid(self._validator, _parts(keys.deferred)), example)
         return OtherFields(key, example, self._term(key_class.term))
+
+
+def _parts(deferred: tuple[Deferred, ...]) -> Term:
+    return tuple({each.part: None for each in deferred})

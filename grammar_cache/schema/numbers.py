@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from typing import TypeVar
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
@@ -26,9 +27,9 @@ def integer_range(shape: Number) -> tuple[int, int]:
     """The least and the greatest integer that may be written without a point or an exponent."""
     low = _least_integer(shape.low) if shape.low else None
     high = -_least_integer(_negated(shape.high)) if shape.high else None
-    # A range that lies far from zero gets the digits that it needs.
-    nearest = max(low or 0, -(high or 0), 0)
-    cap = min(10 ** max(MAX_INTEGER_DIGITS, len(str(nearest)) + 1) - 1, int(_LARGEST))
+    # A range that lies far from zero gets the digits that it needs, and so does a long step.
+    nearest = max(low or 0, -(high or 0), math.ceil(common_step(shape)))
+    cap = min(10 ** max(MAX_INTEGER_DIGITS, len(str(min(nearest, int(_LARGEST)))) + 1) - 1, int(_LARGEST))
     return -cap if low is None else max(low, -cap), cap if high is None else min(high, cap)
 
 
@@ -37,6 +38,12 @@ def double_range(shape: Number) -> tuple[float, float]:
     low = _least_double(shape.low) if shape.low else -_LARGEST
     high = -_least_double(_negated(shape.high)) if shape.high else _LARGEST
     return low, high
+
+
+def common_step(shape: Number) -> Fraction:
+    """The least number above 0 that every `multipleOf` allows."""
+    steps = [Fraction(repr(step)) for step in (*shape.steps, *[1] * shape.integer)] or [Fraction(1)]
+    return Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
 
 
 def _negated(bound: Bound) -> Bound:
@@ -61,17 +68,19 @@ def _least_double(bound: Bound) -> float:
     return math.nextafter(least, math.inf) if bound.exclusive and least == bound.value else least
 
 
-def number_grammar(builder: GrammarBuilder, shape: Number) -> NodeId:
-    characters = CharSet.of("0123456789" if shape.integer else "0123456789.eE+-")
-    return builder.blurred(_Numerals(builder).of(shape), characters)
-
-
-class _Numerals:
+class Numerals:
     def __init__(self, builder: GrammarBuilder) -> None:
         self._b = builder
+        # Ranges of digits recur within one number's grammar, and from one number to the next.
+        self._digits = cache(self._build_digits)
+        self._between = cache(self._build_between)
         self._digit = self._digits(0, 9)
 
     def of(self, shape: Number) -> NodeId:
+        characters = CharSet.of("0123456789" if shape.integer else "0123456789.eE+-")
+        return self._b.blurred(self._forms(shape), characters)
+
+    def _forms(self, shape: Number) -> NodeId:
         b = self._b
         forms = [b.seq(sign, self._naturals(*span)) for sign, span in self._by_sign(*integer_range(shape))]
         low, high = double_range(shape)
@@ -99,7 +108,7 @@ class _Numerals:
         if low < 0:
             yield self._b.text("-"), (max(-high, zero), -low)
 
-    def _digits(self, first: int, last: int) -> NodeId:
+    def _build_digits(self, first: int, last: int) -> NodeId:
         return self._b.chars(CharSet.between(ord("0") + first, ord("0") + last))
 
     def _naturals(self, low: int, high: int) -> NodeId:
@@ -118,7 +127,7 @@ class _Numerals:
             longest -= 1
         return b.alt(*options, b.seq(self._digits(1, 9), b.repeat(self._digit, shortest - 1, longest - 1)))
 
-    def _between(self, low: str, high: str, optional: int) -> NodeId:
+    def _build_between(self, low: str, high: str, optional: int) -> NodeId:
         """The digit strings from `low` to `high`, less up to `optional` zeros at the end."""
         b = self._b
         if not low.strip("0") and not high.strip("9"):

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from grammar_cache.regular.determinize import matches_of
 from grammar_cache.schema.checks import Term
-from grammar_cache.schema.values import identity_of
+from grammar_cache.schema.values import identity_of, plainest
 
 T = TypeVar("T")
 
@@ -74,6 +74,11 @@ class Array:
     def item(self, index: int) -> Term:
         return self.prefix[index] if index < len(self.prefix) else self.items
 
+    def variants(self, item: Term) -> tuple[Term, ...]:
+        """An item as it is, as each `contains` wants it, and as all do. A variant may declare more keys."""
+        wishes = [wish for wish, _ in self.contains]
+        return tuple(dict.fromkeys(joined(item, wish) for wish in [(), *wishes, all_joined(wishes)]))
+
 
 @dataclass(frozen=True, eq=False)
 class KeyRule:
@@ -102,7 +107,7 @@ class Object:
 
     @property
     def mandatory(self) -> tuple[str, ...]:
-        return joined(self.required, self.implied)
+        return joined(self.implied, self.required)
 
 
 Open = Number | String | Array | Object
@@ -121,6 +126,10 @@ _PYTHON_TYPES: dict[type, tuple[type, ...]] = {
 
 def joined(left: tuple[T, ...], right: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(left + right)) if left and right else left or right
+
+
+def all_joined(terms: Iterable[Term]) -> Term:
+    return tuple({part: None for term in terms for part in term})
 
 
 def with_deferred(shape: Shape, keyword: Deferred) -> Shape:
@@ -213,5 +222,5 @@ def _constants_within(constants: Constants, other: Shape) -> Constants | None:
     else:
         kept = {key: value for key, value in values if type(value) in _PYTHON_TYPES[type(other)]}
         if isinstance(other, Number) and other.integer:
-            kept = {key: int(value) for key, value in kept.items() if value % 1 == 0}
+            kept = {key: plainest(value) for key, value in kept.items() if value % 1 == 0}
     return Constants(kept) if kept else None

@@ -25,6 +25,8 @@ def unevaluated(document: Document, schema_id: SchemaId, keyword: str) -> Array 
     for number, is_certain in _applied(document, schema_id):
         keywords = document.subschemas[number].keywords
         evaluators = (_EVALUATORS[keyword] & keywords.keys()) - ({keyword} if number == schema_id else set())
+        if not document.subschemas[number].contains_evaluates:
+            evaluators -= {"contains"}
         exact = exact and (not evaluators or (is_certain and "contains" not in evaluators))
         if evaluators - {"properties", "patternProperties", "prefixItems"}:
             rest = ()

@@ -16,5 +16,10 @@ def identity_of(value: Any) -> Hashable:
     return b"null" if value is None else value
 
 
+def plainest(value: Any) -> Any:
+    """2.0 is also 2, where no reader can tell them apart."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
