@@ -1,6 +1,7 @@
 """Steps the bare engine through workloads at temperature 0: no Ray, no HTTP, no compiling on the clock."""
 
 import argparse
+import gc
 import json
 import resource
 import sys
@@ -13,7 +14,7 @@ import psutil
 from tqdm import tqdm
 from transformers import AutoTokenizer
 
-from benchmarks.report import Ending, Reply, print_rows, summarise
+from benchmarks.report import Ending, Reply, ending_of, print_rows, summarise
 from benchmarks.workload import Case, add_workload_arguments, read_workload
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Schema
@@ -39,6 +40,8 @@ class _Flight:
 
 def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary) -> Job:
     compiled = compile_constraint(Schema(json.dumps(case.schema)), vocabulary)
+    if compiled.verdict.min_budget > max_tokens:
+        raise ConstraintError("No valid answer fits in max_tokens.")
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
     request = GenerationRequest(case.id, prompt, max_tokens, sampling=Sampling(temperature=0))
     return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
@@ -60,7 +63,7 @@ def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) ->
                     if isinstance(event, Content):
                         flights[job].text += event.text
                     else:
-                        ending: Ending = "finished" if event.constraint_status == "satisfied" else "truncated"
+                        ending = ending_of(event.reason, event.constraint_status)
                         replies.append(flights.pop(job).reply(ending, event.completion_tokens))
             for job, error in progress.failures.items():
                 bar.write(f"{job.request.id}: {error!r}", file=sys.stderr)
@@ -90,6 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
         options.model, options.max_model_len, options.dtype, options.kv_cache_bytes, options.concurrency
     )
     core = EngineCore(settings, vocabulary)
+    gc.freeze()  # as a replica does
     print(f"Loaded in {time.perf_counter() - started:.1f} s: {memory()}")
 
     rows = []

@@ -5,13 +5,15 @@ import asyncio
 import json
 import os
 import time
+from dataclasses import replace
 from typing import Any
 
 import openai
+from json_repair import repair_json
 from tqdm import tqdm
 from tqdm.asyncio import tqdm_asyncio
 
-from benchmarks.report import Reply, Row, print_rows, summarise
+from benchmarks.report import Reply, Row, ending_of, print_rows, summarise
 from benchmarks.workload import Case, add_workload_arguments, read_workload
 
 
@@ -26,10 +28,9 @@ async def ask(client: openai.AsyncOpenAI, case: Case, fields: dict[str, Any]) ->
     except openai.APIConnectionError:
         return Reply(case, "no reply", time.perf_counter() - started)
     [choice] = completion["choices"]
-    finished = choice["finish_reason"] == "stop" and choice.get("constraint_status") in (None, "satisfied")
     return Reply(
         case,
-        "finished" if finished else "truncated",
+        ending_of(choice["finish_reason"], choice.get("constraint_status")),
         time.perf_counter() - started,
         choice["message"]["content"] or "",
         completion["usage"]["completion_tokens"],
@@ -54,8 +55,15 @@ async def measure_server(options: argparse.Namespace) -> list[Row]:
             # As tasks, so that they take their turns in the file's order.
             tasks = [asyncio.create_task(ask_in_turn(case)) for case in cases]
             replies = await tqdm_asyncio.gather(*tasks, desc=name)
-            rows.append(summarise(name, replies, time.perf_counter() - started))
+            seconds = time.perf_counter() - started
+            rows.append(summarise(name, list(map(repaired, replies)) if options.repair else replies, seconds))
     return rows
+
+
+def repaired(reply: Reply) -> Reply:
+    if reply.ending != "truncated":
+        return reply
+    return replace(reply, ending="closed", text=str(repair_json(reply.text)))
 
 
 def measure_baseline(options: argparse.Namespace) -> list[Row]:
@@ -84,6 +92,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--baseline", metavar="MODEL_ID", help="then run transformers.generate, one at a time"
     )
+    parser.add_argument("--repair", action="store_true", help="close truncated answers with json-repair")
     parser.add_argument("--baseline-dtype", default="auto", help="default: the checkpoint's")
     options = parser.parse_args(arguments)
     rows = asyncio.run(measure_server(options))

@@ -12,7 +12,8 @@ from benchmarks.judge import fields_right, is_valid
 from benchmarks.workload import Case
 
 Row = dict[str, str | float | None]
-Ending = Literal["finished", "truncated", "refused", "5xx", "no reply"]
+Ending = Literal["finished", "closed", "truncated", "refused", "5xx", "no reply"]
+OUTCOMES = ("valid", "closed", "truncated", "refused", "invalid", "5xx", "no reply")
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,23 @@ class Reply:
 
     @property
     def outcome(self) -> str:
-        """An answer that was cut or closed early is never counted as valid."""
-        if self.ending != "finished":
+        """An answer that was closed early or substituted must be valid too, but is counted apart."""
+        if self.ending not in ("finished", "closed"):
             return self.ending
-        return "valid" if is_valid(self.text, self.case.schema) else "invalid"
+        if not is_valid(self.text, self.case.schema):
+            return "invalid"
+        return "valid" if self.ending == "finished" else "closed"
+
+
+def ending_of(finish_reason: str, constraint_status: str | None) -> Ending:
+    if constraint_status in ("closed_early", "substituted"):
+        return "closed"
+    return "finished" if finish_reason == "stop" and constraint_status != "truncated" else "truncated"
 
 
 def summarise(name: str, replies: list[Reply], seconds: float) -> Row:
     outcomes = Counter(reply.outcome for reply in replies)
-    latencies = [reply.seconds for reply in replies if reply.ending in ("finished", "truncated")]
+    latencies = [reply.seconds for reply in replies if reply.ending in ("finished", "closed", "truncated")]
     scores = [fields_right(r.text, r.case.expected) for r in replies if r.case.expected is not None]
     return {
         "run": name,
@@ -42,7 +51,7 @@ def summarise(name: str, replies: list[Reply], seconds: float) -> Row:
         "p50 s": float(np.percentile(latencies, 50)) if latencies else None,
         "p95 s": float(np.percentile(latencies, 95)) if latencies else None,
         "fields right": fmean(scores) if scores else None,
-        **{name: outcomes[name] for name in ("valid", "truncated", "refused", "invalid", "5xx", "no reply")},
+        **{name: outcomes[name] for name in OUTCOMES},
     }
 
 

@@ -1,6 +1,7 @@
 """One model's engine as a Serve deployment."""
 
 import asyncio
+import gc
 from contextlib import aclosing
 from typing import Any
 
@@ -42,6 +43,8 @@ class Model:
             max_batch_size=config.max_batch_size,
         )
         self._engine = Engine(settings, self._vocabulary)
+        # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
+        gc.freeze()
 
     async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:
         """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""

@@ -91,7 +91,7 @@ class Generation:
         return self.guide is not None and self.guide.is_bounded
 
     def _may_stop_at(self, length: int) -> bool:
-        return self.guide is None or not self.guide.is_bounded or self.guide.is_answer(length)
+        return self.guide is None or self.guide.may_stop_at(length)
 
     def _finish_whole(self) -> list[Event]:
         if self.guide is None:

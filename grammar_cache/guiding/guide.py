@@ -101,7 +101,11 @@ class Guide:
                 return self._take_back()
         return self._choose_again(sampled, outcome, scores())
 
-    def is_answer(self, length: int) -> bool:
+    def may_stop_at(self, length: int) -> bool:
+        """Whether a stop string may end the text there. JSON ends by itself: 12 is not the start of 123."""
+        return not self.is_bounded or (not self._constraint.whole_answer and self._is_answer(length))
+
+    def _is_answer(self, length: int) -> bool:
         """Whether the first `length` characters are a valid answer by themselves."""
         index = next(i for i in range(len(self), -1, -1) if self._spots[i].cursor.position.length <= length)
         cursor = self._spots[index].cursor
@@ -112,7 +116,7 @@ class Guide:
     def confirm(self, text: str) -> None:
         """The net under everything else: validates a finished answer against the caller's schema."""
         schema = self._constraint.whole_answer
-        if not self.is_answer(len(text)) or (schema and not schema.passes(text)):
+        if not self._is_answer(len(text)) or (schema and not schema.passes(text)):
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
 
     def _try(self, token_id: int) -> _Spot | _Refusal:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -5,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from benchmarks import engine, load
+from benchmarks.conformance import __main__ as conformance
+from benchmarks.endings import __main__ as endings
 from tests.conftest import DEFAULT_MODEL
 
 
@@ -58,8 +61,48 @@ def test_load_counts_each_outcome_beside_the_baseline(url, tmp_path, capsys):
 
 
 def test_engine_counts_each_outcome(tmp_path, capsys):
-    schemas = [{"const": 7}, {"const": "far too long for the budget " * 9}, {"$ref": "#/nowhere"}]
+    schemas = [
+        {"const": 7},
+        {"type": "string", "minLength": 200},
+        {"const": "far too long " * 9},
+        {"$ref": "#/a"},
+    ]
     workload = write_workload(tmp_path, [("Say seven.", schema) for schema in schemas])
     engine.main([workload, "--concurrency", "2", "--max-tokens", "12"])
     [row] = printed_rows(capsys)
-    assert [row[name] for name in ("valid", "truncated", "refused", "invalid", "5xx")] == list("11100")
+    assert [row[name] for name in ("valid", "closed", "refused", "invalid", "5xx")] == list("11200")
+
+
+def test_repaired_answers_are_judged_too(url, tmp_path, capsys):
+    workload = write_workload(tmp_path, [(f"200 length {cut}", {"minItems": 2}) for cut in ("[1,2", "[1")])
+    load.main([workload, "--url", url, "--model", "m", "--repair", "--extra-body", '{"flavour": "plain"}'])
+    [row] = printed_rows(capsys)
+    assert [row[name] for name in ("closed", "invalid", "truncated")] == list("110")
+
+
+@pytest.fixture
+def suite(tmp_path):
+    def group(schema, **instances):
+        tests = [{"valid": name == "valid", "data": data} for name, data in instances.items()]
+        return json.dumps({"id": "group", "schema": schema, "tests": tests})
+
+    groups = [
+        group({"multipleOf": 2.5}, valid=5, invalid=6),
+        group({"type": "string"}, invalid="mislabelled"),
+        group({"type": "string"}, valid=0),
+        group({"$ref": "#/nowhere"}, valid=0),
+    ]
+    (tmp_path / "suite.gz").write_bytes(gzip.compress("\n".join(groups).encode()))
+    return str(tmp_path / "suite.gz")
+
+
+def test_conformance_counts_each_outcome(suite, capsys):
+    conformance.main([suite, "--compilers", "gramserve"])
+    [row] = printed_rows(capsys)
+    assert [row[name] for name in (*conformance.OUTCOMES, "use checks")] == list("111101")
+
+
+def test_endings_judges_six_answers_for_each_schema(suite, capsys):
+    endings.main([suite])
+    [row] = printed_rows(capsys)
+    assert [row[name] for name in ("accepted", "refused", "answers", "invalid")] == ["3", "1", "18", "0"]

@@ -100,6 +100,11 @@ def test_how_free_text_ends(core, job, fields, expected):
         (Literal("abc"), {"stop": ("c",), **CUT}, ("ab", "stop", "truncated", 3)),
         (Literal("abc"), {"stop": ("b",)}, ("abc", "stop", "satisfied", 3)),
         (Regex("a{3}(bc)?"), {"bias": {B: 50}, "stop": ("a", "b")}, ("aaa", "stop", "satisfied", 4)),
+        (
+            Schema('{"enum": [12, 123]}'),
+            {"stop": ("3",), "bias": {ord("3"): 50}},
+            ("123", "stop", "satisfied", 3),
+        ),
         (Literal(""), {}, ("", "stop", "satisfied", 0)),
         (Regex("a+"), {"bias": {END: 50}}, ("a", "stop", "satisfied", 2)),
         (Regex("a+"), {"bias": {END: 50}, "min_tokens": 3}, ("aaa", "stop", "satisfied", 4)),

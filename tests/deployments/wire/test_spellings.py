@@ -134,7 +134,6 @@ def test_the_empty_schema_is_refused_unless_the_config_serves_it(spell, empty):
         ({"response_schema": SCHEMA}, "response_schema"),
         ({"disable_any_whitespace": True}, "disable_any_whitespace"),
         ({"extra_body": {"guided_json": SCHEMA}}, "extra_body"),
-        ({"on_max_tokens": "cut"}, "on_max_tokens"),
         ({"guided_json": "{"}, "guided_json"),
         ({"guided_json": "[]"}, "guided_json"),
         ({"guided_json": '{"maximum": NaN}'}, "guided_json"),
