@@ -61,7 +61,7 @@ class EngineCore:
         if spans := self._scheduler.schedule():
             logits = self._runner.run(spans)
             self._scheduler.commit(spans)
-            self._sample([self._generations[span.sequence] for span in spans if span.needs_logits], logits)
+            self._sample([self._generations[span.sequence] for span in spans if span.logits], logits)
         progress, self._progress = self._progress, Progress()
         return progress
 

@@ -11,7 +11,7 @@ from grammar_cache.vocabulary import Vocabulary
 from replicas.events import ConstraintStatus, Event, Finish, FinishReason, TokenLogprob
 from replicas.request import GenerationRequest
 from replicas.sampling.logprobs import token_logprob
-from replicas.sampling.sampler import rank, sample
+from replicas.sampling.sampler import Draw, rank, sample
 from replicas.scheduling.sequence import Sequence
 from replicas.transcript import Transcript
 
@@ -47,10 +47,10 @@ class Generation:
 
     def advance(self, logits: torch.Tensor) -> list[Event]:
         """Draws the next token from a row of masked logits and adds it, unless the guide takes some back."""
-        draw = (logits, self._request, self._choice, self.sequence.tokens[len(self._request.prompt_ids) :])
-        token_id = sample(*draw)
+        draw = Draw(self._request, self._choice, self.sequence.tokens[len(self._request.prompt_ids) :])
+        token_id = sample(logits[None], [draw])[0]
         if self.guide is not None:
-            taken = self.guide.advance(token_id, lambda: rank(*draw))
+            taken = self.guide.advance(token_id, lambda: rank(logits, draw))
             if taken is None:
                 for _ in range(self._output_length - len(self.guide)):
                     self.sequence.tokens.pop()

@@ -1,9 +1,10 @@
 """How one engine is set up."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 DType = Literal["auto", "float32", "float16", "bfloat16"]
+Lever = Literal["fusion", "grammar_drafts", "copy_drafts", "shared_prefill"]
 
 
 @dataclass(frozen=True)
@@ -17,5 +18,7 @@ class EngineSettings:
     """None picks a size that suits the device."""
     max_batch_size: int = 32
     """The most sequences that run at once. Each choice of a request is one sequence."""
+    levers: frozenset[Lever] = frozenset(get_args(Lever))
+    """The speed-ups in use. None changes a result: they are switched off only to test and to measure them."""
     max_step_tokens: int = 512
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""

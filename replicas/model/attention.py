@@ -38,7 +38,7 @@ class PagedAttention:
         self._windows = windows
         self._layout = layout
         self._masks = {
-            window: [_causal_mask(group, window, cache.dtype) for group in layout.groups]
+            window: [causal_mask(group, window, cache.dtype) for group in layout.groups]
             for window in set(windows)
         }
 
@@ -57,13 +57,13 @@ class PagedAttention:
         queries = query[0].transpose(0, 1)
         masks = self._masks[self._windows[module.layer_idx]]
         outputs = [
-            _attend(queries[group.rows], cache, group, mask, scaling)
+            attend_to_pages(queries[group.rows], cache, group, mask, scaling)
             for group, mask in zip(self._layout.groups, masks, strict=True)
         ]
         return torch.cat(outputs)[None]
 
 
-def _attend(
+def attend_to_pages(
     queries: torch.Tensor, cache: torch.Tensor, group: AttentionGroup, mask: torch.Tensor, scale: float | None
 ) -> torch.Tensor:
     context = cache.index_select(0, group.context_slots.flatten()).unflatten(0, group.context_slots.shape)
@@ -73,7 +73,7 @@ def _attend(
     return output.transpose(1, 2).flatten(0, 1)
 
 
-def _causal_mask(group: AttentionGroup, window: int | None, dtype: torch.dtype) -> torch.Tensor:
+def causal_mask(group: AttentionGroup, window: int | None, dtype: torch.dtype) -> torch.Tensor:
     """[span, 1, token, position]. SDPA's own `is_causal` is wrong after a cached prefix."""
     context = torch.arange(group.context_slots.shape[1], device=group.positions.device)
     distance = group.positions[:, None, :, None] - context

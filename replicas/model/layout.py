@@ -32,7 +32,7 @@ class StepLayout:
     """Where each token's key and value are written."""
     groups: list[AttentionGroup]
     logit_rows: torch.Tensor
-    """The last row of each span that needs logits, in the order that the spans were given."""
+    """The rows that need logits, in the order that the spans were given."""
 
 
 def lay_out(spans: list[Span], page_size: int, device: torch.device) -> StepLayout:
@@ -48,8 +48,8 @@ def lay_out(spans: list[Span], page_size: int, device: torch.device) -> StepLayo
                 context_slots=torch.from_numpy(_context_slots(members, page_size)).to(device),
             )
         )
-    token_ids = [token for span in packed for token in span.sequence.tokens[span.start : span.stop]]
-    logit_rows = [ends[span] - 1 for span in spans if span.needs_logits]
+    token_ids = [token for span in packed for token in span.token_ids]
+    logit_rows = [row for span in spans for row in range(ends[span] - span.logits, ends[span])]
     return StepLayout(
         token_ids=torch.tensor(token_ids, device=device),
         positions=torch.cat([group.positions.flatten() for group in groups]),

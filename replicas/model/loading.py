@@ -1,39 +1,82 @@
 """Loads a model in the form that runs fastest on this machine."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
 import joblib  # type: ignore[import-untyped]
 import torch
+from torch.nn.functional import linear
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from replicas.model.attention import ATTENTION_NAME
-from replicas.model.packed_linear import can_pack, pack_linear_layers
-from replicas.model.support import check_config
+from replicas.model.cpu_step import CpuStep
+from replicas.model.fused import FusedDecoder, Linear, can_fuse
+from replicas.model.packed_linear import PackedLinear, can_pack, pack_linear_layers
+from replicas.model.support import attention_windows, check_config, probe_attention
+from replicas.model.unfused_step import UnfusedStep
+from replicas.scheduling.sequence import Span
 from replicas.settings import DType, EngineSettings
 
-
-def load_model(settings: EngineSettings) -> PreTrainedModel:
-    check_config(AutoConfig.from_pretrained(settings.model_id), settings.max_model_len)
-    if torch.cuda.is_available():
-        return _load_for_cuda(settings.model_id, settings.dtype)
-    return _load_for_cpu(settings.model_id, settings.dtype)
+Step = Callable[[list[Span]], torch.Tensor]
+"""Feeds spans, and returns the rows of logits that they need, in order."""
 
 
-def _load_for_cuda(model_id: str, dtype: DType) -> PreTrainedModel:
+@dataclass(frozen=True)
+class LoadedModel:
+    make_step: Callable[[torch.Tensor, list[int | None], int], Step]
+    """From the KV cache, the windows and the page size. The cache is sized once the weights are in place."""
+    windows: list[int | None]
+    kv_heads: int
+    head_size: int
+    dtype: torch.dtype
+    device: torch.device
+
+
+def load_model(settings: EngineSettings) -> LoadedModel:
+    config = AutoConfig.from_pretrained(settings.model_id)
+    check_config(config, settings.max_model_len)
+    fuse = "fusion" in settings.levers and can_fuse(config)
+    return _load_for_cuda(settings, fuse) if torch.cuda.is_available() else _load_for_cpu(settings, fuse)
+
+
+def _load_for_cuda(settings: EngineSettings, fuse: bool) -> LoadedModel:
+    dtype = settings.dtype
     if dtype == "auto":
         dtype = "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
-    model = _read(model_id, dtype)
+    model = _read(settings.model_id, dtype)
     model.cuda()
-    return model
+    return _unfused(model)
 
 
-def _load_for_cpu(model_id: str, dtype: DType) -> PreTrainedModel:
+def _load_for_cpu(settings: EngineSettings, fuse: bool) -> LoadedModel:
     # Ray sets OMP_NUM_THREADS=1. joblib's count respects CPU affinity and a container's quota.
     torch.set_num_threads(joblib.cpu_count())
-    if dtype in ("auto", "float16") and can_pack():
-        model = _read(model_id, "auto")  # as the checkpoint stores it
+    pack = settings.dtype in ("auto", "float16") and can_pack()
+    # Packing starts from the weights as the checkpoint stores them.
+    dtype = "auto" if pack else "float32" if settings.dtype == "auto" else settings.dtype
+    model = _read(settings.model_id, dtype)
+    if fuse and dtype in ("auto", "float32"):
+        shape = (attention_windows(model.config), *probe_attention(model))
+        decoder = FusedDecoder(model, settings.max_model_len, torch.float32, _packed if pack else plain_linear)
+        return LoadedModel(partial(CpuStep, decoder), *shape, torch.float32, model.device)
+    if pack:
         pack_linear_layers(model)
         model.float()
-        return model
-    return _read(model_id, "float32" if dtype == "auto" else dtype)
+    return _unfused(model)
+
+
+def _unfused(model: PreTrainedModel) -> LoadedModel:
+    windows = attention_windows(model.config)
+    return LoadedModel(partial(UnfusedStep, model), windows, *probe_attention(model), model.dtype, model.device)
+
+
+def _packed(weight: torch.Tensor, bias: torch.Tensor | None) -> Linear:
+    return PackedLinear(weight, bias).forward
+
+
+def plain_linear(weight: torch.Tensor, bias: torch.Tensor | None) -> Linear:
+    return partial(linear, weight=weight, bias=bias)
 
 
 def _read(model_id: str, dtype: DType) -> PreTrainedModel:

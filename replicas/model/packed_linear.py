@@ -6,15 +6,17 @@ Decoding is bound by reading the weights, so these are about three times as fast
 import torch
 from torch import nn
 
+_MULTIPLY = torch.ops.quantized.linear_dynamic_fp16.default
+
 
 class PackedLinear(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
         super().__init__()
-        bias = None if linear.bias is None else linear.bias.detach().to(torch.float32, copy=True)
-        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight.detach().float(), bias)
+        bias = None if bias is None else bias.detach().to(torch.float32, copy=True)
+        self._packed = torch.ops.quantized.linear_prepack_fp16(weight.detach().float(), bias)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        outputs: torch.Tensor = torch.ops.quantized.linear_dynamic_fp16(inputs, self._packed)
+        outputs: torch.Tensor = _MULTIPLY(inputs, self._packed)
         return outputs
 
 
@@ -26,6 +28,6 @@ def pack_linear_layers(module: nn.Module) -> None:
     """Replaces layers one at a time, so that the whole model is never held in float32."""
     for name, child in module.named_children():
         if type(child) is nn.Linear:  # a subclass may compute something else
-            setattr(module, name, PackedLinear(child))
+            setattr(module, name, PackedLinear(child.weight, child.bias))
         else:
             pack_linear_layers(child)

@@ -1,15 +1,12 @@
 """Owns the model and its KV cache, and turns a step's spans into logits."""
 
-from math import ceil
+from math import ceil, prod
 
 import torch
 
 from replicas.errors import EngineStartError
-from replicas.model.attention import PagedAttention
-from replicas.model.layout import lay_out
 from replicas.model.loading import load_model
-from replicas.model.support import attention_windows, probe_attention
-from replicas.scheduling.sequence import Span
+from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
 PAGE_SIZE = 16
@@ -19,30 +16,21 @@ _CUDA_CACHE_SHARE = 0.8  # of the memory that the weights leave free; the rest i
 
 class ModelRunner:
     def __init__(self, settings: EngineSettings) -> None:
-        self._model = load_model(settings)
-        self._windows = attention_windows(self._model.config)
-        kv_heads, head_size = probe_attention(self._model)
-        layers, dtype, self._device = len(self._windows), self._model.dtype, self._model.device
-        page_bytes = layers * PAGE_SIZE * 2 * kv_heads * head_size * dtype.itemsize
-        self.page_count = _cache_bytes(settings, page_bytes, self._device) // page_bytes
+        model = load_model(settings)
+        self.device = model.device
+        layers, slot = len(model.windows), (2 * model.kv_heads, model.head_size)
+        page_bytes = layers * PAGE_SIZE * prod(slot) * model.dtype.itemsize
+        self.page_count = _cache_bytes(settings, page_bytes, model.device) // page_bytes
         # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
-        self._cache = torch.empty(
-            layers, self.page_count * PAGE_SIZE, 2 * kv_heads, head_size, dtype=dtype, device=self._device
-        )
+        self._cache = torch.empty(layers, self.page_count * PAGE_SIZE, *slot, dtype=model.dtype, device=model.device)
+        self._step = model.make_step(self._cache, model.windows, PAGE_SIZE)
+        # Kernels are compiled on first use, which should not fall to a request.
+        self.run([Span(Sequence([0], pages=[0]), start=0, token_ids=(0,), logits=1)])
 
     @torch.inference_mode()
     def run(self, spans: list[Span]) -> torch.Tensor:
-        """Feeds `spans`. Returns a row of float32 logits for each one that needs them, in order."""
-        layout = lay_out(spans, PAGE_SIZE, self._device)
-        output = self._model(
-            input_ids=layout.token_ids[None],
-            position_ids=layout.positions[None],
-            logits_to_keep=layout.logit_rows,
-            use_cache=False,
-            attend=PagedAttention(self._cache, self._windows, layout),
-        )
-        logits: torch.Tensor = output.logits[0]
-        return logits.float()
+        """Feeds `spans`. Returns the rows of float32 logits that they need, in order."""
+        return self._step(spans).float()
 
 
 def _cache_bytes(settings: EngineSettings, page_bytes: int, device: torch.device) -> int:

@@ -1,6 +1,7 @@
 """Picks a token from one row of masked logits. A pure function: it keeps no state and changes no argument."""
 
 import hashlib
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,21 +14,34 @@ _LEAST_TEMPERATURE = 1e-5
 _BEHIND_THE_LIKELY = 50
 
 
-def sample(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> int:
-    """The token that follows `output`. It is never one whose logit is minus infinity."""
+class Draw(NamedTuple):
+    """What one row of logits is sampled for: the token that follows `output` in one choice of a request."""
+
+    request: GenerationRequest
+    choice: int
+    output: list[int]
+
+
+def sample(logits: torch.Tensor, draws: list[Draw]) -> list[int | None]:
+    """A token for each row, never one whose logit is minus infinity. None where no logit is finite."""
+    return [_sample_row(row, *draw) for row, draw in zip(logits, draws, strict=True)]
+
+
+def _sample_row(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> int | None:
     sampling = request.sampling
     scores = _adjust(logits, sampling, request.prompt_ids, output)
     best, best_id = scores.max(dim=0)
     if not best.isfinite():
-        raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
+        return None
     if sampling.temperature < _LEAST_TEMPERATURE:
         return int(best_id)
     scores = _keep_likeliest((scores - best) / sampling.temperature, sampling)
     return int((scores + _gumbel_noise(scores, request.seed, choice, len(output))).argmax())
 
 
-def rank(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> np.ndarray:
+def rank(logits: torch.Tensor, draw: Draw) -> np.ndarray:
     """Scores in the order in which `sample` would draw the tokens, were each one struck out in turn."""
+    request, choice, output = draw
     sampling = request.sampling
     scores = _adjust(logits, sampling, request.prompt_ids, output)
     if sampling.temperature >= _LEAST_TEMPERATURE:

@@ -37,7 +37,9 @@ class Scheduler:
             if not self._pool.grow(sequence):
                 self._preempt_youngest()
                 continue
-            span = Span(sequence, sequence.cached, min(len(sequence.tokens), sequence.cached + budget))
+            unfed = len(sequence.tokens) - sequence.cached
+            token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + budget])
+            span = Span(sequence, sequence.cached, token_ids, logits=int(len(token_ids) == unfed))
             spans.append(span)
             budget -= len(span)
         return spans

@@ -18,16 +18,21 @@ class Sequence:
 
 @dataclass(frozen=True)
 class Span:
-    """The tokens of one sequence that a step feeds to the model: a prompt's chunk or a single new token."""
+    """The tokens of one sequence that a step feeds: some known ones and, if that is all of them, a draft."""
 
     sequence: Sequence
     start: int
-    stop: int
+    token_ids: tuple[int, ...]
+    logits: int
+    """How many of the last tokens need logits: none in mid-prompt, and else the last known one and the draft."""
 
     def __len__(self) -> int:
-        return self.stop - self.start
+        return len(self.token_ids)
 
     @property
-    def needs_logits(self) -> bool:
-        """Whether the span reaches the last known token, so that the next one can be sampled."""
-        return self.stop == len(self.sequence.tokens)
+    def stop(self) -> int:
+        return self.start + len(self.token_ids)
+
+    @property
+    def draft(self) -> tuple[int, ...]:
+        return self.token_ids[len(self) - self.logits + 1 :]

@@ -56,7 +56,7 @@ class Rig:
             steps.append([(span.start, span.stop) for span in spans])
             logits = self.runner.run(spans).cpu()
             scheduler.commit(spans)
-            for sequence, row in zip([s.sequence for s in spans if s.needs_logits], logits, strict=True):
+            for sequence, row in zip([s.sequence for s in spans if s.logits], logits, strict=True):
                 expected = self.reference(torch.tensor([sequence.tokens])).logits[0, -1]
                 torch.testing.assert_close(row, expected, atol=self.tolerance, rtol=0)
                 sequence.tokens.append(int(expected.argmax()))
