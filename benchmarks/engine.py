@@ -25,7 +25,7 @@ from replicas.core import EngineCore
 from replicas.events import Content
 from replicas.generation import Job
 from replicas.request import GenerationRequest, Sampling
-from replicas.settings import DType, EngineSettings
+from replicas.settings import DType, EngineSettings, Lever
 
 
 @dataclass
@@ -85,14 +85,23 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--dtype", choices=get_args(DType), default="auto")
     parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
+    parser.add_argument(
+        "--without", nargs="*", choices=get_args(Lever), default=[], help="levers to switch off"
+    )
     options = parser.parse_args(arguments)
 
     started = time.perf_counter()
     vocabulary, tokenizer = load_vocabulary(options.model), AutoTokenizer.from_pretrained(options.model)
     settings = EngineSettings(
-        options.model, options.max_model_len, options.dtype, options.kv_cache_bytes, options.concurrency
+        options.model,
+        options.max_model_len,
+        options.dtype,
+        options.kv_cache_bytes,
+        options.concurrency,
+        frozenset(get_args(Lever)) - set(options.without),
     )
     core = EngineCore(settings, vocabulary)
+    gc.collect()
     gc.freeze()  # as a replica does
     print(f"Loaded in {time.perf_counter() - started:.1f} s: {memory()}")
 

@@ -44,6 +44,7 @@ class Model:
         )
         self._engine = Engine(settings, self._vocabulary)
         # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
+        gc.collect()
         gc.freeze()
 
     async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:

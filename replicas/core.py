@@ -4,18 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 
 import torch
 
 from grammar_cache.vocabulary import Vocabulary
+from replicas.drafting.drafter import Drafting
 from replicas.events import Event
 from replicas.generation import Generation, Job
 from replicas.model.runner import PAGE_SIZE, ModelRunner
 from replicas.request import GenerationRequest
 from replicas.sampling.masks import TokenMasks
+from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Sequence
+from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
 
@@ -33,8 +36,11 @@ class EngineCore:
         self._vocabulary = vocabulary
         self._runner = ModelRunner(settings)
         pool = PagePool(self._runner.page_count, PAGE_SIZE)
-        self._scheduler = Scheduler(pool, settings.max_batch_size, settings.max_step_tokens)
-        self._masks = TokenMasks(vocabulary, settings.max_batch_size)
+        share_prefill = "shared_prefill" in settings.levers
+        self._scheduler = Scheduler(pool, settings.max_batch_size, settings.max_step_tokens, share_prefill)
+        self._max_step_tokens = settings.max_step_tokens
+        self._masks = TokenMasks(vocabulary, settings.max_step_tokens)
+        self._drafting = Drafting(settings, vocabulary)
         self._generations: dict[Sequence, Generation] = {}
         self._progress = Progress()
 
@@ -46,7 +52,7 @@ class EngineCore:
         with self._failing_alone(job):
             self._check_runnable(job.request)
             for choice in range(job.request.n):
-                generation = Generation(job, choice, self._vocabulary)
+                generation = Generation(job, choice, self._vocabulary, self._drafting)
                 self._generations[generation.sequence] = generation
                 self._scheduler.add(generation.sequence)
                 self._record(generation, generation.settle())
@@ -58,24 +64,59 @@ class EngineCore:
 
     @torch.inference_mode()
     def step(self) -> Progress:
-        if spans := self._scheduler.schedule():
+        if spans := self._with_drafts(self._scheduler.schedule()):
             logits = self._runner.run(spans)
             self._scheduler.commit(spans)
-            self._sample([self._generations[span.sequence] for span in spans if span.logits], logits)
+            if len(logits):
+                self._sample(
+                    [(self._generations[span.sequence], span.draft) for span in spans if span.logits], logits
+                )
         progress, self._progress = self._progress, Progress()
         return progress
 
-    def _sample(self, generations: list[Generation], logits: torch.Tensor) -> None:
-        if not generations:
-            return
-        for row, generation in enumerate(generations):
+    def _with_drafts(self, spans: list[Span]) -> list[Span]:
+        """A drafted token must be likely enough to repay its share of the step, which grows with the batch."""
+        decoding = [index for index, span in enumerate(spans) if span.logits]
+        least_odds = len(decoding) / (len(decoding) + self._runner.idle_tokens)
+        room = self._max_step_tokens - sum(map(len, spans))
+        for index in decoding:
+            generation = self._generations.get(spans[index].sequence)
+            if generation:
+                with self._failing_alone(generation.job):
+                    spans[index] = self._scheduler.with_draft(
+                        spans[index], generation.propose(room, least_odds)
+                    )
+                    room -= len(spans[index].draft)
+        return [span for span in spans if span.sequence in self._generations]
+
+    def _sample(self, drafts: list[tuple[Generation, tuple[int, ...]]], logits: torch.Tensor) -> None:
+        draws: list[Draw] = []
+        for generation, draft in drafts:
             with self._failing_alone(generation.job):
-                self._masks.fill(row, generation.guide, generation.may_end)
+                generation.fill_masks(self._masks, len(draws), draft)
+            draws += generation.draws(draft)
         self._masks.apply(logits)
-        for generation, row_logits in zip(generations, logits, strict=True):
+        rows = zip(sample(logits, draws), logits, draws, strict=True)
+        for generation, draft in drafts:
+            own_rows = list(islice(rows, len(draft) + 1))
             if generation.job not in self._progress.failures:
                 with self._failing_alone(generation.job):
-                    self._record(generation, generation.advance(row_logits))
+                    self._verify(generation, draft, own_rows)
+
+    def _verify(
+        self,
+        generation: Generation,
+        draft: tuple[int, ...],
+        rows: list[tuple[int | None, torch.Tensor, Draw]],
+    ) -> None:
+        """Each token is drawn just as it would be alone. A row counts only if the draft before it came true."""
+        tokens = generation.sequence.tokens
+        for row, drafted in zip(rows, (*draft, None), strict=True):
+            known = len(tokens)
+            self._record(generation, generation.advance(*row))
+            if generation.finished or tokens[known:] != [drafted]:
+                return
+            self._scheduler.commit_drafted(generation.sequence)
 
     def _record(self, generation: Generation, events: list[Event]) -> None:
         if events:

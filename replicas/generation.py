@@ -8,10 +8,12 @@ import torch
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary
+from replicas.drafting.drafter import Drafter, Drafting
 from replicas.events import ConstraintStatus, Event, Finish, FinishReason, TokenLogprob
 from replicas.request import GenerationRequest
 from replicas.sampling.logprobs import token_logprob
-from replicas.sampling.sampler import Draw, rank, sample
+from replicas.sampling.masks import TokenMasks
+from replicas.sampling.sampler import Draw, rank
 from replicas.scheduling.sequence import Sequence
 from replicas.transcript import Transcript
 
@@ -25,13 +27,14 @@ class Job:
 
 
 class Generation:
-    def __init__(self, job: Job, choice: int, vocabulary: Vocabulary) -> None:
+    def __init__(self, job: Job, choice: int, vocabulary: Vocabulary, drafting: Drafting) -> None:
         request = job.request
         self.job = job
         self.sequence = Sequence(list(request.prompt_ids))
         budget = None if request.on_max_tokens == "truncate" else request.max_tokens
         self.guide = None if job.constraint is None else Guide(job.constraint, budget)
         self.finished = False
+        self._drafter = Drafter(drafting, request.prompt_ids, self.guide)
         self._request = request
         self._choice = choice
         self._vocabulary = vocabulary
@@ -41,27 +44,40 @@ class Generation:
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet take back."""
 
-    @property
-    def may_end(self) -> bool:
-        return self._output_length >= self._request.min_tokens
+    def propose(self, limit: int, least_odds: float) -> list[int]:
+        room = self._request.max_tokens - self._output_length - 1
+        return self._drafter.propose(min(limit, room), least_odds) if min(limit, room) > 0 else []
 
-    def advance(self, logits: torch.Tensor) -> list[Event]:
-        """Draws the next token from a row of masked logits and adds it, unless the guide takes some back."""
-        draw = Draw(self._request, self._choice, self.sequence.tokens[len(self._request.prompt_ids) :])
-        token_id = sample(logits[None], [draw])[0]
+    def draws(self, draft: tuple[int, ...]) -> list[Draw]:
+        """One for the next token, and one for what would follow each token of the draft."""
+        output = self._output
+        return [
+            Draw(self._request, self._choice, [*output, *draft[:count]]) for count in range(len(draft) + 1)
+        ]
+
+    def fill_masks(self, masks: TokenMasks, first_row: int, draft: tuple[int, ...]) -> None:
+        for count in range(len(draft) + 1) if self.guide is None else self.guide.supposing(draft):
+            may_end = self._output_length + count >= self._request.min_tokens
+            masks.fill(first_row + count, self.guide, may_end)
+
+    def advance(self, token_id: int | None, logits: torch.Tensor, draw: Draw) -> list[Event]:
+        """Adds the token that was drawn from a row of masked logits, unless the guide decides otherwise."""
+        if token_id is None:
+            raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
         if self.guide is not None:
-            taken = self.guide.advance(token_id, lambda: rank(logits, draw))
-            if taken is None:
+            token_id = self.guide.advance(token_id, lambda: rank(logits, draw))
+            if token_id is None:
                 for _ in range(self._output_length - len(self.guide)):
                     self.sequence.tokens.pop()
                     self._uncertain.pop()
+                self._drafter.restart(self._output)
                 return []
-            token_id = taken
         if token_id in self._vocabulary.eos_ids:
             # An answer that fills its budget is asked once more, to learn whether the model meant to stop.
             self.sequence.tokens += [token_id] * (self._output_length < self._request.max_tokens)
             return self._finish_whole()
         self.sequence.tokens.append(token_id)
+        self._drafter.observe(token_id)
         top = self._request.top_logprobs
         logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
         self._uncertain.append((token_id, logprob))
@@ -81,6 +97,10 @@ class Generation:
         if guide is not None and guide.must_end:
             return self._finish_whole()
         return self._finish("length", "truncated") if is_cut else [*self._transcript.release()]
+
+    @property
+    def _output(self) -> list[int]:
+        return self.sequence.tokens[len(self._request.prompt_ids) :]
 
     @property
     def _output_length(self) -> int:

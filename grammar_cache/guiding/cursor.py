@@ -1,10 +1,12 @@
 """Follows tokens through a grammar. Tokens are bytes, so one may end inside a character."""
 
 import codecs
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
+from grammar_cache.grammar.nodes import Text
 from grammar_cache.grammar.parser import Parser, Position
 from grammar_cache.regular.charset import CharSet
 
@@ -37,14 +39,32 @@ class Cursor:
     def foreseen(self) -> "Cursor":
         """Where the characters that are forced from here lead, so that checks are made early."""
         position = self.position
-        for _ in range(MAX_LOOKAHEAD):
-            if self.partial or not position.checking:
-                break
-            following = self.parser.next_characters(position)
-            if following.size != 1:
-                break
-            position = self.parser.read(position, chr(following.edges[0]))
+        if position.checking:
+            for _, position in self._forced():
+                if not position.checking:
+                    break
         return self if position is self.position else Cursor(self.parser, position)
+
+    def forced_text(self) -> str:
+        return "".join(character for character, _ in self._forced())
+
+    def open_literals(self) -> list[str]:
+        """The rest of each fixed text, such as a key, that has been begun, in the order they were declared."""
+        nodes = self.parser.grammar.nodes
+        places = sorted((node_id, progress) for node_id, progress, _ in self.position.threads)
+        return [
+            node.text[progress:] for node_id, progress in places if isinstance(node := nodes[node_id], Text)
+        ]
+
+    def _forced(self) -> Iterator[tuple[str, Position]]:
+        position = self.position
+        for _ in range(0 if self.partial else MAX_LOOKAHEAD):
+            following = self.parser.next_characters(position)
+            if position.complete or following.size != 1:
+                return
+            character = chr(following.edges[0])
+            position = self.parser.read(position, character)
+            yield character, position
 
     def next_bytes(self) -> list[int]:
         """The bytes that may come next, and perhaps a few more."""

@@ -6,7 +6,7 @@ back, and in the end writes a known valid value itself.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import takewhile
@@ -59,6 +59,7 @@ class Guide:
         self._failures: Counter[int | None] = Counter()
         self._failed_value: int | None = None
         self._writing = False
+        self.is_json = constraint.whole_answer is not None
         self.is_bounded = max_tokens is not None
         self.certain = 0
         """How many of the tokens will never be taken back."""
@@ -78,6 +79,20 @@ class Guide:
     def intervention(self) -> Intervention | None:
         """How the answer came to differ from what the model would have chosen, if it does."""
         return self._spots[-1].intervention
+
+    @property
+    def cursor(self) -> Cursor:
+        """For trying out what might come next. It never changes the guide."""
+        return self._spots[-1].cursor
+
+    def supposing(self, draft: Sequence[int]) -> Iterator[int]:
+        """Yields 0, 1, 2 and so on, while `fill_mask` acts as if that many of the draft's tokens had been taken."""
+        yield 0
+        for count, token_id in enumerate(draft, start=1):
+            if not self._matcher.accept_token(token_id):
+                raise InvalidAnswerError("The grammar's outline refuses a draft that the grammar takes.")
+            yield count
+        self._matcher.rollback(len(draft))
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
         self._matcher.fill_next_token_bitmask(bitmask, row)
@@ -103,7 +118,7 @@ class Guide:
 
     def may_stop_at(self, length: int) -> bool:
         """Whether a stop string may end the text there. JSON ends by itself: 12 is not the start of 123."""
-        return not self.is_bounded or (not self._constraint.whole_answer and self._is_answer(length))
+        return not self.is_bounded or (not self.is_json and self._is_answer(length))
 
     def _is_answer(self, length: int) -> bool:
         """Whether the first `length` characters are a valid answer by themselves."""

@@ -78,8 +78,9 @@ class Containers:
         next_key = [NOTHING] * (top + 1)
         ending = [tail(count) for count in range(top + 1)]
         may_skip_all = True
-        for key, value, required in reversed(fields):
-            member = b.seq(b.text(syntax.written(key)), syntax.colon, value)
+        # Made in the schema's order, since drafts take the earliest key to be the likeliest.
+        members = [(b.seq(b.text(syntax.written(f.key)), syntax.colon, f.value), f.required) for f in fields]
+        for member, required in reversed(members):
             after = [
                 b.alt(ending[count] if may_skip_all else NOTHING, b.seq(syntax.comma, next_key[count]))
                 for count in range(top + 1)

@@ -17,7 +17,9 @@ _FAST = {"reassoc", "contract", "arcp"}
 
 
 def _compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
-    kernel: Callable[..., Any] = numba.njit(function, fastmath=_FAST, parallel=parallel, nogil=True, error_model="numpy")
+    kernel: Callable[..., Any] = numba.njit(
+        function, fastmath=_FAST, parallel=parallel, nogil=True, error_model="numpy"
+    )
     return kernel
 
 

@@ -17,7 +17,9 @@ _LONG_SPAN = 32
 
 
 class CpuStep:
-    def __init__(self, decoder: FusedDecoder, cache: torch.Tensor, windows: list[int | None], page_size: int) -> None:
+    def __init__(
+        self, decoder: FusedDecoder, cache: torch.Tensor, windows: list[int | None], page_size: int
+    ) -> None:
         numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
         self.decoder = decoder
         self.cache = cache
@@ -26,9 +28,13 @@ class CpuStep:
 
     def __call__(self, spans: list[Span]) -> torch.Tensor:
         ends = list(accumulate(map(len, spans)))
-        logit_rows = [row for span, end in zip(spans, ends, strict=True) for row in range(end - span.logits, end)]
+        logit_rows = [
+            row for span, end in zip(spans, ends, strict=True) for row in range(end - span.logits, end)
+        ]
         token_ids = torch.tensor([token_id for span in spans for token_id in span.token_ids])
-        return self.decoder(token_ids, torch.tensor(logit_rows, dtype=torch.long), _Kernels(self, spans, ends))
+        return self.decoder(
+            token_ids, torch.tensor(logit_rows, dtype=torch.long), _Kernels(self, spans, ends)
+        )
 
 
 class _Kernels:
@@ -40,7 +46,8 @@ class _Kernels:
 
         in_page = np.arange(step.page_size)
         contexts = [
-            np.add.outer(np.array(span.sequence.pages) * step.page_size, in_page).ravel()[: span.stop] for span in spans
+            np.add.outer(np.array(span.sequence.pages) * step.page_size, in_page).ravel()[: span.stop]
+            for span in spans
         ]
         lengths = list(map(len, spans))
         self._context_slots = np.concatenate(contexts)
@@ -55,14 +62,20 @@ class _Kernels:
         self._context_lengths = {w: seen if w is None else np.minimum(seen, w) for w in set(step.windows)}
         self._long_spans = [
             AttentionGroup(
-                slice(end - len(span), end), torch.arange(span.start, span.stop)[None], torch.from_numpy(context)[None]
+                slice(end - len(span), end),
+                torch.arange(span.start, span.stop)[None],
+                torch.from_numpy(context)[None],
             )
             for span, end, context in zip(spans, ends, contexts, strict=True)
             if len(span) >= _LONG_SPAN
         ]
-        self._masks = {w: [causal_mask(g, w, torch.float32) for g in self._long_spans] for w in set(step.windows)}
+        self._masks = {
+            w: [causal_mask(g, w, torch.float32) for g in self._long_spans] for w in set(step.windows)
+        }
 
-    def add_and_norm(self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    def add_and_norm(
+        self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor
+    ) -> torch.Tensor:
         cpu_kernels.add_and_norm(residual.numpy(), update.numpy(), weight.numpy(), self._decoder.epsilon)
         return update
 
@@ -71,7 +84,9 @@ class _Kernels:
         by_head, cache = qkv.numpy().reshape(len(qkv), -1, self._head_size), self._arrays[layer.index]
         if layer.head_norms:
             cpu_kernels.norm_heads(by_head, 0, heads, layer.head_norms[0].numpy(), epsilon)
-            cpu_kernels.norm_heads(by_head, heads, heads + self._kv_heads, layer.head_norms[1].numpy(), epsilon)
+            cpu_kernels.norm_heads(
+                by_head, heads, heads + self._kv_heads, layer.head_norms[1].numpy(), epsilon
+            )
         cpu_kernels.rotate_and_store(by_head, self._positions, self._slots, self._rotation, cache)
         out = np.empty((len(qkv), heads, self._head_size), np.float32)
         lengths = self._context_lengths[window]

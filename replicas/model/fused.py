@@ -36,7 +36,9 @@ class Layer:
 class Kernels(Protocol):
     """One step's device-specific work."""
 
-    def add_and_norm(self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    def add_and_norm(
+        self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor
+    ) -> torch.Tensor:
         """Adds `update` to `residual` in place, and returns the RMS norm of the sum."""
 
     def attend(self, layer: Layer, qkv: torch.Tensor) -> torch.Tensor:
@@ -78,7 +80,9 @@ class FusedDecoder:
                     index=len(self._layers),
                     attention_norm=weight_of(block.input_layernorm),
                     qkv=fuse(attention.q_proj, attention.k_proj, attention.v_proj),
-                    head_norms=(weight_of(attention.q_norm), weight_of(attention.k_norm)) if has_head_norms else None,
+                    head_norms=(weight_of(attention.q_norm), weight_of(attention.k_norm))
+                    if has_head_norms
+                    else None,
                     attention_out=fuse(attention.o_proj),
                     mlp_norm=weight_of(block.post_attention_layernorm),
                     gate_up=fuse(mlp.gate_proj, mlp.up_proj),
@@ -92,7 +96,9 @@ class FusedDecoder:
         update = self._embedding[token_ids].to(self._dtype)
         residual = torch.zeros_like(update)
         for layer in self._layers:
-            attended = kernels.attend(layer, layer.qkv(kernels.add_and_norm(residual, update, layer.attention_norm)))
+            attended = kernels.attend(
+                layer, layer.qkv(kernels.add_and_norm(residual, update, layer.attention_norm))
+            )
             if layer is self._layers[-1]:  # the other rows have left their keys and values, and are done
                 attended, residual = attended[logit_rows], residual[logit_rows]
             normed = kernels.add_and_norm(residual, layer.attention_out(attended), layer.mlp_norm)

@@ -58,7 +58,12 @@ def _load_for_cpu(settings: EngineSettings, fuse: bool) -> LoadedModel:
     model = _read(settings.model_id, dtype)
     if fuse and dtype in ("auto", "float32"):
         shape = (attention_windows(model.config), *probe_attention(model))
-        decoder = FusedDecoder(model, settings.max_model_len, torch.float32, _packed if pack else plain_linear)
+        # The last weight to stay as it was read. A copy lets go of the whole memory-mapped checkpoint.
+        embedding = model.get_input_embeddings().get_parameter("weight")
+        embedding.data = embedding.data.clone()
+        decoder = FusedDecoder(
+            model, settings.max_model_len, torch.float32, _packed if pack else plain_linear
+        )
         return LoadedModel(partial(CpuStep, decoder), *shape, torch.float32, model.device)
     if pack:
         pack_linear_layers(model)
@@ -68,7 +73,9 @@ def _load_for_cpu(settings: EngineSettings, fuse: bool) -> LoadedModel:
 
 def _unfused(model: PreTrainedModel) -> LoadedModel:
     windows = attention_windows(model.config)
-    return LoadedModel(partial(UnfusedStep, model), windows, *probe_attention(model), model.dtype, model.device)
+    return LoadedModel(
+        partial(UnfusedStep, model), windows, *probe_attention(model), model.dtype, model.device
+    )
 
 
 def _packed(weight: torch.Tensor, bias: torch.Tensor | None) -> Linear:

@@ -10,6 +10,7 @@ from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
 PAGE_SIZE = 16
+_IDLE_TOKENS = {"cpu": 7, "cuda": 128}
 _CPU_CACHE_BYTES = 2 << 30
 _CUDA_CACHE_SHARE = 0.8  # of the memory that the weights leave free; the rest is for activations
 
@@ -17,12 +18,15 @@ _CUDA_CACHE_SHARE = 0.8  # of the memory that the weights leave free; the rest i
 class ModelRunner:
     def __init__(self, settings: EngineSettings) -> None:
         model = load_model(settings)
-        self.device = model.device
+        self.idle_tokens = _IDLE_TOKENS[model.device.type]
+        """How many tokens could be computed in the time that a step spends reading the weights."""
         layers, slot = len(model.windows), (2 * model.kv_heads, model.head_size)
         page_bytes = layers * PAGE_SIZE * prod(slot) * model.dtype.itemsize
         self.page_count = _cache_bytes(settings, page_bytes, model.device) // page_bytes
         # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
-        self._cache = torch.empty(layers, self.page_count * PAGE_SIZE, *slot, dtype=model.dtype, device=model.device)
+        self._cache = torch.empty(
+            layers, self.page_count * PAGE_SIZE, *slot, dtype=model.dtype, device=model.device
+        )
         self._step = model.make_step(self._cache, model.windows, PAGE_SIZE)
         # Kernels are compiled on first use, which should not fall to a request.
         self.run([Span(Sequence([0], pages=[0]), start=0, token_ids=(0,), logits=1)])

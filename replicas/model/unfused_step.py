@@ -9,7 +9,9 @@ from replicas.scheduling.sequence import Span
 
 
 class UnfusedStep:
-    def __init__(self, model: PreTrainedModel, cache: torch.Tensor, windows: list[int | None], page_size: int) -> None:
+    def __init__(
+        self, model: PreTrainedModel, cache: torch.Tensor, windows: list[int | None], page_size: int
+    ) -> None:
         self.model = model
         self._cache = cache
         self._windows = windows

@@ -37,9 +37,18 @@ class PagePool:
         sequence.cached = len(prefix) * self._page_size
         return self.grow(sequence)
 
-    def grow(self, sequence: Sequence) -> bool:
-        """Makes room for all of a sequence's known tokens, or else changes nothing."""
-        missing = self._pages_for(sequence) - len(sequence.pages)
+    def is_about_to_cache(self, feeding: Sequence, sequence: Sequence) -> bool:
+        """Whether `feeding` has yet to fill a page that `sequence` could then share."""
+        end = (feeding.cached // self._page_size + 1) * self._page_size
+        return (
+            end < len(sequence.tokens)
+            and end < len(feeding.tokens)
+            and feeding.tokens[:end] == sequence.tokens[:end]
+        )
+
+    def grow(self, sequence: Sequence, extra: int = 0) -> bool:
+        """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""
+        missing = self._pages_for(sequence, extra) - len(sequence.pages)
         if missing > self.available:
             return False
         sequence.pages.extend(self._take() for _ in range(missing))
@@ -90,5 +99,5 @@ class PagePool:
         tokens = sequence.tokens[index * self._page_size : (index + 1) * self._page_size]
         return hashlib.sha256(previous_key + array("I", tokens).tobytes()).digest()
 
-    def _pages_for(self, sequence: Sequence) -> int:
-        return ceil(len(sequence.tokens) / self._page_size)
+    def _pages_for(self, sequence: Sequence, extra: int = 0) -> int:
+        return ceil((len(sequence.tokens) + extra) / self._page_size)

@@ -1,6 +1,7 @@
 """Decides what each step feeds: first come, first served, within a batch size and a token budget."""
 
 from collections import deque
+from dataclasses import replace
 
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Sequence, Span
@@ -9,7 +10,10 @@ from replicas.scheduling.sequence import Sequence, Span
 class Scheduler:
     """Every sequence must fit the pool by itself. The oldest one then always makes progress."""
 
-    def __init__(self, pool: PagePool, max_batch_size: int, max_step_tokens: int) -> None:
+    def __init__(
+        self, pool: PagePool, max_batch_size: int, max_step_tokens: int, share_prefill: bool = True
+    ) -> None:
+        self._share_prefill = share_prefill
         self._pool = pool
         self._max_batch_size = max_batch_size
         self._max_step_tokens = max_step_tokens
@@ -44,16 +48,32 @@ class Scheduler:
             budget -= len(span)
         return spans
 
+    def with_draft(self, span: Span, draft: list[int]) -> Span:
+        """Adds a draft to a span that reaches its sequence's end. No one is preempted to make room for it."""
+        if not draft or not self._pool.grow(span.sequence, len(draft)):
+            return span
+        return replace(span, token_ids=(*span.token_ids, *draft), logits=1 + len(draft))
+
     def commit(self, spans: list[Span]) -> None:
-        """Records that the model has been fed `spans`."""
+        """Records that the model has been fed the known tokens of `spans`."""
         for span in spans:
-            span.sequence.cached = span.stop
+            span.sequence.cached = span.stop - len(span.draft)
             self._pool.publish(span.sequence)
+
+    def commit_drafted(self, sequence: Sequence) -> None:
+        """Records that the sequence's newest token has been fed already, as part of a draft."""
+        sequence.cached += 1
+        self._pool.publish(sequence)
 
     def _admit_next(self) -> bool:
         if not self._waiting or len(self._running) == self._max_batch_size:
             return False
         sequence = self._waiting[0]
+        # A step's wait is cheaper than computing a shared prompt twice.
+        if self._share_prefill and any(
+            self._pool.is_about_to_cache(each, sequence) for each in self._running
+        ):
+            return False
         if not self._pool.admit(sequence):
             return False
         if sequence.reused is None:

@@ -1,6 +1,8 @@
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from grammar_cache.vocabulary import Vocabulary
 
@@ -27,6 +29,13 @@ def byte_vocabulary():
     return Vocabulary(tokens, {256: "<end>", 257: "<mark>"}, eos_ids=(256,), adds_prefix_space=False)
 
 
+def byte_tokenizer():
+    spellings = {spelling: byte for byte, spelling in bytes_to_unicode().items()}
+    tokenizer = Tokenizer(models.BPE(spellings, merges=[]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """Saves a small model with random weights, and returns its folder."""
@@ -39,6 +48,7 @@ def tiny_model(tmp_path_factory):
                 torch.nn.init.normal_(parameter, std=0.2)
         folder = tmp_path_factory.mktemp(model_type)
         model.save_pretrained(folder)
+        byte_tokenizer().save_pretrained(folder)
         return str(folder)
 
     return save

@@ -1,6 +1,7 @@
 """Whatever the scheduler does, each row of logits equals that of plain transformers on the sequence alone."""
 
 import random
+from itertools import product
 
 import psutil
 import pytest
@@ -8,7 +9,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from replicas.errors import EngineStartError
-from replicas.model.packed_linear import PackedLinear, can_pack
+from replicas.model.packed_linear import can_pack
 from replicas.model.runner import PAGE_SIZE, ModelRunner
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
@@ -31,6 +32,7 @@ ARCHITECTURES = {
     "mistral": ("mistral", {"sliding_window": None}),
     "mistral with a window": ("mistral", {"sliding_window": 20}),
 }
+FUSED, UNFUSED = frozenset({"fusion"}), frozenset()
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="tests the CPU path")
 
 
@@ -39,8 +41,8 @@ def random_tokens(count, seed):
 
 
 class Rig:
-    def __init__(self, folder, dtype="float32", tolerance=1e-4):
-        self.runner = ModelRunner(EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20))
+    def __init__(self, folder, dtype="float32", tolerance=1e-4, levers=FUSED):
+        self.runner = ModelRunner(EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20, levers=levers))
         self.runner._cache.fill_(torch.nan)  # as uninitialised memory may be
         self.reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         self.tolerance = tolerance
@@ -66,10 +68,11 @@ class Rig:
         return steps
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+@pytest.fixture(scope="module", params=product(ARCHITECTURES, ["fused", "unfused"]), ids=", ".join)
 def rig(request, tiny_model):
-    model_type, overrides = ARCHITECTURES[request.param]
-    return Rig(tiny_model(model_type, **overrides))
+    name, form = request.param
+    model_type, overrides = ARCHITECTURES[name]
+    return Rig(tiny_model(model_type, **overrides), levers=FUSED if form == "fused" else UNFUSED)
 
 
 def test_ragged_batch(rig):
@@ -89,18 +92,24 @@ def test_prefix_reuse(rig):
     assert [(32, 42)] in steps
 
 
+def test_a_prefix_that_arrives_twice_at_once_is_computed_once(rig):
+    prefix = random_tokens(40, 0)
+    steps = rig.check([[*prefix, 1, 2, 3], [*prefix, 4, 5], [*prefix, 4, 5]])
+    assert steps[:2] == [[(0, 43)], [(43, 44), (32, 42), (32, 42)]]
+
+
 def test_preemption(rig):
     steps = rig.check([random_tokens(14, seed) for seed in range(3)], new_tokens=22, pages=4)
     assert any(stop - start > 1 for step in steps[1:] for start, stop in step), "nothing was fed twice"
 
 
 @pytest.mark.skipif(torch.cuda.is_available() or not can_pack(), reason="needs FBGEMM on a CPU")
-@pytest.mark.parametrize("model_type", ["llama", "qwen2"])
-def test_cpu_default_packs_every_linear_layer(tiny_model, model_type):
-    rig = Rig(tiny_model(model_type, tie_word_embeddings=True), dtype="auto", tolerance=0.02)
-    kinds = {type(module) for module in rig.runner._model.modules()}
-    assert PackedLinear in kinds
-    assert torch.nn.Linear not in kinds
+@pytest.mark.parametrize("levers", [FUSED, UNFUSED])
+def test_cpu_default_keeps_weights_in_16_bits(tiny_model, levers):
+    folder = tiny_model("qwen2", tie_word_embeddings=True)
+    with pytest.raises(AssertionError, match="not close"):
+        Rig(folder, "auto", levers=levers).check([random_tokens(30, 0)])
+    rig = Rig(folder, "auto", tolerance=0.02, levers=levers)
     rig.check([random_tokens(30, 0), random_tokens(5, 1)], step_tokens=16)
 
 

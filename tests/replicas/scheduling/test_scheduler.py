@@ -19,7 +19,7 @@ def step(scheduler):
     spans = scheduler.schedule()
     scheduler.commit(spans)
     for span in spans:
-        if span.needs_logits:
+        if span.logits:
             span.sequence.tokens.append(0)
     return [(span.sequence, span.start, span.stop) for span in spans]
 
@@ -71,7 +71,7 @@ def test_random_traffic_finishes_and_reads_only_its_own_prefix(seed):
                 assert slots[span.sequence.pages[i // 2], i % 2] == span.sequence.tokens[: i + 1]
         scheduler.commit(spans)
         for span in spans:
-            if span.needs_logits:
+            if span.logits:
                 span.sequence.tokens += rng.choices([0, 1], k=rng.randint(1, 3))
         for sequence in [s for s in unfinished if len(s.tokens) > 20 or rng.random() < 0.005]:
             scheduler.remove(sequence)

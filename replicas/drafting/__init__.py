@@ -1,0 +1,1 @@
+"""Guesses at an answer's next tokens, which one step verifies together."""
