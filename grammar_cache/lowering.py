@@ -18,6 +18,7 @@ from grammar_cache.constraint import (
     Sequence,
 )
 from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.ambiguity import remove_ambiguity
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import NodeId
@@ -42,7 +43,7 @@ class Lowered:
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)))
-    grammar = lowering.builder.build(lowering.node(constraint, NO_TEXT))
+    grammar = lowering.build(constraint)
     if grammar is None:
         satisfiable = lowering.builder.satisfiable()
         for schema, lowered in lowering.schemas.items():
@@ -68,9 +69,17 @@ class _Lowering:
     def __init__(self, builder: GrammarBuilder) -> None:
         self.builder = builder
         self.schemas: dict[Schema, SchemaLowering] = {}
+        self._ebnf_roots: list[NodeId] = []
         self.node = cache(self._node)
         self._lower_schema = cache(partial(SchemaLowering, builder))
         self._automaton = cache(partial(builder.automaton, sharp=True))
+
+    def build(self, constraint: Constraint) -> Grammar | None:
+        root = self.node(constraint, NO_TEXT)
+        grammar = self.builder.build(root)
+        if grammar and self._ebnf_roots and remove_ambiguity(self.builder, grammar, self._ebnf_roots):
+            return self.builder.build(root)
+        return grammar
 
     def _node(self, constraint: Constraint, following: Openings) -> NodeId:
         b = self.builder
@@ -106,7 +115,8 @@ class _Lowering:
 
         with _locating(grammar.pointer):
             if is_ebnf(grammar.text):
-                return lower_ebnf(self.builder, grammar.text)
+                self._ebnf_roots.append(lower_ebnf(self.builder, grammar.text))
+                return self._ebnf_roots[-1]
             if is_lark(grammar.text):
                 return lower_lark(self.builder, grammar.text, lower_schema)
             raise ConstraintError(
@@ -145,6 +155,9 @@ class _Lowering:
         if repeat.max != 1:
             following |= openings(another, following)
         item = self.node(repeat.item, following)
+        match repeat:
+            case Repeat(FreeText(_, None), _, most, Literal("")) if most != 0:
+                return item  # it cannot end in the start of an excluded string, so two in a row are one
         if repeat.separator == Literal("") or repeat.max == 0:
             return b.repeat(item, repeat.min, repeat.max)
         more = b.repeat(self.node(another, following), max(repeat.min - 1, 0), repeat.max and repeat.max - 1)

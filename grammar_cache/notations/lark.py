@@ -1,12 +1,11 @@
 """Lowers a Lark grammar, as Lark, vLLM and llguidance take it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache
 
-from grammar_cache.grammar.builder import EMPTY, GrammarBuilder
+from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
-from grammar_cache.notations.free_text import JSON_OPENINGS
-from grammar_cache.notations.lark_gaps import MAX_GAP, gap_before
+from grammar_cache.notations.lark_seams import AnyOf, Part, Repeated, Rule, lower_parts, series
 from grammar_cache.notations.lark_syntax import (
     Counted,
     Expression,
@@ -14,98 +13,68 @@ from grammar_cache.notations.lark_syntax import (
     LarkSyntax,
     Name,
     Options,
+    Regexp,
     Series,
     String,
     is_terminal,
 )
 from grammar_cache.notations.lark_terminals import Terminal
-from grammar_cache.notations.regex import lower_as_written
-from grammar_cache.regular.charset import CharSet
-from grammar_cache.regular.dfa import Dfa, TooComplexError
+from grammar_cache.notations.lark_tokens import Tokens
 
 LowerSchema = Callable[[str, int], NodeId]
 """Lowers the text of a schema, which starts on the given line."""
 
 
 def lower_lark(builder: GrammarBuilder, source: str, lower_schema: LowerSchema) -> NodeId:
-    return _Lowering(builder, LarkSyntax(source), lower_schema).root()
+    syntax = LarkSyntax(source)
+    tokens = Tokens(builder, syntax)
+    root = lower_parts(builder, _Parts(syntax, tokens, lower_schema).root())
+    if tokens.blocked_at is not None and root not in builder.satisfiable():
+        raise syntax.scanner.error(
+            "no sentence is left, since a terminal here starts with a character that could extend the match "
+            "of the one before it; put a separator between them, %ignore one, or join them in one terminal",
+            tokens.blocked_at,
+        )
+    return root
 
 
-class _Lowering:
-    def __init__(self, builder: GrammarBuilder, syntax: LarkSyntax, lower_schema: LowerSchema) -> None:
-        self._b = builder
+class _Parts:
+    def __init__(self, syntax: LarkSyntax, tokens: Tokens, lower_schema: LowerSchema) -> None:
         self._syntax = syntax
+        self._tokens = tokens
         self._lower_schema = lower_schema
-        self._rules = {name: builder.declare() for name in syntax.definitions if not is_terminal(name)}
-        self._terminals: dict[Expression, NodeId] = {}
-        self._gaps: dict[CharSet, NodeId] = {}
-        self._ignored: list[Dfa] = []
-        for expression, at in syntax.ignored:
-            with self._within_limits(at):
-                self._ignored.append(Terminal(syntax, expression, at).automaton())
+        self._rules = {name: Rule() for name in syntax.definitions if not is_terminal(name)}
+        self._token = cache(self._new_token)
 
-    def root(self) -> NodeId:
+    def root(self) -> Part:
         if not self._rules:
             raise self._syntax.scanner.error("there is no rule; add 'start: ...'")
         for name, body in self._syntax.definitions.items():
             if name in self._rules:
-                self._b.define(self._rules[name], self._node(body))
+                self._rules[name].inner = (self._part(body),)
             else:
-                Terminal(
-                    self._syntax, body, self._syntax.defined_at[name]
-                )  # an unused one may have a fault too
+                Terminal(self._syntax, body, self._syntax.defined_at[name])  # even an unused one is checked
         start = self._rules.get("start", next(iter(self._rules.values())))
-        return self._b.seq(start, self._gap(CharSet()))
+        return series([start, self._tokens.end()])
 
-    def _node(self, expression: Expression) -> NodeId:
-        b = self._b
+    def _part(self, expression: Expression) -> Part:
         match expression:
             case Series(items):
-                return b.seq(*map(self._node, items))
+                return series(list(map(self._part, items)))
             case Options(options):
-                return b.alt_by_prefix(list(map(self._node, options)))
+                return AnyOf(*map(self._part, options))
             case Counted(item, least, most):
-                return b.repeat(self._node(item), least, most)
+                return Repeated(self._part(item), least, most)
             case Json(schema, at):
-                value = self._lower_schema(schema, self._syntax.scanner.line(at))
-                return b.seq(self._gap(CharSet.of(JSON_OPENINGS)), value)
+                return self._tokens.json(self._lower_schema(schema, self._syntax.scanner.line(at)), at)
             case Name(name) if name in self._rules:
                 return self._rules[name]
+        return self._token(expression)
+
+    def _new_token(self, expression: String | Regexp | Name) -> Part:
+        match expression:
             case String(text, ignore_case=False):
-                return b.seq(self._gap(CharSet.of(text[0])), b.text(text)) if text else EMPTY
-        if expression not in self._terminals:
-            at = self._syntax.defined_at[expression.name] if isinstance(expression, Name) else expression.at
-            with self._within_limits(at):
-                self._terminals[expression] = self._terminal(Terminal(self._syntax, expression, at))
-        return self._terminals[expression]
-
-    def _terminal(self, terminal: Terminal) -> NodeId:
-        b = self._b
-        try:
-            dfa = terminal.automaton()
-        except TooComplexError as error:
-            if self._ignored or terminal.is_lazy:
-                raise
-            return lower_as_written(b, terminal.pattern, error)
-        if not self._ignored:
-            return b.automaton(dfa)
-        # An empty terminal gets no gap, or repeating it would make a gap of any length.
-        gap = self._gap(CharSet.union(members for members, _ in dfa.edges[0]))
-        written = b.seq(gap, b.automaton(dfa, least=1))
-        return b.optional(written) if dfa.accepts("") else written
-
-    def _gap(self, following: CharSet) -> NodeId:
-        if not self._ignored:
-            return EMPTY
-        if following not in self._gaps:
-            with self._within_limits(self._syntax.ignored[0][1]):
-                gap = gap_before(following, self._ignored)
-            self._gaps[following] = self._b.automaton(gap, most=MAX_GAP, sharp=True)
-        return self._gaps[following]
-
-    @contextmanager
-    def _within_limits(self, at: int) -> Iterator[None]:
-        try:
-            yield
-        except TooComplexError as error:
-            raise self._syntax.scanner.error(f"a terminal is too complex, since {error}", at) from None
+                return self._tokens.text(text, expression.at) if text else Part()
+            case Name(name):
+                return self._tokens.terminal(expression, self._syntax.defined_at[name])
+        return self._tokens.terminal(expression, expression.at)

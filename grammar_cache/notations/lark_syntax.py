@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from grammar_cache.notations.lark_common import COMMON_TERMINALS
+from grammar_cache.notations.lark_common import COMMON_TERMINALS, LENGTHS_IN_LARK
 from grammar_cache.notations.scanner import Scanner
 
 _BLANK = r"(?:[ \t\r\f]|\\[ \r]*\n|(?://|#)[^\n]*)*+"
@@ -32,6 +32,8 @@ class Regexp:
     source: str
     flags: str
     at: int = field(compare=False)
+    length_in_lark: int | None = None
+    """Where Lark spells it otherwise than `source`."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class LarkSyntax:
         if name not in COMMON_TERMINALS:
             raise scanner.error(f"'common' has no '{name}'; it has {', '.join(COMMON_TERMINALS)}")
         alias = scanner.expect(_NAME, "a name after '->'")[0] if scanner.take("->") else name
-        terminal = Regexp(COMMON_TERMINALS[name], "", scanner.at)
+        terminal = Regexp(COMMON_TERMINALS[name], "", scanner.at, LENGTHS_IN_LARK[name])
         if self.definitions.get(alias) != terminal:
             self._define(alias, terminal, scanner.at)
 
@@ -193,7 +195,8 @@ class LarkSyntax:
         if len(first.text) != 1 or len(last) != 1 or first.ignore_case:
             raise self.scanner.error("each end of a range must be one character, with no flag")
         self.scanner.ordered(ord(first.text), ord(last))
-        return Regexp(f"[\\U{ord(first.text):08x}-\\U{ord(last):08x}]", "", self.scanner.at)
+        source = f"[\\U{ord(first.text):08x}-\\U{ord(last):08x}]"
+        return Regexp(source, "", self.scanner.at, len("[a-z]"))
 
     def _json_text(self) -> str:
         scanner = self.scanner

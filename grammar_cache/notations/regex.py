@@ -16,7 +16,7 @@ def lower_regex(builder: GrammarBuilder, source: str, flags: str = "") -> NodeId
         try:
             return builder.automaton(determinize(pattern))
         except TooComplexError as error:
-            return lower_as_written(builder, _without_anchors(pattern), error)
+            return _lower_as_written(builder, _without_anchors(pattern), error)
     except (PatternError, TooComplexError) as error:
         raise ConstraintError(
             f"The regex {source[:80]!r} cannot be used: {error}.", "invalid_regex"
@@ -28,7 +28,7 @@ def _without_anchors(pattern: Pattern) -> Pattern:
     return Concat(parts[parts[:1] == (START,) : len(parts) - (parts[-1:] == (END,))])
 
 
-def lower_as_written(builder: GrammarBuilder, pattern: Pattern, why_no_automaton: TooComplexError) -> NodeId:
+def _lower_as_written(builder: GrammarBuilder, pattern: Pattern, why_no_automaton: TooComplexError) -> NodeId:
     """The pattern's own structure, which stays small where its automaton would not."""
 
     def lower(part: Pattern) -> NodeId:
