@@ -118,6 +118,7 @@ def main(arguments: list[str] | None = None) -> None:
         rows.append(summarise(f"{path.stem}, engine", replies, time.perf_counter() - started))
     print_rows(rows)
     print(f"At the end: {memory()}")
+    gc.unfreeze()
 
 
 if __name__ == "__main__":

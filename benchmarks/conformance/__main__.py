@@ -46,7 +46,7 @@ def timed(name: str, groups: list[Group], options: argparse.Namespace, vocabular
         text = next((text for text, valid in group.instances if valid), "")
         token_ids = tokenizer.encode(text, add_special_tokens=False, truncation=True, max_length=TIMED_TOKENS)
         jobs.append((name, options.model, group.schema, token_ids))
-    results = run_each(timing, jobs, vocabulary, f"{name}, timed")
+    results = run_each(timing, jobs, vocabulary, f"{name}, timed", workers=1)
     timings = [result for result in results if isinstance(result, Timing)]
     return {
         **milliseconds("compile", [each.compile for each in timings]),

@@ -58,6 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
             rows.append({"tokens so far": length, "limit": name, "mean us": 1e6 * fmean(seconds)})
             rows[-1] |= milliseconds("step", seconds)
     print_rows(rows)
+    gc.unfreeze()
 
 
 if __name__ == "__main__":

@@ -125,7 +125,7 @@ class _Place(NamedTuple):
 
 ACCEPT: NodeId = -1
 """The node of the thread that waits for the root."""
-_MAX_REMEMBERED_PLACES = 50_000
+_MAX_PLACES_A_NODE = 32
 
 
 class Parser:
@@ -262,7 +262,7 @@ class Parser:
     def _place(self, node_id: NodeId, progress: int) -> _Place:
         place = self._places.get((node_id, progress))
         if place is None:
-            if len(self._places) > _MAX_REMEMBERED_PLACES:
+            if len(self._places) > 1024 + _MAX_PLACES_A_NODE * len(self.grammar.nodes):
                 self._places.clear()
             place = self._describe(node_id, self.grammar.nodes[node_id], progress)
             self._places[node_id, progress] = place
@@ -273,7 +273,8 @@ class Parser:
         skip = None
         match node:
             case Text(text) if progress < len(text):
-                return _Place(((CharSet.of(text[progress]).edges, None, progress + 1),), None, False)
+                code = ord(text[progress])
+                return _Place((((code, code + 1), None, progress + 1),), None, False)
             case Chars(members) if not progress:
                 return _Place(((members.edges, None, 1),), None, False)
             case Seq(items) if progress < len(items):
