@@ -4,6 +4,11 @@ http_options:
   host: 127.0.0.1
   port: 8000
 
+# An idle controller polls ten times a second, and on a small machine each poll stalls the model's step.
+controller_options:
+  runtime_env:
+    env_vars: {RAY_SERVE_CONTROL_LOOP_INTERVAL_S: "0.5", RAY_SERVE_METRICS_EXPORT_INTERVAL_MS: "1000"}
+
 applications:
   - name: gramserve
     import_path: deployments.app:build

@@ -1,6 +1,6 @@
 """Measures gramserve beside another OpenAI-style server, in valid answers a second, and draws the chart.
 
-Each server is started afresh for each run and each number of clients, so no request meets its own cached prompt.
+Each server starts afresh for each run and number of clients, so no request meets its own cached prompt.
 """
 
 import argparse

@@ -47,7 +47,9 @@ def read_suite(options: argparse.Namespace) -> list[Group]:
     ]
 
 
-def run_each(work: Work, jobs: list[tuple[Any, ...]], vocabulary: Vocabulary, name: str, workers: int = 2) -> list[Any]:
+def run_each(
+    work: Work, jobs: list[tuple[Any, ...]], vocabulary: Vocabulary, name: str, workers: int = 2
+) -> list[Any]:
     """Each job's result, or the `ConstraintError` of its refusal, crash or timeout."""
 
     async def run_all() -> list[Any]:

@@ -13,8 +13,9 @@ from deployments.ingress.deployment import Ingress
 from deployments.model import Model
 from deployments.model_spec import read_model_spec
 
-# Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
 _SERVE_TUNING = {
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
+    # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }

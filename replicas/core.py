@@ -75,7 +75,7 @@ class EngineCore:
         return progress
 
     def _with_drafts(self, spans: list[Span]) -> list[Span]:
-        """A drafted token must be likely enough to repay its share of the step, which grows with the batch."""
+        """A drafted token must be likely to repay its share of the step, which grows with the batch."""
         decoding = [index for index, span in enumerate(spans) if span.logits]
         least_odds = len(decoding) / (len(decoding) + self._runner.idle_tokens)
         room = self._max_step_tokens - sum(map(len, spans))
@@ -109,7 +109,7 @@ class EngineCore:
         draft: tuple[int, ...],
         rows: list[tuple[int | None, torch.Tensor, Draw]],
     ) -> None:
-        """Each token is drawn just as it would be alone. A row counts only if the draft before it came true."""
+        """Each token is drawn as it would be alone. A row counts only if the draft before it came true."""
         tokens = generation.sequence.tokens
         for row, drafted in zip(rows, (*draft, None), strict=True):
             known = len(tokens)

@@ -65,7 +65,8 @@ class Generation:
         if token_id is None:
             raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
         if self.guide is not None:
-            token_id = self.guide.advance(token_id, lambda: rank(logits, draw))
+            forced = self._drafter.forced_token()
+            token_id = self.guide.advance(token_id if forced is None else forced, lambda: rank(logits, draw))
             if token_id is None:
                 for _ in range(self._output_length - len(self.guide)):
                     self.sequence.tokens.pop()

@@ -49,7 +49,7 @@ class Cursor:
         return "".join(character for character, _ in self._forced())
 
     def open_literals(self) -> list[str]:
-        """The rest of each fixed text, such as a key, that has been begun, in the order they were declared."""
+        """The rest of each fixed text that has been begun, such as a key, in the order declared."""
         nodes = self.parser.grammar.nodes
         places = sorted((node_id, progress) for node_id, progress, _ in self.position.threads)
         return [

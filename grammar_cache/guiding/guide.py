@@ -86,7 +86,7 @@ class Guide:
         return self._spots[-1].cursor
 
     def supposing(self, draft: Sequence[int]) -> Iterator[int]:
-        """Yields 0, 1, 2 and so on, while `fill_mask` acts as if that many of the draft's tokens had been taken."""
+        """Yields 0, 1, 2 and so on, while `fill_mask` acts as if that much of the draft had been taken."""
         yield 0
         for count, token_id in enumerate(draft, start=1):
             if not self._matcher.accept_token(token_id):
@@ -177,10 +177,16 @@ class Guide:
             spot = _Spot(self._spots[-1].cursor, self._vocabulary.eos_ids[0])
         over_budget = _Refusal.BUDGET in refusals.values()
         if spot:
-            return self._take(spot, "closed_early" if over_budget else None)
+            changed = over_budget and not self._is_forced(sampled)
+            return self._take(spot, "closed_early" if changed else None)
         if over_budget or self._has_failed_too_often():
             return self._take_over("closed_early" if over_budget else "substituted")
         return self._take_back()
+
+    def _is_forced(self, token_id: int) -> bool:
+        """Whether the token's text is coming in any case, so that refusing it only changes the spelling."""
+        token = self._vocabulary.tokens[token_id]
+        return bool(token) and self.cursor.forced_text().encode().startswith(token)
 
     def _candidates(self, scores: np.ndarray, refusals: Collection[_Refusal]) -> Iterator[int]:
         """The model's runners-up, then the tokens that are likeliest to pass, given the `refusals` so far."""

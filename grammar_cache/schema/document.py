@@ -30,6 +30,8 @@ class Subschema:
     """What the caller wrote, for each keyword that had an older name."""
     contains_evaluates: bool = True
     """Whether `unevaluatedItems` spares what `contains` matches. Before 2020-12 it did not."""
+    integers_have_no_point: bool = False
+    """Whether 1.0 fails `type: integer`, as in draft 4."""
 
     def note(self, keyword: str, how: How, detail: str) -> Note:
         keyword = self.spellings.get(keyword, keyword)

@@ -41,10 +41,13 @@ class Draft:
     ignores_ref_siblings: bool = False
     has_array_items: bool = True
     contains_evaluates: bool = False
+    integers_have_no_point: bool = False
 
 
 _DECLARED = {
-    "http://json-schema.org/draft-04/schema": Draft("draft 4", specifications.DRAFT4, _DRAFT_4, True),
+    "http://json-schema.org/draft-04/schema": Draft(
+        "draft 4", specifications.DRAFT4, _DRAFT_4, True, integers_have_no_point=True
+    ),
     "http://json-schema.org/draft-06/schema": Draft("draft 6", specifications.DRAFT6, _DRAFT_6, True),
     "http://json-schema.org/draft-07/schema": Draft("draft 7", specifications.DRAFT7, _DRAFT_7, True),
     "https://json-schema.org/draft/2019-09/schema": Draft("2019-09", specifications.DRAFT201909, _DRAFT_2019),

@@ -110,6 +110,7 @@ class _Reader:
                 asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
         self._document.notes += modernise(asserted, subschema, draft)
         subschema.contains_evaluates = draft.contains_evaluates
+        subschema.integers_have_no_point = draft.integers_have_no_point
 
         def enter(held: Any) -> Any:
             return held if isinstance(held, str) else self._enter(held, resolver)

@@ -1,7 +1,8 @@
-"""Validates values against any part of a document, with jsonschema-rs and two keywords of our own.
+"""Validates values against any part of a document, with jsonschema-rs and three keywords of our own.
 
-Validators differ on `multipleOf`, since most divide doubles, and a pattern may run out of steps. A value
-whose verdict hangs on such a dispute counts as neither valid nor invalid, so it is never generated.
+Validators differ on `multipleOf`, since most divide doubles, and on whether draft 4's integers include
+1.0; and a pattern may run out of steps. A value whose verdict hangs on such a dispute counts as neither
+valid nor invalid, so it is never generated.
 """
 
 import json
@@ -23,6 +24,7 @@ MAX_BACKTRACKING_STEPS = 100_000
 
 _ENGINE = jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKING_STEPS, syntax="engine")
 _OUR_KEYWORDS = {"pattern": "x-pattern", "multipleOf": "x-multipleOf"}
+_NO_POINT = "x-noPoint"
 _Automata = dict[str, Dfa | None]
 
 
@@ -52,6 +54,7 @@ class Validator:
         keywords: dict[str, Any] = {
             _OUR_KEYWORDS["pattern"]: partial(_Pattern, self._dispute, automata),
             _OUR_KEYWORDS["multipleOf"]: partial(_MultipleOf, self._dispute),
+            _NO_POINT: partial(_NoPoint, self._dispute),
         }
         self._compiled = jsonschema_rs.Draft202012Validator(
             json.loads(schema), validate_formats=True, pattern_options=_ENGINE, keywords=keywords
@@ -79,6 +82,14 @@ class _MultipleOf:
             step = self._step
             by_doubles = (value / step).is_integer() if isinstance(step, float) else value % step == 0
             self._dispute.require(Fraction(repr(value)) % Fraction(repr(step)) == 0, by_doubles)
+
+
+class _NoPoint:
+    def __init__(self, dispute: _Dispute, _schema: Any, _value: Any, _path: Any) -> None:
+        self._dispute = dispute
+
+    def validate(self, value: Any) -> None:
+        self._dispute.require(True, not (isinstance(value, float) and value.is_integer()))
 
 
 class _Pattern:
@@ -133,6 +144,10 @@ def _exported(subschema: Subschema) -> dict[str, Any] | bool:
             case "dependentRequired":
                 value = {name: list(dict.fromkeys(names)) for name, names in value.items()}
         exported[_OUR_KEYWORDS.get(keyword, keyword)] = value
+    if subschema.integers_have_no_point and {"integer", "number"} & {*exported.get("type", ())} == {
+        "integer"
+    }:
+        exported[_NO_POINT] = True
     if "contains" in exported and not subschema.contains_evaluates:
         # Nothing under `not` counts as evaluated.
         hidden = {

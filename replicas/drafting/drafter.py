@@ -25,6 +25,7 @@ class Drafting:
     """What all of one engine's drafters share."""
 
     def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
+        self.forces_tokens = "forced_tokens" in settings.levers
         self.from_grammar = "grammar_drafts" in settings.levers
         self.from_copies = "copy_drafts" in settings.levers
         self.vocabulary = vocabulary
@@ -68,6 +69,7 @@ class Drafter:
         self._text = self._prompt
         self._quoted_up_to = 0
         self._expected = []
+        self._forced: list[int] = []
         for token_id in output:
             self.observe(token_id)
 
@@ -76,19 +78,30 @@ class Drafter:
             expected, kind = self._expected.pop(0)
             self._shared.odds.learn(kind, token_id == expected)
             self._expected = self._expected if token_id == expected else []
+        self._forced = self._forced[1:] if self._forced[:1] == [token_id] else []
         piece = self._decoder.decode(self._shared.vocabulary.tokens[token_id])
         self._output.append(token_id)
         self._text += piece
         if self._json:
             self._json.read(piece, learn=True)
 
+    def forced_token(self) -> int | None:
+        """The next token, if the grammar leaves the model no say in the text.
+
+        Left to itself, a model that wanted other words spells these in odd pieces, and then loses its way.
+        """
+        if not self._forced and self._guide is not None and self._shared.forces_tokens:
+            # The last token could run on into text that is not forced.
+            self._forced = self._split(self._guide.cursor.forced_text())[:-1]
+        return self._forced[0] if self._forced else None
+
+    def _split(self, text: str) -> list[int]:
+        return self._shared.split(self._shared.text_of(self._output[-_CONTEXT_TOKENS:]), text) if text else []
+
     def propose(self, limit: int, least_odds: float) -> list[int]:
         """Up to `limit` tokens, each at least that likely to be reached and accepted."""
         guesses = [] if self._decoder.getstate()[0] else list(self._guesses(least_odds))
-        text = "".join(guess.text for guess in guesses)
-        token_ids = (
-            self._shared.split(self._shared.text_of(self._output[-_CONTEXT_TOKENS:]), text) if text else []
-        )
+        token_ids = self._split("".join(guess.text for guess in guesses))
         self._expected = list(zip(token_ids, self._kinds(token_ids, guesses), strict=True))
         odds = accumulate((self._shared.odds.of(kind) for _, kind in self._expected), float.__mul__)
         return token_ids[: min(limit, MAX_DRAFT, sum(each >= least_odds for each in odds))]
@@ -110,7 +123,8 @@ class Drafter:
         cursor = None if self._guide is None else self._guide.cursor
         json = self._json and replace(self._json)
         drafted, odds = "", 1.0
-        while odds >= least_odds and len(drafted) < _MAX_DRAFT_CHARACTERS:
+        # Punctuation joins what follows it into one token, so a guess does not stop at any.
+        while (odds >= least_odds or not drafted[-1:].isalnum()) and len(drafted) < _MAX_DRAFT_CHARACTERS:
             for guess in self._candidates(drafted, json, cursor):
                 if not guess.text:
                     continue

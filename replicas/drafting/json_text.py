@@ -1,4 +1,4 @@
-"""Where a JSON text has got to, and how it has been laid out. It trusts the text, which a grammar has passed."""
+"""Where a JSON text has got to, and how it is laid out. It trusts the text, which a grammar has passed."""
 
 import re
 from dataclasses import dataclass

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numba  # type: ignore[import-untyped]
+import numba
 import numpy as np
 
 # Lets sums be reordered, and so vectorised, but keeps the meaning of NaN and infinity.

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-import numba  # type: ignore[import-untyped]
+import numba
 import numpy as np
 import torch
 
@@ -20,7 +20,7 @@ class CpuStep:
     def __init__(
         self, decoder: FusedDecoder, cache: torch.Tensor, windows: list[int | None], page_size: int
     ) -> None:
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(torch.get_num_threads(), numba.get_num_threads()))
         self.decoder = decoder
         self.cache = cache
         self.windows = windows

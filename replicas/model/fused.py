@@ -42,7 +42,7 @@ class Kernels(Protocol):
         """Adds `update` to `residual` in place, and returns the RMS norm of the sum."""
 
     def attend(self, layer: Layer, qkv: torch.Tensor) -> torch.Tensor:
-        """Rotates queries and keys, caches keys and values, and attends. Returns [token, heads * head size]."""
+        """Rotates queries and keys, caches keys and values, and attends. Returns a row for each token."""
 
 
 def can_fuse(config: PreTrainedConfig) -> bool:

@@ -24,7 +24,7 @@ class Span:
     start: int
     token_ids: tuple[int, ...]
     logits: int
-    """How many of the last tokens need logits: none in mid-prompt, and else the last known one and the draft."""
+    """How many of the last tokens need logits: none in mid-prompt, else the last known one and the draft."""
 
     def __len__(self) -> int:
         return len(self.token_ids)

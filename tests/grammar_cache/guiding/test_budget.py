@@ -23,7 +23,7 @@ SCHEMAS = [
     TREE,
     {"type": "object"},
     {"type": "number", "exclusiveMinimum": 0.25, "maximum": 1e30},
-    {"type": "string", "pattern": "^[α-ω]{2,}🌊$", "minLength": 6, "maxLength": 9},
+    {"type": "string", "pattern": "^[ж-я]{2,}🌊$", "minLength": 6, "maxLength": 9},
     record(when={"format": "date-time", "type": "string"}, who={"format": "email", "type": "string"}),
     {"type": "array", "items": {"type": "integer", "multipleOf": 12}, "uniqueItems": True, "minItems": 3},
     {"type": "array", "items": {"enum": ["a", "ab", "b"]}, "uniqueItems": True},
@@ -108,3 +108,10 @@ def test_an_answer_that_fills_its_budget_is_closed_early_only_if_it_would_have_g
     writer = author({"type": "integer"})
     assert (writer.wanting("42", 2).text, writer.guide.intervention) == ("42", None)
     assert (writer.wanting("421", 2).text, writer.guide.intervention) == ("42", "closed_early")
+
+
+def test_forced_text_that_is_only_spelled_shorter_is_not_closed_early(author, vocabulary):
+    writer = author(Literal("harbour master"))
+    letter_by_letter = np.array([-10.0 * len(token) for token in vocabulary.tokens])
+    assert writer.at_random(0, writer.min_budget, letter_by_letter).text == "harbour master"
+    assert writer.guide.intervention is None

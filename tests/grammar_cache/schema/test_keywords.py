@@ -197,3 +197,10 @@ def test_what_pydantic_emits():
     ]
     assert not any(lowered.accepts(boat | fault) for fault in faults)
     assert [(note.keyword, note.how) for note in lowered.notes] == [("discriminator", "annotation")]
+
+
+def test_in_draft_4_no_integer_has_a_point_even_in_a_constant_or_under_a_check():
+    nested = Lowered({"$schema": DRAFT_4, "enum": [[1.0], [2]], "items": {"type": "integer"}})
+    assert (nested.reads("[1.0]"), nested.reads("[2]")) == (False, True)
+    checked = Lowered({"$schema": DRAFT_4, "not": {"oneOf": [{"type": "integer"}, {"minimum": 0}]}})
+    assert (checked.reads("1.0"), checked.reads("1")) == (False, True)

@@ -72,3 +72,13 @@ def test_other_constraints_draft_what_is_forced_and_free_text_what_repeats(draft
 
 def test_a_draft_is_cut_where_it_becomes_too_unlikely(draft):
     assert draft('{"name": "Spirit', least_odds=0.7) == " of"
+
+
+def test_forced_text_is_split_as_the_tokenizer_would_and_its_last_token_is_left_open(vocabulary, tokenizer):
+    compiled = compile_constraint(Regex(r"Summary of the day: \w+"), vocabulary)
+    guide = Guide(LoadedConstraint.unpack(compiled, vocabulary))
+    drafter, forced = Drafter(Drafting(EngineSettings(DEFAULT_MODEL, 512), vocabulary), [], guide), []
+    while (token_id := drafter.forced_token()) is not None:
+        forced.append(guide.advance(token_id, np.zeros(len(vocabulary.tokens)).copy))
+        drafter.observe(token_id)
+    assert forced == tokenizer.encode("Summary of the day:")

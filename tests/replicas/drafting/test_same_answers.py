@@ -54,7 +54,7 @@ def answers(settings, vocabulary, jobs):
 
 @pytest.mark.parametrize("constraint", CONSTRAINTS)
 def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabulary, constraint):
-    """The noise of a draw depends only on its place, so equal answers for each seed mean equal distributions."""
+    """A draw's noise depends only on its place, so equal answers for each seed mean equal distributions."""
     loaded = LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
     request = GenerationRequest("r", list(b"The tide is high in Oban harbour."), 90, n=2, top_logprobs=0)
     variants = [
@@ -71,7 +71,7 @@ def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabular
     # Few pages, so that drafts meet a full cache and preemption too.
     settings = EngineSettings(tiny_model(), 128, "float32", kv_cache_bytes=12 * 16 * 256, max_batch_size=2)
     plain, plain_logprobs, plain_steps = answers(
-        replace(settings, levers=frozenset({"fusion"})), byte_vocabulary, jobs
+        replace(settings, levers=frozenset({"fusion", "forced_tokens"})), byte_vocabulary, jobs
     )
     drafted, drafted_logprobs, drafted_steps = answers(settings, byte_vocabulary, jobs)
     assert drafted == plain
