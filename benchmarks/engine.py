@@ -43,7 +43,7 @@ def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary)
     if compiled.verdict.min_budget > max_tokens:
         raise ConstraintError("No valid answer fits in max_tokens.")
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
-    request = GenerationRequest(case.id, prompt, max_tokens, sampling=Sampling(temperature=0))
+    request = GenerationRequest(prompt, max_tokens, sampling=Sampling(temperature=0))
     return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
 
 
@@ -66,7 +66,7 @@ def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) ->
                         ending = ending_of(event.reason, event.constraint_status)
                         replies.append(flights.pop(job).reply(ending, event.completion_tokens))
             for job, error in progress.failures.items():
-                bar.write(f"{job.request.id}: {error!r}", file=sys.stderr)
+                bar.write(f"{jobs[job].id}: {error!r}", file=sys.stderr)
                 replies.append(flights.pop(job).reply("5xx"))
             bar.update(len(replies) - bar.n)
     return replies

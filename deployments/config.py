@@ -1,13 +1,14 @@
 """The `args` of the application in cluster.yaml. Ray logs them, so they hold no secrets."""
 
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, model_validator
 from ray.serve.config import AutoscalingConfig
 
 from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
 from grammar_cache.settings import PoolSettings
+from replicas.dialect.call_formats import ToolFormat
 from replicas.request import OnMaxTokens
 from replicas.settings import DType, EngineSettings
 
@@ -21,6 +22,7 @@ def _known_to_serve(settings: dict[str, Any]) -> dict[str, Any]:
 
 _Autoscaling = Annotated[dict[str, Any], AfterValidator(_known_to_serve)]
 _Bytes = Annotated[ByteSize, Field(gt=0)]
+_Marker = Annotated[str, Field(min_length=1)]
 
 
 class _Section(BaseModel):
@@ -41,6 +43,8 @@ class ModelConfig(_Section):
     default_max_tokens: int = Field(default=1024, ge=1)
     on_max_tokens: OnMaxTokens = "close"
     schema_in_prompt: SchemaInPrompt = "auto"
+    tool_format: ToolFormat = "auto"
+    thinking_markers: Literal["auto"] | tuple[_Marker, _Marker] | None = "auto"
     autoscaling_config: _Autoscaling = {}
 
     @property

@@ -10,6 +10,7 @@ from grammar_cache.guiding.budget import least_budget
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.lowering import lower
 from grammar_cache.masks import compile_masks
+from grammar_cache.notations.tool_calls import respelled
 from grammar_cache.vetting import vet
 from grammar_cache.vocabulary import Vocabulary
 
@@ -28,7 +29,8 @@ def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> Compil
     return CompiledConstraint(verdict, masks.text, masks.lazy, pickle.dumps(lowered))
 
 
-def judge(compiled: CompiledConstraint, samples: list[str], _: Vocabulary) -> list[bool]:
+def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:
     """Whether the grammar and its checks accept each sample."""
-    parser = Parser(pickle.loads(compiled.grammar).grammar)
-    return [parser.accepts(sample) for sample in samples]
+    lowered = pickle.loads(compiled.grammar)
+    parser, stand_ins = Parser(lowered.grammar), vocabulary.stand_ins if lowered.callables else {}
+    return [parser.accepts(respelled(sample, stand_ins)) for sample in samples]

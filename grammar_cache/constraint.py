@@ -15,6 +15,7 @@ class Schema:
     disable_additional_properties: bool = True
     pointer: str = ""
     """Where the schema stands in a larger constraint, for notes and refusals."""
+    objects_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,41 @@ class FreeText:
     max_length: int | None = None
 
 
-Constraint = Schema | Regex | GrammarText | Literal | Choice | Sequence | Repeat | FreeText
+CALL_MARKERS = ("<tool_call>", "</tool_call>", "<|python_tag|>", "[TOOL_CALLS]", "[ARGS]")
+"""In a `CallFormat`, each of these is the model's control token of that name if it has one, or else text."""
+
+
+@dataclass(frozen=True)
+class CallFormat:
+    """The text that a model family writes around the names and the JSON arguments of its calls."""
+
+    openings: tuple[str, ...]
+    """Before the first name. The usual one is first."""
+    before_arguments: str
+    closing: str
+    separator: str | None = None
+    """Between one call's arguments and the next one's name. None if an answer holds one call at most."""
+    trigger: str | None = None
+    """What ends free text and starts the calls. None if no text comes before a call."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    parameters: Schema
+
+
+@dataclass(frozen=True)
+class ToolCalls:
+    """From one to `max_calls` calls or, if `otherwise` is given, that instead. It is a whole answer."""
+
+    tools: tuple[Tool, ...]
+    format: CallFormat
+    max_calls: int
+    otherwise: Schema | FreeText | None
+
+
+Constraint = Schema | Regex | GrammarText | Literal | Choice | Sequence | Repeat | FreeText | ToolCalls
 
 _XGRAMMAR_VERSION = version("xgrammar")
 

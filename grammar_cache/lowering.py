@@ -1,6 +1,6 @@
 """Lowers any constraint to our grammar."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,6 +16,7 @@ from grammar_cache.constraint import (
     Repeat,
     Schema,
     Sequence,
+    ToolCalls,
 )
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.ambiguity import remove_ambiguity
@@ -27,6 +28,7 @@ from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky
 from grammar_cache.notations.lark import lower_lark
 from grammar_cache.notations.lark_syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
+from grammar_cache.notations.tool_calls import Callables, heads, lower_calls, with_stand_ins
 from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.lowering import SchemaLowering
 from grammar_cache.speller import token_counter
@@ -38,13 +40,21 @@ class Lowered:
     grammar: Grammar
     notes: tuple[Note, ...]
     whole_answer: Valid | None
-    """The caller's schema, if the whole answer is one JSON value."""
+    """The caller's schema, if an answer without calls is one JSON value."""
+    callables: Callables | None = None
+
+
+# Where calls are bare JSON, an answer that starts with a brace is a call.
+_NO_BRACE_FIRST = Regex(r"([^{][\s\S]*)?")
 
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
-    lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)))
+    lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)), vocabulary.stand_ins)
     grammar = lowering.build(constraint)
-    if grammar is None:
+    # A tool that cannot be called is refused, not left out.
+    if grammar is None or (
+        lowering.callables and any(each.root not in grammar.nodes for each in lowering.schemas.values())
+    ):
         satisfiable = lowering.builder.satisfiable()
         for schema, lowered in lowering.schemas.items():
             if lowered.root not in satisfiable:
@@ -59,15 +69,18 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
         for schema, lowered in lowering.schemas.items()
         for note in lowered.notes
     )
-    whole_answer = lowering.schemas[constraint].whole if isinstance(constraint, Schema) else None
-    return Lowered(grammar, notes, whole_answer)
+    answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
+    whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
+    return Lowered(grammar, notes, whole_answer, lowering.callables)
 
 
 class _Lowering:
     """Throughout, `following` is how the rest of the answer may start, which free text must know."""
 
-    def __init__(self, builder: GrammarBuilder) -> None:
+    def __init__(self, builder: GrammarBuilder, stand_ins: Mapping[str, str]) -> None:
         self.builder = builder
+        self.callables: Callables | None = None
+        self._stand_ins = stand_ins
         self.schemas: dict[Schema, SchemaLowering] = {}
         self._ebnf_roots: list[NodeId] = []
         self.node = cache(self._node)
@@ -102,6 +115,23 @@ class _Lowering:
                 return self._sequence(parts, following)
             case Repeat():
                 return self._repeat(constraint, following)
+            case ToolCalls():
+                return self._tool_calls(constraint)
+
+    def _tool_calls(self, constraint: ToolCalls) -> NodeId:
+        b, call_format = self.builder, with_stand_ins(constraint.format, self._stand_ins)
+        arguments = {tool.name: self._schema(tool.parameters) for tool in constraint.tools}
+        calls = lower_calls(b, call_format, arguments, constraint.max_calls)
+        parameters = {tool.name: self.schemas[tool.parameters].whole for tool in constraint.tools}
+        self.callables = Callables(heads(call_format, list(arguments)), parameters)
+        match constraint.otherwise:
+            case Schema() as answer:
+                return b.alt(calls, self._schema(answer))
+            case FreeText() if call_format.trigger:
+                return b.seq(self.node(FreeText((call_format.trigger,)), NO_TEXT), b.optional(calls))
+            case FreeText():
+                return b.alt(calls, self.node(_NO_BRACE_FIRST, NO_TEXT))
+        return calls
 
     def _schema(self, schema: Schema) -> NodeId:
         with _locating(schema.pointer):

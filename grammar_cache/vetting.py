@@ -34,5 +34,5 @@ def vet(constraint: LoadedConstraint) -> None:
             )
         return scores(token_ids)
 
-    length = SCHEMA_WALK_TOKENS if constraint.whole_answer else WALK_TOKENS
+    length = SCHEMA_WALK_TOKENS if constraint.whole_answer or constraint.callables else WALK_TOKENS
     walk(Guide(constraint), vocabulary, timed_scores, length)

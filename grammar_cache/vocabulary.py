@@ -8,15 +8,22 @@ import numpy as np
 import xgrammar
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
+from grammar_cache.constraint import CALL_MARKERS
 from grammar_cache.regular.charset import CharSet
 
 _LONGEST_SPELLED_TOKEN = 24
+
+# Unicode keeps these noncharacters for a program's own use. They give markers a place in a grammar.
+_STAND_INS = {marker: chr(0xFDD0 + index) for index, marker in enumerate(CALL_MARKERS)}
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     tokens: tuple[bytes, ...]
-    """One entry for each of the model's logits. Control tokens and padding ids are empty: no text."""
+    """One entry for each of the model's logits. Control tokens and padding ids are empty: no text.
+
+    A control token that marks tool calls is the exception: it has a stand-in character.
+    """
     control_tokens: dict[int, str]
     """How each control token is written, by id. An empty token that is not listed here is padding."""
     eos_ids: tuple[int, ...]
@@ -26,6 +33,19 @@ class Vocabulary:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """Leaves the derived tables behind."""
         return Vocabulary, (self.tokens, self.control_tokens, self.eos_ids, self.adds_prefix_space)
+
+    def text(self, token_id: int) -> bytes:
+        """What the token adds to a text that no grammar frames."""
+        return b"" if token_id in self.control_tokens else self.tokens[token_id]
+
+    def spelling(self, token_id: int) -> bytes:
+        """The token as a chat template would write it."""
+        return self.control_tokens.get(token_id, "").encode() or self.tokens[token_id]
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """The character that stands for each marker, by the marker's name."""
+        return {name: self.tokens[i].decode() for i, name in self.control_tokens.items() if self.tokens[i]}
 
     @cached_property
     def tokenizer_info(self) -> xgrammar.TokenizerInfo:
@@ -57,9 +77,10 @@ class Vocabulary:
         # All characters in a block of 64 share their bytes but the last.
         blocks = (code for code in range(0x80, 0x110000, 64) if missing.isdisjoint(_utf8(code)[:-1]))
         ascii_codes = (code for code in range(0x80) if code not in missing)
-        return CharSet.from_ranges(
+        spellable = CharSet.from_ranges(
             [*((code, code) for code in ascii_codes), *((code, code + 63) for code in blocks)]
         )
+        return spellable - CharSet.of(self.stand_ins.values())
 
 
 def load_vocabulary(model_id: str) -> Vocabulary:
@@ -80,7 +101,10 @@ def load_vocabulary(model_id: str) -> Vocabulary:
         for i in (*special_ids, *eos_ids)
         if i < config.vocab_size
     }
-    tokens = tuple(b"" if i in controls else token for i, token in enumerate(info.decoded_vocab))
+    tokens = tuple(
+        _STAND_INS.get(controls[i], "").encode() if i in controls else token
+        for i, token in enumerate(info.decoded_vocab)
+    )
     return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)
 
 

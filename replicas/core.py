@@ -52,10 +52,10 @@ class EngineCore:
         with self._failing_alone(job):
             self._check_runnable(job.request)
             for choice in range(job.request.n):
-                generation = Generation(job, choice, self._vocabulary, self._drafting)
+                generation = Generation(job, choice, self._drafting)
                 self._generations[generation.sequence] = generation
                 self._scheduler.add(generation.sequence)
-                self._record(generation, generation.settle())
+                self._record(generation, generation.start())
 
     def abort(self, job: Job) -> None:
         """Frees whatever the job still holds."""

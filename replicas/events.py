@@ -16,13 +16,30 @@ class TokenLogprob:
 
 
 @dataclass(frozen=True)
-class Content:
-    """The next piece of one choice's answer. It never holds half a character."""
+class Text:
+    """The next piece of one choice. It never holds half a character."""
 
     choice: int
     text: str
-    token_ids: tuple[int, ...]
+    token_ids: tuple[int, ...] = ()
+    """The tokens since the last event, with those of the dialect's own markers."""
     logprobs: tuple[TokenLogprob, ...] = ()
+
+
+class Thinking(Text):
+    pass
+
+
+class Content(Text):
+    pass
+
+
+class CallStart(Text):
+    """Its text is the tool's whole name."""
+
+
+class Arguments(Text):
+    """More of the JSON of the call that started last."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,8 @@ class Finish:
     constraint_status: ConstraintStatus | None
     completion_tokens: int
     cached_prompt_tokens: int
+    thinking_tokens: int = 0
+    """How many of the completion's tokens came before the answer."""
 
 
-Event = Content | Finish
+Event = Text | Finish

@@ -1,21 +1,20 @@
-"""One choice of one request, from its first token to its `Finish`."""
+"""One choice of one request, from its first token to its `Finish`: perhaps a thought, and then the answer."""
 
-from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
-from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import Vocabulary
-from replicas.drafting.drafter import Drafter, Drafting
-from replicas.events import ConstraintStatus, Event, Finish, FinishReason, TokenLogprob
-from replicas.request import GenerationRequest
+from replicas.answer import Answer
+from replicas.drafting.drafter import Drafting
+from replicas.events import Event, Finish, Text, TokenLogprob
+from replicas.request import GenerationRequest, ThinkingRule
 from replicas.sampling.logprobs import token_logprob
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import Draw, rank
 from replicas.scheduling.sequence import Sequence
-from replicas.transcript import Transcript
+from replicas.thinking import Thought
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,108 +26,88 @@ class Job:
 
 
 class Generation:
-    def __init__(self, job: Job, choice: int, vocabulary: Vocabulary, drafting: Drafting) -> None:
-        request = job.request
+    def __init__(self, job: Job, choice: int, drafting: Drafting) -> None:
         self.job = job
-        self.sequence = Sequence(list(request.prompt_ids))
-        budget = None if request.on_max_tokens == "truncate" else request.max_tokens
-        self.guide = None if job.constraint is None else Guide(job.constraint, budget)
-        self.finished = False
-        self._drafter = Drafter(drafting, request.prompt_ids, self.guide)
-        self._request = request
+        self.sequence = Sequence(list(job.request.prompt_ids))
+        self._request = job.request
         self._choice = choice
-        self._vocabulary = vocabulary
-        # A constrained answer is exactly the bytes that its guide accepted.
-        drop_leading_space = request.starts_text and vocabulary.adds_prefix_space and self.guide is None
-        self._transcript = Transcript(choice, vocabulary, request.stop, drop_leading_space)
-        self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
-        """The newest tokens, which the guide may yet take back."""
+        self._vocabulary = drafting.vocabulary
+        self._new_answer = partial(Answer, job.request, job.constraint, choice, drafting)
+        self._thought_ids: list[int] = []
+        self._stage: Thought | Answer
+        rule = job.request.thinking
+        self._stage = self._new_thought(rule) if rule and not rule.opening else self._new_answer([])
+
+    @property
+    def finished(self) -> bool:
+        return isinstance(self._stage, Answer) and self._stage.outcome is not None
+
+    def start(self) -> list[Event]:
+        """An answer may be over before its first token."""
+        return self._publish(self._stage.settle() if isinstance(self._stage, Answer) else [])
 
     def propose(self, limit: int, least_odds: float) -> list[int]:
-        room = self._request.max_tokens - self._output_length - 1
-        return self._drafter.propose(min(limit, room), least_odds) if min(limit, room) > 0 else []
+        if isinstance(self._stage, Thought) or self._thought_on_offer:
+            return []
+        return self._stage.propose(limit, least_odds)
 
     def draws(self, draft: tuple[int, ...]) -> list[Draw]:
         """One for the next token, and one for what would follow each token of the draft."""
-        output = self._output
+        output = self.sequence.tokens[len(self._request.prompt_ids) :]
         return [
             Draw(self._request, self._choice, [*output, *draft[:count]]) for count in range(len(draft) + 1)
         ]
 
     def fill_masks(self, masks: TokenMasks, first_row: int, draft: tuple[int, ...]) -> None:
-        for count in range(len(draft) + 1) if self.guide is None else self.guide.supposing(draft):
-            may_end = self._output_length + count >= self._request.min_tokens
-            masks.fill(first_row + count, self.guide, may_end)
+        stage = self._stage
+        if isinstance(stage, Thought):
+            masks.fill(first_row, None, may_end=True)
+            return
+        for count in range(len(draft) + 1) if stage.guide is None else stage.guide.supposing(draft):
+            masks.fill(first_row + count, stage.guide, len(stage.token_ids) + count >= stage.min_tokens)
+        if rule := self._thought_on_offer:
+            masks.allow(first_row, rule.opening[0])
 
     def advance(self, token_id: int | None, logits: torch.Tensor, draw: Draw) -> list[Event]:
-        """Adds the token that was drawn from a row of masked logits, unless the guide decides otherwise."""
+        """Adds the token that was drawn from a row of masked logits, or what must stand in its place."""
         if token_id is None:
             raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
-        if self.guide is not None:
-            forced = self._drafter.forced_token()
-            token_id = self.guide.advance(token_id if forced is None else forced, lambda: rank(logits, draw))
-            if token_id is None:
-                for _ in range(self._output_length - len(self.guide)):
-                    self.sequence.tokens.pop()
-                    self._uncertain.pop()
-                self._drafter.restart(self._output)
-                return []
-        if token_id in self._vocabulary.eos_ids:
-            # An answer that fills its budget is asked once more, to learn whether the model meant to stop.
-            self.sequence.tokens += [token_id] * (self._output_length < self._request.max_tokens)
-            return self._finish_whole()
-        self.sequence.tokens.append(token_id)
-        self._drafter.observe(token_id)
+        if (rule := self._thought_on_offer) and token_id == rule.opening[0]:
+            self._stage = self._new_thought(rule)
+            return self._publish([])
+        if isinstance(self._stage, Answer):
+            scores, logprob_of = partial(rank, logits, draw), partial(self._logprob, logits)
+            return self._publish(self._stage.advance(token_id, scores, logprob_of))
+        parts: list[Text] = [*self._stage.advance(token_id)]
+        if self._stage.is_closed:
+            self._stage = self._new_answer(self._thought_ids)
+            parts += self._stage.settle()
+        return self._publish(parts)
+
+    @property
+    def _thought_on_offer(self) -> ThinkingRule | None:
+        """Where the prompt has not opened a thought, the model may do so with its first token."""
+        is_first = len(self.sequence.tokens) == len(self._request.prompt_ids)
+        return self._request.thinking if is_first and isinstance(self._stage, Answer) else None
+
+    def _new_thought(self, rule: ThinkingRule) -> Thought:
+        thought = Thought(rule, self._choice, self._vocabulary)
+        self._thought_ids = thought.token_ids
+        return thought
+
+    def _logprob(self, logits: torch.Tensor, token_id: int) -> TokenLogprob | None:
         top = self._request.top_logprobs
-        logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
-        self._uncertain.append((token_id, logprob))
-        return self.settle()
+        return None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
 
-    def settle(self) -> list[Event]:
-        """Ends the answer if no token can follow, as may be so from the start. Returns what can be sent."""
-        guide = self.guide
-        is_cut = self._output_length >= self._request.max_tokens and not self._closes_validly
-        certain = self._output_length if guide is None or is_cut else guide.certain
-        while (count := self._output_length - len(self._uncertain)) < certain:
-            self._transcript.append(*self._uncertain.popleft())
-            if count + 1 >= self._request.min_tokens and self._transcript.cut_at_stop_string(
-                self._may_stop_at
-            ):
-                return self._finish_whole() if self._closes_validly else self._finish("stop", "truncated")
-        if guide is not None and guide.must_end:
-            return self._finish_whole()
-        return self._finish("length", "truncated") if is_cut else [*self._transcript.release()]
-
-    @property
-    def _output(self) -> list[int]:
-        return self.sequence.tokens[len(self._request.prompt_ids) :]
-
-    @property
-    def _output_length(self) -> int:
-        return len(self.sequence.tokens) - len(self._request.prompt_ids)
-
-    @property
-    def _closes_validly(self) -> bool:
-        return self.guide is not None and self.guide.is_bounded
-
-    def _may_stop_at(self, length: int) -> bool:
-        return self.guide is None or self.guide.may_stop_at(length)
-
-    def _finish_whole(self) -> list[Event]:
-        if self.guide is None:
-            return self._finish("stop", "satisfied")
-        self.guide.confirm(self._transcript.text)
-        intervention = self.guide.intervention
-        is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
-        return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
-
-    def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Event]:
-        self.finished = True
-        finish = Finish(
-            choice=self._choice,
-            reason=reason,
-            constraint_status=None if self.guide is None else status,
-            completion_tokens=self._output_length,
-            cached_prompt_tokens=self.sequence.reused or 0,
-        )
-        return [*self._transcript.flush(), finish]
+    def _publish(self, parts: list[Text]) -> list[Event]:
+        """Brings the sequence up to date, and adds the `Finish` if it is due."""
+        answer = self._stage if isinstance(self._stage, Answer) else None
+        output = self._thought_ids + (answer.token_ids if answer else [])
+        self.sequence.tokens[len(self._request.prompt_ids) :] = output
+        if not answer or not answer.outcome:
+            return [*parts]
+        cached_prompt_tokens = self.sequence.reused or 0
+        return [
+            *parts,
+            Finish(self._choice, *answer.outcome, len(output), cached_prompt_tokens, len(self._thought_ids)),
+        ]

@@ -3,7 +3,7 @@
 import asyncio
 from itertools import groupby
 
-from replicas.events import Content, Event
+from replicas.events import CallStart, Event, Text
 
 
 class Mailbox:
@@ -32,14 +32,17 @@ class Mailbox:
 
 
 def _coalesce(events: list[Event]) -> list[Event]:
-    """Leaves each choice one `Content` at most, and then its `Finish`."""
+    """Joins each choice's neighbouring pieces of one kind."""
     merged: list[Event] = []
-    for choice, grouped in groupby(sorted(events, key=lambda e: e.choice), key=lambda e: e.choice):
-        own = list(grouped)
-        if pieces := [event for event in own if isinstance(event, Content)]:
+    in_order = sorted(events, key=lambda event: event.choice)
+    for (choice, kind), group in groupby(in_order, key=lambda event: (event.choice, type(event))):
+        run = list(group)
+        pieces = [event for event in run if isinstance(event, Text)]
+        if issubclass(kind, Text) and kind is not CallStart:
             text = "".join(piece.text for piece in pieces)
             token_ids = tuple(token_id for piece in pieces for token_id in piece.token_ids)
             logprobs = tuple(logprob for piece in pieces for logprob in piece.logprobs)
-            merged.append(Content(choice, text, token_ids, logprobs))
-        merged += own[len(pieces) :]
+            merged.append(kind(choice, text, token_ids, logprobs))
+        else:
+            merged += run
     return merged

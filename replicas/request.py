@@ -20,8 +20,21 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class ThinkingRule:
+    """How the model may think before it answers."""
+
+    opening: tuple[int, ...]
+    """The tokens that open a thought. None at all if the prompt has opened one."""
+    closing: tuple[int, ...]
+    """The tokens of the closing marker, and then `gap`."""
+    gap: tuple[int, ...]
+    closing_marker: str
+    limit: int
+    """The most tokens between the markers."""
+
+
+@dataclass(frozen=True)
 class GenerationRequest:
-    id: str
     prompt_ids: list[int]
     max_tokens: int
     """For each choice. With the prompt, it fits the model's context."""
@@ -36,3 +49,4 @@ class GenerationRequest:
     """How many alternatives to report beside each token's logprob. None reports no logprobs at all."""
     starts_text: bool = False
     """Whether the answer is a text of its own, like a chat turn, rather than the prompt's continuation."""
+    thinking: ThinkingRule | None = None

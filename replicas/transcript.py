@@ -1,10 +1,10 @@
 """Turns one choice's tokens into text that is safe to send."""
 
 import codecs
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from grammar_cache.vocabulary import Vocabulary
 from replicas.events import Content, TokenLogprob
 
 
@@ -25,18 +25,26 @@ class Transcript:
     """
 
     def __init__(
-        self, choice: int, vocabulary: Vocabulary, stop_strings: tuple[str, ...], drop_leading_space: bool
+        self,
+        choice: int,
+        text_of: Callable[[int], bytes],
+        stop_strings: tuple[str, ...],
+        drop_leading_space: bool = False,
     ) -> None:
         self._choice = choice
-        self._vocabulary = vocabulary
+        self._text_of = text_of
         self._stop_strings = [stop for stop in stop_strings if stop]
         self._drop_leading_space = drop_leading_space
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self.text = ""
         self._held: list[_HeldToken] = []
 
+    @property
+    def held(self) -> int:
+        return len(self._held)
+
     def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
-        piece = self._decoder.decode(self._vocabulary.tokens[token_id])
+        piece = self._decoder.decode(self._text_of(token_id))
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
@@ -60,9 +68,9 @@ class Transcript:
         self._held = [token for token in self._held if token.start < cut]
         return True
 
-    def release(self) -> list[Content]:
-        """What no later token can change."""
-        settled = self._settled_length()
+    def release(self, up_to: int = sys.maxsize) -> list[Content]:
+        """What no later token can change, within the first `up_to` characters."""
+        settled = min(self._settled_length(), up_to)
         counts = (
             i + 1 for i, token in enumerate(self._held) if token.ends_character and token.stop <= settled
         )

@@ -22,7 +22,10 @@ from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.conversation import ConversationFields
+from deployments.wire.responses import ResponseRequest
 from deployments.wire.spellings import EmptySchemaRule
+from grammar_cache.constraint import Constraint
 
 _Prepare = Callable[[object], tuple[ServedModel, Plan]]
 
@@ -61,19 +64,15 @@ class Ingress:
         return self._stream(self._prepare_completion, body)
 
     async def respond(self, body: object) -> Json:
-        raise bad_request("The Responses API is not supported. Use chat completions.", code="unsupported_api")
+        return await self._answer(self._prepare_response, body)
 
-    async def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        yield await self.respond(body)
+    def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        return self._stream(self._prepare_response, body)
 
     async def check(self, body: object) -> Json:
         with as_gramserve_errors():
-            request = await asyncio.to_thread(CheckRequest.parse, body)
-            model = self._model(request.model)
-            constraint = await asyncio.to_thread(request.constraint, self._empty_schema)
-            if constraint is None:
-                raise bad_request("The request has no constraint to check.")
-            return await model.check(constraint, request.samples)
+            model, constraint, samples = await asyncio.to_thread(self._prepare_check, body)
+            return await model.check(constraint, samples)
 
     async def models(self) -> Json:
         cards = [
@@ -106,7 +105,12 @@ class Ingress:
                     yield chunk
 
     def _prepare_chat(self, body: object) -> tuple[ServedModel, Plan]:
-        request = ChatRequest.parse(body)
+        return self._prepare_conversation(ChatRequest.parse(body))
+
+    def _prepare_response(self, body: object) -> tuple[ServedModel, Plan]:
+        return self._prepare_conversation(ResponseRequest.parse(body))
+
+    def _prepare_conversation(self, request: ConversationFields) -> tuple[ServedModel, Plan]:
         model = self._model(request.model)
         return model, model.planner.chat(request, request.constraint(self._empty_schema))
 
@@ -114,6 +118,14 @@ class Ingress:
         request = CompletionRequest.parse(body)
         model = self._model(request.model)
         return model, model.planner.completion(request, request.constraint(self._empty_schema))
+
+    def _prepare_check(self, body: object) -> tuple[ServedModel, Constraint, list[str]]:
+        request = CheckRequest.parse(body)
+        model = self._model(request.model)
+        constraint = request.with_calls(request.constraint(self._empty_schema), model.planner.call_format)
+        if constraint is None:
+            raise bad_request("The request has no constraint to check.")
+        return model, constraint, request.samples
 
     def _model(self, name: str) -> ServedModel:
         if name not in self._models:

@@ -16,6 +16,7 @@ from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.responses import ResponseRequest
 
 if TYPE_CHECKING:
     from deployments.ingress.deployment import Ingress
@@ -35,7 +36,7 @@ def create_http_app(ingress: "Ingress", api_key: str | None) -> FastAPI:
     async def complete(request: Request) -> Response:
         return await _generate(await _read_json(request), ingress.complete, ingress.complete_stream)
 
-    @v1.post("/responses", include_in_schema=False)
+    @v1.post("/responses", openapi_extra=_takes(ResponseRequest))
     async def respond(request: Request) -> Response:
         return await _generate(await _read_json(request), ingress.respond, ingress.respond_stream)
 
@@ -63,7 +64,7 @@ def create_http_app(ingress: "Ingress", api_key: str | None) -> FastAPI:
         return JSONResponse(body, error.status_code, error.headers)
 
     app.include_router(v1)
-    _describe_bodies(app, ChatRequest, CompletionRequest, CheckRequest)
+    _describe_bodies(app, ChatRequest, CompletionRequest, ResponseRequest, CheckRequest)
     return app
 
 

@@ -3,20 +3,21 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from transformers import AutoTokenizer
 
 from deployments.errors import bad_request
 from deployments.model_files import model_folder
 from deployments.model_spec import ModelSpec
-from deployments.wire.chat import ChatReply, ChatRequest
-from deployments.wire.completions import CompletionReply, CompletionRequest
+from deployments.wire.completions import CompletionRequest
+from deployments.wire.conversation import ConversationFields
 from deployments.wire.generation import GenerationFields
 from deployments.wire.reply import Reply
 from grammar_cache.constraint import Constraint, Schema
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.schema_hint import with_schema_hint
+from replicas.dialect.thinking import ThinkingDialect, markers_in_template, with_room_to_answer
 from replicas.request import GenerationRequest
 
 _SEED_BITS = 63
@@ -24,28 +25,34 @@ _SEED_BITS = 63
 
 @dataclass(frozen=True)
 class Plan:
-    """What to ask of a model replica, and the reply that its events go into."""
+    """What to ask of a model replica: a request for each prompt, all under one constraint."""
 
+    asked: GenerationFields
     requests: list[GenerationRequest]
     constraint: Constraint | None
-    reply: Reply
 
-    def require_budget(self, min_budget: int, context: int) -> None:
+    def fitted(self, min_budget: int, context: int) -> "Plan":
         """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
-        for request in self.requests:
-            if request.max_tokens < min_budget and request.on_max_tokens != "truncate":
+        requests = [with_room_to_answer(request, min_budget, context) for request in self.requests]
+        for request in requests:
+            least, field = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
+            if request.max_tokens < least:
                 left = context - len(request.prompt_ids)
                 remedy = (
-                    "Raise `max_tokens`"
-                    if min_budget <= left
+                    f"Raise `{field}`"
+                    if least <= left
                     else f"The prompt leaves only {left} of the model's context: shorten it"
                 )
                 raise bad_request(
                     f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
                     f'{request.max_tokens}. {remedy}, or set `on_max_tokens` to "truncate".',
-                    "max_tokens",
+                    field,
                     "budget_too_small",
                 )
+        return replace(self, requests=requests)
+
+    def reply(self) -> Reply:
+        return self.asked.reply([len(request.prompt_ids) for request in self.requests])
 
 
 class Planner:
@@ -54,18 +61,25 @@ class Planner:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
         tokenizer = AutoTokenizer.from_pretrained(model_folder(spec.config.id))
-        self._encoder = PromptEncoder(tokenizer, spec.context)
+        self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
+        self.call_format = self._encoder.tools.format
+        markers = spec.config.thinking_markers
+        markers = markers_in_template(tokenizer) if markers == "auto" else markers
+        self._thinking = markers and ThinkingDialect(tokenizer, markers)
 
-    def chat(self, request: ChatRequest, constraint: Constraint | None) -> Plan:
-        messages = [message.for_template() for message in request.messages]
-        if isinstance(constraint, Schema):
+    def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
+        """`answer` is the constraint on an answer that calls no tool."""
+        constraint = request.with_calls(answer, self.call_format)
+        messages = request.turns()
+        if isinstance(answer, Schema):
             asked = request.schema_in_prompt
             when = self._spec.config.schema_in_prompt if asked is None else asked
-            messages = with_schema_hint(messages, constraint.text, when)
-        with _blaming("messages"):
-            prompt = self._encoder.chat(messages, request.chat_template_kwargs)
-        reply = ChatReply(request, [prompt])
-        return Plan([self._generation(request, reply.id, prompt, starts_text=True)], constraint, reply)
+            messages = with_schema_hint(messages, answer.text, when)
+        with _blaming(request.turns_field):
+            prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
+        thinking = self._thinking and self._thinking.rule(prompt, request.thinking_limit)
+        generation = self._generation(request, prompt, starts_text=True)
+        return Plan(request, [replace(generation, thinking=thinking)], constraint)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         with _blaming("prompt"):
@@ -75,17 +89,12 @@ class Planner:
             ]
         for prompt in prompts:
             self._check_token_ids(prompt, "prompt")
-        reply = CompletionReply(request, prompts)
         # A constrained answer is a value of its own. Read as a continuation it could start with a space.
         starts_text = constraint is not None
-        requests = [
-            self._generation(request, f"{reply.id}-{i}", prompt, starts_text)
-            for i, prompt in enumerate(prompts)
-        ]
-        return Plan(requests, constraint, reply)
+        return Plan(request, [self._generation(request, each, starts_text) for each in prompts], constraint)
 
     def _generation(
-        self, request: GenerationFields, request_id: str, prompt: list[int], starts_text: bool
+        self, request: GenerationFields, prompt: list[int], starts_text: bool
     ) -> GenerationRequest:
         sampling = request.sampling
         self._check_token_ids(sampling.logit_bias, "logit_bias")
@@ -96,7 +105,6 @@ class Planner:
                 f"`min_tokens` is more than the {max_tokens} that the answer may have.", "min_tokens"
             )
         return GenerationRequest(
-            id=request_id,
             prompt_ids=prompt,
             max_tokens=max_tokens,
             seed=secrets.randbits(_SEED_BITS) if request.seed is None else request.seed % 2**_SEED_BITS,

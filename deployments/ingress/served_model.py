@@ -37,28 +37,33 @@ class ServedModel:
         return check_reply(verdict, await self._compilers.judge(constraint, samples) if samples else [])
 
     async def answer(self, plan: Plan) -> Json:
-        response = cast(DeploymentResponse[list[Event]], await self._start(self._generate, plan))
+        plan = await self._vetted(plan)
+        response = cast(
+            DeploymentResponse[list[Event]], self._generate.remote(plan.requests, plan.constraint)
+        )
         try:
-            return plan.reply.whole(await response)
+            return plan.reply().whole(await response)
         finally:
             response.cancel()
 
     async def stream(self, plan: Plan) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
-        response = cast(DeploymentResponseGenerator[list[Event]], await self._start(self._stream, plan))
+        plan = await self._vetted(plan)
+        reply = plan.reply()
+        response = cast(
+            DeploymentResponseGenerator[list[Event]], self._stream.remote(plan.requests, plan.constraint)
+        )
         try:
             async for events in response:
-                for chunk in plan.reply.chunks(events):
+                for chunk in reply.chunks(events):
                     yield chunk
         finally:
             response.cancel()  # Leaving a handle's stream does not stop the replica.
 
-    async def _start(self, method: DeploymentHandle[Any], plan: Plan) -> object:
-        # Vetted first, so that a slow constraint never holds one of the model's slots.
-        if plan.constraint:
-            verdict = await self._vet(plan.constraint)
-            plan.require_budget(verdict.min_budget, self.spec.context)
-        return method.remote(plan.requests, plan.constraint)
+    async def _vetted(self, plan: Plan) -> Plan:
+        """This comes first, so that a slow constraint never holds one of the model's slots."""
+        min_budget = (await self._vet(plan.constraint)).min_budget if plan.constraint else 1
+        return plan.fitted(min_budget, self.spec.context)
 
     async def _vet(self, constraint: Constraint) -> Verdict:
         return await self._verdicts.get(

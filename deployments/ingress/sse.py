@@ -27,15 +27,24 @@ class EventStreamResponse(StreamingResponse):
 
 
 async def _events(first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[str]:
+    """The Responses API names and numbers its events. The others mark their stream's end."""
+    is_typed, last = "type" in first, first
     yield _event(first)
     try:
-        async for chunk in rest:
-            yield _event(chunk)
+        async for last in rest:
+            yield _event(last)
     except GramserveError as error:
-        yield _event(error.body)
-    yield "data: [DONE]\n\n"
+        typed = {
+            **error.body["error"],
+            "type": "error",
+            "sequence_number": last.get("sequence_number", 0) + 1,
+        }
+        yield _event(error.body | typed if is_typed else error.body)
+    if not is_typed:
+        yield "data: [DONE]\n\n"
 
 
 def _event(data: Json) -> str:
+    name = f"event: {data['type']}\n" if "type" in data else ""
     # Kept to ASCII, since some clients split lines at Unicode's line separators too.
-    return f"data: {json.dumps(data, separators=(',', ':'))}\n\n"
+    return f"{name}data: {json.dumps(data, separators=(',', ':'))}\n\n"

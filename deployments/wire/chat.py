@@ -1,70 +1,70 @@
 """The wire format of /v1/chat/completions."""
 
-from typing import Annotated, Any, Literal, Self
+from collections import Counter
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json
+from deployments.wire.choices import ChoicesReply, Piece
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, PastCall, TextParts, joined
 from deployments.wire.fields import WireObject
-from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
-from deployments.wire.reply import Piece, Reply
+from deployments.wire.reply import logprob_entries
+from replicas.dialect.call_ids import new_call_id
 from replicas.dialect.message import Message
-from replicas.events import TokenLogprob
-
-MAX_MESSAGES = 4096
+from replicas.events import Finish, TokenLogprob
 
 
-class TextPart(WireObject):
-    type: Literal["text"]
-    text: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _text_only(cls, part: Any) -> Any:
-        if isinstance(part, dict) and part.get("type", "text") != "text":
-            raise ValueError(f"Only text parts are supported, not {part['type']!r:.100}")
-        return part
-
-
-def _as_parts(content: object) -> object:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+class ToolCall(WireObject):
+    id: str
+    type: Literal["function"] = "function"
+    function: PastCall
 
 
 class ChatMessage(WireObject):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[
-        list[TextPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[TextPart])
-    ] = Field(default=[])
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: TextParts = Field(default=[])
     name: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] = Field(default=[])
+    tool_call_id: str | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _text_only(cls, message: Any) -> Any:
-        if isinstance(message, dict):
-            if message.get("role") in ("tool", "function"):
-                raise ValueError("Tool results are not supported")
-            for key in "tool_calls", "function_call", "audio":
-                if message.get(key):
-                    raise ValueError(f"`{key}` is not supported")
+    def _is_supported(cls, message: Any) -> Any:
+        for key in ("function_call", "audio") if isinstance(message, dict) else ():
+            if message.get(key):
+                raise ValueError(f"`{key}` is not supported")
         return message
 
     @model_validator(mode="after")
-    def _has_content(self) -> Self:
+    def _fits_its_role(self) -> Self:
         if self.role != "assistant" and "content" not in self.model_fields_set:
             raise ValueError("`content` is required")
+        if self.role != "assistant" and self.tool_calls:
+            raise ValueError("Only the assistant has `tool_calls`")
+        if self.role == "tool" and self.tool_call_id is None:
+            raise ValueError("`tool_call_id` is required")
         return self
 
-    def for_template(self) -> Message:
-        role = "system" if self.role == "developer" else self.role
-        return Message(role, "\n".join(part.text for part in self.content), self.name)
+    def turn(self) -> Message:
+        return Message(
+            role="system" if self.role == "developer" else self.role,
+            content=joined(self.content),
+            name=self.name,
+            reasoning=self.reasoning or self.reasoning_content,
+            calls=tuple(call.function.as_call(call.id) for call in self.tool_calls),
+            call_id=self.tool_call_id,
+        )
 
 
-class ChatRequest(GenerationFields):
+class ChatRequest(ConversationFields):
+    turns_field: ClassVar[str] = "messages"
+
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
-    chat_template_kwargs: dict[str, Any] = Field(default={})
     logprobs: bool = False
-    top_logprobs: int = Field(default=0, ge=0, le=MAX_TOP_LOGPROBS)
 
     @model_validator(mode="after")
     def _alternatives_need_logprobs(self) -> Self:
@@ -72,15 +72,26 @@ class ChatRequest(GenerationFields):
             raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
         return self
 
+    def turns(self) -> list[Message]:
+        return [message.turn() for message in self.messages]
+
     @property
     def logprob_alternatives(self) -> int | None:
         return self.top_logprobs if self.logprobs else None
 
+    def reply(self, prompt_lengths: list[int]) -> "ChatReply":
+        return ChatReply(self, prompt_lengths)
 
-class ChatReply(Reply):
-    id_prefix = "chatcmpl"
+
+class ChatReply(ChoicesReply):
+    id_prefix = "chatcmpl-"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
+
+    def __init__(self, request: ChatRequest, prompt_lengths: list[int]) -> None:
+        super().__init__(request, prompt_lengths)
+        self._named_its_tool = request.tool_choice.mode == "named"
+        self._calls_begun: Counter[int] = Counter()
 
     def _opening_chunks(self) -> list[Json]:
         # The OpenAI SDK files choices in the order in which they first appear, whatever their index.
@@ -89,23 +100,38 @@ class ChatReply(Reply):
             for index in range(self._choice_count)
         ]
 
-    def _whole_fields(self, piece: Piece) -> Json:
-        return {"message": {"role": "assistant", "content": piece.text, "refusal": None}}
+    def _whole_fields(self, index: int, piece: Piece) -> Json:
+        message = {"role": "assistant", "content": piece.text, "refusal": None, **_thinking(piece)}
+        if piece.calls:
+            self._calls_begun[index] = len(piece.calls)
+            calls = [_call(name, arguments) for name, arguments in piece.calls]
+            message |= {"content": piece.text or None, "tool_calls": calls}
+        return {"message": message}
 
-    def _chunk_fields(self, piece: Piece) -> Json:
+    def _chunk_fields(self, index: int, piece: Piece) -> Json:
+        calls = []
+        for name, arguments in piece.calls:
+            self._calls_begun[index] += name is not None
+            call = {"function": {"arguments": arguments}} if name is None else _call(name, arguments)
+            calls.append({"index": self._calls_begun[index] - 1, **call})
         # The status is in the delta too, since that is the part of a chunk that the OpenAI SDK keeps.
-        return {"delta": {"content": piece.text, **piece.status}}
+        delta = {"content": piece.text, **_thinking(piece), **piece.status}
+        return {"delta": delta | {"content": piece.text or None, "tool_calls": calls} if calls else delta}
+
+    def _finish_reason(self, finish: Finish) -> str:
+        is_whole = finish.reason == "stop" and finish.constraint_status != "truncated"
+        # As in OpenAI's API, the call of a tool that the request named is a plain stop.
+        has_chosen_calls = self._calls_begun[finish.choice] and not self._named_its_tool
+        return "tool_calls" if is_whole and has_chosen_calls else finish.reason
 
     def _logprobs(self, index: int, tokens: list[TokenLogprob]) -> Json:
-        content = [
-            {**_entry(token), "top_logprobs": list(map(_entry, token.alternatives))} for token in tokens
-        ]
-        return {"content": content, "refusal": None}
+        return {"content": logprob_entries(tokens), "refusal": None}
 
 
-def _entry(token: TokenLogprob) -> Json:
-    return {
-        "token": token.token.decode(errors="replace"),
-        "logprob": token.logprob,
-        "bytes": list(token.token),
-    }
+def _thinking(piece: Piece) -> Json:
+    """vLLM's clients read the first field, and DeepSeek's the second."""
+    return {"reasoning": piece.thinking, "reasoning_content": piece.thinking} if piece.thinking else {}
+
+
+def _call(name: str | None, arguments: str) -> Json:
+    return {"id": new_call_id(), "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from pydantic import Field
 
 from deployments.wire.body import Json
-from deployments.wire.spellings import ConstrainedRequest
+from deployments.wire.tools import ToolFields
 from grammar_cache.compiled import Verdict
 
 MAX_SAMPLES = 1024
 
 
-class CheckRequest(ConstrainedRequest):
+class CheckRequest(ToolFields):
     samples: list[str] = Field(default=[], max_length=MAX_SAMPLES)
     """Texts to judge against the constraint."""
 

@@ -7,8 +7,8 @@ from pydantic import Field, PlainValidator, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json
+from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.generation import MAX_CHOICES, MAX_TOP_LOGPROBS, GenerationFields
-from deployments.wire.reply import Piece, Reply
 from replicas.events import TokenLogprob
 
 Prompt = str | list[int]
@@ -42,16 +42,19 @@ class CompletionRequest(GenerationFields):
     def logprob_alternatives(self) -> int | None:
         return self.logprobs
 
+    def reply(self, prompt_lengths: list[int]) -> "CompletionReply":
+        return CompletionReply(self, prompt_lengths)
 
-class CompletionReply(Reply):
-    id_prefix = "cmpl"
+
+class CompletionReply(ChoicesReply):
+    id_prefix = "cmpl-"
     whole_object = chunk_object = "text_completion"
 
-    def __init__(self, request: CompletionRequest, prompts: list[list[int]]) -> None:
-        super().__init__(request, prompts)
+    def __init__(self, request: CompletionRequest, prompt_lengths: list[int]) -> None:
+        super().__init__(request, prompt_lengths)
         self._text_offsets: Counter[int] = Counter()
 
-    def _whole_fields(self, piece: Piece) -> Json:
+    def _whole_fields(self, index: int, piece: Piece) -> Json:
         return {"text": piece.text}
 
     _chunk_fields = _whole_fields

@@ -1,11 +1,12 @@
 """The fields that chat and completion requests share: how to sample, and when to stop."""
 
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field
 
 from deployments.wire.fields import WireObject
+from deployments.wire.reply import Reply
 from deployments.wire.spellings import ConstrainedRequest
 from replicas.request import OnMaxTokens, Sampling
 
@@ -30,8 +31,11 @@ class StreamOptions(WireObject):
 
 
 class GenerationFields(ConstrainedRequest):
+    limit_field: ClassVar[str] = "max_tokens"
+
     max_tokens: int | None = Field(default=None, ge=1)
     max_completion_tokens: int | None = Field(default=None, ge=1)
+    max_output_tokens: int | None = Field(default=None, ge=1)
     on_max_tokens: OnMaxTokens | None = None
     """What happens to a constrained answer that runs out of tokens. The model's config has the default."""
     min_tokens: int = Field(default=0, ge=0)
@@ -57,9 +61,13 @@ class GenerationFields(ConstrainedRequest):
     def logprob_alternatives(self) -> int | None:
         """How many alternatives to report for each token. None reports no logprobs."""
 
+    @abstractmethod
+    def reply(self, prompt_lengths: list[int]) -> Reply: ...
+
     @property
     def token_limit(self) -> int | None:
-        return min(filter(None, (self.max_tokens, self.max_completion_tokens)), default=None)
+        limits = self.max_tokens, self.max_completion_tokens, self.max_output_tokens
+        return min(filter(None, limits), default=None)
 
     @property
     def sampling(self) -> Sampling:

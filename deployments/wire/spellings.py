@@ -27,7 +27,7 @@ SchemaInPrompt = Annotated[
     typing.Literal[True, False, "auto"], WithJsonSchema({"enum": [True, False, "auto"]})
 ]
 
-_SchemaValue = Annotated[Any, WithJsonSchema({"type": ["object", "string", "boolean"]})]
+SchemaValue = Annotated[Any, WithJsonSchema({"type": ["object", "string", "boolean"]})]
 _TagValue = Annotated[Any, WithJsonSchema({"type": ["object", "string"]})]
 _Options = Annotated[list[str], Field(min_length=1)]
 
@@ -53,7 +53,7 @@ class _NamedSchema(WireObject):
 
     model_config = ConfigDict(extra="forbid")
 
-    schema_: _SchemaValue = Field(alias="schema")
+    schema_: SchemaValue = Field(alias="schema")
     name: str | None = None
     description: str | None = None
     strict: bool | None = None
@@ -63,8 +63,8 @@ class ResponseFormat(_NamedSchema):
     """OpenAI's way to ask for JSON, and vLLM's to give a structural tag."""
 
     type: typing.Literal["text", "json_object", "json_schema", "structural_tag"]
-    schema_: _SchemaValue = Field(default=None, alias="schema")
-    json_schema: _SchemaValue = None
+    schema_: SchemaValue = Field(default=None, alias="schema")
+    json_schema: SchemaValue = None
     """`{name, schema}`, or the schema itself."""
     format: dict[str, Any] | None = None
     structures: list[Any] | None = None
@@ -74,12 +74,21 @@ class ResponseFormat(_NamedSchema):
     excludes: list[Any] | None = None
 
 
+class TextOptions(WireObject):
+    """Where the Responses API keeps its `response_format`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: ResponseFormat | None = None
+    verbosity: typing.Literal["medium"] | None = None
+
+
 class StructuredOutputs(WireObject):
     """vLLM's way to give a constraint, and the options for a JSON answer however it was asked for."""
 
     model_config = ConfigDict(extra="forbid")
 
-    json_: _SchemaValue = Field(default=None, alias="json")
+    json_: SchemaValue = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
     choice: _Options | None = None
@@ -94,12 +103,13 @@ class ConstrainedRequest(WireObject):
 
     model: str
     response_format: ResponseFormat | None = None
+    text: TextOptions = TextOptions()
     structured_outputs: StructuredOutputs = StructuredOutputs()
-    guided_json: _SchemaValue = None
+    guided_json: SchemaValue = None
     guided_regex: str | None = None
     guided_choice: _Options | None = None
     guided_grammar: str | None = None
-    json_schema: _SchemaValue = None
+    json_schema: SchemaValue = None
     regex: str | None = None
     ebnf: str | None = None
     grammar: str | None = None
@@ -113,11 +123,15 @@ class ConstrainedRequest(WireObject):
         refuse_stray_fields(fields, cls.model_fields)
         return validate(cls, fields)
 
+    @property
+    def has_tools(self) -> bool:
+        return False
+
     def constraint(self, empty_schema: EmptySchemaRule) -> Constraint | None:
         given = {param: _unless_empty(found, param, empty_schema) for param, found in self._spellings()}
         options = self.structured_outputs
         if not given:
-            if options.model_fields_set - {"json_object"}:
+            if options.model_fields_set - {"json_object"} and not self.has_tools:
                 raise bad_request(
                     "`structured_outputs` has options, but the request has no constraint.",
                     "structured_outputs",
@@ -136,8 +150,9 @@ class ConstrainedRequest(WireObject):
         )
 
     def _spellings(self) -> Iterator[tuple[str, Constraint]]:
-        if self.response_format:
-            yield from _response_format_spellings(self.response_format)
+        for param, wanted in (("response_format", self.response_format), ("text.format", self.text.format)):
+            if wanted:
+                yield from _response_format_spellings(wanted, param)
         nested = self.structured_outputs
         if nested.json_object:
             yield "structured_outputs.json_object", _ANY_OBJECT
@@ -168,18 +183,18 @@ class ConstrainedRequest(WireObject):
                 yield param, Choice(tuple(map(Literal, texts)))
 
 
-def _response_format_spellings(wanted: ResponseFormat) -> Iterator[tuple[str, Constraint]]:
+def _response_format_spellings(wanted: ResponseFormat, at: str) -> Iterator[tuple[str, Constraint]]:
     if wanted.type == "structural_tag":
-        yield "response_format", _structural_tag(wanted.model_dump(by_alias=True), "response_format")
+        yield at, _structural_tag(wanted.model_dump(by_alias=True), at)
         return
     if stray := sorted(wanted.model_fields_set - {"type", "json_schema", *_NamedSchema.model_fields}):
-        param = f"response_format.{stray[0]}"
+        param = f"{at}.{stray[0]}"
         raise bad_request(f'`{param}` needs `"type": "structural_tag"`.', param)
     schemas = [
         (param, read(value, param))
         for param, value, read in (
-            ("response_format.json_schema", wanted.json_schema, _named_or_bare_schema),
-            ("response_format.schema", wanted.schema_, _schema),
+            (f"{at}.json_schema", wanted.json_schema, _named_or_bare_schema),
+            (f"{at}.schema", wanted.schema_, _schema),
         )
         if value is not None
     ]
@@ -187,9 +202,9 @@ def _response_format_spellings(wanted: ResponseFormat) -> Iterator[tuple[str, Co
         param = schemas[0][0]
         raise bad_request(f'`{param}` needs `"type": "json_schema"`, not `"text"`.', param)
     if wanted.type == "json_schema" and not schemas:
-        raise bad_request("`response_format` has no schema.", "response_format.json_schema")
+        raise bad_request(f"`{at}` has no schema.", f"{at}.json_schema")
     if wanted.type == "json_object" and not schemas:
-        yield "response_format", _ANY_OBJECT
+        yield at, _ANY_OBJECT
     yield from schemas
 
 

@@ -32,7 +32,6 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "n_predict": (-1,),
     "prompt_embeds": (),
     "prompt_logprobs": (),
-    "reasoning_effort": ("none",),
     "repeat_penalty": (1,),
     "return_token_ids": (False,),
     "skip_special_tokens": (True,),
@@ -53,7 +52,7 @@ _HARMLESS = {"guided_decoding_backend"}
 
 _SOUNDS_LIKE_A_CONSTRAINT = re.compile(
     r"guided|schema|grammar|regex|bnf|lark|json|structur|constrain|format|whitespace|additionalproperties"
-    r"|^(choices?|pattern|text|responsemodel|outputconfig)$"
+    r"|^(choices?|pattern|responsemodel|outputconfig)$"
 )
 
 

@@ -13,6 +13,7 @@ from grammar_cache.grammar.nodes import (
     Check,
     Checked,
     Machine,
+    Marked,
     Node,
     NodeId,
     Repeat,
@@ -67,8 +68,10 @@ class GrammarBuilder:
         return self._shared(Chars(members)) if members else NOTHING
 
     def text(self, text: str) -> NodeId:
-        if not all(map(self.alphabet.has, set(text))):
-            return NOTHING
+        return self.framing(text) if all(map(self.alphabet.has, set(text))) else NOTHING
+
+    def framing(self, text: str) -> NodeId:
+        """Text of a model's dialect. Unlike a caller's, it may hold the stand-ins of control tokens."""
         return self._shared(Text(text)) if text else EMPTY
 
     def seq(self, *items: NodeId) -> NodeId:
@@ -159,6 +162,9 @@ class GrammarBuilder:
 
     def blurred(self, body: NodeId, characters: CharSet) -> NodeId:
         return NOTHING if body == NOTHING else self._shared(Blurred(body, characters))
+
+    def marked(self, body: NodeId, label: str | None) -> NodeId:
+        return NOTHING if body == NOTHING else self._shared(Marked(body, label))
 
     def satisfiable(self) -> set[NodeId]:
         """The nodes that have a finite sentence."""

@@ -12,6 +12,7 @@ from grammar_cache.grammar.nodes import (
     Chars,
     Checked,
     Machine,
+    Marked,
     NodeId,
     Repeat,
     Scope,
@@ -129,5 +130,5 @@ class Endings:
                 yield some_character(members), 1
             case Checked(witness=str(witness)):
                 yield witness, 1
-            case Alt([body, *_]) | Checked(body) | Scope(body) | Blurred(body):
+            case Alt([body, *_]) | Checked(body) | Scope(body) | Blurred(body) | Marked(body):
                 yield body, 1

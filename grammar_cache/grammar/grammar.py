@@ -10,6 +10,7 @@ from grammar_cache.grammar.nodes import (
     Chars,
     Checked,
     Machine,
+    Marked,
     Node,
     NodeId,
     Repeat,
@@ -92,7 +93,7 @@ class CheapestSentences:
                 return self.cost[self.cheapest_option[node_id]]
             case Repeat(item, least):
                 return least and least * self.cost[item]
-            case Checked(body) | Scope(body) | Blurred(body):
+            case Checked(body) | Scope(body) | Blurred(body) | Marked(body):
                 return self.cost[body]
             case Machine():
                 self.routes[node_id] = find_routes(node, self.cost.__getitem__)

@@ -84,7 +84,15 @@ class Blurred:
     characters: CharSet
 
 
-Node = Chars | Text | Seq | Alt | Repeat | Machine | Checked | Scope | Blurred
+@dataclass(frozen=True, slots=True)
+class Marked:
+    """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
+
+    body: NodeId
+    label: str | None
+
+
+Node = Chars | Text | Seq | Alt | Repeat | Machine | Checked | Scope | Blurred | Marked
 
 
 def children(node: Node) -> tuple[NodeId, ...]:
@@ -93,7 +101,7 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return items
         case Alt(options):
             return options
-        case Repeat(child) | Checked(child) | Scope(child) | Blurred(child):
+        case Repeat(child) | Checked(child) | Scope(child) | Blurred(child) | Marked(child):
             return (child,)
         case Machine(edges):
             return tuple({label: None for outgoing in edges for label, _ in outgoing})

@@ -17,6 +17,7 @@ from grammar_cache.grammar.nodes import (
     Chars,
     Checked,
     Machine,
+    Marked,
     NodeId,
     Repeat,
     Scope,
@@ -92,7 +93,7 @@ class _Printer:
                 yield name, [" ".join(map(self._reference, items))]
             case Alt(options):
                 yield name, [self._sequence(option) for option in options]
-            case Checked(body) | Scope(body):
+            case Checked(body) | Scope(body) | Marked(body):
                 yield name, [self._sequence(body)]
             case Blurred(body, characters):
                 yield name, [f"{_character_class(self._grammar.first[body])} {_character_class(characters)}*"]

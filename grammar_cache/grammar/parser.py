@@ -20,6 +20,7 @@ from grammar_cache.grammar.nodes import (
     Chars,
     Checked,
     Machine,
+    Marked,
     Node,
     NodeId,
     Repeat,
@@ -84,6 +85,13 @@ class _Siblings(NamedTuple):
         return None if key in starts else _Siblings(starts.insert(key, start), (key, start))
 
 
+class Mark(NamedTuple):
+    """Where a `Marked` node ended."""
+
+    label: str | None
+    offset: int
+
+
 @dataclass(slots=True)
 class Position:
     """Where a text has led. With no threads and not `complete`, it has left the grammar."""
@@ -95,6 +103,7 @@ class Position:
     """Where the value starts whose check failed at the last character that fitted, or at the next."""
     trail: _Trail | None
     siblings: _Siblings
+    marks: tuple[Mark, ...] = ()
 
     @property
     def alive(self) -> bool:
@@ -143,7 +152,13 @@ class Parser:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
         trail = _Trail(before.trail, before.length, text)
         now = Position(
-            before.threads, before.complete, before.length, before.failed_check, trail, before.siblings
+            before.threads,
+            before.complete,
+            before.length,
+            before.failed_check,
+            trail,
+            before.siblings,
+            before.marks,
         )
         for character in text:
             landed = self._consume(now.threads, ord(character), now.length)
@@ -194,7 +209,7 @@ class Parser:
     def _settle(self, pending: list[Thread], position: Position, trail: _Trail) -> None:
         """Completes every node that may end here, and leaves in `position` the threads that go on."""
         places, nodes = self._places, self.grammar.nodes
-        seen = set()
+        seen: set[Thread] = set()
         position.threads = waiting = []
         resumed = len(pending)
         while pending:
@@ -213,6 +228,11 @@ class Parser:
                 pending.append((node_id, skip, frame))
             if may_end:
                 node = nodes[node_id]
+                if type(node) is Marked:
+                    position.marks += (Mark(node.label, position.length),)
+                    position.complete = False
+                    pending, seen = [], set()
+                    waiting.clear()
                 if type(node) is not Checked or _passes(node, frame, position, trail):
                     pending += (exits := self.exits(frame))
                     resumed += len(exits)  # repeats count too: ambiguity makes them most of the work
@@ -244,7 +264,7 @@ class Parser:
 
     def _has_work_left(self, node_id: NodeId, progress: int) -> bool:
         moves, skip, _ = self._place(node_id, progress)
-        return bool(moves) or skip is not None or type(self.grammar.nodes[node_id]) is Checked
+        return bool(moves) or skip is not None or type(self.grammar.nodes[node_id]) in (Checked, Marked)
 
     def _enter(self, node_id: NodeId, offset: int, outer: Frame) -> tuple[Frame, list[Thread]]:
         node, depth = self.grammar.nodes[node_id], outer.scope[1]
@@ -282,7 +302,7 @@ class Parser:
                 skip = None if self.grammar.cost[items[progress]] else progress + 1
             case Alt(options) if not progress:
                 steps, may_end = [(option, 1) for option in options], False
-            case Checked(body) | Scope(body) | Blurred(body) if not progress:
+            case Checked(body) | Scope(body) | Blurred(body) | Marked(body) if not progress:
                 steps, may_end = [(body, 1)], False
             case Repeat(item, least, most):
                 may_end = progress >= least

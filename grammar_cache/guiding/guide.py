@@ -17,6 +17,7 @@ import xgrammar
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.grammar.parser import Mark
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -59,7 +60,7 @@ class Guide:
         self._failures: Counter[int | None] = Counter()
         self._failed_value: int | None = None
         self._writing = False
-        self.is_json = constraint.whole_answer is not None
+        self.is_json = constraint.is_json
         self.is_bounded = max_tokens is not None
         self.certain = 0
         """How many of the tokens will never be taken back."""
@@ -84,6 +85,11 @@ class Guide:
     def cursor(self) -> Cursor:
         """For trying out what might come next. It never changes the guide."""
         return self._spots[-1].cursor
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        """Where the arguments of each call so far start and end."""
+        return self.cursor.position.marks
 
     def supposing(self, draft: Sequence[int]) -> Iterator[int]:
         """Yields 0, 1, 2 and so on, while `fill_mask` acts as if that much of the draft had been taken."""
@@ -118,7 +124,8 @@ class Guide:
 
     def may_stop_at(self, length: int) -> bool:
         """Whether a stop string may end the text there. JSON ends by itself: 12 is not the start of 123."""
-        return not self.is_bounded or (not self.is_json and self._is_answer(length))
+        holds_json = self._constraint.whole_answer is not None or bool(self.marks)
+        return not self.is_bounded or (not holds_json and self._is_answer(length))
 
     def _is_answer(self, length: int) -> bool:
         """Whether the first `length` characters are a valid answer by themselves."""
@@ -129,9 +136,8 @@ class Guide:
         return cursor.parser.read(cursor.position, piece).complete
 
     def confirm(self, text: str) -> None:
-        """The net under everything else: validates a finished answer against the caller's schema."""
-        schema = self._constraint.whole_answer
-        if not self._is_answer(len(text)) or (schema and not schema.passes(text)):
+        """The net under everything else: validates a finished answer against the caller's schemas."""
+        if not self._is_answer(len(text)) or not self._constraint.passes_schemas(text, self.marks):
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
 
     def _try(self, token_id: int) -> _Spot | _Refusal:

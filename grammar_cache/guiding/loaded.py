@@ -1,12 +1,13 @@
 """A compiled constraint, unpacked for use. All answers under one constraint share it."""
 
 import pickle
+from itertools import pairwise
 
 import xgrammar
 
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
-from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.parser import Mark, Parser
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.lowering import Lowered
 from grammar_cache.masks import load_masks
@@ -21,6 +22,7 @@ class LoadedConstraint:
     def __init__(self, lowered: Lowered, masks: xgrammar.CompiledGrammar, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.whole_answer = lowered.whole_answer
+        self.callables = lowered.callables
         self.masks = masks
         self.size = masks.memory_size_bytes + _BYTES_A_NODE * len(lowered.grammar.nodes)
         self._parser = Parser(lowered.grammar)
@@ -32,6 +34,20 @@ class LoadedConstraint:
             raise ValueError(f"Compiled constraints of version {compiled.version} cannot be read.")
         masks = load_masks(compiled.masks, compiled.lazy, vocabulary)
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
+
+    @property
+    def is_json(self) -> bool:
+        """Whether every answer is one JSON value."""
+        return self.whole_answer is not None and self.callables is None
+
+    def passes_schemas(self, text: str, marks: tuple[Mark, ...]) -> bool:
+        if self.callables and marks:
+            return all(
+                self.callables.parameters[start.label].passes(text[start.offset : end.offset])
+                for start, end in pairwise(marks)
+                if start.label
+            )
+        return self.whole_answer is None or self.whole_answer.passes(text)
 
     def start(self) -> Cursor:
         return Cursor(self._parser, self._parser.start())

@@ -55,7 +55,7 @@ class SchemaLowering:
         self._postponed: deque[Term] = deque()
         self._without_example: dict[Shape, Note] = {}
         self.whole = Valid(self._validator, term_of(self._document.root))
-        self.root = self._term(self.whole.term)
+        self.root = self._objects(self.whole.term) if schema.objects_only else self._term(self.whole.term)
         while self._postponed:
             term = self._postponed.popleft()
             builder.define(self._terms[term], self._union(term))
@@ -65,7 +65,13 @@ class SchemaLowering:
         return list(self._notes)
 
     def unsatisfiable(self) -> ConstraintError:
+        whole = self._term(self.whole.term)
         satisfiable = self._b.satisfiable()
+        if whole in satisfiable:
+            return ConstraintError(
+                "The schema allows no object, which a tool's arguments are. Put it under 'properties'.",
+                "unsatisfiable_constraint",
+            )
         impossible = {term for term, node in self._terms.items() if node not in satisfiable}
         diagnosis = Diagnosis(self._document, self._algebra, impossible, self._without_example)
         return diagnosis.error(self.whole.term)
@@ -87,6 +93,15 @@ class SchemaLowering:
 
     def _union(self, term: Term) -> NodeId:
         return self._b.alt(*map(self._shape, self._examples.offered(term)))
+
+    def _objects(self, term: Term) -> NodeId:
+        options = []
+        for shape in self._examples.offered(term):
+            if isinstance(shape, Constants):
+                options.append(self._syntax.constants([v for v in shape.values.values() if type(v) is dict]))
+            elif isinstance(shape, Object):
+                options.append(self._shape(shape))
+        return self._b.alt(*options)
 
     def _shape(self, shape: Shape) -> NodeId:
         if shape not in self._shapes:

@@ -1,11 +1,32 @@
-"""One turn of a chat, whichever wire format it came in."""
+"""The turns of a chat and its tools, whichever wire format they came in."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: Any
+    """Parsed, unless the caller's text is not JSON."""
 
 
 @dataclass(frozen=True)
 class Message:
-    role: Literal["system", "user", "assistant"]
+    role: Literal["system", "user", "assistant", "tool"]
     content: str
     name: str | None = None
+    reasoning: str | None = None
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    """The call that a tool's turn answers."""
+
+
+@dataclass(frozen=True)
+class Function:
+    """A tool, as the model is shown it."""
+
+    name: str
+    description: str
+    parameters: Any

@@ -1,14 +1,18 @@
 """From a chat or a text to the token ids of a prompt."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from replicas.dialect.message import Message
+from replicas.dialect.call_formats import ToolFormat
+from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.message import Function, Message
+from replicas.dialect.tools import ToolDialect
 
 # A template's variables travel as keyword arguments through these functions, and must not become theirs.
 _ARGUMENT_NAMES = {
@@ -36,19 +40,27 @@ class PromptTooLongError(PromptError):
 class PromptEncoder:
     """Makes prompts that leave room for an answer. Its methods block, and may run in several threads."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, context: int) -> None:
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, context: int, tool_format: ToolFormat = "auto"
+    ) -> None:
         self._tokenizer = tokenizer
         self._context = context
         self._reserved_names = _ARGUMENT_NAMES | set(tokenizer.special_tokens_map)
         self._added_tokens = [token for token in tokenizer.get_added_vocab() if not token.isspace()]
         # The first call clears any truncation that the tokenizer was saved with, and must not race.
         tokenizer.encode("")
+        self.tools = ToolDialect.of(self._rendered_or_empty, tool_format)
 
-    def chat(self, messages: list[Message], variables: Mapping[str, Any]) -> list[int]:
+    def chat(
+        self, messages: list[Message], variables: Mapping[str, Any], tools: Sequence[Function] = ()
+    ) -> list[int]:
         """Only the template writes control tokens: one typed in a message or a variable stays text."""
-        self._check_variables(variables)
-        self._refuse_if_far_too_long(self._apply_template(messages, variables, tokenize=False))
-        return self.token_ids(self._apply_template(messages, variables, tokenize=True))
+        if reserved := sorted(self._reserved_names.intersection(variables)):
+            raise PromptError(f"`{reserved[0]}` is reserved, and cannot be set in `chat_template_kwargs`.")
+        inputs = _template_inputs(*self.tools.adapted(messages, list(tools))) | dict(variables)
+        self._check_keys(inputs)
+        self._refuse_if_far_too_long(self._apply_template(inputs, tokenize=False))
+        return self.token_ids(self._apply_template(inputs, tokenize=True))
 
     def text(self, text: str) -> list[int]:
         """The caller is the template here, so a control token in `text` is that token."""
@@ -62,29 +74,33 @@ class PromptEncoder:
             raise PromptTooLongError(self._context)
         return ids
 
-    def _apply_template(self, messages: list[Message], variables: Mapping[str, Any], tokenize: bool) -> Any:
+    def _rendered_or_empty(self, messages: list[Message], tools: list[Function]) -> str:
+        with suppress(PromptError):
+            return str(self._apply_template(_template_inputs(messages, tools), tokenize=False))
+        return ""
+
+    def _apply_template(self, inputs: Mapping[str, Any], tokenize: bool) -> Any:
         if not self._tokenizer.chat_template:
             raise PromptError("This model has no chat template. Use /v1/completions.")
         try:
             return self._tokenizer.apply_chat_template(
-                [asdict(message) for message in messages],
                 add_generation_prompt=True,
                 tokenize=tokenize,
                 sanitize_control_tokens=tokenize,
                 return_dict=False,
                 tokenizer_kwargs={"verbose": False},
-                **variables,
+                **inputs,
             )
         except Exception as error:  # A template is a program, and the caller's values can break it anywhere.
             raise PromptError(f"The model's chat template refused this chat: {error!s:.500}") from error
 
-    def _check_variables(self, variables: Mapping[str, Any]) -> None:
-        if reserved := sorted(self._reserved_names.intersection(variables)):
-            raise PromptError(f"`{reserved[0]}` is reserved, and cannot be set in `chat_template_kwargs`.")
+    def _check_keys(self, inputs: Mapping[str, Any]) -> None:
         # transformers keeps control tokens as text in values, but not in keys.
-        keys = "\n".join(_keys_in(variables))
+        keys = "\n".join(_keys_in(inputs))
         if typed := next((token for token in self._added_tokens if token in keys), None):
-            raise PromptError(f"A key in `chat_template_kwargs` holds the control token {typed}.")
+            raise PromptError(
+                f"A key in a tool, a call or `chat_template_kwargs` holds the control token {typed}."
+            )
 
     def _refuse_if_far_too_long(self, text: str) -> None:
         """Counts a long text slice by slice, so that refusing it costs no more than one context's worth."""
@@ -94,6 +110,31 @@ class PromptEncoder:
             at_least += len(self._tokenizer.encode(piece, verbose=False)) - _TOKENS_PER_CUT
             if at_least >= self._context:
                 raise PromptTooLongError(self._context)
+
+
+def _template_inputs(messages: list[Message], tools: list[Function]) -> dict[str, Any]:
+    """transformers leaves out each key whose value is None."""
+    conversation = [
+        {
+            "role": message.role,
+            "content": message.content,
+            "name": message.name,
+            "reasoning_content": message.reasoning,
+            "tool_calls": [
+                {
+                    "id": as_call_id(call.id),
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
+                for call in message.calls
+            ]
+            or None,
+            "tool_call_id": None if message.call_id is None else as_call_id(message.call_id),
+        }
+        for message in messages
+    ]
+    functions = [{"type": "function", "function": asdict(tool)} for tool in tools]
+    return {"conversation": conversation, "tools": functions or None}
 
 
 def _keys_in(value: object) -> Iterator[str]:

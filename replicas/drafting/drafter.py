@@ -31,13 +31,15 @@ class Drafting:
         self.vocabulary = vocabulary
         self.odds = Odds()
         self.habits = Habits(maxsize=1024)
+        self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
         self._tokenizer = AutoTokenizer.from_pretrained(settings.model_id).backend_tokenizer
 
     def split(self, context: str, text: str) -> list[int]:
         """The tokens of `text` as it follows `context`, or none if no token ends between the two."""
         tokens, wanted = self.vocabulary.tokens, text.encode()
         for before in (context, ""):
-            token_ids: list[int] = self._tokenizer.encode(before + text, add_special_tokens=False).ids
+            written = (before + text).translate(self._marker_names)
+            token_ids: list[int] = self._tokenizer.encode(written, add_special_tokens=False).ids
             spelled = b""
             for count, token_id in enumerate(reversed(token_ids), start=1):
                 if token_id >= len(tokens) or not tokens[token_id]:

@@ -9,14 +9,11 @@ from replicas.events import TokenLogprob
 def token_logprob(
     logits: torch.Tensor, token_id: int, alternatives: int, vocabulary: Vocabulary
 ) -> TokenLogprob:
-    def spelling(i: int) -> bytes:
-        return vocabulary.tokens[i] or vocabulary.control_tokens[i].encode()
-
     logprobs = logits.log_softmax(dim=0)
     top = logprobs.topk(min(alternatives, len(logprobs)))
     allowed = (
-        TokenLogprob(spelling(i), logprob)
+        TokenLogprob(vocabulary.spelling(i), logprob)
         for i, logprob in zip(top.indices.tolist(), top.values.tolist(), strict=True)
         if logprob > -torch.inf
     )
-    return TokenLogprob(spelling(token_id), float(logprobs[token_id]), tuple(allowed))
+    return TokenLogprob(vocabulary.spelling(token_id), float(logprobs[token_id]), tuple(allowed))

@@ -28,6 +28,9 @@ class TokenMasks:
         if not may_end and (going_on := self._rows[row] & self._all_but_eos).any():
             self._rows[row] = going_on
 
+    def allow(self, row: int, token_id: int) -> None:
+        self._rows[row] |= self._row_of([token_id])
+
     def apply(self, logits: torch.Tensor) -> None:
         """Sets the logits of forbidden tokens to minus infinity, in place."""
         bitmask = self._bitmask[: len(logits)].to(logits.device)

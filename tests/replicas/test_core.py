@@ -35,7 +35,7 @@ def core(settings, byte_vocabulary):
 def job(byte_vocabulary):
     def make(constraint=None, bias=None, prompt=b"Hello", max_tokens=8, **fields):
         sampling = Sampling(logit_bias=bias or {})
-        request = GenerationRequest("r", list(prompt), max_tokens, sampling=sampling, **fields)
+        request = GenerationRequest(list(prompt), max_tokens, sampling=sampling, **fields)
         if constraint is None:
             return Job(request)
         return Job(

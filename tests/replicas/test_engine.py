@@ -29,7 +29,7 @@ def engine(tiny_model, byte_vocabulary):
 
 
 def letters(count, **fields):
-    return GenerationRequest("same id", [1], count, sampling=Sampling(logit_bias={ord("a"): 100}), **fields)
+    return GenerationRequest([1], count, sampling=Sampling(logit_bias={ord("a"): 100}), **fields)
 
 
 async def collect(stream):
@@ -112,7 +112,7 @@ async def test_the_default_model_answers_a_mixed_batch(vocabulary):
     prompt = AutoTokenizer.from_pretrained(DEFAULT_MODEL).apply_chat_template(
         question, add_generation_prompt=True
     )
-    request = GenerationRequest("r", prompt["input_ids"], max_tokens=60, sampling=Sampling(temperature=0))
+    request = GenerationRequest(prompt["input_ids"], max_tokens=60, sampling=Sampling(temperature=0))
 
     with closing(Engine(EngineSettings(DEFAULT_MODEL, max_model_len=256), vocabulary)) as engine:
         loaded = [

@@ -56,7 +56,7 @@ def answers(settings, vocabulary, jobs):
 def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabulary, constraint):
     """A draw's noise depends only on its place, so equal answers for each seed mean equal distributions."""
     loaded = LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
-    request = GenerationRequest("r", list(b"The tide is high in Oban harbour."), 90, n=2, top_logprobs=0)
+    request = GenerationRequest(list(b"The tide is high in Oban harbour."), 90, n=2, top_logprobs=0)
     variants = [
         {},
         {"max_tokens": 66},

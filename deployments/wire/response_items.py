@@ -1,0 +1,152 @@
+"""The replies of /v1/responses: a list of output items, and the typed events that build it up."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from deployments.wire.body import Json
+from deployments.wire.reply import Reply, logprob_entries
+from replicas.dialect.call_ids import new_call_id
+from replicas.events import Arguments, CallStart, Content, Event, Finish, Text, Thinking
+
+_TEXT_EVENTS = {Thinking: "reasoning_text", Content: "output_text", Arguments: "function_call_arguments"}
+_ID_PREFIXES = {Thinking: "rs", Content: "msg", Arguments: "fc"}
+
+
+@dataclass
+class _Item:
+    kind: type[Text]
+    name: str = ""
+    status: str = "in_progress"
+    text: str = ""
+    logprobs: list[Json] = field(default_factory=list)
+    call_id: str = field(default_factory=new_call_id)
+
+    def __post_init__(self) -> None:
+        self.id = f"{_ID_PREFIXES[self.kind]}_{uuid.uuid4().hex}"
+
+    @property
+    def part(self) -> Json:
+        extras = {"annotations": [], "logprobs": [*self.logprobs]} if self.kind is Content else {}
+        return {"type": _TEXT_EVENTS[self.kind], "text": self.text, **extras}
+
+    def worded(self) -> Json:
+        common = {"id": self.id, "status": self.status}
+        content = [] if self.status == "in_progress" else [self.part]
+        if self.kind is Thinking:
+            return {"type": "reasoning", **common, "summary": [], "content": content}
+        if self.kind is Content:
+            return {"type": "message", **common, "role": "assistant", "content": content}
+        return {
+            "type": "function_call",
+            **common,
+            "call_id": self.call_id,
+            "name": self.name,
+            "arguments": self.text,
+        }
+
+
+class ResponseReply(Reply):
+    id_prefix = "resp_"
+
+    def __init__(self, echoed: Json, prompt_tokens: int) -> None:
+        """`echoed` is what a response repeats of its request."""
+        super().__init__()
+        self._echoed = echoed
+        self._prompt_tokens = prompt_tokens
+        self._items: list[_Item] = []
+        self._sequence_numbers = count()
+        self._opened = False
+
+    def whole(self, events: Iterable[Event]) -> Json:
+        response: Json = self.chunks(events)[-1]["response"]
+        return response
+
+    def chunks(self, events: Iterable[Event]) -> list[Json]:
+        opening = () if self._opened else ("created", "in_progress")
+        self._opened = True
+        chunks = [self._event(name, response=self._response("in_progress")) for name in opening]
+        for event in events:
+            chunks += self._finish(event) if isinstance(event, Finish) else self._add(event)
+        return chunks
+
+    def _add(self, piece: Text) -> Iterator[Json]:
+        if isinstance(piece, CallStart):
+            yield from self._open(_Item(Arguments, name=piece.text))
+        elif piece.text:
+            if not self._items or self._items[-1].kind is not type(piece):
+                yield from self._open(_Item(type(piece)))
+            logprobs = logprob_entries(piece.logprobs)
+            self._items[-1].text += piece.text
+            self._items[-1].logprobs += logprobs
+            yield self._text_event("delta", logprobs, delta=piece.text)
+
+    def _finish(self, finish: Finish) -> Iterator[Json]:
+        if not self._items or self._items[-1].kind is Thinking:
+            yield from self._open(_Item(Content))
+        status = (
+            "incomplete"
+            if finish.reason == "length" or finish.constraint_status == "truncated"
+            else "completed"
+        )
+        yield from self._close(status)
+        response = self._response(status) | {"usage": self._usage(finish)}
+        if finish.reason == "length":
+            response["incomplete_details"] = {"reason": "max_output_tokens"}
+        if finish.constraint_status:
+            response["constraint_status"] = finish.constraint_status
+        yield self._event(status, response=response)
+
+    def _open(self, item: _Item) -> Iterator[Json]:
+        if self._items:
+            yield from self._close("completed")
+        self._items.append(item)
+        yield self._item_event("output_item.added", item=item.worded())
+        if item.kind is not Arguments:
+            yield self._item_event("content_part.added", item_id=item.id, content_index=0, part=item.part)
+
+    def _close(self, status: str) -> Iterator[Json]:
+        item = self._items[-1]
+        item.status = status
+        if item.kind is Arguments:
+            yield self._text_event("done", [], name=item.name, arguments=item.text)
+        else:
+            yield self._text_event("done", item.logprobs, text=item.text)
+            yield self._item_event("content_part.done", item_id=item.id, content_index=0, part=item.part)
+        yield self._item_event("output_item.done", item=item.worded())
+
+    def _text_event(self, stage: str, logprobs: list[Json], **fields: object) -> Json:
+        item = self._items[-1]
+        fields |= {} if item.kind is Arguments else {"content_index": 0}
+        fields |= {"logprobs": logprobs} if item.kind is Content else {}
+        return self._item_event(f"{_TEXT_EVENTS[item.kind]}.{stage}", item_id=item.id, **fields)
+
+    def _item_event(self, event_name: str, /, **fields: object) -> Json:
+        return self._event(event_name, output_index=len(self._items) - 1, **fields)
+
+    def _event(self, event_name: str, /, **fields: object) -> Json:
+        return {"type": f"response.{event_name}", "sequence_number": next(self._sequence_numbers), **fields}
+
+    def _response(self, status: str) -> Json:
+        return {
+            "id": self.id,
+            "object": "response",
+            "created_at": self._created,
+            "status": status,
+            "error": None,
+            "incomplete_details": None,
+            "output": [item.worded() for item in self._items],
+            "store": False,
+            "usage": None,
+            **self._echoed,
+        }
+
+    def _usage(self, finish: Finish) -> Json:
+        return {
+            "input_tokens": self._prompt_tokens,
+            "input_tokens_details": {"cached_tokens": finish.cached_prompt_tokens, "cache_write_tokens": 0},
+            "output_tokens": finish.completion_tokens,
+            "output_tokens_details": {"reasoning_tokens": finish.thinking_tokens},
+            "total_tokens": self._prompt_tokens + finish.completion_tokens,
+        }

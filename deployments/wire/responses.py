@@ -1,0 +1,137 @@
+"""The requests of /v1/responses. Nothing is stored, so each one holds its whole conversation."""
+
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from deployments.errors import bad_request
+from deployments.wire.body import Json
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, PastCall, TextParts, joined
+from deployments.wire.fields import WireObject
+from deployments.wire.response_items import ResponseReply
+from replicas.dialect.message import Message
+
+_STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
+_ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning")
+
+
+class MessageItem(WireObject):
+    type: Literal["message"]
+    role: Literal["system", "developer", "user", "assistant"]
+    content: TextParts
+
+
+class CallItem(PastCall):
+    type: Literal["function_call"]
+    call_id: str
+
+
+class CallOutputItem(WireObject):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: TextParts
+
+
+class ReasoningItem(WireObject):
+    type: Literal["reasoning"]
+    content: TextParts = Field(default=[])
+
+
+def _typed(item: object) -> object:
+    if not isinstance(item, dict):
+        raise ValueError("Input should be an object")
+    if (kind := item.get("type") or "message") not in _ITEM_TYPES:
+        raise ValueError(
+            f"Items of type {kind!r:.100} are not supported: nothing is stored, and no tool is hosted"
+        )
+    return {**item, "type": kind}
+
+
+def _as_items(given: object) -> object:
+    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+
+_Item = Annotated[
+    MessageItem | CallItem | CallOutputItem | ReasoningItem,
+    Field(discriminator="type"),
+    BeforeValidator(_typed),
+]
+_Items = Annotated[list[_Item], Field(min_length=1, max_length=MAX_MESSAGES)]
+
+
+class ResponseRequest(ConversationFields):
+    turns_field: ClassVar[str] = "input"
+    limit_field: ClassVar[str] = "max_output_tokens"
+
+    input: Annotated[_Items, BeforeValidator(_as_items, json_schema_input_type=str | _Items)]
+    instructions: str | None = None
+    include: list[str] = Field(default=[])
+    metadata: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_stateless(cls, body: Json) -> Json:
+        for name in filter(body.get, _STORED_STATE):
+            message = f"`{name}` is not supported: nothing is stored. Send the whole conversation in `input`."
+            raise bad_request(message, name, "unsupported_parameter")
+        return body
+
+    @model_validator(mode="after")
+    def _has_one_choice(self) -> Self:
+        if self.n > 1:
+            raise bad_request("A response has one answer, so `n` must be 1.", "n", "unsupported_parameter")
+        return self
+
+    def turns(self) -> list[Message]:
+        turns = [Message("system", self.instructions)] if self.instructions else []
+        for item in self.input:
+            turn = _as_turn(item)
+            # An assistant's turn comes as several items: its reasoning, then its text, then its calls.
+            if turns and _continues(turns[-1], item):
+                begun = turns.pop()
+                turn = replace(begun, content=begun.content + turn.content, calls=begun.calls + turn.calls)
+            turns.append(turn)
+        return turns
+
+    @property
+    def logprob_alternatives(self) -> int | None:
+        return (
+            self.top_logprobs if self.top_logprobs or "message.output_text.logprobs" in self.include else None
+        )
+
+    def reply(self, prompt_lengths: list[int]) -> ResponseReply:
+        choice = self.tool_choice
+        names = [{"type": "function", "name": tool.function.name} for tool in choice.tools or ()]
+        allowed = {"type": "allowed_tools", "mode": choice.mode, "tools": names}
+        echoed = {
+            **self.model_dump(
+                include={"model", "instructions", "metadata", "parallel_tool_calls", "reasoning"}
+            ),
+            **self.model_dump(include={"temperature", "top_p", "max_output_tokens"}),
+            "text": {"format": {"type": "text"}} | self.text.model_dump(by_alias=True, exclude_none=True),
+            "tools": [{"type": "function", **tool.function.model_dump()} for tool in self.tools],
+            "tool_choice": choice.mode
+            if choice.tools is None
+            else names[0]
+            if choice.mode == "named"
+            else allowed,
+        }
+        return ResponseReply(echoed, sum(prompt_lengths))
+
+
+def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> Message:
+    match item:
+        case MessageItem():
+            return Message("system" if item.role == "developer" else item.role, joined(item.content))
+        case CallItem():
+            return Message("assistant", "", calls=(item.as_call(item.call_id),))
+        case CallOutputItem():
+            return Message("tool", joined(item.output), call_id=item.call_id)
+        case ReasoningItem():
+            return Message("assistant", "", reasoning=joined(item.content) or None)
+
+
+def _continues(turn: Message, item: object) -> bool:
+    is_text = isinstance(item, MessageItem) and item.role == "assistant"
+    return turn.role == "assistant" and (isinstance(item, CallItem) or (is_text and not turn.content))

@@ -1,0 +1,147 @@
+"""A request's tools and its choice among them. Chat nests these objects, and Responses need not."""
+
+import re
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from deployments.errors import bad_request
+from deployments.wire.body import Json, compact_json, parse_json
+from deployments.wire.fields import WireObject
+from deployments.wire.spellings import ConstrainedRequest, SchemaValue
+from grammar_cache.constraint import CallFormat, Constraint, FreeText, Schema, Tool, ToolCalls
+from grammar_cache.errors import join_pointer
+from replicas.dialect.message import Function
+
+MAX_TOOLS = 512
+MAX_CALLS = 16
+
+_NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
+_SOUNDS_LIKE_PARAMETERS = re.compile(
+    r"par[ae]m|^args|argument|properties|^(input|json)?_?schema$", re.IGNORECASE
+)
+
+
+class FunctionDefinition(WireObject):
+    name: str = Field(pattern=r"^[\w.:/-]{1,128}$")
+    description: str = ""
+    parameters: SchemaValue = None
+    strict: bool | None = None
+    """It changes nothing: every call is strict."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_stray_schema(cls, function: Any) -> Any:
+        for key in function.keys() - {"parameters"} if isinstance(function, dict) else ():
+            if _SOUNDS_LIKE_PARAMETERS.search(key):
+                raise ValueError(f"`{key[:100]}` is not a known key. A tool's schema goes in `parameters`")
+        return function
+
+    def shown(self) -> Function:
+        param = f"tools.{self.name}.parameters"
+        schema = parse_json(self.parameters, param) if isinstance(self.parameters, str) else self.parameters
+        if not isinstance(schema, dict | None):
+            raise bad_request(f"`{param}` must be a JSON Schema of an object.", param)
+        return Function(self.name, self.description, schema or _NO_ARGUMENTS)
+
+
+class ToolDefinition(WireObject):
+    type: Literal["function"] = "function"
+    function: FunctionDefinition
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nested(cls, tool: Any) -> Any:
+        if not isinstance(tool, dict):
+            return tool
+        if (kind := tool.get("type") or "function") != "function":
+            raise ValueError(
+                f"Only function tools are supported, not hosted or custom ones like {kind!r:.100}"
+            )
+        if "function" not in tool:
+            return {"function": tool}
+        if "parameters" in tool:
+            raise ValueError("`parameters` belongs inside `function`")
+        return tool
+
+
+class ToolChoice(WireObject):
+    mode: Literal["none", "auto", "required", "named"]
+    tools: list[ToolDefinition] | None = Field(default=None, max_length=MAX_TOOLS)
+    """Those that may be called, by name. None allows all."""
+
+
+def _as_tool_choice(choice: object) -> Json:
+    match choice:
+        case "none" | "auto" | "required":
+            return {"mode": choice}
+        case {"type": "function"}:
+            return {"mode": "named", "tools": [choice]}
+        case {
+            "type": "allowed_tools",
+            "allowed_tools": {"mode": "auto" | "required" as mode, "tools": tools},
+        } | {
+            "type": "allowed_tools",
+            "mode": "auto" | "required" as mode,
+            "tools": tools,
+        }:
+            return {"mode": mode, "tools": tools}
+    raise ValueError('Input should be "none", "auto", "required", a function, or `allowed_tools` with a mode')
+
+
+class ToolFields(ConstrainedRequest):
+    tools: list[ToolDefinition] = Field(default=[], max_length=MAX_TOOLS)
+    tool_choice: Annotated[
+        ToolChoice, BeforeValidator(_as_tool_choice, json_schema_input_type=str | Json)
+    ] = ToolChoice(mode="auto")
+    parallel_tool_calls: bool = True
+
+    @model_validator(mode="after")
+    def _choice_fits_the_tools(self) -> Self:
+        counts = Counter(tool.function.name for tool in self.tools)
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise bad_request(f"Two tools are named {repeated[0]!r}.", "tools")
+        if unknown := [
+            t.function.name for t in self.tool_choice.tools or () if t.function.name not in counts
+        ]:
+            raise bad_request(f"`tool_choice` names {unknown[0]!r}, which is not in `tools`.", "tool_choice")
+        if self.tool_choice.mode == "required" and not self._callable():
+            raise bad_request("`tool_choice` requires a call, but there is no tool to call.", "tool_choice")
+        return self
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.tools)
+
+    def shown_tools(self) -> list[Function]:
+        """All of them, so that narrowing the choice keeps the prompt cached. None if none may be called."""
+        return [tool.function.shown() for tool in self.tools] if self._callable() else []
+
+    def with_calls(self, answer: Constraint | None, call_format: CallFormat) -> Constraint | None:
+        """The request's whole constraint, given the one on an answer that calls nothing."""
+        tools = tuple(map(self._tool, self._callable()))
+        if not tools:
+            return answer
+        if not isinstance(answer, Schema | None):
+            message = "Tools go with a JSON Schema or with free text, not with a regex, choice or grammar."
+            raise bad_request(message, "tools", "conflicting_constraints")
+        mode = self.tool_choice.mode
+        max_calls = MAX_CALLS if self.parallel_tool_calls and mode != "named" else 1
+        return ToolCalls(tools, call_format, max_calls, (answer or FreeText()) if mode == "auto" else None)
+
+    def _callable(self) -> list[FunctionDefinition]:
+        choice = self.tool_choice
+        allowed = {tool.function.name for tool in (self.tools if choice.tools is None else choice.tools)}
+        return [t.function for t in self.tools if t.function.name in allowed and choice.mode != "none"]
+
+    def _tool(self, function: FunctionDefinition) -> Tool:
+        options = self.structured_outputs
+        schema = Schema(
+            compact_json(function.shown().parameters, "tools"),
+            options.disable_any_whitespace,
+            options.disable_additional_properties,
+            pointer=join_pointer("/tools", function.name),
+            objects_only=True,
+        )
+        return Tool(function.name, schema)
