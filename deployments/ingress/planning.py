@@ -77,7 +77,7 @@ class Planner:
             messages = with_schema_hint(messages, answer.text, when)
         with _blaming(request.turns_field):
             prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
-        thinking = self._thinking and self._thinking.rule(prompt, request.thinking_limit)
+        thinking = self._thinking.rule(prompt, request.thinking_limit) if self._thinking else None
         generation = self._generation(request, prompt, starts_text=True)
         return Plan(request, [replace(generation, thinking=thinking)], constraint)
 

@@ -40,6 +40,7 @@ _WHILE_DECODING = "It is tested while the answer is decoded."
 class SchemaLowering:
     def __init__(self, builder: GrammarBuilder, schema: Schema) -> None:
         self._b = builder
+        self._objects_only = schema.objects_only
         self._document = read_schema(schema.text)
         self._validator = Validator(self._document)
         self._algebra = Algebra(self._document, self._validator)
@@ -65,13 +66,13 @@ class SchemaLowering:
         return list(self._notes)
 
     def unsatisfiable(self) -> ConstraintError:
-        whole = self._term(self.whole.term)
-        satisfiable = self._b.satisfiable()
-        if whole in satisfiable:
+        shapes = self._algebra.shapes(self.whole.term)
+        if self._objects_only and shapes and not any(isinstance(shape, Object) for shape in shapes):
             return ConstraintError(
                 "The schema allows no object, which a tool's arguments are. Put it under 'properties'.",
                 "unsatisfiable_constraint",
             )
+        satisfiable = self._b.satisfiable()
         impossible = {term for term, node in self._terms.items() if node not in satisfiable}
         diagnosis = Diagnosis(self._document, self._algebra, impossible, self._without_example)
         return diagnosis.error(self.whole.term)

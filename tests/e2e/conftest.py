@@ -1,9 +1,13 @@
+import json
+from pathlib import Path
+
 import httpx
 import openai
 import pytest
 import ray
 from ray import serve
 
+from deployments.model_files import model_folder
 from tests.conftest import DEFAULT_MODEL
 from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
 
@@ -12,7 +16,6 @@ ARGS = {
     "models": [
         {"id": DEFAULT_MODEL, "name": "smol"},
         {
-            "id": DEFAULT_MODEL,
             "name": "org/one-slot",
             "max_batch_size": 1,
             "max_model_len": 4096,
@@ -30,8 +33,21 @@ ARGS = {
 }
 
 
+def thinking_model(folder):
+    """The default model, with a template that opens a thought if asked to."""
+    source = Path(model_folder(DEFAULT_MODEL, weights=True))
+    for file in source.glob("*.*"):
+        (folder / file.name).symlink_to(file)
+    template = json.loads((source / "tokenizer_config.json").read_text())["chat_template"]
+    (folder / "chat_template.jinja").write_text(
+        template + "{{ '<think>' if enable_thinking else '<think></think>' }}"
+    )
+    return str(folder)
+
+
 @pytest.fixture(scope="package")
-def server():
+def server(tmp_path_factory):
+    ARGS["models"][1]["id"] = thinking_model(tmp_path_factory.mktemp("thinker"))
     with serve_run(ARGS) as running:
         yield running
 

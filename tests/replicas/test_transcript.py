@@ -2,14 +2,12 @@ import random
 
 import pytest
 
-from grammar_cache.vocabulary import Vocabulary
 from replicas.transcript import Transcript
 
 
 def stream(tokens, stop=(), drop_leading_space=False):
     """The contents released after each token, and last of all what was flushed."""
-    vocabulary = Vocabulary(tuple(tokens), {}, eos_ids=(), adds_prefix_space=False)
-    transcript = Transcript(0, vocabulary, tuple(stop), drop_leading_space)
+    transcript = Transcript(0, tokens.__getitem__, tuple(stop), drop_leading_space)
     releases = []
     for token_id in range(len(tokens)):
         transcript.append(token_id, None)

@@ -54,7 +54,7 @@ def test_null_is_the_default_for_every_optional_field():
 
 def test_harmless_fields_and_neutral_values_pass():
     harmless = {"user": "u", "metadata": {"a": 1}, "store": True, "service_tier": "auto", "trace": [1]}
-    neutral = {"tools": [], "tool_choice": "none", "parallel_tool_calls": True, "echo": False, "best_of": 1}
+    neutral = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "echo": False, "best_of": 1}
     assert ChatRequest.parse(CHAT | harmless | neutral) == ChatRequest.parse(CHAT)
 
 
@@ -70,7 +70,7 @@ def test_messages_are_reduced_to_plain_turns():
         {"role": "user", "content": "c", "name": "Ann"},
     ]
     request = ChatRequest.parse(CHAT | {"messages": messages})
-    assert [message.for_template() for message in request.messages] == [
+    assert [message.turn() for message in request.messages] == [
         Message("system", "a\nb"),
         Message("assistant", ""),
         Message("user", "c", "Ann"),
@@ -86,7 +86,7 @@ def test_messages_are_reduced_to_plain_turns():
         ({"messages": [{"role": "user"}]}, "messages.0"),
         ({"messages": [{"role": "robot", "content": "x"}]}, "messages.0.role"),
         ({"messages": [{"role": "tool", "content": "x"}]}, "messages.0"),
-        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages.0"),
+        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages.0.tool_calls.0.id"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages.0.content.0"),
         ({"n": 33}, "n"),
         ({"n": True}, "n"),
@@ -100,7 +100,7 @@ def test_messages_are_reduced_to_plain_turns():
         ({"logit_bias": {"-1": 1}}, "logit_bias.-1.[key]"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"stream": "yes"}, "stream"),
-        ({"tools": [{"type": "function"}]}, "tools"),
+        ({"tools": [{"type": "function"}]}, "tools.0.function.name"),
         ({"tool_choice": "required"}, "tool_choice"),
         ({"modalities": ["audio"]}, "modalities"),
     ],

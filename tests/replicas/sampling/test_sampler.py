@@ -12,7 +12,7 @@ LOGITS = torch.tensor(PROBABILITIES).log()
 
 
 def draw(logits, seed=0, choice=0, prompt=(0,), output=(), **sampling):
-    request = GenerationRequest("r", list(prompt), max_tokens=1, seed=seed, sampling=Sampling(**sampling))
+    request = GenerationRequest(list(prompt), max_tokens=1, seed=seed, sampling=Sampling(**sampling))
     return sample(torch.as_tensor(logits)[None], [Draw(request, choice, list(output))])[0]
 
 

@@ -1,0 +1,93 @@
+"""A request's whole way, from its body to its reply, with a script in place of the model and no Ray."""
+
+import random
+from functools import cache
+
+import pytest
+import torch
+
+from deployments.config import ModelConfig
+from deployments.ingress.failures import as_gramserve_errors
+from deployments.ingress.planning import Planner
+from deployments.model_spec import read_model_spec
+from deployments.wire.chat import ChatRequest
+from deployments.wire.responses import ResponseRequest
+from grammar_cache.compiler import compile_constraint
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.vocabulary import load_vocabulary
+from replicas.drafting.drafter import Drafting
+from replicas.generation import Generation, Job
+from replicas.sampling.masks import TokenMasks
+from replicas.settings import EngineSettings
+from tests.replicas.families import family_tokenizer, save_family
+
+
+class Stage:
+    def __init__(self, family, folder):
+        self.tokenizer = family_tokenizer(family)
+        self.vocabulary = load_vocabulary(folder)
+        self._planner = Planner(read_model_spec(ModelConfig(id=folder)))
+        self._drafting = Drafting(EngineSettings(folder, 4096), self.vocabulary)
+        self._compiled = cache(lambda constraint: compile_constraint(constraint, self.vocabulary))
+
+    def plan(self, **fields):
+        kind, turns = (
+            (ResponseRequest, {})
+            if "input" in fields
+            else (ChatRequest, {"messages": [{"role": "user", "content": "Hi"}]})
+        )
+        with as_gramserve_errors():
+            request = kind.parse({"model": "m", **turns, **fields})
+            plan = self._planner.chat(request, request.constraint("refuse"))
+            self.verdict = plan.constraint and self._compiled(plan.constraint).verdict
+            return plan.fitted(self.verdict.min_budget if self.verdict else 1, 4096)
+
+    def run(self, script, **fields):
+        """The whole reply and the chunks. `script` is the text that the model wants, or a seed."""
+        plan = self.plan(**fields)
+        [self.request] = plan.requests
+        loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
+        generation = Generation(Job(self.request, loaded), 0, self._drafting)
+        prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
+        masks, batches = TokenMasks(self.vocabulary, 1), [generation.start()]
+        while not generation.finished:
+            [draw] = generation.draws(())
+            logits = prefer(draw.output)[None]
+            generation.fill_masks(masks, 0, ())
+            masks.apply(logits)
+            batches.append(generation.advance(int(logits.argmax()), logits[0], draw))
+        self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
+        self.events = [event for batch in batches for event in batch]
+        streaming = plan.reply()
+        return plan.reply().whole(self.events), [
+            c for batch in batches if batch for c in streaming.chunks(batch)
+        ]
+
+    def _wanting(self, text):
+        """Thrown off its text, this model ends as soon as it may."""
+        wanted, habit = self._ids(text), torch.zeros(len(self.vocabulary.tokens))
+        habit[self._ids('<end>"}0')] = torch.tensor([9.0, 8, 7, 6])
+
+        def prefer(output):
+            logits = habit.clone()
+            if len(output) < len(wanted) and output == wanted[: len(output)]:
+                logits[wanted[len(output)]] = 20
+            return logits
+
+        return prefer
+
+    def _rambling(self, seed):
+        generator, liking = torch.Generator().manual_seed(seed), torch.zeros(len(self.vocabulary.tokens))
+        liking[256:] = liking[self._ids('"{}],')] = random.Random(seed).uniform(0, 3)
+        liking[self.tokenizer.eos_token_id] = -1
+        start = torch.zeros_like(liking)
+        start[self._ids("{<tool_call>[TOOL_CALLS]")] = 3
+        return lambda output: torch.randn(len(liking), generator=generator) + (liking if output else start)
+
+    def _ids(self, text):
+        return self.tokenizer.encode(text)
+
+
+@pytest.fixture(scope="session")
+def stage(tmp_path_factory):
+    return cache(lambda family: Stage(family, save_family(family, tmp_path_factory.mktemp(family))))

@@ -1,0 +1,109 @@
+import json
+
+import jsonschema
+import pytest
+
+from tests.deployments.conversations.tools import TIDE, TOOLS
+
+ANSWER = '{"harbour": "Oban"}'
+ENDLESS = "Hm. " * 600
+
+
+def chat(stage, script, **fields):
+    """The thought, the content and the status, which the stream must agree with."""
+    whole, chunks = stage.run(script, **fields)
+    [choice] = whole["choices"]
+    for field in ("reasoning", "reasoning_content", "content"):
+        streamed = "".join(chunk["choices"][0]["delta"].get(field) or "" for chunk in chunks)
+        assert streamed == (choice["message"].get(field) or "")
+    assert whole["usage"]["completion_tokens"] == len(stage.output) <= stage.request.max_tokens
+    return choice["message"].get("reasoning"), choice["message"]["content"], choice.get("constraint_status")
+
+
+@pytest.mark.parametrize(
+    ("family", "thought"),
+    [
+        ("hermes", "<think>Why {not?</think>\n\n"),
+        ("plain", "Why {not?</think>\n\n"),
+        ("mistral_args", "[THINK]Why {not?[/THINK]"),
+    ],
+)
+def test_the_constraint_starts_after_the_thought(stage, family, thought):
+    stage = stage(family)
+    assert chat(stage, thought + ANSWER, guided_json=TIDE) == ("Why {not?", ANSWER, "satisfied")
+    assert chat(stage, thought + "Because.") == ("Why {not?", "Because.", None)
+    usage = stage.run(thought + "Because.")[0]["usage"]
+    assert usage["completion_tokens_details"] == {"reasoning_tokens": len(stage.tokenizer.encode(thought))}
+
+
+def test_a_model_need_not_think(stage):
+    assert chat(stage("hermes"), ANSWER, guided_json=TIDE) == (None, ANSWER, "satisfied")
+
+
+@pytest.mark.parametrize("family", ["hermes", "plain", "mistral_args"])
+@pytest.mark.parametrize(
+    "off",
+    [
+        {"chat_template_kwargs": {"enable_thinking": False}},
+        {"reasoning_effort": "none"},
+        {"thinking_token_budget": 0},
+    ],
+)
+def test_with_thinking_off_the_constraint_applies_from_the_first_token(stage, family, off):
+    stage = stage(family)
+    assert chat(stage, ANSWER, guided_json=TIDE, **off) == (None, ANSWER, "satisfied")
+    prompt = stage.tokenizer.decode(stage.request.prompt_ids)
+    assert prompt.count("<think>") == prompt.count("</think>")
+    for opener in ("<think>", "[THINK]"):
+        assert chat(stage, f"{opener}Hm", guided_json=TIDE, **off)[0] is None
+
+
+@pytest.mark.parametrize(
+    ("bound", "length"),
+    [
+        ({"thinking_token_budget": 10}, 10),
+        ({"reasoning_effort": "minimal"}, 64),
+        ({"reasoning": {"effort": "low"}}, 512),
+    ],
+)
+def test_effort_or_a_budget_bounds_the_thought(stage, bound, length):
+    thought, content, status = chat(stage("plain"), ENDLESS, guided_json=TIDE, **bound)
+    assert (thought, status) == (ENDLESS[:length], "satisfied")
+    assert stage("plain").tokenizer.decode(stage("plain").output) == f"{thought}</think>\n\n{content}"
+
+
+@pytest.mark.parametrize(("family", "opener"), [("plain", ""), ("hermes", "<think>")])
+@pytest.mark.parametrize("max_tokens", [14, 20, 64, 65, 66, 80, 400])
+def test_a_thought_is_ended_in_time_for_an_answer(stage, family, opener, max_tokens):
+    thought, content, _ = chat(stage(family), opener + ENDLESS, guided_json=TIDE, max_tokens=max_tokens)
+    jsonschema.validate(json.loads(content), TIDE)
+    assert not thought or max_tokens - len(thought) >= max(
+        stage(family).verdict.min_budget + 32, max_tokens // 4
+    )
+    assert thought or max_tokens < 80
+
+
+def test_stop_strings_fire_only_in_the_answer(stage):
+    assert chat(stage("plain"), "One. Two.</think>\n\nThree. Four.", stop=[".", "\n\n"])[:2] == (
+        "One. Two.",
+        "Three",
+    )
+
+
+def test_a_model_that_stops_while_thinking_still_answers(stage):
+    assert chat(stage("plain"), "Hm<end>", guided_choice=["yes"]) == ("Hm", "yes", "satisfied")
+
+
+def test_a_marker_may_be_spelled_in_several_tokens(stage, monkeypatch):
+    monkeypatch.setattr(stage("plain"), "_ids", lambda text: list(text.replace("<end>", "\0").encode()))
+    assert chat(stage("plain"), f"a </b></think>\n\n{ANSWER}", guided_json=TIDE) == (
+        "a </b>",
+        ANSWER,
+        "satisfied",
+    )
+
+
+def test_calls_follow_a_thought(stage):
+    script = '<think><tool_call>?</think>\n\n<tool_call>\n{"name": "tide_now", "arguments": {}}\n</tool_call>'
+    message = stage("hermes").run(script, tools=TOOLS)[0]["choices"][0]["message"]
+    assert (message["reasoning"], message["content"], len(message["tool_calls"])) == ("<tool_call>?", None, 1)

@@ -1,0 +1,19 @@
+import re
+from pathlib import Path
+
+from tests.e2e.server import API_KEY
+
+PAGE = Path(__file__).parents[2] / "docs" / "clients.md"
+
+
+def test_each_example_in_the_docs_gets_its_model(server, monkeypatch):
+    monkeypatch.setenv("GRAMSERVE_URL", server.url)
+    monkeypatch.setenv("GRAMSERVE_API_KEY", API_KEY)
+    monkeypatch.setenv("GRAMSERVE_MODEL", "smol")
+    setup, *examples = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+    names = {"__name__": __name__}
+    exec(setup, names)
+    assert len(examples) >= 8
+    for example in examples:
+        exec(example, names)
+        assert isinstance(names.pop("weather"), names["Weather"]), example
