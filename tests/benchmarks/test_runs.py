@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from benchmarks import engine, load
+from benchmarks import engine, load, tools
 from benchmarks.conformance import __main__ as conformance
 from benchmarks.endings import __main__ as endings
 from tests.conftest import DEFAULT_MODEL
@@ -106,3 +106,14 @@ def test_endings_judges_six_answers_for_each_schema(suite, capsys):
     endings.main([suite])
     [row] = printed_rows(capsys)
     assert [row[name] for name in ("accepted", "refused", "answers", "invalid")] == ["3", "1", "18", "0"]
+
+
+def test_tools_times_a_call_of_each_tool(tmp_path, capsys):
+    rows = [
+        {"id": name, "schema": {}, "tests": [{"valid": True, "data": {"a": 1}}]} for name in ("t1", "t2", "x")
+    ]
+    (tmp_path / "suite.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, rows)).encode()))
+    tools.main([str(tmp_path / "suite.gz"), "--prefix", "t"])
+    [row] = printed_rows(capsys)
+    assert row["tools"] == "2"
+    assert int(row["masks"]) > 40

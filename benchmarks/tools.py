@@ -1,0 +1,70 @@
+"""Times the compile of many tools at once, and the masks along a call of each. A suite gives the schemas."""
+
+import argparse
+import json
+import time
+
+import numpy as np
+import xgrammar
+from transformers import AutoTokenizer
+
+from benchmarks.report import print_rows
+from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each
+from grammar_cache.compiled import CompiledConstraint
+from grammar_cache.compiler import compile_constraint
+from grammar_cache.constraint import FreeText, Schema, Tool, ToolCalls
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.call_formats import CALL_FORMATS
+
+FORMAT = CALL_FORMATS["hermes"]
+
+
+def mask_times(constraint: LoadedConstraint, token_ids: list[int]) -> list[float]:
+    """Each token's mask and acceptance, for as long as the tokens are accepted."""
+    size = len(constraint.vocabulary.tokens)
+    guide, bitmask, times = Guide(constraint), xgrammar.allocate_token_bitmask(1, size), []
+    for token_id in token_ids:
+        started = time.perf_counter()
+        guide.fill_mask(bitmask, 0)
+        if guide.advance(token_id, np.zeros(size).copy) != token_id:
+            break
+        times.append(time.perf_counter() - started)
+    return times
+
+
+def timed_compile(constraint: ToolCalls, vocabulary: Vocabulary) -> tuple[float, CompiledConstraint]:
+    started = time.perf_counter()
+    compiled = compile_constraint(constraint, vocabulary)
+    return time.perf_counter() - started, compiled
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_suite_arguments(parser)
+    parser.add_argument("--tools", type=int, default=128, help="default: %(default)s")
+    parser.add_argument("--prefix", default="", help="take only the rows whose id starts so")
+    options = parser.parse_args(arguments)
+    vocabulary, tokenizer = load_vocabulary(options.model), AutoTokenizer.from_pretrained(options.model)
+
+    tools, calls = [], []
+    for group in read_suite(options):
+        text = next((text for text, valid in group.instances if valid and text.startswith("{")), None)
+        if text and group.id.startswith(options.prefix) and len(tools) < options.tools:
+            tools.append(Tool(group.id, Schema(json.dumps(group.schema), objects_only=True)))
+            calls.append(FORMAT.openings[0] + group.id + FORMAT.before_arguments + text + FORMAT.closing)
+
+    constraint = ToolCalls(tuple(tools), FORMAT, max_calls=16, otherwise=FreeText())
+    [(seconds, compiled)] = run_each(timed_compile, [(constraint,)], vocabulary, "compiling", workers=1)
+    loaded = LoadedConstraint.unpack(compiled, vocabulary)
+    masks = [
+        t for call in calls for t in mask_times(loaded, tokenizer.encode(call, add_special_tokens=False))
+    ]
+    print_rows(
+        [{"tools": len(tools), "compile s": seconds, "masks": len(masks), **milliseconds("mask", masks)}]
+    )
+
+
+if __name__ == "__main__":
+    main()
