@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from tqdm.asyncio import tqdm_asyncio
 
-from grammar_cache.child import Work
+from grammar_cache.child import Limits, Work
 from grammar_cache.errors import ConstraintError
-from grammar_cache.pool import CompilerPool
+from grammar_cache.lane import Lane
 from grammar_cache.settings import PoolSettings
 from grammar_cache.vocabulary import Vocabulary
 
@@ -53,11 +53,12 @@ def run_each(
     """Each job's result, or the `ConstraintError` of its refusal, crash or timeout."""
 
     async def run_all() -> list[Any]:
-        pool = CompilerPool({name: vocabulary}, PoolSettings(workers))
+        settings = PoolSettings()
+        pool = Lane({name: vocabulary}, settings, workers, len(jobs), Limits(settings.memory_bytes))
 
         async def run_one(job: tuple[Any, ...]) -> Any:
             try:
-                return await pool.run(work, name, *job)
+                return await pool.run((work, name, job))
             except ConstraintError as error:
                 return error
 

@@ -9,6 +9,7 @@ from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
 
 from deployments.compilers import Compilers
 from deployments.config import AppConfig, ModelConfig
+from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.deployment import Ingress
 from deployments.model import Model
 from deployments.model_spec import read_model_spec
@@ -22,35 +23,47 @@ _SERVE_TUNING = {
 
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024
+_CPUS_FOR_EACH_COMPILER_REPLICA = 16
+_HEAD_NODE = "node:__internal_head__"
 
 
 def build(config: AppConfig) -> serve.Application:
     cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
     specs = [read_model_spec(model) for model in config.models]
 
+    compiler_replicas = max(1, int(ray.cluster_resources().get("CPU", 0)) // _CPUS_FOR_EACH_COMPILER_REPLICA)
     compilers = serve.deployment(
         Compilers,
         name="compilers",
         request_router_config={"request_router_class": ConsistentHashRouter},
         **_options(
             _MAX_WAITING_REQUESTS,
-            {"target_ongoing_requests": config.compilers.workers},
+            # Compiling is bursty, and a replica takes many seconds to start: it takes a lasting queue.
+            {"target_ongoing_requests": 4 * config.compilers.workers, "max_replicas": compiler_replicas},
             config.compilers.autoscaling_config,
         ),
     ).bind({model.id for model in config.models}, config.compilers)
 
     models = [
-        serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs))).bind(spec, compilers)
+        serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs))).bind(
+            spec, compilers, config.recovery
+        )
         for spec in specs
     ]
 
+    options = _options(
+        _MAX_WAITING_REQUESTS, {"target_ongoing_requests": 128}, config.ingress.autoscaling_config
+    )
+    if options["autoscaling_config"]["max_replicas"] == 1:
+        # It holds every request in flight, so it stays on the one node that does not come and go.
+        options["ray_actor_options"]["resources"] = {_HEAD_NODE: 0.001}
     ingress: serve.Application = serve.deployment(
         serve.ingress()(Ingress),
         name="ingress",
-        **_options(
-            _MAX_WAITING_REQUESTS, {"target_ongoing_requests": 128}, config.ingress.autoscaling_config
-        ),
-    ).bind(specs, models, compilers, config.empty_schema)
+        max_queued_requests=_MAX_WAITING_REQUESTS,
+        backpressure_config={"status_code": 429, "retry_after_s": RETRY_AFTER_S},
+        **options,
+    ).bind(specs, models, compilers, config)
     return ingress
 
 
@@ -67,7 +80,7 @@ def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> di
     options = _options(2 * model.max_batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
     # Serve uses a deployment's name in file names and ids.
     name = model.served_name.replace("/", "--").replace("#", "--")
-    return {"name": f"model:{name}", **options}
+    return {"name": f"model:{name}", "max_queued_requests": model.max_queued_requests, **options}
 
 
 def _options(

@@ -1,8 +1,10 @@
 """The compiler pool as a Serve deployment."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from deployments.config import CompilersConfig
+from deployments.metrics import Metrics
 from deployments.model_files import model_folder
 from deployments.replica_port import bind_replica_port_to_node_address
 from grammar_cache.compiled import CompiledConstraint, Verdict
@@ -23,7 +25,8 @@ class Compilers:
             cache_bytes=int(config.cache_bytes),
         )
         vocabularies = {model_id: load_vocabulary(model_folder(model_id)) for model_id in model_ids}
-        self._pool = CompilerPool(vocabularies, settings)
+        self._metrics = Metrics()
+        self._pool = CompilerPool(vocabularies, settings, partial(self._metrics.observe, "compile_seconds"))
         await self._pool.start()
 
     async def vet(self, model_id: str, constraint: Constraint) -> Verdict:
@@ -34,6 +37,9 @@ class Compilers:
 
     async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
         return await self._pool.judge(model_id, constraint, samples)
+
+    async def check_health(self) -> None:
+        self._metrics.report_cache(self._pool.cache)
 
     def __del__(self) -> None:
         self._pool.close()

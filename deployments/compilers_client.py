@@ -1,11 +1,12 @@
 """How the ingress and the model replicas call the compiler pool."""
 
-import asyncio
-import contextvars
 from typing import Any, cast
 
 from ray.serve.handle import DeploymentHandle
 
+from deployments.config import RecoveryConfig
+from deployments.patience import SETBACKS, Patience
+from deployments.request_id import detached_context
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint, cache_key
 
@@ -13,9 +14,10 @@ from grammar_cache.constraint import Constraint, cache_key
 class CompilersClient:
     """The pool, for one model. Each method raises `ConstraintError` for a constraint that it refuses."""
 
-    def __init__(self, handle: DeploymentHandle[Any], model_id: str) -> None:
+    def __init__(self, handle: DeploymentHandle[Any], model_id: str, recovery: RecoveryConfig) -> None:
         self._handle = handle
         self._model_id = model_id
+        self._recovery = recovery
 
     def key(self, constraint: Constraint) -> str:
         return cache_key(self._model_id, constraint)
@@ -32,11 +34,13 @@ class CompilersClient:
     async def _call(self, method: str, constraint: Constraint, *args: object) -> object:
         # The pool's router hashes the session id, so a constraint always meets the replica that caches it.
         handle = self._handle.options(method_name=method, session_id=self.key(constraint))
-        # Serve cancels a request's calls when its client leaves, but other requests may share this one.
-        # In an empty context the call belongs to no request, and ends only when its last waiter does.
-        response: Any = contextvars.Context().run(handle.remote, self._model_id, constraint, *args)
-        try:
-            return await response
-        except asyncio.CancelledError:
-            response.cancel()
-            raise
+        patience = Patience(handle.deployment_name, self._recovery.max_resumes, self._recovery.wait_s)
+        while True:
+            # Other requests may share this call, so it ends only when its last waiter does.
+            response: Any = detached_context().run(handle.remote, self._model_id, constraint, *args)
+            try:
+                return await patience.result(response)
+            except SETBACKS as setback:
+                await patience.recover(setback)
+            finally:
+                response.cancel()

@@ -39,6 +39,8 @@ class ModelConfig(_Section):
     max_model_len: int | None = Field(default=None, ge=2)
     kv_cache_bytes: _Bytes | None = None
     max_batch_size: int = Field(default=EngineSettings.max_batch_size, ge=1)
+    max_queued_requests: int = Field(default=256, ge=1)
+    step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
     constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
     default_max_tokens: int = Field(default=1024, ge=1)
     on_max_tokens: OnMaxTokens = "close"
@@ -65,10 +67,16 @@ class IngressConfig(_Section):
     autoscaling_config: _Autoscaling = {}
 
 
+class RecoveryConfig(_Section):
+    max_resumes: int = Field(default=2, ge=0)
+    wait_s: float = Field(default=600, gt=0)
+
+
 class AppConfig(_Section):
     models: list[ModelConfig] = Field(min_length=1)
     compilers: CompilersConfig = CompilersConfig()
     ingress: IngressConfig = IngressConfig()
+    recovery: RecoveryConfig = RecoveryConfig()
     empty_schema: EmptySchemaRule = "refuse"
 
     @model_validator(mode="after")

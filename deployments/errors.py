@@ -2,6 +2,9 @@
 
 from typing import Any
 
+RETRY_STATUSES = (429, 503)
+RETRY_AFTER_S = 2
+
 
 class GramserveError(Exception):
     """A request that failed. `status` and `body` are what the HTTP route answers with."""

@@ -2,13 +2,16 @@
 
 import asyncio
 import gc
+import time
 from contextlib import aclosing
 from typing import Any
 
 from ray.serve.handle import DeploymentHandle
 
 from deployments.compilers_client import CompilersClient
+from deployments.config import RecoveryConfig
 from deployments.interleave import EventStream, interleave
+from deployments.metrics import Metrics
 from deployments.model_files import model_folder
 from deployments.model_spec import ModelSpec
 from deployments.replica_port import bind_replica_port_to_node_address
@@ -26,10 +29,11 @@ _CHUNK_INTERVAL_S = 0.05
 
 
 class Model:
-    def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any]) -> None:
+    def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig) -> None:
         bind_replica_port_to_node_address()
         config = spec.config
-        self._compilers = CompilersClient(compilers, config.id)
+        self._compilers = CompilersClient(compilers, config.id, recovery)
+        self._metrics = Metrics()
         folder = model_folder(config.id, weights=True)
         self._vocabulary = load_vocabulary(folder)
         self._constraints = SingleFlightCache[LoadedConstraint](
@@ -41,6 +45,7 @@ class Model:
             dtype=config.dtype,
             kv_cache_bytes=config.kv_cache_bytes,
             max_batch_size=config.max_batch_size,
+            step_timeout_s=config.step_timeout_s,
         )
         self._engine = Engine(settings, self._vocabulary)
         # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
@@ -49,10 +54,14 @@ class Model:
 
     async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:
         """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
+        arrived: float | None = time.monotonic()
         loaded = await self._load(constraint) if constraint else None
         streams = [self._engine.generate(request, loaded) for request in requests]
         async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
             async for events in batches:
+                if arrived:
+                    self._metrics.observe("time_to_first_token_seconds", time.monotonic() - arrived)
+                    arrived = None
                 yield events
 
     async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
@@ -60,6 +69,9 @@ class Model:
         return [event async for events in self.stream(requests, constraint) for event in events]
 
     async def check_health(self) -> None:
+        """Serve calls this every two seconds, which suits the metrics too."""
+        self._metrics.report(self._engine.readings())
+        self._metrics.report_cache(self._constraints)
         self._engine.check_health()
 
     async def _load(self, constraint: Constraint) -> LoadedConstraint:

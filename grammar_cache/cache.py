@@ -25,11 +25,14 @@ class SingleFlightCache(Generic[T]):
     def __init__(self, max_bytes: int, size_of: Callable[[T], int]) -> None:
         self._values: LRUCache[str, T] = LRUCache(max_bytes, getsizeof=size_of)
         self._flights: dict[str, _Flight[T]] = {}
+        self.hits = self.misses = 0
 
     async def get(self, key: str, make: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if key in self._values:
+            self.hits += 1
             return self._values[key]
         if key not in self._flights:
+            self.misses += 1
             self._flights[key] = _Flight(asyncio.create_task(self._make_and_keep(key, make)))
         flight = self._flights[key]
         flight.waiters += 1

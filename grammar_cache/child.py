@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 from typing import Any
@@ -21,28 +22,54 @@ from grammar_cache.vocabulary import Vocabulary
 Work = Callable[..., Any]
 """A module-level function that takes a vocabulary as its last argument."""
 
+Job = tuple[Work, str, tuple[Any, ...]]
+"""The work, the id of the model whose vocabulary it takes, and its other arguments."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    slice_s: float = 0
+    """The CPU time after which work is broken off, if not 0. Only Python code can be."""
+    niceness: int = 0
+
+
+class OutOfSlice(BaseException):
+    """No `Exception`, so that the work cannot catch it by mistake."""
+
+
 _COMMON_PARTS = Schema('{"additionalProperties": true}')
 
 
-def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], memory_bytes: int) -> None:
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches the whole group; the pool decides when we end
+def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
+    # Ctrl-C reaches the whole group, but the pool decides when we end.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGPROF, _break_off)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     for vocabulary in vocabularies.values():
         compile_constraint(_COMMON_PARTS, vocabulary)
     gc.freeze()
-    cap = psutil.Process().memory_info().vms + memory_bytes
+    cap = psutil.Process().memory_info().vms + limits.memory_bytes
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.nice(limits.niceness)
     pipe.send(None)
     with suppress(EOFError):
         while True:
             work, model_id, arguments = pipe.recv()
             try:
-                pipe.send(work(*arguments, vocabularies[model_id]))
-            except ConstraintError as error:
-                pipe.send(error)
+                signal.setitimer(signal.ITIMER_PROF, limits.slice_s)
+                try:
+                    result = work(*arguments, vocabularies[model_id])
+                finally:
+                    signal.setitimer(signal.ITIMER_PROF, 0)
+            except (ConstraintError, OutOfSlice) as error:
+                result = error
+            pipe.send(result)
+
+
+def _break_off(*_: object) -> None:
+    raise OutOfSlice
 
 
 def _exit_with_parent() -> None:

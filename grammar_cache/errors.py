@@ -14,6 +14,14 @@ class ConstraintError(Exception):
         return self.message
 
 
+class CompilerLostError(ConstraintError):
+    """The child was killed from outside, which need not be the constraint's doing."""
+
+
+class PoolBusyError(Exception):
+    """Too many constraints are waiting for a compiler."""
+
+
 class InvalidAnswerError(Exception):
     """A finished answer breaks its constraint. This is always a bug of ours."""
 

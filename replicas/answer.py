@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.calls import CallSplitter
@@ -47,6 +49,16 @@ class Answer:
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet take back."""
 
+    def resume(self, token_ids: list[int], intervention: Intervention | None) -> None:
+        """Takes up an answer that was sent as far as `token_ids`."""
+        if self.guide is not None:
+            self.guide.replay(token_ids, intervention)
+        self.token_ids += token_ids
+        self._drafter.restart(token_ids)
+        for token_id in token_ids:
+            self._transcript.append(token_id, None)
+        self._parts(self._transcript.flush())
+
     def propose(self, limit: int, least_odds: float) -> list[int]:
         limit = min(limit, self.max_tokens - len(self.token_ids) - 1)
         return self._drafter.propose(limit, least_odds) if limit > 0 else []
@@ -81,7 +93,9 @@ class Answer:
         is_cut = length >= self.max_tokens and not closes_validly
         certain = length if guide is None or is_cut else guide.certain
         while (count := length - len(self._uncertain)) < certain:
-            self._transcript.append(*self._uncertain.popleft())
+            self._transcript.append(
+                *self._uncertain.popleft(), guide is None or guide.is_settled_at(count + 1)
+            )
             if count + 1 >= self.min_tokens and self._transcript.cut_at_stop_string(self._may_stop_at):
                 return self._finish_whole() if closes_validly else self._finish("stop", "truncated")
         if guide is not None and guide.must_end:
@@ -91,7 +105,7 @@ class Answer:
         if guide is not None and self._calls:
             settled = self._calls.settled_length(self._transcript.text, guide.marks)
             return self._parts(self._transcript.release(settled))
-        return [*self._transcript.release()]
+        return self._parts(self._transcript.release())
 
     def _take_back(self) -> None:
         while len(self.token_ids) > len(self.guide or ()):
@@ -115,7 +129,11 @@ class Answer:
         return self._parts(self._transcript.flush(), is_cut=status == "truncated")
 
     def _parts(self, pieces: list[Content], is_cut: bool = False) -> list[Text]:
-        if self.guide is None or not self._calls:
+        if self.guide is None:
             return [*pieces]
-        text, marks = self._transcript.text, self.guide.marks
-        return [part for piece in pieces for part in self._calls.split(piece, text, marks, is_cut)]
+        parts: list[Text] = [*pieces]
+        if self._calls:
+            text, marks = self._transcript.text, self.guide.marks
+            parts = [part for piece in pieces for part in self._calls.split(piece, text, marks, is_cut)]
+        intervention = self.guide.certain_intervention
+        return [replace(part, intervention=intervention) for part in parts] if intervention else parts

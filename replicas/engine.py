@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import Future
@@ -13,7 +14,7 @@ from queue import SimpleQueue
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary
 from replicas.core import EngineCore, Progress
-from replicas.errors import EngineStoppedError
+from replicas.errors import EngineStoppedError, EngineUnavailableError
 from replicas.events import Event, Finish
 from replicas.generation import Job
 from replicas.mailbox import Mailbox
@@ -29,6 +30,8 @@ class Engine:
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._mailboxes: dict[Job, Mailbox] = {}
         self._stop_reason: str | None = None
+        self._step_timeout_s = settings.step_timeout_s
+        self._step_began: float | None = None
         loaded: Future[None] = Future()
         self._thread = threading.Thread(target=self._run, args=(settings, vocabulary, loaded), daemon=True)
         self._thread.start()
@@ -40,10 +43,11 @@ class Engine:
         """Yields all the events since the caller last looked. Closing or cancelling it frees its slots."""
         job = Job(request, constraint)
         mailbox = self._mailboxes[job] = Mailbox()
-        unfinished = request.n
+        unfinished = len(request.unfinished())
         try:
             # Checked with the mailbox in place: an engine that stops any later will find it and fail it.
-            self.check_health()
+            if self._stop_reason is not None:
+                raise EngineUnavailableError(self._stop_reason)
             self._commands.put(partial(self._core.add, job))
             while unfinished:
                 events = await mailbox.take()
@@ -54,14 +58,22 @@ class Engine:
             if unfinished:
                 self._commands.put(partial(self._core.abort, job))
 
+    def readings(self) -> dict[str, float]:
+        return self._core.readings()
+
     def check_health(self) -> None:
+        """A stuck thread cannot be stopped, but its requests are failed here, so that they can move on."""
+        began = self._step_began
+        if began is not None and time.monotonic() - began > self._step_timeout_s:
+            self._stop(f"The engine has spent over {self._step_timeout_s:g} s on one step.")
         if self._stop_reason is not None:
             raise EngineStoppedError(self._stop_reason)
 
     def close(self) -> None:
         """Stops after the current step. Requests in flight raise `EngineStoppedError`."""
         self._commands.put(None)
-        self._thread.join()
+        if self._stop_reason is None:
+            self._thread.join(self._step_timeout_s)
 
     def _run(self, settings: EngineSettings, vocabulary: Vocabulary, loaded: Future[None]) -> None:
         try:
@@ -76,13 +88,17 @@ class Engine:
     def _serve(self) -> None:
         try:
             while self._obey_commands():
+                self._step_began = time.monotonic()
                 self._deliver(self._core.step())
-            self._stop_reason = "The engine was closed."
+                self._step_began = None
+            self._stop("The engine was closed.")
         except BaseException as error:
             logger.exception("The engine died")
-            self._stop_reason = f"The engine died: {error!r}"
-        stranded = list(self._mailboxes)
-        self._deliver(Progress(failures={job: EngineStoppedError(self._stop_reason) for job in stranded}))
+            self._stop(f"The engine died: {error!r}")
+
+    def _stop(self, reason: str) -> None:
+        self._stop_reason, self._step_began = reason, None
+        self._deliver(Progress(failures={job: EngineStoppedError(reason) for job in list(self._mailboxes)}))
 
     def _obey_commands(self) -> bool:
         """Runs the queued commands, and waits for more while there is no work. False means stop."""

@@ -7,3 +7,7 @@ class EngineStartError(Exception):
 
 class EngineStoppedError(Exception):
     """The engine was closed or has died, and will answer no more requests."""
+
+
+class EngineUnavailableError(Exception):
+    """The engine had stopped before this request came, so the request is not to blame."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from grammar_cache.compiled import Intervention
+
 FinishReason = Literal["stop", "length"]
 ConstraintStatus = Literal["satisfied", "closed_early", "substituted", "truncated"]
 
@@ -24,10 +26,13 @@ class Text:
     token_ids: tuple[int, ...] = ()
     """The tokens since the last event, with those of the dialect's own markers."""
     logprobs: tuple[TokenLogprob, ...] = ()
+    intervention: Intervention | None = None
+    """How the answer so far differs from what the model would have chosen, if it does."""
 
 
+@dataclass(frozen=True)
 class Thinking(Text):
-    pass
+    closes: bool = False
 
 
 class Content(Text):

@@ -7,6 +7,7 @@ import torch
 
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.answer import Answer
+from replicas.delivered import Delivered
 from replicas.drafting.drafter import Drafting
 from replicas.events import Event, Finish, Text, TokenLogprob
 from replicas.request import GenerationRequest, ThinkingRule
@@ -42,8 +43,16 @@ class Generation:
     def finished(self) -> bool:
         return isinstance(self._stage, Answer) and self._stage.outcome is not None
 
-    def start(self) -> list[Event]:
-        """An answer may be over before its first token."""
+    def start(self, delivered: Delivered) -> list[Event]:
+        """Goes on from what the caller has already. An answer may be over before its next token."""
+        if delivered.thought_is_closed:
+            self._thought_ids = list(delivered.thought)
+            self._stage = self._new_answer(self._thought_ids)
+        elif delivered.thought and self._request.thinking:
+            self._stage = self._new_thought(self._request.thinking)
+            self._stage.resume(delivered.thought)
+        if isinstance(self._stage, Answer):
+            self._stage.resume(delivered.answer, delivered.intervention)
         return self._publish(self._stage.settle() if isinstance(self._stage, Answer) else [])
 
     def propose(self, limit: int, least_odds: float) -> list[int]:
@@ -106,7 +115,7 @@ class Generation:
         self.sequence.tokens[len(self._request.prompt_ids) :] = output
         if not answer or not answer.outcome:
             return [*parts]
-        cached_prompt_tokens = self.sequence.reused or 0
+        cached_prompt_tokens = min(self.sequence.reused or 0, len(self._request.prompt_ids))
         return [
             *parts,
             Finish(self._choice, *answer.outcome, len(output), cached_prompt_tokens, len(self._thought_ids)),

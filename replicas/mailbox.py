@@ -1,6 +1,7 @@
 """Where one request's events wait, on its event loop, until its consumer looks."""
 
 import asyncio
+from dataclasses import replace
 from itertools import groupby
 
 from replicas.events import CallStart, Event, Text
@@ -35,14 +36,14 @@ def _coalesce(events: list[Event]) -> list[Event]:
     """Joins each choice's neighbouring pieces of one kind."""
     merged: list[Event] = []
     in_order = sorted(events, key=lambda event: event.choice)
-    for (choice, kind), group in groupby(in_order, key=lambda event: (event.choice, type(event))):
+    for (_, kind), group in groupby(in_order, key=lambda event: (event.choice, type(event))):
         run = list(group)
         pieces = [event for event in run if isinstance(event, Text)]
-        if issubclass(kind, Text) and kind is not CallStart:
+        if pieces and kind is not CallStart:
             text = "".join(piece.text for piece in pieces)
             token_ids = tuple(token_id for piece in pieces for token_id in piece.token_ids)
             logprobs = tuple(logprob for piece in pieces for logprob in piece.logprobs)
-            merged.append(kind(choice, text, token_ids, logprobs))
+            merged.append(replace(pieces[-1], text=text, token_ids=token_ids, logprobs=logprobs))
         else:
             merged += run
     return merged

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from replicas.delivered import Delivered
+
 OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 
 
@@ -50,3 +52,9 @@ class GenerationRequest:
     starts_text: bool = False
     """Whether the answer is a text of its own, like a chat turn, rather than the prompt's continuation."""
     thinking: ThinkingRule | None = None
+    delivered: tuple[Delivered, ...] = ()
+    """What the caller has of each choice, if another replica began them."""
+
+    def unfinished(self) -> dict[int, Delivered]:
+        choices = enumerate(self.delivered or [Delivered() for _ in range(self.n)])
+        return {choice: delivered for choice, delivered in choices if not delivered.is_finished}

@@ -22,3 +22,5 @@ class EngineSettings:
     """The speed-ups in use. They are switched off only to test and to measure them."""
     max_step_tokens: int = 512
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""
+    step_timeout_s: float = 120
+    """An engine that spends longer on one step is taken for stuck."""

@@ -30,6 +30,14 @@ class Thought:
             return self._close(self._rule.closing)
         return [self._event(piece.text, self._transcript.held) for piece in self._transcript.release()]
 
+    def resume(self, token_ids: list[int]) -> None:
+        """Takes up an open thought that was sent as far as `token_ids`."""
+        for token_id in token_ids[len(self.token_ids) :]:
+            self.token_ids.append(token_id)
+            self._transcript.append(token_id, None)
+        self._transcript.flush()
+        self._released = len(token_ids)
+
     def _close(self, token_ids: tuple[int, ...]) -> list[Thinking]:
         self.token_ids += token_ids
         self.is_closed = True
@@ -37,4 +45,6 @@ class Thought:
 
     def _event(self, text: str, held: int) -> Thinking:
         start, self._released = self._released, len(self.token_ids) - held
-        return Thinking(self._choice, text, tuple(self.token_ids[start : self._released]))
+        return Thinking(
+            self._choice, text, tuple(self.token_ids[start : self._released]), closes=self.is_closed
+        )

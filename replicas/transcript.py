@@ -15,7 +15,7 @@ class _HeldToken:
     start: int
     stop: int
     """Where its text is in the transcript."""
-    ends_character: bool
+    may_end_piece: bool
 
 
 class Transcript:
@@ -43,14 +43,17 @@ class Transcript:
     def held(self) -> int:
         return len(self._held)
 
-    def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
+    def append(self, token_id: int, logprob: TokenLogprob | None, is_resumable: bool = True) -> None:
+        """A piece ends only with a token after which another replica could take the answer up."""
         piece = self._decoder.decode(self._text_of(token_id))
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
         start = len(self.text)
         self.text += piece
-        self._held.append(_HeldToken(token_id, logprob, start, len(self.text), ends_character=not undecoded))
+        self._held.append(
+            _HeldToken(token_id, logprob, start, len(self.text), is_resumable and not undecoded)
+        )
 
     def cut_at_stop_string(self, may_stop_at: Callable[[int], bool]) -> bool:
         """If the token just appended completed a stop string, ends the text before that string."""
@@ -72,7 +75,7 @@ class Transcript:
         """What no later token can change, within the first `up_to` characters."""
         settled = min(self._settled_length(), up_to)
         counts = (
-            i + 1 for i, token in enumerate(self._held) if token.ends_character and token.stop <= settled
+            i + 1 for i, token in enumerate(self._held) if token.may_end_piece and token.stop <= settled
         )
         return self._take(max(counts, default=0))
 

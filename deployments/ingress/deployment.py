@@ -10,12 +10,16 @@ from typing import Any
 from fastapi import FastAPI
 from ray.serve.handle import DeploymentHandle
 
+from deployments.cluster_status import deployments_down
+from deployments.compilers_client import CompilersClient
+from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
 from deployments.ingress.failures import as_gramserve_errors
-from deployments.ingress.health import check_deployments
 from deployments.ingress.http import create_http_app
+from deployments.ingress.model_client import ModelClient
 from deployments.ingress.planning import Plan
 from deployments.ingress.served_model import ServedModel
+from deployments.metrics import Metrics
 from deployments.model_spec import ModelSpec
 from deployments.replica_port import bind_replica_port_to_node_address
 from deployments.wire.body import Json
@@ -24,7 +28,6 @@ from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.responses import ResponseRequest
-from deployments.wire.spellings import EmptySchemaRule
 from grammar_cache.constraint import Constraint
 
 _Prepare = Callable[[object], tuple[ServedModel, Plan]]
@@ -38,14 +41,19 @@ class Ingress:
         specs: list[ModelSpec],
         replicas: list[DeploymentHandle[Any]],
         compilers: DeploymentHandle[Any],
-        empty_schema: EmptySchemaRule,
+        config: AppConfig,
     ) -> None:
         bind_replica_port_to_node_address()
+        metrics = Metrics()
         self._models = {
-            spec.config.served_name: ServedModel(spec, handle, compilers)
+            spec.config.served_name: ServedModel(
+                spec,
+                ModelClient(handle, config.recovery, metrics),
+                CompilersClient(compilers, spec.config.id, config.recovery),
+            )
             for spec, handle in zip(specs, replicas, strict=True)
         }
-        self._empty_schema = empty_schema
+        self._empty_schema = config.empty_schema
         self._started = int(time.time())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -89,7 +97,8 @@ class Ingress:
 
     async def health(self) -> Json:
         with as_gramserve_errors():
-            await check_deployments()
+            if down := await deployments_down():
+                raise GramserveError(503, f"No replica is running for: {', '.join(down)}.", "not_ready")
         return {"status": "ok"}
 
     async def _answer(self, prepare: _Prepare, body: object) -> Json:

@@ -4,12 +4,11 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ray.exceptions import RayActorError, TaskCancelledError
-from ray.serve.exceptions import DeploymentUnavailableError
+from ray.exceptions import TaskCancelledError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
 from deployments.errors import GramserveError, bad_request
-from grammar_cache.errors import ConstraintError, InvalidAnswerError
-from replicas.errors import EngineStoppedError
+from grammar_cache.errors import ConstraintError, InvalidAnswerError, PoolBusyError
 
 logger = logging.getLogger("ray.serve")
 
@@ -18,13 +17,18 @@ logger = logging.getLogger("ray.serve")
 def as_gramserve_errors() -> Iterator[None]:
     try:
         yield
-    except GramserveError:
-        raise
+    except GramserveError as error:  # it may be wrapped in Ray's own, from a model replica
+        raise GramserveError(error.status, error.message, error.code, error.param) from None
     except ConstraintError as error:
         raise bad_request(error.message, code=error.code) from None
     except TaskCancelledError:
         raise GramserveError(499, "The request was cancelled.", "cancelled") from None
-    except (RayActorError, DeploymentUnavailableError, EngineStoppedError):
+    except (BackPressureError, PoolBusyError):
+        raise GramserveError(429, "The server is overloaded. Try again.", "overloaded") from None
+    except MemoryError:
+        logger.exception("A request ran out of memory")
+        raise GramserveError(503, "The model ran out of memory on this request.", "out_of_memory") from None
+    except DeploymentUnavailableError:
         logger.exception("A replica is unavailable")
         raise GramserveError(503, "A replica is unavailable. Try again.", "replica_unavailable") from None
     except InvalidAnswerError:

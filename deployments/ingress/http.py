@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
-from deployments.errors import GramserveError
+from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
 from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
@@ -54,9 +54,7 @@ def create_http_app(ingress: "Ingress", api_key: str | None) -> FastAPI:
 
     @app.exception_handler(GramserveError)
     async def refuse(_: Request, error: GramserveError) -> Response:
-        return JSONResponse(
-            error.body, error.status, {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
-        )
+        return JSONResponse(error.body, error.status, _headers(error))
 
     @app.exception_handler(HTTPException)
     async def refuse_route(_: Request, error: HTTPException) -> Response:
@@ -66,6 +64,14 @@ def create_http_app(ingress: "Ingress", api_key: str | None) -> FastAPI:
     app.include_router(v1)
     _describe_bodies(app, ChatRequest, CompletionRequest, ResponseRequest, CheckRequest)
     return app
+
+
+def _headers(error: GramserveError) -> dict[str, str]:
+    if error.code == "too_many_resumes":
+        return {"X-Should-Retry": "false"}  # the OpenAI SDKs obey it
+    if error.status in RETRY_STATUSES:
+        return {"Retry-After": str(RETRY_AFTER_S)}
+    return {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
 
 
 def _key_check(api_key: str) -> Callable[[Request], Awaitable[None]]:

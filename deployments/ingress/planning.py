@@ -51,8 +51,8 @@ class Plan:
                 )
         return replace(self, requests=requests)
 
-    def reply(self) -> Reply:
-        return self.asked.reply([len(request.prompt_ids) for request in self.requests])
+    def reply(self, request_id: str) -> Reply:
+        return self.asked.reply(request_id, [len(request.prompt_ids) for request in self.requests])
 
 
 class Planner:

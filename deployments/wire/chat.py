@@ -79,8 +79,8 @@ class ChatRequest(ConversationFields):
     def logprob_alternatives(self) -> int | None:
         return self.top_logprobs if self.logprobs else None
 
-    def reply(self, prompt_lengths: list[int]) -> "ChatReply":
-        return ChatReply(self, prompt_lengths)
+    def reply(self, request_id: str, prompt_lengths: list[int]) -> "ChatReply":
+        return ChatReply(self, request_id, prompt_lengths)
 
 
 class ChatReply(ChoicesReply):
@@ -88,8 +88,8 @@ class ChatReply(ChoicesReply):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
-    def __init__(self, request: ChatRequest, prompt_lengths: list[int]) -> None:
-        super().__init__(request, prompt_lengths)
+    def __init__(self, request: ChatRequest, request_id: str, prompt_lengths: list[int]) -> None:
+        super().__init__(request, request_id, prompt_lengths)
         self._named_its_tool = request.tool_choice.mode == "named"
         self._calls_begun: Counter[int] = Counter()
 

@@ -46,8 +46,8 @@ class ChoicesReply(Reply):
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
 
-    def __init__(self, request: GenerationFields, prompt_lengths: list[int]) -> None:
-        super().__init__()
+    def __init__(self, request: GenerationFields, request_id: str, prompt_lengths: list[int]) -> None:
+        super().__init__(request_id)
         self._request = request
         self._prompt_tokens = sum(prompt_lengths)
         self._choice_count = request.n * len(prompt_lengths)

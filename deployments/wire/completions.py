@@ -42,16 +42,16 @@ class CompletionRequest(GenerationFields):
     def logprob_alternatives(self) -> int | None:
         return self.logprobs
 
-    def reply(self, prompt_lengths: list[int]) -> "CompletionReply":
-        return CompletionReply(self, prompt_lengths)
+    def reply(self, request_id: str, prompt_lengths: list[int]) -> "CompletionReply":
+        return CompletionReply(self, request_id, prompt_lengths)
 
 
 class CompletionReply(ChoicesReply):
     id_prefix = "cmpl-"
     whole_object = chunk_object = "text_completion"
 
-    def __init__(self, request: CompletionRequest, prompt_lengths: list[int]) -> None:
-        super().__init__(request, prompt_lengths)
+    def __init__(self, request: CompletionRequest, request_id: str, prompt_lengths: list[int]) -> None:
+        super().__init__(request, request_id, prompt_lengths)
         self._text_offsets: Counter[int] = Counter()
 
     def _whole_fields(self, index: int, piece: Piece) -> Json:

@@ -62,7 +62,7 @@ class GenerationFields(ConstrainedRequest):
         """How many alternatives to report for each token. None reports no logprobs."""
 
     @abstractmethod
-    def reply(self, prompt_lengths: list[int]) -> Reply: ...
+    def reply(self, request_id: str, prompt_lengths: list[int]) -> Reply: ...
 
     @property
     def token_limit(self) -> int | None:

@@ -1,7 +1,6 @@
 """From a replica's events to a reply, whole or in chunks. Each wire format words its own."""
 
 import time
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
@@ -13,8 +12,8 @@ from replicas.events import Event, TokenLogprob
 class Reply(ABC):
     id_prefix: ClassVar[str]
 
-    def __init__(self) -> None:
-        self.id = f"{self.id_prefix}{uuid.uuid4().hex}"
+    def __init__(self, request_id: str) -> None:
+        self.id = f"{self.id_prefix}{request_id}"
         self._created = int(time.time())
 
     @abstractmethod

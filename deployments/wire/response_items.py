@@ -50,9 +50,9 @@ class _Item:
 class ResponseReply(Reply):
     id_prefix = "resp_"
 
-    def __init__(self, echoed: Json, prompt_tokens: int) -> None:
+    def __init__(self, request_id: str, echoed: Json, prompt_tokens: int) -> None:
         """`echoed` is what a response repeats of its request."""
-        super().__init__()
+        super().__init__(request_id)
         self._echoed = echoed
         self._prompt_tokens = prompt_tokens
         self._items: list[_Item] = []

@@ -100,7 +100,7 @@ class ResponseRequest(ConversationFields):
             self.top_logprobs if self.top_logprobs or "message.output_text.logprobs" in self.include else None
         )
 
-    def reply(self, prompt_lengths: list[int]) -> ResponseReply:
+    def reply(self, request_id: str, prompt_lengths: list[int]) -> ResponseReply:
         choice = self.tool_choice
         names = [{"type": "function", "name": tool.function.name} for tool in choice.tools or ()]
         allowed = {"type": "allowed_tools", "mode": choice.mode, "tools": names}
@@ -117,7 +117,7 @@ class ResponseRequest(ConversationFields):
             if choice.mode == "named"
             else allowed,
         }
-        return ResponseReply(echoed, sum(prompt_lengths))
+        return ResponseReply(request_id, echoed, sum(prompt_lengths))
 
 
 def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> Message:

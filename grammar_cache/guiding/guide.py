@@ -82,6 +82,14 @@ class Guide:
         return self._spots[-1].intervention
 
     @property
+    def certain_intervention(self) -> Intervention | None:
+        return self._spots[self.certain].intervention
+
+    def is_settled_at(self, length: int) -> bool:
+        """Whether no check is open after that many tokens."""
+        return not self._spots[length].cursor.position.checking
+
+    @property
     def cursor(self) -> Cursor:
         """For trying out what might come next. It never changes the guide."""
         return self._spots[-1].cursor
@@ -121,6 +129,13 @@ class Guide:
             if self._spots[-1].cursor.position.failed_check == self._failed_value:
                 return self._take_back()
         return self._choose_again(sampled, outcome, scores())
+
+    def replay(self, token_ids: list[int], intervention: Intervention | None) -> None:
+        """Takes the tokens that another guide took, up to where no check was open."""
+        for token_id in token_ids:
+            outcome = self._try(token_id)
+            self._take(outcome if isinstance(outcome, _Spot) else self._along_ending(token_id))
+        self._spots[-1].intervention = intervention
 
     def may_stop_at(self, length: int) -> bool:
         """Whether a stop string may end the text there. JSON ends by itself: 12 is not the start of 123."""
@@ -249,13 +264,16 @@ class Guide:
         return self._budget.fits(ending, length) and spot.cursor.after(ending).complete
 
     def _write(self) -> int:
-        here = self._spots[-1]
+        if ending := self._ending_at(self._spots[-1]):
+            return self._take(self._along_ending(self._budget.first_token(ending)))
+        return self._vocabulary.eos_ids[0]
+
+    def _along_ending(self, token_id: int) -> _Spot:
+        here, token = self._spots[-1], self._vocabulary.tokens[token_id]
         ending = self._ending_at(here)
-        if not ending:
-            return self._vocabulary.eos_ids[0]
-        token_id = self._budget.first_token(ending)
-        token = self._vocabulary.tokens[token_id]
-        return self._take(_Spot(here.cursor.after(token), token_id, ending[len(token) :]))
+        return _Spot(
+            here.cursor.after(token), token_id, ending[len(token) :] if ending.startswith(token) else None
+        )
 
     def _ending_at(self, spot: _Spot) -> bytes:
         if spot.ending is None:

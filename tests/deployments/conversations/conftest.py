@@ -15,6 +15,7 @@ from deployments.wire.responses import ResponseRequest
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import load_vocabulary
+from replicas.delivered import Delivered
 from replicas.drafting.drafter import Drafting
 from replicas.generation import Generation, Job
 from replicas.sampling.masks import TokenMasks
@@ -49,7 +50,7 @@ class Stage:
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
         generation = Generation(Job(self.request, loaded), 0, self._drafting)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
-        masks, batches = TokenMasks(self.vocabulary, 1), [generation.start()]
+        masks, batches = TokenMasks(self.vocabulary, 1), [generation.start(Delivered())]
         while not generation.finished:
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
@@ -58,8 +59,8 @@ class Stage:
             batches.append(generation.advance(int(logits.argmax()), logits[0], draw))
         self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
         self.events = [event for batch in batches for event in batch]
-        streaming = plan.reply()
-        return plan.reply().whole(self.events), [
+        streaming = plan.reply("id")
+        return plan.reply("id").whole(self.events), [
             c for batch in batches if batch for c in streaming.chunks(batch)
         ]
 

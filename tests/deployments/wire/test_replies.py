@@ -24,7 +24,7 @@ EVENTS = [event for batch in BATCHES for event in batch]
 
 
 def chat_reply(**fields):
-    return ChatReply(ChatRequest.parse(CHAT | fields), [20])
+    return ChatReply(ChatRequest.parse(CHAT | fields), "id", [20])
 
 
 def chunks_of(reply):
@@ -68,8 +68,8 @@ def test_a_free_answer_has_no_status():
 
 def test_completion_offsets_count_characters_whole_or_streamed():
     request = CompletionRequest.parse({"model": "m", "prompt": ["a", "b"], "logprobs": 1})
-    whole = Completion.model_validate(CompletionReply(request, [1, 1]).whole(EVENTS))
-    streamed = [chunk["choices"][0] for chunk in chunks_of(CompletionReply(request, [1, 1]))]
+    whole = Completion.model_validate(CompletionReply(request, "id", [1, 1]).whole(EVENTS))
+    streamed = [chunk["choices"][0] for chunk in chunks_of(CompletionReply(request, "id", [1, 1]))]
 
     assert whole.choices[0].logprobs.text_offset == [0, 3, 4, 4]
     assert [c["logprobs"]["text_offset"] for c in streamed if c["index"] == 0] == [[0, 3, 4], [4]]

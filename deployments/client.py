@@ -1,0 +1,126 @@
+"""A typed client for Ray jobs: messages and a pydantic model go in, and an instance comes out."""
+
+import asyncio
+import random
+from collections.abc import Coroutine, Iterable, Sized
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError
+from tqdm.auto import tqdm
+
+from deployments.errors import RETRY_STATUSES, GramserveError
+
+Answer = TypeVar("Answer", bound=BaseModel)
+T = TypeVar("T")
+
+Messages = str | list[dict[str, Any]]
+"""A chat, or the user's only words."""
+
+_FIRST_PAUSE_S = 0.5
+_LONGEST_PAUSE_S = 16
+
+
+class ClosedEarlyError(Exception):
+    """The answer is valid, but it is not what the model meant."""
+
+    def __init__(self, status: str, text: str) -> None:
+        super().__init__(status, text)
+        self.status = status
+        self.text = text
+
+    def __str__(self) -> str:
+        return f"The answer is marked {self.status}. Raise max_tokens, or pass allow_closed_early=True."
+
+
+class Client:
+    """`fields` are more of a chat request's, such as `temperature` and `max_tokens`."""
+
+    def __init__(self, model: str, app_name: str = "gramserve", patience_s: float = 600) -> None:
+        """An overloaded server is asked again and again, less and less often, for up to `patience_s`."""
+        self._handle = serve.get_app_handle(app_name)
+        self._model = model
+        self._patience_s = patience_s
+
+    def parse(self, messages: Messages, kind: type[Answer], **fields: Any) -> Answer:
+        return _wait_for(self.parse_async(messages, kind, **fields))
+
+    def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Answer | Exception]:
+        return _wait_for(self.map_async(inputs, kind, **fields))
+
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
+    ) -> Answer:
+        """Raises `GramserveError`, `ClosedEarlyError`, or `ValidationError` if `kind`'s own validators object."""
+        body = {
+            "model": self._model,
+            "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
+            "response_format": {"type": "json_schema", "schema": kind.model_json_schema()},
+            "on_max_tokens": "close",
+            **fields,
+        }
+        choice = (await self._chat(body))["choices"][0]
+        if choice["constraint_status"] != "satisfied" and not allow_closed_early:
+            raise ClosedEarlyError(choice["constraint_status"], choice["message"]["content"])
+        return kind.model_validate_json(choice["message"]["content"])
+
+    async def map_async(
+        self,
+        inputs: Iterable[Messages],
+        kind: type[Answer],
+        *,
+        concurrency: int = 32,
+        progress: bool = True,
+        **fields: Any,
+    ) -> list[Answer | Exception]:
+        """In the order of `inputs`. A row that fails has its error in place of its answer."""
+        if concurrency < 1:
+            raise ValueError("`concurrency` must be at least 1.")
+        results: dict[int, Answer | Exception] = {}
+        rows = enumerate(inputs)
+
+        async def work() -> None:
+            for index, messages in rows:
+                try:
+                    results[index] = await self.parse_async(messages, kind, **fields)
+                except (GramserveError, ClosedEarlyError, ValidationError) as error:
+                    results[index] = error
+                bar.update()
+
+        with tqdm(total=len(inputs) if isinstance(inputs, Sized) else None, disable=not progress) as bar:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(concurrency):
+                    workers.create_task(work())
+        return [results[index] for index in range(len(results))]
+
+    async def _chat(self, body: dict[str, Any]) -> Any:
+        deadline = asyncio.get_running_loop().time() + self._patience_s
+        for attempt in count():
+            try:
+                return await self._chat_once(body)
+            except GramserveError as error:
+                # A request that has already cost several replicas their lives is not sent again.
+                may_retry = error.status in RETRY_STATUSES and error.code != "too_many_resumes"
+                if not may_retry or asyncio.get_running_loop().time() > deadline:
+                    raise
+            await asyncio.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S))
+
+    async def _chat_once(self, body: dict[str, Any]) -> Any:
+        try:
+            return await self._handle.chat.remote(body)
+        except GramserveError as error:  # Ray's wrapper around it would print as a traceback
+            raise GramserveError(error.status, error.message, error.code, error.param) from None
+        except BackPressureError:
+            raise GramserveError(429, "The ingress is overloaded.", "overloaded") from None
+        except RayActorError:
+            raise GramserveError(503, "The ingress was lost.", "replica_unavailable") from None
+
+
+def _wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+    """On a thread of its own, since the caller's may be running a loop already, as in a notebook."""
+    with ThreadPoolExecutor(max_workers=1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
