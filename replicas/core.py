@@ -12,8 +12,9 @@ from grammar_cache.vocabulary import Vocabulary
 from replicas.drafting.drafter import Drafting
 from replicas.events import Event
 from replicas.generation import Generation, Job
+from replicas.model.loading import ReadWeights, read_checkpoint
 from replicas.model.runner import PAGE_SIZE, ModelRunner
-from replicas.request import GenerationRequest
+from replicas.request import GenerationRequest, Sampling
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.pages import PagePool
@@ -31,18 +32,21 @@ class Progress:
 
 
 class EngineCore:
-    def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, settings: EngineSettings, vocabulary: Vocabulary, read: ReadWeights = read_checkpoint
+    ) -> None:
         self._max_model_len = settings.max_model_len
         self._vocabulary = vocabulary
-        self._runner = ModelRunner(settings)
+        self._runner = ModelRunner(settings, read)
         pool = PagePool(self._runner.page_count, PAGE_SIZE)
         share_prefill = "shared_prefill" in settings.levers
         self._scheduler = Scheduler(pool, settings.max_batch_size, settings.max_step_tokens, share_prefill)
         self._max_step_tokens = settings.max_step_tokens
-        self._masks = TokenMasks(vocabulary, settings.max_step_tokens)
+        self._masks = TokenMasks(vocabulary, settings.max_step_tokens, self._runner.device)
         self._drafting = Drafting(settings, vocabulary)
         self._generations: dict[Sequence, Generation] = {}
         self._progress = Progress()
+        self._warm_up_sampling()
 
     @property
     def has_work(self) -> bool:
@@ -74,6 +78,17 @@ class EngineCore:
         progress, self._progress = self._progress, Progress()
         return progress
 
+    @torch.inference_mode()
+    def _warm_up_sampling(self) -> None:
+        """A GPU compiles and loads kernels on first use, which should not fall to a request."""
+        draw = Draw(GenerationRequest("warm-up", [0], 1, sampling=Sampling(top_p=0.9)), choice=0, output=[])
+        # Triton compiles xgrammar's kernel for one row, for a multiple of 16, and for any other number.
+        for rows in (1, 2, 16):
+            shape = min(rows, self._max_step_tokens), len(self._vocabulary.tokens)
+            logits = torch.zeros(shape, device=self._runner.device)
+            self._masks.apply(logits)
+            sample(logits, [draw] * len(logits))
+
     def _with_drafts(self, spans: list[Span]) -> list[Span]:
         """A drafted token must be likely to repay its share of the step, which grows with the batch."""
         decoding = [index for index, span in enumerate(spans) if span.logits]
@@ -90,6 +105,7 @@ class EngineCore:
         return [span for span in spans if span.sequence in self._generations]
 
     def _sample(self, drafts: list[tuple[Generation, tuple[int, ...]]], logits: torch.Tensor) -> None:
+        """A GPU is still computing `logits` while the masks are filled. Only `sample` waits for it."""
         draws: list[Draw] = []
         for generation, draft in drafts:
             with self._failing_alone(generation.job):

@@ -49,8 +49,20 @@ def can_fuse(config: PreTrainedConfig) -> bool:
     return config.model_type in _FAMILY and config.hidden_act == "silu"
 
 
+def _gate(gate_up: torch.Tensor) -> torch.Tensor:
+    gate, up = gate_up.chunk(2, dim=1)
+    return silu(gate).mul_(up)
+
+
 class FusedDecoder:
-    def __init__(self, model: Any, max_model_len: int, dtype: torch.dtype, make_linear: MakeLinear) -> None:
+    def __init__(
+        self,
+        model: Any,
+        max_model_len: int,
+        dtype: torch.dtype,
+        make_linear: MakeLinear,
+        gate: Callable[[torch.Tensor], torch.Tensor] = _gate,
+    ) -> None:
         """Takes `model` apart layer by layer, so that the weights are never held twice."""
 
         def fuse(*parts: nn.Linear) -> Linear:
@@ -64,7 +76,9 @@ class FusedDecoder:
         body = model.model
         self.heads: int = model.config.num_attention_heads
         self.epsilon: float = model.config.rms_norm_eps
+        self.vocabulary_size: int = model.lm_head.out_features
         self._dtype = dtype
+        self._gate = gate
         self._embedding = body.embed_tokens.weight.detach()
         positions = torch.arange(max_model_len, device=self._embedding.device)
         cos, sin = body.rotary_emb(positions.float(), positions[None])
@@ -102,6 +116,5 @@ class FusedDecoder:
             if layer is self._layers[-1]:  # the other rows have left their keys and values, and are done
                 attended, residual = attended[logit_rows], residual[logit_rows]
             normed = kernels.add_and_norm(residual, layer.attention_out(attended), layer.mlp_norm)
-            gate, up = layer.gate_up(normed).chunk(2, dim=1)
-            update = layer.down(silu(gate).mul_(up))
+            update = layer.down(self._gate(layer.gate_up(normed)))
         return self._head(kernels.add_and_norm(residual, update, self._final_norm))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from replicas.scheduling.sequence import Span
+from replicas.transfer import upload
 
 # Contexts shorter than this share a group whatever their lengths: padding them costs less than another call.
 _SHORT_CONTEXT = 256
@@ -44,18 +45,18 @@ def lay_out(spans: list[Span], page_size: int, device: torch.device) -> StepLayo
         groups.append(
             AttentionGroup(
                 rows=slice(ends[members[0]] - len(members[0]), ends[members[-1]]),
-                positions=torch.tensor([range(span.start, span.stop) for span in members], device=device),
-                context_slots=torch.from_numpy(_context_slots(members, page_size)).to(device),
+                positions=upload(np.stack([np.arange(span.start, span.stop) for span in members]), device),
+                context_slots=upload(_context_slots(members, page_size), device),
             )
         )
     token_ids = [token for span in packed for token in span.token_ids]
     logit_rows = [row for span in spans for row in range(ends[span] - span.logits, ends[span])]
     return StepLayout(
-        token_ids=torch.tensor(token_ids, device=device),
+        token_ids=upload(np.array(token_ids, np.int64), device),
         positions=torch.cat([group.positions.flatten() for group in groups]),
         slots=torch.cat([group.context_slots.gather(1, group.positions).flatten() for group in groups]),
         groups=groups,
-        logit_rows=torch.tensor(logit_rows, dtype=torch.long, device=device),
+        logit_rows=upload(np.array(logit_rows, np.int64), device),
     )
 
 

@@ -5,24 +5,24 @@ from math import ceil, prod
 import torch
 
 from replicas.errors import EngineStartError
-from replicas.model.loading import load_model
+from replicas.model.loading import ReadWeights, load_model, read_checkpoint
 from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
 PAGE_SIZE = 16
 _IDLE_TOKENS = {"cpu": 7, "cuda": 128}
 _CPU_CACHE_BYTES = 2 << 30
-_CUDA_CACHE_SHARE = 0.8  # of the memory that the weights leave free; the rest is for activations
 
 
 class ModelRunner:
-    def __init__(self, settings: EngineSettings) -> None:
-        model = load_model(settings)
+    def __init__(self, settings: EngineSettings, read: ReadWeights = read_checkpoint) -> None:
+        model = load_model(settings, read)
+        self.device = model.device
         self.idle_tokens = _IDLE_TOKENS[model.device.type]
         """How many tokens could be computed in the time that a step spends reading the weights."""
         layers, slot = len(model.windows), (2 * model.kv_heads, model.head_size)
         page_bytes = layers * PAGE_SIZE * prod(slot) * model.dtype.itemsize
-        self.page_count = _cache_bytes(settings, page_bytes, model.device) // page_bytes
+        self.page_count = _cache_bytes(settings, page_bytes, model.room_for_cache) // page_bytes
         # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
         self._cache = torch.empty(
             layers, self.page_count * PAGE_SIZE, *slot, dtype=model.dtype, device=model.device
@@ -33,17 +33,19 @@ class ModelRunner:
 
     @torch.inference_mode()
     def run(self, spans: list[Span]) -> torch.Tensor:
-        """Feeds `spans`. Returns the rows of float32 logits that they need, in order."""
+        """Feeds `spans`. Returns the rows of float32 logits that they need, in order.
+
+        They last until the next run. A GPU may still be computing them.
+        """
         return self._step(spans).float()
 
 
-def _cache_bytes(settings: EngineSettings, page_bytes: int, device: torch.device) -> int:
+def _cache_bytes(settings: EngineSettings, page_bytes: int, room: int | None) -> int:
     one_sequence = ceil(settings.max_model_len / PAGE_SIZE) * page_bytes
     if settings.kv_cache_bytes is not None:
         budget = settings.kv_cache_bytes
-    elif device.type == "cuda":
-        free, _ = torch.cuda.mem_get_info(device)
-        budget = int(free * _CUDA_CACHE_SHARE)
+    elif room is not None:
+        budget = room
     else:
         budget = max(_CPU_CACHE_BYTES, one_sequence)
     if budget < one_sequence:

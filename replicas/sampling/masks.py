@@ -11,9 +11,10 @@ from grammar_cache.vocabulary import Vocabulary
 
 
 class TokenMasks:
-    def __init__(self, vocabulary: Vocabulary, max_rows: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, max_rows: int, device: torch.device) -> None:
         self._size = len(vocabulary.tokens)
-        self._bitmask = xgrammar.allocate_token_bitmask(max_rows, self._size)
+        bitmask = xgrammar.allocate_token_bitmask(max_rows, self._size)
+        self._bitmask = bitmask.pin_memory() if device.type == "cuda" else bitmask
         self._rows = self._bitmask.numpy()
         with_text = (i for i, token in enumerate(vocabulary.tokens) if token)
         self._all_but_padding = self._row_of([*with_text, *vocabulary.control_tokens])
@@ -29,8 +30,11 @@ class TokenMasks:
             self._rows[row] = going_on
 
     def apply(self, logits: torch.Tensor) -> None:
-        """Sets the logits of forbidden tokens to minus infinity, in place."""
-        bitmask = self._bitmask[: len(logits)].to(logits.device)
+        """Sets the logits of forbidden tokens to minus infinity, in place.
+
+        On a GPU this only queues the copy and the kernel. Read a result before filling any row again.
+        """
+        bitmask = self._bitmask[: len(logits)].to(logits.device, non_blocking=True)
         xgrammar.apply_token_bitmask_inplace(logits, bitmask, vocab_size=self._size)
 
     def _row_of(self, token_ids: Iterable[int]) -> np.ndarray:

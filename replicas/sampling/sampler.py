@@ -1,17 +1,28 @@
-"""Picks a token from one row of masked logits. A pure function: it keeps no state and changes no argument."""
+"""Picks a token from each row of masked logits. Pure functions: they keep no state and change no argument.
 
-import hashlib
+A batch is sampled where its logits are, many rows to an operation. Only the result is waited for.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from replicas.request import GenerationRequest, Sampling
+from replicas.request import GenerationRequest
+from replicas.sampling.cuts import least_kept
+from replicas.sampling.noise import gumbel_noise, noise_key
+from replicas.sampling.penalties import penalise
+from replicas.transfer import upload
 
 # Below this, a temperature is greedy in all but name, and dividing by it can overflow.
 _LEAST_TEMPERATURE = 1e-5
 # More than noise can make up, so that what top-k, top-p or min-p cut is drawn only after all that they kept.
 _BEHIND_THE_LIKELY = 50
+_NO_TOKEN = -1
+# Rows that get noise and cuts at once. A CPU is fastest while they stay in its cache.
+_ROWS_AT_ONCE = {"cpu": 4, "cuda": 64}
+# The most that noise and cuts hold for each logit, chiefly to sort it.
+_BYTES_A_NOISY_LOGIT = 64
 
 
 class Draw(NamedTuple):
@@ -24,85 +35,51 @@ class Draw(NamedTuple):
 
 def sample(logits: torch.Tensor, draws: list[Draw]) -> list[int | None]:
     """A token for each row, never one whose logit is minus infinity. None where no logit is finite."""
-    return [_sample_row(row, *draw) for row, draw in zip(logits, draws, strict=True)]
-
-
-def _sample_row(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> int | None:
-    sampling = request.sampling
-    scores = _adjust(logits, sampling, request.prompt_ids, output)
-    best, best_id = scores.max(dim=0)
-    if not best.isfinite():
-        return None
-    if sampling.temperature < _LEAST_TEMPERATURE:
-        return int(best_id)
-    scores = _keep_likeliest((scores - best) / sampling.temperature, sampling)
-    return int((scores + _gumbel_noise(scores, request.seed, choice, len(output))).argmax())
+    scores = penalise(logits, [draw.request for draw in draws], [draw.output for draw in draws])
+    winners = _best(scores)
+    random_rows = [row for row, draw in enumerate(draws) if _is_random(draw)]
+    at_once = _ROWS_AT_ONCE[logits.device.type]
+    for start in range(0, len(random_rows), at_once):
+        rows = random_rows[start : start + at_once]
+        index = upload(np.array(rows), logits.device)
+        noisy = _with_noise(scores.index_select(0, index), [draws[row] for row in rows])
+        winners.index_copy_(0, index, _best(noisy))
+    return [None if winner == _NO_TOKEN else winner for winner in winners.tolist()]
 
 
 def rank(logits: torch.Tensor, draw: Draw) -> np.ndarray:
     """Scores in the order in which `sample` would draw the tokens, were each one struck out in turn."""
-    request, choice, output = draw
-    sampling = request.sampling
-    scores = _adjust(logits, sampling, request.prompt_ids, output)
-    if sampling.temperature >= _LEAST_TEMPERATURE:
-        scores = (scores - scores.max()) / sampling.temperature
-        noisy = scores + _gumbel_noise(scores, request.seed, choice, len(output))
-        scores = torch.where(_keep_likeliest(scores, sampling).isfinite(), noisy, noisy - _BEHIND_THE_LIKELY)
-    return torch.where(logits.isfinite(), scores.nan_to_num(), logits).cpu().numpy()
+    scores = penalise(logits[None], [draw.request], [draw.output])
+    if _is_random(draw):
+        scores = _with_noise(scores, [draw])
+    return torch.where(logits.isfinite(), scores[0].nan_to_num(), logits).cpu().numpy()
 
 
-def _adjust(logits: torch.Tensor, sampling: Sampling, prompt: list[int], output: list[int]) -> torch.Tensor:
-    """Applies the penalties and the bias."""
-    penalises_repeats = sampling.repetition_penalty != 1
-    penalises_output = output and (sampling.frequency_penalty or sampling.presence_penalty)
-    if not (penalises_repeats or penalises_output or sampling.logit_bias):
-        return logits
-    scores = logits.clone()
-    if penalises_repeats:
-        ids = torch.tensor(list({*prompt, *output}), device=logits.device)
-        seen = scores[ids]
-        scores[ids] = torch.where(
-            seen > 0, seen / sampling.repetition_penalty, seen * sampling.repetition_penalty
-        )
-    if penalises_output:
-        ids, counts = torch.tensor(output, device=logits.device).unique(return_counts=True)
-        scores[ids] -= counts * sampling.frequency_penalty + sampling.presence_penalty
-    if sampling.logit_bias:
-        scores[list(sampling.logit_bias)] += scores.new_tensor(list(sampling.logit_bias.values()))
-    # Extreme settings overflow. Whatever they did, allowed tokens stay finite and masked ones stay masked.
-    return torch.where(logits.isfinite(), scores.nan_to_num(), logits)
+def sampling_bytes(rows: int, size: int) -> int:
+    """The most memory that `sample` takes on a GPU: a penalised copy of the logits, and some noisy rows."""
+    return size * (rows * torch.float32.itemsize + min(rows, _ROWS_AT_ONCE["cuda"]) * _BYTES_A_NOISY_LOGIT)
 
 
-def _keep_likeliest(scores: torch.Tensor, sampling: Sampling) -> torch.Tensor:
-    """Applies top-k, top-p and min-p, in that order, to scores whose best is 0. The best always stays."""
-    if sampling.top_k and sampling.top_k < len(scores):
-        scores = _drop(scores, scores < scores.topk(sampling.top_k).values[-1])
-    if sampling.top_p < 1:
-        probabilities = scores.softmax(dim=0)
-        scores = _drop(scores, probabilities < _nucleus_floor(probabilities, sampling.top_p))
-    if sampling.min_p > 0:
-        scores = _drop(scores, scores.exp() < sampling.min_p)
-    return scores
+def _is_random(draw: Draw) -> bool:
+    return draw.request.sampling.temperature >= _LEAST_TEMPERATURE
 
 
-def _drop(scores: torch.Tensor, unlikely: torch.Tensor) -> torch.Tensor:
-    return scores.masked_fill(unlikely, -torch.inf)
+def _with_noise(scores: torch.Tensor, draws: list[Draw]) -> torch.Tensor:
+    samplings = [draw.request.sampling for draw in draws]
+    temperatures = upload(np.array([[each.temperature] for each in samplings], np.float32), scores.device)
+    scores = (scores - scores.amax(dim=1, keepdim=True)).div_(temperatures)
+    keys = [noise_key(request.seed, choice, len(output)) for request, choice, output in draws]
+    noisy = gumbel_noise(keys, scores.shape[1], scores.device).add_(scores)
+    if (floors := least_kept(scores, samplings)) is not None:
+        noisy.add_(scores.lt_(floors), alpha=-_BEHIND_THE_LIKELY)
+    return noisy
 
 
-def _nucleus_floor(probabilities: torch.Tensor, top_p: float) -> torch.Tensor:
-    """The least probability in the smallest set of tokens that holds `top_p` of the mass."""
-    # Tokens under this bound hold less than 1 - top_p between them, which spares sorting nearly all of them.
-    bound = (1 - top_p) / (2 * len(probabilities))
-    ranked = probabilities[probabilities >= bound].sort(descending=True).values
-    return ranked[(ranked.cumsum(dim=0)[:-1] < top_p).sum()]
-
-
-def _gumbel_noise(scores: torch.Tensor, seed: int, choice: int, position: int) -> torch.Tensor:
-    """Noise that turns an argmax into a fair draw, and that depends on nothing but its place in the answer.
-
-    It stays fair when the winner is struck out and the same row is drawn from again.
-    """
-    digest = hashlib.blake2b(f"{seed}/{choice}/{position}".encode(), digest_size=8).digest()
-    generator = torch.Generator(scores.device).manual_seed(int.from_bytes(digest))
-    uniform = torch.rand(scores.shape, generator=generator, device=scores.device)
-    return -(-uniform.clamp_(min=torch.finfo(uniform.dtype).tiny).log()).log()
+def _best(scores: torch.Tensor) -> torch.Tensor:
+    """Each row's argmax, or `_NO_TOKEN` if that is not finite. Both libraries take NaN for the greatest."""
+    if scores.is_cpu:  # numpy's argmax is vectorised, and torch's is not
+        rows = scores.numpy()
+        ids = rows.argmax(axis=1)
+        return torch.from_numpy(np.where(np.isfinite(rows[np.arange(len(rows)), ids]), ids, _NO_TOKEN))
+    best = scores.max(dim=1)
+    return best.indices.masked_fill_(~best.values.isfinite(), _NO_TOKEN)

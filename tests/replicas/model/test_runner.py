@@ -124,7 +124,7 @@ def test_bfloat16_on_request(tiny_model):
     Rig(tiny_model(), dtype="bfloat16", tolerance=0.3).check([random_tokens(30, 0), random_tokens(5, 1)])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.cuda
 def test_cuda_default_is_16_bit(tiny_model):
     rig = Rig(tiny_model(), dtype="auto", tolerance=0.3)
     assert rig.runner._cache.is_cuda

@@ -1,0 +1,33 @@
+"""Noise that turns an argmax into a fair draw, and that depends on nothing but its place in the answer.
+
+It stays fair when the winner is struck out and the same row is drawn from again.
+"""
+
+import hashlib
+
+import numpy as np
+import torch
+
+from replicas.transfer import upload
+
+
+def noise_key(seed: int, choice: int, position: int) -> int:
+    digest = hashlib.blake2b(f"{seed}/{choice}/{position}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1  # fits a signed 64-bit tensor
+
+
+def gumbel_noise(keys: list[int], size: int, device: torch.device) -> torch.Tensor:
+    """[key, token id]"""
+    uniform = _uniform(keys, size, device)
+    return uniform.clamp_(min=torch.finfo(uniform.dtype).tiny).log_().neg_().log_().neg_()
+
+
+def _uniform(keys: list[int], size: int, device: torch.device) -> torch.Tensor:
+    if device.type == "cuda":
+        from replicas.sampling.cuda_noise import keyed_uniform  # only here is Triton sure to be installed
+
+        return keyed_uniform(upload(np.array(keys, np.int64), device), size)
+    uniform = np.empty((len(keys), size), np.float32)
+    for key, row in zip(keys, uniform, strict=True):
+        np.random.default_rng(key).random(dtype=np.float32, out=row)
+    return torch.from_numpy(uniform)

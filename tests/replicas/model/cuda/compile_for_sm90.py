@@ -1,0 +1,65 @@
+"""Compiles our kernels for an H100 without one, and prints a line of JSON for each.
+
+They are launched as the engine launches them, so Triton specialises them as it would there. Each launch
+goes as far as `triton.compile`.
+"""
+
+import json
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from replicas.model.cuda.attention import attend
+from replicas.model.cuda.gate import gate
+from replicas.model.cuda.norm import add_and_norm
+from replicas.model.cuda.plan import Capacity, tilings
+from replicas.model.cuda.rotation import rotate_and_store
+from replicas.sampling.cuda_noise import keyed_uniform
+
+
+class AbsentH100:
+    def get_current_target(self):
+        return GPUTarget("cuda", 90, 32)
+
+    def get_current_device(self):
+        return 0
+
+    def get_current_stream(self, device):
+        return 0
+
+
+def compile_instead(kernel, grid):
+    def launch(*arguments, **options):
+        compiled = kernel.run(*arguments, grid=grid, warmup=True, **options)
+        facts = {
+            "name": compiled.name,
+            "binary_bytes": len(compiled.asm["cubin"]),
+            "shared_bytes": compiled.metadata.shared,
+            "uses_tensor_cores": "mma" in compiled.asm["ptx"],
+        }
+        print(json.dumps(facts))
+
+    return launch
+
+
+def launch_attention(heads, kv_heads, size, dtype, window=None, normed=False):
+    capacity = Capacity(tokens=1, logits=1, tasks=1)
+    tables = capacity.unpack(torch.zeros(capacity.starts[-1] + 1, dtype=torch.int32))
+    qkv = torch.empty(1, (heads + 2 * kv_heads) * size, dtype=dtype)
+    cache = torch.empty(16, 2 * kv_heads, size, dtype=dtype)
+    norms = (torch.empty(size, dtype=dtype),) * 2 if normed else None
+    queries = rotate_and_store(qkv, tables.places, torch.empty(1, 2, size // 2), norms, 1e-5, cache)
+    for tiling in tilings(heads, kv_heads, processors=132):
+        attend(queries, cache, tables, tiling, 16, window)
+
+
+if __name__ == "__main__":
+    triton.runtime.driver.set_active(AbsentH100())
+    triton.JITFunction.__getitem__ = compile_instead
+    launch_attention(32, 8, 128, torch.bfloat16)
+    launch_attention(9, 3, 64, torch.float16, window=4096, normed=True)
+    hidden = torch.empty(1, 4096, dtype=torch.bfloat16)
+    add_and_norm(hidden, hidden, hidden[0], 1e-5)
+    gate(torch.empty(1, 2 * 14336, dtype=torch.bfloat16))
+    keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)

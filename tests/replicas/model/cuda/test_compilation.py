@@ -1,0 +1,27 @@
+"""The compiler refuses shapes and types that the interpreter takes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("triton")
+
+KERNELS = {"_attend_to_part", "_merge_parts", "_rotate_and_store", "_add_and_norm", "_gate", "_fill_uniform"}
+H100_SHARED_BYTES = 227 << 10
+
+
+def test_every_kernel_compiles_for_sm_90(tmp_path, pytestconfig):
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "tests.replicas.model.cuda.compile_for_sm90"],
+        cwd=pytestconfig.rootpath,
+        env=environment | {"TRITON_CACHE_DIR": str(tmp_path)},
+    )
+    kernels = list(map(json.loads, printed.splitlines()))
+    assert {kernel["name"] for kernel in kernels if kernel["binary_bytes"]} == KERNELS
+    for kernel in kernels:
+        assert kernel["shared_bytes"] <= H100_SHARED_BYTES / 2
+        assert kernel["uses_tensor_cores"] == (kernel["name"] == "_attend_to_part")

@@ -1,0 +1,133 @@
+"""Each kernel against plain torch."""
+
+import random
+from math import ceil
+
+import pytest
+import torch
+from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+
+pytest.importorskip("triton")
+
+from replicas.model.cuda.attention import attend
+from replicas.model.cuda.gate import gate
+from replicas.model.cuda.norm import add_and_norm
+from replicas.model.cuda.plan import Capacity, Plan, tilings
+from replicas.model.cuda.rotation import rotate_and_store
+from replicas.scheduling.sequence import Sequence, Span
+
+PAGE_SIZE, PAGES, PADDING = 16, 40, 2
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
+
+
+@pytest.fixture(params=TOLERANCES, ids=str)
+def dtype(request, kernel_device):
+    if request.param == torch.bfloat16 and kernel_device.type == "cpu":
+        pytest.skip("the interpreter gets bfloat16 wrong")
+    torch.manual_seed(0)
+    with kernel_device:
+        yield request.param
+
+
+def assert_close(actual, expected):
+    tolerance = TOLERANCES[actual.dtype]
+    torch.testing.assert_close(actual.float(), expected.float(), atol=tolerance, rtol=tolerance)
+
+
+def scattered_spans(*ranges):
+    pages = iter(random.Random(0).sample(range(PAGES), PAGES))
+    return [
+        Span(
+            Sequence([], pages=[next(pages) for _ in range(ceil(stop / PAGE_SIZE))]),
+            start,
+            (0,) * (stop - start),
+            1,
+        )
+        for start, stop in ranges
+    ]
+
+
+def slots_of(span):
+    return [span.sequence.pages[at // PAGE_SIZE] * PAGE_SIZE + at % PAGE_SIZE for at in range(span.stop)]
+
+
+def padded_tables(spans, tiling):
+    plan = Plan(spans, PAGE_SIZE, tiling)
+    capacity = Capacity(len(plan.places) + PADDING, len(spans), len(plan.tasks) + PADDING)
+    return capacity.unpack(torch.as_tensor(plan.pack(capacity)))
+
+
+def plain_attention(queries, context, window):
+    keys, values = context.float().transpose(0, 1).chunk(2)
+    distance = torch.arange(len(context))[-len(queries) :, None] - torch.arange(len(context))
+    visible = (distance >= 0) & (distance < (window or len(context)))
+    by_head = queries.float().transpose(0, 1)
+    return scaled_dot_product_attention(by_head, keys, values, visible, enable_gqa=True).transpose(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("heads", "kv_heads", "size", "window", "tiles"),
+    [
+        (4, 1, 128, None, "small"),
+        (4, 1, 128, 70, "large"),
+        (6, 2, 64, 5, "small"),
+        (3, 1, 64, None, "large"),
+        (2, 2, 80, 100, "small"),
+        (2, 1, 256, None, "small"),
+    ],
+)
+def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles):
+    spans = scattered_spans((299, 300), (0, 1), (126, 131), (0, 6))
+    tiling = tilings(heads, kv_heads, processors=8)[tiles == "large"]
+    tables = padded_tables(spans, tiling)
+    assert tables.places[0, -1] > 1, "no context is split"
+    cache = torch.full((PAGES * PAGE_SIZE, 2 * kv_heads, size), torch.nan, dtype=dtype)
+    for span in spans:
+        cache[slots_of(span)] = torch.randn(span.stop, 2 * kv_heads, size, dtype=dtype)
+    queries = 2 * torch.randn(len(tables.places), heads, size, dtype=dtype)
+    queries[-PADDING:] = torch.nan
+
+    attended = attend(queries, cache, tables, tiling, PAGE_SIZE, window)
+
+    by_span = zip(spans, queries[:-PADDING].split([len(span) for span in spans]), strict=True)
+    expected = [plain_attention(own, cache[slots_of(span)], window) for span, own in by_span]
+    assert_close(attended[:-PADDING], torch.cat(expected))
+    assert not attended[-PADDING:].any()
+
+
+@pytest.mark.parametrize(("heads", "kv_heads", "size", "normed"), [(8, 2, 128, False), (3, 1, 80, True)])
+def test_rotation_writes_its_slots_and_no_others(dtype, heads, kv_heads, size, normed):
+    spans = scattered_spans((14, 18), (0, 1))
+    positions = [at for span in spans for at in range(span.start, span.stop)]
+    slots = [slot for span in spans for slot in slots_of(span)[span.start :]]
+    angles = torch.randn(18, size // 2)
+    rotation = torch.stack((angles.cos(), angles.sin()), dim=1)
+    qkv = torch.randn(len(slots) + PADDING, heads + 2 * kv_heads, size, dtype=dtype)
+    norms = tuple(torch.randn(size, dtype=dtype) for _ in range(2)) if normed else None
+    cache = torch.zeros(PAGES * PAGE_SIZE, 2 * kv_heads, size, dtype=dtype)
+    tables = padded_tables(spans, tilings(heads, kv_heads, processors=1)[0])
+
+    rotated_queries = rotate_and_store(qkv.flatten(1), tables.places, rotation, norms, 1e-6, cache)
+
+    def rotated(states, which):
+        states = rms_norm(states, [size], norms[which].float(), 1e-6) if normed else states
+        turned = torch.complex(*states.chunk(2, dim=2)) * torch.complex(*rotation[positions].chunk(2, dim=1))
+        return torch.cat((turned.real, turned.imag), dim=2)
+
+    queries, keys, values = qkv[:-PADDING].float().split([heads, kv_heads, kv_heads], dim=1)
+    expected_cache = torch.zeros(cache.shape)
+    expected_cache[slots] = torch.cat((rotated(keys, 1), values), dim=1)
+    assert_close(rotated_queries[:-PADDING], rotated(queries, 0))
+    assert_close(cache, expected_cache)
+
+
+def test_add_and_norm(dtype):
+    residual, update = (torch.randn(3, 576, dtype=dtype) for _ in range(2))
+    weight, total = torch.randn(576, dtype=dtype), residual.float() + update.float()
+    assert_close(add_and_norm(residual, update, weight, 0.1), rms_norm(total, [576], weight.float(), 0.1))
+    assert_close(residual, total)
+
+
+def test_gate(dtype):
+    gate_up = 3 * torch.randn(3, 2 * 1100, dtype=dtype)
+    assert_close(gate(gate_up), silu(gate_up[:, :1100].float()) * gate_up[:, 1100:].float())
