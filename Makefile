@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEFAULT_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+TOKENIZER ?= $(DEFAULT_MODEL)
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
 
@@ -9,7 +10,7 @@ CPU_WHEELS := https://download.pytorch.org/whl/cpu
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: install serve test lint
+.PHONY: install serve test lint gpu-check
 
 install: $(INSTALLED)
 
@@ -18,6 +19,10 @@ serve: $(INSTALLED)
 
 test: $(INSTALLED)
 	HF_HUB_OFFLINE=1 $(BIN)/pytest
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python -m pytest -m cuda tests/replicas/model tests/replicas/sampling
+	$(BIN)/python -m benchmarks.gpu --shape llama-8b --tokenizer $(TOKENIZER)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
