@@ -44,7 +44,7 @@ SHAPES = {
     },
 }
 BATCH = 64
-_MAX_TOKENS = 4096
+_MAX_TOKENS = 8192  # so far off that the ending rule stays out of the timing
 _BYTES_A_VALUE = 2
 _FIELDS = {
     "name": {"type": "string"},
@@ -56,7 +56,7 @@ _FIELDS = {
 _SCHEMA = {
     "type": "array",
     "items": {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)},
-    "minItems": 40,
+    "minItems": 16,
 }
 
 
@@ -165,9 +165,9 @@ def main(arguments: list[str] | None = None) -> None:
         core = EngineCore(settings, vocabulary, random_weights)
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "a CPU"
     print(f"{options.shape} on {device}, started in {time.perf_counter() - started:.1f} s")
-    constraint = LoadedConstraint.unpack(
-        compile_constraint(Schema(json.dumps(_SCHEMA)), vocabulary), vocabulary
-    )
+    # Random weights would write runs of whitespace that the guide refuses, as a trained model does not.
+    schema = Schema(json.dumps(_SCHEMA), disable_any_whitespace=True)
+    constraint = LoadedConstraint.unpack(compile_constraint(schema, vocabulary), vocabulary)
 
     def measure(count: int, constraint: LoadedConstraint | None) -> float:
         requests = make_requests(count, options.prompt_tokens, vocabulary)
