@@ -9,5 +9,5 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     tensor = torch.from_numpy(array)
     if device.type == "cpu":
         return tensor
-    # A copy from pageable memory may wait for all queued work. torch recycles the pinned block once it is read.
+    # A copy from pageable memory may wait for all queued work. torch recycles the pinned block.
     return tensor.pin_memory().to(device, non_blocking=True)

@@ -27,7 +27,9 @@ def sample(logits: torch.Tensor, draws: list[Draw]) -> list[int | None]:
     return [_sample_row(row, *draw) for row, draw in zip(logits, draws, strict=True)]
 
 
-def _sample_row(logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]) -> int | None:
+def _sample_row(
+    logits: torch.Tensor, request: GenerationRequest, choice: int, output: list[int]
+) -> int | None:
     sampling = request.sampling
     scores = _adjust(logits, sampling, request.prompt_ids, output)
     best, best_id = scores.max(dim=0)

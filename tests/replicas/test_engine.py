@@ -94,7 +94,7 @@ async def test_closing_the_engine_fails_current_and_later_requests(engine):
 
 
 async def test_a_broken_forward_pass_fails_the_request_and_the_health_check(engine):
-    del engine._core._runner._model.lm_head
+    del engine._core._runner._step
     with pytest.raises(EngineStoppedError, match="lm_head"):
         await collect(engine.generate(letters(1), None))
     with pytest.raises(EngineStoppedError, match="died"):

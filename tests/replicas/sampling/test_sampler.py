@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from replicas.request import GenerationRequest, Sampling
-from replicas.sampling.sampler import sample
+from replicas.sampling.sampler import Draw, sample
 
 PROBABILITIES = [0.1, 0.5, 0.0, 0.25, 0.15]
 LOGITS = torch.tensor(PROBABILITIES).log()
@@ -13,7 +13,7 @@ LOGITS = torch.tensor(PROBABILITIES).log()
 
 def draw(logits, seed=0, choice=0, prompt=(0,), output=(), **sampling):
     request = GenerationRequest("r", list(prompt), max_tokens=1, seed=seed, sampling=Sampling(**sampling))
-    return sample(torch.as_tensor(logits), request, choice, list(output))
+    return sample(torch.as_tensor(logits)[None], [Draw(request, choice, list(output))])[0]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,5 @@ def test_extreme_settings_never_pick_a_masked_token(extreme):
 
 @pytest.mark.parametrize("logits", [[-inf, -inf], [torch.nan, 1.0]])
 @pytest.mark.parametrize("sampling", [{}, {"logit_bias": {0: 1}}])
-def test_a_hopeless_row_is_an_error(logits, sampling):
-    with pytest.raises(RuntimeError, match="No token can be sampled"):
-        draw(logits, **sampling)
+def test_a_hopeless_row_gives_no_token(logits, sampling):
+    assert draw(logits, **sampling) is None
