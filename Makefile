@@ -21,7 +21,7 @@ test: $(INSTALLED)
 	HF_HUB_OFFLINE=1 $(BIN)/pytest
 
 gpu-check: $(INSTALLED)
-	$(BIN)/python -m pytest -m cuda tests/replicas/model tests/replicas/sampling
+	$(BIN)/python -m pytest -m cuda tests/replicas/model/cuda tests/replicas/sampling
 	$(BIN)/python -m benchmarks.gpu --shape llama-8b --tokenizer $(TOKENIZER)
 
 lint: $(INSTALLED)

@@ -124,14 +124,6 @@ def test_bfloat16_on_request(tiny_model):
     Rig(tiny_model(), dtype="bfloat16", tolerance=0.3).check([random_tokens(30, 0), random_tokens(5, 1)])
 
 
-@pytest.mark.cuda
-def test_cuda_default_is_16_bit(tiny_model):
-    rig = Rig(tiny_model(), dtype="auto", tolerance=0.3)
-    assert rig.runner._cache.is_cuda
-    assert rig.runner._cache.element_size() == 2
-    rig.check([random_tokens(30, 0), random_tokens(5, 1)], step_tokens=16)
-
-
 @on_cpu
 def test_untouched_pages_cost_no_memory(tiny_model):
     settings = EngineSettings(tiny_model(), 64, kv_cache_bytes=1 << 30)

@@ -25,6 +25,7 @@ def feed(sequence, start, stop, logits):
     [
         ("llama", {}, "float32", 1e-4),
         ("qwen2", ONE_KV_HEAD, "float16", 0.03),
+        pytest.param("llama", {}, "auto", 0.3, marks=pytest.mark.cuda),
         ("qwen3", ONE_KV_HEAD, "float32", 1e-4),
         ("mistral", {**ONE_KV_HEAD, "sliding_window": 9}, "float32", 1e-4),
         ("granite", {}, "float32", 1e-4),  # is not fused
@@ -50,6 +51,22 @@ def test_prompts_drafts_and_decodes(tiny_model, model_type, overrides, dtype, to
             for span in spans
         ]
         torch.testing.assert_close(runner.run(spans).cpu(), torch.cat(expected), atol=tolerance, rtol=0)
+
+
+@pytest.mark.cuda
+def test_graphs_of_every_size_replay_in_any_order(tiny_model):
+    folder = tiny_model(head_dim=128)
+    runner = ModelRunner(EngineSettings(folder, 1024, "float32", kv_cache_bytes=1 << 23))
+    rng = random.Random(0)
+    sequence = Sequence(rng.choices(range(256), k=900), pages=rng.sample(range(runner.page_count), 57))
+    reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    expected = reference(torch.tensor([sequence.tokens])).logits[0]
+    runner.run([feed(sequence, 0, 500, logits=0)])
+    runner.run([feed(sequence, 500, 900, logits=0)])
+    for batch in (1, 512, 3, 300, 2, 65, 17, 200, 40, 100, 8, 130, 9, 30, 50, 1):
+        positions = rng.sample(range(900), batch)
+        logits = runner.run([feed(sequence, at, at + 1, logits=1) for at in positions])
+        torch.testing.assert_close(logits.cpu(), expected[positions], atol=2e-3, rtol=0)
 
 
 def test_the_default_cache_is_16_bit_and_takes_the_room_there_is(tiny_model, monkeypatch):
