@@ -36,7 +36,7 @@ def compile_instead(kernel, grid):
             "name": compiled.name,
             "binary_bytes": len(compiled.asm["cubin"]),
             "shared_bytes": compiled.metadata.shared,
-            "uses_tensor_cores": "mma" in compiled.asm["ptx"],
+            "uses_tensor_cores": any(each in compiled.asm["ptx"] for each in ("mma.sync", "wgmma.")),
         }
         print(json.dumps(facts))
 
