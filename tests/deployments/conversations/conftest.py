@@ -49,7 +49,7 @@ class Stage:
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
         generation = Generation(Job(self.request, loaded), 0, self._drafting)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
-        masks, batches = TokenMasks(self.vocabulary, 1), [generation.start()]
+        masks, batches = TokenMasks(self.vocabulary, 1, torch.device("cpu")), [generation.start()]
         while not generation.finished:
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
