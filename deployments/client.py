@@ -4,7 +4,6 @@ import asyncio
 import random
 from collections.abc import Coroutine, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -55,7 +54,7 @@ class Client:
     async def parse_async(
         self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
     ) -> Answer:
-        """Raises `GramserveError`, `ClosedEarlyError`, or `ValidationError` if `kind`'s own validators object."""
+        """Raises `GramserveError`, `ClosedEarlyError`, or the `ValidationError` of `kind`'s own checks."""
         body = {
             "model": self._model,
             "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
@@ -99,7 +98,8 @@ class Client:
 
     async def _chat(self, body: dict[str, Any]) -> Any:
         deadline = asyncio.get_running_loop().time() + self._patience_s
-        for attempt in count():
+        pause = _FIRST_PAUSE_S
+        while True:
             try:
                 return await self._chat_once(body)
             except GramserveError as error:
@@ -107,7 +107,8 @@ class Client:
                 may_retry = error.status in RETRY_STATUSES and error.code != "too_many_resumes"
                 if not may_retry or asyncio.get_running_loop().time() > deadline:
                     raise
-            await asyncio.sleep(random.uniform(0.5, 1) * min(_FIRST_PAUSE_S * 2**attempt, _LONGEST_PAUSE_S))
+            await asyncio.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
 
     async def _chat_once(self, body: dict[str, Any]) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""The Prometheus metrics. Ray exports each as `ray_gramserve_<name>`, labelled with its deployment and replica."""
+"""The Prometheus metrics. Ray exports each as `ray_gramserve_<name>`, with its replica's labels."""
 
 from collections import Counter
 from typing import Any
@@ -11,8 +11,8 @@ _SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 
 _COUNTERS = {
     "generated_tokens": "Tokens of finished choices",
-    "prompt_tokens": "Tokens of the prompts that were admitted",
-    "cached_prompt_tokens": "Tokens of prompts that the prefix cache supplied",
+    "prompt_tokens": "Tokens of their prompts",
+    "cached_prompt_tokens": "Tokens of those that the prefix cache supplied",
     "drafted_tokens": "Tokens that were fed as drafts",
     "accepted_draft_tokens": "Drafted tokens that came true",
     "constraint_cache_hits": "Constraints found in this replica's cache",

@@ -1,6 +1,7 @@
 """Decides what each step feeds: first come, first served, within a batch size and a token budget."""
 
 from collections import deque
+from collections.abc import Container
 from dataclasses import replace
 
 from replicas.scheduling.pages import PagePool
@@ -20,6 +21,10 @@ class Scheduler:
         self._waiting: deque[Sequence] = deque()
         self._running: list[Sequence] = []  # oldest first
 
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
     def add(self, sequence: Sequence) -> None:
         self._waiting.append(sequence)
 
@@ -33,11 +38,15 @@ class Scheduler:
         self._pool.release(sequence)
         self._pool.admit(sequence)
 
-    def schedule(self) -> list[Span]:
+    def schedule(self, resting: Container[Sequence] = ()) -> list[Span]:
+        """A sequence that is `resting` keeps its place and its pages, but is not fed."""
         spans: list[Span] = []
-        budget = self._max_step_tokens
-        while budget and (len(spans) < len(self._running) or self._admit_next()):
-            sequence = self._running[len(spans)]
+        budget, passed = self._max_step_tokens, 0
+        while budget and (len(spans) + passed < len(self._running) or self._admit_next()):
+            sequence = self._running[len(spans) + passed]
+            if sequence in resting:
+                passed += 1
+                continue
             if not self._pool.grow(sequence):
                 self._preempt_youngest()
                 continue

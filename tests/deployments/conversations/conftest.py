@@ -50,7 +50,7 @@ class Stage:
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
         generation = Generation(Job(self.request, loaded), 0, self._drafting)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
-        masks, batches = TokenMasks(self.vocabulary, 1), [generation.start(Delivered())]
+        masks, batches = TokenMasks(self.vocabulary, 1, torch.device("cpu")), [generation.start(Delivered())]
         while not generation.finished:
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]

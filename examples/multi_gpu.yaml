@@ -1,0 +1,31 @@
+# Two models on a running cluster of GPU nodes: `serve deploy examples/multi_gpu.yaml`.
+# Install gramserve and set GRAMSERVE_API_KEY on every node first. docs/operations.md has the sizing.
+http_options:
+  host: 0.0.0.0
+  port: 8000
+
+applications:
+  - name: gramserve
+    import_path: deployments.app:build
+    args:
+      models:
+        - id: Qwen/Qwen3-8B
+          name: qwen
+          num_gpus: 1
+          num_cpus: 2
+          max_batch_size: 128
+          default_max_tokens: 8192  # room to think
+          autoscaling_config: {min_replicas: 2, max_replicas: 14}
+
+        # It rests at zero. The first request waits for a replica to start.
+        - id: mistralai/Mistral-Nemo-Instruct-2407
+          name: nemo
+          num_gpus: 1
+          num_cpus: 2
+          autoscaling_config: {min_replicas: 0, max_replicas: 2, downscale_to_zero_delay_s: 1800}
+
+      compilers:
+        workers: 4
+        autoscaling_config: {min_replicas: 2, max_replicas: 8}
+      ingress:
+        autoscaling_config: {min_replicas: 2, max_replicas: 16}
