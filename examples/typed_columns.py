@@ -27,7 +27,8 @@ class ReadReviews:
         prompts = [f"Read this review of a hotel: {text}" for text in batch["text"].to_pylist()]
         answers = self._client.map(prompts, Review, temperature=0, progress=False)
         rows: list[dict[str, Any]] = [
-            {"error": str(answer)} if isinstance(answer, Exception) else answer.model_dump() for answer in answers
+            {"error": str(answer)} if isinstance(answer, Exception) else answer.model_dump()
+            for answer in answers
         ]
         return pa.Table.from_pylist(rows, COLUMNS).add_column(0, "text", batch["text"])
 

@@ -40,7 +40,7 @@ class CompilerPool:
     ) -> None:
         self.cache = SingleFlightCache[CompiledConstraint](settings.cache_bytes, lambda each: each.size)
         self._on_compile = on_compile
-        self._quarantine = TTLCache[str, tuple[str, str]](maxsize=4096, ttl=QUARANTINE_S)
+        self._quarantine: TTLCache[str, tuple[str, str]] = TTLCache(maxsize=4096, ttl=QUARANTINE_S)
         quick = child.Limits(settings.memory_bytes, slice_s=SLICE_S)
         slow = child.Limits(settings.memory_bytes, niceness=_SLOW_NICENESS)
         self._quick = Lane(vocabularies, settings, settings.workers, MAX_WAITING_QUICK, quick)

@@ -21,7 +21,9 @@ class Pacing:
         started = time.thread_time()
         yield
         if (overrun := time.thread_time() - started - FREE_SECONDS) > 0:
-            self._rests_until[sequence] = self._rests_until.get(sequence, time.monotonic()) + REST_FACTOR * overrun
+            self._rests_until[sequence] = (
+                self._rests_until.get(sequence, time.monotonic()) + REST_FACTOR * overrun
+            )
 
     def resting(self) -> set[Sequence]:
         now = time.monotonic()

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import time
 
 
@@ -13,7 +14,21 @@ def hang(vocabulary):
     time.sleep(600)
 
 
-def segfault(vocabulary):
+def crawl(seconds, vocabulary):
+    started = time.process_time()
+    while time.process_time() - started < seconds:
+        pass
+    return os.nice(0)
+
+
+def die_once(path, vocabulary):
+    if not path.exists():
+        path.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "done"
+
+
+def segfault(*_):
     ctypes.string_at(0)
 
 

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from grammar_cache.constraint import Regex, Schema
-from grammar_cache.errors import ConstraintError
-from grammar_cache.pool import CompilerPool
+from grammar_cache.errors import ConstraintError, PoolBusyError
+from grammar_cache.pool import MAX_WAITING_QUICK, SLICE_S, CompilerPool
 from grammar_cache.settings import PoolSettings
 from tests.grammar_cache import mishaps
 
@@ -59,6 +59,43 @@ async def test_a_child_that_died_idle_costs_nobody(pool):
     assert await has_ended(child)
     await asyncio.sleep(0.1)
     assert await pool.run(mishaps.process_id, "m") != child
+
+
+async def test_work_whose_child_is_killed_from_outside_is_tried_again(pool, tmp_path):
+    assert await pool.run(mishaps.die_once, "m", tmp_path / "died") == "done"
+
+
+async def test_slow_work_moves_aside_and_keeps_its_first_child_alive(pool):
+    child = await pool.run(mishaps.process_id, "m")
+    slow = [asyncio.create_task(pool.run(mishaps.crawl, "m", 600)) for _ in range(4)]
+    await asyncio.sleep(0)
+    assert await pool.run(mishaps.process_id, "m") == child
+    assert not any(task.done() for task in slow)
+    for task in slow:
+        task.cancel()
+
+
+async def test_work_that_outlasts_its_slice_is_finished_at_a_lower_priority(vocabulary):
+    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=120))
+    await pool.start()
+    assert await pool.run(mishaps.crawl, "m", 1.2 * SLICE_S) > await pool.run(mishaps.crawl, "m", 0)
+    pool.close()
+
+
+async def test_the_queue_is_bounded(pool):
+    tasks = [asyncio.create_task(pool.run(mishaps.process_id, "m")) for _ in range(600)]
+    results = await asyncio.gather(*tasks, return_exceptions=True)
+    assert sum(isinstance(result, PoolBusyError) for result in results) == 600 - 1 - MAX_WAITING_QUICK
+
+
+async def test_a_constraint_that_cost_a_child_is_not_tried_again_at_once(pool, monkeypatch):
+    monkeypatch.setattr("grammar_cache.pool.compile_constraint", mishaps.segfault)
+    with pytest.raises(ConstraintError, match="crashed"):
+        await pool.compile("m", Regex("a"))
+    monkeypatch.undo()
+    with pytest.raises(ConstraintError, match="crashed"):
+        await pool.compile("m", Regex("a"))
+    assert await pool.compile("m", Regex("b"))
 
 
 async def test_a_refusal_keeps_the_child_and_equal_requests_share_a_compile(pool):

@@ -4,8 +4,10 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex, Schema
@@ -218,3 +220,47 @@ def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkey
     assert isinstance(ended, InvalidAnswerError)
     assert isinstance(complete, InvalidAnswerError)
     assert cut[-1].constraint_status == "truncated"
+
+
+def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monkeypatch):
+    step = core._runner._step
+
+    def cramped(spans):
+        if sum(map(len, spans)) > 12:
+            torch.empty(2**60, dtype=torch.uint8)
+        return step(spans)
+
+    monkeypatch.setattr(core._runner, "_step", cramped)
+    prompts = (b"Hello", b"A long, long prompt", b"Hello you", b"Good day")
+    first, long, *others = run(core, *(job(bias={A: 100}, prompt=prompt) for prompt in prompts))
+    assert isinstance(long, MemoryError)
+    assert ["".join(joined(events, "text")) for events in (first, *others)] == ["a" * 8] * 3
+
+
+def test_a_slow_grammar_sits_out_steps_while_others_run(core, job, monkeypatch):
+    clock, fill_mask = [0.0], Guide.fill_mask
+
+    def slow_fill(*arguments):
+        clock[0] += 100
+        fill_mask(*arguments)
+
+    monkeypatch.setattr(
+        "replicas.pacing.time", SimpleNamespace(thread_time=lambda: clock[0], monotonic=lambda: 0)
+    )
+    monkeypatch.setattr(Guide, "fill_mask", slow_fill)
+    slow, plain = job(Regex("[a-z]{8}")), job(bias={A: 100}, max_tokens=30)
+    core.add(slow)
+    core.add(plain)
+    steps = []
+    while core.has_work:
+        steps.append(set(core.step().events))
+    assert steps[0] == {slow, plain}
+    assert all(len(jobs) == 1 for jobs in steps[1:])
+    assert (steps[1], steps[-1]) == ({plain}, {slow})
+
+
+def test_readings_count_what_happened(core, job):
+    run(core, job(Regex("a+b"), bias={A: 100}), job(bias={A: 100}, max_tokens=30))
+    readings = core.readings()
+    assert (readings["generated_tokens"], readings["early_closes"], readings["kv_cache_use"]) == (38, 1, 0)
+    assert 0 < readings["accepted_draft_tokens"] <= readings["drafted_tokens"]

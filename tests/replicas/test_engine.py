@@ -1,6 +1,8 @@
 import asyncio
 import json
 import re
+import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -10,8 +12,9 @@ from benchmarks.judge import is_valid
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex, Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
+from replicas.delivered import Delivered
 from replicas.engine import Engine
-from replicas.errors import EngineStartError, EngineStoppedError
+from replicas.errors import EngineStartError, EngineStoppedError, EngineUnavailableError
 from replicas.events import Content, Finish
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
@@ -88,9 +91,30 @@ async def test_closing_the_engine_fails_current_and_later_requests(engine):
     stream = engine.generate(letters(ENDLESS), None)
     await anext(stream)
     engine.close()
-    for request in (stream, engine.generate(letters(1), None)):
-        with pytest.raises(EngineStoppedError, match="closed"):
-            await collect(request)
+    with pytest.raises(EngineStoppedError, match="closed"):
+        await collect(stream)
+    with pytest.raises(EngineUnavailableError, match="closed"):
+        await collect(engine.generate(letters(1), None))
+
+
+async def test_a_stuck_step_fails_the_health_check_and_lets_its_requests_go(engine, monkeypatch):
+    entered, released = threading.Event(), threading.Event()
+    monkeypatch.setattr(engine._core, "step", lambda: entered.set() or (released.wait() and sys.exit()))
+    reader = asyncio.create_task(collect(engine.generate(letters(1), None)))
+    await asyncio.to_thread(entered.wait)
+    engine.check_health()
+    monkeypatch.setattr(engine, "_step_timeout_s", 0)
+    with pytest.raises(EngineStoppedError, match="on one step"):
+        engine.check_health()
+    with pytest.raises(EngineStoppedError):
+        await reader
+    released.set()
+
+
+async def test_only_the_unfinished_choices_of_a_request_are_resumed(engine):
+    delivered = (Delivered(is_finished=True), Delivered(answer=[ord("b")] * 3))
+    events = await collect(engine.generate(letters(5, n=2, delivered=delivered), None))
+    assert (text_of(events, 0), text_of(events, 1), events[-1].completion_tokens) == ("", "aa", 5)
 
 
 async def test_a_broken_forward_pass_fails_the_request_and_the_health_check(engine):

@@ -15,7 +15,6 @@ from deployments.wire.responses import ResponseRequest
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import load_vocabulary
-from replicas.delivered import Delivered
 from replicas.drafting.drafter import Drafting
 from replicas.generation import Generation, Job
 from replicas.sampling.masks import TokenMasks
@@ -46,11 +45,20 @@ class Stage:
     def run(self, script, **fields):
         """The whole reply and the chunks. `script` is the text that the model wants, or a seed."""
         plan = self.plan(**fields)
+        batches, streaming = self.generate(plan, script), plan.reply("id")
+        chunks = [chunk for batch in batches if batch for chunk in streaming.chunks(batch)]
+        return plan.reply("id").whole(event for batch in batches for event in batch), chunks
+
+    def generate(self, plan, script):
+        """The events of each step."""
         [self.request] = plan.requests
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
         generation = Generation(Job(self.request, loaded), 0, self._drafting)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
-        masks, batches = TokenMasks(self.vocabulary, 1, torch.device("cpu")), [generation.start(Delivered())]
+        masks, batches = (
+            TokenMasks(self.vocabulary, 1, torch.device("cpu")),
+            [generation.start(self.request.unfinished()[0])],
+        )
         while not generation.finished:
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
@@ -58,11 +66,7 @@ class Stage:
             masks.apply(logits)
             batches.append(generation.advance(int(logits.argmax()), logits[0], draw))
         self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
-        self.events = [event for batch in batches for event in batch]
-        streaming = plan.reply("id")
-        return plan.reply("id").whole(self.events), [
-            c for batch in batches if batch for c in streaming.chunks(batch)
-        ]
+        return batches
 
     def _wanting(self, text):
         """Thrown off its text, this model ends as soon as it may."""
@@ -78,12 +82,17 @@ class Stage:
         return prefer
 
     def _rambling(self, seed):
-        generator, liking = torch.Generator().manual_seed(seed), torch.zeros(len(self.vocabulary.tokens))
+        liking = torch.zeros(len(self.vocabulary.tokens))
         liking[256:] = liking[self._ids('"{}],')] = random.Random(seed).uniform(0, 3)
         liking[self.tokenizer.eos_token_id] = -1
         start = torch.zeros_like(liking)
         start[self._ids("{<tool_call>[TOOL_CALLS]")] = 3
-        return lambda output: torch.randn(len(liking), generator=generator) + (liking if output else start)
+
+        def prefer(output):
+            generator = torch.Generator().manual_seed(hash((seed, *output)) % 2**32)
+            return torch.randn(len(liking), generator=generator) + (liking if output else start)
+
+        return prefer
 
     def _ids(self, text):
         return self.tokenizer.encode(text)

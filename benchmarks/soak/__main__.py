@@ -1,0 +1,50 @@
+"""Runs gramserve on a multi-node Ray cluster on this machine, and treats it badly."""
+
+import argparse
+import asyncio
+import tempfile
+
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.report import print_rows
+from benchmarks.soak import runs
+from benchmarks.soak.cluster import soak_cluster
+
+RUNS = {
+    "hostile": (runs.hostile, 100),
+    "overload": (runs.overload, 1000),
+    "memory": (runs.memory, 10_000),
+    "faults": (runs.faults, 1000),
+}
+
+
+def save_one_layer_of(model_id: str, folder: str) -> str:
+    """A model with the same tokenizer and random weights, which costs next to nothing to run."""
+    shape = {"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "head_dim": 16}
+    config = AutoConfig.from_pretrained(model_id, num_attention_heads=4, num_key_value_heads=2, **shape)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(model_id).save_pretrained(folder)
+    return folder
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", choices=RUNS)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
+    parser.add_argument("--tiny", action="store_true", help="run a tiny random model with its tokenizer")
+    parser.add_argument("--replicas", type=int, default=1, help="of the model (default: 1)")
+    parser.add_argument("--requests", type=int, help="default: each run's own")
+    parser.add_argument("--cache", default="32MiB", help="for each cache (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=1800, help="give up on a run after this long")
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        model_id = save_one_layer_of(options.model, folder) if options.tiny else options.model
+        model = {"id": model_id, "constraint_cache_bytes": options.cache}
+        with soak_cluster(model, options.replicas, compilers={"cache_bytes": options.cache}) as cluster:
+            for run, requests in map(RUNS.__getitem__, options.runs):
+                bounded = asyncio.wait_for(run(cluster, options.requests or requests), options.seconds)
+                print_rows(asyncio.run(bounded))
+
+
+if __name__ == "__main__":
+    main()

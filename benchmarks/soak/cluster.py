@@ -1,0 +1,73 @@
+"""A head node and a worker node for each model replica, with the application deployed on them."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+import ray
+from ray import serve
+from ray.cluster_utils import Cluster
+
+from deployments.app import build
+from deployments.config import AppConfig
+
+MODEL = "soak"
+_STORE_BYTES = 100 * 2**20
+
+
+class SoakCluster:
+    def __init__(self, nodes: Cluster, url: str) -> None:
+        self.url = url
+        self._nodes = nodes
+
+    def processes(self, deployment: str = "") -> list[psutil.Process]:
+        """The processes of a deployment's replicas, known by the titles that Ray gives them."""
+        found = []
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if f"ServeReplica:gramserve:{deployment}" in " ".join(child.cmdline()):
+                    found.append(child)
+        return found
+
+    def replace_a_worker_node(self) -> None:
+        """The oldest one is killed without warning, as a spot machine may be."""
+        self._nodes.remove_node(next(iter(self._nodes.worker_nodes)), allow_graceful=False)
+        _add_worker(self._nodes)
+
+    def is_whole(self) -> bool:
+        deployments = serve.status().applications["gramserve"].deployments.values()
+        return all(
+            each.status == "HEALTHY" and set(each.replica_states) == {"RUNNING"} for each in deployments
+        )
+
+
+@contextmanager
+def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[SoakCluster]:
+    """Each replica asks for a CPU, which only worker nodes have."""
+    head = {"num_cpus": 0, "object_store_memory": _STORE_BYTES, "include_dashboard": False}
+    nodes = Cluster(initialize_head=True, head_node_args=head)
+    try:
+        for _ in range(replicas):
+            _add_worker(nodes)
+        with ray.init(address=nodes.address, log_to_driver=False):
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port})
+            scaling = {"min_replicas": replicas, "max_replicas": replicas}
+            entry = {"name": MODEL, "num_cpus": 1, "autoscaling_config": scaling, **model}
+            started = time.monotonic()
+            serve.run(build(AppConfig(models=[entry], **args)), name="gramserve")
+            print(f"Deployed in {time.monotonic() - started:.0f} s")
+            try:
+                yield SoakCluster(nodes, f"http://127.0.0.1:{port}")
+            finally:
+                serve.shutdown()
+    finally:
+        nodes.shutdown()
+
+
+def _add_worker(nodes: Cluster) -> None:
+    nodes.add_node(num_cpus=1, object_store_memory=_STORE_BYTES)

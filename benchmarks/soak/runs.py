@@ -1,0 +1,123 @@
+"""The four ordeals. Each returns rows of figures."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, cycle
+from typing import Any
+
+import psutil
+
+from benchmarks.report import Row
+from benchmarks.soak.cluster import SoakCluster
+from benchmarks.soak.traffic import Result, connect, ordinary, p95, send, send_all
+
+CLIENTS = 16
+
+
+def _row(name: str, results: list[Result]) -> Row:
+    return {
+        "run": name,
+        "requests": len(results),
+        "p95 s": p95(results),
+        **Counter(r.outcome for r in results),
+    }
+
+
+async def faults(cluster: SoakCluster, requests: int, pause_s: float = 15) -> list[Row]:
+    """Kills a model replica, a compiler and a worker node in turn, each soon after the cluster has healed."""
+    chance, kills = random.Random(0), Counter[str]()
+    victims = {
+        "model replicas": lambda: chance.choice(cluster.processes("model")).kill(),
+        "compilers": lambda: chance.choice(cluster.processes("compilers")).kill(),
+        "nodes": cluster.replace_a_worker_node,
+    }
+
+    async def kill() -> None:
+        for name in cycle(victims):
+            await asyncio.sleep(chance.uniform(0.3, 1) * pause_s)
+            await asyncio.to_thread(victims[name])
+            kills[f"{name} killed"] += 1
+            await asyncio.sleep(pause_s / 2)  # Serve needs a moment to notice
+            while not await asyncio.to_thread(cluster.is_whole):
+                await asyncio.sleep(1)
+
+    killer = asyncio.create_task(kill())
+    bodies = (ordinary(number, schemas=requests // 2) for number in range(requests))
+    results = await send_all(cluster.url, bodies, CLIENTS, "faults")
+    killer.cancel()
+    with suppress(asyncio.CancelledError):
+        await killer
+    return [_row("faults", results) | kills]
+
+
+def _hostile_constraints() -> Iterator[dict[str, Any]]:
+    """No two are alike, so no cache or quarantine helps."""
+    for n in count():
+        chain = {f"d{i}": {"$ref": f"#/$defs/d{i + 1}"} for i in range(10_000)} | {"d10000": {"const": n}}
+        patterns = {f"p{i}": {"type": "string", "pattern": f"x[xy]{{7}}{i}-{n}"} for i in range(10_000)}
+        yield {"guided_json": {"$defs": chain, "$ref": "#/$defs/d0"}}
+        yield {"guided_json": {"properties": patterns}}
+        yield {"regex": f"((a{{1,100}}){{1,100}}){{1,100}}{n}"}
+        yield {"regex": f"[xy]*x[xy]{{24}}{n}"}
+        yield {"ebnf": f'root ::= "{n}" root'}
+
+
+async def hostile(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Each ordinary request has a new schema. Four more clients send hostile ones, a second apart."""
+    attacks, attacked = _hostile_constraints(), list[Result]()
+
+    def bodies(first: int) -> Iterator[dict[str, Any]]:
+        return (ordinary(number, schemas=10**9) for number in range(first, first + requests))
+
+    async def attack() -> None:
+        plain = {name: value for name, value in ordinary(0).items() if name != "guided_json"}
+        async with connect(cluster.url) as http:
+            for constraint in attacks:
+                attacked.append(await send(http, plain | constraint))
+                await asyncio.sleep(1)
+
+    quiet = await send_all(cluster.url, bodies(10**6), 4, "quiet")
+    attackers = [asyncio.create_task(attack()) for _ in range(4)]
+    beside = await send_all(cluster.url, bodies(2 * 10**6), 4, "beside hostile")
+    for attacker in attackers:
+        attacker.cancel()
+    return [_row("quiet", quiet), _row("beside hostile", beside), _row("hostile", attacked)]
+
+
+async def memory(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Resident MiB after each fifth of the schemas."""
+
+    def mebibytes(processes: list[psutil.Process]) -> int:
+        return max(process.memory_info().rss for process in processes) >> 20
+
+    rows, share = [], requests // 5
+    for first in range(0, 5 * share, share):
+        bodies = (ordinary(n, schemas=10**9) | {"max_tokens": 20} for n in range(first, first + share))
+        row = _row(f"{first + share} schemas", await send_all(cluster.url, bodies, CLIENTS, "schemas"))
+        row |= {name: mebibytes(cluster.processes(name)) for name in ("ingress", "compilers", "model")}
+        children = [
+            child for pool in cluster.processes("compilers") for child in pool.children(recursive=True)
+        ]
+        rows.append(row | {"compiler child": mebibytes(children)})
+    return rows
+
+
+async def overload(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Measures what the server carries, and then sends at ten times that rate whatever comes back."""
+    started = time.perf_counter()
+    before = await send_all(cluster.url, map(ordinary, range(requests // 10)), CLIENTS, "before")
+    interval = (time.perf_counter() - started) / len(before) / 10
+
+    async def send_in_turn(number: int) -> Result:
+        await asyncio.sleep(number * interval)
+        return await send(http, ordinary(number))
+
+    async with connect(cluster.url) as http:
+        flood = await asyncio.gather(*map(send_in_turn, range(requests)))
+    after = await send_all(cluster.url, map(ordinary, range(requests // 10)), CLIENTS, "after")
+    flood_row = _row(f"{1 / interval:.0f} a second", flood) | {"refusal p95 s": p95(flood, "told to retry")}
+    return [_row("before", before), flood_row, _row("after", after)]

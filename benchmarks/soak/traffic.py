@@ -1,0 +1,92 @@
+"""Requests whose answers can be judged exactly, and a client that never retries."""
+
+import asyncio
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks.judge import is_valid
+from benchmarks.soak.cluster import MODEL
+
+MAX_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: str
+    """"valid", "told to retry", "refused", or what went wrong."""
+    seconds: float
+
+
+def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
+    """Every other one is streamed. A piece of the answer that was lost or came twice breaks its logprobs."""
+    properties = {"ticket": {"const": f"job-{number % schemas}"}, "note": {"type": "string", "maxLength": 40}}
+    return {
+        "model": MODEL,
+        "messages": [{"role": "user", "content": f"Write a short note on job {number}."}],
+        "guided_json": {"type": "object", "properties": properties, "required": list(properties)},
+        "max_tokens": MAX_TOKENS,
+        "seed": number,
+        "logprobs": True,
+        "stream": number % 2 == 1,
+    }
+
+
+async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
+    started = time.perf_counter()
+    try:
+        outcome = _judged(body, await http.post("/v1/chat/completions", json=body))
+    except httpx.TransportError as error:
+        outcome = f"lost: {type(error).__name__}"
+    return Result(outcome, time.perf_counter() - started)
+
+
+async def send_all(url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str) -> list[Result]:
+    results: list[Result] = []
+    waiting = iter(bodies)
+
+    async def client() -> None:
+        for body in waiting:
+            results.append(await send(http, body))
+            bar.update()
+
+    with tqdm(desc=name, mininterval=5) as bar:
+        async with connect(url) as http:
+            await asyncio.gather(*(client() for _ in range(clients)))
+    return results
+
+
+def connect(url: str) -> httpx.AsyncClient:
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    return httpx.AsyncClient(base_url=url, timeout=600, limits=limits)
+
+
+def p95(results: list[Result], outcome: str = "valid") -> float | None:
+    seconds = [result.seconds for result in results if result.outcome == outcome]
+    return float(np.percentile(seconds, 95)) if seconds else None
+
+
+def _judged(body: dict[str, Any], reply: httpx.Response) -> str:
+    if reply.status_code in (429, 503) and "Retry-After" in reply.headers:
+        return "told to retry"
+    if reply.status_code != 200:
+        return "refused" if reply.status_code == 400 else f"status {reply.status_code}"
+    events = [line.removeprefix("data: ") for line in reply.text.split("\n") if line.startswith("data: {")]
+    chunks = [json.loads(event) for event in events] if body["stream"] else [reply.json()]
+    if "usage" not in chunks[-1]:
+        return "lost: cut short"
+    choices = [chunk["choices"][0] for chunk in chunks]
+    text = "".join((choice.get("delta") or choice["message"])["content"] for choice in choices)
+    tokens = [token["bytes"] for choice in choices for token in choice["logprobs"]["content"]]
+    if (
+        len(tokens) != chunks[-1]["usage"]["completion_tokens"]
+        or bytes(b for t in tokens for b in t) != text.encode()
+    ):
+        return "tokens lost or repeated"
+    return "valid" if "guided_json" not in body or is_valid(text, body["guided_json"]) else "invalid"

@@ -1,0 +1,51 @@
+"""Another replica takes a choice up after any step, and the caller cannot tell."""
+
+from dataclasses import replace
+
+import pytest
+
+from replicas.delivered import Delivered
+from replicas.events import Finish, Text
+from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS
+
+CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Öban"}}\n</tool_call>'
+
+
+def gist(events):
+    """Each character with its kind, the tokens, and the finish."""
+    pieces = [event for event in events if isinstance(event, Text)]
+    return (
+        [(type(piece), character) for piece in pieces for character in piece.text],
+        [token_id for piece in pieces for token_id in piece.token_ids],
+        [event for event in events if isinstance(event, Finish)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "script", "fields"),
+    [
+        ("hermes", f"<think>Hm é</think>\n\nA <b> first.\n{CALL}\n{CALL}", {"tools": TOOLS}),
+        ("plain", "Hm. " * 30, {"guided_json": TIDE, "thinking_token_budget": 9}),
+        ("llama3", "ababé abc", {"stop": "abc"}),
+        ("llama3", '{"parts": ["a", "a", "b"], "eggs": 25}', {"guided_json": ORDER, "stop": '"],x'}),
+        ("llama3", '{"parts": ["a", "b", "' + "c" * 40, {"guided_json": ORDER, "max_tokens": 30}),
+        ("llama3", '{"harbour": "Oban' + "n" * 40, {"guided_json": TIDE, "max_tokens": 20}),
+        *(
+            ("mistral", seed, {"tools": TOOLS, "tool_choice": "required", "max_tokens": 90})
+            for seed in range(6)
+        ),
+    ],
+)
+def test_a_choice_resumed_after_any_step_is_the_same(stage, family, script, fields):
+    stage = stage(family)
+    plan = stage.plan(**fields)
+    batches = [batch for batch in stage.generate(plan, script) if batch]
+    sent, delivered = [], Delivered()
+    for batch in batches[:-1]:
+        sent += batch
+        for event in batch:
+            delivered.add(event)
+        resumed = replace(plan, requests=[replace(plan.requests[0], delivered=(delivered,))])
+        rest = [event for batch in stage.generate(resumed, script) for event in batch]
+        assert gist(sent + rest) == gist([event for batch in batches for event in batch])
+    assert sent
