@@ -62,7 +62,7 @@ def _load_for_gpu(gpu: Gpu, settings: EngineSettings, read: ReadWeights, fuse: b
     from replicas.model.cuda.step import CudaStep
 
     model = read(settings.model_id, gpu.default_dtype if settings.dtype == "auto" else settings.dtype)
-    model.to(gpu.device)  # type: ignore[arg-type]  # transformers' wrapper hides the signature
+    model.to(gpu.device)
     if not fuse:
         return _unfused(model)
     shape, dtype = (attention_windows(model.config), *probe_attention(model)), model.dtype
