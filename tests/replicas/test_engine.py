@@ -95,7 +95,7 @@ async def test_closing_the_engine_fails_current_and_later_requests(engine):
 
 async def test_a_broken_forward_pass_fails_the_request_and_the_health_check(engine):
     del engine._core._runner._step
-    with pytest.raises(EngineStoppedError, match="lm_head"):
+    with pytest.raises(EngineStoppedError, match="_step"):
         await collect(engine.generate(letters(1), None))
     with pytest.raises(EngineStoppedError, match="died"):
         engine.check_health()
