@@ -13,6 +13,7 @@ from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.deployment import Ingress
 from deployments.model import Model
 from deployments.model_spec import read_model_spec
+from deployments.warm_router import WarmRouter
 
 _SERVE_TUNING = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
@@ -80,7 +81,12 @@ def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> di
     options = _options(2 * model.max_batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
     # Serve uses a deployment's name in file names and ids.
     name = model.served_name.replace("/", "--").replace("#", "--")
-    return {"name": f"model:{name}", "max_queued_requests": model.max_queued_requests, **options}
+    return {
+        "name": f"model:{name}",
+        "max_queued_requests": model.max_queued_requests,
+        "request_router_config": {"request_router_class": WarmRouter},
+        **options,
+    }
 
 
 def _options(

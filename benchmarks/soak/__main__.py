@@ -13,6 +13,7 @@ from benchmarks.soak.cluster import soak_cluster
 RUNS = {
     "hostile": (runs.hostile, 100),
     "overload": (runs.overload, 1000),
+    "routing": (runs.routing, 96),
     "memory": (runs.memory, 10_000),
     "faults": (runs.faults, 1000),
 }

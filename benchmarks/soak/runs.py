@@ -1,4 +1,4 @@
-"""The four ordeals. Each returns rows of figures."""
+"""The ordeals. Each returns rows of figures."""
 
 import asyncio
 import random
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count, cycle
+from statistics import fmean
 from typing import Any
 
 import psutil
@@ -104,6 +105,25 @@ async def memory(cluster: SoakCluster, requests: int) -> list[Row]:
         ]
         rows.append(row | {"compiler child": mebibytes(children)})
     return rows
+
+
+async def routing(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Four clients each ask four questions about one long document after another. It needs two replicas."""
+
+    async def read_documents() -> None:
+        for number in documents:
+            document = {
+                "role": "system",
+                "content": f"Log {number}. " + "The tide came in and went out. " * 60,
+            }
+            for body in map(ordinary, range(4)):
+                results.append(await send(http, body | {"messages": [document, *body["messages"]]}))
+
+    documents, results, started = iter(range(requests // 4)), list[Result](), time.perf_counter()
+    async with connect(cluster.url) as http:
+        await asyncio.gather(*(read_documents() for _ in range(4)))
+    cached = fmean(result.cached_share for result in results)
+    return [_row("routing", results) | {"seconds": time.perf_counter() - started, "prompt cached": cached}]
 
 
 async def overload(cluster: SoakCluster, requests: int) -> list[Row]:

@@ -22,6 +22,7 @@ class Result:
     outcome: str
     """"valid", "told to retry", "refused", or what went wrong."""
     seconds: float
+    cached_share: float
 
 
 def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
@@ -41,10 +42,20 @@ def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
 async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
     started = time.perf_counter()
     try:
-        outcome = _judged(body, await http.post("/v1/chat/completions", json=body))
+        reply = await http.post("/v1/chat/completions", json=body)
     except httpx.TransportError as error:
-        outcome = f"lost: {type(error).__name__}"
-    return Result(outcome, time.perf_counter() - started)
+        return Result(f"lost: {type(error).__name__}", time.perf_counter() - started, 0)
+    seconds = time.perf_counter() - started
+    if reply.status_code in (429, 503) and "Retry-After" in reply.headers:
+        return Result("told to retry", seconds, 0)
+    if reply.status_code != 200:
+        return Result("refused" if reply.status_code == 400 else f"status {reply.status_code}", seconds, 0)
+    events = [line.removeprefix("data: ") for line in reply.text.split("\n") if line.startswith("data: {")]
+    chunks = [json.loads(event) for event in events] if body["stream"] else [reply.json()]
+    if not (usage := chunks[-1].get("usage")):
+        return Result("lost: cut short", seconds, 0)
+    cached_share = usage["prompt_tokens_details"]["cached_tokens"] / usage["prompt_tokens"]
+    return Result(_judged(body, chunks), seconds, cached_share)
 
 
 async def send_all(url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str) -> list[Result]:
@@ -72,15 +83,7 @@ def p95(results: list[Result], outcome: str = "valid") -> float | None:
     return float(np.percentile(seconds, 95)) if seconds else None
 
 
-def _judged(body: dict[str, Any], reply: httpx.Response) -> str:
-    if reply.status_code in (429, 503) and "Retry-After" in reply.headers:
-        return "told to retry"
-    if reply.status_code != 200:
-        return "refused" if reply.status_code == 400 else f"status {reply.status_code}"
-    events = [line.removeprefix("data: ") for line in reply.text.split("\n") if line.startswith("data: {")]
-    chunks = [json.loads(event) for event in events] if body["stream"] else [reply.json()]
-    if "usage" not in chunks[-1]:
-        return "lost: cut short"
+def _judged(body: dict[str, Any], chunks: list[Any]) -> str:
     choices = [chunk["choices"][0] for chunk in chunks]
     text = "".join((choice.get("delta") or choice["message"])["content"] for choice in choices)
     tokens = [token["bytes"] for choice in choices for token in choice["logprobs"]["content"]]

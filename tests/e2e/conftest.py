@@ -18,6 +18,7 @@ ARGS = {
         {
             "name": "org/one-slot",
             "max_batch_size": 1,
+            "max_queued_requests": 16,
             "max_model_len": 4096,
             "kv_cache_bytes": "256MiB",
             "autoscaling_config": {

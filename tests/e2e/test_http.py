@@ -87,3 +87,8 @@ def test_the_openapi_document_describes_the_bodies(http):
     assert validator.is_valid(chat(stop="x", structured_outputs={"json": {"type": "null"}}))
     assert not validator.is_valid(chat(n=0))
     assert not validator.is_valid(chat(structured_outputs={"jsn": {}}))
+
+
+def test_the_reply_has_the_id_that_the_logs_have(http):
+    reply = http.post("/v1/chat/completions", json=chat(max_tokens=1))
+    assert reply.json()["id"] == f"chatcmpl-{reply.headers['X-Request-ID']}"

@@ -1,6 +1,6 @@
 """One request cannot hurt another."""
 
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import contextmanager
 
 import httpx
@@ -78,3 +78,21 @@ def test_cancelling_a_handles_stream_frees_the_slot(handle, http):
     next(chunks)
     chunks.cancel()
     assert_the_slot_is_free(http)
+
+
+def test_a_client_that_does_not_read_holds_no_slot(http):
+    body = chat(
+        model="org/one-slot", min_tokens=40, max_tokens=40, logprobs=True, top_logprobs=20, stream=True
+    )
+    with http.stream("POST", CHAT, json=body):
+        assert_the_slot_is_free(http)
+
+
+def test_overload_is_told_when_to_retry(http):
+    body = chat(model="org/one-slot", max_tokens=2)
+    with ThreadPoolExecutor(40) as threads:
+        with http.stream("POST", CHAT, json=endless(stream=True)):
+            replies = [threads.submit(http.post, CHAT, json=body) for _ in range(40)]
+            refused = next(as_completed(replies)).result()
+        assert {reply.result().status_code for reply in replies} == {200, 429}
+    assert (refused.json()["error"]["code"], refused.headers["Retry-After"]) == ("overloaded", "2")

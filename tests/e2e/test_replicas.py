@@ -1,5 +1,7 @@
-import openai
-import pytest
+"""Replicas come and go under requests."""
+
+import httpx
+import ray
 from ray import serve
 
 from tests.e2e.bodies import chat, endless
@@ -21,18 +23,45 @@ def test_one_replica_becomes_two_and_goes_back(handle):
     wait_until(lambda: replica_states() == {"RUNNING": 1}, "the second replica has gone")
 
 
-def test_a_dead_replica_fails_its_stream_and_health_until_it_is_replaced(server, client):
-    body = endless()
-    stream = client.chat.completions.create(
-        extra_body={"min_tokens": body.pop("min_tokens")}, stream=True, **body
-    )
-    next(stream)
-    [replica] = server.replicas(ONE_SLOT)
-    replica.kill()
+def test_a_stream_outlives_its_replica_and_a_compiler(server, client):
+    def request(**fields):
+        body = chat("Count the ships.", model="org/one-slot", max_tokens=120, n=2, **fields)
+        return client.chat.completions.create(**body, extra_body={"guided_regex": "[a-z ,]{300}"})
 
-    with pytest.raises(openai.APIError) as caught:
-        list(stream)
-    assert caught.value.code == "replica_unavailable"
+    whole, stream = request(), request(stream=True)
+    chunks = [next(stream) for _ in range(5)]
+    for replica in (*server.replicas(ONE_SLOT), *server.replicas("compilers")):
+        replica.kill()
     wait_until(lambda: server.health() == 503, "the server admits the loss")
-    wait_until(lambda: server.health() == 200, "the replica is replaced")
-    assert client.chat.completions.create(**chat(model="org/one-slot", max_tokens=1)).choices
+    chunks += stream
+
+    for choice in whole.choices:
+        deltas = [
+            chunk.choices[0].delta.content for chunk in chunks if chunk.choices[0].index == choice.index
+        ]
+        assert "".join(deltas) == choice.message.content
+    assert chunks[-1].usage.total_tokens == whole.usage.total_tokens
+    wait_until(lambda: server.health() == 200, "the replicas are replaced")
+
+
+def test_metrics_reach_prometheus(handle):
+    [node] = ray.nodes()
+    url = f"http://127.0.0.1:{node['MetricsExportPort']}"
+    handle.chat.remote(chat(regex="(ab){6}c+", max_tokens=8, logit_bias={"83": 100})).result()
+    names = [
+        "time_to_first_token_seconds_count",
+        "compile_seconds_count",
+        "kv_cache_use",
+        "generated_tokens_total",
+    ]
+    names += [
+        "constraint_cache_misses_total",
+        "waiting_sequences",
+        "drafted_tokens_total",
+        "early_closes_total",
+    ]
+    wait_until(
+        lambda: all(f"ray_gramserve_{name}{{" in httpx.get(url).text for name in names),
+        "all are exported",
+        60,
+    )

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+from ray.serve.config import AutoscalingConfig
+from ray.serve.schema import ServeDeploySchema
+
+from deployments.app import model_options
+from deployments.config import AppConfig
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SERVICE = yaml.safe_load((EXAMPLES / "ray_service.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    "text", [(EXAMPLES / "multi_gpu.yaml").read_text(), SERVICE["spec"]["serveConfigV2"]]
+)
+def test_serve_and_gramserve_take_the_config(text):
+    [application] = ServeDeploySchema.model_validate(yaml.safe_load(text)).applications
+    for model in AppConfig(**application.args).models:
+        assert AutoscalingConfig(**model_options(model, 0, 1)["autoscaling_config"]).max_replicas > 1
+
+
+def test_kubernetes_takes_the_pod_templates():
+    cluster = SERVICE["spec"]["rayClusterConfig"]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, **group["template"]}
+        kubernetes_validate.validate(pod, "1.33", strict=True)
