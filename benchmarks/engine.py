@@ -6,9 +6,12 @@ import json
 import resource
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, get_args
+from unittest.mock import patch
 
 import psutil
 from tqdm import tqdm
@@ -19,13 +22,25 @@ from benchmarks.workload import Case, add_workload_arguments, read_workload
 from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
+from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.vocabulary import Vocabulary, load_vocabulary
 from replicas.core import EngineCore
 from replicas.events import Content
-from replicas.generation import Job
+from replicas.generation import Generation, Job
+from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
+from replicas.sampling.masks import TokenMasks
 from replicas.settings import DType, EngineSettings, Lever
+
+PARTS = [
+    ("model %", ModelRunner, "run"),
+    ("masks and guides %", Generation, "fill_masks"),
+    ("masks and guides %", TokenMasks, "apply"),
+    ("masks and guides %", Guide, "advance"),
+    ("masks and guides %", Guide, "confirm"),
+    ("drafts %", Generation, "propose"),
+]
 
 
 @dataclass
@@ -72,6 +87,27 @@ def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) ->
     return replies
 
 
+@contextmanager
+def timing_parts() -> Iterator[Counter[str]]:
+    """The seconds spent in each part of a step. The timers add about a microsecond a call."""
+    seconds: Counter[str] = Counter()
+
+    def timed(part: str, method: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            try:
+                return method(*arguments)
+            finally:
+                seconds[part] += time.perf_counter() - started
+
+        return call
+
+    with ExitStack() as patches:
+        for part, owner, name in PARTS:
+            patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
+        yield seconds
+
+
 def memory() -> str:
     # getrusage counts bytes on macOS and kibibytes elsewhere.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -114,8 +150,11 @@ def main(arguments: list[str] | None = None) -> None:
             except ConstraintError:
                 replies.append(Reply(case, "refused", seconds=0))
         started = time.perf_counter()
-        replies += run(core, jobs, options.concurrency, path.stem)
-        rows.append(summarise(f"{path.stem}, engine", replies, time.perf_counter() - started))
+        with timing_parts() as parts:
+            replies += run(core, jobs, options.concurrency, path.stem)
+        seconds = time.perf_counter() - started
+        shares = {part: 100 * parts[part] / seconds for part, _, _ in PARTS}
+        rows.append(summarise(f"{path.stem}, engine", replies, seconds) | shares)
     print_rows(rows)
     print(f"At the end: {memory()}")
     gc.unfreeze()
