@@ -41,7 +41,9 @@ class Lowered:
     notes: tuple[Note, ...]
     whole_answer: Valid | None
     """The caller's schema, if an answer without calls is one JSON value."""
-    callables: Callables | None = None
+    callables: Callables | None
+    has_schemas: bool
+    """Whether JSON values may stand amid its text."""
 
 
 # Where calls are bare JSON, an answer that starts with a brace is a call.
@@ -71,7 +73,7 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     )
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
     whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
-    return Lowered(grammar, notes, whole_answer, lowering.callables)
+    return Lowered(grammar, notes, whole_answer, lowering.callables, bool(lowering.schemas) and not lowering.callables)
 
 
 class _Lowering:

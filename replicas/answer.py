@@ -126,7 +126,7 @@ class Answer:
 
     def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Text]:
         self.outcome = Outcome(reason, None if self.guide is None else status)
-        return self._parts(self._transcript.flush(), is_cut=status == "truncated")
+        return self._parts(self._transcript.flush(), is_cut=status in ("truncated", "closed_early"))
 
     def _parts(self, pieces: list[Content], is_cut: bool = False) -> list[Text]:
         if self.guide is None:

@@ -26,7 +26,7 @@ class ThinkingRule:
     """How the model may think before it answers."""
 
     opening: tuple[int, ...]
-    """The tokens that open a thought. None at all if the prompt has opened one."""
+    """The tokens that open a thought, or none if the prompt has opened one. A replica is sent one at most."""
     closing: tuple[int, ...]
     """The tokens of the closing marker, and then `gap`."""
     gap: tuple[int, ...]

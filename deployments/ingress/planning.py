@@ -78,6 +78,8 @@ class Planner:
         with _blaming(request.turns_field):
             prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
         thinking = self._thinking.rule(prompt, request.thinking_limit) if self._thinking else None
+        if thinking and not isinstance(answer, Schema) and thinking.closing_marker in repr(answer):
+            thinking = None  # the caller's own grammar frames the thought
         generation = self._generation(request, prompt, starts_text=True)
         return Plan(request, [replace(generation, thinking=thinking)], constraint)
 

@@ -28,6 +28,13 @@ def parse_json(text: str | bytes, param: str | None = None) -> Any:
         raise _not_json(f"is not valid JSON: {error}", param) from None
 
 
+def parse_nested_json(text: str, param: str) -> Any:
+    """Parses the JSON string in a field, and holds it to the limits that the body has met."""
+    value = parse_json(text, param)
+    compact_json(value, param)
+    return value
+
+
 def compact_json(value: object, param: str | None = None) -> str:
     """Writes `value` in its own key order, and refuses all that Python allows but JSON does not."""
     try:

@@ -1,6 +1,5 @@
 """What chat and Responses requests share: turns of text, tools, and a bound on thinking."""
 
-import json
 import sys
 from abc import abstractmethod
 from contextlib import suppress
@@ -8,6 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from deployments.errors import GramserveError
+from deployments.wire.body import parse_nested_json
 from deployments.wire.fields import WireObject
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.tools import ToolFields
@@ -55,13 +56,20 @@ class PastCall(WireObject):
     def as_call(self, call_id: str) -> Call:
         arguments: Any = self.arguments or {}
         if isinstance(arguments, str):
-            with suppress(ValueError, RecursionError):
-                arguments = json.loads(arguments)
+            with suppress(GramserveError):
+                arguments = parse_nested_json(arguments, "arguments")
         return Call(call_id, self.name, arguments)
 
 
 class Reasoning(WireObject):
     effort: Effort | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_other_bound(cls, reasoning: Any) -> Any:
+        if isinstance(reasoning, dict) and (reasoning.get("enabled") is False or reasoning.get("max_tokens")):
+            raise ValueError("Bound the thought with `effort`, or with `thinking_token_budget`")
+        return reasoning
 
 
 class ConversationFields(GenerationFields, ToolFields):

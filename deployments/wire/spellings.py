@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from deployments.errors import bad_request
-from deployments.wire.body import as_json_object, compact_json, parse_json
+from deployments.wire.body import as_json_object, compact_json, parse_json, parse_nested_json
 from deployments.wire.fields import WireObject, validate
 from deployments.wire.stray_fields import refuse_stray_fields
 from grammar_cache.constraint import (
@@ -229,8 +229,7 @@ def _schema(value: object, param: str) -> Schema:
 
 def _structural_tag(value: object, param: str) -> Constraint:
     if isinstance(value, str):
-        value = parse_json(value, param)
-        compact_json(value, param)  # holds the string to the limits that the body has met
+        value = parse_nested_json(value, param)
     try:
         return read_structural_tag(value)
     except ConstraintError as error:

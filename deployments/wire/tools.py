@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.body import Json, compact_json, parse_json
+from deployments.wire.body import Json, compact_json, parse_nested_json
 from deployments.wire.fields import WireObject
 from deployments.wire.spellings import ConstrainedRequest, SchemaValue
 from grammar_cache.constraint import CallFormat, Constraint, FreeText, Schema, Tool, ToolCalls
@@ -19,8 +20,13 @@ MAX_CALLS = 16
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 _SOUNDS_LIKE_PARAMETERS = re.compile(
-    r"par[ae]m|^args|argument|properties|^(input|json)?_?schema$", re.IGNORECASE
+    r"par[ae]m|^args|argument|properties|^required$|^inputs?$|^(input|json)?_?schema$", re.IGNORECASE
 )
+
+
+def _refuse_stray_schema(keys: Iterable[str]) -> None:
+    for key in filter(_SOUNDS_LIKE_PARAMETERS.search, keys):
+        raise ValueError(f"`{key[:100]}` has no meaning here. A tool's schema is its function's `parameters`")
 
 
 class FunctionDefinition(WireObject):
@@ -33,14 +39,14 @@ class FunctionDefinition(WireObject):
     @model_validator(mode="before")
     @classmethod
     def _has_no_stray_schema(cls, function: Any) -> Any:
-        for key in function.keys() - {"parameters"} if isinstance(function, dict) else ():
-            if _SOUNDS_LIKE_PARAMETERS.search(key):
-                raise ValueError(f"`{key[:100]}` is not a known key. A tool's schema goes in `parameters`")
+        _refuse_stray_schema(function.keys() - {"parameters"} if isinstance(function, dict) else ())
         return function
 
     def shown(self) -> Function:
         param = f"tools.{self.name}.parameters"
-        schema = parse_json(self.parameters, param) if isinstance(self.parameters, str) else self.parameters
+        schema = self.parameters
+        if isinstance(schema, str):
+            schema = parse_nested_json(schema, param)
         if not isinstance(schema, dict | None):
             raise bad_request(f"`{param}` must be a JSON Schema of an object.", param)
         return Function(self.name, self.description, schema or _NO_ARGUMENTS)
@@ -61,8 +67,7 @@ class ToolDefinition(WireObject):
             )
         if "function" not in tool:
             return {"function": tool}
-        if "parameters" in tool:
-            raise ValueError("`parameters` belongs inside `function`")
+        _refuse_stray_schema(tool)
         return tool
 
 

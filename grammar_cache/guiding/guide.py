@@ -5,6 +5,7 @@ budget. If it is refused, the model's next best is tried. If a check keeps faili
 back, and in the end writes a known valid value itself.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ MAX_DEPTH = 64
 
 _RUNNERS_UP = 12
 _SPOTS_TRIED = 24
+_IN_A_NUMBER = re.compile(r"[0-9][0-9.eE]")
 
 
 @dataclass(slots=True)
@@ -86,8 +88,13 @@ class Guide:
         return self._spots[self.certain].intervention
 
     def is_settled_at(self, length: int) -> bool:
-        """Whether no check is open after that many tokens."""
-        return not self._spots[length].cursor.position.checking
+        """Whether that many tokens leave no check open, and no call whose tool is still to be named."""
+        cursor = self._spots[length].cursor
+        return not cursor.position.checking and (cursor.complete or not self._is_between_calls(cursor))
+
+    def _is_between_calls(self, cursor: Cursor) -> bool:
+        marks, constraint = cursor.position.marks, self._constraint
+        return marks[-1].label is None if marks else bool(constraint.callables and not constraint.whole_answer)
 
     @property
     def cursor(self) -> Cursor:
@@ -128,10 +135,14 @@ class Guide:
             # A number is found wanting only at the token after it, which is not the one at fault.
             if self._spots[-1].cursor.position.failed_check == self._failed_value:
                 return self._take_back()
+        # Better no call than one of a tool that the model did not mean.
+        may_do_without = self._is_between_calls(self.cursor) and self._spots[self.certain].cursor.complete
+        if outcome is _Refusal.BUDGET and may_do_without:
+            return self._write_from(self.certain, "closed_early")
         return self._choose_again(sampled, outcome, scores())
 
     def replay(self, token_ids: list[int], intervention: Intervention | None) -> None:
-        """Takes the tokens that another guide took, up to where no check was open."""
+        """Takes the tokens that another guide took, up to where it was settled."""
         for token_id in token_ids:
             outcome = self._try(token_id)
             self._take(outcome if isinstance(outcome, _Spot) else self._along_ending(token_id))
@@ -139,8 +150,12 @@ class Guide:
 
     def may_stop_at(self, length: int) -> bool:
         """Whether a stop string may end the text there. JSON ends by itself: 12 is not the start of 123."""
-        holds_json = self._constraint.whole_answer is not None or bool(self.marks)
-        return not self.is_bounded or (not holds_json and self._is_answer(length))
+        if not self.is_bounded:
+            return True
+        if self._constraint.whole_answer or self.marks:
+            return False
+        around = self.cursor.position.text[max(length - 1, 0) : length + 1]
+        return not (self._constraint.has_schemas and _IN_A_NUMBER.match(around)) and self._is_answer(length)
 
     def _is_answer(self, length: int) -> bool:
         """Whether the first `length` characters are a valid answer by themselves."""
@@ -175,7 +190,12 @@ class Guide:
             # Under an open check, the ending so far is only a guess, and may have just been ruled out.
             follows_ending = before.startswith(token) and not here.cursor.position.checking
             spot.ending = before[len(token) :] if follows_ending else self._budget.ending(cursor)
-            if not self._budget.allows_step(before, spot.ending, len(self) + 1):
+            # What is kept back for values has no say in which tool is called.
+            if not (
+                self._budget.fits(spot.ending, len(self) + 1)
+                if self._is_between_calls(here.cursor)
+                else self._budget.allows_step(before, spot.ending, len(self) + 1)
+            ):
                 return _Refusal.BUDGET
         return spot
 
@@ -231,7 +251,7 @@ class Guide:
         if not self._matcher.accept_token(spot.token_id):
             raise InvalidAnswerError("The grammar's outline refuses a token that the grammar takes.")
         self._spots.append(spot)
-        if not spot.cursor.position.checking:
+        if self.is_settled_at(len(self)):
             self.certain, self._writing = len(self), False
         return spot.token_id
 
@@ -249,7 +269,9 @@ class Guide:
     def _take_over(self, intervention: Intervention) -> int | None:
         """Goes back to where a valid ending is known, and follows it until no check is open."""
         recent = range(len(self), max(self.certain, len(self) - _SPOTS_TRIED), -1)
-        length = next(filter(self._ends_validly, recent), self.certain)
+        return self._write_from(next(filter(self._ends_validly, recent), self.certain), intervention)
+
+    def _write_from(self, length: int, intervention: Intervention) -> int | None:
         spot = self._spots[length]
         spot.intervention = _graver(self.intervention, intervention)
         self._writing = True

@@ -23,6 +23,7 @@ class LoadedConstraint:
         self.vocabulary = vocabulary
         self.whole_answer = lowered.whole_answer
         self.callables = lowered.callables
+        self.has_schemas = lowered.has_schemas
         self.masks = masks
         self.size = masks.memory_size_bytes + _BYTES_A_NODE * len(lowered.grammar.nodes)
         self._parser = Parser(lowered.grammar)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from grammar_cache.constraint import CallFormat
-from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
+from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.schema.checks import Valid
 
@@ -55,4 +55,6 @@ def lower_calls(
         call,
         b.repeat(b.seq(separator, call), 0, most - 1),
         b.framing(call_format.closing),
+        # A line break that might lead to another call does not oblige the model to make one.
+        b.optional(b.text("\n")) if most > 1 and "\n" in (call_format.separator or "") else EMPTY,
     )

@@ -43,13 +43,18 @@ def markers_in_template(tokenizer: PreTrainedTokenizerBase) -> tuple[str, str] |
 
 
 def with_room_to_answer(request: GenerationRequest, min_budget: int, context: int) -> GenerationRequest:
-    """Shortens the thought so that a useful answer fits after it. With no room at all, there is none."""
+    """Shortens the thought so that a useful answer fits after it. With no room, the prompt has an empty one."""
     if (rule := request.thinking) is None:
         return request
     kept = max(2 * min_budget + _SPARE_ANSWER_TOKENS, min(request.max_tokens // 4, _MAX_ANSWER_SHARE))
     limit = min(rule.limit, request.max_tokens - kept - len(rule.opening) - len(rule.closing))
-    if limit > 0:
+    if limit > 0 and len(rule.opening) <= 1:
         return replace(request, thinking=replace(rule, limit=limit))
-    prompt = request.prompt_ids if rule.opening else [*request.prompt_ids, *rule.closing]
-    max_tokens = min(request.max_tokens, context - len(prompt))
-    return replace(request, thinking=None, prompt_ids=prompt, max_tokens=max_tokens)
+    # The first of several tokens would not show whether the model means to think, so the prompt opens for it.
+    prompt = [*request.prompt_ids, *rule.opening, *(() if limit > 0 else rule.closing)]
+    return replace(
+        request,
+        prompt_ids=prompt,
+        max_tokens=min(request.max_tokens, context - len(prompt)),
+        thinking=replace(rule, limit=limit, opening=()) if limit > 0 else None,
+    )

@@ -3,6 +3,8 @@ import json
 import jsonschema
 import pytest
 
+from replicas.dialect.thinking import with_room_to_answer
+from replicas.request import GenerationRequest, ThinkingRule
 from tests.deployments.conversations.tools import TIDE, TOOLS
 
 ANSWER = '{"harbour": "Oban"}'
@@ -53,7 +55,7 @@ def test_with_thinking_off_the_constraint_applies_from_the_first_token(stage, fa
     stage = stage(family)
     assert chat(stage, ANSWER, guided_json=TIDE, **off) == (None, ANSWER, "satisfied")
     prompt = stage.tokenizer.decode(stage.request.prompt_ids)
-    assert prompt.count("<think>") == prompt.count("</think>")
+    assert prompt.rstrip().endswith(("</think>", "[/THINK]"))
     for opener in ("<think>", "[THINK]"):
         assert chat(stage, f"{opener}Hm", guided_json=TIDE, **off)[0] is None
 
@@ -101,6 +103,21 @@ def test_a_marker_may_be_spelled_in_several_tokens(stage, monkeypatch):
         ANSWER,
         "satisfied",
     )
+
+
+def test_an_opening_marker_of_several_tokens_is_written_for_the_model():
+    rule = ThinkingRule(opening=(1, 2), closing=(3,), gap=(), closing_marker="x", limit=50)
+    request = with_room_to_answer(GenerationRequest([9], 200, thinking=rule), min_budget=1, context=4096)
+    assert (request.prompt_ids, request.thinking.opening) == ([9, 1, 2], ())
+
+
+def test_a_grammar_may_frame_the_thought_itself(stage):
+    script = "<think>a</think>b"
+    assert chat(stage("hermes"), script, regex="<think>a</think>b") == (None, script, "satisfied")
+
+
+def test_a_stop_string_does_not_cut_a_number_inside_a_grammar(stage):
+    assert chat(stage("llama3"), "123", grammar='start: %json {"type": "integer"}', stop="3")[1] == "123"
 
 
 def test_calls_follow_a_thought(stage):

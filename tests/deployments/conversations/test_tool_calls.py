@@ -144,10 +144,22 @@ def test_a_call_closed_early_is_valid_and_never_passes_for_finished(stage):
 
 
 def test_a_call_starts_only_if_it_can_be_finished(stage):
-    assert chat(stage("hermes"), f"Hm.{CALL}", max_tokens=20)[1:] == ([], "length", "closed_early")
+    assert chat(stage("hermes"), f"Hm.{CALL}", max_tokens=20) == ("Hm.", [], "length", "closed_early")
     assert chat(stage("hermes"), f"Hm.{CALL}", max_tokens=9, on_max_tokens="truncate")[:2] == ("Hm.", [])
     with pytest.raises(GramserveError, match="at least"):
         chat(stage("hermes"), CALL, max_tokens=20, tool_choice="required")
+
+
+def test_the_budget_never_swaps_an_optional_call_for_another(stage):
+    def calls(max_tokens):
+        return chat(stage("hermes"), CALL, max_tokens=max_tokens)[1]
+
+    assert {name for budget in range(30, 60) for name, _ in calls(budget)} == {"tide"}
+    assert (calls(42), calls(len(stage("hermes").tokenizer.encode(CALL)))) == ([], [OBAN])
+
+
+def test_a_line_break_after_a_call_does_not_force_another(stage):
+    assert chat(stage("hermes"), f"{CALL}\n") == (None, [OBAN], "tool_calls", "satisfied")
 
 
 def test_a_stop_string_ends_talk_but_never_a_call(stage):

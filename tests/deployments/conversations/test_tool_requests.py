@@ -40,8 +40,12 @@ def test_a_tool_without_parameters_takes_no_arguments(stage, given):
         ({"tools": [tool("bad", [1])]}, "tools.bad.parameters"),
         ({"tools": [tool('a"b')]}, "tools.0.function.name"),
         ({"tools": TOOLS * 2}, "Two tools are named 'tide'"),
-        ({"tools": [{"name": "a", "input_schema": TIDE}]}, "`input_schema` is not a known key"),
-        ({"tools": [{"function": {"name": "a"}, "parameters": TIDE}]}, "belongs inside `function`"),
+        ({"tools": [{"name": "a", "input_schema": TIDE}]}, "`input_schema` has no meaning"),
+        ({"tools": [{"function": {"name": "a"}, "parameters": TIDE}]}, "`parameters` has no meaning"),
+        ({"tools": [{"function": {"name": "a"}, "input_schema": TIDE}]}, "`input_schema` has no meaning"),
+        ({"tools": [{"name": "a", "parameters": TIDE, "required": ["b"]}]}, "`required` has no meaning"),
+        ({"enable_thinking": False}, "not supported"),
+        ({"reasoning": {"enabled": False}}, "Bound the thought"),
         ({"tools": [{"type": "web_search"}]}, "not hosted"),
         ({"tools": TOOLS, "tool_choice": tool("sink")}, "'sink', which is not in `tools`"),
         ({"tools": TOOLS, "tool_choice": "tide"}, "`tool_choice`: Input should be"),
@@ -71,7 +75,7 @@ def test_json_options_apply_to_arguments(stage):
     assert whole["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"] == '{"harbour":""}'
 
 
-@pytest.mark.parametrize("arguments", ['{"harbour":"Oban"}', {"harbour": "Oban"}, '{"harbour": "Oban', ""])
+@pytest.mark.parametrize("arguments", ['{"harbour":"Oban"}', {"harbour": "Oban"}, '{"harbour": "Oban', '["Oban\\ud83d"]', ""])
 def test_past_arguments_are_shown_whatever_their_form(stage, arguments):
     call = {"id": "c7", "type": "function", "function": {"name": "tide", "arguments": arguments}}
     messages = [
