@@ -15,7 +15,7 @@ export RAY_USAGE_STATS_ENABLED := 0
 install: $(INSTALLED)
 
 serve: $(INSTALLED)
-	$(BIN)/serve run cluster.yaml
+	$(BIN)/gramserve run cluster.yaml
 
 test: $(INSTALLED)
 	HF_HUB_OFFLINE=1 $(BIN)/pytest

@@ -8,7 +8,7 @@ from ray import serve
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
 
 from deployments.compilers import Compilers
-from deployments.config import AppConfig, ModelConfig
+from deployments.config import DRAIN_S, AppConfig, ModelConfig
 from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.deployment import Ingress
 from deployments.model import Model
@@ -110,6 +110,5 @@ def _options(
         },
         # /health learns of a dead replica from these checks.
         "health_check_period_s": 2,
-        # Long answers in flight get time to finish when a replica is scaled away.
-        "graceful_shutdown_timeout_s": 300,
+        "graceful_shutdown_timeout_s": DRAIN_S,
     }

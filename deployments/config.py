@@ -12,6 +12,9 @@ from replicas.dialect.call_formats import ToolFormat
 from replicas.request import OnMaxTokens
 from replicas.settings import DType, EngineSettings
 
+DRAIN_S = 300
+"""How long requests in flight get to finish when their replica, or the server, is stopped."""
+
 
 def _known_to_serve(settings: dict[str, Any]) -> dict[str, Any]:
     # Serve checks the values, but would ignore a misspelt key.

@@ -73,7 +73,9 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     )
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
     whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
-    return Lowered(grammar, notes, whole_answer, lowering.callables, bool(lowering.schemas) and not lowering.callables)
+    return Lowered(
+        grammar, notes, whole_answer, lowering.callables, bool(lowering.schemas) and not lowering.callables
+    )
 
 
 class _Lowering:

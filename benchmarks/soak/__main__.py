@@ -16,6 +16,7 @@ RUNS = {
     "routing": (runs.routing, 96),
     "memory": (runs.memory, 10_000),
     "faults": (runs.faults, 1000),
+    "changes": (runs.changes, 16),
 }
 
 

@@ -1,7 +1,6 @@
 """A head node and a worker node for each model replica, with the application deployed on them."""
 
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,9 +18,16 @@ _STORE_BYTES = 100 * 2**20
 
 
 class SoakCluster:
-    def __init__(self, nodes: Cluster, url: str) -> None:
+    def __init__(self, nodes: Cluster, url: str, model: dict[str, Any], args: dict[str, Any]) -> None:
         self.url = url
         self._nodes = nodes
+        self._model = model
+        self._args = args
+
+    def deploy(self, **autoscaling: float) -> None:
+        """Doing so again replaces every replica of every deployment."""
+        entry = {"name": MODEL, "num_cpus": 1, "autoscaling_config": autoscaling, **self._model}
+        serve.run(build(AppConfig(models=[entry], **self._args)), name="gramserve")
 
     def processes(self, deployment: str = "") -> list[psutil.Process]:
         """The processes of a deployment's replicas, known by the titles that Ray gives them."""
@@ -56,13 +62,10 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
             serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port})
-            scaling = {"min_replicas": replicas, "max_replicas": replicas}
-            entry = {"name": MODEL, "num_cpus": 1, "autoscaling_config": scaling, **model}
-            started = time.monotonic()
-            serve.run(build(AppConfig(models=[entry], **args)), name="gramserve")
-            print(f"Deployed in {time.monotonic() - started:.0f} s")
             try:
-                yield SoakCluster(nodes, f"http://127.0.0.1:{port}")
+                cluster = SoakCluster(nodes, f"http://127.0.0.1:{port}", model, args)
+                cluster.deploy(min_replicas=replicas, max_replicas=replicas)
+                yield cluster
             finally:
                 serve.shutdown()
     finally:

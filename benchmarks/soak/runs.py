@@ -4,9 +4,8 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count, cycle
+from collections.abc import Callable, Iterator
+from itertools import count, takewhile
 from statistics import fmean
 from typing import Any
 
@@ -28,31 +27,61 @@ def _row(name: str, results: list[Result]) -> Row:
     }
 
 
-async def faults(cluster: SoakCluster, requests: int, pause_s: float = 15) -> list[Row]:
-    """Kills a model replica, a compiler and a worker node in turn, each soon after the cluster has healed."""
-    chance, kills = random.Random(0), Counter[str]()
+async def _until(condition: Callable[[], bool]) -> None:
+    while not await asyncio.to_thread(condition):
+        await asyncio.sleep(1)
+
+
+async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Each strike kills one to three of: a model replica, a compiler, a worker node. The first kills all.
+
+    The next comes once the cluster has healed, and has answered a random number of requests.
+    """
+    chance, kills, sent = random.Random(0), Counter[str](), 0
     victims = {
         "model replicas": lambda: chance.choice(cluster.processes("model")).kill(),
         "compilers": lambda: chance.choice(cluster.processes("compilers")).kill(),
         "nodes": cluster.replace_a_worker_node,
     }
 
-    async def kill() -> None:
-        for name in cycle(victims):
-            await asyncio.sleep(chance.uniform(0.3, 1) * pause_s)
-            await asyncio.to_thread(victims[name])
-            kills[f"{name} killed"] += 1
-            await asyncio.sleep(pause_s / 2)  # Serve needs a moment to notice
-            while not await asyncio.to_thread(cluster.is_whole):
-                await asyncio.sleep(1)
+    def bodies() -> Iterator[dict[str, Any]]:
+        nonlocal sent
+        for sent in range(requests):
+            yield ordinary(sent, schemas=requests // 2)
 
-    killer = asyncio.create_task(kill())
-    bodies = (ordinary(number, schemas=requests // 2) for number in range(requests))
-    results = await send_all(cluster.url, bodies, CLIENTS, "faults")
-    killer.cancel()
-    with suppress(asyncio.CancelledError):
-        await killer
+    async def strike() -> None:
+        names, due = list(victims), CLIENTS
+        while True:
+            while sent < due:
+                await asyncio.sleep(0.05)
+            for name in names:
+                await asyncio.to_thread(victims[name])
+                kills[f"{name} killed"] += 1
+            await _until(lambda: not cluster.is_whole())
+            await _until(cluster.is_whole)
+            names = [name for name in victims if chance.random() < 0.5] or ["model replicas"]
+            due = sent + chance.randint(CLIENTS, 4 * CLIENTS)
+
+    async with asyncio.TaskGroup() as tasks:
+        striker = tasks.create_task(strike())
+        results = await send_all(cluster.url, bodies(), CLIENTS, "faults")
+        striker.cancel()
+    await _until(cluster.is_whole)
     return [_row("faults", results) | kills]
+
+
+async def changes(cluster: SoakCluster, requests: int) -> list[Row]:
+    """Under load, a config update replaces every replica. The model then rests at zero, and is woken."""
+    scaling = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1, "downscale_delay_s": 1}
+    update = asyncio.create_task(asyncio.to_thread(cluster.deploy, look_back_period_s=11, **scaling))
+    bodies = (ordinary(n, schemas=10**9) for n in takewhile(lambda _: not update.done(), count()))
+    during = await send_all(cluster.url, bodies, min(requests, CLIENTS), "update")
+    await update
+    await _until(lambda: not cluster.processes("model"))
+    async with connect(cluster.url) as http:
+        health = (await http.get("/health")).status_code
+    woken = await send_all(cluster.url, map(ordinary, range(requests)), CLIENTS, "from zero")
+    return [_row("config update", during), _row("from zero", woken) | {"health at zero": health}]
 
 
 def _hostile_constraints() -> Iterator[dict[str, Any]]:

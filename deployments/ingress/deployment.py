@@ -14,6 +14,7 @@ from deployments.cluster_status import deployments_down
 from deployments.compilers_client import CompilersClient
 from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
+from deployments.ingress.door import Door
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.http import create_http_app
 from deployments.ingress.model_client import ModelClient
@@ -54,6 +55,7 @@ class Ingress:
             for spec, handle in zip(specs, replicas, strict=True)
         }
         self._empty_schema = config.empty_schema
+        self._door = Door()
         self._started = int(time.time())
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -78,7 +80,7 @@ class Ingress:
         return self._stream(self._prepare_response, body)
 
     async def check(self, body: object) -> Json:
-        with as_gramserve_errors():
+        with as_gramserve_errors(), self._door.entered():
             model, constraint, samples = await asyncio.to_thread(self._prepare_check, body)
             return await model.check(constraint, samples)
 
@@ -96,18 +98,22 @@ class Ingress:
         return {"object": "list", "data": cards}
 
     async def health(self) -> Json:
-        with as_gramserve_errors():
+        with as_gramserve_errors(), self._door.entered():
             if down := await deployments_down():
                 raise GramserveError(503, f"No replica is running for: {', '.join(down)}.", "not_ready")
         return {"status": "ok"}
 
+    async def drain(self) -> None:
+        """Turns new requests away for good, and returns when this replica has answered the others."""
+        await self._door.close()
+
     async def _answer(self, prepare: _Prepare, body: object) -> Json:
-        with as_gramserve_errors():
+        with as_gramserve_errors(), self._door.entered():
             model, plan = await asyncio.to_thread(prepare, body)
             return await model.answer(plan)
 
     async def _stream(self, prepare: _Prepare, body: object) -> AsyncGenerator[Json, None]:
-        with as_gramserve_errors():
+        with as_gramserve_errors(), self._door.entered():
             model, plan = await asyncio.to_thread(prepare, body)
             async with aclosing(model.stream(plan)) as chunks:
                 async for chunk in chunks:

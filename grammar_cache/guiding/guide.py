@@ -94,7 +94,9 @@ class Guide:
 
     def _is_between_calls(self, cursor: Cursor) -> bool:
         marks, constraint = cursor.position.marks, self._constraint
-        return marks[-1].label is None if marks else bool(constraint.callables and not constraint.whole_answer)
+        return (
+            marks[-1].label is None if marks else bool(constraint.callables and not constraint.whole_answer)
+        )
 
     @property
     def cursor(self) -> Cursor:

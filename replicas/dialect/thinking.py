@@ -43,7 +43,7 @@ def markers_in_template(tokenizer: PreTrainedTokenizerBase) -> tuple[str, str] |
 
 
 def with_room_to_answer(request: GenerationRequest, min_budget: int, context: int) -> GenerationRequest:
-    """Shortens the thought so that a useful answer fits after it. With no room, the prompt has an empty one."""
+    """Shortens the thought so that a useful answer fits. With no room, the prompt gets an empty thought."""
     if (rule := request.thinking) is None:
         return request
     kept = max(2 * min_budget + _SPARE_ANSWER_TOKENS, min(request.max_tokens // 4, _MAX_ANSWER_SHARE))

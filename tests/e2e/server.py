@@ -65,7 +65,7 @@ def serve_run(args):
         path.write_text(yaml.safe_dump(config))
         settings = {"RAY_TMPDIR": folder, "RAY_GCS_SERVER_PORT": str(ray_port), "GRAMSERVE_API_KEY": API_KEY}
         process = psutil.Popen(
-            [Path(sys.executable).with_name("serve"), "run", "--address", "local", path],
+            [Path(sys.executable).with_name("gramserve"), "run", "--address", "local", path],
             cwd=_ROOT,
             env={**os.environ, **LOOPBACK_ONLY, **settings},
             stdin=subprocess.DEVNULL,
@@ -79,6 +79,8 @@ def serve_run(args):
 
 
 def _stop(process):
+    if process.poll() is not None:
+        return
     family = [process, *process.children(recursive=True)]
     process.send_signal(signal.SIGINT)
     _, survivors = psutil.wait_procs(family, timeout=30)

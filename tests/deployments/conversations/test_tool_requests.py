@@ -75,7 +75,9 @@ def test_json_options_apply_to_arguments(stage):
     assert whole["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"] == '{"harbour":""}'
 
 
-@pytest.mark.parametrize("arguments", ['{"harbour":"Oban"}', {"harbour": "Oban"}, '{"harbour": "Oban', '["Oban\\ud83d"]', ""])
+@pytest.mark.parametrize(
+    "arguments", ['{"harbour":"Oban"}', {"harbour": "Oban"}, '{"harbour": "Oban', '["Oban\\ud83d"]', ""]
+)
 def test_past_arguments_are_shown_whatever_their_form(stage, arguments):
     call = {"id": "c7", "type": "function", "function": {"name": "tide", "arguments": arguments}}
     messages = [

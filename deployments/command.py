@@ -1,0 +1,31 @@
+"""The `gramserve` command: Ray's `serve` command, except that SIGTERM lets requests in flight finish."""
+
+import signal
+from contextlib import suppress
+
+from ray import serve
+from ray.serve.scripts import cli
+
+from deployments.config import DRAIN_S
+
+
+def main() -> None:
+    try:
+        cli()
+    except SystemExit as stop:
+        if stop.code != signal.SIGTERM:  # Ray's handler exits with the signal's number
+            raise
+        _stop_gently()
+
+
+def _stop_gently() -> None:
+    """`serve.shutdown` alone would kill the proxies first, and every connection with them."""
+    for name, application in serve.status().applications.items():
+        ingress = application.deployments.get("ingress")
+        if ingress and "RUNNING" in ingress.replica_states:
+            with suppress(TimeoutError):
+                serve.get_app_handle(name).broadcast("drain").results(
+                    timeout_s=DRAIN_S, return_exceptions=True
+                )
+            serve.delete(name)  # which waits for the last bytes to be sent
+    serve.shutdown()
