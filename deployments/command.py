@@ -15,6 +15,7 @@ def main() -> None:
     except SystemExit as stop:
         if stop.code != signal.SIGTERM:  # Ray's handler exits with the signal's number
             raise
+        signal.alarm(0)  # Ray's crash reporter sees the signal too, and would abort in three seconds
         _stop_gently()
 
 

@@ -67,7 +67,7 @@ def http(server):
         yield http
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def handle(server):
     """The test process joins the server's cluster as a second Ray job."""
     with pytest.MonkeyPatch.context() as environment:

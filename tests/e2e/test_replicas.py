@@ -1,5 +1,10 @@
 """Replicas come and go under requests."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import httpx
 import ray
 from ray import serve
@@ -15,7 +20,7 @@ def replica_states():
 
 
 def test_one_replica_becomes_two_and_goes_back(handle):
-    assert replica_states() == {"RUNNING": 1}
+    wait_until(lambda: replica_states() == {"RUNNING": 1}, "the load of earlier tests is forgotten")
     load = [handle.chat.remote(endless()) for _ in range(12)]
     wait_until(lambda: replica_states() == {"RUNNING": 2}, "a second replica runs")
     for response in load:
@@ -47,21 +52,22 @@ def test_a_stream_outlives_its_replica_and_a_compiler(server, client):
 def test_metrics_reach_prometheus(handle):
     [node] = ray.nodes()
     url = f"http://127.0.0.1:{node['MetricsExportPort']}"
+    token = subprocess.check_output([Path(sys.executable).with_name("ray"), "get-auth-token"], text=True)
     handle.chat.remote(chat(regex="(ab){6}c+", max_tokens=8, logit_bias={"83": 100})).result()
-    names = [
+    missing = {
         "time_to_first_token_seconds_count",
         "compile_seconds_count",
         "kv_cache_use",
         "generated_tokens_total",
-    ]
-    names += [
         "constraint_cache_misses_total",
         "waiting_sequences",
         "drafted_tokens_total",
         "early_closes_total",
-    ]
-    wait_until(
-        lambda: all(f"ray_gramserve_{name}{{" in httpx.get(url).text for name in names),
-        "all are exported",
-        60,
-    )
+    }
+
+    def all_were_seen():
+        reply = httpx.get(url, headers={"Authorization": f"Bearer {token.strip()}"}).raise_for_status()
+        missing.difference_update(re.findall(r"^ray_gramserve_(\w+)\{", reply.text, re.MULTILINE))
+        return not missing
+
+    wait_until(all_were_seen, missing, timeout_s=60)
