@@ -46,6 +46,7 @@ class Model:
             kv_cache_bytes=config.kv_cache_bytes,
             max_batch_size=config.max_batch_size,
             step_timeout_s=config.step_timeout_s,
+            threads=int(config.num_cpus) or None,
         )
         self._engine = Engine(settings, self._vocabulary)
         # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.

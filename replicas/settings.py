@@ -24,3 +24,5 @@ class EngineSettings:
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""
     step_timeout_s: float = 120
     """An engine that spends longer on one step is taken for stuck."""
+    threads: int | None = None
+    """For a model on a CPU. None takes every core, and engines that do so at once slow each other badly."""

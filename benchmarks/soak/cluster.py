@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import joblib
 import psutil
 import ray
 from ray import serve
@@ -26,7 +27,7 @@ class SoakCluster:
 
     def deploy(self, **autoscaling: float) -> None:
         """Doing so again replaces every replica of every deployment."""
-        entry = {"name": MODEL, "num_cpus": 1, "autoscaling_config": autoscaling, **self._model}
+        entry = {"name": MODEL, "autoscaling_config": autoscaling, **self._model}
         serve.run(build(AppConfig(models=[entry], **self._args)), name="gramserve")
 
     def processes(self, deployment: str = "") -> list[psutil.Process]:
@@ -41,7 +42,7 @@ class SoakCluster:
     def replace_a_worker_node(self) -> None:
         """The oldest one is killed without warning, as a spot machine may be."""
         self._nodes.remove_node(next(iter(self._nodes.worker_nodes)), allow_graceful=False)
-        _add_worker(self._nodes)
+        _add_worker(self._nodes, self._model["num_cpus"])
 
     def is_whole(self) -> bool:
         deployments = serve.status().applications["gramserve"].deployments.values()
@@ -52,12 +53,13 @@ class SoakCluster:
 
 @contextmanager
 def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[SoakCluster]:
-    """Each replica asks for a CPU, which only worker nodes have."""
+    """The worker nodes share out this machine's cores, and each replica asks for a whole node's."""
+    model = {"num_cpus": max(1, joblib.cpu_count() // replicas), **model}
     head = {"num_cpus": 0, "object_store_memory": _STORE_BYTES, "include_dashboard": False}
     nodes = Cluster(initialize_head=True, head_node_args=head)
     try:
         for _ in range(replicas):
-            _add_worker(nodes)
+            _add_worker(nodes, model["num_cpus"])
         with ray.init(address=nodes.address, log_to_driver=False):
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
@@ -72,5 +74,5 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
         nodes.shutdown()
 
 
-def _add_worker(nodes: Cluster) -> None:
-    nodes.add_node(num_cpus=1, object_store_memory=_STORE_BYTES)
+def _add_worker(nodes: Cluster, cpus: int) -> None:
+    nodes.add_node(num_cpus=cpus, object_store_memory=_STORE_BYTES)

@@ -55,12 +55,12 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
             while sent < due:
                 await asyncio.sleep(0.05)
             for name in names:
-                await asyncio.to_thread(victims[name])
+                victims[name]()  # Ray starts a node only from the main thread
                 kills[f"{name} killed"] += 1
             await _until(lambda: not cluster.is_whole())
             await _until(cluster.is_whole)
             names = [name for name in victims if chance.random() < 0.5] or ["model replicas"]
-            due = sent + chance.randint(CLIENTS, 4 * CLIENTS)
+            due = sent + chance.randint(4 * CLIENTS, 16 * CLIENTS)
 
     async with asyncio.TaskGroup() as tasks:
         striker = tasks.create_task(strike())

@@ -74,7 +74,7 @@ def _load_for_cpu(settings: EngineSettings, read: ReadWeights, fuse: bool) -> Lo
     from replicas.model.cpu_step import CpuStep
 
     # Ray sets OMP_NUM_THREADS=1. joblib's count respects CPU affinity and a container's quota.
-    torch.set_num_threads(joblib.cpu_count())
+    torch.set_num_threads(settings.threads or joblib.cpu_count())
     pack = settings.dtype in ("auto", "float16") and can_pack()
     # Packing starts from the weights as the checkpoint stores them.
     dtype = "auto" if pack else "float32" if settings.dtype == "auto" else settings.dtype
