@@ -11,6 +11,7 @@ from benchmarks.soak import runs
 from benchmarks.soak.cluster import soak_cluster
 
 RUNS = {
+    "cost": (runs.cost, 100),
     "hostile": (runs.hostile, 100),
     "overload": (runs.overload, 1000),
     "routing": (runs.routing, 96),

@@ -31,13 +31,10 @@ class SoakCluster:
         serve.run(build(AppConfig(models=[entry], **self._args)), name="gramserve")
 
     def processes(self, deployment: str = "") -> list[psutil.Process]:
-        """The processes of a deployment's replicas, known by the titles that Ray gives them."""
-        found = []
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                if f"ServeReplica:gramserve:{deployment}" in " ".join(child.cmdline()):
-                    found.append(child)
-        return found
+        return _titled(f"ServeReplica:gramserve:{deployment}")
+
+    def proxies(self) -> list[psutil.Process]:
+        return _titled("ray::ProxyActor")
 
     def replace_a_worker_node(self) -> None:
         """The oldest one is killed without warning, as a spot machine may be."""
@@ -72,6 +69,16 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
                 serve.shutdown()
     finally:
         nodes.shutdown()
+
+
+def _titled(title: str) -> list[psutil.Process]:
+    """Our descendants, known by the titles that Ray gives its workers."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if title in " ".join(child.cmdline()):
+                found.append(child)
+    return found
 
 
 def _add_worker(nodes: Cluster, cpus: int) -> None:
