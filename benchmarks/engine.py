@@ -6,7 +6,7 @@ import json
 import resource
 import sys
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -88,9 +88,9 @@ def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) ->
 
 
 @contextmanager
-def timing_parts() -> Iterator[Counter[str]]:
-    """The seconds spent in each part of a step. The timers add about a microsecond a call."""
-    seconds: Counter[str] = Counter()
+def timing_parts() -> Iterator[dict[str, list[float]]]:
+    """The seconds of each call in each part of a step. The timers add about a microsecond a call."""
+    seconds: dict[str, list[float]] = defaultdict(list)
 
     def timed(part: str, method: Any) -> Any:
         def call(*arguments: Any) -> Any:
@@ -98,7 +98,7 @@ def timing_parts() -> Iterator[Counter[str]]:
             try:
                 return method(*arguments)
             finally:
-                seconds[part] += time.perf_counter() - started
+                seconds[part].append(time.perf_counter() - started)
 
         return call
 
@@ -153,8 +153,10 @@ def main(arguments: list[str] | None = None) -> None:
         with timing_parts() as parts:
             replies += run(core, jobs, options.concurrency, path.stem)
         seconds = time.perf_counter() - started
-        shares = {part: 100 * parts[part] / seconds for part, _, _ in PARTS}
-        rows.append(summarise(f"{path.stem}, engine", replies, seconds) | shares)
+        shares = {part: 100 * sum(parts[part]) / seconds for part, _, _ in PARTS}
+        rows.append(
+            summarise(f"{path.stem}, engine", replies, seconds) | {"steps": len(parts["model %"])} | shares
+        )
     print_rows(rows)
     print(f"At the end: {memory()}")
     gc.unfreeze()

@@ -124,9 +124,14 @@ async def memory(cluster: SoakCluster, requests: int) -> list[Row]:
     def mebibytes(processes: list[psutil.Process]) -> int:
         return max(process.memory_info().rss for process in processes) >> 20
 
+    def brief(number: int) -> dict[str, Any]:
+        return ordinary(number) | {
+            "guided_json": {"items": {"const": number}, "type": "array", "maxItems": 1}
+        }
+
     rows, share = [], requests // 5
     for first in range(0, 5 * share, share):
-        bodies = (ordinary(n, schemas=10**9) | {"max_tokens": 20} for n in range(first, first + share))
+        bodies = map(brief, range(first, first + share))
         row = _row(f"{first + share} schemas", await send_all(cluster.url, bodies, CLIENTS, "schemas"))
         row |= {name: mebibytes(cluster.processes(name)) for name in ("ingress", "compilers", "model")}
         children = [

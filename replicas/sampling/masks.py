@@ -9,6 +9,10 @@ import xgrammar
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.vocabulary import Vocabulary
 
+# For each byte of a bitmask, the most that the logits of its eight tokens may be.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_CEILINGS = np.where(_BITS, np.inf, -np.inf).astype(np.float32)
+
 
 class TokenMasks:
     def __init__(self, vocabulary: Vocabulary, max_rows: int, device: torch.device) -> None:
@@ -37,8 +41,12 @@ class TokenMasks:
 
         On a GPU this only queues the copy and the kernel. Read a result before filling any row again.
         """
-        bitmask = self._bitmask[: len(logits)].to(logits.device, non_blocking=True)
-        xgrammar.apply_token_bitmask_inplace(logits, bitmask, vocab_size=self._size)
+        if logits.is_cpu:  # xgrammar's loop visits each forbidden token, and takes ten times as long
+            for row, mask in zip(logits.numpy()[:, : self._size], self._rows.view(np.uint8), strict=False):
+                np.fmin(row, _CEILINGS.take(mask, axis=0).ravel()[: len(row)], out=row)
+        else:
+            bitmask = self._bitmask[: len(logits)].to(logits.device, non_blocking=True)
+            xgrammar.apply_token_bitmask_inplace(logits, bitmask, vocab_size=self._size)
 
     def _row_of(self, token_ids: Iterable[int]) -> np.ndarray:
         bits = np.zeros(self._rows.shape[1] * 32, dtype=bool)
