@@ -85,7 +85,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args(arguments)
     servers = {
-        "gramserve": ("serve run cluster.yaml", "http://127.0.0.1:8000"),
+        "gramserve": ("gramserve run cluster.yaml", "http://127.0.0.1:8000"),
         options.peer_name: (options.peer, options.peer_url),
     }
 

@@ -1,5 +1,6 @@
-"""The `gramserve` command: Ray's `serve` command, except that SIGTERM lets requests in flight finish."""
+"""The `gramserve` command: Ray's `serve`, with replicas at normal priority and a SIGTERM that drains."""
 
+import os
 import signal
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from deployments.config import DRAIN_S
 
 
 def main() -> None:
+    # Ray's default of 15 leaves slow compiles little room to stand below the model.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     try:
         cli()
     except SystemExit as stop:

@@ -53,7 +53,8 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
     """The worker nodes share out this machine's cores, and each replica asks for a whole node's."""
     model = {"num_cpus": max(1, joblib.cpu_count() // replicas), **model}
     head = {"num_cpus": 0, "object_store_memory": _STORE_BYTES, "include_dashboard": False}
-    nodes = Cluster(initialize_head=True, head_node_args=head)
+    as_the_command_sets_it = {"_system_config": {"worker_niceness": 0}}
+    nodes = Cluster(initialize_head=True, head_node_args=head | as_the_command_sets_it)
     try:
         for _ in range(replicas):
             _add_worker(nodes, model["num_cpus"])
