@@ -41,7 +41,7 @@ class OutOfSlice(BaseException):
 _COMMON_PARTS = Schema('{"additionalProperties": true}')
 
 
-def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
+def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits, timeout_s: float) -> None:
     # Ctrl-C reaches the whole group, but the pool decides when we end.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGPROF, _break_off)
@@ -58,11 +58,14 @@ def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limi
         while True:
             work, model_id, arguments = pipe.recv()
             try:
+                # Nothing handles this timer's signal, so it ends the process even in native code.
+                signal.setitimer(signal.ITIMER_VIRTUAL, timeout_s)
                 signal.setitimer(signal.ITIMER_PROF, limits.slice_s)
                 try:
                     result = work(*arguments, vocabularies[model_id])
                 finally:
                     signal.setitimer(signal.ITIMER_PROF, 0)
+                    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             except (ConstraintError, OutOfSlice) as error:
                 result = error
             pipe.send(result)

@@ -15,12 +15,17 @@ from grammar_cache.vocabulary import Vocabulary
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload([child.__name__])
 
+# The timeout counts CPU time. A child that is blocked, or short of a core, gets this many times as long.
+_CLOCK_ALLOWANCE = 3
+
 
 class _Worker:
-    def __init__(self, vocabularies: Mapping[str, Vocabulary], limits: child.Limits) -> None:
+    def __init__(
+        self, vocabularies: Mapping[str, Vocabulary], limits: child.Limits, timeout_s: float
+    ) -> None:
         self._pipe, childs_end = _PROCESSES.Pipe()
         self.process = _PROCESSES.Process(
-            target=child.serve, args=(childs_end, vocabularies, limits), daemon=True
+            target=child.serve, args=(childs_end, vocabularies, limits, timeout_s), daemon=True
         )
         self.process.start()
         childs_end.close()
@@ -70,11 +75,11 @@ class Lane:
         """Cancelling the call kills the child."""
         worker = await self._take_worker()
         try:
-            async with asyncio.timeout(self._settings.timeout_s):
+            async with asyncio.timeout(_CLOCK_ALLOWANCE * self._settings.timeout_s):
                 result = await asyncio.to_thread(worker.run, job)
         except BaseException as failure:
             self._replace(worker)
-            if isinstance(failure, TimeoutError):
+            if isinstance(failure, TimeoutError) or worker.process.exitcode == -signal.SIGVTALRM:
                 raise ConstraintError(
                     f"The constraint did not compile within the limit of {self._settings.timeout_s:g} s. "
                     "Make it smaller or simpler.",
@@ -140,6 +145,6 @@ class Lane:
         task.add_done_callback(self._hiring.discard)
 
     async def _new_worker(self) -> _Worker:
-        worker = await asyncio.to_thread(_Worker, self._vocabularies, self._limits)
+        worker = await asyncio.to_thread(_Worker, self._vocabularies, self._limits, self._settings.timeout_s)
         self._workers.add(worker)
         return worker

@@ -14,6 +14,15 @@ def hang(vocabulary):
     time.sleep(600)
 
 
+def spin_in_native_code(vocabulary):
+    sum(range(10**15))
+
+
+def dawdle(seconds, vocabulary):
+    time.sleep(seconds)
+    return "done"
+
+
 def crawl(seconds, vocabulary):
     started = time.process_time()
     while time.process_time() - started < seconds:

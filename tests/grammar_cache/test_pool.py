@@ -15,7 +15,7 @@ from tests.grammar_cache import mishaps
 @pytest.fixture
 async def pool(vocabulary):
     """With one worker, so that whatever comes after a mishap needs its replacement."""
-    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=3, memory_bytes=256 * 1024**2))
+    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=2, memory_bytes=256 * 1024**2))
     await pool.start()
     yield pool
     pool.close()
@@ -32,6 +32,7 @@ async def has_ended(process_id):
     ("work", "code"),
     [
         (mishaps.hang, "compile_timeout"),
+        (mishaps.spin_in_native_code, "compile_timeout"),
         (mishaps.segfault, "compile_crashed"),
         (mishaps.hoard, "compile_crashed"),
     ],
@@ -44,6 +45,10 @@ async def test_a_mishap_costs_one_request_and_one_child(pool, work, code):
     assert failure.code == code
     assert verdicts == [True, False]
     assert await has_ended(child)
+
+
+async def test_time_without_a_core_does_not_count_toward_the_timeout(pool):
+    assert await pool.run(mishaps.dawdle, "m", 2.2) == "done"
 
 
 async def test_a_caller_who_leaves_ends_the_work(pool):
