@@ -23,8 +23,10 @@ class WarmRouter(RequestRouter):
     async def choose_replicas(
         self, candidate_replicas: list[RunningReplica], pending_request: PendingRequest | None = None
     ) -> list[list[RunningReplica]]:
-        if pending_request is None or len(candidate_replicas) < 2:
+        if pending_request is None:
             return [candidate_replicas]
+        # Otherwise Serve asks full replicas for room again and again, with no pause.
+        pending_request.routing_context.should_backoff = True
 
         # Rendezvous hashing: every ingress agrees, and a new replica takes only its share of the keys.
         def weight(replica: RunningReplica) -> bytes:
