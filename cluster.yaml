@@ -10,7 +10,7 @@ controller_options:
       # An idle controller polls ten times a second, and on a small machine each poll stalls the model's step.
       RAY_SERVE_CONTROL_LOOP_INTERVAL_S: "0.5"
       RAY_SERVE_METRICS_EXPORT_INTERVAL_MS: "1000"
-      # Ray's workers run at a low priority, so on a busy machine the proxy needs more than Serve's 15 s to start.
+      # On a busy machine, the proxy needs more than Serve's 15 s to start.
       RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S: "60"
 
 applications:

@@ -3,7 +3,10 @@
 import argparse
 import asyncio
 import tempfile
+from contextlib import nullcontext
+from unittest.mock import patch
 
+from ray.serve.config import RequestRouterConfig
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.report import print_rows
@@ -36,11 +39,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--tiny", action="store_true", help="run a tiny random model with its tokenizer")
     parser.add_argument("--replicas", type=int, default=1, help="of the model (default: 1)")
+    parser.add_argument("--plain-router", action="store_true", help="route with Serve's default router")
     parser.add_argument("--requests", type=int, help="default: each run's own")
     parser.add_argument("--cache", default="32MiB", help="for each cache (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=1800, help="give up on a run after this long")
     options = parser.parse_args(arguments)
-    with tempfile.TemporaryDirectory() as folder:
+    plain_router = patch("deployments.app.WarmRouter", RequestRouterConfig().request_router_class)
+    with tempfile.TemporaryDirectory() as folder, plain_router if options.plain_router else nullcontext():
         model_id = save_one_layer_of(options.model, folder) if options.tiny else options.model
         model = {"id": model_id, "constraint_cache_bytes": options.cache}
         with soak_cluster(model, options.replicas, compilers={"cache_bytes": options.cache}) as cluster:

@@ -168,20 +168,14 @@ async def cost(cluster: SoakCluster, requests: int) -> list[Row]:
 
 
 async def routing(cluster: SoakCluster, requests: int) -> list[Row]:
-    """Four clients each ask four questions about one long document after another. It needs two replicas."""
+    """Four clients ask four questions about each of many long documents, shuffled. It needs two replicas."""
 
-    async def read_documents() -> None:
-        for number in documents:
-            document = {
-                "role": "system",
-                "content": f"Log {number}. " + "The tide came in and went out. " * 60,
-            }
-            for body in map(ordinary, range(4)):
-                results.append(await send(http, body | {"messages": [document, *body["messages"]]}))
+    def question(number: int) -> dict[str, Any]:
+        body, log = ordinary(number % 4), f"Log {number // 4}. " + "The tide came in and went out. " * 60
+        return body | {"messages": [{"role": "system", "content": log}, *body["messages"]]}
 
-    documents, results, started = iter(range(requests // 4)), list[Result](), time.perf_counter()
-    async with connect(cluster.url) as http:
-        await asyncio.gather(*(read_documents() for _ in range(4)))
+    order, started = random.Random(0).sample(range(requests), requests), time.perf_counter()
+    results = await send_all(cluster.url, map(question, order), 4, "routing")
     cached = fmean(result.cached_share for result in results)
     return [_row("routing", results) | {"seconds": time.perf_counter() - started, "prompt cached": cached}]
 
