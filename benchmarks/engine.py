@@ -108,6 +108,11 @@ def timing_parts() -> Iterator[dict[str, list[float]]]:
         yield seconds
 
 
+def prefilled_tokens(core: EngineCore) -> int:
+    totals = core.readings()
+    return int(totals.get("prompt_tokens", 0) - totals.get("cached_prompt_tokens", 0))
+
+
 def memory() -> str:
     # getrusage counts bytes on macOS and kibibytes elsewhere.
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -149,14 +154,13 @@ def main(arguments: list[str] | None = None) -> None:
                 jobs[prepare(case, options.max_tokens, tokenizer, vocabulary)] = case
             except ConstraintError:
                 replies.append(Reply(case, "refused", seconds=0))
-        started = time.perf_counter()
+        started, prefilled_before = time.perf_counter(), prefilled_tokens(core)
         with timing_parts() as parts:
             replies += run(core, jobs, options.concurrency, path.stem)
         seconds = time.perf_counter() - started
         shares = {part: 100 * sum(parts[part]) / seconds for part, _, _ in PARTS}
-        rows.append(
-            summarise(f"{path.stem}, engine", replies, seconds) | {"steps": len(parts["model %"])} | shares
-        )
+        work = {"steps": len(parts["model %"]), "prefilled": prefilled_tokens(core) - prefilled_before}
+        rows.append(summarise(f"{path.stem}, engine", replies, seconds) | work | shares)
     print_rows(rows)
     print(f"At the end: {memory()}")
     gc.unfreeze()
