@@ -1,6 +1,7 @@
 """Has xgrammar turn a grammar's outline into token masks."""
 
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 import xgrammar
@@ -16,6 +17,9 @@ MAX_EAGER_BYTES = 256 * 1024
 """Of masks, which take longer to serialise and read back than to build."""
 
 _SHARED_MASK_BYTES = 64 * 1024 * 1024
+# xgrammar counts a small mask at a twentieth of its true size, so that limit alone lets memory creep.
+_GRAMMARS_BETWEEN_RENEWALS = 1000
+_grammar_numbers = count(1)
 
 
 class Masks(NamedTuple):
@@ -39,8 +43,14 @@ def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.Compil
     return xgrammar.CompiledGrammar.deserialize_json(text, vocabulary.tokenizer_info)
 
 
-@lru_cache(maxsize=32)
 def _compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:
+    if next(_grammar_numbers) % _GRAMMARS_BETWEEN_RENEWALS == 0:
+        _shared_compiler.cache_clear()
+    return _shared_compiler(vocabulary, lazy)
+
+
+@lru_cache(maxsize=32)
+def _shared_compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:
     """One for each process, since it remembers the masks of common rules such as strings and whitespace."""
     return xgrammar.GrammarCompiler(
         vocabulary.tokenizer_info,
