@@ -19,26 +19,29 @@ from transformers import AutoTokenizer
 
 from benchmarks.report import Ending, Reply, ending_of, print_rows, summarise
 from benchmarks.workload import Case, add_workload_arguments, read_workload
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import Vocabulary, load_vocabulary
-from replicas.core import EngineCore
+from grammar_cache.guiding.state import AnswerState
+from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.core import EngineCore
+from replicas.engine.generation import Generation, Job
 from replicas.events import Content
-from replicas.generation import Generation, Job
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
 from replicas.sampling.masks import TokenMasks
-from replicas.settings import DType, EngineSettings, Lever
+from replicas.settings import DType, EngineSettings, Optimisation
 
+ALIASES = {"forced_tokens": "jump_forward", "copy_drafts": "prompt_lookup"}
 PARTS = [
     ("model %", ModelRunner, "run"),
     ("masks and guides %", Generation, "fill_masks"),
     ("masks and guides %", TokenMasks, "apply"),
     ("masks and guides %", Guide, "advance"),
-    ("masks and guides %", Guide, "confirm"),
+    ("masks and guides %", AnswerState, "confirm"),
     ("drafts %", Generation, "propose"),
 ]
 
@@ -109,7 +112,7 @@ def timing_parts() -> Iterator[dict[str, list[float]]]:
 
 
 def prefilled_tokens(core: EngineCore) -> int:
-    totals = core.readings()
+    totals = core.stats()
     return int(totals.get("prompt_tokens", 0) - totals.get("cached_prompt_tokens", 0))
 
 
@@ -127,19 +130,27 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
     parser.add_argument(
-        "--without", nargs="*", choices=get_args(Lever), default=[], help="levers to switch off"
+        "--without",
+        nargs="*",
+        type=lambda name: ALIASES.get(name, name),
+        choices=get_args(Optimisation),
+        default=[],
+        help="optimisations to switch off",
     )
     options = parser.parse_args(arguments)
 
     started = time.perf_counter()
-    vocabulary, tokenizer = load_vocabulary(options.model), AutoTokenizer.from_pretrained(options.model)
+    vocabulary, tokenizer = (
+        load_vocabulary(options.model, CALL_MARKERS),
+        AutoTokenizer.from_pretrained(options.model),
+    )
     settings = EngineSettings(
         options.model,
         options.max_model_len,
         options.dtype,
         options.kv_cache_bytes,
         options.concurrency,
-        frozenset(get_args(Lever)) - set(options.without),
+        frozenset(get_args(Optimisation)) - set(options.without),
     )
     core = EngineCore(settings, vocabulary)
     gc.collect()

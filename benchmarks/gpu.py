@@ -14,14 +14,15 @@ from dataclasses import replace
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, LlamaConfig, PreTrainedModel
 
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import Vocabulary, load_vocabulary
-from replicas.core import EngineCore, Progress
+from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.core import EngineCore, Progress
+from replicas.engine.generation import Job
 from replicas.events import Finish
-from replicas.generation import Job
-from replicas.model.attention import ATTENTION_NAME
+from replicas.model.architectures.general import ATTENTION_NAME
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import DType, EngineSettings
 
@@ -157,9 +158,9 @@ def main(arguments: list[str] | None = None) -> None:
     max_model_len = options.prompt_tokens + _MAX_TOKENS
     with tempfile.TemporaryDirectory() as folder:
         config = write_model_folder(folder, options.shape, options.tokenizer, max_model_len)
-        vocabulary = load_vocabulary(folder)
+        vocabulary = load_vocabulary(folder, CALL_MARKERS)
         settings = EngineSettings(
-            folder, max_model_len, max_batch_size=BATCH, levers=frozenset({"fusion", "forced_tokens"})
+            folder, max_model_len, max_batch_size=BATCH, optimisations=frozenset({"fusion", "jump_forward"})
         )
         started = time.perf_counter()
         core = EngineCore(settings, vocabulary, random_weights)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm.asyncio import tqdm_asyncio
 
-from grammar_cache.child import Limits, Work
 from grammar_cache.errors import ConstraintError
-from grammar_cache.lane import Lane
-from grammar_cache.settings import PoolSettings
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.pool.settings import PoolSettings
+from grammar_cache.pool.worker import Limits, Work
+from grammar_cache.pool.worker_pool import WorkerPool
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ def run_each(
 
     async def run_all() -> list[Any]:
         settings = PoolSettings()
-        pool = Lane({name: vocabulary}, settings, workers, len(jobs), Limits(settings.memory_bytes))
+        pool = WorkerPool(
+            {name: vocabulary}, workers, len(jobs), Limits(settings.memory_bytes, settings.timeout_s)
+        )
 
         async def run_one(job: tuple[Any, ...]) -> Any:
             try:

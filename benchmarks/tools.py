@@ -10,13 +10,14 @@ from transformers import AutoTokenizer
 
 from benchmarks.report import print_rows
 from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
-from grammar_cache.compiler import compile_constraint
 from grammar_cache.constraint import FreeText, Schema, Tool, ToolCalls
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import Vocabulary, load_vocabulary
-from replicas.dialect.call_formats import CALL_FORMATS
+from grammar_cache.guiding.outcome import Accept, End
+from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 
 FORMAT = CALL_FORMATS["hermes"]
 
@@ -28,7 +29,7 @@ def mask_times(constraint: LoadedConstraint, token_ids: list[int]) -> list[float
     for token_id in token_ids:
         started = time.perf_counter()
         guide.fill_mask(bitmask, 0)
-        if guide.advance(token_id, np.zeros(size).copy) != token_id:
+        if guide.advance(token_id, np.zeros(size).copy) not in (Accept(token_id), End(token_id)):
             break
         times.append(time.perf_counter() - started)
     return times
@@ -46,7 +47,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--tools", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--prefix", default="", help="take only the rows whose id starts so")
     options = parser.parse_args(arguments)
-    vocabulary, tokenizer = load_vocabulary(options.model), AutoTokenizer.from_pretrained(options.model)
+    vocabulary, tokenizer = (
+        load_vocabulary(options.model, CALL_MARKERS),
+        AutoTokenizer.from_pretrained(options.model),
+    )
 
     tools, calls = [], []
     for group in read_suite(options):

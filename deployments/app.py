@@ -5,27 +5,19 @@ from typing import Any
 
 import ray
 from ray import serve
-from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
 
-from deployments.compilers import Compilers
+from deployments.compilers.deployment import Compilers
 from deployments.config import DRAIN_S, AppConfig, ModelConfig
 from deployments.errors import RETRY_AFTER_S
-from deployments.ingress.deployment import Ingress
-from deployments.model import Model
-from deployments.model_spec import read_model_spec
-from deployments.warm_router import WarmRouter
-
-_SERVE_TUNING = {
-    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
-    # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
-    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
-    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
-}
+from deployments.ingress.http import HttpIngress
+from deployments.model.deployment import Model
+from deployments.model.router import PrefixAffinityRouter
+from deployments.model.spec import read_model_spec
+from deployments.serve_compat import HEAD_NODE_RESOURCE, REPLICA_VARIABLES, SessionHashRouter
 
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
-_HEAD_NODE = "node:__internal_head__"
 
 
 def build(config: AppConfig) -> serve.Application:
@@ -36,7 +28,7 @@ def build(config: AppConfig) -> serve.Application:
     compilers = serve.deployment(
         Compilers,
         name="compilers",
-        request_router_config={"request_router_class": ConsistentHashRouter},
+        request_router_config={"request_router_class": SessionHashRouter},
         **_options(
             _MAX_WAITING_REQUESTS,
             # Compiling is bursty, and a replica takes many seconds to start: it takes a lasting queue.
@@ -57,9 +49,9 @@ def build(config: AppConfig) -> serve.Application:
     )
     if options["autoscaling_config"]["max_replicas"] == 1:
         # It holds every request in flight, so it stays on the one node that does not come and go.
-        options["ray_actor_options"]["resources"] = {_HEAD_NODE: 0.001}
+        options["ray_actor_options"]["resources"] = {HEAD_NODE_RESOURCE: 0.001}
     ingress: serve.Application = serve.deployment(
-        serve.ingress()(Ingress),
+        serve.ingress()(HttpIngress),
         name="ingress",
         max_queued_requests=_MAX_WAITING_REQUESTS,
         backpressure_config={"status_code": 429, "retry_after_s": RETRY_AFTER_S},
@@ -84,7 +76,7 @@ def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> di
     return {
         "name": f"model:{name}",
         "max_queued_requests": model.max_queued_requests,
-        "request_router_config": {"request_router_class": WarmRouter},
+        "request_router_config": {"request_router_class": PrefixAffinityRouter},
         **options,
     }
 
@@ -99,7 +91,7 @@ def _options(
     at_least = max(1, scaling.get("min_replicas", 1), scaling.get("initial_replicas") or 1)
     max_replicas = max(at_least, default_scaling.get("max_replicas", 1))
     # Ray leaves a node's GPUs visible to an actor that asked for none.
-    env_vars = _SERVE_TUNING if num_gpus else {**_SERVE_TUNING, "CUDA_VISIBLE_DEVICES": ""}
+    env_vars = REPLICA_VARIABLES if num_gpus else {**REPLICA_VARIABLES, "CUDA_VISIBLE_DEVICES": ""}
     return {
         "max_ongoing_requests": max_ongoing_requests,
         "autoscaling_config": {**default_scaling, "max_replicas": max_replicas, **scaling},

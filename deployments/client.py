@@ -1,7 +1,6 @@
 """A typed client for Ray jobs: messages and a pydantic model go in, and an instance comes out."""
 
 import asyncio
-import random
 from collections.abc import Coroutine, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_random_exponential
 from tqdm.auto import tqdm
 
 from deployments.errors import RETRY_STATUSES, GramserveError
@@ -20,8 +20,7 @@ T = TypeVar("T")
 Messages = str | list[dict[str, Any]]
 """A chat, or the user's only words."""
 
-_FIRST_PAUSE_S = 0.5
-_LONGEST_PAUSE_S = 16
+_BACKOFF = wait_random_exponential(multiplier=0.5, min=0.25, max=16)
 
 
 class ClosedEarlyError(Exception):
@@ -97,18 +96,9 @@ class Client:
         return [results[index] for index in range(len(results))]
 
     async def _chat(self, body: dict[str, Any]) -> Any:
-        deadline = asyncio.get_running_loop().time() + self._patience_s
-        pause = _FIRST_PAUSE_S
-        while True:
-            try:
-                return await self._chat_once(body)
-            except GramserveError as error:
-                # A request that has already cost several replicas their lives is not sent again.
-                may_retry = error.status in RETRY_STATUSES and error.code != "too_many_resumes"
-                if not may_retry or asyncio.get_running_loop().time() > deadline:
-                    raise
-            await asyncio.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+        retry, stop = retry_if_exception(_is_worth_retrying), stop_after_delay(self._patience_s)
+        retrying = AsyncRetrying(retry=retry, stop=stop, wait=_BACKOFF, reraise=True)
+        return await retrying(self._chat_once, body)
 
     async def _chat_once(self, body: dict[str, Any]) -> Any:
         try:
@@ -119,6 +109,13 @@ class Client:
             raise GramserveError(429, "The ingress is overloaded.", "overloaded") from None
         except RayActorError:
             raise GramserveError(503, "The ingress was lost.", "replica_unavailable") from None
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    # A request that has already lost several replicas may be what stops them.
+    if not isinstance(error, GramserveError) or error.code == "too_many_resumes":
+        return False
+    return error.status in RETRY_STATUSES
 
 
 def _wait_for(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -8,11 +8,12 @@ from ray import serve
 from ray.serve.scripts import cli
 
 from deployments.config import DRAIN_S
+from deployments.serve_compat import WORKER_NICENESS_VARIABLE
 
 
 def main() -> None:
-    # Ray's default of 15 leaves slow compiles little room to stand below the model.
-    os.environ.setdefault("RAY_worker_niceness", "0")
+    # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
+    os.environ.setdefault(WORKER_NICENESS_VARIABLE, "0")
     try:
         cli()
     except SystemExit as stop:

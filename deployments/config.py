@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, mod
 from ray.serve.config import AutoscalingConfig
 
 from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
-from grammar_cache.settings import PoolSettings
-from replicas.dialect.call_formats import ToolFormat
+from grammar_cache.pool.settings import PoolSettings
+from replicas.dialect.families import ToolFormat
 from replicas.request import OnMaxTokens
 from replicas.settings import DType, EngineSettings
 

@@ -32,7 +32,7 @@ class Verdict:
 class CompiledConstraint:
     verdict: Verdict
     masks: str
-    """xgrammar's serialised compiled outline or, if `lazy`, EBNF whose masks are built on first use."""
+    """xgrammar's serialised compiled grammar or, if `lazy`, EBNF whose masks are built on first use."""
     lazy: bool
     grammar: bytes
     """Our own grammar with its checks, pickled, so that only the replica that uses it pays to unpack it."""

@@ -1,8 +1,11 @@
 """What a caller can ask an answer to be. Every spelling on the wire reduces to one of these trees."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,12 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Sequence:
+class Concatenation:
     parts: tuple["Constraint", ...]
 
 
 @dataclass(frozen=True)
-class Repeat:
+class Repetition:
     item: "Constraint"
     min: int = 0
     max: int | None = None
@@ -66,13 +69,13 @@ class FreeText:
     max_length: int | None = None
 
 
-CALL_MARKERS = ("<tool_call>", "</tool_call>", "<|python_tag|>", "[TOOL_CALLS]", "[ARGS]")
-"""In a `CallFormat`, each of these is the model's control token of that name if it has one, or else text."""
-
-
 @dataclass(frozen=True)
 class CallFormat:
-    """The text that a model family writes around the names and the JSON arguments of its calls."""
+    """The text around the names and the JSON arguments of tool calls.
+
+    A marker in it, such as `[TOOL_CALLS]`, means the control token of that name if the vocabulary was loaded
+    with that marker and has such a token. Otherwise it is plain text.
+    """
 
     openings: tuple[str, ...]
     """Before the first name. The usual one is first."""
@@ -100,7 +103,9 @@ class ToolCalls:
     otherwise: Schema | FreeText | None
 
 
-Constraint = Schema | Regex | GrammarText | Literal | Choice | Sequence | Repeat | FreeText | ToolCalls
+Constraint = (
+    Schema | Regex | GrammarText | Literal | Choice | Concatenation | Repetition | FreeText | ToolCalls
+)
 
 _XGRAMMAR_VERSION = version("xgrammar")
 
@@ -110,25 +115,26 @@ def cache_key(model_id: str, constraint: Constraint) -> str:
     return hashlib.sha256(ascii((_XGRAMMAR_VERSION, model_id, constraint)).encode()).hexdigest()
 
 
-def with_json_options(
-    constraint: Constraint, *, disable_any_whitespace: bool, disable_additional_properties: bool
-) -> Constraint:
-    """Sets the options of every schema in `constraint`."""
+def mentions(constraint: Constraint | None, text: str) -> bool:
+    """Whether a literal, regex or grammar in `constraint` holds `text`."""
+    match constraint:
+        case Literal(source) | Regex(source) | GrammarText(source):
+            return text in source
+        case Choice(parts) | Concatenation(parts):
+            return any(mentions(part, text) for part in parts)
+        case Repetition(item, _, _, separator):
+            return mentions(item, text) or mentions(separator, text)
+    return False
 
-    def rebuilt(part: Constraint) -> Constraint:
-        match part:
-            case Schema() | GrammarText():
-                return replace(
-                    part,
-                    disable_any_whitespace=disable_any_whitespace,
-                    disable_additional_properties=disable_additional_properties,
-                )
-            case Choice(options):
-                return Choice(tuple(map(rebuilt, options)))
-            case Sequence(parts):
-                return Sequence(tuple(map(rebuilt, parts)))
-            case Repeat(item, least, most, separator):
-                return Repeat(rebuilt(item), least, most, rebuilt(separator))
-        return part
 
-    return rebuilt(constraint)
+def with_json_options(constraint: Constraint, **options: Any) -> Constraint:
+    """Sets `options`, which are fields of both `Schema` and `GrammarText`, wherever one of those stands."""
+    rebuilt: Callable[[Constraint], Constraint] = partial(with_json_options, **options)
+    match constraint:
+        case Schema() | GrammarText():
+            return replace(constraint, **options)
+        case Choice(parts) | Concatenation(parts):
+            return type(constraint)(tuple(map(rebuilt, parts)))
+        case Repetition(item, least, most, separator):
+            return Repetition(rebuilt(item), least, most, rebuilt(separator))
+    return constraint

@@ -18,7 +18,7 @@ class TokenLogprob:
 
 
 @dataclass(frozen=True)
-class Text:
+class Delta:
     """The next piece of one choice. It never holds half a character."""
 
     choice: int
@@ -31,19 +31,19 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Thinking(Text):
+class Thinking(Delta):
     closes: bool = False
 
 
-class Content(Text):
+class Content(Delta):
     pass
 
 
-class CallStart(Text):
+class CallStart(Delta):
     """Its text is the tool's whole name."""
 
 
-class Arguments(Text):
+class Arguments(Delta):
     """More of the JSON of the call that started last."""
 
 
@@ -60,4 +60,4 @@ class Finish:
     """How many of the completion's tokens came before the answer."""
 
 
-Event = Text | Finish
+Event = Delta | Finish

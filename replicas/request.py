@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from replicas.delivered import Delivered
+from grammar_cache.compiled import Intervention
+from replicas.events import Event, Finish, Thinking
 
 OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 
@@ -11,7 +12,6 @@ OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 @dataclass(frozen=True)
 class Sampling:
     temperature: float = 1.0
-    """0 is greedy."""
     top_p: float = 1.0
     top_k: int | None = None
     min_p: float = 0.0
@@ -19,6 +19,10 @@ class Sampling:
     frequency_penalty: float = 0.0
     repetition_penalty: float = 1.0
     logit_bias: dict[int, float] = field(default_factory=dict)
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < 1e-5  # dividing logits by less can overflow, and would change nothing
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,27 @@ class ThinkingRule:
     closing_marker: str
     limit: int
     """The most tokens between the markers."""
+
+
+@dataclass
+class Delivered:
+    """What a caller has been sent of one choice, which is all that another replica needs to resume it."""
+
+    thought: list[int] = field(default_factory=list)
+    thought_is_closed: bool = False
+    answer: list[int] = field(default_factory=list)
+    intervention: Intervention | None = None
+    is_finished: bool = False
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Finish):
+            self.is_finished = True
+        elif isinstance(event, Thinking):
+            self.thought += event.token_ids
+            self.thought_is_closed = event.closes
+        else:
+            self.answer += event.token_ids
+            self.intervention = event.intervention
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 DType = Literal["auto", "float32", "float16", "bfloat16"]
-Lever = Literal["fusion", "forced_tokens", "grammar_drafts", "copy_drafts", "shared_prefill"]
+Optimisation = Literal["fusion", "jump_forward", "grammar_drafts", "prompt_lookup", "shared_prefill"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class EngineSettings:
     """None picks a size that suits the device."""
     max_batch_size: int = 32
     """The most sequences that run at once. Each choice of a request is one sequence."""
-    levers: frozenset[Lever] = frozenset(get_args(Lever))
+    optimisations: frozenset[Optimisation] = frozenset(get_args(Optimisation))
     """The speed-ups in use. They are switched off only to test and to measure them."""
     max_step_tokens: int = 512
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""

@@ -12,7 +12,8 @@ from transformers import AutoTokenizer
 from benchmarks.conformance.contenders import CONTENDERS, Timing, Verdicts, timing, verdicts
 from benchmarks.report import Row, print_rows
 from benchmarks.suite import Group, add_suite_arguments, milliseconds, read_suite, run_each, was_killed
-from grammar_cache.vocabulary import Vocabulary, load_vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
 
 OUTCOMES = ("pass", "refused", "rejects valid", "accepts invalid", "crash or hang")
 TIMED_TOKENS = 200
@@ -62,7 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--time", action="store_true", help="also time compiles and masks")
     parser.add_argument("--list", action="store_true", help="print each schema that does not pass")
     options = parser.parse_args(arguments)
-    groups, vocabulary = read_suite(options), load_vocabulary(options.model)
+    groups, vocabulary = read_suite(options), load_vocabulary(options.model, CALL_MARKERS)
     rows = []
     for name in options.compilers:
         row: Row = {"compiler": name, "schemas": len(groups), **judged(name, groups, options, vocabulary)}

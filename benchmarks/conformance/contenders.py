@@ -16,12 +16,13 @@ import xgrammar
 from transformers import AutoTokenizer
 
 from benchmarks.suite import Group
-from grammar_cache.compiler import compile_constraint, judge
+from grammar_cache.compile.compiler import compile_constraint, judge
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.guiding.outcome import Accept, End
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Gramserve:
             indifferent = np.zeros(len(self._vocabulary.tokens)).copy
             return _Matcher(
                 lambda bitmask: guide.fill_mask(bitmask, 0),
-                lambda token_id: guide.advance(token_id, indifferent) == token_id,
+                lambda token_id: guide.advance(token_id, indifferent) in (Accept(token_id), End(token_id)),
             )
 
         return matcher

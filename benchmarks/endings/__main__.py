@@ -12,7 +12,8 @@ from benchmarks.endings.walks import Answers, answers
 from benchmarks.judge import is_valid
 from benchmarks.report import print_rows
 from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each, was_killed
-from grammar_cache.vocabulary import load_vocabulary
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -20,7 +21,9 @@ def main(arguments: list[str] | None = None) -> None:
     add_suite_arguments(parser)
     options = parser.parse_args(arguments)
     groups = read_suite(options)
-    results = run_each(answers, [(group,) for group in groups], load_vocabulary(options.model), "answering")
+    results = run_each(
+        answers, [(group,) for group in groups], load_vocabulary(options.model, CALL_MARKERS), "answering"
+    )
 
     counts = Counter(
         dict.fromkeys(("accepted", "refused", "crash or hang", "answers", "invalid", "over budget"), 0)

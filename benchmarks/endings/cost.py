@@ -11,11 +11,12 @@ from transformers import AutoTokenizer
 
 from benchmarks.report import Row, print_rows
 from benchmarks.suite import milliseconds
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import load_vocabulary
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
 
 ITEM = {"name": "bowline", "use": "A loop that does not slip, for a mooring line.", "turns": 3, "safe": True}
 FIELDS = {"name": {"type": "string"}, "use": {"type": "string"}, "turns": {"type": "integer"}, "safe": {}}
@@ -30,9 +31,9 @@ def last_steps(
     """The seconds of each of the steps that lead up to `length` tokens."""
     guide, seconds = Guide(constraint, budget), []
     scores = np.random.default_rng(length).gumbel(size=len(constraint.vocabulary.tokens))
-    while len(guide) < length and not guide.must_end:
+    while len(guide.state) < length and not guide.state.must_end:
         started = time.perf_counter()
-        guide.advance(wanted[len(guide)], lambda: scores)
+        guide.advance(wanted[len(guide.state)], lambda: scores)
         seconds.append(time.perf_counter() - started)
     return seconds[-TIMED_STEPS:]
 
@@ -41,7 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     model = parser.parse_args(arguments).model
-    vocabulary = load_vocabulary(model)
+    vocabulary = load_vocabulary(model, CALL_MARKERS)
     constraint = LoadedConstraint.unpack(
         compile_constraint(Schema(json.dumps(SCHEMA)), vocabulary), vocabulary
     )

@@ -9,12 +9,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks.suite import Group
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.outcome import Outcome
 from grammar_cache.guiding.walk import Walk, at_random, walk
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 SPARE_TOKENS = (0, 8, 64)
 
@@ -30,11 +31,11 @@ class Answers:
 class _TimedGuide(Guide):
     seconds: list[float]
 
-    def advance(self, sampled: int, scores: Callable[[], np.ndarray]) -> int | None:
+    def advance(self, sampled: int, scores: Callable[[], np.ndarray]) -> Outcome:
         started = time.perf_counter()
-        token_id = super().advance(sampled, scores)
+        outcome = super().advance(sampled, scores)
         self.seconds.append(time.perf_counter() - started)
-        return token_id
+        return outcome
 
 
 @cache
@@ -54,6 +55,6 @@ def answers(group: Group, vocabulary: Vocabulary) -> Answers:
             guide = _TimedGuide(constraint, budget)
             guide.seconds = result.seconds
             answer = walk(guide, vocabulary, at_random(vocabulary, seed=budget, bias=bias), budget)
-            guide.confirm(answer.text)
+            guide.state.confirm(answer.text)
             result.walks.append((budget, answer))
     return result

@@ -44,7 +44,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--cache", default="32MiB", help="for each cache (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=1800, help="give up on a run after this long")
     options = parser.parse_args(arguments)
-    plain_router = patch("deployments.app.WarmRouter", RequestRouterConfig().request_router_class)
+    plain_router = patch("deployments.app.PrefixAffinityRouter", RequestRouterConfig().request_router_class)
     with tempfile.TemporaryDirectory() as folder, plain_router if options.plain_router else nullcontext():
         model_id = save_one_layer_of(options.model, folder) if options.tiny else options.model
         model = {"id": model_id, "constraint_cache_bytes": options.cache}

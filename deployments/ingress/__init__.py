@@ -1,1 +1,1 @@
-"""The front door: validates a request, prepares it for a model, and words the reply."""
+"""Validates a request, prepares it for a model, and words the reply."""

@@ -1,37 +1,33 @@
 """The ingress deployment. Its public methods are the handle's, and the HTTP routes call the same ones."""
 
 import asyncio
-import os
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from fastapi import FastAPI
 from ray.serve.handle import DeploymentHandle
 
-from deployments.cluster_status import deployments_down
-from deployments.compilers_client import CompilersClient
+from deployments.cluster.metrics import Metrics
+from deployments.cluster.status import deployments_down
+from deployments.compilers.client import CompilersClient
 from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
-from deployments.ingress.door import Door
 from deployments.ingress.failures import as_gramserve_errors
-from deployments.ingress.http import create_http_app
-from deployments.ingress.model_client import ModelClient
+from deployments.ingress.in_flight import InFlightRequests
 from deployments.ingress.planning import Plan
 from deployments.ingress.served_model import ServedModel
-from deployments.metrics import Metrics
-from deployments.model_spec import ModelSpec
-from deployments.replica_port import bind_replica_port_to_node_address
+from deployments.model.client import ModelClient
+from deployments.model.spec import ModelSpec
+from deployments.serve_compat import bind_replica_port_to_node_address
 from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
-from deployments.wire.conversation import ConversationFields
 from deployments.wire.responses import ResponseRequest
 from grammar_cache.constraint import Constraint
 
-_Prepare = Callable[[object], tuple[ServedModel, Plan]]
+_Generating = type[ChatRequest | CompletionRequest | ResponseRequest]
 
 
 class Ingress:
@@ -55,84 +51,65 @@ class Ingress:
             for spec, handle in zip(specs, replicas, strict=True)
         }
         self._empty_schema = config.empty_schema
-        self._door = Door()
+        self._in_flight = InFlightRequests()
         self._started = int(time.time())
 
-    def __serve_build_asgi_app__(self) -> FastAPI:
-        return create_http_app(self, os.environ.get("GRAMSERVE_API_KEY"))
-
     async def chat(self, body: object) -> Json:
-        return await self._answer(self._prepare_chat, body)
+        return await self._answer(ChatRequest, body)
 
     def chat_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(self._prepare_chat, body)
+        return self._stream(ChatRequest, body)
 
     async def complete(self, body: object) -> Json:
-        return await self._answer(self._prepare_completion, body)
+        return await self._answer(CompletionRequest, body)
 
     def complete_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(self._prepare_completion, body)
+        return self._stream(CompletionRequest, body)
 
     async def respond(self, body: object) -> Json:
-        return await self._answer(self._prepare_response, body)
+        return await self._answer(ResponseRequest, body)
 
     def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(self._prepare_response, body)
+        return self._stream(ResponseRequest, body)
 
     async def check(self, body: object) -> Json:
-        with as_gramserve_errors(), self._door.entered():
+        with as_gramserve_errors(), self._in_flight.counted():
             model, constraint, samples = await asyncio.to_thread(self._prepare_check, body)
             return await model.check(constraint, samples)
 
     async def models(self) -> Json:
-        cards = [
-            {
-                "id": name,
-                "object": "model",
-                "created": self._started,
-                "owned_by": "gramserve",
-                "max_model_len": model.spec.context,
-            }
-            for name, model in self._models.items()
-        ]
+        common = {"object": "model", "created": self._started, "owned_by": "gramserve"}
+        cards = [{"id": name, **common, "max_model_len": m.spec.context} for name, m in self._models.items()]
         return {"object": "list", "data": cards}
 
     async def health(self) -> Json:
-        with as_gramserve_errors(), self._door.entered():
+        with as_gramserve_errors(), self._in_flight.counted():
             if down := await deployments_down():
                 raise GramserveError(503, f"No replica is running for: {', '.join(down)}.", "not_ready")
         return {"status": "ok"}
 
     async def drain(self) -> None:
         """Turns new requests away for good, and returns when this replica has answered the others."""
-        await self._door.close()
+        await self._in_flight.drain()
 
-    async def _answer(self, prepare: _Prepare, body: object) -> Json:
-        with as_gramserve_errors(), self._door.entered():
-            model, plan = await asyncio.to_thread(prepare, body)
+    async def _answer(self, kind: _Generating, body: object) -> Json:
+        with as_gramserve_errors(), self._in_flight.counted():
+            model, plan = await asyncio.to_thread(self._plan, kind, body)
             return await model.answer(plan)
 
-    async def _stream(self, prepare: _Prepare, body: object) -> AsyncGenerator[Json, None]:
-        with as_gramserve_errors(), self._door.entered():
-            model, plan = await asyncio.to_thread(prepare, body)
+    async def _stream(self, kind: _Generating, body: object) -> AsyncGenerator[Json, None]:
+        with as_gramserve_errors(), self._in_flight.counted():
+            model, plan = await asyncio.to_thread(self._plan, kind, body)
             async with aclosing(model.stream(plan)) as chunks:
                 async for chunk in chunks:
                     yield chunk
 
-    def _prepare_chat(self, body: object) -> tuple[ServedModel, Plan]:
-        return self._prepare_conversation(ChatRequest.parse(body))
-
-    def _prepare_response(self, body: object) -> tuple[ServedModel, Plan]:
-        return self._prepare_conversation(ResponseRequest.parse(body))
-
-    def _prepare_conversation(self, request: ConversationFields) -> tuple[ServedModel, Plan]:
-        model = self._model(request.model)
-        return model, model.planner.chat(request, request.constraint(self._empty_schema))
-
-    def _prepare_completion(self, body: object) -> tuple[ServedModel, Plan]:
-        request = CompletionRequest.parse(body)
-        model = self._model(request.model)
-        return model, model.planner.completion(request, request.constraint(self._empty_schema))
+    def _plan(self, kind: _Generating, body: object) -> tuple[ServedModel, Plan]:
+        request = kind.parse(body)
+        model, constraint = self._model(request.model), request.constraint(self._empty_schema)
+        if isinstance(request, CompletionRequest):
+            return model, model.planner.completion(request, constraint)
+        return model, model.planner.chat(request, constraint)
 
     def _prepare_check(self, body: object) -> tuple[ServedModel, Constraint, list[str]]:
         request = CheckRequest.parse(body)

@@ -1,8 +1,9 @@
 """The HTTP routes. They check the key, read the body, and leave the rest to the ingress's methods."""
 
 import hmac
+import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -11,6 +12,7 @@ from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
 from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
+from deployments.ingress.deployment import Ingress
 from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
@@ -18,13 +20,16 @@ from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.responses import ResponseRequest
 
-if TYPE_CHECKING:
-    from deployments.ingress.deployment import Ingress
-
 _SCHEMA_REF = "#/components/schemas/{model}"
 
 
-def create_http_app(ingress: "Ingress", api_key: str | None) -> FastAPI:
+class HttpIngress(Ingress):
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        """Serve calls this in each replica, after the constructor."""
+        return _create_app(self, os.environ.get("GRAMSERVE_API_KEY"))
+
+
+def _create_app(ingress: Ingress, api_key: str | None) -> FastAPI:
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     v1 = APIRouter(prefix="/v1", dependencies=[Depends(_key_check(api_key))] if api_key else [])
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from transformers import AutoTokenizer
 
 from deployments.errors import bad_request
-from deployments.model_files import model_folder
-from deployments.model_spec import ModelSpec
+from deployments.model.files import model_folder
+from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.generation import GenerationFields
@@ -17,7 +17,7 @@ from deployments.wire.reply import Reply
 from grammar_cache.constraint import Constraint, Schema
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.schema_hint import with_schema_hint
-from replicas.dialect.thinking import ThinkingDialect, markers_in_template, with_room_to_answer
+from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
 from replicas.request import GenerationRequest
 
 _SEED_BITS = 63
@@ -38,11 +38,8 @@ class Plan:
             least, field = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
             if request.max_tokens < least:
                 left = context - len(request.prompt_ids)
-                remedy = (
-                    f"Raise `{field}`"
-                    if least <= left
-                    else f"The prompt leaves only {left} of the model's context: shorten it"
-                )
+                shorten = f"The prompt leaves only {left} of the model's context: shorten it"
+                remedy = f"Raise `{field}`" if least <= left else shorten
                 raise bad_request(
                     f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
                     f'{request.max_tokens}. {remedy}, or set `on_max_tokens` to "truncate".',
@@ -63,9 +60,7 @@ class Planner:
         tokenizer = AutoTokenizer.from_pretrained(model_folder(spec.config.id))
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
         self.call_format = self._encoder.tools.format
-        markers = spec.config.thinking_markers
-        markers = markers_in_template(tokenizer) if markers == "auto" else markers
-        self._thinking = markers and ThinkingDialect(tokenizer, markers)
+        self._thinking = ThinkingDialect(tokenizer, spec.config.thinking_markers)
 
     def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
@@ -77,9 +72,7 @@ class Planner:
             messages = with_schema_hint(messages, answer.text, when)
         with _blaming(request.turns_field):
             prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
-        thinking = self._thinking.rule(prompt, request.thinking_limit) if self._thinking else None
-        if thinking and not isinstance(answer, Schema) and thinking.closing_marker in repr(answer):
-            thinking = None  # the caller's own grammar frames the thought
+        thinking = self._thinking.rule(prompt, answer, request.thinking_limit)
         generation = self._generation(request, prompt, starts_text=True)
         return Plan(request, [replace(generation, thinking=thinking)], constraint)
 

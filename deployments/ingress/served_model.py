@@ -3,16 +3,16 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from deployments.compilers_client import CompilersClient
-from deployments.ingress.model_client import ModelClient
+from deployments.compilers.client import CompilersClient
 from deployments.ingress.planning import Plan, Planner
-from deployments.model_spec import ModelSpec
-from deployments.request_id import request_id
+from deployments.model.client import ModelClient
+from deployments.model.spec import ModelSpec
+from deployments.serve_compat import request_id
 from deployments.wire.body import Json
 from deployments.wire.check import check_reply
-from grammar_cache.cache import SingleFlightCache
 from grammar_cache.compiled import Verdict
 from grammar_cache.constraint import Constraint
+from grammar_cache.pool.cache import SingleFlightCache
 
 _VERDICT_CACHE_BYTES = 4 * 2**20
 _BYTES_PER_ENTRY = 512
@@ -34,13 +34,13 @@ class ServedModel:
 
     async def answer(self, plan: Plan) -> Json:
         plan = await self._vetted(plan)
-        return plan.reply(request_id()).whole(await self._replicas.generate(plan))
+        return plan.reply(request_id()).whole(await self._replicas.generate(plan.requests, plan.constraint))
 
     async def stream(self, plan: Plan) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
         plan = await self._vetted(plan)
         reply = plan.reply(request_id())
-        async with aclosing(self._replicas.stream(plan)) as batches:
+        async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
             async for events in batches:
                 for chunk in reply.chunks(events):
                     yield chunk

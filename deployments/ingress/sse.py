@@ -34,11 +34,8 @@ async def _events(first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[str]:
         async for last in rest:
             yield _event(last)
     except GramserveError as error:
-        typed = {
-            **error.body["error"],
-            "type": "error",
-            "sequence_number": last.get("sequence_number", 0) + 1,
-        }
+        number = last.get("sequence_number", 0) + 1
+        typed = error.body["error"] | {"type": "error", "sequence_number": number}
         yield _event(error.body | typed if is_typed else error.body)
     if not is_typed:
         yield "data: [DONE]\n\n"

@@ -9,7 +9,7 @@ from typing import ClassVar
 from deployments.wire.body import Json
 from deployments.wire.generation import GenerationFields
 from deployments.wire.reply import Reply
-from replicas.events import Arguments, CallStart, Content, Event, Finish, Text, Thinking, TokenLogprob
+from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking, TokenLogprob
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Piece:
     logprobs: list[TokenLogprob] = field(default_factory=list)
     finish: Finish | None = None
 
-    def add(self, event: Text) -> None:
+    def add(self, event: Delta) -> None:
         self.logprobs += event.logprobs
         match event:
             case Thinking():
@@ -52,7 +52,6 @@ class ChoicesReply(Reply):
         self._prompt_tokens = sum(prompt_lengths)
         self._choice_count = request.n * len(prompt_lengths)
         self._finishes: list[Finish] = []
-        self._opened = False
 
     def whole(self, events: Iterable[Event]) -> Json:
         choices = [self._choice(i, piece, self._whole_fields(i, piece)) for i, piece in self._pieces(events)]

@@ -5,11 +5,11 @@ from abc import abstractmethod
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from deployments.errors import GramserveError
 from deployments.wire.body import parse_nested_json
-from deployments.wire.fields import WireObject
+from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.tools import ToolFields
 from replicas.dialect.message import Call, Message
@@ -17,13 +17,7 @@ from replicas.dialect.message import Call, Message
 MAX_MESSAGES = 4096
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-_TOKENS_BY_EFFORT: dict[Effort | None, int] = {
-    "none": 0,
-    "minimal": 64,
-    "low": 512,
-    "medium": 2048,
-    "high": 8192,
-}
+_TOKENS_BY_EFFORT = {"none": 0, "minimal": 64, "low": 512, "medium": 2048, "high": 8192}
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
 
 
@@ -38,11 +32,7 @@ class TextPart(WireObject):
         return part
 
 
-def _as_parts(content: object) -> object:
-    return [{"text": content}] if isinstance(content, str) else content
-
-
-TextParts = Annotated[list[TextPart], BeforeValidator(_as_parts, json_schema_input_type=str | list[TextPart])]
+TextParts = Annotated[list[TextPart], or_string(list[TextPart], lambda text: {"text": text})]
 
 
 def joined(parts: list[TextPart]) -> str:
@@ -90,7 +80,9 @@ class ConversationFields(GenerationFields, ToolFields):
         if self.chat_template_kwargs.get("enable_thinking") is False:
             return 0
         budget = sys.maxsize if self.thinking_token_budget is None else self.thinking_token_budget
-        return min(budget, _TOKENS_BY_EFFORT.get(self.reasoning_effort or self.reasoning.effort, budget))
+        return min(
+            budget, _TOKENS_BY_EFFORT.get(self.reasoning_effort or self.reasoning.effort or "max", budget)
+        )
 
     @property
     def template_variables(self) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """How every object on the wire is validated."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from deployments.errors import bad_request
 
@@ -24,6 +25,11 @@ _PROBLEMS = {
     "model_type": "Input should be an object",
     "dict_type": "Input should be an object",
 }
+
+
+def or_string(full: Any, wrap: Callable[[str], object]) -> BeforeValidator:
+    """Lets a field of the type `full` be a string too, which stands for a list of `wrap` of it."""
+    return BeforeValidator(lambda given: [wrap(given)] if isinstance(given, str) else given, str | full)
 
 
 def validate(kind: type[W], data: object, at: str | None = None) -> W:

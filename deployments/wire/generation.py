@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from typing import Annotated, ClassVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from deployments.wire.fields import WireObject
+from deployments.wire.fields import WireObject, or_string
 from deployments.wire.reply import Reply
 from deployments.wire.spellings import ConstrainedRequest
 from replicas.request import OnMaxTokens, Sampling
@@ -13,16 +13,9 @@ from replicas.request import OnMaxTokens, Sampling
 MAX_CHOICES = 32
 MAX_TOP_LOGPROBS = 20
 
-# Dividing logits by less than this overflows them, and the result would be greedy anyway.
-_LEAST_TEMPERATURE = 1e-5
-
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
 _TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
 _StopStrings = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=16)]
-
-
-def _as_list(stop: object) -> object:
-    return [stop] if isinstance(stop, str) else stop
 
 
 class StreamOptions(WireObject):
@@ -39,9 +32,7 @@ class GenerationFields(ConstrainedRequest):
     on_max_tokens: OnMaxTokens | None = None
     """What happens to a constrained answer that runs out of tokens. The model's config has the default."""
     min_tokens: int = Field(default=0, ge=0)
-    stop: Annotated[_StopStrings, BeforeValidator(_as_list, json_schema_input_type=str | _StopStrings)] = (
-        Field(default=[])
-    )
+    stop: Annotated[_StopStrings, or_string(_StopStrings, str)] = Field(default=[])
     n: int = Field(default=1, ge=1, le=MAX_CHOICES)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     temperature: float = Field(default=1.0, ge=0, le=2)
@@ -71,9 +62,8 @@ class GenerationFields(ConstrainedRequest):
 
     @property
     def sampling(self) -> Sampling:
-        greedy = self.temperature < _LEAST_TEMPERATURE or self.top_p == 0
         return Sampling(
-            temperature=0.0 if greedy else self.temperature,
+            temperature=self.temperature if self.top_p else 0.0,
             top_p=self.top_p or 1.0,
             top_k=self.top_k if self.top_k > 0 else None,
             min_p=self.min_p,

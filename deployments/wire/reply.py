@@ -15,6 +15,7 @@ class Reply(ABC):
     def __init__(self, request_id: str) -> None:
         self.id = f"{self.id_prefix}{request_id}"
         self._created = int(time.time())
+        self._opened = False
 
     @abstractmethod
     def whole(self, events: Iterable[Event]) -> Json:
@@ -30,8 +31,5 @@ def logprob_entries(tokens: Iterable[TokenLogprob]) -> list[Json]:
 
 
 def _entry(token: TokenLogprob) -> Json:
-    return {
-        "token": token.token.decode(errors="replace"),
-        "logprob": token.logprob,
-        "bytes": list(token.token),
-    }
+    text = token.token.decode(errors="replace")
+    return {"token": text, "logprob": token.logprob, "bytes": list(token.token)}

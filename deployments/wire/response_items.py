@@ -8,7 +8,7 @@ from itertools import count
 from deployments.wire.body import Json
 from deployments.wire.reply import Reply, logprob_entries
 from replicas.dialect.call_ids import new_call_id
-from replicas.events import Arguments, CallStart, Content, Event, Finish, Text, Thinking
+from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
 
 _TEXT_EVENTS = {Thinking: "reasoning_text", Content: "output_text", Arguments: "function_call_arguments"}
 _ID_PREFIXES = {Thinking: "rs", Content: "msg", Arguments: "fc"}
@@ -16,7 +16,7 @@ _ID_PREFIXES = {Thinking: "rs", Content: "msg", Arguments: "fc"}
 
 @dataclass
 class _Item:
-    kind: type[Text]
+    kind: type[Delta]
     name: str = ""
     status: str = "in_progress"
     text: str = ""
@@ -38,13 +38,8 @@ class _Item:
             return {"type": "reasoning", **common, "summary": [], "content": content}
         if self.kind is Content:
             return {"type": "message", **common, "role": "assistant", "content": content}
-        return {
-            "type": "function_call",
-            **common,
-            "call_id": self.call_id,
-            "name": self.name,
-            "arguments": self.text,
-        }
+        call = {"call_id": self.call_id, "name": self.name, "arguments": self.text}
+        return {"type": "function_call", **common, **call}
 
 
 class ResponseReply(Reply):
@@ -57,7 +52,6 @@ class ResponseReply(Reply):
         self._prompt_tokens = prompt_tokens
         self._items: list[_Item] = []
         self._sequence_numbers = count()
-        self._opened = False
 
     def whole(self, events: Iterable[Event]) -> Json:
         response: Json = self.chunks(events)[-1]["response"]
@@ -71,7 +65,7 @@ class ResponseReply(Reply):
             chunks += self._finish(event) if isinstance(event, Finish) else self._add(event)
         return chunks
 
-    def _add(self, piece: Text) -> Iterator[Json]:
+    def _add(self, piece: Delta) -> Iterator[Json]:
         if isinstance(piece, CallStart):
             yield from self._open(_Item(Arguments, name=piece.text))
         elif piece.text:
@@ -85,11 +79,8 @@ class ResponseReply(Reply):
     def _finish(self, finish: Finish) -> Iterator[Json]:
         if not self._items or self._items[-1].kind is Thinking:
             yield from self._open(_Item(Content))
-        status = (
-            "incomplete"
-            if finish.reason == "length" or finish.constraint_status == "truncated"
-            else "completed"
-        )
+        is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
+        status = "incomplete" if is_cut else "completed"
         yield from self._close(status)
         response = self._response(status) | {"usage": self._usage(finish)}
         if finish.reason == "length":

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from deployments.errors import bad_request
 from deployments.wire.body import Json
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, PastCall, TextParts, joined
-from deployments.wire.fields import WireObject
+from deployments.wire.fields import WireObject, or_string
 from deployments.wire.response_items import ResponseReply
 from replicas.dialect.message import Message
 
@@ -48,10 +48,6 @@ def _typed(item: object) -> object:
     return {**item, "type": kind}
 
 
-def _as_items(given: object) -> object:
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-
 _Item = Annotated[
     MessageItem | CallItem | CallOutputItem | ReasoningItem,
     Field(discriminator="type"),
@@ -64,7 +60,7 @@ class ResponseRequest(ConversationFields):
     turns_field: ClassVar[str] = "input"
     limit_field: ClassVar[str] = "max_output_tokens"
 
-    input: Annotated[_Items, BeforeValidator(_as_items, json_schema_input_type=str | _Items)]
+    input: Annotated[_Items, or_string(_Items, lambda text: {"role": "user", "content": text})]
     instructions: str | None = None
     include: list[str] = Field(default=[])
     metadata: dict[str, Any] = Field(default={})
@@ -96,26 +92,21 @@ class ResponseRequest(ConversationFields):
 
     @property
     def logprob_alternatives(self) -> int | None:
-        return (
-            self.top_logprobs if self.top_logprobs or "message.output_text.logprobs" in self.include else None
-        )
+        return self.top_logprobs or (0 if "message.output_text.logprobs" in self.include else None)
 
     def reply(self, request_id: str, prompt_lengths: list[int]) -> ResponseReply:
         choice = self.tool_choice
         names = [{"type": "function", "name": tool.function.name} for tool in choice.tools or ()]
         allowed = {"type": "allowed_tools", "mode": choice.mode, "tools": names}
+        narrowed = names[0] if choice.mode == "named" else allowed
         echoed = {
             **self.model_dump(
-                include={"model", "instructions", "metadata", "parallel_tool_calls", "reasoning"}
+                include={"model", "instructions", "metadata", "reasoning", "temperature", "top_p"}
             ),
-            **self.model_dump(include={"temperature", "top_p", "max_output_tokens"}),
+            **self.model_dump(include={"parallel_tool_calls", "max_output_tokens"}),
             "text": {"format": {"type": "text"}} | self.text.model_dump(by_alias=True, exclude_none=True),
             "tools": [{"type": "function", **tool.function.model_dump()} for tool in self.tools],
-            "tool_choice": choice.mode
-            if choice.tools is None
-            else names[0]
-            if choice.mode == "named"
-            else allowed,
+            "tool_choice": choice.mode if choice.tools is None else narrowed,
         }
         return ResponseReply(request_id, echoed, sum(prompt_lengths))
 

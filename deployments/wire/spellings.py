@@ -1,5 +1,6 @@
 """Every way to spell a constraint, reduced to one `Constraint`."""
 
+import re
 import typing
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -34,18 +35,7 @@ _Options = Annotated[list[str], Field(min_length=1)]
 _ANY_OBJECT = Schema('{"type":"object"}')
 _EMPTY_SCHEMA = Schema("{}")
 _MAX_FIELDS = 256
-_SCHEMA_KEYWORDS = {
-    "$schema",
-    "$ref",
-    "type",
-    "properties",
-    "items",
-    "enum",
-    "const",
-    "anyOf",
-    "oneOf",
-    "allOf",
-}
+_SCHEMA_KEYWORD = re.compile(r"\$schema|\$ref|type|properties|items|enum|const|anyOf|oneOf|allOf")
 
 
 class _NamedSchema(WireObject):
@@ -143,11 +133,8 @@ class ConstrainedRequest(WireObject):
             if other != constraint:
                 message = f"`{first_param}` and `{param}` ask for different constraints. Send one of them."
                 raise bad_request(message, param, "conflicting_constraints")
-        return with_json_options(
-            constraint,
-            disable_any_whitespace=options.disable_any_whitespace,
-            disable_additional_properties=options.disable_additional_properties,
-        )
+        json_options = options.model_dump(include={"disable_any_whitespace", "disable_additional_properties"})
+        return with_json_options(constraint, **json_options)
 
     def _spellings(self) -> Iterator[tuple[str, Constraint]]:
         for param, wanted in (("response_format", self.response_format), ("text.format", self.text.format)):
@@ -212,9 +199,8 @@ def _named_or_bare_schema(value: object, param: str) -> Schema:
     if isinstance(value, str):
         value = parse_json(value, param)
     # Read as a schema, a wrapper with a slip in it would be all unknown keywords, and allow anything.
-    if isinstance(value, dict) and (
-        "schema" in value or (value.keys() & {"name", "strict"} and not value.keys() & _SCHEMA_KEYWORDS)
-    ):
+    keys = set(value) if isinstance(value, dict) else set()
+    if "schema" in keys or (keys & {"name", "strict"} and not any(map(_SCHEMA_KEYWORD.fullmatch, keys))):
         return _schema(validate(_NamedSchema, value, param).schema_, f"{param}.schema")
     return _schema(value, param)
 

@@ -7,48 +7,24 @@ from difflib import get_close_matches
 from deployments.errors import bad_request
 from deployments.wire.body import Json
 
-# What OpenAI, vLLM and llama.cpp offer and we lack, with the values that ask for nothing.
-_UNSUPPORTED: dict[str, tuple[object, ...]] = {
-    "add_generation_prompt": (True,),
-    "add_special_tokens": (),
-    "allowed_token_ids": (),
-    "audio": (),
-    "bad_words": ([],),
-    "best_of": (1,),
-    "cache_salt": (),
-    "chat_template": (),
-    "continue_final_message": (False,),
-    "documents": ([],),
-    "echo": (False,),
-    "enable_thinking": (),
-    "function_call": ("none", "auto"),
-    "functions": ([],),
-    "guided_whitespace_pattern": (),
-    "ignore_eos": (False,),
-    "include_stop_str_in_output": (False,),
-    "length_penalty": (1,),
-    "logits_processors": ([],),
-    "mirostat": (0,),
-    "modalities": (["text"],),
-    "n_predict": (-1,),
-    "prompt_embeds": (),
-    "prompt_logprobs": (),
-    "repeat_penalty": (1,),
-    "return_token_ids": (False,),
-    "skip_special_tokens": (True,),
-    "stop_token_ids": ([],),
-    "structural_tag": (),
-    "suffix": ("",),
-    "thinking": (),
-    "thinking_budget": (),
-    "tool_choice": ("none", "auto"),
-    "tools": ([],),
-    "truncate_prompt_tokens": (),
-    "typical_p": (1,),
-    "use_beam_search": (False,),
-    "verbosity": ("medium",),
-    "web_search_options": (),
-}
+# What OpenAI, vLLM and llama.cpp offer and we lack, each after the values of it that ask for nothing.
+_NEUTRAL_VALUES: list[tuple[list[object], str]] = [
+    ([], "add_special_tokens allowed_token_ids audio cache_salt chat_template enable_thinking"),
+    ([], "guided_whitespace_pattern prompt_embeds prompt_logprobs structural_tag thinking thinking_budget"),
+    ([], "truncate_prompt_tokens web_search_options"),
+    ([False], "continue_final_message echo ignore_eos include_stop_str_in_output return_token_ids"),
+    ([False], "use_beam_search"),
+    ([True], "add_generation_prompt skip_special_tokens"),
+    ([[]], "bad_words documents functions logits_processors stop_token_ids tools"),
+    ([1], "best_of length_penalty repeat_penalty typical_p"),
+    ([0], "mirostat"),
+    ([-1], "n_predict"),
+    ([""], "suffix"),
+    (["none", "auto"], "function_call tool_choice"),
+    (["medium"], "verbosity"),
+    ([["text"]], "modalities"),
+]
+_UNSUPPORTED = {name: values for values, names in _NEUTRAL_VALUES for name in names.split()}
 
 # These only look like constraints.
 _HARMLESS = {"guided_decoding_backend"}

@@ -86,11 +86,9 @@ def _as_tool_choice(choice: object) -> Json:
         case {
             "type": "allowed_tools",
             "allowed_tools": {"mode": "auto" | "required" as mode, "tools": tools},
-        } | {
-            "type": "allowed_tools",
-            "mode": "auto" | "required" as mode,
-            "tools": tools,
         }:
+            return {"mode": mode, "tools": tools}
+        case {"type": "allowed_tools", "mode": "auto" | "required" as mode, "tools": tools}:
             return {"mode": mode, "tools": tools}
     raise ValueError('Input should be "none", "auto", "required", a function, or `allowed_tools` with a mode')
 

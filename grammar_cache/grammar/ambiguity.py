@@ -4,6 +4,8 @@ Only a part whose loops overlap what comes after them is replaced. Any other is 
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,8 +13,9 @@ from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Alt, Chars, NodeId, Repeat, Seq, Text, children
 from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
-from grammar_cache.regular.determinize import MAX_INSTRUCTIONS, determinize
+from grammar_cache.regular.determinize import determinize
 from grammar_cache.regular.dfa import MAX_STATES, TooComplexError
+from grammar_cache.regular.nfa import MAX_INSTRUCTIONS
 from grammar_cache.regular.syntax import Concat, Either, Loop, Pattern
 
 MAX_DEPTH = 100
@@ -96,7 +99,7 @@ class _Rewriter:
                 return _Regular(members, 1, 1, first, False, CharSet(), False)
             case Text(text):
                 return _Regular(
-                    Concat(tuple(map(_character, text))), len(text), 1, first, False, CharSet(), False
+                    Concat(tuple(map(CharSet.of, text))), len(text), 1, first, False, CharSet(), False
                 )
             case Seq():
                 return _sequence(parts)
@@ -107,25 +110,14 @@ class _Rewriter:
         return None
 
 
-def _character(character: str) -> CharSet:
-    return CharSet((ord(character), ord(character) + 1))
-
-
-def _from_the_leaves(grammar: Grammar) -> list[NodeId]:
+def _from_the_leaves(grammar: Grammar) -> Iterator[NodeId]:
     """The nodes that reach no recursion, each after its children."""
-    parents: dict[NodeId, list[NodeId]] = {node_id: [] for node_id in grammar.nodes}
-    missing = {}
-    for node_id, node in grammar.nodes.items():
-        missing[node_id] = len(children(node))
-        for child in children(node):
-            parents[child].append(node_id)
-    order = [node_id for node_id, count in missing.items() if not count]
-    for node_id in order:
-        for parent in parents[node_id]:
-            missing[parent] -= 1
-            if not missing[parent]:
-                order.append(parent)
-    return order
+    sorter = TopologicalSorter({node_id: children(node) for node_id, node in grammar.nodes.items()})
+    with suppress(CycleError):  # it still gives all that no cycle blocks
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        yield from ready
+        sorter.done(*ready)
 
 
 def _sequence(parts: list[_Regular]) -> _Regular:

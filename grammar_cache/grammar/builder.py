@@ -6,21 +6,7 @@ from os.path import commonprefix
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.grammar import CheapestSentences, Grammar, finish
-from grammar_cache.grammar.nodes import (
-    Alt,
-    Blurred,
-    Chars,
-    Check,
-    Checked,
-    Machine,
-    Marked,
-    Node,
-    NodeId,
-    Repeat,
-    Scope,
-    Seq,
-    Text,
-)
+from grammar_cache.grammar.nodes import Alt, Chars, Machine, Node, NodeId, Repeat, Seq, Text, Wrapper
 from grammar_cache.grammar.routes import find_routes
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, TooComplexError
@@ -133,7 +119,7 @@ class GrammarBuilder:
         least: int = 0,
         most: int | None = None,
         spell: Callable[[CharSet], NodeId] | None = None,
-        sharp: bool = False,
+        exact_masks: bool = False,
     ) -> NodeId:
         """The texts of `dfa` with `least` to `most` characters, each written as `spell` says."""
         sets = {members for outgoing in dfa.edges for members, _ in outgoing}
@@ -144,7 +130,7 @@ class GrammarBuilder:
         )
         if len(edges) == 1 and dfa.accepting:
             return self.repeat(edges[0][0][0] if edges[0] else NOTHING, least, most)
-        machine = Machine(edges, dfa.accepting, 0, most, sharp)
+        machine = Machine(edges, dfa.accepting, 0, most, exact_masks)
         shortest = find_routes(machine, lambda _: 1)[0][0]
         if shortest is None:
             return NOTHING
@@ -154,17 +140,8 @@ class GrammarBuilder:
             machine = replace(machine, min=least)
         return self._shared(machine)
 
-    def checked(self, body: NodeId, check: Check, witness: str | None = None) -> NodeId:
-        return NOTHING if body == NOTHING else self._shared(Checked(body, check, witness))
-
-    def scope(self, body: NodeId) -> NodeId:
-        return NOTHING if body == NOTHING else self._shared(Scope(body))
-
-    def blurred(self, body: NodeId, characters: CharSet) -> NodeId:
-        return NOTHING if body == NOTHING else self._shared(Blurred(body, characters))
-
-    def marked(self, body: NodeId, label: str | None) -> NodeId:
-        return NOTHING if body == NOTHING else self._shared(Marked(body, label))
+    def wrap(self, node: Wrapper) -> NodeId:
+        return NOTHING if node.body == NOTHING else self._shared(node)
 
     def satisfiable(self) -> set[NodeId]:
         """The nodes that have a finite sentence."""

@@ -6,19 +6,7 @@ from functools import lru_cache
 from itertools import count
 
 from grammar_cache.grammar.grammar import some_character
-from grammar_cache.grammar.nodes import (
-    Alt,
-    Blurred,
-    Chars,
-    Checked,
-    Machine,
-    Marked,
-    NodeId,
-    Repeat,
-    Scope,
-    Seq,
-    Text,
-)
+from grammar_cache.grammar.nodes import Alt, Chars, Checked, Machine, NodeId, Repeat, Seq, Text, Wrapper
 from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
 from grammar_cache.grammar.routes import route_from
 
@@ -130,5 +118,5 @@ class Endings:
                 yield some_character(members), 1
             case Checked(witness=str(witness)):
                 yield witness, 1
-            case Alt([body, *_]) | Checked(body) | Scope(body) | Blurred(body) | Marked(body):
+            case Alt([body, *_]) | Wrapper(body):
                 yield body, 1

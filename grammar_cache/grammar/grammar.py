@@ -1,28 +1,29 @@
 """A finished grammar, and the facts about it that parsing and ending an answer need."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from grammar_cache.grammar.nodes import (
     Alt,
-    Blurred,
     Chars,
     Checked,
     Machine,
-    Marked,
     Node,
     NodeId,
     Repeat,
-    Scope,
     Seq,
     Text,
+    Wrapper,
     children,
 )
 from grammar_cache.grammar.routes import Routes, find_routes, route_from
 from grammar_cache.regular.charset import CharSet
 
-# Where any character will do: runs of spaces take few tokens, and pass for no content.
+T = TypeVar("T")
+
+# An ending fills a free string with the first of these. Spaces take few tokens, and look like no content.
 _PREFERRED_CHARACTERS = " a0A1"
 
 
@@ -93,7 +94,7 @@ class CheapestSentences:
                 return self.cost[self.cheapest_option[node_id]]
             case Repeat(item, least):
                 return least and least * self.cost[item]
-            case Checked(body) | Scope(body) | Blurred(body) | Marked(body):
+            case Wrapper(body):
                 return self.cost[body]
             case Machine():
                 self.routes[node_id] = find_routes(node, self.cost.__getitem__)
@@ -154,18 +155,27 @@ def _first_characters(
 
 
 def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
-    """Gives each node its `own` characters and those of all its `sources`, to a fixed point."""
-    takers: dict[NodeId, list[NodeId]] = {node_id: [] for node_id in sources}
-    for taker, givers in sources.items():
-        for giver in givers:
-            takers[giver].append(taker)
+    """Gives each node its `own` characters and those of all its `sources`."""
     sets = {node_id: own.get(node_id, CharSet()) for node_id in sources}
+
+    def grow(node_id: NodeId) -> bool:
+        before = sets[node_id]
+        sets[node_id] = CharSet.union([before, *(sets[source] for source in sources[node_id])])
+        return sets[node_id] != before
+
+    fixed_point(sources, grow)
+    return sets
+
+
+def fixed_point(sources: Mapping[T, Sequence[T]], update: Callable[[T], bool]) -> None:
+    """Updates each key, and again whenever one of its sources changes. `update` says if it changed."""
+    readers: dict[T, list[T]] = {key: [] for key in sources}
+    for reader, read in sources.items():
+        for source in read:
+            readers[source].append(reader)
     stale = dict.fromkeys(sources)
     while stale:
-        for node_id in list(stale):
-            del stale[node_id]
-            grown = CharSet.union([sets[giver] for giver in sources[node_id]] + [sets[node_id]])
-            if grown != sets[node_id]:
-                sets[node_id] = grown
-                stale.update(dict.fromkeys(takers[node_id]))
-    return sets
+        for key in list(stale):
+            del stale[key]
+            if update(key):
+                stale.update(dict.fromkeys(readers[key]))

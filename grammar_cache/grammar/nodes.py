@@ -48,8 +48,8 @@ class Machine:
     accepting: frozenset[int]
     min: int
     max: int | None
-    sharp: bool = False
-    """Whether the outline keeps its states apart. Loosened, free text would never end, nor mask a token."""
+    exact_masks: bool = False
+    """Whether the mask grammar keeps all its states. With them merged, free text would mask no token."""
 
 
 class Check(Protocol):
@@ -62,37 +62,39 @@ class Check(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Checked:
+class Wrapper:
+    """Has the sentences of `body`. Each subclass tells the parser or the masks something more."""
+
     body: NodeId
+
+
+@dataclass(frozen=True, slots=True)
+class Checked(Wrapper):
     check: Check
     witness: str | None
     """A sentence of `body` that passes the check. None if its shortest does."""
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
-    """An object or array, within which checked pieces are told apart."""
-
-    body: NodeId
+class Scope(Wrapper):
+    """An object or array. Checked pieces in the same one, such as its keys, must differ."""
 
 
 @dataclass(frozen=True, slots=True)
-class Blurred:
-    """An intricate part, such as a number, that the outline shows as any run of `characters`."""
+class Relaxed(Wrapper):
+    """A part that masks treat as any run of `characters`: for 0 to 300, any digits. The parser is exact."""
 
-    body: NodeId
     characters: CharSet
 
 
 @dataclass(frozen=True, slots=True)
-class Marked:
+class Marked(Wrapper):
     """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
 
-    body: NodeId
     label: str | None
 
 
-Node = Chars | Text | Seq | Alt | Repeat | Machine | Checked | Scope | Blurred | Marked
+Node = Chars | Text | Seq | Alt | Repeat | Machine | Wrapper
 
 
 def children(node: Node) -> tuple[NodeId, ...]:
@@ -101,7 +103,7 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return items
         case Alt(options):
             return options
-        case Repeat(child) | Checked(child) | Scope(child) | Blurred(child) | Marked(child):
+        case Repeat(child) | Wrapper(child):
             return (child,)
         case Machine(edges):
             return tuple({label: None for outgoing in edges for label, _ in outgoing})

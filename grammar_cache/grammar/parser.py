@@ -16,7 +16,6 @@ from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import (
     Alt,
-    Blurred,
     Chars,
     Checked,
     Machine,
@@ -27,6 +26,7 @@ from grammar_cache.grammar.nodes import (
     Scope,
     Seq,
     Text,
+    Wrapper,
 )
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.regular.charset import CharSet
@@ -151,15 +151,8 @@ class Parser:
     def read(self, before: Position, text: str) -> Position:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
         trail = _Trail(before.trail, before.length, text)
-        now = Position(
-            before.threads,
-            before.complete,
-            before.length,
-            before.failed_check,
-            trail,
-            before.siblings,
-            before.marks,
-        )
+        reached = before.threads, before.complete, before.length, before.failed_check
+        now = Position(*reached, trail, before.siblings, before.marks)
         for character in text:
             landed = self._consume(now.threads, ord(character), now.length)
             now.length += 1
@@ -302,7 +295,7 @@ class Parser:
                 skip = None if self.grammar.cost[items[progress]] else progress + 1
             case Alt(options) if not progress:
                 steps, may_end = [(option, 1) for option in options], False
-            case Checked(body) | Scope(body) | Blurred(body) | Marked(body) if not progress:
+            case Wrapper(body) if not progress:
                 steps, may_end = [(body, 1)], False
             case Repeat(item, least, most):
                 may_end = progress >= least

@@ -1,7 +1,7 @@
 """The shortest way out of every state of a `Machine`."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from grammar_cache.grammar.nodes import Machine, NodeId
@@ -20,22 +20,13 @@ Routes = list[list[Route | None]]
 
 
 def find_routes(machine: Machine, cost_of: Callable[[NodeId], int]) -> Routes:
+    def best_by(edges: Iterable[tuple[NodeId, int]], onward: list[Route | None]) -> Route | None:
+        ways = ((edge, rest) for edge in edges if (rest := onward[edge[1]]))
+        return min((Route(rest.length + 1, rest.cost + cost_of(e[0]), e) for e, rest in ways), default=None)
+
     routes = [_shortest_routes(machine, cost_of)]
     for _ in range(machine.min):
-        onward = routes[-1]
-        routes.append(
-            [
-                min(
-                    (
-                        Route(rest.length + 1, rest.cost + cost_of(edge[0]), edge)
-                        for edge in outgoing
-                        if (rest := onward[edge[1]])
-                    ),
-                    default=None,
-                )
-                for outgoing in machine.edges
-            ]
-        )
+        routes.append([best_by(outgoing, routes[-1]) for outgoing in machine.edges])
     return routes
 
 

@@ -1,22 +1,25 @@
-"""The ending rule: a token is allowed only if a known ending still fits after it."""
+"""The ending rule: a token is allowed only if a known ending still fits in `max_tokens` after it.
+
+An ending is the shortest text that completes the answer: after `{"essay": "Knots`, it is `","grade":0}`.
+"""
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.speller import Speller
+from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 
 ALLOWANCE = 6
 """The tokens kept back for the model to spend on each value that is still owed, where there is room."""
 
 MAX_ENDING_COST = 200_000
-"""A dearer ending is never written out."""
+"""In tokens. A longer ending is counted, but never written out."""
 
 
 class Budget:
     def __init__(self, constraint: LoadedConstraint, tokens: int | None) -> None:
         """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
         self._endings = constraint.endings
-        self._speller = Speller(constraint.vocabulary)
+        self._tokenizer = MinimalTokenizer(constraint.vocabulary)
         self._tokens = tokens
         self._allowance = ALLOWANCE
         start = constraint.start()
@@ -39,34 +42,33 @@ class Budget:
         return cursor.ending(self._endings)
 
     def first_token(self, ending: bytes) -> int:
-        return self._speller.first_token(ending)
+        return self._tokenizer.first_token(ending)
 
     def fits(self, ending: bytes, used: int) -> bool:
         return self._spare(ending, used) >= 0
 
     def allows_step(self, before: bytes, after: bytes, used: int) -> bool:
-        """Whether the token that makes `used` may turn one ending into another."""
-        spare = self._spare(after, used)
-        if spare >= self._allowance * _values_owed(after):
+        """Whether token number `used` may change the ending from `before` to `after`.
+
+        It may if every value that is still owed keeps its allowance, or else if it makes nothing worse.
+        """
+        spare, owed = self._spare(after, used), _values_owed(after)
+        if spare >= self._allowance * owed:
             return True
-        return (
-            spare >= 0
-            and spare >= self._spare(before, used - 1)
-            and _values_owed(after) <= _values_owed(before)
-        )
+        return spare >= 0 and spare >= self._spare(before, used - 1) and owed <= _values_owed(before)
 
     def _spare(self, ending: bytes, used: int) -> int:
-        return 0 if self._tokens is None else self._tokens - used - self._speller.count(ending)
+        return 0 if self._tokens is None else self._tokens - used - self._tokenizer.count(ending)
 
 
-def least_budget(constraint: LoadedConstraint) -> int:
+def min_budget_of(constraint: LoadedConstraint) -> int:
     start = constraint.start()
     cost = start.ending_cost(constraint.endings)
     if cost > MAX_ENDING_COST:
         return cost
-    return max(1, Speller(constraint.vocabulary).count(start.ending(constraint.endings)))
+    return max(1, MinimalTokenizer(constraint.vocabulary).count(start.ending(constraint.endings)))
 
 
 def _values_owed(ending: bytes) -> int:
-    """A value's allowance is released at the comma before it, so it can pay for whitespace too."""
+    """Counted by commas: `","grade":0}` owes one. Its allowance may be spent once the comma is written."""
     return ending.count(b",")

@@ -5,14 +5,14 @@ from itertools import pairwise
 
 import xgrammar
 
+from grammar_cache.compile.lowering import Lowered
+from grammar_cache.compile.masks import load_masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.parser import Mark, Parser
 from grammar_cache.guiding.cursor import Cursor
-from grammar_cache.lowering import Lowered
-from grammar_cache.masks import load_masks
-from grammar_cache.speller import token_counter
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.minimal_tokenizer import token_counter
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 # Roughly, with its share of the validator and of the tables that fill as it is used.
 _BYTES_A_NODE = 2048

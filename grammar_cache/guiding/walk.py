@@ -8,7 +8,8 @@ import numpy as np
 import xgrammar
 
 from grammar_cache.guiding.guide import Guide
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.guiding.outcome import Accept, End, Rewind
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 Preference = Callable[[list[int]], np.ndarray]
 """Stands in for a model: scores every token, given the tokens so far."""
@@ -37,15 +38,15 @@ def walk(guide: Guide, vocabulary: Vocabulary, preference: Preference, max_token
     size = len(vocabulary.tokens)
     bitmask = xgrammar.allocate_token_bitmask(1, size)
     token_ids: list[int] = []
-    ended = guide.must_end
+    ended = guide.state.must_end
     while not ended and (len(token_ids) < max_tokens or guide.is_bounded):
         guide.fill_mask(bitmask, 0)
         allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=size, bitorder="little")
         scores = np.where(allowed, preference(token_ids), -np.inf)
-        token_id = guide.advance(int(scores.argmax()), scores.copy)
-        if token_id is None:
-            del token_ids[len(guide) :]
-        elif token_id not in vocabulary.eos_ids:
-            token_ids.append(token_id)
-        ended = token_id in vocabulary.eos_ids or guide.must_end
+        match outcome := guide.advance(int(scores.argmax()), scores.copy):
+            case Accept(token_id):
+                token_ids.append(token_id)
+            case Rewind(length):
+                del token_ids[length:]
+        ended = isinstance(outcome, End) or guide.state.must_end
     return Walk(token_ids, b"".join(vocabulary.tokens[i] for i in token_ids).decode(errors="ignore"), ended)

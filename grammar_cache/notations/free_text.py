@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from grammar_cache.constraint import Choice, Constraint, Literal, Repeat, Schema, Sequence
+from grammar_cache.constraint import Choice, Concatenation, Constraint, Literal, Repetition, Schema
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, explore
 
@@ -23,11 +23,11 @@ def openings(constraint: Constraint, then: Openings = NO_TEXT) -> Openings:
             return JSON_OPENINGS
         case Choice(options):
             return frozenset().union(*(openings(option, then) for option in options))
-        case Sequence(parts):
+        case Concatenation(parts):
             for part in reversed(parts):
                 then = openings(part, then)
             return then
-        case Repeat(item, least, _, separator):
+        case Repetition(item, least, _, separator):
             first = openings(item, openings(separator, then) | then)
             return first if least else first | then
     return frozenset({""})

@@ -1,212 +1,297 @@
-"""Reduces a structural tag to a `Constraint`. This runs in the ingress, so its work is bounded."""
+"""Reduces a structural tag to a `Constraint`. This runs in the ingress, so its work is bounded.
+
+Each format is a function whose keyword arguments are the format's fields, and pydantic checks them.
+"""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, InstanceOf, TypeAdapter, ValidationError
+from pydantic_core import ArgsKwargs
 
 from grammar_cache.constraint import (
     Choice,
+    Concatenation,
     Constraint,
     FreeText,
     GrammarText,
     Literal,
     Regex,
-    Repeat,
+    Repetition,
     Schema,
-    Sequence,
 )
+from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.notations.ebnf import is_ebnf
-from grammar_cache.notations.tag_fields import Fields, tag_error
+from grammar_cache.schema.values import compact
 
 MAX_FORMATS = 5_000
 MAX_FORMAT_DEPTH = 32
+MAX_COUNT = 2**31 - 1
 MAX_MARKER_LENGTH = 200
 MAX_EXCLUDED_LENGTH = 10_000
 """In characters, over all the free texts of one tag."""
 
-_COUNTS = {"optional": (0, 1), "plus": (1, None), "star": (0, None)}
 _TOKEN_LEVEL = ("token", "exclude_token", "any_tokens", "token_triggered_tags", "token_dispatch")
+_FIXED_FIELDS: dict[str, dict[str, object]] = {
+    "json_schema": {"style": "json", "any_order": False, "max_whitespace_cnt": None, "excludes": []},
+    "any_text": {"max_tokens": None},
+}
+"""Options of xgrammar's that we take only at their default."""
+_PROBLEMS = {
+    "missing_argument": "is missing",
+    "unexpected_keyword_argument": "is not a known field here",
+    "string_type": "must be a string",
+    "bool_type": "must be true or false",
+    "int_type": "must be an integer",
+    "list_type": "must be a list",
+    "string_too_short": "is an empty string, which every text contains",
+}
 
-_Ends = tuple[str, ...]
-"""The strings that close the nearest enclosing tag, which free text must leave to it."""
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in the tag an object stands."""
+
+    pointer: str = ""
+    ends: tuple[str, ...] = ()
+    """The strings that close the nearest enclosing tag, which free text must leave to it."""
+    depth: int = 0
+    totals: Counter[str] = field(default_factory=Counter)
+
+    def __truediv__(self, step: str | int) -> "_Place":
+        return replace(self, pointer=join_pointer(self.pointer, str(step)[:100]))
+
+    def error(self, problem: str) -> ConstraintError:
+        message = f"The structural tag cannot be used: {self.pointer or 'it'} {problem}."
+        return ConstraintError(message, "invalid_structural_tag")
 
 
 def read_structural_tag(tag: object) -> Constraint:
     """`tag` is parsed JSON: `{format}`, or the legacy `{structures, triggers}`."""
-    return _Reader().read(Fields(tag, ""))
+    given = _fields(_Place(), tag).keys()
+    is_legacy = "format" not in given and given & {"structures", "triggers"}
+    return _call(_Place(), _LEGACY_ROOT if is_legacy else _root, tag, "structural_tag")
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self._formats = self._depth = self._excluded_length = 0
-        self._readers: dict[str, Callable[[Fields, _Ends], Constraint]] = {
-            "const_string": lambda fields, _: Literal(fields.take("value", str)),
-            "json_schema": _json_schema,
-            "grammar": _grammar,
-            "regex": lambda fields, _: Regex(fields.take("pattern", str)),
-            "any_text": self._any_text,
-            "sequence": lambda fields, ends: Sequence(self._elements(fields, ends)),
-            "or": lambda fields, ends: Choice(self._elements(fields, ends)),
-            **dict.fromkeys((*_COUNTS, "repeat"), self._repeat),
-            "tag": self._tag,
-            "triggered_tags": self._triggered_tags,
-            "tags_with_separator": self._tags_with_separator,
-            "dispatch": self._dispatch,
-        }
+def _read(at: _Place, value: object) -> Constraint:
+    # Clients leave out the type of a tag, where nothing else may stand.
+    kind = (given := _fields(at, value)).get("type", "tag" if "begin" in given else None)
+    if kind in _TOKEN_LEVEL:
+        raise (at / "type").error(f"is the token-level format '{kind}', which is not supported")
+    if not isinstance(kind, str):
+        raise (at / "type").error("is missing" if kind is None else "must be a string")
+    if kind not in _FORMATS:
+        raise (at / "type").error(f"is {kind[:40]!r}; the formats are {', '.join(_FORMATS)}")
+    return _call(at, _FORMATS[kind], value, kind)
 
-    def read(self, fields: Fields) -> Constraint:
-        with self._reading(fields):
-            fields.only("type", "structural_tag")
-            if "format" in fields or not ("structures" in fields or "triggers" in fields):
-                return self._format(fields.child("format"), ())
-            tags = [self._structure(each) for each in fields.children("structures")]
-            return self._triggered(fields, "structures", tags, ())
 
-    @contextmanager
-    def _reading(self, fields: Fields) -> Iterator[None]:
-        self._formats += 1
-        self._depth += 1
-        if self._formats > MAX_FORMATS:
-            raise tag_error(fields.pointer, f"is past the limit of {MAX_FORMATS:,} formats")
-        if self._depth > MAX_FORMAT_DEPTH:
-            raise tag_error(fields.pointer, f"nests deeper than the limit of {MAX_FORMAT_DEPTH}")
-        yield
-        fields.refuse_unread()
-        self._depth -= 1
+def _fields(at: _Place, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise at.error("must be an object")
+    return {name: held for name, held in value.items() if held is not None}
 
-    def _format(self, fields: Fields, ends: _Ends) -> Constraint:
-        # Clients leave out the type of a tag, where nothing else may stand.
-        kind = fields.take("type", str, "tag") if "begin" in fields else fields.take("type", str)
-        if kind in _TOKEN_LEVEL:
-            raise fields.error("type", f"is the token-level format '{kind}', which is not supported")
-        if kind not in self._readers:
-            raise fields.error("type", f"is {kind[:40]!r}; the formats are {', '.join(self._readers)}")
-        with self._reading(fields):
-            return self._readers[kind](fields, ends)
 
-    def _elements(self, fields: Fields, ends: _Ends) -> tuple[Constraint, ...]:
-        return tuple(self._format(each, ends) for each in fields.children("elements"))
+def _call(at: _Place, read: Callable[..., Constraint], value: object, kind: str | None = None) -> Constraint:
+    fields = _fields(at, value)
+    at.totals["formats"] += 1
+    if at.totals["formats"] > MAX_FORMATS:
+        raise at.error(f"is past the limit of {MAX_FORMATS:,} formats")
+    if at.depth >= MAX_FORMAT_DEPTH:
+        raise at.error(f"nests deeper than the limit of {MAX_FORMAT_DEPTH}")
+    for name, only in {"type": kind, **_FIXED_FIELDS.get(kind, {})}.items() if kind else ():
+        if (value := fields.pop(name, only)) != only:
+            raise (at / name).error(f"is {json.dumps(value)[:40]}; only {json.dumps(only)} is supported")
+    try:
+        return _checked(read).validate_python(ArgsKwargs((replace(at, depth=at.depth + 1),), fields))
+    except ValidationError as error:
+        first = error.errors()[0]
+        for step in first["loc"]:
+            at /= step
+        raise at.error(_PROBLEMS.get(first["type"], first["msg"].removeprefix("Value error, "))) from None
 
-    def _repeat(self, fields: Fields, ends: _Ends) -> Constraint:
-        content = self._format(fields.child("content"), ends)
-        if counts := _COUNTS.get(fields.take("type", str)):
-            return Repeat(content, *counts)
-        least = fields.count("min")
-        return Repeat(content, least, None if fields.take("max", int) == -1 else fields.count("max", least))
 
-    def _any_text(self, fields: Fields, ends: _Ends) -> Constraint:
-        fields.only("max_tokens", None)
-        most = fields.count("max_chars") if "max_chars" in fields else None
-        return self._free_text(fields, ends, most)
+@cache
+def _checked(read: Any) -> TypeAdapter[Constraint]:
+    return TypeAdapter(read, config={"strict": True})
 
-    def _free_text(self, fields: Fields, markers: tuple[str, ...], most: int | None = None) -> FreeText:
-        excludes = (*markers, *(fields.markers("excludes") if "excludes" in fields else ()))
-        if any(len(excluded) > MAX_MARKER_LENGTH for excluded in excludes):
-            problem = f"has a trigger, exclude or end longer than the limit of {MAX_MARKER_LENGTH}"
-            raise tag_error(fields.pointer, problem)
-        self._excluded_length += sum(map(len, excludes))
-        if self._excluded_length > MAX_EXCLUDED_LENGTH:
-            raise tag_error(
-                fields.pointer,
-                f"is past the limit of {MAX_EXCLUDED_LENGTH:,} characters of triggers, excludes and ends",
-            )
-        return FreeText(tuple(dict.fromkeys(excludes)), most)
 
-    def _tag(self, fields: Fields, outer_ends: _Ends) -> Constraint:
-        for name in ("begin", "end"):
-            if fields.holds(name, dict):
-                raise fields.error(name, "is the token-level format 'token', which is not supported")
-        begin = Literal(fields.take("begin", str))
-        ends = fields.texts("end") if fields.holds("end", list) else (fields.take("end", str),)
-        if not ends:
-            raise fields.error("end", "is empty")
-        closing = (*filter(None, ends), *(outer_ends if "" in ends else ()))
-        content = self._format(fields.child("content"), closing)
-        return Sequence((begin, content, Choice(tuple(map(Literal, ends)))))
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        raise ValueError("is the token-level format 'token', which is not supported")
+    if not isinstance(value, str):
+        raise ValueError("must be a string")
+    return value
 
-    def _tags(self, fields: Fields, ends: _Ends) -> list[tuple[str, Constraint]]:
-        """Each tag, with its `begin`."""
-        tags = []
-        for each in fields.children("tags"):
-            each.only("type", "tag")
-            with self._reading(each):
-                tag = self._tag(each, ends)
-            tags.append((each.take("begin", str), tag))
-        return tags
 
-    def _structure(self, fields: Fields) -> tuple[str, Constraint]:
-        with self._reading(fields):
-            begin, end = fields.take("begin", str), fields.take("end", str)
-            return begin, Sequence((Literal(begin), _schema(fields, "schema"), Literal(end)))
+_NONE: list[str] = []
+_At = InstanceOf[_Place]
+_Markers = Annotated[list[Annotated[str, Field(min_length=1)]], Field(fail_fast=True)]
+_Texts = Annotated[list[str], Field(fail_fast=True)]
+_Ends = Annotated[_Texts, BeforeValidator(lambda end: end if isinstance(end, list) else [_text(end)])]
 
-    def _triggered_tags(self, fields: Fields, ends: _Ends) -> Constraint:
-        return self._triggered(fields, "tags", self._tags(fields, ends), ends)
 
-    def _triggered(
-        self, fields: Fields, listed_as: str, tags: list[tuple[str, Constraint]], ends: _Ends
-    ) -> Constraint:
-        triggers = fields.markers("triggers")
-        text = self._free_text(fields, triggers + ends)
-        for index, (begin, _) in enumerate(tags):
-            if not begin.startswith(triggers):
-                pointer = f"{fields.pointer}/{listed_as}/{index}/begin"
-                raise tag_error(pointer, "starts with none of the triggers, so it could never be used")
-        any_tag = Choice(tuple(tag for _, tag in tags))
-        once = fields.take("stop_after_first", bool, False)
-        if not fields.take("at_least_one", bool, False):
-            return _amid_text(any_tag, text, once)
-        return any_tag if once else Sequence((Repeat(any_tag, 1, None, separator=text), text))
+def _count(at: _Place, count: int, least: int = 0) -> int:
+    if not least <= count <= MAX_COUNT:
+        raise at.error(f"must be from {least:,} to {MAX_COUNT:,}")
+    return count
 
-    def _tags_with_separator(self, fields: Fields, ends: _Ends) -> Constraint:
-        return Repeat(
-            Choice(tuple(tag for _, tag in self._tags(fields, ends))),
-            int(fields.take("at_least_one", bool, False)),
-            1 if fields.take("stop_after_first", bool, False) else None,
-            Literal(fields.take("separator", str)),
+
+def _free_text(at: _Place, markers: list[str], most: int | None = None) -> FreeText:
+    excludes = (*markers, *at.ends)
+    if any(len(excluded) > MAX_MARKER_LENGTH for excluded in excludes):
+        raise at.error(f"has a trigger, exclude or end longer than the limit of {MAX_MARKER_LENGTH}")
+    at.totals["excluded"] += sum(map(len, excludes))
+    if at.totals["excluded"] > MAX_EXCLUDED_LENGTH:
+        raise at.error(
+            f"is past the limit of {MAX_EXCLUDED_LENGTH:,} characters of triggers, excludes and ends"
         )
-
-    def _dispatch(self, fields: Fields, ends: _Ends) -> Constraint:
-        triggers, rules = [], []
-        for index, rule in enumerate(fields.take("rules", list)):
-            pointer = f"{fields.pointer}/rules/{index}"
-            match rule:
-                case [str(trigger), content] if trigger:
-                    triggers.append(trigger)
-                    rule_format = self._format(Fields(content, f"{pointer}/1"), ends)
-                    rules.append(Sequence((Literal(trigger), rule_format)))
-                case _:
-                    raise tag_error(pointer, "must be a pair of a non-empty string and a format")
-        text = self._free_text(fields, (*triggers, *ends))
-        return _amid_text(Choice(tuple(rules)), text, once=not fields.take("loop", bool, True))
+    return FreeText(tuple(dict.fromkeys(excludes)), most)
 
 
-def _amid_text(structure: Constraint, text: FreeText, once: bool) -> Constraint:
-    introduced = Sequence((text, structure))
-    return Choice((introduced, text)) if once else Sequence((Repeat(introduced), text))
+def _root(at: _At, /, format: object) -> Constraint:
+    return _read(at / "format", format)
 
 
-def _json_schema(fields: Fields, _: _Ends) -> Constraint:
-    fields.only("style", "json")
-    fields.only("any_order", False)
-    fields.only("max_whitespace_cnt", None)
-    fields.only("excludes", [])
-    return _schema(fields, "json_schema")
+def _structure(at: _At, /, begin: str, schema: object, end: str) -> Constraint:
+    return Concatenation((Literal(begin), _schema(at / "schema", schema), Literal(end)))
 
 
-def _schema(fields: Fields, name: str) -> Schema:
-    schema: Any = fields.take(name, object)
+def _const_string(at: _At, /, value: str) -> Constraint:
+    return Literal(value)
+
+
+def _regex(at: _At, /, pattern: str) -> Constraint:
+    return Regex(pattern)
+
+
+def _json_schema(at: _At, /, json_schema: object) -> Constraint:
+    return _schema(at / "json_schema", json_schema)
+
+
+def _schema(at: _Place, schema: object) -> Schema:
     if not isinstance(schema, dict | bool | str):
-        raise fields.error(name, "must be a JSON Schema, as an object or a string of JSON")
-    if not isinstance(schema, str):
-        schema = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
-    return Schema(schema, pointer=f"{fields.pointer}/{name}")
+        raise at.error("must be a JSON Schema, as an object or a string of JSON")
+    text = schema if isinstance(schema, str) else compact(schema)
+    return Schema(text, pointer=at.pointer)
 
 
-def _grammar(fields: Fields, _: _Ends) -> Constraint:
-    text = fields.take("grammar", str)
-    apparent = "ebnf" if is_ebnf(text) else "lark"
-    if (stated := fields.take("syntax", str, apparent)) != apparent:
+def _grammar(at: _At, /, grammar: str, syntax: str | None = None) -> Constraint:
+    if syntax not in (None, "ebnf" if is_ebnf(grammar) else "lark"):
         rule = "a grammar is 'ebnf' if it starts with 'name ::=', and otherwise 'lark'"
-        raise fields.error("syntax", f"is {stated[:40]!r}, but {rule}")
-    return GrammarText(text, pointer=f"{fields.pointer}/grammar")
+        raise (at / "syntax").error(f"is {str(syntax)[:40]!r}, but {rule}")
+    return GrammarText(grammar, pointer=(at / "grammar").pointer)
+
+
+def _any_text(
+    at: _At,
+    /,
+    excludes: _Markers = _NONE,
+    max_chars: int | None = None,
+) -> Constraint:
+    return _free_text(at, excludes, max_chars and _count(at / "max_chars", max_chars))
+
+
+def _sequence(at: _At, /, elements: list[Any]) -> Concatenation:
+    return Concatenation(tuple(_read(at / "elements" / index, each) for index, each in enumerate(elements)))
+
+
+def _or(at: _At, /, elements: list[Any]) -> Constraint:
+    return Choice(_sequence(at, elements).parts)
+
+
+def _repeat(at: _At, /, content: object, min: int, max: int) -> Constraint:
+    least = _count(at / "min", min)
+    return Repetition(
+        _read(at / "content", content), least, None if max == -1 else _count(at / "max", max, least)
+    )
+
+
+def _repeat_between(least: int, most: int) -> Callable[..., Constraint]:
+    def read(at: _At, /, content: object) -> Constraint:
+        return _repeat(at, content, least, most)
+
+    return read
+
+
+def _tag(
+    at: _At, /, begin: Annotated[str, BeforeValidator(_text)], content: object, end: _Ends
+) -> Constraint:
+    if not end:
+        raise (at / "end").error("is empty")
+    inside = replace(at / "content", ends=(*filter(None, end), *(at.ends if "" in end else ())))
+    return Concatenation((Literal(begin), _read(inside, content), Choice(tuple(map(Literal, end)))))
+
+
+def _triggered(listed_as: str, read_tag: Callable[..., Constraint]) -> Callable[..., Constraint]:
+    def read(
+        at: _At,
+        /,
+        tags: Annotated[list[Any], Field(alias=listed_as)],
+        triggers: _Markers,
+        excludes: _Markers = _NONE,
+        at_least_one: bool = False,
+        stop_after_first: bool = False,
+    ) -> Constraint:
+        any_tag = _any_of(at / listed_as, tags, read_tag, triggers)
+        return _amid_text(any_tag, _free_text(at, triggers + excludes), stop_after_first, at_least_one)
+
+    return read
+
+
+def _tags_with_separator(
+    at: _At, /, tags: list[Any], separator: str, at_least_one: bool = False, stop_after_first: bool = False
+) -> Constraint:
+    any_tag = _any_of(at / "tags", tags, _tag, triggers=[""])
+    return Repetition(any_tag, int(at_least_one), 1 if stop_after_first else None, Literal(separator))
+
+
+def _dispatch(at: _At, /, rules: list[Any], excludes: _Markers = _NONE, loop: bool = True) -> Constraint:
+    triggers, options = [], []
+    for index, rule in enumerate(rules):
+        match rule:
+            case [str(trigger), content] if trigger:
+                triggers.append(trigger)
+                options.append(Concatenation((Literal(trigger), _read(at / "rules" / index / 1, content))))
+            case _:
+                raise (at / "rules" / index).error("must be a pair of a non-empty string and a format")
+    return _amid_text(Choice(tuple(options)), _free_text(at, triggers + excludes), once=not loop)
+
+
+def _any_of(at: _Place, tags: list[Any], read: Callable[..., Constraint], triggers: list[str]) -> Choice:
+    options = []
+    for index, tag in enumerate(tags):
+        options.append(_call(at / index, read, tag, "tag" if read is _tag else None))
+        if not tag["begin"].startswith(tuple(triggers)):
+            raise (at / index / "begin").error("starts with none of the triggers, so it could never be used")
+    return Choice(tuple(options))
+
+
+def _amid_text(structure: Constraint, text: FreeText, once: bool, comes_first: bool = False) -> Constraint:
+    if comes_first:
+        return structure if once else Concatenation((Repetition(structure, 1, None, separator=text), text))
+    introduced = Concatenation((text, structure))
+    return Choice((introduced, text)) if once else Concatenation((Repetition(introduced), text))
+
+
+_LEGACY_ROOT = _triggered("structures", _structure)
+_FORMATS: dict[str, Callable[..., Constraint]] = {
+    "const_string": _const_string,
+    "json_schema": _json_schema,
+    "grammar": _grammar,
+    "regex": _regex,
+    "any_text": _any_text,
+    "sequence": _sequence,
+    "or": _or,
+    "optional": _repeat_between(0, 1),
+    "plus": _repeat_between(1, -1),
+    "star": _repeat_between(0, -1),
+    "repeat": _repeat,
+    "tag": _tag,
+    "triggered_tags": _triggered("tags", _tag),
+    "tags_with_separator": _tags_with_separator,
+    "dispatch": _dispatch,
+}

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 from grammar_cache.constraint import CallFormat
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import Marked, NodeId
 from grammar_cache.schema.checks import Valid
 
 
@@ -43,12 +43,11 @@ def lower_calls(
     b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], most: int
 ) -> NodeId:
     """A call's arguments start at a mark that is labelled with its name, and end at one with no label."""
-    call = b.alt(
-        *(
-            b.seq(b.marked(b.framing(name + call_format.before_arguments), name), b.marked(node, None))
-            for name, node in arguments.items()
-        )
-    )
+    calls = []
+    for name, node in arguments.items():
+        head = b.wrap(Marked(b.framing(name + call_format.before_arguments), name))
+        calls.append(b.seq(head, b.wrap(Marked(node, None))))
+    call = b.alt(*calls)
     separator = NOTHING if call_format.separator is None else b.framing(call_format.separator)
     return b.seq(
         b.alt(*map(b.framing, call_format.openings)),

@@ -1,10 +1,10 @@
 """Sets of Unicode characters."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _SURROGATES = range(0xD800, 0xE000)
 _END = 0x110000
@@ -39,6 +39,11 @@ class CharSet(NamedTuple):
         return CharSet(tuple(edges))
 
     @staticmethod
+    def matching(find_runs: Callable[[str], Iterable[Any]]) -> "CharSet":
+        """`find_runs` is the `finditer` of a regex such as `\\w+`."""
+        return CharSet.from_ranges((run.start(), run.end() - 1) for run in find_runs(_all_code_points()))
+
+    @staticmethod
     def union(sets: Iterable["CharSet"]) -> "CharSet":
         return _union(frozenset(sets))
 
@@ -71,6 +76,11 @@ class CharSet(NamedTuple):
 
     def __sub__(self, other: "CharSet") -> "CharSet":
         return self & ~other
+
+
+@cache
+def _all_code_points() -> str:
+    return "".join(map(chr, range(_END)))
 
 
 @lru_cache(maxsize=4096)

@@ -6,30 +6,14 @@ runs beside the threads from the start of the text.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from grammar_cache.regular.charset import CharSet, partition
 from grammar_cache.regular.dfa import Dfa, TooComplexError, explore
+from grammar_cache.regular.nfa import MATCHED, MATCHED_FOR_GOOD, Assert, Consume, Fork, Nfa
 from grammar_cache.regular.reader import read_pattern
-from grammar_cache.regular.syntax import (
-    ANYTHING,
-    Backreference,
-    Concat,
-    Either,
-    Group,
-    Look,
-    Loop,
-    Pattern,
-    anywhere,
-)
-
-MAX_INSTRUCTIONS = 20_000
-MAX_THREAD_STEPS = 500_000
-
-# Two places in every program: the text must end here, and the text may go on in any way.
-_MATCHED, _MATCHED_FOR_GOOD = 0, 1
+from grammar_cache.regular.syntax import ANYTHING, Concat, Look, Loop, Pattern, anywhere
 
 
 class _Promise(NamedTuple):
@@ -41,32 +25,13 @@ _Thread = tuple[int, frozenset[_Promise]]
 _Threads = frozenset[_Thread]
 _Behind = tuple[int | None, ...]
 _NO_PROMISES: frozenset[_Promise] = frozenset()
-_WINNER: _Thread = (_MATCHED_FOR_GOOD, _NO_PROMISES)
-
-
-@dataclass
-class _Consume:
-    members: CharSet
-    then: int
-
-
-@dataclass
-class _Fork:
-    targets: list[int]
-
-
-@dataclass
-class _Assert:
-    look: Look
-    subject: int
-    """Where a lookahead's body starts, or the number of a lookbehind's automaton."""
-    then: int
+_WINNER: _Thread = (MATCHED_FOR_GOOD, _NO_PROMISES)
 
 
 @lru_cache(maxsize=256)
 def determinize(pattern: Pattern) -> Dfa:
     """The automaton of the texts that `pattern` matches from end to end."""
-    return _Program(pattern, allow_lookahead=True).automaton()
+    return _Determinizer(pattern, allow_lookahead=True).automaton()
 
 
 @lru_cache(maxsize=1024)
@@ -78,66 +43,23 @@ def matches_of(pattern: str) -> Dfa | None:
         return None
 
 
-class _Program:
+class _Determinizer(Nfa):
     def __init__(self, pattern: Pattern, allow_lookahead: bool) -> None:
-        self._allow_lookahead = allow_lookahead
-        self._code: list[_Consume | _Fork | _Assert | None] = [None, None]
-        self._lookbehinds: dict[Pattern, int] = {}
-        self._start = self._emit(pattern, _MATCHED)
+        super().__init__(pattern)
+        if not allow_lookahead and any(isinstance(step, Assert) and step.look.ahead for step in self.code):
+            raise TooComplexError("it looks ahead inside a lookbehind")
         self._behind = [
-            _Program(Concat((ANYTHING, body)), allow_lookahead=False).automaton()
-            for body in self._lookbehinds
+            _Determinizer(Concat((ANYTHING, body)), allow_lookahead=False).automaton()
+            for body in self.lookbehinds
         ]
         self._closures: dict[tuple[int, _Behind], _Threads] = {}
-        self._steps = 0
-
-    def _add(self, instruction: _Consume | _Fork | _Assert) -> int:
-        if len(self._code) > MAX_INSTRUCTIONS:
-            raise TooComplexError(f"it unrolls to more than {MAX_INSTRUCTIONS:,} steps")
-        self._code.append(instruction)
-        return len(self._code) - 1
-
-    def _emit(self, pattern: Pattern, then: int) -> int:
-        match pattern:
-            case CharSet():
-                return self._add(_Consume(pattern, then))
-            case Group(body):
-                return self._emit(body, then)
-            case Concat(parts):
-                for part in reversed(parts):
-                    then = self._emit(part, then)
-                return self._add(_Fork([then]))
-            case Either(options):
-                return self._add(_Fork([self._emit(option, then) for option in options]))
-            case Loop():
-                return self._emit_loop(pattern, then)
-            case Look(body, ahead=True):
-                if not self._allow_lookahead:
-                    raise TooComplexError("it looks ahead inside a lookbehind")
-                return self._add(_Assert(pattern, self._emit(body, _MATCHED_FOR_GOOD), then))
-            case Look(body):
-                number = self._lookbehinds.setdefault(body, len(self._lookbehinds))
-                return self._add(_Assert(pattern, number, then))
-            case Backreference():
-                raise TooComplexError("it has a backreference")
 
     def _emit_loop(self, loop: Loop, then: int) -> int:
-        if loop == ANYTHING and then in (_MATCHED, _MATCHED_FOR_GOOD):
-            return _MATCHED_FOR_GOOD
-        if loop.max is None:
-            again = _Fork([then])
-            start = self._add(again)
-            again.targets.append(self._emit(loop.body, start))
-        else:
-            start = then
-            for _ in range(loop.max - loop.min):
-                start = self._add(_Fork([self._emit(loop.body, start), then]))
-        for _ in range(loop.min):
-            start = self._emit(loop.body, start)
-        return start
+        ends_in_anything = loop == ANYTHING and then in (MATCHED, MATCHED_FOR_GOOD)
+        return MATCHED_FOR_GOOD if ends_in_anything else super()._emit_loop(loop, then)
 
     def automaton(self) -> Dfa:
-        consumed = [step.members for step in self._code if isinstance(step, _Consume)]
+        consumed = [step.members for step in self.code if isinstance(step, Consume)]
         behind_sets = [members for dfa in self._behind for edges in dfa.edges for members, _ in edges]
         classes = [(members, chr(members.edges[0])) for members in partition(consumed + behind_sets)]
 
@@ -149,7 +71,7 @@ class _Program:
                     yield members, (survivors, now_behind)
 
         behind: _Behind = (0,) * len(self._behind)
-        return explore((self._closure(self._start, behind), behind), edges_of, lambda s: _accepts(s[0]))
+        return explore((self._closure(self.start, behind), behind), edges_of, lambda s: _accepts(s[0]))
 
     def _step_behind(self, behind: _Behind, character: str) -> _Behind:
         return tuple(
@@ -158,13 +80,13 @@ class _Program:
         )
 
     def _step(self, threads: _Threads, character: str, behind: _Behind) -> _Threads:
-        self._count(len(threads))
+        self.count_steps(len(threads))
         survivors: set[_Thread] = set()
         for place, promises in threads:
-            step = self._code[place]
-            if isinstance(step, _Consume) and step.members.has(character):
+            step = self.code[place]
+            if isinstance(step, Consume) and step.members.has(character):
                 place = step.then
-            elif place != _MATCHED_FOR_GOOD:
+            elif place != MATCHED_FOR_GOOD:
                 continue
             still_open: frozenset[_Promise] | None = _NO_PROMISES
             for promise in promises:
@@ -172,7 +94,7 @@ class _Program:
                 still_open = _with_promise(still_open, moved)
             if still_open is not None:
                 reached = self._closure(place, behind)
-                self._count(len(reached))
+                self.count_steps(len(reached))
                 survivors.update(((at, made | still_open) for at, made in reached) if still_open else reached)
         return frozenset([_WINNER] if _WINNER in survivors else survivors)
 
@@ -187,27 +109,20 @@ class _Program:
             if thread in seen:
                 continue
             seen.add(thread)
-            self._count(1)
-            match self._code[place]:
-                case _Fork(targets):
+            self.count_steps(1)
+            match self.code[place]:
+                case Fork(targets):
                     pending += [(target, promises) for target in targets]
-                case _Assert(Look(ahead=True, negated=negated), body, then):
+                case Assert(Look(ahead=True, negated=negated), body, then):
                     kept = _with_promise(promises, _Promise(self._closure(body, behind), negated))
                     if kept is not None:
                         pending.append((then, kept))
-                case _Assert(look, number, then):
+                case Assert(look, number, then):
                     if (behind[number] in self._behind[number].accepting) != look.negated:
                         pending.append((then, promises))
-        waiting = frozenset(
-            thread for thread in seen if not isinstance(self._code[thread[0]], _Fork | _Assert)
-        )
+        waiting = frozenset(thread for thread in seen if not isinstance(self.code[thread[0]], Fork | Assert))
         self._closures[start, behind] = waiting
         return waiting
-
-    def _count(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_THREAD_STEPS:
-            raise TooComplexError("its automaton takes too long to build")
 
 
 def _with_promise(promises: frozenset[_Promise] | None, promise: _Promise) -> frozenset[_Promise] | None:
@@ -221,6 +136,6 @@ def _with_promise(promises: frozenset[_Promise] | None, promise: _Promise) -> fr
 
 def _accepts(threads: _Threads) -> bool:
     return any(
-        place in (_MATCHED, _MATCHED_FOR_GOOD) and all(_accepts(p.threads) != p.negated for p in promises)
+        place in (MATCHED, MATCHED_FOR_GOOD) and all(_accepts(p.threads) != p.negated for p in promises)
         for place, promises in threads
     )

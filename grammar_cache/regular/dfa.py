@@ -1,7 +1,7 @@
 """Deterministic finite automata over characters."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -104,21 +104,25 @@ def explore(
     return _trimmed(edges, {number for state, number in numbers.items() if accepts(state)})
 
 
-def _trimmed(edges: list[dict[int, list[CharSet]]], accepting: set[int]) -> Dfa:
-    sources: list[list[int]] = [[] for _ in edges]
-    for source, targets in enumerate(edges):
-        for target in targets:
+def distances_to(accepting: Iterable[int], targets: Sequence[Iterable[int]]) -> dict[int, int]:
+    """For each state that leads to an accepting one, in how few steps. `targets` are each state's next."""
+    sources: list[list[int]] = [[] for _ in targets]
+    for source, onward in enumerate(targets):
+        for target in onward:
             sources[target].append(source)
-    live, pending = set(accepting), list(accepting)
-    while pending:
-        fresh = set(sources[pending.pop()]) - live
-        live |= fresh
-        pending += fresh
+    distance = dict.fromkeys(accepting, 0)
+    for state in (queue := list(distance)):
+        for source in sources[state]:
+            if source not in distance:
+                distance[source] = distance[state] + 1
+                queue.append(source)
+    return distance
+
+
+def _trimmed(edges: list[dict[int, list[CharSet]]], accepting: set[int]) -> Dfa:
+    live = distances_to(accepting, edges).keys()
     numbers = {state: number for number, state in enumerate(sorted(live | {0}))}
-    return Dfa(
-        tuple(
-            tuple((CharSet.union(sets), numbers[to]) for to, sets in edges[state].items() if to in live)
-            for state in numbers
-        ),
-        frozenset(numbers[state] for state in accepting),
+    kept = (
+        [(CharSet.union(sets), numbers[to]) for to, sets in edges[s].items() if to in live] for s in numbers
     )
+    return Dfa(tuple(map(tuple, kept)), frozenset(numbers[state] for state in accepting))

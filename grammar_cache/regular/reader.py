@@ -28,12 +28,10 @@ _CONTROL_ESCAPES = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 
 
 def _boundary(negated: bool) -> Pattern:
-    return Either(
-        tuple(
-            Concat((Look(_WORD, False, not word_before), Look(_WORD, True, word_before != negated)))
-            for word_before in (True, False)
-        )
+    sides = (
+        (Look(_WORD, False, not behind), Look(_WORD, True, behind != negated)) for behind in (True, False)
     )
+    return Either(tuple(map(Concat, sides)))
 
 
 _ASSERTIONS = {"^": START, "\\A": START, "$": END, "\\Z": END, "\\z": END}
@@ -53,6 +51,11 @@ def read_pattern(source: str, flags: str = "") -> Pattern:
         raise PatternError(f"it is longer than the limit of {MAX_PATTERN_LENGTH:,} characters")
     if "\0" in source:
         raise PatternError("it holds a raw NUL character; write \\x00 if one is meant")
+    return read_long_pattern(source, flags)
+
+
+def read_long_pattern(source: str, flags: str = "") -> Pattern:
+    """For a caller that has a limit of its own."""
     return _Reader(source, flags).read()
 
 
@@ -73,7 +76,7 @@ class _Reader:
         return pattern
 
     def _take(self, expression: str) -> re.Match[str] | None:
-        found = _compiled(expression).match(self._source, self._at)
+        found = re.compile(expression, re.ASCII).match(self._source, self._at)
         if found:
             self._at = found.end()
         return found
@@ -105,16 +108,16 @@ class _Reader:
         found = self._take(_QUANTIFIER)
         if not found:
             return atom
-        self._take(r"\?")  # laziness changes which match is found, not whether there is one
+        lazy = bool(self._take(r"\?"))
         if found[0] in _QUANTIFIERS:
-            return Loop(atom, *_QUANTIFIERS[found[0]])
+            return Loop(atom, *_QUANTIFIERS[found[0]], lazy)
         if max(len(found[1]), len(found[3] or "")) > 9:
             raise self._error("a count has more than nine digits")
         least = int(found[1])
         most = least if not found[2] else int(found[3]) if found[3] else None
         if most is not None and most < least:
             raise self._error("counts are out of order")
-        return Loop(atom, least, most)
+        return Loop(atom, least, most, lazy)
 
     def _atom(self) -> Pattern:
         if self._take(_QUANTIFIER):
@@ -220,25 +223,14 @@ def _as_set(member: CharSet | int) -> CharSet:
 
 
 @cache
-def _compiled(expression: str) -> re.Pattern[str]:
-    return re.compile(expression, re.ASCII)
-
-
-@cache
-def _all_characters() -> str:
-    return "".join(map(chr, range(sys.maxunicode + 1)))
-
-
-@cache
 def _case_pairs() -> list[tuple[str, str]]:
-    swapped = ((c, c.swapcase()) for c in _all_characters()[:0x20000])
+    swapped = ((c, c.swapcase()) for c in map(chr, range(0x20000)))
     return [(one, other) for one, other in swapped if one != other and other.swapcase() == one]
 
 
 @lru_cache(maxsize=256)
 def _property(name: str) -> CharSet:
     try:
-        runs = regex.finditer(rf"\p{{{name}}}+", _all_characters())
+        return CharSet.matching(regex.compile(rf"\p{{{name}}}+").finditer)
     except regex.error:
         raise PatternError(f"unknown Unicode property '{name}'") from None
-    return CharSet.from_ranges((run.start(), run.end() - 1) for run in runs)

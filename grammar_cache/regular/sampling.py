@@ -4,7 +4,7 @@ from functools import lru_cache
 from random import Random
 
 from grammar_cache.regular.charset import CharSet
-from grammar_cache.regular.dfa import Dfa
+from grammar_cache.regular.dfa import Dfa, distances_to
 from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, Look, Loop, Pattern
 
 MAX_LENGTH = 100_000
@@ -56,18 +56,7 @@ def _plainest(edges: list[tuple[CharSet, int]]) -> list[tuple[CharSet, int]]:
 
 @lru_cache(maxsize=64)
 def _distances(dfa: Dfa) -> dict[int, int]:
-    sources: list[list[int]] = [[] for _ in dfa.edges]
-    for source, edges in enumerate(dfa.edges):
-        for _, target in edges:
-            sources[target].append(source)
-    distance = dict.fromkeys(dfa.accepting, 0)
-    queue = list(distance)
-    for state in queue:
-        for source in sources[state]:
-            if source not in distance:
-                distance[source] = distance[state] + 1
-                queue.append(source)
-    return distance
+    return distances_to(dfa.accepting, [[target for _, target in edges] for edges in dfa.edges])
 
 
 def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: int, least: int) -> str:

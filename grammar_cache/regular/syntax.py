@@ -20,6 +20,8 @@ class Loop:
     body: "Pattern"
     min: int
     max: int | None
+    lazy: bool = False
+    """Whether it prefers to stop, as `a*?` does. That changes which match is found, not whether one is."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by
 from grammar_cache.schema.checks import Term, meets
-from grammar_cache.schema.document import ALWAYS, Document, SchemaId
+from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, Document, SchemaId
 from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
 from grammar_cache.schema.shapes import (
@@ -32,7 +32,6 @@ MAX_PAIRS = 20_000
 
 Shapes = Sequence[Shape]
 
-_KEY_KEYWORDS = ("properties", "patternProperties", "additionalProperties")
 _BRANCHING = ("oneOf", "anyOf", "if", "not", "dependentSchemas", "dependentRequired")
 
 
@@ -82,7 +81,7 @@ class Algebra:
     def _satisfying(self, schema_id: SchemaId) -> Shapes:
         keywords = self._keywords(schema_id)
         shapes: Shapes = of_types(keywords["type"]) if "type" in keywords else ANYTHING
-        key_keyword = next((keyword for keyword in keywords if keyword in _KEY_KEYWORDS), None)
+        key_keyword = next((keyword for keyword in keywords if keyword in KEY_KEYWORDS), None)
         # In the caller's order, which becomes the order of keys.
         for keyword, value in keywords.items():
             if keyword in ("$ref", "allOf"):
@@ -91,7 +90,7 @@ class Algebra:
                 shapes = product([Constants.of(value if keyword == "enum" else [value])], shapes)
             elif keyword in ("unevaluatedProperties", "unevaluatedItems"):
                 shapes = _refined(shapes, unevaluated(self._document, schema_id, keyword))
-            elif keyword == key_keyword or keyword not in _KEY_KEYWORDS:
+            elif keyword == key_keyword or keyword not in KEY_KEYWORDS:
                 shapes = _refined(shapes, allowed_by(keyword, keywords, schema_id))
         # Branches come last, when most is known, so that the impossible ones can be seen to be.
         for keyword in keywords:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import Checked, NodeId
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
 
@@ -31,7 +31,8 @@ class Containers:
 
         def entry(item: NodeId, separator: NodeId) -> NodeId:
             # The check starts at the comma, since the comma is where a new item is promised.
-            return b.checked(b.seq(separator, item), Distinct()) if unique else b.seq(separator, item)
+            body = b.seq(separator, item)
+            return b.wrap(Checked(body, Distinct(), None)) if unique else body
 
         heads = (prefix or [rest])[:most]
         done = len(heads)
@@ -57,16 +58,11 @@ class Containers:
         b, syntax = self.builder, self.syntax
 
         def other(separator: NodeId, written: str) -> NodeId:
-            return b.alt(
-                *(
-                    b.seq(
-                        b.checked(b.seq(separator, key), Distinct(declared), written + example),
-                        syntax.colon,
-                        value,
-                    )
-                    for key, example, value in others
-                )
-            )
+            options = []
+            for key, example, value in others:
+                new_key = b.wrap(Checked(b.seq(separator, key), Distinct(declared), written + example))
+                options.append(b.seq(new_key, syntax.colon, value))
+            return b.alt(*options)
 
         def tail(count: int) -> NodeId:
             return b.repeat(

@@ -19,6 +19,7 @@ HOLDS_ONE = frozenset(
 HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
+KEY_KEYWORDS = ("properties", "patternProperties", "additionalProperties")
 _IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
 

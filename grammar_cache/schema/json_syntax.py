@@ -5,7 +5,7 @@ from string import hexdigits
 from typing import Any
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import NodeId, Scope
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.languages import Language
 from grammar_cache.schema.values import compact, plainest
@@ -32,7 +32,7 @@ class JsonSyntax:
     def enclosed(self, brackets: str, contents: NodeId, may_be_empty: bool) -> NodeId:
         b = self._b
         inside = b.alt(EMPTY if may_be_empty else NOTHING, b.seq(contents, self._gap))
-        return b.scope(b.seq(b.text(brackets[0]), self._gap, inside, b.text(brackets[1])))
+        return b.wrap(Scope(b.seq(b.text(brackets[0]), self._gap, inside, b.text(brackets[1]))))
 
     def string(self, language: Language) -> NodeId:
         b = self._b

@@ -6,7 +6,7 @@ from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import Checked, NodeId
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
 from grammar_cache.schema.checks import Term, Valid
@@ -20,16 +20,7 @@ from grammar_cache.schema.keys import KeyClass, Layouts
 from grammar_cache.schema.languages import language_of
 from grammar_cache.schema.numbers import Numerals
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
-from grammar_cache.schema.shapes import (
-    Array,
-    Constants,
-    Deferred,
-    Number,
-    Object,
-    Open,
-    Shape,
-    String,
-)
+from grammar_cache.schema.shapes import Array, Constants, Deferred, Number, Object, Open, Shape, String
 from grammar_cache.schema.validator import Validator
 
 MAX_COUNTING_STATES = 20_000
@@ -134,7 +125,7 @@ class SchemaLowering:
             self._note(each, "checked", _WHILE_DECODING)
             if each.keyword == "multipleOf" and any(step % 1 for step in steps):
                 self._note(each, "narrowed", "Multiples that fail when doubles are divided are left out.")
-        return self._b.checked(body, Valid(self._validator, _parts(deferred), bool(steps)), witness)
+        return self._b.wrap(Checked(body, Valid(self._validator, _parts(deferred), bool(steps)), witness))
 
     def _note(self, origin: Deferred, how: How, detail: str) -> Note:
         note = self._document.subschema_of(origin.part).note(origin.keyword, how, detail)
@@ -193,7 +184,7 @@ class SchemaLowering:
         if keys.deferred:
             for each in keys.deferred:
                 self._note(each, "checked", _WHILE_DECODING)
-            key = self._b.checked(key, Valid(self._validator, _parts(keys.deferred)), example)
+            key = self._b.wrap(Checked(key, Valid(self._validator, _parts(keys.deferred)), example))
         return OtherFields(key, example, self._term(key_class.term))
 
 

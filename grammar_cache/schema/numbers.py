@@ -9,7 +9,7 @@ from functools import cache
 from typing import TypeVar
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import NodeId, Relaxed
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.shapes import Bound, Number
 
@@ -17,6 +17,7 @@ from grammar_cache.schema.shapes import Bound, Number
 MAX_INTEGER_DIGITS = 21
 MAX_DECIMALS = 22
 
+T = TypeVar("T")
 Real = TypeVar("Real", int, Fraction)
 
 _LARGEST = sys.float_info.max
@@ -50,20 +51,20 @@ def _negated(bound: Bound) -> Bound:
     return Bound(-bound.value, bound.exclusive)
 
 
-def _readings(number: int | float) -> tuple[Fraction, Fraction]:
+def _exact_values(number: int | float) -> tuple[Fraction, Fraction]:
     """Some validators compare with the double, and some with the decimal that was written."""
     return Fraction(number), Fraction(repr(number))
 
 
 def _least_integer(bound: Bound) -> int:
-    edge = max(_readings(bound.value))
+    edge = max(_exact_values(bound.value))
     return math.floor(edge) + 1 if bound.exclusive else math.ceil(edge)
 
 
 def _least_double(bound: Bound) -> float:
     least = float(bound.value)
     if isinstance(bound.value, int):
-        while math.isfinite(least) and min(_readings(least)) < bound.value:
+        while math.isfinite(least) and min(_exact_values(least)) < bound.value:
             least = math.nextafter(least, math.inf)
     return math.nextafter(least, math.inf) if bound.exclusive and least == bound.value else least
 
@@ -78,7 +79,7 @@ class Numerals:
 
     def of(self, shape: Number) -> NodeId:
         characters = CharSet.of("0123456789" if shape.integer else "0123456789.eE+-")
-        return self._b.blurred(self._forms(shape), characters)
+        return self._b.wrap(Relaxed(self._forms(shape), characters))
 
     def _forms(self, shape: Number) -> NodeId:
         b = self._b
@@ -137,46 +138,23 @@ class Numerals:
         zeros, nines = "0" * (len(low) - 1), "9" * (len(low) - 1)
         if not (low + high).strip("0"):
             return b.repeat(b.text("0"), max(len(low) - optional, 0), len(low))
-        spans = [(first, first, low[1:], high[1:])]
-        if first < last:
-            whole_from, whole_to = first + (low[1:] != zeros), last - (high[1:] != nines)
-            spans = [
-                (first, whole_from - 1, low[1:], nines),
-                (whole_from, whole_to, zeros, nines),
-                (whole_to + 1, last, zeros, high[1:]),
-            ]
-        options = [
-            b.seq(self._digits(a, z), self._between(lo, hi, optional)) for a, z, lo, hi in spans if a <= z
-        ]
+        spans = _split_range((first, low[1:]), (last, high[1:]), zeros, nines)
+        options = [b.seq(self._digits(a, z), self._between(lo, hi, optional)) for a, z, lo, hi in spans]
         return b.alt(*options, EMPTY if may_stop else NOTHING)
 
     def _decimals(self, low: Fraction, high: Fraction, places: int) -> NodeId:
         """The numbers with a point, and up to `places` digits after it."""
         scale = 10**places
-        low_whole, low_part = divmod(math.ceil(low * scale), scale)
-        high_whole, high_part = divmod(math.floor(high * scale), scale)
-        if (low_whole, low_part) > (high_whole, high_part):
-            return NOTHING
-        spans = [(low_whole, low_whole, low_part, high_part)]
-        if low_whole < high_whole:
-            whole_from, whole_to = low_whole + bool(low_part), high_whole - (high_part < scale - 1)
-            spans = [
-                (low_whole, whole_from - 1, low_part, scale - 1),
-                (whole_from, whole_to, 0, scale - 1),
-                (whole_to + 1, high_whole, 0, high_part),
-            ]
-        b = self._b
-        return b.alt(
-            *(
-                b.seq(
-                    self._naturals(first, last),
-                    b.text("."),
-                    self._between(str(least).zfill(places), str(most).zfill(places), places - 1),
-                )
-                for first, last, least, most in spans
-                if first <= last
+        lowest, highest = divmod(math.ceil(low * scale), scale), divmod(math.floor(high * scale), scale)
+        b, options = self._b, []
+        for first, last, least, most in (
+            _split_range(lowest, highest, 0, scale - 1) if lowest <= highest else ()
+        ):
+            whole, point = self._naturals(first, last), b.text(".")
+            options.append(
+                b.seq(whole, point, self._between(f"{least:0{places}}", f"{most:0{places}}", places - 1))
             )
-        )
+        return b.alt(*options)
 
     def _scientific(self, low: Fraction, high: Fraction) -> NodeId:
         """The numbers with one digit before the point, and an exponent."""
@@ -192,29 +170,32 @@ class Numerals:
                 (one, nearly_ten, lowest + (least > 1), highest - 1),
                 (one, most, highest, highest),
             ]
-        b = self._b
-        return b.alt(
-            *(
-                b.seq(
-                    b.alt(self._naturals(math.ceil(a), math.floor(z)), self._decimals(a, z, MAX_DECIMALS)),
-                    self._exponents(first, last),
+        b, options = self._b, []
+        for a, z, first, last in spans:
+            if first <= last:
+                mantissa = b.alt(
+                    self._naturals(math.ceil(a), math.floor(z)), self._decimals(a, z, MAX_DECIMALS)
                 )
-                for a, z, first, last in spans
-                if first <= last
-            )
-        )
+                options.append(b.seq(mantissa, self._exponents(first, last)))
+        return b.alt(*options)
 
     def _exponents(self, low: int, high: int) -> NodeId:
         b = self._b
-        signed = [
-            b.seq(
-                b.optional(b.text("+")) if sign == EMPTY else sign,
-                b.optional(b.text("0")),
-                self._naturals(*span),
-            )
-            for sign, span in self._by_sign(low, high)
-        ]
+        signed = []
+        for sign, span in self._by_sign(low, high):
+            sign_or_plus = b.optional(b.text("+")) if sign == EMPTY else sign
+            signed.append(b.seq(sign_or_plus, b.optional(b.text("0")), self._naturals(*span)))
         return b.seq(b.chars(CharSet.of("eE")), b.alt(*signed))
+
+
+def _split_range(low: tuple[int, T], high: tuple[int, T], zeros: T, nines: T) -> list[tuple[int, int, T, T]]:
+    """Splits a range of (head, tail) into parts where any head goes with any tail: 25-29, 30-69 and 70-73."""
+    (first, least), (last, most) = low, high
+    if first == last:
+        return [(first, last, least, most)]
+    start, stop = first + (least != zeros), last - (most != nines)
+    parts = (first, start - 1, least, nines), (start, stop, zeros, nines), (stop + 1, last, zeros, most)
+    return [part for part in parts if part[0] <= part[1]]
 
 
 def _exponent_of(number: Fraction) -> int:

@@ -116,12 +116,7 @@ Shape = Constants | Open
 LITERALS = Constants.of([None, True, False])
 ANYTHING: tuple[Shape, ...] = (Object(), Array(), String(), Number(), LITERALS)
 
-_PYTHON_TYPES: dict[type, tuple[type, ...]] = {
-    Number: (int, float),
-    String: (str,),
-    Array: (list,),
-    Object: (dict,),
-}
+_PYTHON_TYPES: dict[type, Any] = {Number: [int, float], String: [str], Array: [list], Object: [dict]}
 
 
 def joined(left: tuple[T, ...], right: tuple[T, ...]) -> tuple[T, ...]:

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from grammar_cache.errors import ConstraintError
+from grammar_cache.schema.values import compact
 
 MAX_SCHEMA_BYTES = 2 * 1024 * 1024
 
@@ -21,7 +22,7 @@ def parse_schema(text: str) -> Any:
 
     try:
         schema = json.loads(text, parse_float=finite, parse_constant=finite, parse_int=whole)
-        size = len(json.dumps(schema, ensure_ascii=False, separators=(",", ":")).encode())
+        size = len(compact(schema).encode())
     except (ValueError, RecursionError) as error:
         raise ConstraintError(f"The schema is not usable JSON: {error}.", "invalid_schema") from None
     if size > MAX_SCHEMA_BYTES:

@@ -1,16 +1,11 @@
 """`unevaluatedProperties` and `unevaluatedItems`, which apply to what the schemas beside them leave alone."""
 
 from grammar_cache.schema.assertions import term_of
-from grammar_cache.schema.document import Document, SchemaId
+from grammar_cache.schema.document import KEY_KEYWORDS, Document, SchemaId
 from grammar_cache.schema.shapes import Array, Deferred, KeyRule, Object
 
 _EVALUATORS = {
-    "unevaluatedProperties": {
-        "properties",
-        "patternProperties",
-        "additionalProperties",
-        "unevaluatedProperties",
-    },
+    "unevaluatedProperties": {*KEY_KEYWORDS, "unevaluatedProperties"},
     "unevaluatedItems": {"prefixItems", "items", "contains", "unevaluatedItems"},
 }
 

@@ -144,9 +144,8 @@ def _exported(subschema: Subschema) -> dict[str, Any] | bool:
             case "dependentRequired":
                 value = {name: list(dict.fromkeys(names)) for name, names in value.items()}
         exported[_OUR_KEYWORDS.get(keyword, keyword)] = value
-    if subschema.integers_have_no_point and {"integer", "number"} & {*exported.get("type", ())} == {
-        "integer"
-    }:
+    types = exported.get("type", ())
+    if subschema.integers_have_no_point and "integer" in types and "number" not in types:
         exported[_NO_POINT] = True
     if "contains" in exported and not subschema.contains_evaluates:
         # Nothing under `not` counts as evaluated.

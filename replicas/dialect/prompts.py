@@ -9,8 +9,8 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from replicas.dialect.call_formats import ToolFormat
 from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.families import ToolFormat
 from replicas.dialect.message import Function, Message
 from replicas.dialect.tools import ToolDialect
 

@@ -29,10 +29,9 @@ def _has_descriptions(schema: object) -> bool:
         return any(map(_has_descriptions, schema))
     if not isinstance(schema, dict):
         return False
-    return bool(schema.get("description")) or any(
-        _has_descriptions(
-            list(value.values()) if key in _MAPS_OF_SCHEMAS and isinstance(value, dict) else value
-        )
+    held = (
+        list(value.values()) if key in _MAPS_OF_SCHEMAS and isinstance(value, dict) else value
         for key, value in schema.items()
         if key not in _HOLD_DATA
     )
+    return bool(schema.get("description")) or any(map(_has_descriptions, held))

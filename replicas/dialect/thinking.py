@@ -1,17 +1,15 @@
 """Whether a model thinks between markers, and how much of a request's budget its thought may take."""
 
 from dataclasses import replace
+from typing import Literal
 
 from transformers import PreTrainedTokenizerBase
 
+from grammar_cache.constraint import Constraint, mentions
+from replicas.dialect.families import THINKING_MARKERS, ThinkingMarkers
 from replicas.request import GenerationRequest, ThinkingRule
 
-_GAP_AFTER = {
-    ("<think>", "</think>"): "\n\n",
-    ("[THINK]", "[/THINK]"): "",
-    ("<seed:think>", "</seed:think>"): "",
-}
-"""The markers that are looked for in a template, and what their models write between thought and answer."""
+MarkersSetting = Literal["auto"] | tuple[str, str] | None
 
 _TAIL_TOKENS = 32
 _SPARE_ANSWER_TOKENS = 32
@@ -19,27 +17,28 @@ _MAX_ANSWER_SHARE = 2048
 
 
 class ThinkingDialect:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, markers: tuple[str, str]) -> None:
-        def encoded(text: str) -> tuple[int, ...]:
-            return tuple(tokenizer.encode(text, add_special_tokens=False))
-
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, setting: MarkersSetting) -> None:
         self._tokenizer = tokenizer
-        self._opener, closer = markers
-        gap = encoded(_GAP_AFTER.get(markers, ""))
-        self._rule = ThinkingRule(encoded(self._opener), encoded(closer) + gap, gap, closer, limit=0)
+        self._markers: ThinkingMarkers | None = None
+        if setting == "auto":
+            template = str(tokenizer.chat_template)
+            self._markers = next((known for known in THINKING_MARKERS if known.closing in template), None)
+        elif setting:
+            same = (known for known in THINKING_MARKERS if (known.opening, known.closing) == setting)
+            self._markers = next(same, ThinkingMarkers(*setting))
 
-    def rule(self, prompt: list[int], limit: int) -> ThinkingRule | None:
-        """None if the template has closed the thought itself."""
-        tail = str(self._tokenizer.decode(prompt[-_TAIL_TOKENS:])).rstrip()
-        if tail.endswith(self._rule.closing_marker):
+    def rule(self, prompt: list[int], answer: Constraint | None, limit: int) -> ThinkingRule | None:
+        """None if the model does not think, the caller's grammar frames a thought, or the prompt has one."""
+        if (markers := self._markers) is None or mentions(answer, markers.closing):
             return None
-        return replace(
-            self._rule, limit=limit, opening=() if tail.endswith(self._opener) else self._rule.opening
+        tail = str(self._tokenizer.decode(prompt[-_TAIL_TOKENS:])).rstrip()
+        if tail.endswith(markers.closing):
+            return None
+        opening, closing, gap = (
+            tuple(self._tokenizer.encode(text, add_special_tokens=False)) for text in markers
         )
-
-
-def markers_in_template(tokenizer: PreTrainedTokenizerBase) -> tuple[str, str] | None:
-    return next((markers for markers in _GAP_AFTER if markers[1] in str(tokenizer.chat_template)), None)
+        is_open = tail.endswith(markers.opening)
+        return ThinkingRule(() if is_open else opening, closing + gap, gap, markers.closing, limit)
 
 
 def with_room_to_answer(request: GenerationRequest, min_budget: int, context: int) -> GenerationRequest:

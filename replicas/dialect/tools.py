@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 
 from grammar_cache.constraint import CallFormat
-from replicas.dialect.call_formats import CALL_FORMATS, ToolFormat
+from replicas.dialect.families import CALL_FORMATS, FAMILIES, GENERIC, ToolFormat
 from replicas.dialect.message import Call, Function, Message
 
 _INSTRUCTIONS = "You can call these tools:\n{tools}\n\nTo call one, write:\n{example}"
@@ -21,7 +21,7 @@ _PROBE_CHAT = [
 
 @dataclass(frozen=True)
 class ToolDialect:
-    format: CallFormat
+    family: str
     template_knows_tools: bool
 
     @classmethod
@@ -30,14 +30,18 @@ class ToolDialect:
         written = render(_PROBE_CHAT, [_PROBE_TOOL])
         knows_tools = _PROBE_TOOL.description in written
         if wanted in CALL_FORMATS:
-            return cls(CALL_FORMATS[wanted], knows_tools)
-        for call_format in CALL_FORMATS.values():
+            return cls(wanted, knows_tools)
+        for family, call_format in CALL_FORMATS.items():
             if wanted == "auto" and knows_tools and _holds_probe_call(written, call_format):
-                return cls(call_format, template_knows_tools=True)
-        return cls(CALL_FORMATS["hermes"], template_knows_tools=False)
+                return cls(family, template_knows_tools=True)
+        return cls(GENERIC, template_knows_tools=False)
+
+    @property
+    def format(self) -> CallFormat:
+        return CALL_FORMATS[self.family]
 
     def adapted(self, messages: list[Message], tools: list[Function]) -> tuple[list[Message], list[Function]]:
-        if self.format.separator is None:
+        if FAMILIES[self.family].one_call_a_turn:
             messages = list(_one_call_a_turn(messages))
         if self.template_knows_tools:
             return messages, tools

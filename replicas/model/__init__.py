@@ -1,1 +1,1 @@
-"""Runs an unmodified transformers model on ragged batches, over a paged KV cache."""
+"""Runs a transformers model on ragged batches, over a paged KV cache."""

@@ -2,7 +2,7 @@
 
 import torch
 
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.events import TokenLogprob
 
 

@@ -7,7 +7,7 @@ import torch
 import xgrammar
 
 from grammar_cache.guiding.guide import Guide
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 # For each byte of a bitmask, the most that the logits of its eight tokens may be.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")

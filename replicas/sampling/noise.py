@@ -8,7 +8,7 @@ import hashlib
 import numpy as np
 import torch
 
-from replicas.transfer import upload
+from replicas.model.backends.transfer import upload
 
 
 def noise_key(seed: int, choice: int, position: int) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from replicas.model.backends.transfer import upload
 from replicas.request import GenerationRequest, Sampling
-from replicas.transfer import upload
 
 
 def penalise(

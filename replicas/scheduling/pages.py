@@ -1,4 +1,4 @@
-"""Hands out pages of the KV cache, and remembers what full pages hold so that prefixes are computed once."""
+"""Hands out pages of the KV cache. It is also the prefix cache: full pages are found by their tokens."""
 
 import hashlib
 from array import array
@@ -40,11 +40,8 @@ class PagePool:
     def is_about_to_cache(self, feeding: Sequence, sequence: Sequence) -> bool:
         """Whether `feeding` has yet to fill a page that `sequence` could then share."""
         end = (feeding.cached // self._page_size + 1) * self._page_size
-        return (
-            end < len(sequence.tokens)
-            and end < len(feeding.tokens)
-            and feeding.tokens[:end] == sequence.tokens[:end]
-        )
+        both_go_on = end < min(len(sequence.tokens), len(feeding.tokens))
+        return both_go_on and feeding.tokens[:end] == sequence.tokens[:end]
 
     def grow(self, sequence: Sequence, extra: int = 0) -> bool:
         """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""

@@ -32,19 +32,21 @@ class Scheduler:
         (self._running if sequence in self._running else self._waiting).remove(sequence)
         self._pool.release(sequence)
 
-    def rewind(self, sequence: Sequence) -> None:
-        """Forgets what the KV cache holds of tokens that the sequence has taken back."""
-        # Its full pages may be shared, so it takes them up afresh rather than write over one.
+    def rewind(self, sequence: Sequence, length: int) -> None:
+        """Cuts a running sequence back to `length` tokens, and its share of the KV cache with it."""
+        del sequence.tokens[length:]
+        # A full page may be shared, and must not be written over. So the sequence starts again from the
+        # prefix cache, which still has every full page that it keeps.
         self._pool.release(sequence)
         self._pool.admit(sequence)
 
-    def schedule(self, resting: Container[Sequence] = ()) -> list[Span]:
-        """A sequence that is `resting` keeps its place and its pages, but is not fed."""
+    def schedule(self, throttled: Container[Sequence] = ()) -> list[Span]:
+        """A sequence in `throttled` keeps its place and its pages, but is not fed."""
         spans: list[Span] = []
         budget, passed = self._max_step_tokens, 0
         while budget and (len(spans) + passed < len(self._running) or self._admit_next()):
             sequence = self._running[len(spans) + passed]
-            if sequence in resting:
+            if sequence in throttled:
                 passed += 1
                 continue
             if not self._pool.grow(sequence):
@@ -78,7 +80,7 @@ class Scheduler:
         if not self._waiting or len(self._running) == self._max_batch_size:
             return False
         sequence = self._waiting[0]
-        # A step's wait is cheaper than computing a shared prompt twice.
+        # If a running sequence is about to cache the same prefix, waiting a step beats computing it twice.
         if self._share_prefill and any(
             self._pool.is_about_to_cache(each, sequence) for each in self._running
         ):

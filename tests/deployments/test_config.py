@@ -7,7 +7,7 @@ from ray.serve.schema import ServeDeploySchema
 
 from deployments.app import model_options
 from deployments.config import AppConfig, ModelConfig
-from deployments.model_spec import read_model_spec
+from deployments.model.spec import read_model_spec
 from tests.conftest import DEFAULT_MODEL
 
 

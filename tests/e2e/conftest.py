@@ -7,7 +7,7 @@ import pytest
 import ray
 from ray import serve
 
-from deployments.model_files import model_folder
+from deployments.model.files import model_folder
 from tests.conftest import DEFAULT_MODEL
 from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
 

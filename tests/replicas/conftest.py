@@ -4,7 +4,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 TINY_SHAPE = {
     "vocab_size": 270,
@@ -44,9 +44,9 @@ def tiny_model(tmp_path_factory):
     def save(model_type="llama", **overrides):
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **TINY_SHAPE | overrides))
-        for name, parameter in model.named_parameters():
-            if name.endswith("bias"):  # they start at zero, where losing one would not show
-                torch.nn.init.normal_(parameter, std=0.2)
+        for parameter in model.parameters():
+            if parameter.unique().numel() == 1:  # as biases and norms start, so a swapped one would not show
+                parameter.data += 0.2 * torch.randn_like(parameter)
         folder = tmp_path_factory.mktemp(model_type)
         model.save_pretrained(folder)
         byte_tokenizer().save_pretrained(folder)

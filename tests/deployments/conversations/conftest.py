@@ -9,25 +9,29 @@ import torch
 from deployments.config import ModelConfig
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.planning import Planner
-from deployments.model_spec import read_model_spec
+from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.responses import ResponseRequest
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
-from grammar_cache.vocabulary import load_vocabulary
-from replicas.drafting.drafter import Drafting
-from replicas.generation import Generation, Job
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.generation import Generation, Job, Sampled
+from replicas.events import Finish
 from replicas.sampling.masks import TokenMasks
+from replicas.scheduling.pages import PagePool
+from replicas.scheduling.scheduler import Scheduler
 from replicas.settings import EngineSettings
+from replicas.speculation.proposer import SpeculationContext
 from tests.replicas.families import family_tokenizer, save_family
 
 
 class Stage:
     def __init__(self, family, folder):
         self.tokenizer = family_tokenizer(family)
-        self.vocabulary = load_vocabulary(folder)
+        self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self._planner = Planner(read_model_spec(ModelConfig(id=folder)))
-        self._drafting = Drafting(EngineSettings(folder, 4096), self.vocabulary)
+        self._speculation = SpeculationContext(EngineSettings(folder, 4096), self.vocabulary)
         self._compiled = cache(lambda constraint: compile_constraint(constraint, self.vocabulary))
 
     def plan(self, **fields):
@@ -53,18 +57,20 @@ class Stage:
         """The events of each step."""
         [self.request] = plan.requests
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
-        generation = Generation(Job(self.request, loaded), 0, self._drafting)
+        scheduler = Scheduler(PagePool(256, 16), max_batch_size=1, max_step_tokens=4096)
+        generation = Generation(Job(self.request, loaded), 0, scheduler, self._speculation)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
         masks, batches = (
             TokenMasks(self.vocabulary, 1, torch.device("cpu")),
             [generation.start(self.request.unfinished()[0])],
         )
-        while not generation.finished:
+        while not any(isinstance(event, Finish) for event in batches[-1]):
+            scheduler.commit(scheduler.schedule())
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
             generation.fill_masks(masks, 0, ())
             masks.apply(logits)
-            batches.append(generation.advance(int(logits.argmax()), logits[0], draw))
+            batches.append(generation.advance((), [Sampled(int(logits.argmax()), logits[0], draw)])[0])
         self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
         return batches
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from replicas.delivered import Delivered
-from replicas.events import Finish, Text
+from replicas.events import Delta, Finish
+from replicas.request import Delivered
 from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS
 
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Öban"}}\n</tool_call>'
@@ -13,7 +13,7 @@ CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Öban"}}\n</tool
 
 def gist(events):
     """Each character with its kind, the tokens, and the finish."""
-    pieces = [event for event in events if isinstance(event, Text)]
+    pieces = [event for event in events if isinstance(event, Delta)]
     return (
         [(type(piece), character) for piece in pieces for character in piece.text],
         [token_id for piece in pieces for token_id in piece.token_ids],

@@ -40,7 +40,7 @@ def test_sampling_fields_reach_the_engine():
 
 @pytest.mark.parametrize("fields", [{"top_p": 0}, {"temperature": 1e-300, "top_k": -1}])
 def test_degenerate_sampling_is_greedy(fields):
-    assert ChatRequest.parse(CHAT | fields).sampling == Sampling(temperature=0)
+    assert ChatRequest.parse(CHAT | fields).sampling.is_greedy
 
 
 def test_both_token_limits_are_kept():

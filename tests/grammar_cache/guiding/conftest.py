@@ -3,12 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 
 @pytest.fixture(scope="session")

@@ -90,7 +90,7 @@ def test_a_long_first_field_leaves_the_model_room_for_the_later_ones(author):
     value = json.loads(answer.text)
     assert value["essay"].startswith("on and on on and on")
     assert (value["grade"], value["by"]) == (87, "Ann Lee")
-    assert writer.guide.intervention == "closed_early"
+    assert writer.guide.state.intervention == "closed_early"
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -100,18 +100,18 @@ def test_it_is_closed_early_exactly_when_the_answer_changed(author, indent):
     for budget in range(writer.min_budget, length + ALLOWANCE + 2):
         answer = writer.wanting(wanted, budget)
         assert is_valid(answer.text, ESSAY)
-        assert (writer.guide.intervention == "closed_early") == (answer.text != wanted)
+        assert (writer.guide.state.intervention == "closed_early") == (answer.text != wanted)
         assert answer.text == wanted or budget < length + ALLOWANCE
 
 
 def test_an_answer_that_fills_its_budget_is_closed_early_only_if_it_would_have_gone_on(author):
     writer = author({"type": "integer"})
-    assert (writer.wanting("42", 2).text, writer.guide.intervention) == ("42", None)
-    assert (writer.wanting("421", 2).text, writer.guide.intervention) == ("42", "closed_early")
+    assert (writer.wanting("42", 2).text, writer.guide.state.intervention) == ("42", None)
+    assert (writer.wanting("421", 2).text, writer.guide.state.intervention) == ("42", "closed_early")
 
 
 def test_forced_text_that_is_only_spelled_shorter_is_not_closed_early(author, vocabulary):
     writer = author(Literal("harbour master"))
     letter_by_letter = np.array([-10.0 * len(token) for token in vocabulary.tokens])
     assert writer.at_random(0, writer.min_budget, letter_by_letter).text == "harbour master"
-    assert writer.guide.intervention is None
+    assert writer.guide.state.intervention is None

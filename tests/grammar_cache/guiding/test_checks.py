@@ -7,7 +7,8 @@ import pytest
 from benchmarks.judge import is_valid
 from grammar_cache.constraint import Regex
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.guiding.guide import MAX_DEPTH, Guide
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.judge import MAX_DEPTH
 from grammar_cache.guiding.walk import at_random
 
 UNIQUE = {"type": "array", "uniqueItems": True, "minItems": 2}
@@ -34,7 +35,7 @@ def test_the_model_chooses_again(author, schema, wanted, kept):
     assert answer.ended
     assert is_valid(answer.text, schema)
     assert answer.text.startswith(kept)
-    assert writer.guide.intervention is None
+    assert writer.guide.state.intervention is None
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_value_that_the_model_cannot_find_is_substituted_and_marked(author, sc
     answer = writer.wanting(f'{{"note": "kept", "x": {wanted}}}', bounded=False)
     assert is_valid(answer.text, schema)
     assert json.loads(answer.text)["note"] == "kept"
-    assert writer.guide.intervention == "substituted"
+    assert writer.guide.state.intervention == "substituted"
 
 
 def test_what_is_certain_is_never_taken_back(author, small_vocabulary):
@@ -61,7 +62,7 @@ def test_what_is_certain_is_never_taken_back(author, small_vocabulary):
         sampler = at_random(small_vocabulary, seed)
 
         def preference(token_ids, history=history, sampler=sampler):
-            history.append((list(token_ids), writer.guide.certain))
+            history.append((list(token_ids), writer.guide.state.certain))
             return sampler(token_ids)
 
         answer = writer.write(preference, 40)
@@ -74,7 +75,7 @@ def test_a_valid_answer_passes_untouched_and_plain_text_is_certain_at_once(autho
     writer = author({"properties": {"a": {"type": "string"}, "n": {"multipleOf": 5}}})
     assert writer.wanting('{"a": "🌊 \\"é\\"", "n": 25}').text == '{"a": "🌊 \\"é\\"", "n": 25}'
     cut = writer.wanting('{"a": "still going on and on"}', budget=6, bounded=False)
-    assert writer.guide.certain == len(cut.token_ids) == 6
+    assert writer.guide.state.certain == len(cut.token_ids) == 6
 
 
 def test_nesting_stops_where_readers_of_json_would(author):
@@ -94,7 +95,7 @@ def test_no_mask_offers_a_control_token_or_an_early_end(author, vocabulary):
 
 def test_confirming_an_unfinished_answer_fails(author):
     with pytest.raises(InvalidAnswerError):
-        Guide(author(Regex("a+")).loaded).confirm("")
+        Guide(author(Regex("a+")).loaded).state.confirm("")
 
 
 def test_a_model_that_loves_whitespace_soon_runs_out_of_it(author, vocabulary):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.compile.lowering import lower
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
-from grammar_cache.lowering import lower
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from grammar_cache.compiler import compile_constraint
-from grammar_cache.constraint import FreeText, GrammarText, Repeat
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.constraint import FreeText, GrammarText, Repetition
 from grammar_cache.grammar.nodes import Machine
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -20,7 +20,7 @@ CASES = [
     (GrammarText('root ::= sentence+\nsentence ::= [^.]+ "."?'), r"[^.]+(\.[^.]+)*\.?", "a" * 200),
     (GrammarText('root ::= ws ws ("a" ws)+ ws' + WS), "[ \t\n]*a[a \t\n]*", " " * 200),
     (GrammarText('root ::= "a" ws ws root | "."' + WS), r"(a[ \t\n]*)*\.", "a" + " " * 200),
-    (Repeat(FreeText(("<x",))), "(?s)(?!.*<x).*", "a" * 200),
+    (Repetition(FreeText(("<x",))), "(?s)(?!.*<x).*", "a" * 200),
 ]
 
 

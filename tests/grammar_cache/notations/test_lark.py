@@ -4,10 +4,10 @@ import json
 import lark
 import pytest
 
+from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import GrammarText
-from grammar_cache.lowering import lower
-from grammar_cache.notations.lark_common import COMMON_TERMINALS
-from grammar_cache.notations.lark_gaps import MAX_GAP
+from grammar_cache.notations.lark.common import common_terminals
+from grammar_cache.notations.lark.gaps import MAX_GAP
 
 CALCULATOR = r"""
 // Assignments, with comments.
@@ -144,7 +144,7 @@ def test_common_terminals_are_those_of_lark(parser_of):
         for size in range(5)
         for each in itertools.product(some, repeat=size)
     ]
-    for name in COMMON_TERMINALS:
+    for name in common_terminals():
         grammar = f"start: {name}\n%import common.{name}"
         outside, ours = lark.Lark(grammar, parser="lalr"), parser_of(GrammarText(grammar))
         assert [text for text in texts if ours.accepts(text) != parses(outside, text)] == [], name

@@ -6,7 +6,7 @@ import lark
 import pytest
 
 from grammar_cache.constraint import GrammarText
-from grammar_cache.notations.lark_common import LENGTHS_IN_LARK
+from grammar_cache.notations.lark.common import common_terminals
 
 COMMON = "\n%import common (CNAME, INT, NUMBER, SIGNED_NUMBER, ESCAPED_STRING, WS)\n"
 SQL = """
@@ -98,6 +98,6 @@ def test_refusals_say_why(refusal, rules, named):
 
 
 def test_the_lengths_of_common_terminals_are_those_of_lark():
-    for name, length in LENGTHS_IN_LARK.items():
+    for name in ("INT", "NUMBER", "SIGNED_NUMBER", "CNAME", "WS"):
         (terminal,) = lark.Lark(f"start: {name}\n%import common.{name}").terminals
-        assert len(terminal.pattern.value) == length
+        assert len(terminal.pattern.value) == len(common_terminals()[name])

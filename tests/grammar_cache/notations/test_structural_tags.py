@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import xgrammar
 
+from grammar_cache.compile.lowering import lower
+from grammar_cache.compile.masks import compile_masks
 from grammar_cache.constraint import with_json_options
 from grammar_cache.errors import ConstraintError
-from grammar_cache.lowering import lower
-from grammar_cache.masks import compile_masks
 from grammar_cache.notations.structural_tag import read_structural_tag
 
 SCHEMA = {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}

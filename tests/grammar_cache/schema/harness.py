@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.nodes import Checked
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.lowering import lower
-from grammar_cache.vocabulary import Vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_6 = "http://json-schema.org/draft-06/schema#"

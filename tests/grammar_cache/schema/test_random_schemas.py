@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from benchmarks.judge import is_valid
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
@@ -59,7 +59,7 @@ def test_every_walk_through_the_masks_ends_in_a_valid_answer(seed):
         guide = Guide(loaded, budget)
         answer = walk(guide, BYTES, at_random(BYTES, seed + spare, punctuation), budget)
         assert is_valid(answer.text, schema) and len(answer.token_ids) <= budget, (schema, answer.text)
-        guide.confirm(answer.text)
+        guide.state.confirm(answer.text)
 
 
 def mutated(random, value):

@@ -2,9 +2,8 @@ import re
 
 import pytest
 
-from grammar_cache.constraint import CALL_MARKERS
-from replicas.dialect.call_formats import CALL_FORMATS
 from replicas.dialect.call_ids import as_call_id, new_call_id
+from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 from replicas.dialect.message import Call, Function, Message
 from replicas.dialect.prompts import PromptEncoder, PromptError
 from tests.replicas.families import TEMPLATES, family_tokenizer

@@ -1,7 +1,6 @@
 """Whatever the scheduler does, each row of logits equals that of plain transformers on the sequence alone."""
 
 import random
-from itertools import product
 
 import psutil
 import pytest
@@ -9,15 +8,16 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from replicas.errors import EngineStartError
-from replicas.model.packed_linear import can_pack
-from replicas.model.runner import PAGE_SIZE, ModelRunner
+from replicas.model.linear.fbgemm import can_pack
+from replicas.model.runner import ModelRunner
+from replicas.scheduling.batch import PAGE_SIZE, Batch
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
 from replicas.scheduling.sequence import Sequence
 from replicas.settings import EngineSettings
 
 WINDOW_ON_SECOND_LAYER = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}
-ARCHITECTURES = {
+FUSABLE = {
     "llama": ("llama", {}),
     "llama, tied and with scaled RoPE": (
         "llama",
@@ -32,7 +32,22 @@ ARCHITECTURES = {
     "mistral": ("mistral", {"sliding_window": None}),
     "mistral with a window": ("mistral", {"sliding_window": 20}),
 }
-FUSED, UNFUSED = frozenset({"fusion"}), frozenset()
+NEVER_FUSED = {
+    "granite, which has its own scale": ("granite", {"attention_multiplier": 0.6, "logits_scaling": 2.0}),
+    "granite with experts": ("granitemoe", {"num_local_experts": 4, "attention_multiplier": 0.6}),
+    "gemma3": (
+        "gemma3_text",
+        {
+            "sliding_window": 7,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "query_pre_attn_scalar": 4,
+        },
+    ),
+    "phi3, which rotates half a head": ("phi3", {"partial_rotary_factor": 0.5}),
+    "olmo2": ("olmo2", {}),
+    "gpt2, which has no RoPE": ("gpt2", {}),
+}
+FUSED, GENERAL = frozenset({"fusion"}), frozenset()
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="tests the CPU path")
 
 
@@ -41,9 +56,12 @@ def random_tokens(count, seed):
 
 
 class Rig:
-    def __init__(self, folder, dtype="float32", tolerance=1e-4, levers=FUSED):
-        self.runner = ModelRunner(EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20, levers=levers))
-        self.runner._cache.fill_(torch.nan)  # as uninitialised memory may be
+    def __init__(self, folder, dtype="float32", tolerance=1e-4, optimisations=FUSED):
+        self.runner = ModelRunner(
+            EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20, optimisations=optimisations)
+        )
+        for layer in self.runner.cache.layers:
+            layer.fill_(torch.nan)  # as uninitialised memory may be
         self.reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
         self.tolerance = tolerance
 
@@ -56,7 +74,7 @@ class Rig:
         steps = []
         while spans := scheduler.schedule():
             steps.append([(span.start, span.stop) for span in spans])
-            logits = self.runner.run(spans).cpu()
+            logits = self.runner.run(Batch.of(spans)).cpu()
             scheduler.commit(spans)
             for sequence, row in zip([s.sequence for s in spans if s.logits], logits, strict=True):
                 expected = self.reference(torch.tensor([sequence.tokens])).logits[0, -1]
@@ -68,11 +86,14 @@ class Rig:
         return steps
 
 
-@pytest.fixture(scope="module", params=product(ARCHITECTURES, ["fused", "unfused"]), ids=", ".join)
+PATHS = [*((name, "fused") for name in FUSABLE), *((name, "general") for name in FUSABLE | NEVER_FUSED)]
+
+
+@pytest.fixture(scope="module", params=PATHS, ids=", ".join)
 def rig(request, tiny_model):
     name, form = request.param
-    model_type, overrides = ARCHITECTURES[name]
-    return Rig(tiny_model(model_type, **overrides), levers=FUSED if form == "fused" else UNFUSED)
+    model_type, overrides = (FUSABLE | NEVER_FUSED)[name]
+    return Rig(tiny_model(model_type, **overrides), optimisations=FUSED if form == "fused" else GENERAL)
 
 
 def test_ragged_batch(rig):
@@ -104,12 +125,12 @@ def test_preemption(rig):
 
 
 @pytest.mark.skipif(torch.cuda.is_available() or not can_pack(), reason="needs FBGEMM on a CPU")
-@pytest.mark.parametrize("levers", [FUSED, UNFUSED])
-def test_cpu_default_keeps_weights_in_16_bits(tiny_model, levers):
+@pytest.mark.parametrize("optimisations", [FUSED, GENERAL])
+def test_cpu_default_keeps_weights_in_16_bits(tiny_model, optimisations):
     folder = tiny_model("qwen2", tie_word_embeddings=True)
     with pytest.raises(AssertionError, match="not close"):
-        Rig(folder, "auto", levers=levers).check([random_tokens(30, 0)])
-    rig = Rig(folder, "auto", tolerance=0.02, levers=levers)
+        Rig(folder, "auto", optimisations=optimisations).check([random_tokens(30, 0)])
+    rig = Rig(folder, "auto", tolerance=0.02, optimisations=optimisations)
     rig.check([random_tokens(30, 0), random_tokens(5, 1)], step_tokens=16)
 
 
@@ -120,8 +141,12 @@ def test_cpu_default_without_fbgemm(tiny_model, monkeypatch):
 
 
 @on_cpu
-def test_bfloat16_on_request(tiny_model):
-    Rig(tiny_model(), dtype="bfloat16", tolerance=0.3).check([random_tokens(30, 0), random_tokens(5, 1)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("bfloat16", 0.3), ("float16", 0.03)])
+def test_16_bit_arithmetic_on_request(tiny_model, monkeypatch, dtype, tolerance):
+    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
+    rig = Rig(tiny_model(), dtype, tolerance)
+    rig.check([random_tokens(40, 0), random_tokens(5, 1)])
+    assert rig.runner.cache.layers[0].dtype == getattr(torch, dtype)
 
 
 @on_cpu
@@ -129,7 +154,7 @@ def test_untouched_pages_cost_no_memory(tiny_model):
     settings = EngineSettings(tiny_model(), 64, kv_cache_bytes=1 << 30)
     before = psutil.Process().memory_info().rss
     runner = ModelRunner(settings)
-    assert runner._cache.nbytes == 1 << 30
+    assert sum(layer.nbytes for layer in runner.cache.layers) >= 1 << 30
     assert psutil.Process().memory_info().rss - before < 1 << 28
 
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from replicas.request import GenerationRequest, Sampling
-from replicas.sampling.sampler import Draw, rank, sample
+from replicas.sampling import sampler
+from replicas.sampling.sampler import Draw, rank
 
 PROBABILITIES = [0.1, 0.5, 0.0, 0.25, 0.15]
 LOGITS = torch.tensor(PROBABILITIES).log()
@@ -25,6 +26,10 @@ def device(request, monkeypatch):
         monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     with torch.device("cuda" if request.param == "gpu" else "cpu"):
         yield
+
+
+def sample(logits, draws):
+    return [None if token == sampler.NO_TOKEN else token for token in sampler.sample(logits, draws).tolist()]
 
 
 def place(seed=0, choice=0, prompt=(0,), output=(), **sampling):

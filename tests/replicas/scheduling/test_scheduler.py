@@ -49,6 +49,18 @@ def test_the_youngest_is_preempted_and_resumes_ahead_of_newcomers():
     assert young.reused == 0, "finding its own pages again is not a cached prompt"
 
 
+def test_a_rewind_writes_over_no_page_that_is_shared():
+    scheduler, first, second = scheduler_with([1, 2, 3, 4, 5], [1, 2, 3, 4, 6])
+    for _ in range(2):
+        step(scheduler)
+    assert first.pages[:2] == second.pages[:2]
+    scheduler.rewind(first, 3)
+    first.tokens.append(9)
+    assert step(scheduler)[0] == (first, 2, 4)
+    assert first.tokens[:4] == [1, 2, 3, 9]
+    assert first.pages[1] not in second.pages
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_random_traffic_finishes_and_reads_only_its_own_prefix(seed):
     rng = random.Random(seed)

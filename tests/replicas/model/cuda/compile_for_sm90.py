@@ -10,11 +10,13 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from replicas.model.cuda.attention import attend
-from replicas.model.cuda.gate import gate
-from replicas.model.cuda.norm import add_and_norm
-from replicas.model.cuda.plan import Capacity, tilings
-from replicas.model.cuda.rotation import rotate_and_store
+from replicas.model.backends.cuda.activation import silu_and_mul
+from replicas.model.backends.cuda.attention import attend
+from replicas.model.backends.cuda.metadata import Capacity, tilings
+from replicas.model.backends.cuda.norm import add_and_norm
+from replicas.model.backends.cuda.rope import rope_and_store
+from replicas.model.backends.interface import Rope
+from replicas.model.caches.paged import AttentionSpec
 from replicas.sampling.cuda_noise import keyed_uniform
 
 
@@ -49,9 +51,9 @@ def launch_attention(heads, kv_heads, size, dtype, window=None, normed=False):
     qkv = torch.empty(1, (heads + 2 * kv_heads) * size, dtype=dtype)
     cache = torch.empty(16, 2 * kv_heads, size, dtype=dtype)
     norms = (torch.empty(size, dtype=dtype),) * 2 if normed else None
-    queries = rotate_and_store(qkv, tables.places, torch.empty(1, 2, size // 2), norms, 1e-5, cache)
+    queries = rope_and_store(qkv, tables.places, Rope(torch.empty(1, 2, size // 2), norms, 1e-5), cache)
     for tiling in tilings(heads, kv_heads, processors=132):
-        attend(queries, cache, tables, tiling, 16, window)
+        attend(queries, cache, AttentionSpec(heads, kv_heads, size, size**-0.5, window), tables, tiling)
 
 
 if __name__ == "__main__":
@@ -61,5 +63,5 @@ if __name__ == "__main__":
     launch_attention(9, 3, 64, torch.float16, window=4096, normed=True)
     hidden = torch.empty(1, 4096, dtype=torch.bfloat16)
     add_and_norm(hidden, hidden, hidden[0], 1e-5)
-    gate(torch.empty(1, 2 * 14336, dtype=torch.bfloat16))
+    silu_and_mul(torch.empty(1, 2 * 14336, dtype=torch.bfloat16))
     keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)

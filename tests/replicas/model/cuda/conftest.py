@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from replicas.model import loading
+from replicas.model import runner
 
 
 class InterpretedGpu:
@@ -22,4 +22,4 @@ class InterpretedGpu:
 def gpu_path(kernel_device, monkeypatch):
     """Models load as they do on a GPU, whether or not there is one."""
     if kernel_device.type == "cpu":
-        monkeypatch.setattr(loading, "find_gpu", InterpretedGpu)
+        monkeypatch.setattr(runner, "find_gpu", InterpretedGpu)

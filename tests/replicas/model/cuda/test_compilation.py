@@ -9,7 +9,14 @@ import pytest
 
 pytest.importorskip("triton")
 
-KERNELS = {"_attend_to_part", "_merge_parts", "_rotate_and_store", "_add_and_norm", "_gate", "_fill_uniform"}
+KERNELS = {
+    "_attend_to_part",
+    "_merge_parts",
+    "_rope_and_store",
+    "_add_and_norm",
+    "_silu_and_mul",
+    "_fill_uniform",
+}
 H100_SHARED_BYTES = 227 << 10
 
 

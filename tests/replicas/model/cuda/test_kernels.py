@@ -9,14 +9,17 @@ from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
 pytest.importorskip("triton")
 
-from replicas.model.cuda.attention import attend
-from replicas.model.cuda.gate import gate
-from replicas.model.cuda.norm import add_and_norm
-from replicas.model.cuda.plan import Capacity, Plan, tilings
-from replicas.model.cuda.rotation import rotate_and_store
+from replicas.model.backends.cuda.activation import silu_and_mul
+from replicas.model.backends.cuda.attention import attend
+from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, tilings
+from replicas.model.backends.cuda.norm import add_and_norm
+from replicas.model.backends.cuda.rope import rope_and_store
+from replicas.model.backends.interface import Rope
+from replicas.model.caches.paged import AttentionSpec
+from replicas.scheduling.batch import PAGE_SIZE, Batch
 from replicas.scheduling.sequence import Sequence, Span
 
-PAGE_SIZE, PAGES, PADDING = 16, 40, 2
+PAGES, PADDING = 40, 2
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
 
@@ -52,9 +55,9 @@ def slots_of(span):
 
 
 def padded_tables(spans, tiling):
-    plan = Plan(spans, PAGE_SIZE, tiling)
-    capacity = Capacity(len(plan.places) + PADDING, len(spans), len(plan.tasks) + PADDING)
-    return capacity.unpack(torch.as_tensor(plan.pack(capacity)))
+    metadata = AttentionMetadata(Batch.of(spans), tiling)
+    capacity = Capacity(len(metadata.places) + PADDING, len(spans), len(metadata.tasks) + PADDING)
+    return capacity.unpack(torch.as_tensor(metadata.pack(capacity)))
 
 
 def plain_attention(queries, context, window):
@@ -87,7 +90,9 @@ def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles
     queries = 2 * torch.randn(len(tables.places), heads, size, dtype=dtype)
     queries[-PADDING:] = torch.nan
 
-    attended = attend(queries, cache, tables, tiling, PAGE_SIZE, window)
+    attended = attend(
+        queries, cache, AttentionSpec(heads, kv_heads, size, size**-0.5, window), tables, tiling
+    )
 
     by_span = zip(spans, queries[:-PADDING].split([len(span) for span in spans]), strict=True)
     expected = [plain_attention(own, cache[slots_of(span)], window) for span, own in by_span]
@@ -107,7 +112,7 @@ def test_rotation_writes_its_slots_and_no_others(dtype, heads, kv_heads, size, n
     cache = torch.zeros(PAGES * PAGE_SIZE, 2 * kv_heads, size, dtype=dtype)
     tables = padded_tables(spans, tilings(heads, kv_heads, processors=1)[0])
 
-    rotated_queries = rotate_and_store(qkv.flatten(1), tables.places, rotation, norms, 1e-6, cache)
+    rotated_queries = rope_and_store(qkv.flatten(1), tables.places, Rope(rotation, norms, 1e-6), cache)
 
     def rotated(states, which):
         states = rms_norm(states, [size], norms[which].float(), 1e-6) if normed else states
@@ -128,6 +133,6 @@ def test_add_and_norm(dtype):
     assert_close(residual, total)
 
 
-def test_gate(dtype):
+def test_silu_and_mul(dtype):
     gate_up = 3 * torch.randn(3, 2 * 1100, dtype=dtype)
-    assert_close(gate(gate_up), silu(gate_up[:, :1100].float()) * gate_up[:, 1100:].float())
+    assert_close(silu_and_mul(gate_up), silu(gate_up[:, :1100].float()) * gate_up[:, 1100:].float())

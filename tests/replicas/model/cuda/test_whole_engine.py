@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from grammar_cache.compiler import compile_constraint
+from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Regex
 from grammar_cache.guiding.loaded import LoadedConstraint
-from replicas.core import EngineCore
+from replicas.engine.core import EngineCore
+from replicas.engine.generation import Job
 from replicas.events import Content
-from replicas.generation import Job
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
 
@@ -45,7 +45,7 @@ def test_drafted_answers_equal_those_of_the_plain_model(settings, byte_vocabular
         job(byte_vocabulary, r"[a-z]{2} is [a-z]{2}", temperature=0),
         job(byte_vocabulary, r"\d ebb \d\d", top_p=0.9, repetition_penalty=1.3),
     ]
-    expected = answers(EngineCore(replace(settings, levers=frozenset()), byte_vocabulary), jobs)
+    expected = answers(EngineCore(replace(settings, optimisations=frozenset()), byte_vocabulary), jobs)
     assert answers(EngineCore(settings, byte_vocabulary), jobs) == expected
     assert list(map(len, expected)) == [8, 8]
 

@@ -1,0 +1,1 @@
+"""What all deployments share: retries, status and metrics."""

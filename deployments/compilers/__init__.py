@@ -1,0 +1,1 @@
+"""The compiler pool's deployment, and its client."""

@@ -1,0 +1,43 @@
+"""The compiler pool as a Serve deployment."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from deployments.cluster.metrics import Metrics
+from deployments.config import CompilersConfig
+from deployments.model.files import model_folder
+from deployments.serve_compat import bind_replica_port_to_node_address
+from grammar_cache.compiled import CompiledConstraint, Verdict
+from grammar_cache.constraint import Constraint
+from grammar_cache.pool.compiler_pool import CompilerPool
+from grammar_cache.pool.settings import PoolSettings
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+
+
+class Compilers:
+    # Serve awaits a constructor that is a coroutine.
+    async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
+        bind_replica_port_to_node_address()
+        settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
+        vocabularies = {
+            model_id: load_vocabulary(model_folder(model_id), CALL_MARKERS) for model_id in model_ids
+        }
+        self._metrics = Metrics()
+        self._pool = CompilerPool(vocabularies, settings, partial(self._metrics.observe, "compile_seconds"))
+        await self._pool.start()
+
+    async def vet(self, model_id: str, constraint: Constraint) -> Verdict:
+        return (await self._pool.compile(model_id, constraint)).verdict
+
+    async def compile(self, model_id: str, constraint: Constraint) -> CompiledConstraint:
+        return await self._pool.compile(model_id, constraint)
+
+    async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
+        return await self._pool.judge(model_id, constraint, samples)
+
+    async def check_health(self) -> None:
+        self._metrics.report_cache(self._pool.cache)
+
+    def __del__(self) -> None:
+        self._pool.close()

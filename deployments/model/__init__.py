@@ -1,0 +1,1 @@
+"""A model's deployment, the routing to its replicas, and its client."""

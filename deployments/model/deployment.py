@@ -1,0 +1,87 @@
+"""One model's engine as a Serve deployment."""
+
+import asyncio
+import gc
+import time
+from contextlib import aclosing
+from typing import Any
+
+from ray.serve.handle import DeploymentHandle
+
+from deployments.cluster.metrics import Metrics
+from deployments.compilers.client import CompilersClient
+from deployments.config import RecoveryConfig
+from deployments.model.files import model_folder
+from deployments.model.interleave import EventStream, interleave
+from deployments.model.spec import ModelSpec
+from deployments.serve_compat import bind_replica_port_to_node_address
+from grammar_cache.constraint import Constraint
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.async_engine import Engine
+from replicas.events import Event
+from replicas.request import GenerationRequest
+from replicas.settings import EngineSettings
+
+# A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
+_CHUNK_INTERVAL_S = 0.05
+
+
+class Model:
+    def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig) -> None:
+        bind_replica_port_to_node_address()
+        config = spec.config
+        self._compilers = CompilersClient(compilers, config.id, recovery)
+        self._metrics = Metrics()
+        folder = model_folder(config.id, weights=True)
+        self._vocabulary = load_vocabulary(folder, CALL_MARKERS)
+        self._constraints = SingleFlightCache[LoadedConstraint](
+            config.constraint_cache_bytes, size_of=lambda loaded: loaded.size
+        )
+        settings = EngineSettings(
+            model_id=folder,
+            max_model_len=spec.context,
+            dtype=config.dtype,
+            kv_cache_bytes=config.kv_cache_bytes,
+            max_batch_size=config.max_batch_size,
+            step_timeout_s=config.step_timeout_s,
+            threads=int(config.num_cpus) or None,
+        )
+        self._engine = Engine(settings, self._vocabulary)
+        # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
+        gc.collect()
+        gc.freeze()
+
+    async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:
+        """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
+        arrived: float | None = time.monotonic()
+        loaded = await self._load(constraint) if constraint else None
+        streams = [self._engine.generate(request, loaded) for request in requests]
+        async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
+            async for events in batches:
+                if arrived:
+                    self._metrics.observe("time_to_first_token_seconds", time.monotonic() - arrived)
+                    arrived = None
+                yield events
+
+    async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
+        """All that `stream` would yield, in one piece."""
+        return [event async for events in self.stream(requests, constraint) for event in events]
+
+    async def check_health(self) -> None:
+        """Serve calls this every two seconds, which suits the metrics too."""
+        self._metrics.report(self._engine.stats())
+        self._metrics.report_cache(self._constraints)
+        self._engine.check_health()
+
+    async def _load(self, constraint: Constraint) -> LoadedConstraint:
+        async def fetch() -> LoadedConstraint:
+            compiled = await self._compilers.compile(constraint)
+            return await asyncio.to_thread(LoadedConstraint.unpack, compiled, self._vocabulary)
+
+        return await self._constraints.get(self._compilers.key(constraint), fetch)
+
+    def __del__(self) -> None:
+        self._engine.close()

@@ -1,0 +1,1 @@
+"""From a constraint to our grammar and xgrammar's token masks."""

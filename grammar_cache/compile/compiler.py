@@ -1,0 +1,36 @@
+"""Compiles a constraint for one vocabulary. It may hang or crash, so it belongs in the pool's children."""
+
+import pickle
+
+from grammar_cache.compile.lowering import lower
+from grammar_cache.compile.masks import compile_masks
+from grammar_cache.compile.vetting import vet
+from grammar_cache.compiled import CompiledConstraint, Verdict
+from grammar_cache.constraint import Constraint
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.guiding.budget import min_budget_of
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.notations.tool_calls import respelled
+from grammar_cache.tokens.vocabulary import Vocabulary
+
+
+def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> CompiledConstraint:
+    try:
+        lowered = lower(constraint, vocabulary)
+    except RecursionError:
+        raise ConstraintError(
+            "The constraint nests too deeply. Flatten it.", "constraint_too_complex"
+        ) from None
+    masks = compile_masks(lowered.grammar, vocabulary)
+    loaded = LoadedConstraint(lowered, masks.ready, vocabulary)
+    vet(loaded)
+    verdict = Verdict(lowered.notes, min_budget_of(loaded))
+    return CompiledConstraint(verdict, masks.text, masks.lazy, pickle.dumps(lowered))
+
+
+def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:
+    """Whether the grammar and its checks accept each sample."""
+    lowered = pickle.loads(compiled.grammar)
+    parser, stand_ins = Parser(lowered.grammar), vocabulary.stand_ins if lowered.callables else {}
+    return [parser.accepts(respelled(sample, stand_ins)) for sample in samples]

@@ -1,0 +1,214 @@
+"""Lowers any constraint to our grammar."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from grammar_cache.compiled import Note
+from grammar_cache.constraint import (
+    Choice,
+    Concatenation,
+    Constraint,
+    FreeText,
+    GrammarText,
+    Literal,
+    Regex,
+    Repetition,
+    Schema,
+    ToolCalls,
+)
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.ambiguity import remove_ambiguity
+from grammar_cache.grammar.builder import GrammarBuilder
+from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.notations.ebnf import is_ebnf, lower_ebnf
+from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky_ends, text_without
+from grammar_cache.notations.lark.lowering import lower_lark
+from grammar_cache.notations.lark.syntax import is_lark
+from grammar_cache.notations.regex import lower_regex
+from grammar_cache.notations.tool_calls import Callables, heads, lower_calls, with_stand_ins
+from grammar_cache.schema.checks import Valid
+from grammar_cache.schema.lowering import SchemaLowering
+from grammar_cache.tokens.minimal_tokenizer import token_counter
+from grammar_cache.tokens.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Lowered:
+    grammar: Grammar
+    notes: tuple[Note, ...]
+    whole_answer: Valid | None
+    """The caller's schema, if an answer without calls is one JSON value."""
+    callables: Callables | None
+    has_schemas: bool
+    """Whether JSON values may stand amid its text."""
+
+
+def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
+    lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)), vocabulary.stand_ins)
+    grammar = lowering.build(constraint)
+    # A tool that cannot be called is refused, not left out.
+    if grammar is None or (
+        lowering.callables and any(each.root not in grammar.nodes for each in lowering.schemas.values())
+    ):
+        satisfiable = lowering.builder.satisfiable()
+        for schema, lowered in lowering.schemas.items():
+            if lowered.root not in satisfiable:
+                raise _located(lowered.unsatisfiable(), schema.pointer)
+        raise ConstraintError(
+            "The constraint is unsatisfiable: it has no finite sentence that this model's tokens can spell. "
+            "Look for a rule that always recurses, or an empty list of choices or characters.",
+            "unsatisfiable_constraint",
+        )
+    notes = tuple(
+        replace(note, pointer=schema.pointer + note.pointer)
+        for schema, lowered in lowering.schemas.items()
+        for note in lowered.notes
+    )
+    answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
+    whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
+    return Lowered(
+        grammar, notes, whole_answer, lowering.callables, bool(lowering.schemas) and not lowering.callables
+    )
+
+
+class _Lowering:
+    """Throughout, `following` is how the rest of the answer may start, which free text must know."""
+
+    def __init__(self, builder: GrammarBuilder, stand_ins: Mapping[str, str]) -> None:
+        self.builder = builder
+        self.callables: Callables | None = None
+        self._stand_ins = stand_ins
+        self.schemas: dict[Schema, SchemaLowering] = {}
+        self._ebnf_roots: list[NodeId] = []
+        self.node = cache(self._node)
+        self._lower_schema = cache(partial(SchemaLowering, builder))
+        self._automaton = cache(partial(builder.automaton, exact_masks=True))
+
+    def build(self, constraint: Constraint) -> Grammar | None:
+        root = self.node(constraint, NO_TEXT)
+        grammar = self.builder.build(root)
+        if grammar and self._ebnf_roots and remove_ambiguity(self.builder, grammar, self._ebnf_roots):
+            return self.builder.build(root)
+        return grammar
+
+    def _node(self, constraint: Constraint, following: Openings) -> NodeId:
+        b = self.builder
+        match constraint:
+            case Schema():
+                return self._schema(constraint)
+            case Regex(pattern):
+                return lower_regex(b, pattern)
+            case GrammarText():
+                return self._grammar(constraint)
+            case Literal(text):
+                return b.text(text)
+            case FreeText(excludes, max_length):
+                return self._automaton(text_without(excludes, risky_ends(excludes, following)), 0, max_length)
+            case Choice(options):
+                literals = b.one_of(option.text for option in options if isinstance(option, Literal))
+                others = (self.node(each, following) for each in options if not isinstance(each, Literal))
+                return b.alt(literals, *others)
+            case Concatenation(parts):
+                return self._sequence(parts, following)
+            case Repetition():
+                return self._repeat(constraint, following)
+            case ToolCalls():
+                return self._tool_calls(constraint)
+
+    def _tool_calls(self, constraint: ToolCalls) -> NodeId:
+        b, call_format = self.builder, with_stand_ins(constraint.format, self._stand_ins)
+        arguments = {tool.name: self._schema(tool.parameters) for tool in constraint.tools}
+        calls = lower_calls(b, call_format, arguments, constraint.max_calls)
+        parameters = {tool.name: self.schemas[tool.parameters].whole for tool in constraint.tools}
+        self.callables = Callables(heads(call_format, list(arguments)), parameters)
+        match constraint.otherwise:
+            case Schema() as answer:
+                return b.alt(calls, self._schema(answer))
+            case FreeText() if call_format.trigger:
+                return b.seq(self.node(FreeText((call_format.trigger,)), NO_TEXT), b.optional(calls))
+            case FreeText():
+                # With no trigger, the first character decides: where calls are bare JSON, "{" starts one.
+                other_text = Regex(rf"([^\U{ord(call_format.openings[0][0]):08x}][\s\S]*)?")
+                return b.alt(calls, self.node(other_text, NO_TEXT))
+        return calls
+
+    def _schema(self, schema: Schema) -> NodeId:
+        with _locating(schema.pointer):
+            self.schemas[schema] = self._lower_schema(replace(schema, pointer=""))
+        return self.schemas[schema].root
+
+    def _grammar(self, grammar: GrammarText) -> NodeId:
+        def lower_schema(text: str, line: int) -> NodeId:
+            options = grammar.disable_any_whitespace, grammar.disable_additional_properties
+            return self._schema(Schema(text, *options, pointer=f"{grammar.pointer}/line:{line}"))
+
+        with _locating(grammar.pointer):
+            if is_ebnf(grammar.text):
+                self._ebnf_roots.append(lower_ebnf(self.builder, grammar.text))
+                return self._ebnf_roots[-1]
+            if is_lark(grammar.text):
+                return lower_lark(self.builder, grammar.text, lower_schema)
+            raise ConstraintError(
+                "The grammar is neither EBNF, which starts like 'root ::= \"yes\"', nor Lark, which starts "
+                "like 'start: \"yes\"'. A JSON Schema or a regex goes in a field of its own.",
+                "invalid_grammar",
+            )
+
+    def _sequence(self, parts: tuple[Constraint, ...], following: Openings) -> NodeId:
+        pending = []
+        for part in reversed(parts):
+            pending.append((part, following))
+            following = openings(part, following)
+        nodes = []
+        while pending:
+            match pending.pop(), pending[-1:]:
+                case (FreeText() as text, _), [(Choice() as choice, after)]:
+                    pending.pop()
+                    nodes.append(self._text_then_choice(text, choice, after))
+                case (part, after), _:
+                    nodes.append(self.node(part, after))
+        return self.builder.seq(*nodes)
+
+    def _text_then_choice(self, text: FreeText, choice: Choice, following: Openings) -> NodeId:
+        """The text may end in any way that is safe before the option which does follow it."""
+        b = self.builder
+        options_after: dict[NodeId, list[NodeId]] = {}
+        for option in choice.options:
+            text_node = self.node(text, openings(option, following))
+            options_after.setdefault(text_node, []).append(self.node(option, following))
+        return b.alt(*(b.seq(text_node, b.alt(*options)) for text_node, options in options_after.items()))
+
+    def _repeat(self, repeat: Repetition, following: Openings) -> NodeId:
+        b = self.builder
+        another = Concatenation((repeat.separator, repeat.item))
+        if repeat.max != 1:
+            following |= openings(another, following)
+        item = self.node(repeat.item, following)
+        match repeat:
+            case Repetition(FreeText(_, None), _, most, Literal("")) if most != 0:
+                return item  # it cannot end in the start of an excluded string, so two in a row are one
+        if repeat.separator == Literal("") or repeat.max == 0:
+            return b.repeat(item, repeat.min, repeat.max)
+        more = b.repeat(self.node(another, following), max(repeat.min - 1, 0), repeat.max and repeat.max - 1)
+        return b.seq(item, more) if repeat.min else b.optional(b.seq(item, more))
+
+
+class _LocatedError(ConstraintError):
+    """A refusal that says which part of a larger constraint it is about."""
+
+
+def _located(error: ConstraintError, pointer: str) -> ConstraintError:
+    if not pointer or isinstance(error, _LocatedError):
+        return error
+    return _LocatedError(f"In {pointer}: {error.message}", error.code)
+
+
+@contextmanager
+def _locating(pointer: str) -> Iterator[None]:
+    try:
+        yield
+    except ConstraintError as error:
+        raise _located(error, pointer) from None

@@ -1,0 +1,60 @@
+"""Has xgrammar turn a mask grammar into token masks."""
+
+from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
+
+import xgrammar
+
+from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.mask_grammar import mask_grammar
+from grammar_cache.tokens.vocabulary import Vocabulary
+
+# Past either limit, the EBNF itself is sent, and a replica builds the few masks that its answers need.
+MAX_EAGER_EBNF = 20_000
+"""In characters of EBNF."""
+MAX_EAGER_BYTES = 256 * 1024
+"""Of masks, which take longer to serialise and read back than to build."""
+
+_SHARED_MASK_BYTES = 64 * 1024 * 1024
+# xgrammar counts a small mask at a twentieth of its true size, so that limit alone lets memory creep.
+_GRAMMARS_BETWEEN_RENEWALS = 1000
+_grammar_numbers = count(1)
+
+
+class Masks(NamedTuple):
+    ready: xgrammar.CompiledGrammar
+    text: str
+    lazy: bool
+
+
+def compile_masks(grammar: Grammar, vocabulary: Vocabulary) -> Masks:
+    ebnf = mask_grammar(grammar)
+    lazy = len(ebnf) > MAX_EAGER_EBNF
+    ready = _compiler(vocabulary, lazy).compile_grammar(ebnf)
+    if lazy or ready.memory_size_bytes > MAX_EAGER_BYTES:
+        return Masks(ready, ebnf, lazy=True)
+    return Masks(ready, ready.serialize_json(), lazy=False)
+
+
+def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.CompiledGrammar:
+    if lazy:
+        return _compiler(vocabulary, lazy).compile_grammar(text)
+    return xgrammar.CompiledGrammar.deserialize_json(text, vocabulary.tokenizer_info)
+
+
+def _compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:
+    if next(_grammar_numbers) % _GRAMMARS_BETWEEN_RENEWALS == 0:
+        _shared_compiler.cache_clear()
+    return _shared_compiler(vocabulary, lazy)
+
+
+@lru_cache(maxsize=32)
+def _shared_compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:
+    """One for each process, since it remembers the masks of common rules such as strings and whitespace."""
+    return xgrammar.GrammarCompiler(
+        vocabulary.tokenizer_info,
+        max_threads=1,
+        cache_limit_bytes=_SHARED_MASK_BYTES,
+        enable_dynamic_compilation=lazy,
+    )

@@ -1,0 +1,181 @@
+"""Prints the mask grammar: an over-approximation of our grammar, as EBNF, from which xgrammar builds masks.
+
+xgrammar prepares a mask for every state of a grammar, and a state that admits most words costs it a walk
+through the whole vocabulary. So the mask grammar leaves out what would multiply such states: long counts,
+the ranges of numbers, and checks. Under `maxLength: 500` it allows a string of any length, and the parser
+refuses the token that would pass 500.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from string import ascii_lowercase
+
+from grammar_cache.grammar.grammar import Grammar, spread
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Chars,
+    Machine,
+    NodeId,
+    Relaxed,
+    Repeat,
+    Seq,
+    Text,
+    Wrapper,
+    children,
+)
+from grammar_cache.regular.charset import CharSet
+
+MAX_COUNT = 8
+MAX_WORDY_STATES = 3
+MAX_STATES = 200
+
+_LETTERS = CharSet.of(ascii_lowercase)
+
+
+def mask_grammar(grammar: Grammar) -> str:
+    return _Printer(grammar).print()
+
+
+class _Printer:
+    def __init__(self, grammar: Grammar) -> None:
+        self._grammar = grammar
+        self._uses = Counter(child for node in grammar.nodes.values() for child in children(node))
+        self._follow = _following_characters(grammar)
+        self._named: set[NodeId] = set()
+        self._unprinted: list[NodeId] = []
+
+    def print(self) -> str:
+        lines = [f"root ::= {self._reference(self._grammar.root)}"]
+        while self._unprinted:
+            node_id = self._unprinted.pop()
+            # Knowing what can come next lets xgrammar decide ahead of time on tokens that outrun the rule.
+            follow = self._follow[node_id]
+            lookahead = f" (={_character_class(follow)})" if follow else ""
+            lines += [
+                f"{name} ::= {' | '.join(options)}{lookahead}" for name, options in self._rules(node_id)
+            ]
+        return "\n".join(lines)
+
+    def _reference(self, node_id: NodeId) -> str:
+        match self._grammar.nodes[node_id]:
+            case Chars(members):
+                return _character_class(members)
+            case Text(text) if len(text) <= 4 or self._uses[node_id] <= 2:
+                return _literal(text)
+            case Seq(()):
+                return '""'
+        if node_id not in self._named:
+            self._named.add(node_id)
+            self._unprinted.append(node_id)
+        return f"n{node_id}"
+
+    def _options(self, node_id: NodeId) -> list[str]:
+        """A node spelled out one level deep, which lets xgrammar spot a loop over plain characters."""
+        node = self._grammar.nodes[node_id]
+        if isinstance(node, Alt) and len(node.options) <= 2:
+            return [self._reference(option) for option in node.options]
+        return [self._reference(node_id)]
+
+    def _sequence(self, node_id: NodeId) -> str:
+        node = self._grammar.nodes[node_id]
+        if isinstance(node, Seq) and node.items and self._uses[node_id] == 1:
+            return " ".join(map(self._reference, node.items))
+        return self._reference(node_id)
+
+    def _rules(self, node_id: NodeId) -> Iterator[tuple[str, list[str]]]:
+        name = f"n{node_id}"
+        match node := self._grammar.nodes[node_id]:
+            case Text(text):
+                yield name, [_literal(text)]
+            case Seq(items):
+                yield name, [" ".join(map(self._reference, items))]
+            case Alt(options):
+                yield name, [self._sequence(option) for option in options]
+            case Relaxed(body, characters):
+                yield name, [f"{_character_class(self._grammar.first[body])} {_character_class(characters)}*"]
+            case Wrapper(body):
+                yield name, [self._sequence(body)]
+            case Repeat():
+                yield from self._states(name, *self._repeat_as_states(node))
+            case Machine():
+                yield from self._states(name, *self._machine_as_states(node))
+
+    def _states(
+        self, name: str, edges: dict[int, list[tuple[NodeId, int]]], accepting: set[int]
+    ) -> Iterator[tuple[str, list[str]]]:
+        def state_name(state: int) -> str:
+            return f"{name}_{state}" if state else name
+
+        for state, outgoing in edges.items():
+            options = [
+                f"{first} {state_name(to)}" for label, to in outgoing for first in self._options(label)
+            ]
+            yield state_name(state), options + ['""'] * (state in accepting)
+
+    def _repeat_as_states(self, repeat: Repeat) -> tuple[dict[int, list[tuple[NodeId, int]]], set[int]]:
+        limit = 0 if self._is_wordy([repeat.item]) else MAX_COUNT
+        least = min(repeat.min, limit)
+        last = repeat.max if repeat.max is not None and repeat.max <= limit else least
+        edges = {count: [(repeat.item, count + 1)] for count in range(last)}
+        edges[last] = [] if last == repeat.max else [(repeat.item, last)]
+        return edges, set(range(least, last + 1))
+
+    def _machine_as_states(self, machine: Machine) -> tuple[dict[int, list[tuple[NodeId, int]]], set[int]]:
+        states = range(len(machine.edges))
+        merged = [state for state in states if self._is_wordy([label for label, _ in machine.edges[state]])]
+        if machine.exact_masks or len(merged) <= MAX_WORDY_STATES:
+            merged = []
+        if len(states) - len(merged) > MAX_STATES:
+            merged = list(states)
+        renamed = dict(zip(states, states, strict=True)) | dict.fromkeys(merged, min(merged, default=0))
+        edges: dict[int, dict[tuple[NodeId, int], None]] = {renamed[state]: {} for state in states}
+        for state in states:
+            edges[renamed[state]].update({(label, renamed[to]): None for label, to in machine.edges[state]})
+        # A state that the vocabulary's alphabet has cut off has no way on; xgrammar needs some rule for it.
+        accepting = {
+            renamed[state] for state in states if state in machine.accepting or not machine.edges[state]
+        }
+        return {state: list(outgoing) for state, outgoing in edges.items()}, accepting
+
+    def _is_wordy(self, starts: list[NodeId]) -> bool:
+        first = CharSet.union(self._grammar.first[node_id] for node_id in starts)
+        return (first & _LETTERS).size > _LETTERS.size // 2
+
+
+def _following_characters(grammar: Grammar) -> dict[NodeId, CharSet]:
+    own: dict[NodeId, list[CharSet]] = {node_id: [] for node_id in grammar.nodes}
+    ends_of: dict[NodeId, list[NodeId]] = {node_id: [] for node_id in reversed(grammar.nodes)}
+    for parent, node in grammar.nodes.items():
+        if isinstance(node, Seq):
+            after, is_last = CharSet(), True
+            for item in reversed(node.items):
+                own[item].append(after)
+                ends_of[item] += [parent] * is_last
+                after = grammar.first[item] if grammar.cost[item] else after | grammar.first[item]
+                is_last = is_last and not grammar.cost[item]
+            continue
+        parts = children(node)
+        again = CharSet.union(grammar.first[p] for p in parts if isinstance(node, Repeat | Machine))
+        for part in parts:
+            own[part].append(again)
+            ends_of[part].append(parent)
+    return spread({node_id: CharSet.union(sets) for node_id, sets in own.items()}, ends_of)
+
+
+def _escaped(code: int) -> str:
+    if chr(code).isascii() and chr(code).isalnum():
+        return chr(code)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def _literal(text: str) -> str:
+    return '"' + "".join(_escaped(ord(character)) for character in text) + '"'
+
+
+def _character_class(members: CharSet) -> str:
+    # Scripts have hundreds of ranges, and each would cost xgrammar its own states.
+    beyond_ascii = members & CharSet.between(0x80, 0x10FFFF)
+    if len(beyond_ascii.edges) > 16:
+        members |= CharSet.between(beyond_ascii.edges[0], beyond_ascii.edges[-1] - 1)
+    spans = (_escaped(a) if a == b else f"{_escaped(a)}-{_escaped(b)}" for a, b in members.ranges())
+    return f"[{''.join(spans)}]"

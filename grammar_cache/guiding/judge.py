@@ -1,0 +1,82 @@
+"""Judges whether a token may come next, by the exact grammar, its checks and the token budget."""
+
+from collections import Counter
+from enum import Enum, auto
+
+from grammar_cache.guiding.budget import Budget
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.state import AnswerState, Prefix
+
+MAX_DEPTH = 64
+"""How deep the model may nest objects and arrays. Readers of JSON have limits too."""
+
+
+class Refusal(Enum):
+    GRAMMAR = auto()
+    CHECK = auto()
+    """The token finishes a value that fails a keyword such as `multipleOf` or `uniqueItems`."""
+    BUDGET = auto()
+    """After the token, no known ending would fit in `max_tokens`."""
+
+
+class Judge:
+    def __init__(self, state: AnswerState, budget: Budget) -> None:
+        self.state = state
+        self.budget = budget
+        self.vocabulary = state.constraint.vocabulary
+        self.failed_value: int | None = None
+        """Where in the text the value starts that last failed a check."""
+        self._failures: Counter[int | None] = Counter()
+
+    def verdict(self, token_id: int) -> Prefix | Refusal:
+        """The answer as it would be with the token, or why the token is refused."""
+        here, token = self.state.last, self.vocabulary.tokens[token_id]
+        if token_id in here.dead_ends:
+            return Refusal.GRAMMAR
+        if not token:
+            is_end = here.cursor.complete and token_id in self.vocabulary.eos_ids
+            return Prefix(here.cursor, token_id) if is_end else self._refusal_at(here.cursor)
+        cursor = here.cursor.after(token)
+        if not (foreseen := cursor.foreseen()).alive:
+            return self._refusal_at(foreseen)
+        may_nest = b"[" in token or b"{" in token
+        if may_nest and cursor.position.depth > max(MAX_DEPTH, here.cursor.position.depth):
+            return Refusal.GRAMMAR
+        prefix = Prefix(cursor, token_id)
+        return prefix if self._leaves_room(prefix) else Refusal.BUDGET
+
+    def count_failure(self) -> int:
+        """Counts one more failure of `failed_value`, and returns how many it has had."""
+        self._failures[self.failed_value] += 1
+        return self._failures[self.failed_value]
+
+    def ending_at(self, prefix: Prefix) -> bytes:
+        if prefix.ending is None:
+            prefix.ending = self.budget.ending(prefix.cursor)
+        return prefix.ending
+
+    def along_ending(self, token_id: int) -> Prefix:
+        """The answer with a token of its known ending, which needs no judging."""
+        here, token = self.state.last, self.vocabulary.tokens[token_id]
+        ending = self.ending_at(here)
+        rest = ending[len(token) :] if ending.startswith(token) else None
+        return Prefix(here.cursor.after(token), token_id, rest)
+
+    def _leaves_room(self, prefix: Prefix) -> bool:
+        here, used = self.state.last, len(self.state) + 1
+        if not self.budget.is_near(prefix.cursor, used):
+            return True
+        before, token = self.ending_at(here), self.vocabulary.tokens[prefix.token_id]
+        # Under an open check, the ending so far is only a guess, and may have just been ruled out.
+        if before.startswith(token) and not here.cursor.position.checking:
+            prefix.ending = before[len(token) :]
+        # The tokens that are reserved for later values must not decide which tool is called.
+        if self.state.is_choosing_tool(here.cursor):
+            return self.budget.fits(self.ending_at(prefix), used)
+        return self.budget.allows_step(before, self.ending_at(prefix), used)
+
+    def _refusal_at(self, cursor: Cursor) -> Refusal:
+        if cursor.position.failed_check is None:
+            return Refusal.GRAMMAR
+        self.failed_value = cursor.position.failed_check
+        return Refusal.CHECK

@@ -1,0 +1,156 @@
+"""What to do with a sampled token. The guide asks `POLICIES` in turn, and the first decision holds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from grammar_cache.compiled import Intervention
+from grammar_cache.guiding.judge import Judge, Refusal
+from grammar_cache.guiding.state import AnswerState, Prefix
+
+MAX_FAILURES = 16
+"""How often the model may fail one value's check before the guide writes the value."""
+
+_RUNNERS_UP = 12
+_PREFIXES_TRIED = 24
+
+
+class Take(NamedTuple):
+    prefix: Prefix
+    intervention: Intervention | None = None
+
+
+class Backtrack:
+    """Take back the last token, and bar it from that place."""
+
+
+class WriteEnding(NamedTuple):
+    """Keep `length` tokens, and write their known ending until no check is open."""
+
+    length: int
+    intervention: Intervention | None = None
+
+
+Decision = Take | Backtrack | WriteEnding
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One sampled token, and the tokens that have been refused in its place."""
+
+    state: AnswerState
+    judge: Judge
+    sampled: int
+    scores: Callable[[], np.ndarray]
+    refusals: dict[int, Refusal] = field(default_factory=dict)
+
+    @property
+    def is_over_budget(self) -> bool:
+        return Refusal.BUDGET in self.refusals.values()
+
+    def allowed(self, token_id: int) -> Prefix | None:
+        verdict = self.refusals.get(token_id) or self.judge.verdict(token_id)
+        if isinstance(verdict, Prefix):
+            return verdict
+        self.refusals[token_id] = verdict
+        return None
+
+
+def keep_writing_ending(attempt: Attempt) -> Decision | None:
+    return WriteEnding(len(attempt.state)) if attempt.state.follows_ending else None
+
+
+def take_sampled(attempt: Attempt) -> Decision | None:
+    prefix = attempt.allowed(attempt.sampled)
+    return Take(prefix) if prefix else None
+
+
+def retry_failed_value(attempt: Attempt) -> Decision | None:
+    """Under `multipleOf: 12`, the comma of "25," is refused. The fault is in the 5, so that is taken back."""
+    if attempt.refusals[attempt.sampled] is not Refusal.CHECK:
+        return None
+    if attempt.judge.count_failure() > MAX_FAILURES:
+        return _write_ending(attempt, "substituted")
+    had_failed_already = attempt.state.cursor.position.failed_check == attempt.judge.failed_value
+    return _backtrack(attempt) if had_failed_already else None
+
+
+def drop_call_that_cannot_fit(attempt: Attempt) -> Decision | None:
+    """No call is better than one of a cheaper tool, which the model did not mean."""
+    state = attempt.state
+    may_do_without = state.is_choosing_tool(state.cursor) and state.prefixes[state.certain].cursor.complete
+    return WriteEnding(state.certain, "closed_early") if attempt.is_over_budget and may_do_without else None
+
+
+def take_next_best(attempt: Attempt) -> Decision | None:
+    cursor, vocabulary = attempt.state.cursor, attempt.judge.vocabulary
+    prefix = next(filter(None, map(attempt.allowed, _candidates(attempt))), None)
+    if prefix is None and not cursor.complete:
+        return None
+    # If the sampled token's text is forced in any case, refusing it changes only how the text is split.
+    token = vocabulary.tokens[attempt.sampled]
+    changes_text = attempt.is_over_budget and not (token and cursor.forced_text().encode().startswith(token))
+    return Take(prefix or Prefix(cursor, vocabulary.eos_ids[0]), "closed_early" if changes_text else None)
+
+
+def leave_dead_end(attempt: Attempt) -> Decision:
+    if attempt.is_over_budget:
+        return _write_ending(attempt, "closed_early")
+    if attempt.judge.count_failure() > MAX_FAILURES:
+        return _write_ending(attempt, "substituted")
+    return _backtrack(attempt)
+
+
+POLICIES: tuple[Callable[[Attempt], Decision | None], ...] = (
+    keep_writing_ending,
+    take_sampled,
+    retry_failed_value,
+    drop_call_that_cannot_fit,
+    take_next_best,
+    leave_dead_end,
+)
+
+
+def _backtrack(attempt: Attempt) -> Decision:
+    state = attempt.state
+    return Backtrack() if len(state) > state.certain else _write_ending(attempt, "substituted")
+
+
+def _write_ending(attempt: Attempt, intervention: Intervention) -> WriteEnding:
+    """Keeps as many tokens as still have an ending that fits and passes its checks."""
+    state, judge = attempt.state, attempt.judge
+
+    def ends_validly(length: int) -> bool:
+        ending = judge.ending_at(state.prefixes[length])
+        return judge.budget.fits(ending, length) and state.prefixes[length].cursor.after(ending).complete
+
+    recent = range(len(state), max(state.certain, len(state) - _PREFIXES_TRIED), -1)
+    return WriteEnding(next(filter(ends_validly, recent), state.certain), intervention)
+
+
+def _candidates(attempt: Attempt) -> Iterator[int]:
+    """The model's runners-up, then single bytes or, once the budget has refused one, the ending's start."""
+    here, judge = attempt.state.last, attempt.judge
+    first_bytes = judge.vocabulary.first_bytes
+    may_start = np.zeros(257, dtype=bool)
+    may_start[here.cursor.next_bytes()] = True
+    may_start[256] = here.cursor.complete
+    scores = np.where(may_start[first_bytes], attempt.scores(), -np.inf)
+    yield from _best(scores, np.flatnonzero(scores > -np.inf), _RUNNERS_UP)
+    yield from takewhile(
+        lambda _: not attempt.is_over_budget, _best(scores, judge.vocabulary.single_bytes, 256)
+    )
+    if attempt.is_over_budget and (ending := judge.ending_at(here)):
+        yield from _best(scores, np.flatnonzero(first_bytes == ending[0]), _RUNNERS_UP)
+        yield judge.budget.first_token(ending)
+
+
+def _best(scores: np.ndarray, token_ids: np.ndarray, count: int) -> list[int]:
+    """Up to `count` of `token_ids` that are not masked, the highest score first."""
+    if len(token_ids) > count:
+        token_ids = token_ids[np.argpartition(-scores[token_ids], count)[:count]]
+    ranked = token_ids[np.argsort(-scores[token_ids], kind="stable")]
+    return [int(token_id) for token_id in ranked[scores[ranked] > -np.inf]]

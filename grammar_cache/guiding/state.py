@@ -1,0 +1,107 @@
+"""The answer so far, with the parser's position after each token, so that rewinding costs nothing."""
+
+import re
+from dataclasses import dataclass, field
+
+from grammar_cache.compiled import Intervention
+from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.grammar.parser import Mark
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.loaded import LoadedConstraint
+
+_IN_A_NUMBER = re.compile(r"[0-9][0-9.eE]")
+
+
+@dataclass(slots=True)
+class Prefix:
+    """The answer up to and including one token."""
+
+    cursor: Cursor
+    token_id: int = -1
+    ending: bytes | None = None
+    """A text that completes the answer from here, once one has been needed."""
+    intervention: Intervention | None = None
+    dead_ends: set[int] = field(default_factory=set)
+    """Tokens that were tried after this one, and taken back."""
+
+
+class AnswerState:
+    def __init__(self, constraint: LoadedConstraint) -> None:
+        self.constraint = constraint
+        self.prefixes = [Prefix(constraint.start())]
+        """By length, from the empty one."""
+        self.certain = 0
+        """How many of the tokens will never be taken back."""
+        self.follows_ending = False
+        """Whether the model has no say until the open value is finished."""
+
+    def __len__(self) -> int:
+        return len(self.prefixes) - 1
+
+    @property
+    def last(self) -> Prefix:
+        return self.prefixes[-1]
+
+    @property
+    def cursor(self) -> Cursor:
+        return self.prefixes[-1].cursor
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        """Where the arguments of each call so far start and end."""
+        return self.cursor.position.marks
+
+    @property
+    def must_end(self) -> bool:
+        return self.cursor.complete and not self.cursor.next_bytes()
+
+    @property
+    def intervention(self) -> Intervention | None:
+        """How the answer came to differ from what the model would have chosen, if it does."""
+        return self.last.intervention
+
+    def append(self, prefix: Prefix) -> None:
+        prefix.intervention = self.intervention
+        self.prefixes.append(prefix)
+        if self.is_settled_at(len(self)):
+            self.certain, self.follows_ending = len(self), False
+
+    def rewind(self, length: int) -> None:
+        del self.prefixes[length + 1 :]
+
+    def note(self, intervention: Intervention | None) -> None:
+        """Marks the answer from its last token on. "substituted" outranks "closed_early"."""
+        if intervention == "substituted" or self.intervention is None:
+            self.last.intervention = intervention
+
+    def is_settled_at(self, length: int) -> bool:
+        """Whether that many tokens leave no check open, and no call whose tool is still to be named."""
+        cursor = self.prefixes[length].cursor
+        return not cursor.position.checking and (cursor.complete or not self.is_choosing_tool(cursor))
+
+    def is_choosing_tool(self, cursor: Cursor) -> bool:
+        """Whether the answer may make a call, and is not inside one's arguments."""
+        if marks := cursor.position.marks:
+            return marks[-1].label is None
+        return bool(self.constraint.callables and not self.constraint.whole_answer)
+
+    def may_stop_at(self, offset: int) -> bool:
+        """Whether a stop string may cut the text there. It never cuts JSON: 12 is valid, but is not 123."""
+        if self.constraint.whole_answer or self.marks:
+            return False
+        around = self.cursor.position.text[max(offset - 1, 0) : offset + 1]
+        return not (self.constraint.has_schemas and _IN_A_NUMBER.match(around)) and self._is_valid_to(offset)
+
+    def confirm(self, text: str) -> None:
+        """The last line of defence: validates a finished answer against the caller's schemas."""
+        if not self._is_valid_to(len(text)) or not self.constraint.passes_schemas(text, self.marks):
+            raise InvalidAnswerError("The finished answer does not meet its constraint.")
+
+    def _is_valid_to(self, offset: int) -> bool:
+        """Whether the first `offset` characters are a valid answer by themselves."""
+        prefixes, tokens = self.prefixes, self.constraint.vocabulary.tokens
+        index = next(i for i in range(len(self), -1, -1) if prefixes[i].cursor.position.length <= offset)
+        cursor = prefixes[index].cursor
+        rest = b"".join(tokens[prefix.token_id] for prefix in prefixes[index + 1 : index + 2])
+        piece = (cursor.partial + rest).decode(errors="ignore")[: offset - cursor.position.length]
+        return cursor.parser.read(cursor.position, piece).complete

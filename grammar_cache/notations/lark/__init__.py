@@ -1,0 +1,1 @@
+"""Lark grammars, with llguidance's additions such as `%json`."""

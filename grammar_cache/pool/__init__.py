@@ -1,0 +1,1 @@
+"""The compiler pool: worker processes with time and memory limits, behind a cache."""

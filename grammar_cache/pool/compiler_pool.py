@@ -1,0 +1,85 @@
+"""Compiles constraints in child processes that can be killed, and remembers the results.
+
+There are two worker pools. Work starts in the quick one, where it gets a short slice of CPU time. What needs
+more starts over in the slow one, at a lower priority, so slow schemas wait only for each other.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cachetools import TTLCache
+
+from grammar_cache.compile.compiler import compile_constraint, judge
+from grammar_cache.compiled import CompiledConstraint
+from grammar_cache.constraint import Constraint, cache_key
+from grammar_cache.errors import CompilerLostError, ConstraintError
+from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.pool.settings import PoolSettings
+from grammar_cache.pool.worker import Limits, OutOfSlice, Work
+from grammar_cache.pool.worker_pool import WorkerPool
+from grammar_cache.tokens.vocabulary import Vocabulary
+
+SLICE_S = 0.5
+"""Of CPU time. It is enough for 99 real schemas in 100."""
+MAX_WAITING_QUICK = 512
+MAX_WAITING_SLOW = 16
+QUARANTINE_S = 300
+"""For how long a constraint that cost a child its life is refused untried."""
+
+_SLOW_NICENESS = 10
+
+
+class CompilerPool:
+    def __init__(
+        self,
+        vocabularies: Mapping[str, Vocabulary],
+        settings: PoolSettings,
+        on_compile: Callable[[float], None] = lambda seconds: None,
+    ) -> None:
+        self.cache = SingleFlightCache[CompiledConstraint](settings.cache_bytes, lambda each: each.size)
+        self._on_compile = on_compile
+        self._quarantine: TTLCache[str, tuple[str, str]] = TTLCache(maxsize=4096, ttl=QUARANTINE_S)
+        quick = Limits(settings.memory_bytes, settings.timeout_s, slice_s=SLICE_S)
+        slow = Limits(settings.memory_bytes, settings.timeout_s, niceness=_SLOW_NICENESS)
+        self._quick = WorkerPool(vocabularies, settings.workers, MAX_WAITING_QUICK, quick)
+        self._slow = WorkerPool(vocabularies, max(1, settings.workers // 2), MAX_WAITING_SLOW, slow)
+
+    async def start(self) -> None:
+        await asyncio.gather(self._quick.start(), self._slow.start())
+
+    def close(self) -> None:
+        self._quick.close()
+        self._slow.close()
+
+    async def compile(self, model_id: str, constraint: Constraint) -> CompiledConstraint:
+        key = cache_key(model_id, constraint)
+        if refusal := self._quarantine.get(key):
+            raise ConstraintError(*refusal)
+        return await self.cache.get(key, lambda: self._compile(key, model_id, constraint))
+
+    async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
+        verdicts: list[bool] = await self.run(
+            judge, model_id, await self.compile(model_id, constraint), samples
+        )
+        return verdicts
+
+    async def run(self, work: Work, model_id: str, *arguments: Any) -> Any:
+        """Calls `work` in a child, within the limits. Cancelling the call kills the child."""
+        item = work, model_id, arguments
+        try:
+            return await self._quick.run(item)
+        except (OutOfSlice, CompilerLostError):
+            return await self._slow.run(item)
+
+    async def _compile(self, key: str, model_id: str, constraint: Constraint) -> CompiledConstraint:
+        started = time.monotonic()
+        try:
+            compiled: CompiledConstraint = await self.run(compile_constraint, model_id, constraint)
+        except ConstraintError as error:
+            if error.code in ("compile_timeout", "compile_crashed"):
+                self._quarantine[key] = error.message, error.code
+            raise
+        self._on_compile(time.monotonic() - started)
+        return compiled

@@ -1,0 +1,1 @@
+"""A model's vocabulary, as constraints see it."""

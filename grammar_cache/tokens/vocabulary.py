@@ -1,0 +1,119 @@
+"""A model's tokens as bytes, which is all that constraints need to know about a tokenizer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xgrammar
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+from grammar_cache.regular.charset import CharSet
+
+_LONGEST_SPELLED_TOKEN = 24
+
+# A grammar is made of characters, so a control token needs one to stand in for it. Unicode keeps these
+# noncharacters for a program's own use.
+_STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    tokens: tuple[bytes, ...]
+    """One entry for each of the model's logits. Control tokens and padding ids are empty: no text.
+
+    A control token that marks tool calls is the exception: it has a stand-in character.
+    """
+    control_tokens: dict[int, str]
+    """How each control token is written, by id. An empty token that is not listed here is padding."""
+    eos_ids: tuple[int, ...]
+    adds_prefix_space: bool
+    """Whether the tokenizer puts a space before a text, as SentencePiece does."""
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Leaves the derived tables behind."""
+        return Vocabulary, (self.tokens, self.control_tokens, self.eos_ids, self.adds_prefix_space)
+
+    def text(self, token_id: int) -> bytes:
+        """What the token adds to a text that no grammar frames."""
+        return b"" if token_id in self.control_tokens else self.tokens[token_id]
+
+    def spelling(self, token_id: int) -> bytes:
+        """The token as a chat template would write it."""
+        return self.control_tokens.get(token_id, "").encode() or self.tokens[token_id]
+
+    @cached_property
+    def stand_ins(self) -> dict[str, str]:
+        """The character that stands for each marker, by the marker's name."""
+        return {name: self.tokens[i].decode() for i, name in self.control_tokens.items() if self.tokens[i]}
+
+    @cached_property
+    def tokenizer_info(self) -> xgrammar.TokenizerInfo:
+        # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
+        return xgrammar.TokenizerInfo(list(self.tokens), stop_token_ids=list(self.eos_ids))
+
+    @cached_property
+    def prefixes(self) -> dict[bytes, int]:
+        """Every start of a token: its id if it is a token itself, or else -1."""
+        short = {token: i for i, token in enumerate(self.tokens) if 0 < len(token) <= _LONGEST_SPELLED_TOKEN}
+        return {token[:size]: -1 for token in short for size in range(1, len(token))} | short
+
+    @cached_property
+    def first_bytes(self) -> np.ndarray:
+        """Each token's first byte, or 256 if it has no text."""
+        return np.array([token[0] if token else 256 for token in self.tokens])
+
+    @cached_property
+    def single_bytes(self) -> np.ndarray:
+        """The ids of the tokens that are one byte long."""
+        return np.flatnonzero([len(token) == 1 for token in self.tokens])
+
+    @cached_property
+    def alphabet(self) -> CharSet:
+        """The characters whose every byte is a token, so that an answer can be finished from any point."""
+        missing = set(range(256)) - {token[0] for token in self.tokens if len(token) == 1}
+        if not missing.isdisjoint(range(0x80, 0xC0)):
+            missing.update(range(0xC0, 0x100))
+        # All characters in a block of 64 share their bytes but the last.
+        blocks = (code for code in range(0x80, 0x110000, 64) if missing.isdisjoint(_utf8(code)[:-1]))
+        ascii_codes = (code for code in range(0x80) if code not in missing)
+        spellable = CharSet.from_ranges(
+            [*((code, code) for code in ascii_codes), *((code, code + 63) for code in blocks)]
+        )
+        return spellable - CharSet.of(self.stand_ins.values())
+
+
+def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
+    """Reads a hub model's or a folder's vocabulary. A call format may place the control tokens `markers`."""
+    tokenizer = AutoTokenizer.from_pretrained(model_id)
+    config = AutoConfig.from_pretrained(model_id).get_text_config()
+    declared_eos = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
+    with suppress(OSError):  # generation_config.json is optional
+        declared_eos.append(GenerationConfig.from_pretrained(model_id).eos_token_id)
+    eos_ids = sorted({i for ids in declared_eos if ids is not None for i in _as_list(ids)})
+
+    info = xgrammar.TokenizerInfo.from_huggingface(
+        tokenizer, vocab_size=config.vocab_size, stop_token_ids=eos_ids
+    )
+    special_ids = [i for i, token in tokenizer.added_tokens_decoder.items() if token.special]
+    controls = {
+        i: str(tokenizer.convert_ids_to_tokens(i) or "")
+        for i in (*special_ids, *eos_ids)
+        if i < config.vocab_size
+    }
+    known = [marker for marker in markers if marker in controls.values()]
+    stand_ins = {marker: _STAND_INS[index] for index, marker in enumerate(known)}
+    tokens = tuple(
+        stand_ins.get(controls[i], "").encode() if i in controls else token
+        for i, token in enumerate(info.decoded_vocab)
+    )
+    return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)
+
+
+def _as_list(ids: int | list[int]) -> list[int]:
+    return [ids] if isinstance(ids, int) else ids
+
+
+def _utf8(code: int) -> bytes:
+    return chr(code).encode(errors="surrogatepass")

@@ -1,1 +1,0 @@
-"""Guesses at an answer's next tokens, which one step verifies together."""

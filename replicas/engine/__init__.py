@@ -1,0 +1,1 @@
+"""The step loop, the thread that runs it, and the way to it from asyncio."""

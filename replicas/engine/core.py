@@ -1,0 +1,211 @@
+"""The engine without threads or an event loop: add jobs, and step until they are done."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+
+import torch
+
+from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.engine.generation import Generation, Job, Sampled
+from replicas.engine.throttle import Throttle
+from replicas.events import Event, Finish
+from replicas.model.loading import ReadCheckpoint, read_checkpoint
+from replicas.model.runner import ModelRunner
+from replicas.request import GenerationRequest, Sampling
+from replicas.sampling.masks import TokenMasks
+from replicas.sampling.sampler import Draw, sample
+from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.scheduling.pages import PagePool
+from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Sequence, Span
+from replicas.settings import EngineSettings
+from replicas.speculation.proposer import SpeculationContext
+
+_Drafts = list[tuple[Generation, tuple[int, ...]]]
+"""The generations that get a token in a step, in the order of their logits, each with its draft."""
+
+
+@dataclass
+class Progress:
+    """What happened since the last step. A job that failed is gone, with all its choices."""
+
+    events: dict[Job, list[Event]] = field(default_factory=lambda: defaultdict(list))
+    failures: dict[Job, Exception] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _InFlight:
+    """A step that has been launched. On a GPU, its tensors may still be being computed."""
+
+    drafts: _Drafts
+    draws: list[Draw]
+    logits: torch.Tensor
+    token_ids: torch.Tensor
+
+
+_NO_LOGITS = _InFlight([], [], torch.empty(0), torch.empty(0))
+
+
+class EngineCore:
+    def __init__(
+        self, settings: EngineSettings, vocabulary: Vocabulary, read: ReadCheckpoint = read_checkpoint
+    ) -> None:
+        self._max_model_len = settings.max_model_len
+        self._vocabulary = vocabulary
+        self._runner = ModelRunner(settings, read)
+        self._pool = pool = PagePool(self._runner.page_count, PAGE_SIZE)
+        share_prefill = "shared_prefill" in settings.optimisations
+        self._scheduler = Scheduler(pool, settings.max_batch_size, settings.max_step_tokens, share_prefill)
+        self._max_step_tokens = settings.max_step_tokens
+        self._masks = TokenMasks(vocabulary, settings.max_step_tokens, self._runner.backend.device)
+        self._speculation = SpeculationContext(settings, vocabulary)
+        self._generations: dict[Sequence, Generation] = {}
+        self._in_flight: _InFlight | None = None
+        self._progress = Progress()
+        self._throttle = Throttle()
+        self._totals: Counter[str] = Counter()
+        self._warm_up_sampling()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._generations or self._in_flight or self._progress.events or self._progress.failures)
+
+    def stats(self) -> dict[str, float]:
+        """Gauges and running totals, for metrics. Any thread may ask."""
+        running = self._scheduler.running
+        return {
+            **self._totals.copy(),
+            "running_sequences": running,
+            "waiting_sequences": len(self._generations) - running,
+            "kv_cache_use": 1 - self._pool.available / self._runner.page_count,
+        }
+
+    def add(self, job: Job) -> None:
+        with self._failing_alone(job):
+            self._check_runnable(job.request)
+            for choice, delivered in job.request.unfinished().items():
+                generation = Generation(job, choice, self._scheduler, self._speculation)
+                self._generations[generation.sequence] = generation
+                self._record(generation, generation.start(delivered))
+
+    def abort(self, job: Job) -> None:
+        """Frees whatever the job still holds."""
+        for generation in [each for each in self._generations.values() if each.job is job]:
+            self._retire(generation)
+
+    def step(self) -> Progress:
+        self.launch()
+        return self.collect()
+
+    @torch.inference_mode()
+    def launch(self) -> None:
+        """Starts a step, and does not wait for a GPU. Jobs may be added and aborted before `collect`."""
+        spans = self._scheduler.schedule(self._throttle.throttled()) or self._scheduler.schedule()
+        drafts, logits = self._forward(self._with_drafts(spans))
+        self._in_flight = self._sample(drafts, logits) if drafts else _NO_LOGITS
+
+    @torch.inference_mode()
+    def collect(self) -> Progress:
+        """Waits for the tokens of the step that was launched, and hands each to its generation."""
+        step, self._in_flight = self._in_flight or _NO_LOGITS, None
+        rows = map(Sampled, step.token_ids.tolist(), step.logits, step.draws)
+        for generation, draft in step.drafts:
+            own_rows = list(islice(rows, len(draft) + 1))
+            if generation.sequence in self._generations:
+                with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+                    events, accepted = generation.advance(draft, own_rows)
+                    self._totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
+                    self._record(generation, events)
+        progress, self._progress = self._progress, Progress()
+        return progress
+
+    def _with_drafts(self, spans: list[Span]) -> list[Span]:
+        """A drafted token must be likely to repay its share of the step, which grows with the batch."""
+        decoding = [index for index, span in enumerate(spans) if span.logits]
+        min_acceptance = len(decoding) / (len(decoding) + self._runner.backend.memory_bound_tokens)
+        room = self._max_step_tokens - sum(map(len, spans))
+        for index in decoding:
+            if generation := self._generations.get(spans[index].sequence):
+                with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+                    draft = generation.propose(room, min_acceptance)
+                    spans[index] = self._scheduler.with_draft(spans[index], draft)
+                    room -= len(spans[index].draft)
+        return spans
+
+    def _forward(self, spans: list[Span]) -> tuple[_Drafts, torch.Tensor]:
+        """A batch that runs out of memory is halved, so that only what cannot run alone fails."""
+        spans = [span for span in spans if span.sequence in self._generations]
+        if spans and (logits := self._runner.run_if_it_fits(Batch.of(spans))) is not None:
+            self._scheduler.commit(spans)
+            return [(self._generations[span.sequence], span.draft) for span in spans if span.logits], logits
+        if half := len(spans) // 2:
+            first, first_logits = self._forward(spans[:half])
+            first_logits = first_logits.clone()  # the next run may overwrite them
+            second, second_logits = self._forward(spans[half:])
+            return first + second, torch.cat((first_logits, second_logits))
+        if spans:
+            self._fail(self._generations[spans[0].sequence].job, MemoryError("One step ran out of memory."))
+        return [], torch.empty(0, device=self._runner.backend.device)
+
+    def _sample(self, drafts: _Drafts, logits: torch.Tensor) -> _InFlight:
+        """A GPU is still computing `logits` while the masks are filled."""
+        draws: list[Draw] = []
+        for generation, draft in drafts:
+            with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+                generation.fill_masks(self._masks, len(draws), draft)
+            draws += generation.draws(draft)
+        self._masks.apply(logits)
+        return _InFlight(drafts, draws, logits, sample(logits, draws))
+
+    @torch.inference_mode()
+    def _warm_up_sampling(self) -> None:
+        """A GPU compiles and loads kernels on first use, which should not fall to a request."""
+        draw = Draw(GenerationRequest([0], 1, sampling=Sampling(top_p=0.9)), choice=0, output=[])
+        # Triton compiles xgrammar's kernel for one row, for a multiple of 16, and for any other number.
+        for rows in (1, 2, 16):
+            shape = min(rows, self._max_step_tokens), len(self._vocabulary.tokens)
+            logits = torch.zeros(shape, device=self._runner.backend.device)
+            self._masks.apply(logits)
+            sample(logits, [draw] * len(logits)).tolist()
+
+    def _record(self, generation: Generation, events: list[Event]) -> None:
+        if events:
+            self._progress.events[generation.job] += events
+        if events and isinstance(finish := events[-1], Finish):
+            self._totals.update(
+                prompt_tokens=len(generation.job.request.prompt_ids),
+                cached_prompt_tokens=finish.cached_prompt_tokens,
+                generated_tokens=finish.completion_tokens,
+                early_closes=finish.constraint_status in ("closed_early", "substituted"),
+            )
+            self._retire(generation)
+
+    def _retire(self, generation: Generation) -> None:
+        self._scheduler.remove(generation.sequence)
+        del self._generations[generation.sequence]
+
+    @contextmanager
+    def _failing_alone(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(job, error)
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        self._totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
+        self._progress.failures[job] = error
+        self.abort(job)
+
+    def _check_runnable(self, request: GenerationRequest) -> None:
+        """The ingress checks these too. Here, a mistake would stall or crash the whole batch."""
+        prompt, size = request.prompt_ids, len(self._vocabulary.tokens)
+        if not prompt or len(prompt) + request.max_tokens > self._max_model_len:
+            raise ValueError(
+                f"The prompt must not be empty, and with max_tokens must fit {self._max_model_len}."
+            )
+        if not all(0 <= token_id < size for token_id in (*prompt, *request.sampling.logit_bias)):
+            raise ValueError(f"Token ids must be between 0 and {size - 1}.")

@@ -1,0 +1,191 @@
+"""One choice of one request, from its first token to its `Finish`: perhaps a thought, and then the answer.
+
+The guide, the sequence, the KV cache, the answer's text and the proposer each hold the same tokens.
+`Generation._apply` is the one place that keeps them in step.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
+from replicas.events import Delta, Event, Finish
+from replicas.output.answer import Answer
+from replicas.output.thought import Thought
+from replicas.request import Delivered, GenerationRequest, ThinkingRule
+from replicas.sampling.logprobs import token_logprob
+from replicas.sampling.masks import TokenMasks
+from replicas.sampling.sampler import NO_TOKEN, Draw, rank
+from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Sequence
+from replicas.speculation.proposer import Proposer, SpeculationContext
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One submission of a request. Jobs are told apart by identity, so request ids need not be unique."""
+
+    request: GenerationRequest
+    constraint: LoadedConstraint | None = None
+
+
+class Sampled(NamedTuple):
+    """A row of masked logits, and the token that was drawn from it."""
+
+    token_id: int
+    logits: torch.Tensor
+    draw: Draw
+
+
+class Generation:
+    def __init__(self, job: Job, choice: int, scheduler: Scheduler, speculation: SpeculationContext) -> None:
+        self.job = job
+        self.sequence = Sequence(list(job.request.prompt_ids))
+        self._request = job.request
+        self._choice = choice
+        self._scheduler = scheduler
+        self._speculation = speculation
+        self._vocabulary = speculation.vocabulary
+        self._thought: Thought | None = None
+        """Set while the model is thinking."""
+        self._begin_answer()
+
+    def start(self, delivered: Delivered) -> list[Event]:
+        """Goes on from what the caller has already. An answer may be over before its next token."""
+        self._scheduler.add(self.sequence)
+        rule = self._request.thinking
+        if delivered.thought_is_closed:
+            self.sequence.tokens += delivered.thought
+            self._begin_answer()
+        elif rule and (delivered.thought or not rule.opening):
+            self._begin_thought(rule, delivered.thought)
+            return []
+        if self._guide:
+            self._guide.replay(delivered.answer, delivered.intervention)
+        self.sequence.tokens += delivered.answer
+        self._answer.resume(delivered.answer)
+        self._proposer.restart(delivered.answer)
+        return self._with_finish(self._answer.settle())
+
+    def propose(self, limit: int, min_acceptance: float) -> list[int]:
+        limit = min(limit, self._answer.max_tokens - len(self._answer.token_ids) - 1)
+        if limit <= 0 or self._thought or self._thought_on_offer:
+            return []
+        return self._proposer.propose(limit, min_acceptance)
+
+    def draws(self, draft: tuple[int, ...]) -> list[Draw]:
+        """One for the next token, and one for what would follow each token of the draft."""
+        output = self.sequence.tokens[len(self._request.prompt_ids) :]
+        return [
+            Draw(self._request, self._choice, [*output, *draft[:count]]) for count in range(len(draft) + 1)
+        ]
+
+    def fill_masks(self, masks: TokenMasks, first_row: int, draft: tuple[int, ...]) -> None:
+        if self._thought:
+            masks.fill(first_row, None, may_end=True)
+            return
+        guide, answer = self._guide, self._answer
+        for count in guide.along_draft(draft) if guide else range(len(draft) + 1):
+            masks.fill(first_row + count, guide, may_end=len(answer.token_ids) + count >= answer.min_tokens)
+        if rule := self._thought_on_offer:
+            masks.allow(first_row, rule.opening[0])
+
+    def advance(self, draft: tuple[int, ...], rows: list[Sampled]) -> tuple[list[Event], int]:
+        """Takes the rows of `draws`. Returns the events, and how many drafted tokens came true.
+
+        Each token is drawn as it would be without a draft. A row counts if the draft before it was right.
+        """
+        if (rule := self._thought_on_offer) and rows[0].token_id == rule.opening[0]:
+            self._begin_thought(rule, [])
+            return [], 0
+        if self._thought:
+            return self._with_finish(self._think(self._thought, _checked(rows[0].token_id))), 0
+        deltas: list[Delta] = []
+        for accepted, row in enumerate(rows):
+            outcome = self._decide(row)
+            deltas += self._apply(outcome, row.logits)
+            if self._answer.finish or accepted == len(draft) or outcome != Accept(draft[accepted]):
+                break
+            self._scheduler.commit_drafted(self.sequence)
+        return self._with_finish(deltas), accepted
+
+    def _decide(self, row: Sampled) -> Outcome:
+        token_id = _checked(row.token_id)
+        if self._guide is None:
+            return End(token_id) if token_id in self._vocabulary.eos_ids else Accept(token_id)
+        forced = self._proposer.jump_forward_token()
+        return self._guide.advance(
+            token_id if forced is None else forced, partial(rank, row.logits, row.draw)
+        )
+
+    def _apply(self, outcome: Outcome, logits: torch.Tensor) -> list[Delta]:
+        match outcome:
+            case Accept(token_id):
+                self.sequence.tokens.append(token_id)
+                self._proposer.observe(token_id)
+                top = self._request.top_logprobs
+                logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
+                return self._answer.append(token_id, logprob)
+            case Rewind(length):
+                self._scheduler.rewind(
+                    self.sequence, len(self._request.prompt_ids) + self._thinking_tokens + length
+                )
+                self._answer.rewind(length)
+                self._proposer.restart(self._answer.token_ids)
+                return []
+            case End(token_id):
+                # An answer that fills its budget is asked for one more token, only to learn whether the model
+                # meant to stop. That token does not count.
+                if len(self._answer.token_ids) < self._answer.max_tokens:
+                    self.sequence.tokens.append(token_id)
+                return self._answer.end()
+
+    @property
+    def _thought_on_offer(self) -> ThinkingRule | None:
+        """Where the prompt has not opened a thought, the model may do so with its first token."""
+        is_first = len(self.sequence.tokens) == len(self._request.prompt_ids)
+        return self._request.thinking if is_first and not self._thought else None
+
+    def _begin_thought(self, rule: ThinkingRule, delivered: list[int]) -> None:
+        self._thought = Thought(rule, self._choice, self._vocabulary)
+        self._thought.resume(delivered)
+        self.sequence.tokens += self._thought.token_ids
+
+    def _think(self, thought: Thought, token_id: int) -> list[Delta]:
+        known = len(thought.token_ids)
+        deltas = thought.advance(token_id)
+        self.sequence.tokens += thought.token_ids[known:]
+        if not thought.is_closed:
+            return [*deltas]
+        self._begin_answer()
+        return [*deltas, *self._answer.settle()]
+
+    def _begin_answer(self) -> None:
+        """All that the sequence holds after the prompt is the thought."""
+        request, constraint = self._request, self.job.constraint
+        self._thought = None
+        self._thinking_tokens = spent = len(self.sequence.tokens) - len(request.prompt_ids)
+        budget = None if request.on_max_tokens == "truncate" else request.max_tokens - spent
+        self._guide = Guide(constraint, budget) if constraint else None
+        self._answer = Answer(request, self._choice, self._vocabulary, self._guide, spent)
+        self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide)
+
+    def _with_finish(self, deltas: list[Delta]) -> list[Event]:
+        if not (finish := self._answer.finish):
+            return [*deltas]
+        completion_tokens = len(self.sequence.tokens) - len(self._request.prompt_ids)
+        cached_tokens = min(self.sequence.reused or 0, len(self._request.prompt_ids))
+        return [
+            *deltas,
+            Finish(self._choice, *finish, completion_tokens, cached_tokens, self._thinking_tokens),
+        ]
+
+
+def _checked(token_id: int) -> int:
+    if token_id == NO_TOKEN:
+        raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
+    return token_id

@@ -1,0 +1,93 @@
+"""The Llama family's forward pass, with its projections and its small operations fused.
+
+transformers spends as long dispatching a small model's operations as computing them. This makes nine calls a
+layer. It is only an optimisation: the tests hold it to transformers' logits, as they do the general path.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import PreTrainedConfig
+
+from replicas.model.backends.interface import Kernels, Precision, Rope
+
+_FAMILY = {"llama", "mistral", "qwen2", "qwen3"}
+
+_Linear = Callable[[torch.Tensor], torch.Tensor]
+
+
+@dataclass(frozen=True)
+class _Layer:
+    attention_norm: torch.Tensor
+    qkv: _Linear
+    rope: Rope
+    attention_out: _Linear
+    mlp_norm: torch.Tensor
+    gate_up: _Linear
+    down: _Linear
+
+
+def can_fuse(config: PreTrainedConfig) -> bool:
+    return config.model_type in _FAMILY and config.hidden_act == "silu"
+
+
+class FusedDecoder:
+    def __init__(self, model: Any, precision: Precision, max_model_len: int) -> None:
+        """Takes `model` apart layer by layer, so that the weights are never all held twice."""
+
+        def fuse(*parts: nn.Linear) -> _Linear:
+            bias = None if parts[0].bias is None else torch.cat([part.bias.detach() for part in parts])
+            return precision.make_linear(torch.cat([part.weight.detach() for part in parts]), bias).forward
+
+        def weight_of(norm: Any) -> torch.Tensor:
+            weight: torch.Tensor = norm.weight.detach().to(precision.activations, copy=True)
+            return weight
+
+        body = model.model
+        self._epsilon: float = model.config.rms_norm_eps
+        self._dtype = precision.activations
+        embedding = body.embed_tokens.weight
+        if embedding.is_cpu:
+            # Every other weight is copied below. Left as it is, this one would keep the checkpoint mapped.
+            embedding.data = embedding.data.clone()
+        self._embedding = embedding.detach()
+        positions = torch.arange(max_model_len, device=embedding.device)
+        cos, sin = body.rotary_emb(positions.float(), positions[None])
+        angles = torch.stack((cos[0], sin[0]), dim=1).chunk(2, dim=2)[0].contiguous()
+        self._layers: list[_Layer] = []
+        while body.layers:
+            block = body.layers.pop(0)
+            attention, mlp = block.self_attn, block.mlp
+            has_head_norms = hasattr(attention, "q_norm")
+            head_norms = (
+                (weight_of(attention.q_norm), weight_of(attention.k_norm)) if has_head_norms else None
+            )
+            layer = _Layer(
+                attention_norm=weight_of(block.input_layernorm),
+                qkv=fuse(attention.q_proj, attention.k_proj, attention.v_proj),
+                rope=Rope(angles, head_norms, self._epsilon),
+                attention_out=fuse(attention.o_proj),
+                mlp_norm=weight_of(block.post_attention_layernorm),
+                gate_up=fuse(mlp.gate_proj, mlp.up_proj),
+                down=fuse(mlp.down_proj),
+            )
+            self._layers.append(layer)
+        self._final_norm = weight_of(body.norm)
+        self._head: _Linear = precision.make_linear(model.lm_head.weight.detach(), None).forward
+
+    def __call__(self, kernels: Kernels) -> torch.Tensor:
+        update = self._embedding[kernels.token_ids].to(self._dtype)
+        residual = torch.zeros_like(update)
+        for index, layer in enumerate(self._layers):
+            normed = kernels.add_and_norm(residual, update, layer.attention_norm, self._epsilon)
+            queries = kernels.rope_and_store(index, layer.qkv(normed), layer.rope)
+            attended = kernels.attend(index, queries)
+            if layer is self._layers[-1]:  # the other rows were needed only for their keys and values
+                attended, residual = attended[kernels.logit_rows], residual[kernels.logit_rows]
+            update = layer.attention_out(attended)
+            normed = kernels.add_and_norm(residual, update, layer.mlp_norm, self._epsilon)
+            update = layer.down(kernels.silu_and_mul(layer.gate_up(normed)))
+        return self._head(kernels.add_and_norm(residual, update, self._final_norm, self._epsilon))

@@ -1,0 +1,79 @@
+"""Runs a decoder on the CPU. A call returns when the logits are computed."""
+
+import joblib  # type: ignore[import-untyped]
+import numba
+import torch
+from torch.nn.functional import silu
+from transformers import PreTrainedConfig
+
+from replicas.model.backends.cpu import kernels
+from replicas.model.backends.cpu.attention import CacheLayer, PagedAttention
+from replicas.model.backends.interface import Decoder, Forward, Precision, Rope
+from replicas.model.caches.paged import PagedKVCache
+from replicas.model.linear.dense import dense_linear
+from replicas.model.linear.fbgemm import PackedLinear, can_pack
+from replicas.scheduling.batch import Batch
+from replicas.settings import EngineSettings
+
+_CACHE_BYTES = 2 << 30
+
+
+class CpuBackend:
+    device = torch.device("cpu")
+    memory_bound_tokens = 7
+
+    def __init__(self, settings: EngineSettings) -> None:
+        # Ray sets OMP_NUM_THREADS=1. joblib's count respects CPU affinity and a container's quota.
+        threads = settings.threads or joblib.cpu_count()
+        numba.set_num_threads(min(threads, numba.get_num_threads()))
+        torch.set_num_threads(threads)
+        if settings.dtype in ("auto", "float16") and can_pack():
+            self.precision = Precision("auto", torch.float32, PackedLinear)
+        else:
+            dtype = "float32" if settings.dtype == "auto" else settings.dtype
+            self.precision = Precision(dtype, getattr(torch, dtype), dense_linear)
+        self.can_fuse = self.precision.activations == torch.float32
+
+    def default_cache_bytes(self, config: PreTrainedConfig, one_sequence: int) -> int:
+        return max(_CACHE_BYTES, one_sequence)
+
+    def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward:
+        layers = list(map(CacheLayer, cache.specs, cache.layers))
+        return lambda batch: decoder(_CpuKernels(batch, cache, layers))
+
+
+class _CpuKernels:
+    def __init__(self, batch: Batch, cache: PagedKVCache, layers: list[CacheLayer]) -> None:
+        self.token_ids = torch.from_numpy(batch.token_ids)
+        self.positions = torch.from_numpy(batch.positions)
+        self.logit_rows = torch.from_numpy(batch.logit_rows)
+        self._batch = batch
+        self._cache = cache
+        self._layers = layers
+        self._attention = PagedAttention(batch)
+
+    def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
+        self._cache.store(layer, torch.from_numpy(self._batch.slots), keys, values)
+
+    def attend(self, layer: int, queries: torch.Tensor) -> torch.Tensor:
+        return self._attention(queries, self._layers[layer])
+
+    def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
+        spec, batch, cache = self._layers[layer].spec, self._batch, self._layers[layer].array
+        by_head = qkv.numpy().reshape(len(batch.slots), -1, spec.head_size)
+        if rope.head_norms:
+            query_norm, key_norm = (weight.numpy() for weight in rope.head_norms)
+            kernels.norm_heads(by_head, 0, spec.heads, query_norm, rope.epsilon)
+            kernels.norm_heads(by_head, spec.heads, spec.heads + spec.kv_heads, key_norm, rope.epsilon)
+        queries = kernels.rope_and_store(by_head, batch.positions, batch.slots, rope.angles.numpy(), cache)
+        return torch.from_numpy(queries)
+
+    def add_and_norm(
+        self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor, epsilon: float
+    ) -> torch.Tensor:
+        kernels.add_and_norm(residual.numpy(), update.numpy(), weight.numpy(), epsilon)
+        return update
+
+    def silu_and_mul(self, gate_up: torch.Tensor) -> torch.Tensor:
+        gate, up = gate_up.chunk(2, dim=1)
+        return silu(gate).mul_(up)

@@ -1,0 +1,167 @@
+"""Causal attention over the paged KV cache, for a ragged batch.
+
+One kernel does the tasks of `metadata.py`. It stacks a tile's tokens and the query heads that share a key
+head into one matrix, so that they read their keys once and use the tensor cores even when decoding. A second
+kernel merges the parts of each context, as in flash-decoding.
+"""
+
+import math
+
+import torch
+import triton
+import triton.language as tl
+
+from replicas.model.backends.cuda.metadata import Tables, Tiling
+from replicas.model.caches.paged import AttentionSpec
+from replicas.scheduling.batch import PAGE_SIZE
+
+_NO_WINDOW = 1 << 30
+_LEAST_DOT = 16  # the shortest side of a product on the tensor cores
+_MOST_KEYS = 64
+_KEY_BLOCK_BYTES = 16 << 10  # so that the blocks of keys and values in flight fit in shared memory
+
+
+def attend(
+    queries: torch.Tensor, cache: torch.Tensor, spec: AttentionSpec, tables: Tables, tiling: Tiling
+) -> torch.Tensor:
+    """Takes and returns [token, head, head size]. Padding tokens get zeros."""
+    tokens, heads, size = queries.shape
+    kv_heads, tasks = cache.shape[1] // 2, len(tables.tasks)
+    width = _block(size)
+    means = queries.new_empty(tasks * tiling.tokens, heads, size, dtype=torch.float32)
+    log_weights = queries.new_empty(tasks * tiling.tokens, heads, dtype=torch.float32)
+    _attend_to_part[tasks, kv_heads](
+        queries,
+        cache,
+        tables.tasks,
+        tables.pages,
+        means,
+        log_weights,
+        TASK_FIELDS=tables.tasks.shape[1],
+        KV_HEADS=kv_heads,
+        GROUP=heads // kv_heads,
+        SIZE=size,
+        SCALE=math.log2(math.e) * spec.scale,  # the kernels exponentiate in base 2
+        PAGE_SIZE=PAGE_SIZE,
+        WINDOW=spec.window or _NO_WINDOW,
+        TILE=tiling.tokens,
+        LANES=_block(tiling.tokens * heads // kv_heads),
+        KEYS=_block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * cache.element_size()))),
+        WIDTH=width,
+        num_warps=4,
+        num_stages=3,
+    )
+    attended = torch.empty_like(queries)
+    _merge_parts[tokens, heads](
+        means,
+        log_weights,
+        tables.places,
+        attended,
+        PLACE_FIELDS=tables.places.shape[1],
+        HEADS=heads,
+        SIZE=size,
+        TILE=tiling.tokens,
+        PARTS=triton.next_power_of_2(tiling.most_parts),
+        WIDTH=width,
+        num_warps=4,
+    )
+    return attended
+
+
+def _block(length: int) -> int:
+    return max(_LEAST_DOT, 1 << (length - 1).bit_length())
+
+
+@triton.jit
+def _attend_to_part(
+    queries: tl.tensor,
+    cache: tl.tensor,
+    tasks: tl.tensor,
+    pages: tl.tensor,
+    means: tl.tensor,
+    log_weights: tl.tensor,
+    TASK_FIELDS: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    SIZE: tl.constexpr,
+    SCALE: tl.constexpr,
+    PAGE_SIZE: tl.constexpr,
+    WINDOW: tl.constexpr,
+    TILE: tl.constexpr,
+    LANES: tl.constexpr,
+    KEYS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    """Leaves each query's softmax-weighted mean of the part's values, and the log of their total weight."""
+    index, kv_head = tl.program_id(0), tl.program_id(1)
+    task = tasks + index * TASK_FIELDS
+    first_row, tokens, first_position = tl.load(task), tl.load(task + 1), tl.load(task + 2)
+    first_page, part, parts = tl.load(task + 3), tl.load(task + 4), tl.load(task + 5)
+    if tokens == 0:
+        return
+
+    lanes, columns = tl.arange(0, LANES), tl.arange(0, WIDTH)[None, :]
+    token, head = lanes // GROUP, kv_head * GROUP + lanes % GROUP
+    inside = (token < tokens)[:, None] & (columns < SIZE)
+    query_at = (first_row + token).to(tl.int64) * KV_HEADS * GROUP + head
+    query = tl.load(queries + query_at[:, None] * SIZE + columns, inside, 0.0)
+
+    oldest, end = tl.maximum(first_position - WINDOW + 1, 0), first_position + tokens
+    share = tl.cdiv(end - oldest, parts * KEYS) * KEYS
+    start = oldest + part * share
+    stop = tl.minimum(start + share, end)
+
+    best = tl.full([LANES], -1e30, tl.float32)  # finite, since a query may see nothing of this part
+    total = tl.full([LANES], 0, tl.float32)
+    mixed = tl.full([LANES, WIDTH], 0, tl.float32)
+    for block in range(start, stop, KEYS):
+        positions = block + tl.arange(0, KEYS)
+        in_part = positions < stop
+        page = tl.load(pages + first_page + positions // PAGE_SIZE, in_part, 0)
+        slot = page.to(tl.int64) * PAGE_SIZE + positions % PAGE_SIZE
+        key_at = cache + (slot * 2 * KV_HEADS + kv_head)[:, None] * SIZE + columns
+        # An unwritten slot may hold NaN, which a weight of zero would not hide. It must not be read at all.
+        written = in_part[:, None] & (columns < SIZE)
+        keys, values = tl.load(key_at, written, 0.0), tl.load(key_at + KV_HEADS * SIZE, written, 0.0)
+
+        distance = (first_position + token)[:, None] - positions[None, :]
+        visible = in_part[None, :] & (distance >= 0) & (distance < WINDOW)
+        scores = tl.where(
+            visible, tl.dot(query, tl.trans(keys), input_precision="ieee") * SCALE, float("-inf")
+        )
+        new_best = tl.maximum(best, tl.max(scores, 1))
+        weights, fade = tl.exp2(scores - new_best[:, None]), tl.exp2(best - new_best)
+        total = total * fade + tl.sum(weights, 1)
+        mixed = tl.dot(weights.to(values.dtype), values, mixed * fade[:, None], input_precision="ieee")
+        best = new_best
+
+    total = tl.maximum(total, 1.0)  # it is less only where nothing was seen
+    partial = (index * TILE + token).to(tl.int64) * KV_HEADS * GROUP + head
+    tl.store(means + partial[:, None] * SIZE + columns, mixed / total[:, None], inside)
+    tl.store(log_weights + partial, best + tl.log2(total), token < tokens)
+
+
+@triton.jit
+def _merge_parts(
+    means: tl.tensor,
+    log_weights: tl.tensor,
+    places: tl.tensor,
+    attended: tl.tensor,
+    PLACE_FIELDS: tl.constexpr,
+    HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    TILE: tl.constexpr,
+    PARTS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    row, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
+    place = places + row * PLACE_FIELDS
+    first_partial, parts = tl.load(place + 2), tl.load(place + 3)
+    part, columns = tl.arange(0, PARTS), tl.arange(0, WIDTH)
+    partial = (first_partial + part * TILE).to(tl.int64) * HEADS + head
+    log_weight = tl.load(log_weights + partial, part < parts, -1e30)
+    inside = (part < parts)[:, None] & (columns < SIZE)[None, :]
+    mean = tl.load(means + partial[:, None] * SIZE + columns[None, :], inside, 0.0)
+    weight = tl.exp2(log_weight - tl.max(log_weight, 0))
+    merged = tl.sum(mean * weight[:, None], 0) / tl.sum(weight, 0)
+    tl.store(attended + (row * HEADS + head) * SIZE + columns, merged, columns < SIZE)

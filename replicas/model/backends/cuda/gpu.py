@@ -1,0 +1,54 @@
+"""All that the model needs of a real GPU. The rest also runs on CPU tensors, in Triton's interpreter."""
+
+from collections.abc import Callable
+
+import torch
+
+from replicas.settings import DType
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self.device = torch.device("cuda", torch.cuda.current_device())
+        self.processors: int = torch.cuda.get_device_properties(self.device).multi_processor_count
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        self.default_dtype: DType = "bfloat16" if has_bfloat16 else "float16"
+        self._capture_stream = torch.cuda.Stream(self.device)
+        self._graph_memory = torch.cuda.graph_pool_handle()
+
+    def free_bytes(self) -> int:
+        torch.cuda.empty_cache()  # torch holds on to what loading has let go of
+        free, _ = torch.cuda.mem_get_info(self.device)
+        return free
+
+    def record(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.
+
+        Work that reads a result back, as some mixtures of experts do, cannot be captured. It is returned.
+        """
+        self._capture_stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._capture_stream):
+            work()  # Triton compiles and cuBLAS sets itself up, which neither may do during a capture
+            needs_the_host = _synchronises(work)
+        torch.cuda.current_stream().wait_stream(self._capture_stream)
+        if needs_the_host:
+            return work
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, self._graph_memory, self._capture_stream, "thread_local"):
+            work()
+        return graph.replay
+
+
+def _synchronises(work: Callable[[], None]) -> bool:
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        work()
+    except RuntimeError:  # it has just run without one, so this is the debug mode's
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
+
+
+def find_gpu() -> Gpu | None:
+    return Gpu() if torch.cuda.is_available() else None

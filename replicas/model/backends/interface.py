@@ -1,0 +1,78 @@
+"""What an architecture asks of a device. Tensors of heads are [token, head, head size]."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from transformers import PreTrainedConfig
+
+from replicas.model.caches.paged import PagedKVCache
+from replicas.model.linear.dense import MakeLinear
+from replicas.scheduling.batch import Batch
+from replicas.settings import DType
+
+
+@dataclass(frozen=True)
+class Rope:
+    """What the fused decoder does to one layer's queries and keys before attention."""
+
+    angles: torch.Tensor
+    """[position, cosine or sine, half the head size], in float32."""
+    head_norms: tuple[torch.Tensor, torch.Tensor] | None
+    """The weights of the RMS norm that each query head and each key head goes through first."""
+    epsilon: float
+
+
+class Kernels(Protocol):
+    """One batch on a device, and the operations on it. There may be rows of padding at the end."""
+
+    token_ids: torch.Tensor
+    positions: torch.Tensor
+    logit_rows: torch.Tensor
+
+    def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
+        """Writes the batch's keys and values to the KV cache."""
+
+    def attend(self, layer: int, queries: torch.Tensor) -> torch.Tensor:
+        """Causal attention over the KV cache, which holds the batch by now. Returns a row for each token."""
+
+    def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
+        """Splits a fused projection, rotates it, and does `store`. Returns the queries."""
+
+    def add_and_norm(
+        self, residual: torch.Tensor, update: torch.Tensor, weight: torch.Tensor, epsilon: float
+    ) -> torch.Tensor:
+        """Adds `update` to `residual` in place, and returns the RMS norm of the sum."""
+
+    def silu_and_mul(self, gate_up: torch.Tensor) -> torch.Tensor:
+        """The SiLU of each row's first half, times its second half."""
+
+
+Decoder = Callable[[Kernels], torch.Tensor]
+"""A model's forward pass. It returns logits for `logit_rows`."""
+Forward = Callable[[Batch], torch.Tensor]
+"""A decoder that is bound to a device and a cache. The next call may overwrite the logits."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    read_as: DType
+    """What the checkpoint is read as. "auto" leaves it as it is stored."""
+    activations: torch.dtype
+    """The KV cache has it too."""
+    make_linear: MakeLinear
+
+
+class Backend(Protocol):
+    device: torch.device
+    precision: Precision
+    can_fuse: bool
+    """Whether it has the kernels of the fused decoder in this precision."""
+    memory_bound_tokens: int
+    """How many tokens could be computed in the time that a step spends reading the weights."""
+
+    def default_cache_bytes(self, config: PreTrainedConfig, one_sequence: int) -> int:
+        """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
+
+    def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward: ...

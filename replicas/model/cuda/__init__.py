@@ -1,1 +1,0 @@
-"""Running a model on a GPU. The kernels, and the step that launches them, need Triton to be imported."""

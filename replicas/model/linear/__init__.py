@@ -1,0 +1,1 @@
+"""How weight matrices are stored and multiplied."""

@@ -1,0 +1,1 @@
+"""From tokens to what a caller is sent: thoughts, content and tool calls."""

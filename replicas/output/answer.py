@@ -1,0 +1,107 @@
+"""The answer of one choice, after any thinking: what of it can be sent, and when it ends."""
+
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.events import ConstraintStatus, Content, Delta, FinishReason, TokenLogprob
+from replicas.output.calls import CallSplitter
+from replicas.output.transcript import Transcript
+from replicas.request import GenerationRequest
+
+
+class FinishState(NamedTuple):
+    reason: FinishReason
+    status: ConstraintStatus | None
+
+
+class Answer:
+    """It reads the guide, which has taken each token before the answer does, and never changes it."""
+
+    def __init__(
+        self, request: GenerationRequest, choice: int, vocabulary: Vocabulary, guide: Guide | None, spent: int
+    ) -> None:
+        """`spent` is how many of the request's tokens went on thinking."""
+        self.token_ids: list[int] = []
+        self.finish: FinishState | None = None
+        self.max_tokens = request.max_tokens - spent
+        self.min_tokens = request.min_tokens - spent
+        self._request = request
+        self._state = guide.state if guide else None
+        self._is_bounded = guide is not None and guide.is_bounded
+        if guide is None:
+            drop_leading_space = request.starts_text and vocabulary.adds_prefix_space
+            self._transcript = Transcript(choice, vocabulary.text, request.stop, drop_leading_space)
+        else:  # A constrained answer is exactly the bytes that its guide accepted.
+            self._transcript = Transcript(choice, vocabulary.tokens.__getitem__, request.stop)
+        callables = guide.state.constraint.callables if guide else None
+        self._calls = CallSplitter(callables.heads) if callables else None
+        self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
+        """The newest tokens, which the guide may yet rewind. They are not in the transcript."""
+
+    def resume(self, token_ids: list[int]) -> None:
+        """Takes up an answer that was sent as far as `token_ids`."""
+        self.token_ids += token_ids
+        for token_id in token_ids:
+            self._transcript.append(token_id, None)
+        self._deltas(self._transcript.flush())
+
+    def append(self, token_id: int, logprob: TokenLogprob | None) -> list[Delta]:
+        self.token_ids.append(token_id)
+        self._uncertain.append((token_id, logprob))
+        return self.settle()
+
+    def rewind(self, length: int) -> None:
+        for _ in self.token_ids[length:]:
+            self.token_ids.pop()
+            self._uncertain.pop()
+
+    def settle(self) -> list[Delta]:
+        """Ends the answer if no token can follow, as may be so from the start. Returns what can be sent."""
+        state, length = self._state, len(self.token_ids)
+        is_cut = length >= self.max_tokens and not self._is_bounded
+        certain = length if state is None or is_cut else state.certain
+        while (count := length - len(self._uncertain)) < certain:
+            self._transcript.append(
+                *self._uncertain.popleft(), state is None or state.is_settled_at(count + 1)
+            )
+            if count + 1 >= self.min_tokens and self._transcript.cut_at_stop_string(self._may_stop_at):
+                return self.end() if self._is_bounded else self._finish("stop", "truncated")
+        if state is not None and state.must_end:
+            return self.end()
+        if is_cut:
+            return self._finish("length", "truncated")
+        if state is not None and self._calls:
+            settled = self._calls.settled_length(self._transcript.text, state.marks)
+            return self._deltas(self._transcript.release(settled))
+        return self._deltas(self._transcript.release())
+
+    def _may_stop_at(self, length: int) -> bool:
+        return self._state is None or not self._is_bounded or self._state.may_stop_at(length)
+
+    def end(self) -> list[Delta]:
+        """Ends an answer that is complete, and validates it."""
+        if self._state is None:
+            return self._finish("stop", "satisfied")
+        self._state.confirm(self._transcript.text)
+        intervention = self._state.intervention
+        is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
+        return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
+
+    def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Delta]:
+        self.finish = FinishState(reason, None if self._state is None else status)
+        return self._deltas(self._transcript.flush(), is_cut=status in ("truncated", "closed_early"))
+
+    def _deltas(self, pieces: list[Content], is_cut: bool = False) -> list[Delta]:
+        deltas: list[Delta] = [*pieces]
+        if (state := self._state) is None:
+            return deltas
+        if self._calls:
+            text = self._transcript.text
+            deltas = [
+                part for piece in pieces for part in self._calls.split(piece, text, state.marks, is_cut)
+            ]
+        intervention = state.prefixes[state.certain].intervention
+        return [replace(delta, intervention=intervention) for delta in deltas] if intervention else deltas

@@ -1,0 +1,57 @@
+"""What one step feeds the model, as plain arrays. Every back end reads this, and none sees a `Sequence`."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from replicas.scheduling.sequence import Span
+
+PAGE_SIZE = 16
+"""Tokens in one page of the KV cache. Token `i` of page `p` is in slot `p * PAGE_SIZE + i`."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The step's spans lie end to end, with one row for each token."""
+
+    token_ids: np.ndarray
+    positions: np.ndarray
+    """Each row's position in its own sequence."""
+    slots: np.ndarray
+    """Where each row's keys and values are written."""
+    logit_rows: np.ndarray
+    """The rows that need logits."""
+    query_starts: np.ndarray
+    """Span `i` has the rows from `query_starts[i]` to `query_starts[i + 1]`."""
+    pages: np.ndarray
+    """Each span's page table, as far as its last token."""
+    page_starts: np.ndarray
+    """Where each span's page table starts in `pages`."""
+
+    @classmethod
+    def of(cls, spans: list[Span]) -> "Batch":
+        tables = [span.sequence.pages[: ceil(span.stop / PAGE_SIZE)] for span in spans]
+        lengths = _integers([len(span) for span in spans])
+        query_starts, page_starts = np.cumsum([0, *lengths.tolist()]), np.cumsum([0, *map(len, tables)])[:-1]
+        pages = _integers([page for table in tables for page in table])
+        positions = _integers([position for span in spans for position in range(span.start, span.stop)])
+        page_of_row = pages[page_starts.repeat(lengths) + positions // PAGE_SIZE]
+        ends = zip(spans, query_starts[1:].tolist(), strict=True)
+        return cls(
+            token_ids=_integers([token_id for span in spans for token_id in span.token_ids]),
+            positions=positions,
+            slots=page_of_row * PAGE_SIZE + positions % PAGE_SIZE,
+            logit_rows=_integers([row for span, end in ends for row in range(end - span.logits, end)]),
+            query_starts=query_starts,
+            pages=pages,
+            page_starts=page_starts,
+        )
+
+    @property
+    def query_lengths(self) -> np.ndarray:
+        return np.diff(self.query_starts)
+
+
+def _integers(values: list[int]) -> np.ndarray:
+    return np.array(values, np.int64)

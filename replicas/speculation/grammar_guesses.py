@@ -1,0 +1,42 @@
+"""Guesses that come from the constraint: what it forces, the next key, and the layout between values."""
+
+from collections.abc import Iterator
+
+from grammar_cache.guiding.cursor import Cursor
+from replicas.speculation.acceptance import Guess
+from replicas.speculation.json_text import JsonText
+
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+def forced(cursor: Cursor) -> Iterator[Guess]:
+    if text := cursor.forced_text():
+        yield Guess(text, "forced")
+
+
+def json_guesses(json: JsonText, cursor: Cursor) -> Iterator[Guess]:
+    """The likeliest first."""
+    if json.word and json.wants_key:
+        literals = cursor.open_literals()
+        yield from (Guess(rest, "one of several keys" if literals[1:] else "only key") for rest in literals)
+    elif json.word:
+        yield from forced(cursor)
+    elif json.last == "key":
+        yield Guess(":", "forced")
+    elif json.last == "value":
+        yield from after_value(json)
+    elif (gap := json.usual_gap).startswith(json.gap) and gap != json.gap:
+        yield Guess(
+            gap[len(json.gap) :], f"gap after {json.last}" if json.first_gap is not None else "first gap"
+        )
+    elif json.wants_key:
+        yield Guess('"', "key's quote")
+    else:
+        yield from (Guess(opener, "value's type") for opener in '"{[')
+
+
+def after_value(json: JsonText, kind: str = "after a value") -> Iterator[Guess]:
+    if bracket := json.brackets[-1:]:
+        if not json.gap:
+            yield Guess(",", f"comma in {bracket} {kind}")
+        yield Guess(json.usual_gap.removeprefix(json.gap) + _CLOSERS[bracket], f"closer {kind}")

@@ -1,0 +1,175 @@
+"""Proposes a draft: strings guesses together, and splits them as the model's tokenizer would."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from transformers import AutoTokenizer
+
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.settings import EngineSettings
+from replicas.speculation.acceptance import AcceptanceRates, Guess
+from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
+from replicas.speculation.json_text import JsonText, WhitespaceHistory
+from replicas.speculation.prompt_lookup import continuations, rest_of_value
+
+MAX_DRAFT = 24
+_MAX_DRAFT_CHARACTERS = 96
+_CONTEXT_TOKENS = 3
+
+
+class SpeculationContext:
+    """What all of one engine's proposers share."""
+
+    def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
+        self.jump_forward = "jump_forward" in settings.optimisations
+        self.grammar_drafts = "grammar_drafts" in settings.optimisations
+        self.prompt_lookup = "prompt_lookup" in settings.optimisations
+        self.vocabulary = vocabulary
+        self.acceptance = AcceptanceRates()
+        self.whitespace = WhitespaceHistory(maxsize=1024)
+        self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
+        self._tokenizer = AutoTokenizer.from_pretrained(settings.model_id).backend_tokenizer
+
+    def split(self, preceding: str, text: str) -> list[int]:
+        """The tokens of `text` as it follows `preceding`, or none if no token ends between the two."""
+        tokens, wanted = self.vocabulary.tokens, text.encode()
+        for before in (preceding, ""):
+            written = (before + text).translate(self._marker_names)
+            token_ids: list[int] = self._tokenizer.encode(written, add_special_tokens=False).ids
+            spelled = b""
+            for count, token_id in enumerate(reversed(token_ids), start=1):
+                if token_id >= len(tokens) or not tokens[token_id]:
+                    break
+                spelled = tokens[token_id] + spelled
+                if spelled == wanted:
+                    return token_ids[-count:]
+        return []
+
+    def text_of(self, token_ids: list[int]) -> str:
+        return b"".join(self.vocabulary.tokens[token_id] for token_id in token_ids).decode(errors="ignore")
+
+
+class Proposer:
+    def __init__(self, context: SpeculationContext, prompt_ids: list[int], guide: Guide | None) -> None:
+        self._context = context
+        self._guide = guide
+        self._prompt = context.text_of(prompt_ids)
+        self._expected: list[tuple[int, str]] = []
+        """The last guess in full, with each token's kind. Rates are learnt from all of it, fed or not."""
+        self.restart([])
+
+    def restart(self, output: list[int]) -> None:
+        """Starts over from `output`, after tokens were taken back."""
+        is_json = self._guide is not None and self._guide.state.constraint.is_json
+        self._json = JsonText(self._context.whitespace) if is_json else None
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
+        self._output: list[int] = []
+        self._text = self._prompt
+        self._quoted_up_to = 0
+        self._expected = []
+        self._forced: list[int] = []
+        for token_id in output:
+            self.observe(token_id)
+
+    def observe(self, token_id: int) -> None:
+        if self._expected:
+            expected, kind = self._expected.pop(0)
+            self._context.acceptance.learn(kind, token_id == expected)
+            self._expected = self._expected if token_id == expected else []
+        self._forced = self._forced[1:] if self._forced[:1] == [token_id] else []
+        piece = self._decoder.decode(self._context.vocabulary.tokens[token_id])
+        self._output.append(token_id)
+        self._text += piece
+        if self._json:
+            self._json.read(piece, learn=True)
+
+    def jump_forward_token(self) -> int | None:
+        """The next token, if the grammar leaves the model no say in the text.
+
+        A model that wanted another key would spell a forced `"name"` as `"n`, `a`, `me"`. It was never
+        trained on such pieces, and its answer suffers. This is the tokenizer's own split.
+        """
+        if not self._forced and self._guide is not None and self._context.jump_forward:
+            # The last token could run on into text that is not forced.
+            self._forced = self._split(self._guide.state.cursor.forced_text())[:-1]
+        return self._forced[0] if self._forced else None
+
+    def _split(self, text: str) -> list[int]:
+        return (
+            self._context.split(self._context.text_of(self._output[-_CONTEXT_TOKENS:]), text) if text else []
+        )
+
+    def propose(self, limit: int, min_acceptance: float) -> list[int]:
+        """Up to `limit` tokens, each at least that likely to be reached and accepted."""
+        guesses = [] if self._decoder.getstate()[0] else list(self._guesses(min_acceptance))
+        token_ids = self._split("".join(guess.text for guess in guesses))
+        self._expected = list(zip(token_ids, self._kinds(token_ids, guesses), strict=True))
+        chance = accumulate((self._context.acceptance.of(kind) for _, kind in self._expected), float.__mul__)
+        return token_ids[: min(limit, MAX_DRAFT, sum(each >= min_acceptance for each in chance))]
+
+    def _kinds(self, token_ids: list[int], guesses: list[Guess]) -> Iterator[str]:
+        """A token is as likely as the least likely guess that starts in it, or else as one that goes on."""
+        starts = list(
+            zip(accumulate((len(g.text.encode()) for g in guesses), initial=0), guesses, strict=False)
+        )
+        end, current = 0, ""
+        for token_id in token_ids:
+            end += len(self._context.vocabulary.tokens[token_id])
+            begun = []
+            while starts and starts[0][0] < end:
+                begun.append(current := starts.pop(0)[1].kind)
+            yield min(begun, key=self._context.acceptance.of, default=f"{current}, further")
+
+    def _guesses(self, min_acceptance: float) -> Iterator[Guess]:
+        cursor = None if self._guide is None else self._guide.state.cursor
+        json = self._json and replace(self._json)
+        drafted, chance = "", 1.0
+        # Punctuation joins what follows it into one token, so a guess does not stop at any.
+        while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
+            drafted
+        ) < _MAX_DRAFT_CHARACTERS:
+            for guess in self._candidates(drafted, json, cursor):
+                if not guess.text:
+                    continue
+                if cursor is None or (after := cursor.after(guess.text.encode())).alive:
+                    break
+            else:
+                return
+            yield guess
+            drafted, cursor = drafted + guess.text, cursor and after
+            chance *= self._context.acceptance.of(guess.kind)
+            if json:
+                json.read(guess.text, learn=False)
+
+    def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
+        grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
+        is_in_value = json is not None and bool(json.word) and not json.wants_key
+        if grammar_drafts and cursor:
+            yield from json_guesses(json, cursor) if json else forced(cursor)
+        if prompt_lookup and json and is_in_value:
+            yield from self._quotations(json)
+        if prompt_lookup and (is_in_value or not json or not grammar_drafts):
+            yield from continuations(self._text + drafted)
+        if grammar_drafts and json and is_in_value and not json.word.startswith('"'):
+            yield from after_value(
+                replace(json, last="value"), "after a literal" if json.word[-1] > "9" else "after a digit"
+            )
+
+    def _quotations(self, json: JsonText) -> Iterator[Guess]:
+        if found := rest_of_value(self._prompt, json.word, self._quoted_up_to):
+            rest, end = found
+            is_string = json.word.startswith('"')
+            yield Guess(
+                rest,
+                f"quoted {'text' if is_string else 'digits'}, length class {min(len(json.word) // 4, 3)}",
+            )
+            if not rest:
+                self._quoted_up_to = end - len(json.word)
+                if is_string:
+                    yield Guess('"', "end of a quotation")
+                else:
+                    yield from after_value(replace(json, last="value"), "after quoted digits")

@@ -1,0 +1,82 @@
+"""Lists all that a user's program may depend on, as lines of text that a later release must still have."""
+
+import inspect
+from importlib import import_module
+from unittest.mock import patch
+
+DOCUMENTED = {
+    "deployments.app": ["build"],
+    "deployments.client": ["Client", "ClosedEarlyError"],
+    "deployments.errors": ["GramserveError"],
+    "deployments.command": ["main"],
+}
+
+
+def fields(schema, definitions, path):
+    """Each key under `path`, with its default and the values that it names."""
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    if values := schema.get("enum", [schema["const"]] if "const" in schema else []):
+        yield from (f"{path} may be {value!r}" for value in values)
+    for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *filter(None, [schema.get("items")])):
+        yield from fields(branch, definitions, path)
+    for name, held in schema.get("properties", {}).items():
+        default = held.get("default")
+        is_plain = isinstance(default, bool | int | float | str)
+        yield f"{path}.{name} is {default!r} by default" if is_plain else f"{path}.{name}"
+        if name in schema.get("required", ()):
+            yield f"{path}.{name} is required"
+        yield from fields(held, definitions, f"{path}.{name}")
+
+
+def routes(app):
+    document = app.openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield f"{method.upper()} {path}"
+            if body := operation.get("requestBody"):
+                schema = body["content"]["application/json"]["schema"]
+                yield from fields(schema, document["components"]["schemas"], path)
+
+
+def config_keys(config):
+    schema = config.model_json_schema()
+    return fields(schema, schema["$defs"], "args")
+
+
+def metric_names(metrics_class):
+    with patch(f"{metrics_class.__module__}.metrics") as ray_metrics:
+        metrics_class()
+    return [f"{kind} {arguments[0]}" for kind, arguments, _ in ray_metrics.method_calls]
+
+
+def arguments(name, function):
+    for index, each in enumerate(inspect.signature(function).parameters.values()):
+        place = f"argument {index}" if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.description
+        default = "" if each.default is each.empty else f"={each.default!r}"
+        yield f"{name}: {place} {each.name}{default}"
+    yield name
+
+
+def methods(name, kind):
+    for method, function in inspect.getmembers(kind, inspect.isfunction):
+        if not method.startswith("_"):
+            yield from arguments(f"{name}.{method}", function)
+
+
+def python_names():
+    for module, names in DOCUMENTED.items():
+        for name in names:
+            found = getattr(import_module(module), name)
+            yield from arguments(f"{module}.{name}", found)
+            yield from methods(f"{module}.{name}", found) if inspect.isclass(found) else ()
+
+
+def interface(app, config, ingress, metrics):
+    return {
+        *routes(app),
+        *config_keys(config),
+        *methods("handle", ingress),
+        *metric_names(metrics),
+        *python_names(),
+    }

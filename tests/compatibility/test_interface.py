@@ -1,0 +1,28 @@
+"""`released.txt` is the interface of the first release. Lines may be added to it, and never taken out."""
+
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from deployments.cluster.metrics import Metrics
+from deployments.config import AppConfig
+from deployments.ingress.http import HttpIngress
+from tests.compatibility.interface import interface
+
+RELEASED = set(Path(__file__).with_name("released.txt").read_text().splitlines())
+
+
+@pytest.fixture(scope="module")
+def today():
+    return interface(HttpIngress.__serve_build_asgi_app__(Mock()), AppConfig, HttpIngress, Metrics)
+
+
+def test_all_that_was_released_is_still_there(today):
+    assert sorted(line for line in RELEASED - today if not line.endswith(" is required")) == []
+
+
+def test_nothing_has_become_required_in_a_released_object(today):
+    objects = {line.split()[0].rpartition(".")[0] for line in RELEASED}
+    required = [line for line in today - RELEASED if line.endswith(" is required")]
+    assert [line for line in required if line.split()[0].rpartition(".")[0] in objects] == []

@@ -1,0 +1,66 @@
+"""These fail when Ray moves or renames something that `serve_compat` depends on."""
+
+import ast
+import re
+from contextvars import Context
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+import ray
+from ray._common.constants import HEAD_NODE_RESOURCE_NAME
+from ray.serve._private import constants, replica
+from ray.serve.context import _get_serve_request_context, _set_request_context
+
+import deployments
+from deployments import serve_compat
+
+
+def test_no_other_module_uses_a_private_name_of_rays():
+    private = re.compile(r"^ray\..*(\b_|experimental)|RAY_[A-Za-z]|__internal_")
+    users = set()
+    for path in Path(deployments.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            imported = node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
+            names = [f"{getattr(node, 'module', '')}.{each.name}".lstrip(".") for each in imported]
+            if any(
+                map(
+                    private.search,
+                    [*names, *([ast.unparse(node)] * isinstance(node, ast.Attribute | ast.Constant))],
+                )
+            ):
+                users.add(path.name)
+    assert users == {"serve_compat.py"}
+
+
+@pytest.mark.parametrize("name", serve_compat.REPLICA_VARIABLES)
+def test_serve_reads_each_variable_that_we_set(name):
+    assert f'"{name}"' in Path(constants.__file__).read_text()
+
+
+def test_the_raylet_has_the_niceness_setting():
+    raylet = Path(ray.__file__).parent / "core/src/ray/raylet/raylet"
+    assert serve_compat.WORKER_NICENESS_VARIABLE.encode() in raylet.read_bytes()
+
+
+def test_the_head_node_has_this_resource():
+    assert serve_compat.HEAD_NODE_RESOURCE == HEAD_NODE_RESOURCE_NAME
+
+
+def test_a_detached_context_keeps_the_id_and_not_the_key_that_cancels():
+    def in_a_request():
+        _set_request_context(request_id="public", _internal_request_id="cancels")
+        return serve_compat.detached_context()
+
+    detached = Context().run(in_a_request)
+    assert detached.run(serve_compat.request_id) == "public"
+    assert detached.run(_get_serve_request_context)._internal_request_id != "cancels"
+
+
+def test_a_replicas_port_is_bound_through_the_function_that_we_replace(monkeypatch):
+    assert "add_port_to_grpc_server(" in Path(replica.__file__).read_text()
+    monkeypatch.setattr(replica, "add_port_to_grpc_server", replica.add_port_to_grpc_server)
+    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: "127.0.0.1")
+    serve_compat.bind_replica_port_to_node_address()
+    replica.add_port_to_grpc_server(server := Mock(), "[::]:0")
+    server.add_insecure_port.assert_called_once_with("127.0.0.1:0")

@@ -1,0 +1,22 @@
+import xgrammar
+
+from grammar_cache.compile import masks
+
+
+def test_shared_masks_are_let_go_and_a_grammar_in_use_outlives_them(vocabulary, monkeypatch):
+    def load(number):
+        return masks.load_masks(f'root ::= "{number}" [a-z]+', True, vocabulary)
+
+    def first_mask(grammar):
+        bitmask = xgrammar.allocate_token_bitmask(1, len(vocabulary.tokens))
+        xgrammar.GrammarMatcher(grammar).fill_next_token_bitmask(bitmask)
+        return bitmask
+
+    monkeypatch.setattr(masks, "_GRAMMARS_BETWEEN_RENEWALS", 10)
+    in_use, sizes = load(7), []
+    for number in range(100, 200):
+        first_mask(load(number))
+        sizes.append(masks._shared_compiler(vocabulary, True).get_cache_size_bytes())
+    assert 0 < max(sizes[80:]) < 1.5 * max(sizes[20:40])
+    assert first_mask(in_use).any()
+    assert first_mask(in_use).equal(first_mask(load(7)))

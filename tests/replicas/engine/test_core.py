@@ -1,0 +1,297 @@
+"""The rules of an answer, on a tiny random model that `logit_bias` steers."""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.constraint import Literal, Regex, Schema
+from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.state import AnswerState
+from replicas.engine.core import EngineCore
+from replicas.engine.generation import Job
+from replicas.events import Content, Finish
+from replicas.request import GenerationRequest, Sampling
+from replicas.settings import EngineSettings
+
+END, MARK, PADDING = 256, 257, 258
+
+
+@pytest.fixture(scope="module")
+def settings(tiny_model):
+    return EngineSettings(tiny_model(), max_model_len=64, dtype="float32", kv_cache_bytes=1 << 20)
+
+
+@pytest.fixture
+def core(settings, byte_vocabulary):
+    return EngineCore(settings, byte_vocabulary)
+
+
+@pytest.fixture
+def job(byte_vocabulary):
+    def make(constraint=None, bias=None, prompt=b"Hello", max_tokens=8, **fields):
+        sampling = Sampling(logit_bias=bias or {})
+        request = GenerationRequest(list(prompt), max_tokens, sampling=sampling, **fields)
+        if constraint is None:
+            return Job(request)
+        return Job(
+            request, LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
+        )
+
+    return make
+
+
+def run(core, *jobs):
+    """Each job's events, or the exception that it failed with."""
+    events, failures = defaultdict(list), {}
+    for job in jobs:
+        core.add(job)
+    while core.has_work:
+        progress = core.step()
+        failures |= progress.failures
+        for job, news in progress.events.items():
+            events[job] += news
+    return [failures.get(job, events[job]) for job in jobs]
+
+
+def joined(events, field, choice=0):
+    contents = [event for event in events if isinstance(event, Content) and event.choice == choice]
+    return [item for content in contents for item in getattr(content, field)]
+
+
+def outcome(core, job):
+    [events] = run(core, job)
+    finish = events[-1]
+    return "".join(joined(events, "text")), finish.reason, finish.constraint_status, finish.completion_tokens
+
+
+A, B = ord("a"), ord("b")
+CUT = {"on_max_tokens": "truncate"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"bias": {A: 50}}, ("a" * 8, "length", None, 8)),
+        ({"bias": {END: 50}}, ("", "stop", None, 1)),
+        ({"bias": {MARK: 50}}, ("", "length", None, 8)),
+        ({"bias": {PADDING: 100, A: 50}}, ("a" * 8, "length", None, 8)),
+        ({"bias": {END: 100, A: 50}, "min_tokens": 3}, ("aaa", "stop", None, 4)),
+        ({"bias": {A: 50}, "stop": ("aa",)}, ("", "stop", None, 2)),
+        ({"bias": {A: 50}, "stop": ("aa",), "min_tokens": 5}, ("aaa", "stop", None, 5)),
+        ({"bias": {A: 50}, "stop": ("ab",)}, ("a" * 8, "length", None, 8)),
+    ],
+)
+def test_how_free_text_ends(core, job, fields, expected):
+    assert outcome(core, job(**fields)) == expected
+
+
+@pytest.mark.parametrize(
+    ("constraint", "fields", "expected"),
+    [
+        (Literal("abc"), {"bias": {END: 100, MARK: 100, B: 100}}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"max_tokens": 3}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"max_tokens": 2, **CUT}, ("ab", "length", "truncated", 2)),
+        (Literal("abc"), {"min_tokens": 8}, ("abc", "stop", "satisfied", 3)),
+        (Literal("abc"), {"stop": ("c",), **CUT}, ("ab", "stop", "truncated", 3)),
+        (Literal("abc"), {"stop": ("b",)}, ("abc", "stop", "satisfied", 3)),
+        (Regex("a{3}(bc)?"), {"bias": {B: 50}, "stop": ("a", "b")}, ("aaa", "stop", "satisfied", 4)),
+        (
+            Schema('{"enum": [12, 123]}'),
+            {"stop": ("3",), "bias": {ord("3"): 50}},
+            ("123", "stop", "satisfied", 3),
+        ),
+        (Literal(""), {}, ("", "stop", "satisfied", 0)),
+        (Regex("a+"), {"bias": {END: 50}}, ("a", "stop", "satisfied", 2)),
+        (Regex("a+"), {"bias": {END: 50}, "min_tokens": 3}, ("aaa", "stop", "satisfied", 4)),
+        (Regex("a+"), {"bias": {A: 50}, **CUT}, ("a" * 8, "length", "truncated", 8)),
+        (Regex("a+"), {"bias": {A: 50}}, ("a" * 8, "length", "closed_early", 8)),
+        (Regex("a+b"), {"bias": {A: 50}}, ("a" * 7 + "b", "length", "closed_early", 8)),
+        (
+            Regex("a+b"),
+            {"bias": {A: 50}, "on_max_tokens": "close_as_stop"},
+            ("a" * 7 + "b", "stop", "closed_early", 8),
+        ),
+        (Regex("a+"), {"bias": {END: 50}, "min_tokens": 8}, ("a" * 8, "stop", "satisfied", 8)),
+        (
+            Regex("a{1,12}"),
+            {"bias": {A: 50}, "min_tokens": 20, "max_tokens": 20},
+            ("a" * 12, "stop", "satisfied", 12),
+        ),
+    ],
+)
+def test_how_a_constrained_answer_ends(core, job, constraint, fields, expected):
+    assert outcome(core, job(constraint, **fields)) == expected
+
+
+def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabulary, job):
+    schema = Schema(
+        '{"type": "array", "items": {"type": "integer", "multipleOf": 7, "maximum": 999}, "minItems": 4}'
+    )
+    jobs = [job(schema, seed=seed, max_tokens=50, top_logprobs=0) for seed in range(6)]
+    reference = EngineCore(replace(settings, max_batch_size=1), byte_vocabulary)
+    for each, events in zip(jobs, run(core, *jobs), strict=True):
+        text, token_ids = "".join(joined(events, "text")), joined(events, "token_ids")
+        assert all(item % 7 == 0 for item in json.loads(text))
+        assert bytes(token_ids).decode() == text
+        assert events[-1].completion_tokens == len(token_ids)
+        # The pages that the answer left in the prefix cache hold what a fresh prefill computes.
+        resumed = replace(
+            each.request, prompt_ids=[*b"Hello", *token_ids[:-1]], max_tokens=1, top_logprobs=300
+        )
+        [fresh] = joined(run(reference, Job(resumed))[0], "logprobs")
+        [kept] = joined(run(core, Job(resumed))[0], "logprobs")
+        assert [each.logprob for each in kept.alternatives] == pytest.approx(
+            [each.logprob for each in fresh.alternatives], abs=1e-4
+        )
+
+
+def test_a_prefix_space_is_dropped_only_from_free_text_of_its_own(settings, byte_vocabulary, job):
+    core = EngineCore(settings, replace(byte_vocabulary, adds_prefix_space=True))
+    spaces = {"bias": {ord(" "): 50}, "max_tokens": 2}
+    assert outcome(core, job(starts_text=True, **spaces))[0] == " "
+    assert outcome(core, job(**spaces))[0] == "  "
+    assert outcome(core, job(Literal("  "), starts_text=True))[0] == "  "
+
+
+@pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{8}"), 2)])
+def test_logprobs_cover_the_allowed_tokens_and_ignore_the_bias(core, job, constraint, allowed):
+    [events] = run(core, job(constraint, bias={A: 100}, top_logprobs=300))
+    logprobs = joined(events, "logprobs")
+    assert [entry.token for entry in logprobs] == [b"a"] * 8
+    for entry in logprobs:
+        alternatives = {other.token: other.logprob for other in entry.alternatives}
+        assert len(alternatives) == allowed
+        assert sum(map(math.exp, alternatives.values())) == pytest.approx(1, abs=1e-4)
+        assert -math.inf < entry.logprob == alternatives[b"a"] < -1e-3
+
+
+def test_answers_do_not_depend_on_batch_chunks_or_preemption(core, settings, byte_vocabulary, job):
+    jobs = [
+        job(constraint, prompt=b"Hello" * (seed + 1), max_tokens=40, min_tokens=40, seed=seed, n=2)
+        for seed, constraint in enumerate([None, Regex("[a-z]+"), None])
+    ]
+    five_pages = 5 * 16 * 256
+    cramped = EngineCore(replace(settings, kv_cache_bytes=five_pages, max_step_tokens=7), byte_vocabulary)
+    for each, together in zip(jobs, run(cramped, *jobs), strict=True):
+        [alone] = run(core, each)
+        first, second = (joined(alone, "token_ids", choice) for choice in (0, 1))
+        assert first != second
+        assert [joined(together, "token_ids", choice) for choice in (0, 1)] == [first, second]
+
+
+def test_a_repeated_prompt_reports_its_cached_tokens(core, job):
+    finishes = [run(core, job(prompt=b"x" * 40))[0][-1] for _ in range(2)]
+    assert [finish.cached_prompt_tokens for finish in finishes] == [0, 32]
+
+
+@pytest.mark.parametrize(
+    "fields", [{"prompt": []}, {"prompt": [270]}, {"max_tokens": 60}, {"bias": {270: 1}}, {"bias": {-1: 1}}]
+)
+def test_a_request_that_cannot_run_fails_alone(core, job, fields):
+    failure, neighbour = run(core, job(**fields), job())
+    assert isinstance(failure, ValueError)
+    assert isinstance(neighbour[-1], Finish)
+
+
+def test_an_answer_that_its_guide_rejects_fails_alone(core, job, byte_vocabulary):
+    yes, no = (compile_constraint(Literal(text), byte_vocabulary) for text in ("yes", "no"))
+    miscompiled = replace(yes, masks=no.masks)
+    doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint.unpack(miscompiled, byte_vocabulary))
+    failure, neighbour = run(core, doomed, job(bias={A: 50}, max_tokens=55))
+    assert isinstance(failure, InvalidAnswerError)
+    assert "".join(joined(neighbour, "text")) == "a" * 55
+
+
+def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkeypatch):
+    def reject(guide, text):
+        raise InvalidAnswerError
+
+    monkeypatch.setattr(AnswerState, "confirm", reject)
+    ended, complete, cut = run(
+        core, job(Regex("a+"), bias={END: 50}), job(Literal("a")), job(Literal("abc"), max_tokens=2, **CUT)
+    )
+    assert isinstance(ended, InvalidAnswerError)
+    assert isinstance(complete, InvalidAnswerError)
+    assert cut[-1].constraint_status == "truncated"
+
+
+def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monkeypatch):
+    forward, output = core._runner._forward, torch.empty(12, 270)
+
+    def cramped(batch):
+        if len(batch.token_ids) > len(output):
+            torch.empty(2**60, dtype=torch.uint8)
+        return output[: len(batch.logit_rows)].copy_(forward(batch))  # one buffer, as a CUDA graph has
+
+    jobs = [job(prompt=prompt) for prompt in (b"Hello", b"A long, long prompt", b"Hello you", b"Good day")]
+    expected = [joined(run(core, each)[0], "token_ids") for each in (jobs[0], *jobs[2:])]
+    monkeypatch.setattr(core._runner, "_forward", cramped)
+    first, long, *others = run(core, *jobs)
+    assert isinstance(long, MemoryError)
+    assert [joined(events, "token_ids") for events in (first, *others)] == expected
+
+
+def test_jobs_may_come_and_go_while_a_step_is_in_flight(core, job):
+    staying, leaving, coming = (
+        job(Regex("[a-z]{3} and [a-z]{3}"), seed=seed, max_tokens=20) for seed in range(3)
+    )
+    expected = [joined(events, "token_ids") for events in run(core, staying, coming)]
+    core.add(leaving)
+    core.add(staying)
+    core.launch()
+    core.abort(leaving)
+    core.add(coming)
+    first = core.collect()
+    assert (list(first.events), first.failures) == ([staying], {})
+    rest = defaultdict(list, first.events)
+    while core.has_work:
+        for each, events in core.step().events.items():
+            rest[each] += events
+    assert [joined(events, "token_ids") for events in rest.values()] == expected
+    assert core.stats()["kv_cache_use"] == 0
+
+
+def test_a_launched_step_is_work_even_if_its_jobs_have_left(core, job):
+    core.add(only := job())
+    core.launch()
+    core.abort(only)
+    assert core.has_work
+    assert not core.collect().events
+    assert not core.has_work
+
+
+def test_a_slow_grammar_sits_out_steps_while_others_run(core, job, monkeypatch):
+    clock, fill_mask = [0.0], Guide.fill_mask
+
+    def slow_fill(*arguments):
+        clock[0] += 100
+        fill_mask(*arguments)
+
+    monkeypatch.setattr(
+        "replicas.engine.throttle.time", SimpleNamespace(thread_time=lambda: clock[0], monotonic=lambda: 0)
+    )
+    monkeypatch.setattr(Guide, "fill_mask", slow_fill)
+    slow, plain = job(Regex("[a-z]{8}")), job(bias={A: 100}, max_tokens=30)
+    core.add(slow)
+    core.add(plain)
+    steps = []
+    while core.has_work:
+        steps.append(set(core.step().events))
+    assert steps[0] == {slow, plain}
+    assert all(len(jobs) == 1 for jobs in steps[1:])
+    assert (steps[1], steps[-1]) == ({plain}, {slow})
+
+
+def test_stats_count_what_happened(core, job):
+    run(core, job(Regex("a+b"), bias={A: 100}), job(bias={A: 100}, max_tokens=30))
+    stats = core.stats()
+    assert (stats["generated_tokens"], stats["early_closes"], stats["kv_cache_use"]) == (38, 1, 0)
+    assert 0 < stats["accepted_draft_tokens"] <= stats["drafted_tokens"]

@@ -1,0 +1,23 @@
+import pickle
+
+import numpy as np
+
+from replicas.scheduling.batch import Batch
+from replicas.scheduling.sequence import Sequence, Span
+
+
+def test_a_batch_is_plain_arrays_that_another_process_can_read():
+    across_pages = Span(Sequence([], pages=[7, 3, 9]), start=15, token_ids=(11, 12, 13), logits=2)
+    in_a_prompt = Span(Sequence([], pages=[5]), start=0, token_ids=(21, 22), logits=0)
+    decoding = Span(Sequence([], pages=[7, 2]), start=20, token_ids=(31,), logits=1)
+    batch = pickle.loads(pickle.dumps(Batch.of([across_pages, in_a_prompt, decoding])))
+    assert {array.dtype for array in vars(batch).values()} == {np.dtype(np.int64)}
+    assert {name: array.tolist() for name, array in vars(batch).items()} == {
+        "token_ids": [11, 12, 13, 21, 22, 31],
+        "positions": [15, 16, 17, 0, 1, 20],
+        "slots": [7 * 16 + 15, 3 * 16, 3 * 16 + 1, 5 * 16, 5 * 16 + 1, 2 * 16 + 4],
+        "logit_rows": [1, 2, 5],
+        "query_starts": [0, 3, 5, 6],
+        "pages": [7, 3, 5, 7, 2],
+        "page_starts": [0, 2, 3],
+    }

@@ -1,0 +1,90 @@
+import json
+
+import numpy as np
+import pytest
+from transformers import AutoTokenizer
+
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.constraint import Regex, Schema
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.outcome import Accept
+from replicas.settings import EngineSettings
+from replicas.speculation.proposer import Proposer, SpeculationContext
+from tests.conftest import DEFAULT_MODEL
+
+BOAT = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "rig": {"enum": ["gaff cutter", "sloop"]},
+        "berth": {"type": "object", "properties": {"pier": {"type": "integer"}}},
+        "afloat": {"type": "boolean"},
+    },
+    "required": ["name", "rig"],
+}
+PROMPT = "Her name is Spirit of Mystery. She lies at pier 1204, a gaff cutter."
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+
+
+@pytest.fixture
+def draft(vocabulary, tokenizer):
+    context = SpeculationContext(EngineSettings(DEFAULT_MODEL, 512), vocabulary)
+
+    def after(text, constraint=BOAT, min_acceptance=0.01):
+        constraint = Schema(json.dumps(constraint)) if isinstance(constraint, dict) else constraint
+        guide = constraint and Guide(
+            LoadedConstraint.unpack(compile_constraint(constraint, vocabulary), vocabulary)
+        )
+        proposer = Proposer(context, tokenizer.encode(PROMPT), guide)
+        for token_id in tokenizer.encode(text):
+            assert guide is None or guide.advance(token_id, np.zeros(len(vocabulary.tokens)).copy) == Accept(
+                token_id
+            )
+            proposer.observe(token_id)
+        token_ids = proposer.propose(24, min_acceptance)
+        drafted = tokenizer.decode(token_ids)
+        assert tokenizer.encode(text) + token_ids == tokenizer.encode(text + drafted)
+        return drafted
+
+    return after
+
+
+@pytest.mark.parametrize(
+    ("so_far", "guess"),
+    [
+        ('{"name": "Spirit', ' of Mystery", "rig": "'),
+        ('{\n  "name": "Spirit', ' of Mystery",\n  "rig": "'),
+        ('{\n  "name": "x\\"y",\n  "rig": "gaff', ' cutter",\n  "berth": {\n    "pier": '),
+        ('{"name": "x", "rig": "sloop", "berth": {"pier": 12', '04}, "afloat": '),
+        ('{"name": "Zephyr', ""),
+    ],
+)
+def test_a_draft_follows_the_layout_the_schema_and_the_prompt(draft, so_far, guess):
+    assert draft(so_far) == guess
+
+
+def test_other_constraints_draft_what_is_forced_and_free_text_what_repeats(draft):
+    assert draft("12", Regex(r"\d\d knots from the (north|south)")).startswith(" knots from the")
+    assert draft("Her name is Spirit", None).startswith(" of Mystery.")
+
+
+def test_a_draft_is_cut_where_it_becomes_too_unlikely(draft):
+    assert draft('{"name": "Spirit', min_acceptance=0.7) == " of"
+
+
+def test_forced_text_is_split_as_the_tokenizer_would_and_its_last_token_is_left_open(vocabulary, tokenizer):
+    compiled = compile_constraint(Regex(r"Summary of the day: \w+"), vocabulary)
+    guide = Guide(LoadedConstraint.unpack(compiled, vocabulary))
+    proposer, forced = (
+        Proposer(SpeculationContext(EngineSettings(DEFAULT_MODEL, 512), vocabulary), [], guide),
+        [],
+    )
+    while (token_id := proposer.jump_forward_token()) is not None:
+        forced.append(guide.advance(token_id, np.zeros(len(vocabulary.tokens)).copy).token_id)
+        proposer.observe(token_id)
+    assert forced == tokenizer.encode("Summary of the day:")
