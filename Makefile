@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEFAULT_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 TOKENIZER ?= $(DEFAULT_MODEL)
+PYTEST := HF_HUB_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
 
@@ -10,7 +11,7 @@ CPU_WHEELS := https://download.pytorch.org/whl/cpu
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: install serve test lint gpu-check
+.PHONY: install serve test test-quick lint gpu-check
 
 install: $(INSTALLED)
 
@@ -18,7 +19,10 @@ serve: $(INSTALLED)
 	$(BIN)/gramserve run cluster.yaml
 
 test: $(INSTALLED)
-	HF_HUB_OFFLINE=1 $(BIN)/pytest
+	$(PYTEST)
+
+test-quick: $(INSTALLED)
+	$(PYTEST) -m 'not ray'
 
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m pytest -m cuda tests/replicas/model/cuda tests/replicas/sampling

@@ -36,6 +36,7 @@ from replicas.sampling.masks import TokenMasks
 from replicas.settings import DType, EngineSettings, Optimisation
 
 ALIASES = {"forced_tokens": "jump_forward", "copy_drafts": "prompt_lookup"}
+"""Other names that `--without` takes."""
 PARTS = [
     ("model %", ModelRunner, "run"),
     ("masks and guides %", Generation, "fill_masks"),
@@ -140,10 +141,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
 
     started = time.perf_counter()
-    vocabulary, tokenizer = (
-        load_vocabulary(options.model, CALL_MARKERS),
-        AutoTokenizer.from_pretrained(options.model),
-    )
+    vocabulary = load_vocabulary(options.model, CALL_MARKERS)
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
     settings = EngineSettings(
         options.model,
         options.max_model_len,

@@ -47,10 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--tools", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--prefix", default="", help="take only the rows whose id starts so")
     options = parser.parse_args(arguments)
-    vocabulary, tokenizer = (
-        load_vocabulary(options.model, CALL_MARKERS),
-        AutoTokenizer.from_pretrained(options.model),
-    )
+    vocabulary = load_vocabulary(options.model, CALL_MARKERS)
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
 
     tools, calls = [], []
     for group in read_suite(options):

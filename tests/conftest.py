@@ -1,12 +1,35 @@
+import gc
 import os
 
 import pytest
-import torch
+
+# Test workers and servers share the cores, and OpenMP's threads would spin on them. It is read on import.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+gc.disable()  # until the imports are done: it would walk them again and again
+
+import torch  # noqa: E402
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported, which transformers may do
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs each group, in order, so that what its tests share is set up once."""
+    for item in items:
+        group = item.path.name
+        if item.path.parent.name == "e2e" or "cluster" in item.fixturenames:
+            item.add_marker(group := "ray")
+        elif item.path.parent.name in ("benchmarks", "pool"):
+            group = "forkserver"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 def pytest_runtest_setup(item):
@@ -31,3 +54,12 @@ def vocabulary():
     from replicas.dialect.families import CALL_MARKERS
 
     return load_vocabulary(DEFAULT_MODEL, CALL_MARKERS)
+
+
+@pytest.fixture(scope="session")
+def byte_vocabulary():
+    """Ids 0 to 255 are the bytes, 256 ends an answer, 257 is another control token, the rest is padding."""
+    from grammar_cache.tokens.vocabulary import Vocabulary
+
+    tokens = (*(bytes([byte]) for byte in range(256)), *[b""] * 14)
+    return Vocabulary(tokens, {256: "<end>", 257: "<mark>"}, eos_ids=(256,), adds_prefix_space=False)

@@ -72,8 +72,9 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
 
 async def changes(cluster: SoakCluster, requests: int) -> list[Row]:
     """Under load, a config update replaces every replica. The model then rests at zero, and is woken."""
-    scaling = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1, "downscale_delay_s": 1}
-    update = asyncio.create_task(asyncio.to_thread(cluster.deploy, look_back_period_s=11, **scaling))
+    scaling = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1}
+    scaling |= {"metrics_interval_s": 1, "look_back_period_s": 2, "downscale_delay_s": 3}
+    update = asyncio.create_task(asyncio.to_thread(cluster.deploy, **scaling))
     bodies = (ordinary(n, schemas=10**9) for n in takewhile(lambda _: not update.done(), count()))
     during = await send_all(cluster.url, bodies, min(requests, CLIENTS), "update")
     await update

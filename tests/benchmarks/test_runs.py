@@ -9,6 +9,7 @@ from benchmarks import engine, load, tools
 from benchmarks.conformance import __main__ as conformance
 from benchmarks.endings import __main__ as endings
 from tests.conftest import DEFAULT_MODEL
+from tests.replicas.families import save_family
 
 
 class ScriptedServer(BaseHTTPRequestHandler):
@@ -96,24 +97,30 @@ def suite(tmp_path):
     return str(tmp_path / "suite.gz")
 
 
-def test_conformance_counts_each_outcome(suite, capsys):
-    conformance.main([suite, "--compilers", "gramserve"])
+@pytest.fixture(scope="module")
+def small_model(tmp_path_factory):
+    """Its few tokens make compilers start at once."""
+    return f"--model={save_family('hermes', tmp_path_factory.mktemp('small'))}"
+
+
+def test_conformance_counts_each_outcome(suite, small_model, capsys):
+    conformance.main([suite, small_model, "--compilers", "gramserve"])
     [row] = printed_rows(capsys)
     assert [row[name] for name in (*conformance.OUTCOMES, "use checks")] == list("111101")
 
 
-def test_endings_judges_six_answers_for_each_schema(suite, capsys):
-    endings.main([suite])
+def test_endings_judges_six_answers_for_each_schema(suite, small_model, capsys):
+    endings.main([suite, small_model])
     [row] = printed_rows(capsys)
     assert [row[name] for name in ("accepted", "refused", "answers", "invalid")] == ["3", "1", "18", "0"]
 
 
-def test_tools_times_a_call_of_each_tool(tmp_path, capsys):
+def test_tools_times_a_call_of_each_tool(tmp_path, small_model, capsys):
     rows = [
         {"id": name, "schema": {}, "tests": [{"valid": True, "data": {"a": 1}}]} for name in ("t1", "t2", "x")
     ]
     (tmp_path / "suite.gz").write_bytes(gzip.compress("\n".join(map(json.dumps, rows)).encode()))
-    tools.main([str(tmp_path / "suite.gz"), "--prefix", "t"])
+    tools.main([str(tmp_path / "suite.gz"), small_model, "--prefix", "t"])
     [row] = printed_rows(capsys)
     assert row["tools"] == "2"
     assert int(row["masks"]) > 40

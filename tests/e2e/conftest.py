@@ -24,9 +24,10 @@ ARGS = {
             "autoscaling_config": {
                 "max_replicas": 2,
                 "target_ongoing_requests": 4,
-                "upscale_delay_s": 0,
+                "upscale_delay_s": 6,  # longer than the bursts of other tests
                 "downscale_delay_s": 1,
-                "look_back_period_s": 11,
+                "metrics_interval_s": 1,
+                "look_back_period_s": 2,
             },
         },
     ],

@@ -4,8 +4,6 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from grammar_cache.tokens.vocabulary import Vocabulary
-
 TINY_SHAPE = {
     "vocab_size": 270,
     "hidden_size": 32,
@@ -22,13 +20,6 @@ TINY_SHAPE = {
 }
 
 
-@pytest.fixture(scope="session")
-def byte_vocabulary():
-    """Ids 0 to 255 are the bytes, 256 ends an answer, 257 is another control token, the rest is padding."""
-    tokens = (*(bytes([byte]) for byte in range(256)), *[b""] * 14)
-    return Vocabulary(tokens, {256: "<end>", 257: "<mark>"}, eos_ids=(256,), adds_prefix_space=False)
-
-
 def byte_tokenizer():
     spellings = {spelling: byte for byte, spelling in bytes_to_unicode().items()}
     tokenizer = Tokenizer(models.BPE(spellings, merges=[]))
@@ -41,7 +32,15 @@ def byte_tokenizer():
 def tiny_model(tmp_path_factory):
     """Saves a small model with random weights, and returns its folder."""
 
-    def save(model_type="llama", **overrides):
+    saved = {}
+
+    def folder_of(model_type="llama", **overrides):
+        key = repr((model_type, overrides))
+        if key not in saved:
+            saved[key] = save(model_type, overrides)
+        return saved[key]
+
+    def save(model_type, overrides):
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **TINY_SHAPE | overrides))
         for parameter in model.parameters():
@@ -52,4 +51,4 @@ def tiny_model(tmp_path_factory):
         byte_tokenizer().save_pretrained(folder)
         return str(folder)
 
-    return save
+    return folder_of

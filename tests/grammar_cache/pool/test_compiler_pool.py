@@ -13,9 +13,11 @@ from tests.grammar_cache import mishaps
 
 
 @pytest.fixture
-async def pool(vocabulary):
+async def pool(byte_vocabulary):
     """With one worker, so that whatever comes after a mishap needs its replacement."""
-    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=2, memory_bytes=256 * 1024**2))
+    pool = CompilerPool(
+        {"m": byte_vocabulary}, PoolSettings(workers=1, timeout_s=2, memory_bytes=256 * 1024**2)
+    )
     await pool.start()
     yield pool
     pool.close()
@@ -80,8 +82,8 @@ async def test_slow_work_moves_aside_and_keeps_its_first_child_alive(pool):
         task.cancel()
 
 
-async def test_work_that_outlasts_its_slice_is_finished_at_a_lower_priority(vocabulary):
-    pool = CompilerPool({"m": vocabulary}, PoolSettings(workers=1, timeout_s=120))
+async def test_work_that_outlasts_its_slice_is_finished_at_a_lower_priority(byte_vocabulary):
+    pool = CompilerPool({"m": byte_vocabulary}, PoolSettings(workers=1, timeout_s=120))
     await pool.start()
     assert await pool.run(mishaps.crawl, "m", 1.2 * SLICE_S) > await pool.run(mishaps.crawl, "m", 0)
     pool.close()
