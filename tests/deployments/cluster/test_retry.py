@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import replace
 from itertools import repeat
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -12,30 +11,13 @@ from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
 from deployments.errors import GramserveError
 from replicas.errors import EngineStoppedError, EngineUnavailableError
+from tests.deployments.handles import Stream
 
 
 @pytest.fixture
 def policy(monkeypatch):
     monkeypatch.setattr("deployments.cluster.retry._PAUSE_S", 0.01)
     return RetryPolicy("model", RecoveryConfig(max_resumes=2, wait_s=0.05), on_resume=Mock())
-
-
-class Stream:
-    """Stands for a handle's response: it yields its items, and raises those that are exceptions."""
-
-    def __init__(self, *items):
-        self._items = list(items)
-        self.cancel = Mock()
-
-    def __aiter__(self):
-        return self
-
-    async def __anext__(self):
-        if not self._items:
-            raise StopAsyncIteration
-        if isinstance(item := self._items.pop(0), Exception):
-            raise item
-        return item
 
 
 def answering(results):
@@ -63,6 +45,13 @@ async def test_an_engine_that_was_dead_already_costs_time_but_no_resume(policy):
     policy.on_resume.assert_not_called()
 
 
+async def test_each_loss_starts_the_wait_afresh(policy, monkeypatch):
+    clock = iter([1, 1, 100, 100])
+    monkeypatch.setattr("deployments.cluster.retry.time", SimpleNamespace(monotonic=clock.__next__))
+    results = [EngineUnavailableError(), RayActorError(), EngineUnavailableError(), "answer"]
+    assert await policy.call(answering(results)) == "answer"
+
+
 async def test_the_wait_is_bounded_only_while_no_replica_runs(policy, monkeypatch):
     states = [{"STARTING": 1}, {"RUNNING": 1}]
 
@@ -83,7 +72,7 @@ async def test_a_stream_goes_on_after_a_loss_until_nothing_is_left_to_ask_for(po
 
 async def test_leaving_a_stream_cancels_its_call(policy):
     response = Stream(1, 2)
-    stream = replace(policy, limits=RecoveryConfig()).stream(lambda: response)
+    stream = policy.stream(lambda: response)
     await anext(stream)
     await stream.aclose()
     response.cancel.assert_called_once()

@@ -57,6 +57,7 @@ class Stage:
         """The events of each step."""
         [self.request] = plan.requests
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
+        self.loaded = loaded
         scheduler = Scheduler(PagePool(256, 16), max_batch_size=1, max_step_tokens=4096)
         generation = Generation(Job(self.request, loaded), 0, scheduler, self._speculation)
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)

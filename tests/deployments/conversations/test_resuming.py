@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from grammar_cache.guiding.guide import Guide
 from replicas.events import Delta, Finish
 from replicas.request import Delivered
 from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS
@@ -26,6 +27,8 @@ def gist(events):
     [
         ("hermes", f"<think>Hm é</think>\n\nA <b> first.\n{CALL}\n{CALL}", {"tools": TOOLS}),
         ("plain", "Hm. " * 30, {"guided_json": TIDE, "thinking_token_budget": 9}),
+        ("hermes", '<think>Hm</think>\n\n{"parts": ["a", "b"], "eggs": 25}', {"guided_json": ORDER}),
+        ("llama3", '{"parts": ["ab", "cd"], "eggs": 24}', {"guided_json": ORDER, "stop": '"]x'}),
         ("llama3", "ababé abc", {"stop": "abc"}),
         ("llama3", '{"parts": ["a", "a", "b"], "eggs": 25}', {"guided_json": ORDER, "stop": '"],x'}),
         ("llama3", '{"parts": ["a", "b", "' + "c" * 40, {"guided_json": ORDER, "max_tokens": 30}),
@@ -41,10 +44,15 @@ def test_a_choice_resumed_after_any_step_is_the_same(stage, family, script, fiel
     plan = stage.plan(**fields)
     batches = [batch for batch in stage.generate(plan, script) if batch]
     sent, delivered = [], Delivered()
+    token_ids = gist([event for batch in batches for event in batch])[1]
+    assert stage.output[: len(token_ids)] == token_ids, "the model was fed other tokens than were sent"
     for batch in batches[:-1]:
         sent += batch
         for event in batch:
             delivered.add(event)
+        if stage.loaded:
+            (guide := Guide(stage.loaded)).replay(delivered.answer, None)
+            assert guide.state.certain == len(delivered.answer), "a piece ends inside an open check"
         resumed = replace(plan, requests=[replace(plan.requests[0], delivered=(delivered,))])
         rest = [event for batch in stage.generate(resumed, script) for event in batch]
         assert gist(sent + rest) == gist([event for batch in batches for event in batch])

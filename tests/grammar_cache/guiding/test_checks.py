@@ -46,12 +46,21 @@ def test_the_model_chooses_again(author, schema, wanted, kept):
     ],
 )
 def test_a_value_that_the_model_cannot_find_is_substituted_and_marked(author, schema, wanted):
-    schema = {"properties": {"note": {"type": "string"}, "x": schema}, "required": ["note", "x"]}
+    fields = {"note": {"type": "string"}, "x": schema, "after": {"type": "string"}}
+    schema = {"properties": fields, "required": list(fields)}
     writer = author(schema)
-    answer = writer.wanting(f'{{"note": "kept", "x": {wanted}}}', bounded=False)
+    answer = writer.wanting(f'{{"note": "kept", "x": {wanted}, "after": "its own"}}', bounded=False)
     assert is_valid(answer.text, schema)
-    assert json.loads(answer.text)["note"] == "kept"
+    assert [json.loads(answer.text)[key] for key in ("note", "after")] == ["kept", "its own"]
     assert writer.guide.state.intervention == "substituted"
+
+
+@pytest.mark.parametrize("first", ["closed_early", "substituted"])
+def test_an_answer_that_was_both_closed_early_and_substituted_says_substituted(author, first):
+    guide = Guide(author(Regex("a+")).loaded)
+    for intervention in (first, "closed_early" if first == "substituted" else "substituted", None):
+        guide.replay([], intervention)
+    assert guide.state.intervention == "substituted"
 
 
 def test_what_is_certain_is_never_taken_back(author, small_vocabulary):

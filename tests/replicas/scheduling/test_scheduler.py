@@ -49,6 +49,17 @@ def test_the_youngest_is_preempted_and_resumes_ahead_of_newcomers():
     assert young.reused == 0, "finding its own pages again is not a cached prompt"
 
 
+def test_drafted_tokens_that_came_true_are_not_fed_again_and_join_the_prefix_cache():
+    scheduler, first = scheduler_with([1])
+    scheduler.commit([scheduler.with_draft(*scheduler.schedule(), [2, 3, 4, 0])])
+    for token_id in (2, 3, 4):
+        first.tokens.append(token_id)
+        scheduler.commit_drafted(first)
+    first.tokens.append(5)
+    scheduler.add(second := Sequence([1, 2, 3, 4, 6]))
+    assert step(scheduler) == [(first, 4, 5), (second, 4, 5)]
+
+
 def test_a_rewind_writes_over_no_page_that_is_shared():
     scheduler, first, second = scheduler_with([1, 2, 3, 4, 5], [1, 2, 3, 4, 6])
     for _ in range(2):
