@@ -46,7 +46,7 @@ SHAPES = {
 }
 BATCH = 64
 _MAX_TOKENS = 8192  # so far off that the ending rule stays out of the timing
-_BYTES_A_VALUE = 2
+_BYTES_PER_VALUE = 2
 _FIELDS = {
     "name": {"type": "string"},
     "kind": {"enum": ["person", "company", "place"]},
@@ -89,7 +89,7 @@ def bytes_read(config: LlamaConfig, context: float) -> float:
     layer = config.hidden_size * (2 * query_width + 2 * kv_width + 3 * config.intermediate_size)
     cached = 2 * kv_width * context
     head = config.hidden_size * config.vocab_size
-    return _BYTES_A_VALUE * (config.num_hidden_layers * (layer + cached) + head)
+    return _BYTES_PER_VALUE * (config.num_hidden_layers * (layer + cached) + head)
 
 
 def rated_bandwidth() -> float:
@@ -110,7 +110,7 @@ def make_requests(count: int, prompt_tokens: int, vocabulary: Vocabulary) -> lis
     return [replace(request, prompt_ids=prompt, seed=seed) for seed, prompt in enumerate(prompts)]
 
 
-def seconds_a_step(core: EngineCore, jobs: list[Job], steps: int) -> float:
+def seconds_per_step(core: EngineCore, jobs: list[Job], steps: int) -> float:
     """The mean, from when every job is decoding. A step waits for its tokens, so the GPU's time is in it."""
     for job in jobs:
         core.add(job)
@@ -172,7 +172,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     def measure(count: int, constraint: LoadedConstraint | None) -> float:
         requests = make_requests(count, options.prompt_tokens, vocabulary)
-        return seconds_a_step(core, [Job(request, constraint) for request in requests], options.steps)
+        return seconds_per_step(core, [Job(request, constraint) for request in requests], options.steps)
 
     gc.collect()
     gc.freeze()  # as a replica does

@@ -37,12 +37,10 @@ def build(config: AppConfig) -> serve.Application:
         ),
     ).bind({model.id for model in config.models}, config.compilers)
 
-    models = [
-        serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs))).bind(
-            spec, compilers, config.recovery
-        )
-        for spec in specs
-    ]
+    models = []
+    for spec in specs:
+        deployment = serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs)))
+        models.append(deployment.bind(spec, compilers, config.recovery))
 
     options = _options(
         _MAX_WAITING_REQUESTS, {"target_ongoing_requests": 128}, config.ingress.autoscaling_config
@@ -92,14 +90,11 @@ def _options(
     max_replicas = max(at_least, default_scaling.get("max_replicas", 1))
     # Ray leaves a node's GPUs visible to an actor that asked for none.
     env_vars = REPLICA_VARIABLES if num_gpus else {**REPLICA_VARIABLES, "CUDA_VISIBLE_DEVICES": ""}
+    resources = {"num_cpus": num_cpus, "num_gpus": num_gpus}
     return {
         "max_ongoing_requests": max_ongoing_requests,
         "autoscaling_config": {**default_scaling, "max_replicas": max_replicas, **scaling},
-        "ray_actor_options": {
-            "num_cpus": num_cpus,
-            "num_gpus": num_gpus,
-            "runtime_env": {"env_vars": env_vars},
-        },
+        "ray_actor_options": {**resources, "runtime_env": {"env_vars": env_vars}},
         # /health learns of a dead replica from these checks.
         "health_check_period_s": 2,
         "graceful_shutdown_timeout_s": DRAIN_S,

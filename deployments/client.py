@@ -5,11 +5,11 @@ from collections.abc import Coroutine, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import tenacity
 from pydantic import BaseModel, ValidationError
 from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_random_exponential
 from tqdm.auto import tqdm
 
 from deployments.errors import RETRY_STATUSES, GramserveError
@@ -20,7 +20,8 @@ T = TypeVar("T")
 Messages = str | list[dict[str, Any]]
 """A chat, or the user's only words."""
 
-_BACKOFF = wait_random_exponential(multiplier=0.5, min=0.25, max=16)
+# From 0.5 s up to 16 s, of which half is random.
+_BACKOFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random_exponential(0.25, max=8)
 
 
 class ClosedEarlyError(Exception):
@@ -96,8 +97,9 @@ class Client:
         return [results[index] for index in range(len(results))]
 
     async def _chat(self, body: dict[str, Any]) -> Any:
-        retry, stop = retry_if_exception(_is_worth_retrying), stop_after_delay(self._patience_s)
-        retrying = AsyncRetrying(retry=retry, stop=stop, wait=_BACKOFF, reraise=True)
+        retry = tenacity.retry_if_exception(_is_worth_retrying)
+        stop = tenacity.stop_after_delay(self._patience_s)
+        retrying = tenacity.AsyncRetrying(retry=retry, stop=stop, wait=_BACKOFF, reraise=True)
         return await retrying(self._chat_once, body)
 
     async def _chat_once(self, body: dict[str, Any]) -> Any:

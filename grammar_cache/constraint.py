@@ -116,10 +116,12 @@ def cache_key(model_id: str, constraint: Constraint) -> str:
 
 
 def mentions(constraint: Constraint | None, text: str) -> bool:
-    """Whether a literal, regex or grammar in `constraint` holds `text`."""
+    """Whether `constraint` spells out `text`, to ask for it or to exclude it. Schemas do not count."""
     match constraint:
         case Literal(source) | Regex(source) | GrammarText(source):
             return text in source
+        case FreeText(excludes):
+            return any(text in excluded for excluded in excludes)
         case Choice(parts) | Concatenation(parts):
             return any(mentions(part, text) for part in parts)
         case Repetition(item, _, _, separator):

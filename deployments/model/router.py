@@ -1,4 +1,4 @@
-"""Sends requests that start alike to one model replica, whose caches are warm, unless it is busier."""
+"""Sends requests with the same prefix to the replica whose prefix cache has it, unless that is busier."""
 
 import hashlib
 
@@ -12,7 +12,7 @@ _MOST_EXTRA_LOAD = 4
 
 
 def affinity_key(prompt_ids: list[int], constraint: Constraint | None) -> str:
-    """A short prompt is cheap to compute again, so there the constraint counts."""
+    """The start of the prompt or, if that is short and so cheap to compute again, the constraint."""
     shared = prompt_ids[:_PREFIX_TOKENS] if len(prompt_ids) > _PREFIX_TOKENS or not constraint else constraint
     return hashlib.sha256(ascii(shared).encode()).hexdigest()
 

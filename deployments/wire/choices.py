@@ -107,13 +107,8 @@ class ChoicesReply(Reply):
         return self._envelope(self.chunk_object, [self._choice(index, piece, fields)])
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
-        return {
-            "id": self.id,
-            "object": kind,
-            "created": self._created,
-            "model": self._request.model,
-            "choices": choices,
-        }
+        head = {"id": self.id, "object": kind, "created": self._created, "model": self._request.model}
+        return {**head, "choices": choices}
 
     def _usage(self) -> Json:
         completion_tokens = sum(finish.completion_tokens for finish in self._finishes)

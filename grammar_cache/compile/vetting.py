@@ -14,7 +14,7 @@ WALK_TOKENS = 256
 """For what is not JSON. It may be ambiguous, which makes each token dearer than the last."""
 
 # Of CPU time. A usual token takes a hundredth of its share.
-MAX_SECONDS_A_TOKEN = 0.005
+MAX_SECONDS_PER_TOKEN = 0.005
 SECONDS_TO_WARM_UP = 1.1
 
 
@@ -26,9 +26,9 @@ def vet(constraint: LoadedConstraint) -> None:
     started = time.process_time()
 
     def timed_scores(token_ids: list[int]) -> np.ndarray:
-        if time.process_time() - started > SECONDS_TO_WARM_UP + len(token_ids) * MAX_SECONDS_A_TOKEN:
+        if time.process_time() - started > SECONDS_TO_WARM_UP + len(token_ids) * MAX_SECONDS_PER_TOKEN:
             raise ConstraintError(
-                f"Following the constraint passes the limit of {MAX_SECONDS_A_TOKEN * 1000:g} ms a token. "
+                f"Following the constraint passes the limit of {MAX_SECONDS_PER_TOKEN * 1000:g} ms a token. "
                 "Remove nested or overlapping repetitions.",
                 "constraint_too_complex",
             )

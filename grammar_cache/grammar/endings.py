@@ -15,7 +15,7 @@ _Path = tuple[Thread, "_Path | None"]
 
 
 class Endings:
-    """An ending has the witness of each check that it opens, so it is valid unless one is open already."""
+    """An ending fills in checked values with known valid ones. Only one that is already begun may fail."""
 
     def __init__(self, parser: Parser, measure: Callable[[str], int]) -> None:
         """`measure` is the one that the grammar's costs were made with."""
@@ -98,7 +98,7 @@ class Endings:
         return "".join(pieces)
 
     def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
-        """What a node still owes: texts and whole nodes, each with how many times."""
+        """What is left to write of a node: texts and whole nodes, each with how many times."""
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1

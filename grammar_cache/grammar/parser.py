@@ -134,7 +134,7 @@ class _Place(NamedTuple):
 
 ACCEPT: NodeId = -1
 """The node of the thread that waits for the root."""
-_MAX_PLACES_A_NODE = 32
+_MAX_PLACES_PER_NODE = 32
 
 
 class Parser:
@@ -275,7 +275,7 @@ class Parser:
     def _place(self, node_id: NodeId, progress: int) -> _Place:
         place = self._places.get((node_id, progress))
         if place is None:
-            if len(self._places) > 1024 + _MAX_PLACES_A_NODE * len(self.grammar.nodes):
+            if len(self._places) > 1024 + _MAX_PLACES_PER_NODE * len(self.grammar.nodes):
                 self._places.clear()
             place = self._describe(node_id, self.grammar.nodes[node_id], progress)
             self._places[node_id, progress] = place

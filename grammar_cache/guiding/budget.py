@@ -9,7 +9,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 
 ALLOWANCE = 6
-"""The tokens kept back for the model to spend on each value that is still owed, where there is room."""
+"""Tokens reserved for each required value that is not written yet, if `max_tokens` allows."""
 
 MAX_ENDING_COST = 200_000
 """In tokens. A longer ending is counted, but never written out."""
@@ -50,7 +50,7 @@ class Budget:
     def allows_step(self, before: bytes, after: bytes, used: int) -> bool:
         """Whether token number `used` may change the ending from `before` to `after`.
 
-        It may if every value that is still owed keeps its allowance, or else if it makes nothing worse.
+        It may if each value still to come keeps its allowance, or if the token is one that the ending needs.
         """
         spare, owed = self._spare(after, used), _values_owed(after)
         if spare >= self._allowance * owed:

@@ -67,7 +67,7 @@ class Judge:
         if not self.budget.is_near(prefix.cursor, used):
             return True
         before, token = self.ending_at(here), self.vocabulary.tokens[prefix.token_id]
-        # Under an open check, the ending so far is only a guess, and may have just been ruled out.
+        # While a keyword like `multipleOf` is still unchecked, the old ending may have become invalid.
         if before.startswith(token) and not here.cursor.position.checking:
             prefix.ending = before[len(token) :]
         # The tokens that are reserved for later values must not decide which tool is called.

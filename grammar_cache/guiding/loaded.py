@@ -15,7 +15,7 @@ from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 # Roughly, with its share of the validator and of the tables that fill as it is used.
-_BYTES_A_NODE = 2048
+_BYTES_PER_NODE = 2048
 
 
 class LoadedConstraint:
@@ -25,7 +25,7 @@ class LoadedConstraint:
         self.callables = lowered.callables
         self.has_schemas = lowered.has_schemas
         self.masks = masks
-        self.size = masks.memory_size_bytes + _BYTES_A_NODE * len(lowered.grammar.nodes)
+        self.size = masks.memory_size_bytes + _BYTES_PER_NODE * len(lowered.grammar.nodes)
         self._parser = Parser(lowered.grammar)
         self.endings = Endings(self._parser, token_counter(vocabulary))
 

@@ -79,7 +79,7 @@ def retry_failed_value(attempt: Attempt) -> Decision | None:
 
 
 def drop_call_that_cannot_fit(attempt: Attempt) -> Decision | None:
-    """No call is better than one of a cheaper tool, which the model did not mean."""
+    """If the call that the model began cannot fit, it makes no call rather than call a shorter tool."""
     state = attempt.state
     may_do_without = state.is_choosing_tool(state.cursor) and state.prefixes[state.certain].cursor.complete
     return WriteEnding(state.certain, "closed_early") if attempt.is_over_budget and may_do_without else None

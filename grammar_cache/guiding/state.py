@@ -33,7 +33,7 @@ class AnswerState:
         self.certain = 0
         """How many of the tokens will never be taken back."""
         self.follows_ending = False
-        """Whether the model has no say until the open value is finished."""
+        """Whether tokens are forced from the known ending until the open value is whole."""
 
     def __len__(self) -> int:
         return len(self.prefixes) - 1
@@ -86,7 +86,7 @@ class AnswerState:
         return bool(self.constraint.callables and not self.constraint.whole_answer)
 
     def may_stop_at(self, offset: int) -> bool:
-        """Whether a stop string may cut the text there. It never cuts JSON: 12 is valid, but is not 123."""
+        """Whether a stop string may cut the text there. Never in JSON: 123 cut to 12 is another value."""
         if self.constraint.whole_answer or self.marks:
             return False
         around = self.cursor.position.text[max(offset - 1, 0) : offset + 1]

@@ -1,4 +1,4 @@
-"""Free text that avoids some strings, also across the seam with whatever follows it."""
+"""Free text that avoids some strings, even one that would start in it and end in what follows."""
 
 from collections.abc import Iterator
 from functools import lru_cache

@@ -53,7 +53,7 @@ _PROBLEMS = {
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Location:
     """Where in the tag an object stands."""
 
     pointer: str = ""
@@ -62,7 +62,7 @@ class _Place:
     depth: int = 0
     totals: Counter[str] = field(default_factory=Counter)
 
-    def __truediv__(self, step: str | int) -> "_Place":
+    def __truediv__(self, step: str | int) -> "_Location":
         return replace(self, pointer=join_pointer(self.pointer, str(step)[:100]))
 
     def error(self, problem: str) -> ConstraintError:
@@ -72,12 +72,12 @@ class _Place:
 
 def read_structural_tag(tag: object) -> Constraint:
     """`tag` is parsed JSON: `{format}`, or the legacy `{structures, triggers}`."""
-    given = _fields(_Place(), tag).keys()
+    given = _fields(_Location(), tag).keys()
     is_legacy = "format" not in given and given & {"structures", "triggers"}
-    return _call(_Place(), _LEGACY_ROOT if is_legacy else _root, tag, "structural_tag")
+    return _call(_Location(), _LEGACY_ROOT if is_legacy else _root, tag, "structural_tag")
 
 
-def _read(at: _Place, value: object) -> Constraint:
+def _read(at: _Location, value: object) -> Constraint:
     # Clients leave out the type of a tag, where nothing else may stand.
     kind = (given := _fields(at, value)).get("type", "tag" if "begin" in given else None)
     if kind in _TOKEN_LEVEL:
@@ -89,13 +89,15 @@ def _read(at: _Place, value: object) -> Constraint:
     return _call(at, _FORMATS[kind], value, kind)
 
 
-def _fields(at: _Place, value: object) -> dict[str, Any]:
+def _fields(at: _Location, value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise at.error("must be an object")
     return {name: held for name, held in value.items() if held is not None}
 
 
-def _call(at: _Place, read: Callable[..., Constraint], value: object, kind: str | None = None) -> Constraint:
+def _call(
+    at: _Location, read: Callable[..., Constraint], value: object, kind: str | None = None
+) -> Constraint:
     fields = _fields(at, value)
     at.totals["formats"] += 1
     if at.totals["formats"] > MAX_FORMATS:
@@ -128,19 +130,19 @@ def _text(value: object) -> str:
 
 
 _NONE: list[str] = []
-_At = InstanceOf[_Place]
+_At = InstanceOf[_Location]
 _Markers = Annotated[list[Annotated[str, Field(min_length=1)]], Field(fail_fast=True)]
 _Texts = Annotated[list[str], Field(fail_fast=True)]
 _Ends = Annotated[_Texts, BeforeValidator(lambda end: end if isinstance(end, list) else [_text(end)])]
 
 
-def _count(at: _Place, count: int, least: int = 0) -> int:
+def _count(at: _Location, count: int, least: int = 0) -> int:
     if not least <= count <= MAX_COUNT:
         raise at.error(f"must be from {least:,} to {MAX_COUNT:,}")
     return count
 
 
-def _free_text(at: _Place, markers: list[str], most: int | None = None) -> FreeText:
+def _free_text(at: _Location, markers: list[str], most: int | None = None) -> FreeText:
     excludes = (*markers, *at.ends)
     if any(len(excluded) > MAX_MARKER_LENGTH for excluded in excludes):
         raise at.error(f"has a trigger, exclude or end longer than the limit of {MAX_MARKER_LENGTH}")
@@ -172,7 +174,7 @@ def _json_schema(at: _At, /, json_schema: object) -> Constraint:
     return _schema(at / "json_schema", json_schema)
 
 
-def _schema(at: _Place, schema: object) -> Schema:
+def _schema(at: _Location, schema: object) -> Schema:
     if not isinstance(schema, dict | bool | str):
         raise at.error("must be a JSON Schema, as an object or a string of JSON")
     text = schema if isinstance(schema, str) else compact(schema)
@@ -261,7 +263,7 @@ def _dispatch(at: _At, /, rules: list[Any], excludes: _Markers = _NONE, loop: bo
     return _amid_text(Choice(tuple(options)), _free_text(at, triggers + excludes), once=not loop)
 
 
-def _any_of(at: _Place, tags: list[Any], read: Callable[..., Constraint], triggers: list[str]) -> Choice:
+def _any_of(at: _Location, tags: list[Any], read: Callable[..., Constraint], triggers: list[str]) -> Choice:
     options = []
     for index, tag in enumerate(tags):
         options.append(_call(at / index, read, tag, "tag" if read is _tag else None))

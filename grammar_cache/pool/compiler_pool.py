@@ -26,7 +26,7 @@ SLICE_S = 0.5
 MAX_WAITING_QUICK = 512
 MAX_WAITING_SLOW = 16
 QUARANTINE_S = 300
-"""For how long a constraint that cost a child its life is refused untried."""
+"""For how long a constraint that timed out or crashed its worker is refused without another try."""
 
 _SLOW_NICENESS = 10
 

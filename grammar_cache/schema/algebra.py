@@ -242,7 +242,7 @@ def _deferring(shapes: Shapes, origin: Deferred) -> Shapes:
 
 
 def _as_conditions(shapes: Shapes) -> Shapes:
-    """A condition tests keys. It does not declare them."""
+    """Under `if` or `not`, `required: [a]` only tests for `a`. It does not add `a` to the keys on offer."""
     return [
         replace(shape, required=(), implied=shape.mandatory, listed=None, speaks_of_others=False)
         if isinstance(shape, Object)

@@ -12,7 +12,7 @@ _FLAG_NEEDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _KEYWORDS = tuple(sorted(ASSERTIONS))
 
 
-def why_idle(keyword: str, schema: dict[str, Any], draft: Draft) -> str | None:
+def why_not_asserted(keyword: str, schema: dict[str, Any], draft: Draft) -> str | None:
     """None if the keyword does assert something here."""
     value = schema[keyword]
     if keyword not in ASSERTIONS:

@@ -10,7 +10,7 @@ from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.languages import Language
 from grammar_cache.schema.values import compact, plainest
 
-MAX_INDENT_A_LEVEL = 8
+MAX_INDENT_PER_LEVEL = 8
 MAX_INDENT = 256
 
 _CONTROLS = CharSet.between(0, 0x1F)
@@ -23,7 +23,7 @@ class JsonSyntax:
         self._b = b = builder
         self._spellings: dict[CharSet, NodeId] = {}
         space = b.text(" ") if allow_whitespace else NOTHING
-        indent = b.indent(b.chars(CharSet.of(" \t")), MAX_INDENT_A_LEVEL, MAX_INDENT)
+        indent = b.indent(b.chars(CharSet.of(" \t")), MAX_INDENT_PER_LEVEL, MAX_INDENT)
         new_line = b.seq(b.optional(b.text("\r")), b.text("\n"), indent) if allow_whitespace else NOTHING
         self._gap = b.alt(EMPTY, space, new_line)
         self.comma = b.seq(b.text(","), self._gap)

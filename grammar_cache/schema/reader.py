@@ -8,7 +8,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from grammar_cache.errors import ConstraintError, join_pointer, schema_error
-from grammar_cache.schema.annotations import why_idle
+from grammar_cache.schema.annotations import why_not_asserted
 from grammar_cache.schema.composition import bypass_aliases, require_well_founded
 from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
 from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
@@ -103,7 +103,7 @@ class _Reader:
         for keyword, value in schema.items():
             if keyword in METADATA:
                 continue
-            if reason := why_idle(keyword, schema, draft):
+            if reason := why_not_asserted(keyword, schema, draft):
                 self._document.notes.append(subschema.note(keyword, "annotation", reason))
             else:
                 require_well_formed(pointer, keyword, value)

@@ -91,7 +91,7 @@ def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
     declared_eos = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
     with suppress(OSError):  # generation_config.json is optional
         declared_eos.append(GenerationConfig.from_pretrained(model_id).eos_token_id)
-    eos_ids = sorted({i for ids in declared_eos if ids is not None for i in _as_list(ids)})
+    eos_ids = sorted({int(i) for ids in declared_eos if ids is not None for i in np.ravel(ids)})
 
     info = xgrammar.TokenizerInfo.from_huggingface(
         tokenizer, vocab_size=config.vocab_size, stop_token_ids=eos_ids
@@ -109,10 +109,6 @@ def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
         for i, token in enumerate(info.decoded_vocab)
     )
     return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)
-
-
-def _as_list(ids: int | list[int]) -> list[int]:
-    return [ids] if isinstance(ids, int) else ids
 
 
 def _utf8(code: int) -> bytes:

@@ -49,7 +49,7 @@ def with_room_to_answer(request: GenerationRequest, min_budget: int, context: in
     limit = min(rule.limit, request.max_tokens - kept - len(rule.opening) - len(rule.closing))
     if limit > 0 and len(rule.opening) <= 1:
         return replace(request, thinking=replace(rule, limit=limit))
-    # The first of several tokens would not show whether the model means to think, so the prompt opens for it.
+    # An opening marker of several tokens cannot be told from the first one, so it is added to the prompt.
     prompt = [*request.prompt_ids, *rule.opening, *(() if limit > 0 else rule.closing)]
     return replace(
         request,

@@ -85,7 +85,7 @@ class EngineCore:
         }
 
     def add(self, job: Job) -> None:
-        with self._failing_alone(job):
+        with self._isolating_errors(job):
             self._check_runnable(job.request)
             for choice, delivered in job.request.unfinished().items():
                 generation = Generation(job, choice, self._scheduler, self._speculation)
@@ -116,7 +116,7 @@ class EngineCore:
         for generation, draft in step.drafts:
             own_rows = list(islice(rows, len(draft) + 1))
             if generation.sequence in self._generations:
-                with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+                with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
                     events, accepted = generation.advance(draft, own_rows)
                     self._totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
                     self._record(generation, events)
@@ -124,13 +124,13 @@ class EngineCore:
         return progress
 
     def _with_drafts(self, spans: list[Span]) -> list[Span]:
-        """A drafted token must be likely to repay its share of the step, which grows with the batch."""
+        """Adds draft tokens. The larger the batch, the likelier to be accepted a token must be."""
         decoding = [index for index, span in enumerate(spans) if span.logits]
         min_acceptance = len(decoding) / (len(decoding) + self._runner.backend.memory_bound_tokens)
         room = self._max_step_tokens - sum(map(len, spans))
         for index in decoding:
             if generation := self._generations.get(spans[index].sequence):
-                with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+                with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
                     draft = generation.propose(room, min_acceptance)
                     spans[index] = self._scheduler.with_draft(spans[index], draft)
                     room -= len(spans[index].draft)
@@ -155,7 +155,7 @@ class EngineCore:
         """A GPU is still computing `logits` while the masks are filled."""
         draws: list[Draw] = []
         for generation, draft in drafts:
-            with self._failing_alone(generation.job), self._throttle.timing(generation.sequence):
+            with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
                 generation.fill_masks(self._masks, len(draws), draft)
             draws += generation.draws(draft)
         self._masks.apply(logits)
@@ -189,7 +189,7 @@ class EngineCore:
         del self._generations[generation.sequence]
 
     @contextmanager
-    def _failing_alone(self, job: Job) -> Iterator[None]:
+    def _isolating_errors(self, job: Job) -> Iterator[None]:
         try:
             yield
         except Exception as error:

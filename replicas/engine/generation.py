@@ -55,7 +55,7 @@ class Generation:
         self._begin_answer()
 
     def start(self, delivered: Delivered) -> list[Event]:
-        """Goes on from what the caller has already. An answer may be over before its next token."""
+        """Resumes after the tokens already streamed, if any. They may already finish the answer."""
         self._scheduler.add(self.sequence)
         rule = self._request.thinking
         if delivered.thought_is_closed:
@@ -73,7 +73,7 @@ class Generation:
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
         limit = min(limit, self._answer.max_tokens - len(self._answer.token_ids) - 1)
-        if limit <= 0 or self._thought or self._thought_on_offer:
+        if limit <= 0 or self._thought or self._optional_thought:
             return []
         return self._proposer.propose(limit, min_acceptance)
 
@@ -91,15 +91,15 @@ class Generation:
         guide, answer = self._guide, self._answer
         for count in guide.along_draft(draft) if guide else range(len(draft) + 1):
             masks.fill(first_row + count, guide, may_end=len(answer.token_ids) + count >= answer.min_tokens)
-        if rule := self._thought_on_offer:
+        if rule := self._optional_thought:
             masks.allow(first_row, rule.opening[0])
 
     def advance(self, draft: tuple[int, ...], rows: list[Sampled]) -> tuple[list[Event], int]:
-        """Takes the rows of `draws`. Returns the events, and how many drafted tokens came true.
+        """Verifies the draft against the sampled rows. Returns the events, and how many it accepted.
 
         Each token is drawn as it would be without a draft. A row counts if the draft before it was right.
         """
-        if (rule := self._thought_on_offer) and rows[0].token_id == rule.opening[0]:
+        if (rule := self._optional_thought) and rows[0].token_id == rule.opening[0]:
             self._begin_thought(rule, [])
             return [], 0
         if self._thought:
@@ -145,7 +145,7 @@ class Generation:
                 return self._answer.end()
 
     @property
-    def _thought_on_offer(self) -> ThinkingRule | None:
+    def _optional_thought(self) -> ThinkingRule | None:
         """Where the prompt has not opened a thought, the model may do so with its first token."""
         is_first = len(self.sequence.tokens) == len(self._request.prompt_ids)
         return self._request.thinking if is_first and not self._thought else None

@@ -9,7 +9,7 @@ from replicas.scheduling.sequence import Sequence
 FREE_SECONDS = 0.01
 """The CPU time that one sequence's draft, masks or judging may take in a step. The usual is 0.2 ms."""
 PAUSE_FACTOR = 9
-"""A sequence sits out this many times as long as it overran, which leaves nine tenths to the others."""
+"""A sequence 10 ms over the limit is skipped for 90 ms, so the others keep nine tenths of the time."""
 
 
 class Throttle:

@@ -35,7 +35,7 @@ def load_model(settings: EngineSettings, backend: Backend, read: ReadCheckpoint)
     check_config(config, settings.max_model_len)
     model = read(settings.model_id, backend.precision.read_as)
     model.to(backend.device)
-    attention = probe_attention(model)
     if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config):
+        attention = probe_attention(model)  # while the model is whole
         return LoadedModel(config, FusedDecoder(model, backend.precision, settings.max_model_len), attention)
-    return LoadedModel(config, GeneralDecoder(model, backend.precision), attention)
+    return LoadedModel(config, GeneralDecoder(model, backend.precision), probe_attention(model))

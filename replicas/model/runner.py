@@ -5,6 +5,7 @@ from math import ceil
 import torch
 
 from replicas.errors import EngineStartError
+from replicas.model.architectures.fused import FusedDecoder
 from replicas.model.backends.cuda.gpu import find_gpu
 from replicas.model.backends.interface import Backend
 from replicas.model.caches.paged import PagedKVCache, page_bytes
@@ -58,7 +59,8 @@ def _choose_backend(settings: EngineSettings) -> Backend:
 def _page_count(settings: EngineSettings, backend: Backend, model: LoadedModel) -> int:
     one_page = page_bytes(model.attention, backend.precision.activations)
     one_sequence = ceil(settings.max_model_len / PAGE_SIZE) * one_page
-    budget = settings.kv_cache_bytes or backend.default_cache_bytes(model.config, one_sequence)
+    is_fused = isinstance(model.decoder, FusedDecoder)
+    budget = settings.kv_cache_bytes or backend.default_cache_bytes(model.config, is_fused, one_sequence)
     if budget < one_sequence:
         raise EngineStartError(
             f"A KV cache of {budget:,} bytes cannot hold one sequence of {settings.max_model_len} tokens, "

@@ -18,7 +18,7 @@ class FinishState(NamedTuple):
 
 
 class Answer:
-    """It reads the guide, which has taken each token before the answer does, and never changes it."""
+    """Turns accepted tokens into deltas and a finish reason. It only reads the guide's state."""
 
     def __init__(
         self, request: GenerationRequest, choice: int, vocabulary: Vocabulary, guide: Guide | None, spent: int

@@ -18,7 +18,7 @@ class Thought:
         self._released = 0
 
     def advance(self, token_id: int) -> list[Thinking]:
-        """Any control token ends the thought, even an end of sequence: an answer is still owed."""
+        """A control token, even EOS, ends only the thought: the answer must still follow."""
         if token_id in self._vocabulary.control_tokens:
             return self._close(self._rule.closing)
         self.token_ids.append(token_id)

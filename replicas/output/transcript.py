@@ -44,7 +44,7 @@ class Transcript:
         return len(self._held)
 
     def append(self, token_id: int, logprob: TokenLogprob | None, is_resumable: bool = True) -> None:
-        """A piece ends only with a token after which another replica could take the answer up."""
+        """A piece may end after this token only if `is_resumable`: if another replica could go on from it."""
         piece = self._decoder.decode(self._text_of(token_id))
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False

@@ -11,9 +11,6 @@ def token_logprob(
 ) -> TokenLogprob:
     logprobs = logits.log_softmax(dim=0)
     top = logprobs.topk(min(alternatives, len(logprobs)))
-    allowed = (
-        TokenLogprob(vocabulary.spelling(i), logprob)
-        for i, logprob in zip(top.indices.tolist(), top.values.tolist(), strict=True)
-        if logprob > -torch.inf
-    )
+    pairs = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+    allowed = (TokenLogprob(vocabulary.spelling(i), logprob) for i, logprob in pairs if logprob > -torch.inf)
     return TokenLogprob(vocabulary.spelling(token_id), float(logprobs[token_id]), tuple(allowed))

@@ -29,7 +29,7 @@ class TokenMasks:
             self._rows[row] = self._all_but_padding
         else:
             guide.fill_mask(self._bitmask, row)
-        # Where ending is all that is left, the answer ends regardless.
+        # `min_tokens` masks EOS, unless EOS is the only token allowed.
         if not may_end and (going_on := self._rows[row] & self._all_but_eos).any():
             self._rows[row] = going_on
 

@@ -1,6 +1,6 @@
-"""Noise that turns an argmax into a fair draw, and that depends on nothing but its place in the answer.
+"""Gumbel noise, which turns an argmax into a fair draw. It depends only on seed, choice and position.
 
-It stays fair when the winner is struck out and the same row is drawn from again.
+If the guide refuses the winner, the next best score is a fair draw from the other tokens.
 """
 
 import hashlib

@@ -19,10 +19,10 @@ from replicas.sampling.top_k_top_p import least_kept
 # wins only if the guide refuses every token that was kept.
 _CUT_PENALTY = 50
 NO_TOKEN = -1
-# Rows that get noise and cuts at once. A CPU is fastest while they stay in its cache.
+# Rows in one chunk of Gumbel noise, top-k and top-p. A CPU is fastest while they stay in its cache.
 _ROWS_AT_ONCE = {"cpu": 4, "cuda": 64}
-# The most that noise and cuts hold for each logit, chiefly to sort it.
-_BYTES_A_NOISY_LOGIT = 64
+# The most memory that those take for each logit, chiefly to sort it.
+_BYTES_PER_NOISY_LOGIT = 64
 
 
 class Draw(NamedTuple):
@@ -57,7 +57,7 @@ def rank(logits: torch.Tensor, draw: Draw) -> np.ndarray:
 
 def sampling_bytes(rows: int, size: int) -> int:
     """The most memory that `sample` takes on a GPU: a penalised copy of the logits, and some noisy rows."""
-    return size * (rows * torch.float32.itemsize + min(rows, _ROWS_AT_ONCE["cuda"]) * _BYTES_A_NOISY_LOGIT)
+    return size * (rows * torch.float32.itemsize + min(rows, _ROWS_AT_ONCE["cuda"]) * _BYTES_PER_NOISY_LOGIT)
 
 
 def _with_noise(scores: torch.Tensor, draws: list[Draw]) -> torch.Tensor:

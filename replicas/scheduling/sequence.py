@@ -1,4 +1,4 @@
-"""A sequence is the tokens that are known, against the tokens that are in the KV cache."""
+"""A sequence: its tokens so far, and how many of them are in the KV cache already."""
 
 from dataclasses import dataclass, field
 

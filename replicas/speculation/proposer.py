@@ -112,7 +112,7 @@ class Proposer:
         return token_ids[: min(limit, MAX_DRAFT, sum(each >= min_acceptance for each in chance))]
 
     def _kinds(self, token_ids: list[int], guesses: list[Guess]) -> Iterator[str]:
-        """A token is as likely as the least likely guess that starts in it, or else as one that goes on."""
+        """Each token's kind: the least accepted guess that starts in it, or else the one that runs on."""
         starts = list(
             zip(accumulate((len(g.text.encode()) for g in guesses), initial=0), guesses, strict=False)
         )
@@ -128,7 +128,7 @@ class Proposer:
         cursor = None if self._guide is None else self._guide.state.cursor
         json = self._json and replace(self._json)
         drafted, chance = "", 1.0
-        # Punctuation joins what follows it into one token, so a guess does not stop at any.
+        # A draft never ends on punctuation, which the tokenizer may merge with the text after it.
         while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
             drafted
         ) < _MAX_DRAFT_CHARACTERS:

@@ -72,7 +72,7 @@ class Backend(Protocol):
     memory_bound_tokens: int
     """How many tokens could be computed in the time that a step spends reading the weights."""
 
-    def default_cache_bytes(self, config: PreTrainedConfig, one_sequence: int) -> int:
+    def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
 
     def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward: ...

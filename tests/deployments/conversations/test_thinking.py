@@ -116,6 +116,20 @@ def test_a_grammar_may_frame_the_thought_itself(stage):
     assert chat(stage("hermes"), script, regex="<think>a</think>b") == (None, script, "satisfied")
 
 
+@pytest.mark.parametrize(
+    ("wanted", "thinks"),
+    [
+        ({"type": "any_text"}, True),
+        ({"type": "any_text", "excludes": ["</think>"]}, False),
+        ({"type": "plus", "content": {"type": "regex", "pattern": ".*</think>a"}}, False),
+        ({"type": "json_schema", "json_schema": {"const": 1, "description": "After </think>."}}, True),
+    ],
+)
+def test_a_tag_that_names_the_closing_marker_sees_to_the_thought_itself(stage, wanted, thinks):
+    plan = stage("hermes").plan(response_format={"type": "structural_tag", "format": wanted})
+    assert bool(plan.requests[0].thinking) == thinks
+
+
 def test_a_stop_string_does_not_cut_a_number_inside_a_grammar(stage):
     assert chat(stage("llama3"), "123", grammar='start: %json {"type": "integer"}', stop="3")[1] == "123"
 

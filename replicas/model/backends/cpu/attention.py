@@ -1,7 +1,7 @@
 """Causal attention over the paged KV cache, for a ragged batch.
 
 Decodes and drafts go to our kernel, which reads the cache where it lies: gathering a context would cost more
-than the arithmetic. A prompt's chunk repays the gathering, and goes to torch's tiled attention.
+than the arithmetic. For a prefill chunk the copy is worth it, so that goes to torch's SDPA.
 """
 
 from functools import partial

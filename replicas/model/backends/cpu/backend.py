@@ -34,7 +34,7 @@ class CpuBackend:
             self.precision = Precision(dtype, getattr(torch, dtype), dense_linear)
         self.can_fuse = self.precision.activations == torch.float32
 
-    def default_cache_bytes(self, config: PreTrainedConfig, one_sequence: int) -> int:
+    def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         return max(_CACHE_BYTES, one_sequence)
 
     def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward:

@@ -11,7 +11,14 @@ from replicas.model.backends.cuda.attention import attend
 from replicas.model.backends.cuda.buckets import bucket_for, graph_buckets
 from replicas.model.backends.cuda.gpu import Gpu
 from replicas.model.backends.cuda.memory import room_for_cache
-from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, Place, Tables, Tiling, tilings
+from replicas.model.backends.cuda.metadata import (
+    AttentionMetadata,
+    Capacity,
+    Tables,
+    Tiling,
+    TokenMetadata,
+    tilings,
+)
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
 from replicas.model.backends.interface import Decoder, Forward, Precision, Rope
@@ -33,8 +40,8 @@ class CudaBackend:
         self._gpu = gpu
         self._settings = settings
 
-    def default_cache_bytes(self, config: PreTrainedConfig, one_sequence: int) -> int:
-        return room_for_cache(self._gpu.free_bytes(), config, self._settings.max_step_tokens)
+    def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
+        return room_for_cache(self._gpu.free_bytes(), config, self._settings.max_step_tokens, is_fused)
 
     def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward:
         return _GraphedForward(self._gpu, self._settings, decoder, cache)
@@ -48,7 +55,9 @@ class _GraphedForward:
         self._cache = cache
         self._device = gpu.device
         spec = cache.specs[0]
-        self._small_tiles, self._large_tiles = tilings(spec.heads, spec.kv_heads, gpu.processors)
+        self._small_tiles, self._large_tiles = tilings(
+            spec.heads, spec.kv_heads, spec.head_size, gpu.processors
+        )
         logits = self._launch(Batch.of([]))  # compiles the kernels for large tiles
 
         self._buckets = graph_buckets(settings.max_step_tokens, self._small_tiles)
@@ -88,7 +97,7 @@ class _CudaKernels:
     silu_and_mul = staticmethod(silu_and_mul)
 
     def __init__(self, tables: Tables, tiling: Tiling, cache: PagedKVCache) -> None:
-        self._columns = dict(zip(Place._fields, tables.places.unbind(1), strict=True))
+        self._columns = dict(zip(TokenMetadata._fields, tables.places.unbind(1), strict=True))
         self.token_ids = tables.token_ids
         self.positions = self._columns["position"]
         self.logit_rows = tables.logit_rows

@@ -24,7 +24,7 @@ class Gpu:
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.
 
-        Work that reads a result back, as some mixtures of experts do, cannot be captured. It is returned.
+        Work that syncs with the host, as some mixtures of experts do, cannot be captured and runs eagerly.
         """
         self._capture_stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._capture_stream):
@@ -43,7 +43,9 @@ def _synchronises(work: Callable[[], None]) -> bool:
     torch.cuda.set_sync_debug_mode("error")
     try:
         work()
-    except RuntimeError:  # it has just run without one, so this is the debug mode's
+    except RuntimeError as error:
+        if "synchronizing" not in str(error):
+            raise
         return True
     finally:
         torch.cuda.set_sync_debug_mode("default")

@@ -13,15 +13,17 @@ _OVERHEAD = 1 << 30
 _FLOAT = 4
 # Logits in the model's dtype and in float32, for graphed steps and for the others.
 _COPIES_OF_LOGITS = 4
+# What transformers' own code needs cannot be reckoned: a mixture of experts may copy their weights.
+_GENERAL_PATH_SHARE = 0.8
 
 
-def room_for_cache(free: int, config: PreTrainedConfig, max_step_tokens: int) -> int:
+def room_for_cache(free: int, config: PreTrainedConfig, max_step_tokens: int, is_fused: bool) -> int:
     """`free` is in bytes, with the weights in place."""
     config = config.get_text_config()
     logits = _COPIES_OF_LOGITS * max_step_tokens * config.vocab_size * _FLOAT
-    sampling = sampling_bytes(max_step_tokens, config.vocab_size)
-    experts = getattr(config, "num_experts_per_tok", None) or 1
-    mlp_size = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
+    room: int = free - _OVERHEAD - logits - sampling_bytes(max_step_tokens, config.vocab_size)
+    if not is_fused:
+        return max(0, int(room * _GENERAL_PATH_SHARE))
     # One layer's activations are alive at a time. Graphs keep theirs apart from those of other steps.
-    activations = 2 * max_step_tokens * experts * (3 * mlp_size + 16 * config.hidden_size) * _FLOAT
-    return max(0, int(free - _OVERHEAD - logits - sampling - activations))
+    activations: int = max_step_tokens * (3 * config.intermediate_size + 16 * config.hidden_size) * _FLOAT
+    return max(0, room - 2 * activations)

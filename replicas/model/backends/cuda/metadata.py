@@ -15,8 +15,8 @@ from replicas.scheduling.batch import Batch
 
 # Positions that a context must have for each further part that it is split into.
 _LEAST_PART = 64
-# Programs that a processor should hold at once, so that some compute while others wait for memory.
-_PROGRAMS_A_PROCESSOR = 3
+# Programs that an SM should hold at once, so that some compute while others wait for memory.
+_PROGRAMS_PER_SM = 3
 # Integers in 16 bytes. Triton would compile a kernel anew for each alignment of its pointers.
 _ALIGNMENT = 4
 
@@ -28,18 +28,19 @@ class Tiling:
     tokens: int
     """The most in a tile."""
     most_parts: int
-    """That a tile's context is split into."""
+    """The most KV splits of one tile's context."""
     spare_tasks: int
-    """Beyond one for each tile. They let a few long contexts fill the GPU."""
+    """Extra tasks for splitting long contexts, so that a small batch fills the GPU."""
 
 
-def tilings(heads: int, kv_heads: int, processors: int) -> tuple[Tiling, Tiling]:
+def tilings(heads: int, kv_heads: int, head_size: int, processors: int) -> tuple[Tiling, Tiling]:
     """Small tiles for decoding and drafts, and large ones for prompts."""
-    group, spare_tasks = heads // kv_heads, processors * _PROGRAMS_A_PROCESSOR // kv_heads
+    group, spare_tasks = heads // kv_heads, processors * _PROGRAMS_PER_SM // kv_heads
     # A tile's queries fill the 16 rows of a warp's matrix product, or the 64 of a group of warps.
+    rows = 64 if head_size <= 128 else 16  # 64 wider ones would not fit in a T4's shared memory
     return (
         Tiling(max(1, 16 // group), most_parts=64, spare_tasks=spare_tasks),
-        Tiling(max(1, 64 // group), most_parts=8, spare_tasks=spare_tasks),
+        Tiling(max(1, rows // group), most_parts=8, spare_tasks=spare_tasks),
     )
 
 
@@ -55,7 +56,7 @@ class Task(NamedTuple):
     parts: int
 
 
-class Place(NamedTuple):
+class TokenMetadata(NamedTuple):
     """Where one token belongs. The kernels read these fields by position."""
 
     position: int
@@ -85,7 +86,12 @@ class Capacity:
 
     @property
     def lengths(self) -> tuple[int, ...]:
-        return self.tokens, self.logits, self.tokens * len(Place._fields), self.tasks * len(Task._fields)
+        return (
+            self.tokens,
+            self.logits,
+            self.tokens * len(TokenMetadata._fields),
+            self.tasks * len(Task._fields),
+        )
 
     @property
     def starts(self) -> list[int]:
@@ -105,7 +111,7 @@ class AttentionMetadata:
     """A batch, with its attention cut into tasks."""
 
     def __init__(self, batch: Batch, tiling: Tiling) -> None:
-        self.places: list[Place] = []
+        self.places: list[TokenMetadata] = []
         self.tasks: list[Task] = []
         self._batch = batch
         positions, slots = batch.positions.tolist(), batch.slots.tolist()
@@ -121,7 +127,9 @@ class AttentionMetadata:
             fair_share = tiling.spare_tasks * context // all_contexts
             parts = max(1, min(fair_share, ceil(context / _LEAST_PART), tiling.most_parts))
             partials = enumerate(rows, len(self.tasks) * tiling.tokens)
-            self.places += (Place(positions[row], slots[row], partial, parts) for partial, row in partials)
+            self.places += (
+                TokenMetadata(positions[row], slots[row], partial, parts) for partial, row in partials
+            )
             self.tasks += (
                 Task(rows[0], len(rows), positions[rows[0]], first_page, part, parts) for part in range(parts)
             )

@@ -52,7 +52,7 @@ def launch_attention(heads, kv_heads, size, dtype, window=None, normed=False):
     cache = torch.empty(16, 2 * kv_heads, size, dtype=dtype)
     norms = (torch.empty(size, dtype=dtype),) * 2 if normed else None
     queries = rope_and_store(qkv, tables.places, Rope(torch.empty(1, 2, size // 2), norms, 1e-5), cache)
-    for tiling in tilings(heads, kv_heads, processors=132):
+    for tiling in tilings(heads, kv_heads, size, processors=132):
         attend(queries, cache, AttentionSpec(heads, kv_heads, size, size**-0.5, window), tables, tiling)
 
 

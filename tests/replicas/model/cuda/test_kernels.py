@@ -81,7 +81,7 @@ def plain_attention(queries, context, window):
 )
 def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles):
     spans = scattered_spans((299, 300), (0, 1), (126, 131), (0, 6))
-    tiling = tilings(heads, kv_heads, processors=8)[tiles == "large"]
+    tiling = tilings(heads, kv_heads, size, processors=8)[tiles == "large"]
     tables = padded_tables(spans, tiling)
     assert tables.places[0, -1] > 1, "no context is split"
     cache = torch.full((PAGES * PAGE_SIZE, 2 * kv_heads, size), torch.nan, dtype=dtype)
@@ -110,7 +110,7 @@ def test_rotation_writes_its_slots_and_no_others(dtype, heads, kv_heads, size, n
     qkv = torch.randn(len(slots) + PADDING, heads + 2 * kv_heads, size, dtype=dtype)
     norms = tuple(torch.randn(size, dtype=dtype) for _ in range(2)) if normed else None
     cache = torch.zeros(PAGES * PAGE_SIZE, 2 * kv_heads, size, dtype=dtype)
-    tables = padded_tables(spans, tilings(heads, kv_heads, processors=1)[0])
+    tables = padded_tables(spans, tilings(heads, kv_heads, size, processors=1)[0])
 
     rotated_queries = rope_and_store(qkv.flatten(1), tables.places, Rope(rotation, norms, 1e-6), cache)
 

@@ -1,5 +1,5 @@
 import pytest
-from transformers import LlamaConfig, MixtralConfig
+from transformers import LlamaConfig
 
 from replicas.model.backends.cuda.memory import room_for_cache
 
@@ -9,14 +9,15 @@ LLAMA_8B = LlamaConfig(vocab_size=128256, hidden_size=4096, intermediate_size=14
 
 @pytest.mark.parametrize("free", [7 * GIB, 63 * GIB])
 def test_an_8b_model_keeps_about_three_gib_from_the_cache(free):
-    assert 2.5 * GIB < free - room_for_cache(free, LLAMA_8B, 512) < 3.5 * GIB
+    assert 2.5 * GIB < free - room_for_cache(free, LLAMA_8B, 512, is_fused=True) < 3.5 * GIB
 
 
-def test_larger_steps_and_experts_keep_more():
-    room = room_for_cache(63 * GIB, LLAMA_8B, 512)
-    assert room_for_cache(63 * GIB, LLAMA_8B, 2048) < room - 3 * GIB
-    assert room_for_cache(63 * GIB, MixtralConfig(vocab_size=128256), 512) < room - GIB // 4
+def test_larger_steps_and_the_general_path_keep_more():
+    room = room_for_cache(63 * GIB, LLAMA_8B, 512, is_fused=True)
+    assert room_for_cache(63 * GIB, LLAMA_8B, 2048, is_fused=True) < room - 3 * GIB
+    assert room_for_cache(63 * GIB, LLAMA_8B, 512, is_fused=False) < room - 10 * GIB
 
 
-def test_a_full_gpu_has_no_room():
-    assert room_for_cache(GIB, LLAMA_8B, 512) == 0
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_full_gpu_has_no_room(fused):
+    assert room_for_cache(GIB, LLAMA_8B, 512, fused) == 0
