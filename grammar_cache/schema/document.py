@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from grammar_cache.compiled import How, Note
 from grammar_cache.errors import join_pointer
@@ -23,6 +23,14 @@ KEY_KEYWORDS = ("properties", "patternProperties", "additionalProperties")
 _IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
 
+class Discriminator(NamedTuple):
+    """The key that tells apart the branches of `oneOf` or, without one, of `anyOf`."""
+
+    key: str
+    names: tuple[SchemaId, ...]
+    """For each branch, a subschema of what the key may hold."""
+
+
 @dataclass
 class Subschema:
     pointer: str
@@ -33,6 +41,7 @@ class Subschema:
     """Whether `unevaluatedItems` spares what `contains` matches. Before 2020-12 it did not."""
     integers_have_no_point: bool = False
     """Whether 1.0 fails `type: integer`, as in draft 4."""
+    discriminator: Discriminator | None = None
 
     def note(self, keyword: str, how: How, detail: str) -> Note:
         keyword = self.spellings.get(keyword, keyword)
@@ -52,6 +61,10 @@ class Document:
     subschemas: list[Subschema]
     root: SchemaId
     notes: list[Note]
+
+    def add(self, subschema: Subschema) -> SchemaId:
+        self.subschemas.append(subschema)
+        return len(self.subschemas) - 1
 
     def subschema_of(self, part: int) -> Subschema:
         """`part` is a `SchemaId` or its complement."""

@@ -10,6 +10,7 @@ from referencing.exceptions import Unresolvable
 from grammar_cache.errors import ConstraintError, join_pointer, schema_error
 from grammar_cache.schema.annotations import why_not_asserted
 from grammar_cache.schema.composition import bypass_aliases, require_well_founded
+from grammar_cache.schema.discriminators import read_discriminator
 from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
 from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
@@ -81,8 +82,7 @@ class _Reader:
         if isinstance(schema, bool):
             return ALWAYS if schema else NEVER
         if id(schema) not in self._ids:
-            self._ids[id(schema)] = len(self._document.subschemas)
-            self._document.subschemas.append(Subschema(self._places[id(schema)][0]))
+            self._ids[id(schema)] = self._document.add(Subschema(self._places[id(schema)][0]))
             self._unread.append((self._document.subschemas[-1], schema, resolver))
         return self._ids[id(schema)]
 
@@ -101,13 +101,20 @@ class _Reader:
             raise schema_error(pointer, "$schema", "names draft 3, which is not supported", "Use a later one")
         asserted = {}
         for keyword, value in schema.items():
-            if keyword in METADATA:
+            if keyword in METADATA or keyword == "discriminator":
                 continue
             if reason := why_not_asserted(keyword, schema, draft):
                 self._document.notes.append(subschema.note(keyword, "annotation", reason))
             else:
                 require_well_formed(pointer, keyword, value)
                 asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
+        if "discriminator" in schema:
+            subschema.discriminator = read_discriminator(
+                self._document, pointer, schema["discriminator"], asserted
+            )
+            if not subschema.discriminator:
+                reason = "It asserts nothing unless it names a property, beside 'oneOf' or 'anyOf'."
+                self._document.notes.append(subschema.note("discriminator", "annotation", reason))
         self._document.notes += modernise(asserted, subschema, draft)
         subschema.contains_evaluates = draft.contains_evaluates
         subschema.integers_have_no_point = draft.integers_have_no_point
