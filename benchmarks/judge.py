@@ -56,17 +56,17 @@ def _regex(pattern: str) -> Regex:
 def fields_right(text: str, expected: Any) -> float:
     """The share of the expected value's leaves that the answer has in the same place; 0 for broken JSON."""
     try:
-        answered = set(_leaves(_parse(text)))
+        answered = set(leaves(_parse(text)))
     except ValueError:
         return 0.0
-    wanted = set(_leaves(expected))
+    wanted = set(leaves(expected))
     return len(wanted & answered) / len(wanted)
 
 
-def _leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, ...]]:
+def leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, ...]]:
     if isinstance(value, dict | list) and value:
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(child, (*path, step))
+            yield from leaves(child, (*path, step))
     elif isinstance(value, dict | list | bool):
         yield path, type(value), bool(value)  # in Python, True equals 1
     else:

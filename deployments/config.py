@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, mod
 from ray.serve.config import AutoscalingConfig
 
 from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
+from grammar_cache.constraint import KeyOrder
 from grammar_cache.pool.settings import PoolSettings
 from replicas.dialect.families import ToolFormat
 from replicas.request import OnMaxTokens
@@ -47,6 +48,7 @@ class ModelConfig(_Section):
     constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
     default_max_tokens: int = Field(default=1024, ge=1)
     on_max_tokens: OnMaxTokens = "close"
+    key_order: KeyOrder | None = None
     schema_in_prompt: SchemaInPrompt = "auto"
     tool_format: ToolFormat = "auto"
     thinking_markers: Literal["auto"] | tuple[_Marker, _Marker] | None = "auto"

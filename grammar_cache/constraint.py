@@ -1,24 +1,29 @@
 """What a caller can ask an answer to be. Every spelling on the wire reduces to one of these trees."""
 
 import hashlib
+import typing
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+KeyOrder = typing.Literal["any", "required", "schema"]
+"""Which of an object's keys keep the schema's order: none, the required ones, or all."""
+
 
 @dataclass(frozen=True)
 class Schema:
     """A JSON value that is valid under a JSON Schema."""
 
-    # Kept as JSON text, in the caller's key order: the order of `properties` is the answer's order.
+    # Kept as JSON text, since the order of `properties` matters.
     text: str
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
     pointer: str = ""
     """Where the schema stands in a larger constraint, for notes and refusals."""
     objects_only: bool = False
+    key_order: KeyOrder = "required"
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class GrammarText:
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
     pointer: str = ""
+    key_order: KeyOrder = "required"
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,8 @@ class Ingress:
 
     def _plan(self, kind: _Generating, body: object) -> tuple[ServedModel, Plan]:
         request = kind.parse(body)
-        model, constraint = self._model(request.model), request.constraint(self._empty_schema)
+        model = self._model(request.model)
+        constraint = request.constraint(self._empty_schema, model.spec.config.key_order)
         if isinstance(request, CompletionRequest):
             return model, model.planner.completion(request, constraint)
         return model, model.planner.chat(request, constraint)
@@ -114,7 +115,9 @@ class Ingress:
     def _prepare_check(self, body: object) -> tuple[ServedModel, Constraint, list[str]]:
         request = CheckRequest.parse(body)
         model = self._model(request.model)
-        constraint = request.with_calls(request.constraint(self._empty_schema), model.planner.call_format)
+        key_order = model.spec.config.key_order
+        answer = request.constraint(self._empty_schema, key_order)
+        constraint = request.with_calls(answer, model.planner.call_format, key_order)
         if constraint is None:
             raise bad_request("The request has no constraint to check.")
         return model, constraint, request.samples

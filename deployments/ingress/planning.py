@@ -64,7 +64,7 @@ class Planner:
 
     def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
-        constraint = request.with_calls(answer, self.call_format)
+        constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
         messages = request.turns()
         if isinstance(answer, Schema):
             asked = request.schema_in_prompt

@@ -15,6 +15,7 @@ from grammar_cache.constraint import (
     Choice,
     Constraint,
     GrammarText,
+    KeyOrder,
     Literal,
     Regex,
     Schema,
@@ -86,6 +87,13 @@ class StructuredOutputs(WireObject):
     structural_tag: _TagValue = None
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
+    key_order: KeyOrder | None = None
+    """By default the model's, or else "any" in tool calls and "required" elsewhere."""
+
+    def for_json(self, key_order: KeyOrder) -> dict[str, Any]:
+        """The options that a `Schema` takes, with a default order."""
+        options = self.model_dump(include={"disable_any_whitespace", "disable_additional_properties"})
+        return options | {"key_order": self.key_order or key_order}
 
 
 class ConstrainedRequest(WireObject):
@@ -117,7 +125,10 @@ class ConstrainedRequest(WireObject):
     def has_tools(self) -> bool:
         return False
 
-    def constraint(self, empty_schema: EmptySchemaRule) -> Constraint | None:
+    def constraint(
+        self, empty_schema: EmptySchemaRule, key_order: KeyOrder | None = None
+    ) -> Constraint | None:
+        """`key_order` is the model's default."""
         given = {param: _unless_empty(found, param, empty_schema) for param, found in self._spellings()}
         options = self.structured_outputs
         if not given:
@@ -133,8 +144,7 @@ class ConstrainedRequest(WireObject):
             if other != constraint:
                 message = f"`{first_param}` and `{param}` ask for different constraints. Send one of them."
                 raise bad_request(message, param, "conflicting_constraints")
-        json_options = options.model_dump(include={"disable_any_whitespace", "disable_additional_properties"})
-        return with_json_options(constraint, **json_options)
+        return with_json_options(constraint, **options.for_json(key_order or "required"))
 
     def _spellings(self) -> Iterator[tuple[str, Constraint]]:
         for param, wanted in (("response_format", self.response_format), ("text.format", self.text.format)):

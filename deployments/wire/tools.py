@@ -11,7 +11,7 @@ from deployments.errors import bad_request
 from deployments.wire.body import Json, compact_json, parse_nested_json
 from deployments.wire.fields import WireObject
 from deployments.wire.spellings import ConstrainedRequest, SchemaValue
-from grammar_cache.constraint import CallFormat, Constraint, FreeText, Schema, Tool, ToolCalls
+from grammar_cache.constraint import CallFormat, Constraint, FreeText, KeyOrder, Schema, Tool, ToolCalls
 from grammar_cache.errors import join_pointer
 from replicas.dialect.message import Function
 
@@ -121,9 +121,11 @@ class ToolFields(ConstrainedRequest):
         """All of them, so that narrowing the choice keeps the prompt cached. None if none may be called."""
         return [tool.function.shown() for tool in self.tools] if self._callable() else []
 
-    def with_calls(self, answer: Constraint | None, call_format: CallFormat) -> Constraint | None:
+    def with_calls(
+        self, answer: Constraint | None, call_format: CallFormat, key_order: KeyOrder | None = None
+    ) -> Constraint | None:
         """The request's whole constraint, given the one on an answer that calls nothing."""
-        tools = tuple(map(self._tool, self._callable()))
+        tools = tuple(self._tool(function, key_order or "any") for function in self._callable())
         if not tools:
             return answer
         if not isinstance(answer, Schema | None):
@@ -138,13 +140,11 @@ class ToolFields(ConstrainedRequest):
         allowed = {tool.function.name for tool in (self.tools if choice.tools is None else choice.tools)}
         return [t.function for t in self.tools if t.function.name in allowed and choice.mode != "none"]
 
-    def _tool(self, function: FunctionDefinition) -> Tool:
-        options = self.structured_outputs
+    def _tool(self, function: FunctionDefinition, key_order: KeyOrder) -> Tool:
         schema = Schema(
             compact_json(function.shown().parameters, "tools"),
-            options.disable_any_whitespace,
-            options.disable_additional_properties,
             pointer=join_pointer("/tools", function.name),
             objects_only=True,
+            **self.structured_outputs.for_json(key_order),
         )
         return Tool(function.name, schema)

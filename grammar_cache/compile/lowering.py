@@ -143,7 +143,8 @@ class _Lowering:
     def _grammar(self, grammar: GrammarText) -> NodeId:
         def lower_schema(text: str, line: int) -> NodeId:
             options = grammar.disable_any_whitespace, grammar.disable_additional_properties
-            return self._schema(Schema(text, *options, pointer=f"{grammar.pointer}/line:{line}"))
+            pointer = f"{grammar.pointer}/line:{line}"
+            return self._schema(Schema(text, *options, pointer, key_order=grammar.key_order))
 
         with _locating(grammar.pointer):
             if is_ebnf(grammar.text):

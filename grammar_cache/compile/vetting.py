@@ -17,22 +17,25 @@ WALK_TOKENS = 256
 MAX_SECONDS_PER_TOKEN = 0.005
 SECONDS_TO_WARM_UP = 1.1
 
+_FOR_SCHEMAS = "Use fewer branches that start alike, or give each a required key with a 'const' of its own"
+
 
 def vet(constraint: LoadedConstraint) -> None:
     vocabulary = constraint.vocabulary
     reluctance_to_end = np.zeros(len(vocabulary.tokens), dtype=np.float32)
     reluctance_to_end[list(vocabulary.eos_ids)] = -100
     scores = at_random(vocabulary, seed=0, bias=reluctance_to_end)
+    is_json = constraint.whole_answer or constraint.callables
     started = time.process_time()
 
     def timed_scores(token_ids: list[int]) -> np.ndarray:
         if time.process_time() - started > SECONDS_TO_WARM_UP + len(token_ids) * MAX_SECONDS_PER_TOKEN:
+            limit = f"the limit of {MAX_SECONDS_PER_TOKEN * 1000:g} ms a token"
+            remedy = _FOR_SCHEMAS if is_json else "Remove nested or overlapping repetitions"
             raise ConstraintError(
-                f"Following the constraint passes the limit of {MAX_SECONDS_PER_TOKEN * 1000:g} ms a token. "
-                "Remove nested or overlapping repetitions.",
-                "constraint_too_complex",
+                f"Following the constraint passes {limit}. {remedy}.", "constraint_too_complex"
             )
         return scores(token_ids)
 
-    length = SCHEMA_WALK_TOKENS if constraint.whole_answer or constraint.callables else WALK_TOKENS
+    length = SCHEMA_WALK_TOKENS if is_json else WALK_TOKENS
     walk(Guide(constraint), vocabulary, timed_scores, length)

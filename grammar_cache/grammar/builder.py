@@ -1,12 +1,12 @@
 """Builds grammars. Equal parts are shared, and impossible ones collapse to `NOTHING`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from os.path import commonprefix
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.grammar import CheapestSentences, Grammar, finish
-from grammar_cache.grammar.nodes import Alt, Chars, Machine, Node, NodeId, Repeat, Seq, Text, Wrapper
+from grammar_cache.grammar.nodes import Alt, Chars, Machine, Members, Node, NodeId, Repeat, Seq, Text, Wrapper
 from grammar_cache.grammar.routes import find_routes
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, TooComplexError
@@ -87,9 +87,12 @@ class GrammarBuilder:
 
     def one_of(self, texts: Iterable[str]) -> NodeId:
         """Any of `texts`, with shared prefixes spelled once, so that long lists stay quick to match."""
-        ordered = sorted(set(texts))
+        return self.prefix_tree(dict.fromkeys(texts, EMPTY))
+
+    def prefix_tree(self, following: Mapping[str, NodeId]) -> NodeId:
+        """As `one_of`, with a node to follow each text."""
         trie = self.declare()
-        pending = [(trie, ordered, 0)]
+        pending = [(trie, sorted(following), 0)]
         while pending:
             node_id, group, done = pending.pop()
             by_initial: dict[str, list[str]] = {}
@@ -98,7 +101,7 @@ class GrammarBuilder:
             options = []
             for branch in by_initial.values():
                 if len(branch) == 1:
-                    options.append(self.text(branch[0][done:]))
+                    options.append(self.seq(self.text(branch[0][done:]), following[branch[0]]))
                     continue
                 shared = commonprefix([branch[0], branch[-1]])  # noqa: RUF071 (these are not paths)
                 pending.append((rest := self.declare(), branch, len(shared)))
@@ -139,6 +142,11 @@ class GrammarBuilder:
                 raise TooComplexError("its least length is too great to combine with the pattern")
             machine = replace(machine, min=least)
         return self._shared(machine)
+
+    def members(self, node: Members) -> NodeId:
+        required = sum(member.required for member in node.declared)
+        is_too_many = node.max is not None and max(node.min, required) > node.max
+        return NOTHING if is_too_many or node.masks == NOTHING else self._shared(node)
 
     def wrap(self, node: Wrapper) -> NodeId:
         return NOTHING if node.body == NOTHING else self._shared(node)

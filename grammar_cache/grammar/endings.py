@@ -6,7 +6,18 @@ from functools import lru_cache
 from itertools import count
 
 from grammar_cache.grammar.grammar import some_character
-from grammar_cache.grammar.nodes import Alt, Chars, Checked, Machine, NodeId, Repeat, Seq, Text, Wrapper
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Chars,
+    Checked,
+    Machine,
+    Members,
+    NodeId,
+    Repeat,
+    Seq,
+    Text,
+    Wrapper,
+)
 from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
 from grammar_cache.grammar.routes import route_from
 
@@ -112,6 +123,8 @@ class Endings:
                 while (route := route_from(node, routes, state, taken)) and route.first_edge:
                     (label, state), taken = route.first_edge, taken + 1
                     yield label, 1
+            case Members():
+                yield from self._parser.member_rules(node_id).rest(progress)
             case _ if progress:
                 return
             case Chars(members):

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from grammar_cache.grammar.members import MemberRules, live_part
 from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Checked,
     Machine,
+    Members,
     Node,
     NodeId,
     Repeat,
@@ -57,18 +59,25 @@ class CheapestSentences:
         self.routes: dict[NodeId, Routes] = {}
         self.cheapest_option: dict[NodeId, NodeId] = {}
         parents: list[list[NodeId]] = [[] for _ in nodes]
+        may_fill: dict[NodeId, list[NodeId]] = {}
         missing = []
         for parent, node in enumerate(nodes):
-            needed = set() if isinstance(node, Repeat) and not node.min else set(children(node))
+            needed = _needed(node)
             missing.append(1 if isinstance(node, Alt) else len(needed))
             for child in needed:
                 parents[child].append(parent)
+            for child in set(children(node)) - needed - {node.masks} if isinstance(node, Members) else ():
+                may_fill.setdefault(child, []).append(parent)
 
         frontier: list[tuple[int, NodeId]] = []
+        too_few_members: set[NodeId] = set()
 
         def offer(node_id: NodeId) -> None:
+            too_few_members.discard(node_id)
             if (cost := self._cost_of(node_id, nodes[node_id])) is not None:
                 heapq.heappush(frontier, (cost, node_id))
+            elif isinstance(nodes[node_id], Members):
+                too_few_members.add(node_id)
 
         for node_id, count in enumerate(missing):
             if not count:
@@ -80,6 +89,9 @@ class CheapestSentences:
                 missing[parent] -= 1
                 if not missing[parent]:
                     self.cheapest_option[parent] = settled
+                    offer(parent)
+            for parent in may_fill.get(settled, ()):
+                if parent in too_few_members:
                     offer(parent)
 
     def _cost_of(self, node_id: NodeId, node: Node) -> int | None:
@@ -100,6 +112,21 @@ class CheapestSentences:
                 self.routes[node_id] = find_routes(node, self.cost.__getitem__)
                 route = route_from(node, self.routes[node_id], 0, 0)
                 return route.cost if route else None
+            case Members():
+                if live := live_part(node, self.cost):
+                    rest = MemberRules(live, self.cost).rest(0)
+                    return sum(times * self.cost[part] for part, times in rest if isinstance(part, int))
+                return None
+
+
+def _needed(node: Node) -> set[NodeId]:
+    """The children without which a node has no sentence. An `Alt` needs any one of them."""
+    match node:
+        case Repeat(min=0):
+            return set()
+        case Members(declared, comma=comma):
+            return {comma, *(member.whole for member in declared if member.required)}
+    return set(children(node))
 
 
 def finish(nodes: Sequence[Node], root: NodeId, cheapest: CheapestSentences) -> Grammar:
@@ -126,6 +153,8 @@ def _pruned(node_id: NodeId, node: Node, cheapest: CheapestSentences) -> Node:
             return Seq(())
         case Repeat(item) if not cheapest.cost[item]:
             return replace(node, min=0)
+        case Members():
+            return live_part(node, cheapest.cost) or node
     return node
 
 
@@ -139,6 +168,8 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
                     break
         case Machine(edges):
             yield from (label for label, target in edges[0] if route_from(node, routes, target, 1))
+        case Members(masks=masks):
+            yield masks
         case _:
             yield from children(node)
 

@@ -2,12 +2,13 @@
 
 xgrammar prepares a mask for every state of a grammar, and a state that admits most words costs it a walk
 through the whole vocabulary. So the mask grammar leaves out what would multiply such states: long counts,
-the ranges of numbers, and checks. Under `maxLength: 500` it allows a string of any length, and the parser
-refuses the token that would pass 500.
+the ranges of numbers, which keys have been written, and checks. Under `maxLength: 500` it allows a string of
+any length, and the parser refuses the token that would pass 500.
 """
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from string import ascii_lowercase
 
 from grammar_cache.grammar.grammar import Grammar, spread
@@ -15,6 +16,8 @@ from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Machine,
+    Members,
+    Node,
     NodeId,
     Relaxed,
     Repeat,
@@ -33,7 +36,18 @@ _LETTERS = CharSet.of(ascii_lowercase)
 
 
 def mask_grammar(grammar: Grammar) -> str:
-    return _Printer(grammar).print()
+    return _Printer(_without_members(grammar)).print()
+
+
+def _without_members(grammar: Grammar) -> Grammar:
+    kept: dict[NodeId, Node] = {}
+    pending = [grammar.root]
+    while pending:
+        if (node_id := pending.pop()) not in kept:
+            node = grammar.nodes[node_id]
+            kept[node_id] = Wrapper(node.masks) if isinstance(node, Members) else node
+            pending += children(kept[node_id])
+    return replace(grammar, nodes=dict(sorted(kept.items())))
 
 
 class _Printer:

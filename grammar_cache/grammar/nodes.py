@@ -1,7 +1,7 @@
 """The parts of a grammar. They refer to each other by number, so a grammar is flat however deep it goes."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from grammar_cache.regular.charset import CharSet
 
@@ -52,6 +52,36 @@ class Machine:
     """Whether the mask grammar keeps all its states. With them merged, free text would mask no token."""
 
 
+class Member(NamedTuple):
+    key: str
+    """With its quotes."""
+    value: NodeId
+    """From the colon on."""
+    whole: NodeId
+    required: bool
+    ordered: bool
+    """Whether it is one of the required members that keep their order among themselves."""
+
+
+@dataclass(frozen=True, slots=True)
+class Members:
+    """From `min` to `max` members of an object, and at least one. None comes twice.
+
+    As plain rules, keys in any order would take a rule for each subset of them. See `members.py`.
+    """
+
+    declared: tuple[Member, ...]
+    others: tuple[NodeId, ...]
+    """If undeclared members are allowed: one that comes first, and one with the comma before it."""
+    comma: NodeId
+    all_in_order: bool
+    """Whether optional members keep the order too, with undeclared ones last."""
+    min: int
+    max: int | None
+    masks: NodeId
+    """What masks allow in its place: these sentences, and others that repeat or lack a key."""
+
+
 class Check(Protocol):
     """A test on a finished piece of text, for what no grammar of fair size can hold."""
 
@@ -94,7 +124,7 @@ class Marked(Wrapper):
     label: str | None
 
 
-Node = Chars | Text | Seq | Alt | Repeat | Machine | Wrapper
+Node = Chars | Text | Seq | Alt | Repeat | Machine | Members | Wrapper
 
 
 def children(node: Node) -> tuple[NodeId, ...]:
@@ -107,4 +137,6 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return (child,)
         case Machine(edges):
             return tuple({label: None for outgoing in edges for label, _ in outgoing})
+        case Members():
+            return (node.masks, node.comma, *node.others, *(member.whole for member in node.declared))
     return ()

@@ -8,18 +8,21 @@ an older one.
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, cast
 
 from rpds import HashTrieMap
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.members import MemberRules
 from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Checked,
     Machine,
     Marked,
+    Members,
     Node,
     NodeId,
     Repeat,
@@ -141,6 +144,7 @@ class Parser:
     def __init__(self, grammar: Grammar) -> None:
         self.grammar = grammar
         self._places: dict[tuple[NodeId, int], _Place] = {}
+        self.member_rules = cache(self._member_rules)
 
     def start(self) -> Position:
         outside, root = Frame(0, (0, 0)), self.grammar.root
@@ -281,8 +285,11 @@ class Parser:
             self._places[node_id, progress] = place
         return place
 
+    def _member_rules(self, node_id: NodeId) -> MemberRules:
+        return MemberRules(cast(Members, self.grammar.nodes[node_id]), self.grammar.cost)
+
     def _describe(self, node_id: NodeId, node: Node, progress: int) -> _Place:
-        steps: list[tuple[NodeId, int]] = []
+        steps: list[tuple[NodeId | str, int]] = []
         skip = None
         match node:
             case Text(text) if progress < len(text):
@@ -310,12 +317,18 @@ class Parser:
                     for label, target in edges[state]
                     if route_from(node, self.grammar.routes[node_id], target, taken)
                 ]
+            case Members():
+                rules = self.member_rules(node_id)
+                steps, may_end = list(rules.steps(progress)), rules.may_end(progress)
             case _:
                 may_end = True
         return _Place(tuple(move for step in steps for move in self._moves(*step)), skip, may_end)
 
-    def _moves(self, child: NodeId, after: int) -> Iterator[tuple[tuple[int, ...], NodeId | None, int]]:
+    def _moves(self, child: NodeId | str, after: int) -> Iterator[tuple[tuple[int, ...], NodeId | None, int]]:
         # Single characters are taken on the spot, without a frame. Most of a JSON text is read this way.
+        if isinstance(child, str):
+            yield (ord(child), ord(child) + 1), None, after
+            return
         node = self.grammar.nodes[child]
         for option in node.options if isinstance(node, Alt) and len(node.options) <= 2 else (child,):
             if first := self.grammar.first[option]:

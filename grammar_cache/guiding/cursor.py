@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
-from grammar_cache.grammar.nodes import Text
+from grammar_cache.grammar.nodes import Members, Text
 from grammar_cache.grammar.parser import Parser, Position
 from grammar_cache.regular.charset import CharSet
 
@@ -48,13 +48,15 @@ class Cursor:
     def forced_text(self) -> str:
         return "".join(character for character, _ in self._forced())
 
-    def open_literals(self) -> list[str]:
-        """The rest of each fixed text that has been begun, such as a key, in the order declared."""
-        nodes = self.parser.grammar.nodes
-        places = sorted((node_id, progress) for node_id, progress, _ in self.position.threads)
-        return [
-            node.text[progress:] for node_id, progress in places if isinstance(node := nodes[node_id], Text)
-        ]
+    def likely_keys(self) -> list[str]:
+        """The rest of each key that has been begun and is likely to be meant, the likeliest first."""
+        nodes, keys = self.parser.grammar.nodes, []
+        for node_id, progress in sorted(thread[:2] for thread in self.position.threads):
+            if isinstance(node := nodes[node_id], Members):
+                keys += self.parser.member_rules(node_id).likely_keys(progress)
+            elif isinstance(node, Text):
+                keys.append(node.text[progress:])
+        return keys
 
     def _forced(self) -> Iterator[tuple[str, Position]]:
         position = self.position

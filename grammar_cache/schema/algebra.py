@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by
+from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by, term_of
 from grammar_cache.schema.checks import Term, meets
-from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, Document, SchemaId
+from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Discriminator, Document, SchemaId
 from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
 from grammar_cache.schema.shapes import (
@@ -19,8 +19,10 @@ from grammar_cache.schema.shapes import (
     Deferred,
     Object,
     Shape,
+    Tag,
     intersect,
     product,
+    value_term,
     with_deferred,
 )
 from grammar_cache.schema.unevaluated import unevaluated
@@ -29,6 +31,8 @@ from grammar_cache.schema.validator import Validator
 MAX_SHAPES = 32
 """How many shapes an intersection may multiply into before a check takes its place."""
 MAX_PAIRS = 20_000
+MAX_UNNAMED_BRANCHES = 100
+"""A parser follows all branches until one is named. In a larger union, a key that does so comes first."""
 
 Shapes = Sequence[Shape]
 
@@ -104,9 +108,8 @@ class Algebra:
         value = keywords[origin.keyword]
         match origin.keyword:
             case "anyOf":
-                return self._within(
-                    shapes, _merged(shape for each in value for shape in self.shapes((each,)))
-                )
+                options = self._tagged([self.shapes((each,)) for each in value], origin)
+                return self._within(shapes, _merged(shape for option in options for shape in option))
             case "oneOf":
                 return self._exactly_one(shapes, value, origin)
             case "not":
@@ -115,7 +118,7 @@ class Algebra:
                 return self._conditional(shapes, keywords, origin)
         remaining: Shapes | None = shapes
         for name, needed in value.items():
-            then = [Object(required=tuple(needed))] if isinstance(needed, list) else self.shapes((needed,))
+            then = [Object(dependents=tuple(needed))] if isinstance(needed, list) else self.shapes((needed,))
             either = [*_refined(ANYTHING, lacking(name)), *product([Object(implied=(name,))], then)]
             remaining = remaining and self._within(remaining, either)
         return remaining
@@ -145,14 +148,16 @@ class Algebra:
         options = [option for option in narrowed if option is not None]
         if len(options) < len(branches):
             return None
-        everything = [shape for option in options for shape in option]
-        if _are_constants(everything):
+        if _are_constants(shape for option in options for shape in option):
             return [_unrepeated(options)]
-        if self._prover.are_tagged(options):
-            return everything
-        if len(branches) * sum(not isinstance(shape, Constants) for shape in everything) > MAX_PAIRS:
-            return _deferring(everything, origin)
+        options = self._tagged(options, origin)
         chosen: list[Shape] = []
+        if self._prover.tag_of(objects := _objects(options)) and not _has_constant_object(options):
+            chosen += objects
+            options = [[shape for shape in option if not isinstance(shape, Object)] for option in options]
+        others = [shape for option in options for shape in option]
+        if len(branches) * sum(not isinstance(shape, Constants) for shape in others) > MAX_PAIRS:
+            return [*chosen, *_deferring(others, origin)]
         for index, option in enumerate(options):
             alone = option
             for rival in branches[:index] + branches[index + 1 :]:
@@ -163,6 +168,21 @@ class Algebra:
                     alone = _deferring(option, origin)
             chosen += alone
         return chosen
+
+    def _tagged(self, options: list[Shapes], origin: Deferred) -> list[Shapes]:
+        """Gives the objects of each branch of a union the key that names the branch, if there is one."""
+        subschema = self._document.subschemas[origin.part]
+        union = "oneOf" if "oneOf" in subschema.keywords else "anyOf"
+        if (discriminator := subschema.discriminator) and origin.keyword == union:
+            origin = origin._replace(keyword="discriminator")
+        elif len(options) > MAX_UNNAMED_BRANCHES and (key := self._prover.tag_of(_objects(options))):
+            discriminator = Discriminator(key, (ALWAYS,) * len(options))
+        else:
+            return options
+        return [
+            [_with_tag(shape, Tag(discriminator.key, term_of(names), origin)) for shape in option]
+            for option, names in zip(options, discriminator.names, strict=True)
+        ]
 
     def _conditional(self, shapes: Shapes, keywords: dict[str, Any], origin: Deferred) -> Shapes | None:
         then, otherwise = keywords.get("then", ALWAYS), keywords.get("else", ALWAYS)
@@ -216,6 +236,22 @@ def _are_constants(shapes: Iterable[Shape]) -> bool:
     return all(isinstance(shape, Constants) for shape in shapes)
 
 
+def _objects(options: list[Shapes]) -> list[Object]:
+    return [shape for option in options for shape in option if isinstance(shape, Object)]
+
+
+def _has_constant_object(options: list[Shapes]) -> bool:
+    lists = (shape.values.values() for option in options for shape in option if isinstance(shape, Constants))
+    return any(isinstance(value, dict) for values in lists for value in values)
+
+
+def _with_tag(shape: Shape, tag: Tag) -> Shape:
+    """A union's tag comes before those of unions inside it."""
+    if isinstance(shape, Object) and NEVER not in value_term(shape, tag.key):
+        return replace(shape, tags=(tag, *shape.tags))
+    return shape
+
+
 def _merged(shapes: Iterable[Shape]) -> Shapes:
     """The same union, with no shape twice and all its constants in one."""
     distinct = dict.fromkeys(shapes)
@@ -244,7 +280,9 @@ def _deferring(shapes: Shapes, origin: Deferred) -> Shapes:
 def _as_conditions(shapes: Shapes) -> Shapes:
     """Under `if` or `not`, `required: [a]` only tests for `a`. It does not add `a` to the keys on offer."""
     return [
-        replace(shape, required=(), implied=shape.mandatory, listed=None, speaks_of_others=False)
+        replace(
+            shape, required=(), dependents=(), implied=shape.mandatory, listed=None, speaks_of_others=False
+        )
         if isinstance(shape, Object)
         else shape
         for shape in shapes

@@ -1,10 +1,11 @@
 """The grammar of arrays and objects, given the grammar of what they hold."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from grammar_cache.constraint import KeyOrder
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import Checked, NodeId
+from grammar_cache.grammar.nodes import Checked, Member, Members, NodeId
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
 
@@ -13,6 +14,8 @@ class Field(NamedTuple):
     key: str
     value: NodeId
     required: bool
+    conditional: bool = False
+    """Whether it is required only in this case, as by `dependentRequired`, and so may come anywhere."""
 
 
 class OtherFields(NamedTuple):
@@ -21,10 +24,41 @@ class OtherFields(NamedTuple):
     value: NodeId
 
 
+class Contents(NamedTuple):
+    """What an object holds."""
+
+    fields: list[Field]
+    others: tuple[OtherFields, ...] = ()
+    declared: frozenset[str] = frozenset()
+    """What no other key may be called."""
+    least: int = 0
+    most: int | None = None
+    leading: int = 0
+    """How many of the fields are discriminators, which come first."""
+
+    @property
+    def may_be_empty(self) -> bool:
+        return not self.least and not any(field.required for field in self.fields)
+
+
 @dataclass
 class Containers:
     builder: GrammarBuilder
     syntax: JsonSyntax
+    key_order: KeyOrder
+
+    def constants(self, values: list[Any]) -> NodeId:
+        b, options = self.builder, []
+        for value in values:
+            if isinstance(value, dict):
+                fields = [Field(key, self.constants([each]), True) for key, each in value.items()]
+                options.append(self.object(Contents(fields)))
+            elif isinstance(value, list):
+                items = [self.constants([each]) for each in value]
+                entries = [part for item in items for part in (self.syntax.comma, item)][1:]
+                options.append(self.syntax.enclosed("[]", b.seq(*entries) if value else NOTHING, not value))
+        scalars = [value for value in values if not isinstance(value, dict | list)]
+        return b.alt(b.one_of(self.syntax.scalars(scalars)), *options)
 
     def array(self, prefix: list[NodeId], rest: NodeId, least: int, most: int | None, unique: bool) -> NodeId:
         b = self.builder
@@ -46,49 +80,59 @@ class Containers:
         contents = b.seq(entry(heads[0], EMPTY), tail) if heads else NOTHING
         return self.syntax.enclosed("[]", contents, may_be_empty=not least)
 
-    def object(
-        self,
-        fields: list[Field],
-        others: list[OtherFields],
-        declared: frozenset[str],
-        least: int,
-        most: int | None,
-    ) -> NodeId:
-        """Declared keys come in their order, and other keys after them."""
+    def object(self, contents: Contents) -> NodeId:
+        return self.syntax.enclosed("{}", self._members(contents), contents.may_be_empty)
+
+    def union(self, key: str, branches: list[tuple[list[Any], Contents]]) -> NodeId:
+        """Objects that start with `key`, each with its values for it. Their common start is read once."""
         b, syntax = self.builder, self.syntax
+        rest_by_tag: dict[str, NodeId] = {}
+        for tags, contents in branches:
+            rest = self._after_first(contents)
+            for tag in syntax.scalars(tags):
+                rest_by_tag[tag] = b.alt(rest_by_tag.get(tag, NOTHING), rest)
+        members = b.seq(b.text(syntax.written(key)), syntax.colon, b.prefix_tree(rest_by_tag))
+        return syntax.enclosed("{}", members, may_be_empty=False)
+
+    def _members(self, contents: Contents) -> NodeId:
+        b, (fields, others, names, least, most, leading) = self.builder, contents
+        if leading:
+            return b.seq(self._member(fields[0]).whole, self._after_first(contents))
 
         def other(separator: NodeId, written: str) -> NodeId:
             options = []
             for key, example, value in others:
-                new_key = b.wrap(Checked(b.seq(separator, key), Distinct(declared), written + example))
-                options.append(b.seq(new_key, syntax.colon, value))
+                # The check starts at the comma, since the comma is where a new key is promised.
+                new_key = b.wrap(Checked(b.seq(separator, key), Distinct(names), written + example))
+                options.append(b.seq(new_key, self.syntax.colon, value))
             return b.alt(*options)
 
-        def tail(count: int) -> NodeId:
-            return b.repeat(
-                other(syntax.comma, ","), max(least - count, 0), None if most is None else most - count
-            )
+        declared, comma = tuple(map(self._member, fields)), self.syntax.comma
+        undeclared = other(EMPTY, ""), other(comma, ",")
+        masks, all_in_order = self._masks(declared, undeclared[0]), self.key_order == "schema"
+        return b.members(Members(declared, undeclared, comma, all_in_order, max(least, 1), most, masks))
 
-        # Both tables go by how many keys are written so far. Counting stops where it no longer matters.
-        top = max(1, min(len(fields), least if most is None else most))
-        next_key = [NOTHING] * (top + 1)
-        ending = [tail(count) for count in range(top + 1)]
-        may_skip_all = True
-        # Made in the schema's order, since drafts take the earliest key to be the likeliest.
-        members = [(b.seq(b.text(syntax.written(f.key)), syntax.colon, f.value), f.required) for f in fields]
-        for member, required in reversed(members):
-            after = [
-                b.alt(ending[count] if may_skip_all else NOTHING, b.seq(syntax.comma, next_key[count]))
-                for count in range(top + 1)
-            ]
-            next_key = [
-                b.alt(
-                    NOTHING if count == most else b.seq(member, after[min(count + 1, top)]),
-                    NOTHING if required else next_key[count],
-                )
-                for count in range(top + 1)
-            ]
-            may_skip_all = may_skip_all and not required
-        only_others = b.seq(other(EMPTY, ""), ending[1]) if may_skip_all else NOTHING
-        contents = b.alt(next_key[0], only_others) if most != 0 else NOTHING
-        return syntax.enclosed("{}", contents, may_be_empty=may_skip_all and not least)
+    def _member(self, field: Field) -> Member:
+        b, key = self.builder, self.syntax.written(field.key)
+        value = b.seq(self.syntax.colon, field.value)
+        keeps_place = {"any": False, "required": not field.conditional, "schema": True}[self.key_order]
+        return Member(key, value, b.seq(b.text(key), value), field.required, field.required and keeps_place)
+
+    def _after_first(self, contents: Contents) -> NodeId:
+        b, (fields, others, names, least, most, leading) = self.builder, contents
+        if most == 0:
+            return NOTHING
+        rest = Contents(fields[1:], others, names, max(least - 1, 0), most and most - 1, leading - 1)
+        return b.alt(EMPTY if rest.may_be_empty else NOTHING, b.seq(self.syntax.comma, self._members(rest)))
+
+    def _masks(self, declared: tuple[Member, ...], other: NodeId) -> NodeId:
+        """The members that have a place in the order, with any of the others between them, any times."""
+        b, comma = self.builder, self.syntax.comma
+        placed = [member.whole for member in declared if member.ordered]
+        free = {member.key: member.value for member in declared if not member.ordered}
+        loose = b.alt(b.prefix_tree(free) if free else NOTHING, other)
+        more = b.repeat(b.seq(comma, loose))
+        if not placed:
+            return b.seq(loose, more)
+        parts = [part for whole in placed for part in (comma, whole, more)]
+        return b.seq(b.repeat(b.seq(loose, comma)), *parts[1:])

@@ -49,24 +49,9 @@ class JsonSyntax:
         text = compact(value)
         return text if all(map(self._b.alphabet.has, text)) else json.dumps(value)
 
-    def constants(self, values: list[Any]) -> NodeId:
-        scalars = [value for value in values if not isinstance(value, dict | list)]
-        scalars += [plainest(value) for value in scalars]
-        containers = [self._container(value) for value in values if isinstance(value, dict | list)]
-        return self._b.alt(self._b.one_of(map(self.written, scalars)), *containers)
-
-    def _container(self, value: dict[str, Any] | list[Any]) -> NodeId:
-        b = self._b
-        if isinstance(value, dict):
-            entries = [
-                b.seq(b.text(self.written(key)), self.colon, self.constants([value[key]])) for key in value
-            ]
-        else:
-            entries = [self.constants([each]) for each in value]
-        contents = (
-            b.seq(*[part for entry in entries for part in (self.comma, entry)][1:]) if value else NOTHING
-        )
-        return self.enclosed("{}" if isinstance(value, dict) else "[]", contents, may_be_empty=not value)
+    def scalars(self, values: list[Any]) -> list[str]:
+        """Every spelling of some constants that are no containers."""
+        return [self.written(each) for value in values for each in (value, plainest(value))]
 
     def _spelled(self, members: CharSet) -> NodeId:
         """One character of a string: as itself, or as an escape."""

@@ -1,4 +1,4 @@
-"""The keys that an object may have, in the order in which they are written."""
+"""The keys that an object may have, in the schema's order, with any discriminator first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,6 +36,8 @@ class Layout:
     declared: frozenset[str]
     """What no other key may be called: the members, and the keys that are forbidden."""
     deferred: tuple[Deferred, ...]
+    leading: int
+    """How many of the members are discriminators."""
 
 
 class Layouts:
@@ -51,9 +53,8 @@ class Layouts:
 
     def needs_unlisted_key(self, shape: Object) -> bool:
         """Whether a condition would bring into a closed object a key that no schema lists or requires."""
-        return self.is_closed(shape) and not {*(shape.listed or ()), *shape.required}.issuperset(
-            shape.implied
-        )
+        named = {*(shape.listed or ()), *shape.required, *shape.dependents}
+        return self.is_closed(shape) and not named.issuperset(shape.implied)
 
     def of(self, shape: Object) -> Layout | None:
         """None if a key that must be there cannot be."""
@@ -62,11 +63,12 @@ class Layouts:
         return self._layouts[shape]
 
     def _lay_out(self, shape: Object) -> Layout | None:
-        closed, mandatory = self.is_closed(shape), set(shape.mandatory)
-        offered = joined(shape.listed or (), shape.mandatory)
+        tags = tuple({tag.key: None for tag in shape.tags})
+        closed, mandatory = self.is_closed(shape), {*tags, *shape.mandatory}
+        offered = joined(tags, joined(shape.listed or (), shape.mandatory))
         declared = joined(offered, tuple({key: None for rule in shape.rules for key in rule.named}))
         members = [
-            Member(key, value_term(shape, key), key in mandatory)
+            Member(key, self._value(shape, key), key in mandatory)
             for key in (offered if closed else declared)
             if meets(self._validator, shape.names, key)
         ]
@@ -81,7 +83,16 @@ class Layouts:
         except TooComplexError:
             term = all_joined(rule.others for rule in shape.rules if not rule.patterns)
             others, deferred = [KeyClass(keys, term) for keys in self._names(shape)], list(origins)
-        return Layout(members, others, frozenset(declared), tuple(deferred))
+        return Layout(members, others, frozenset(declared), tuple(deferred), len(tags))
+
+    def _value(self, shape: Object, key: str) -> Term:
+        """A discriminator that is declared as any string gets the names of its branch."""
+        term = value_term(shape, key)
+        for names in (tag.names for tag in shape.tags if tag.key == key):
+            is_open = not all(isinstance(each, Constants) for each in self._algebra.shapes(term))
+            if is_open and self._algebra.shapes(joined(term, names)):
+                term = joined(term, names)
+        return term
 
     def _names(self, shape: Object) -> Iterator[Language]:
         for names in self._algebra.shapes(shape.names):

@@ -1,6 +1,8 @@
 """Lowers a JSON Schema to our grammar, and notes what the grammar does not hold exactly."""
 
 from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
 from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
@@ -10,20 +12,29 @@ from grammar_cache.grammar.nodes import Checked, NodeId
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
 from grammar_cache.schema.checks import Term, Valid
-from grammar_cache.schema.containers import Containers, Field, OtherFields
+from grammar_cache.schema.containers import Containers, Contents, Field, OtherFields
 from grammar_cache.schema.diagnosis import Diagnosis
 from grammar_cache.schema.examples import Examples
 from grammar_cache.schema.formats import FORMATS
 from grammar_cache.schema.guesses import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.keys import KeyClass, Layouts
+from grammar_cache.schema.keys import KeyClass, Layout, Layouts
 from grammar_cache.schema.languages import language_of
 from grammar_cache.schema.numbers import Numerals
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
-from grammar_cache.schema.shapes import Array, Constants, Deferred, Number, Object, Open, Shape, String
+from grammar_cache.schema.shapes import (
+    Array,
+    Constants,
+    Deferred,
+    Number,
+    Object,
+    Open,
+    Shape,
+    String,
+    product,
+)
 from grammar_cache.schema.validator import Validator
 
-MAX_COUNTING_STATES = 20_000
 _MAX_RECURSION = 30
 _WHILE_DECODING = "It is tested while the answer is decoded."
 
@@ -38,7 +49,7 @@ class SchemaLowering:
         self._layouts = Layouts(self._algebra, self._validator, schema.disable_additional_properties)
         self._examples = Examples(self._algebra, self._layouts, self._validator, builder.alphabet)
         self._syntax = JsonSyntax(builder, allow_whitespace=not schema.disable_any_whitespace)
-        self._containers = Containers(builder, self._syntax)
+        self._containers = Containers(builder, self._syntax, schema.key_order)
         self._numerals = Numerals(builder)
         self._notes = dict.fromkeys(self._document.notes)
         self._terms: dict[Term, NodeId] = {}
@@ -84,22 +95,40 @@ class SchemaLowering:
         return self._terms.setdefault(term, node)
 
     def _union(self, term: Term) -> NodeId:
-        return self._b.alt(*map(self._shape, self._examples.offered(term)))
+        return self._any_of(self._examples.offered(term))
 
     def _objects(self, term: Term) -> NodeId:
+        shapes = self._examples.offered(term)
+        constants = product([shape for shape in shapes if isinstance(shape, Constants)], [Object()])
+        return self._any_of([*(shape for shape in shapes if isinstance(shape, Object)), *constants])
+
+    def _any_of(self, shapes: Sequence[Shape]) -> NodeId:
         options = []
-        for shape in self._examples.offered(term):
-            if isinstance(shape, Constants):
-                options.append(self._syntax.constants([v for v in shape.values.values() if type(v) is dict]))
-            elif isinstance(shape, Object):
+        unions: dict[str, list[tuple[list[Any], Contents]]] = {}
+        for shape in shapes:
+            if isinstance(shape, Object) and (branch := self._named_branch(shape)):
+                unions.setdefault(shape.tags[0].key, []).append(branch)
+            else:
                 options.append(self._shape(shape))
-        return self._b.alt(*options)
+        return self._b.alt(*options, *(self._containers.union(*each) for each in unions.items()))
+
+    def _named_branch(self, shape: Object) -> tuple[list[Any], Contents] | None:
+        """The values of the discriminator and the contents, if the object needs no check of its own."""
+        if not shape.tags or not (layout := self._layouts.of(shape)):
+            return None
+        contents, deferred = self._contents(shape, layout)
+        match self._algebra.shapes(layout.members[0].term):
+            case [Constants(tags)] if not deferred and all(
+                isinstance(tag, str | int) for tag in tags.values()
+            ):
+                return list(tags.values()), contents
+        return None
 
     def _shape(self, shape: Shape) -> NodeId:
         if shape not in self._shapes:
             match shape:
                 case Constants():
-                    node = self._syntax.constants(list(shape.values.values()))
+                    node = self._containers.constants(list(shape.values.values()))
                 case Number():
                     node = self._checked(self._numerals.of(shape), shape, shape.deferred)
                 case String():
@@ -161,19 +190,20 @@ class SchemaLowering:
         layout = self._layouts.of(shape)
         if layout is None:
             return NOTHING
-        fields = [Field(key, self._term(term), required) for key, term, required in layout.members]
-        others = [other for each in layout.others if (other := self._other_fields(each, layout.declared))]
-        required = sum(field.required for field in fields)
-        least = shape.min if shape.min > required else 0
-        most = shape.max if others or (shape.max or 0) < len(fields) else None
+        contents, deferred = self._contents(shape, layout)
+        return self._checked(self._containers.object(contents), shape, deferred)
+
+    def _contents(self, shape: Object, layout: Layout) -> tuple[Contents, tuple[Deferred, ...]]:
+        for tag in shape.tags:
+            self._note(tag.origin, "narrowed", f"The key {tag.key!r} is always written, and first.")
+        always = set(shape.required)
+        fields = [Field(key, self._term(term), owed, key not in always) for key, term, owed in layout.members]
+        others = tuple(filter(None, (self._other_fields(each, layout.declared) for each in layout.others)))
         deferred = shape.deferred + layout.deferred
-        if len(fields) * min(len(fields), least if most is None else most) > MAX_COUNTING_STATES:
-            least, most, deferred = 0, None, deferred + shape.counted_by
-        elif others and least > required + 1:  # the keys that are owed must differ, which takes an example
+        # The undeclared keys that are owed must differ, which takes an example.
+        if others and shape.min > sum(field.required for field in fields) + 1:
             deferred += shape.counted_by
-        return self._checked(
-            self._containers.object(fields, others, layout.declared, least, most), shape, deferred
-        )
+        return Contents(fields, others, layout.declared, shape.min, shape.max, layout.leading), deferred
 
     def _other_fields(self, key_class: KeyClass, declared: frozenset[str]) -> OtherFields | None:
         keys = key_class.keys

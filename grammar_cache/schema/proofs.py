@@ -22,19 +22,16 @@ class Prover:
     def possible(self, shapes: Sequence[Shape]) -> list[Shape]:
         return [shape for shape in shapes if not self._is_empty(shape)]
 
-    def are_tagged(self, branches: list[Sequence[Shape]]) -> bool:
-        """Whether the branches are objects that one key tells apart. This takes linear time, unlike pairs."""
-        objects = [shape for branch in branches for shape in branch if isinstance(shape, Object)]
-        if not objects or len(objects) != sum(map(len, branches)):
-            return False
-        for key in objects[0].mandatory:
-            tags = [self._tags(shape, key) for shape in objects]
-            if all(tags) and len(set().union(*tags)) == sum(map(len, tags)):
-                return True
-        return False
+    def tag_of(self, objects: list[Object]) -> str | None:
+        """A key whose value tells all the objects apart. Finding it takes linear time, unlike pairs."""
+        for key in _always_written(objects[0]) if objects else ():
+            values = [self._tag_values(shape, key) for shape in objects]
+            if all(values) and len(set().union(*values)) == sum(map(len, values)):
+                return key
+        return None
 
-    def _tags(self, shape: Object, key: str) -> set[object]:
-        match self._expansion(value_term(shape, key)) if key in shape.mandatory else None:
+    def _tag_values(self, shape: Object, key: str) -> set[object]:
+        match self._expansion(value_term(shape, key)) if key in _always_written(shape) else None:
             case [Constants(values)]:
                 return set(values)
         return set()
@@ -60,3 +57,7 @@ class Prover:
             return self._shapes_of(term)
         except StillExpandingError:
             return None
+
+
+def _always_written(shape: Object) -> tuple[str, ...]:
+    return (*(tag.key for tag in shape.tags), *shape.mandatory)

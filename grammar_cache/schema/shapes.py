@@ -90,6 +90,15 @@ class KeyRule:
     origin: Deferred | None = None
 
 
+class Tag(NamedTuple):
+    """A key that names the branch of a union, and so is always written, and first."""
+
+    key: str
+    names: Term
+    """What to call the branch if its own schema for the key does not say."""
+    origin: Deferred
+
+
 @dataclass(frozen=True)
 class Object:
     rules: tuple[KeyRule, ...] = ()
@@ -103,11 +112,15 @@ class Object:
     speaks_of_others: bool = False
     implied: tuple[str, ...] = ()
     """The keys that must be there for a condition to come out this way, though no schema requires them."""
+    dependents: tuple[str, ...] = ()
+    """The keys that `dependentRequired` asks for."""
+    tags: tuple[Tag, ...] = ()
+    """These narrow what is generated, and not what is valid, so proofs of emptiness ignore them."""
     deferred: tuple[Deferred, ...] = ()
 
     @property
     def mandatory(self) -> tuple[str, ...]:
-        return joined(self.implied, self.required)
+        return joined(self.implied, joined(self.required, self.dependents))
 
 
 Open = Number | String | Array | Object
@@ -170,6 +183,8 @@ def intersect(left: Shape, right: Shape) -> Shape | None:
                 right.listed if left.listed is None else joined(left.listed, right.listed or ()),
                 left.speaks_of_others or right.speaks_of_others,
                 joined(left.implied, right.implied),
+                joined(left.dependents, right.dependents),
+                joined(left.tags, right.tags),
             )
         case _:
             return None

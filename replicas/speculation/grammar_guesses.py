@@ -17,8 +17,8 @@ def forced(cursor: Cursor) -> Iterator[Guess]:
 def json_guesses(json: JsonText, cursor: Cursor) -> Iterator[Guess]:
     """The likeliest first."""
     if json.word and json.wants_key:
-        literals = cursor.open_literals()
-        yield from (Guess(rest, "one of several keys" if literals[1:] else "only key") for rest in literals)
+        keys = cursor.likely_keys()
+        yield from (Guess(rest, "one of several keys" if keys[1:] else "only key") for rest in keys)
     elif json.word:
         yield from forced(cursor)
     elif json.last == "key":
