@@ -62,7 +62,7 @@ def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary)
     if compiled.verdict.min_budget > max_tokens:
         raise ConstraintError("No valid answer fits in max_tokens.")
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
-    request = GenerationRequest(prompt, max_tokens, sampling=Sampling(temperature=0))
+    request = GenerationRequest(prompt, max_tokens, sampling=Sampling(temperature=0), starts_text=True)
     return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
 
 

@@ -10,7 +10,7 @@ from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
 from grammar_cache.constraint import KeyOrder
 from grammar_cache.pool.settings import PoolSettings
 from replicas.dialect.families import ToolFormat
-from replicas.request import OnMaxTokens
+from replicas.request import OnMaxTokens, OnRepetition
 from replicas.settings import DType, EngineSettings
 
 DRAIN_S = 300
@@ -33,6 +33,16 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class SamplingDefaults(_Section):
+    """For requests that do not say."""
+
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, ge=0, le=1)
+    top_k: int | None = Field(default=None, ge=-1, lt=2**31)
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    repetition_penalty: float | None = Field(default=None, ge=0.01, le=100)
+
+
 class ModelConfig(_Section):
     id: str = Field(min_length=1)
     """A hub id or a folder."""
@@ -47,7 +57,10 @@ class ModelConfig(_Section):
     step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
     constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
     default_max_tokens: int = Field(default=1024, ge=1)
+    sampling: SamplingDefaults = SamplingDefaults()
+    """Overrides the model's own generation_config.json."""
     on_max_tokens: OnMaxTokens = "close"
+    on_repetition: OnRepetition = "close"
     key_order: KeyOrder | None = None
     schema_in_prompt: SchemaInPrompt = "auto"
     tool_format: ToolFormat = "auto"

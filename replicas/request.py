@@ -7,6 +7,7 @@ from grammar_cache.compiled import Intervention
 from replicas.events import Event, Finish, Thinking
 
 OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
+OnRepetition = Literal["close", "allow"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class GenerationRequest:
     stop: tuple[str, ...] = ()
     on_max_tokens: OnMaxTokens = "close"
     """Unless this is "truncate", `max_tokens` is at least the constraint's `min_budget`."""
+    on_repetition: OnRepetition = "close"
     top_logprobs: int | None = None
     """How many alternatives to report beside each token's logprob. None reports no logprobs at all."""
     starts_text: bool = False

@@ -15,6 +15,7 @@ _COUNTERS = {
     "cached_prompt_tokens": "Tokens of those that the prefix cache supplied",
     "drafted_tokens": "Tokens that were fed as drafts",
     "accepted_draft_tokens": "Drafted tokens that came true",
+    "rewound_tokens": "Tokens that were taken back: failed checks, other starts of a value, and loops",
     "constraint_cache_hits": "Constraints found in this replica's cache",
     "constraint_cache_misses": "Constraints that had to be fetched or compiled",
     "early_closes": "Answers that were closed early or had a value substituted",

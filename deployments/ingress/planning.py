@@ -64,12 +64,13 @@ class Planner:
 
     def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
+        request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
         messages = request.turns()
         if isinstance(answer, Schema):
             asked = request.schema_in_prompt
             when = self._spec.config.schema_in_prompt if asked is None else asked
-            messages = with_schema_hint(messages, answer.text, when)
+            messages = with_schema_hint(messages, answer.text, request.schema_description, when)
         with _blaming(request.turns_field):
             prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
         thinking = self._thinking.rule(prompt, answer, request.thinking_limit)
@@ -77,6 +78,7 @@ class Planner:
         return Plan(request, [replace(generation, thinking=thinking)], constraint)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
+        request = request.with_defaults(self._spec.sampling)
         with _blaming("prompt"):
             prompts = [
                 self._encoder.text(prompt) if isinstance(prompt, str) else self._encoder.token_ids(prompt)
@@ -84,9 +86,9 @@ class Planner:
             ]
         for prompt in prompts:
             self._check_token_ids(prompt, "prompt")
-        # A constrained answer is a value of its own. Read as a continuation it could start with a space.
-        starts_text = constraint is not None
-        return Plan(request, [self._generation(request, each, starts_text) for each in prompts], constraint)
+        return Plan(
+            request, [self._generation(request, each, starts_text=False) for each in prompts], constraint
+        )
 
     def _generation(
         self, request: GenerationFields, prompt: list[int], starts_text: bool
@@ -106,6 +108,7 @@ class Planner:
             sampling=sampling,
             n=request.n,
             on_max_tokens=request.on_max_tokens or self._spec.config.on_max_tokens,
+            on_repetition=request.on_repetition or self._spec.config.on_repetition,
             min_tokens=request.min_tokens,
             stop=tuple(request.stop),
             top_logprobs=request.logprob_alternatives,

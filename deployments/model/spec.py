@@ -1,10 +1,12 @@
 """A model's entry in the config, completed from the model's own files."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from transformers import AutoConfig
 
-from deployments.config import ModelConfig
+from deployments.config import ModelConfig, SamplingDefaults
 from deployments.model.files import model_folder
 
 # Many models allow far more, but every replica must have KV memory for one sequence of this length.
@@ -17,14 +19,27 @@ class ModelSpec:
     context: int
     """The most tokens in a prompt and its answer together."""
     vocabulary_size: int
+    sampling: dict[str, float] = field(default_factory=dict)
+    """Defaults for a request's fields."""
 
 
 def read_model_spec(config: ModelConfig) -> ModelSpec:
-    model = AutoConfig.from_pretrained(model_folder(config.id)).get_text_config()
+    folder = model_folder(config.id)
+    model = AutoConfig.from_pretrained(folder).get_text_config()
     longest = getattr(model, "max_position_embeddings", None)
     if longest and config.max_model_len and config.max_model_len > longest:
         raise ValueError(
             f"`max_model_len` is {config.max_model_len}, but {config.id} allows at most {longest}."
         )
     context = config.max_model_len or min(longest or _DEFAULT_CONTEXT_CAP, _DEFAULT_CONTEXT_CAP)
-    return ModelSpec(config, context, model.vocab_size)
+    return ModelSpec(config, context, model.vocab_size, _sampling(Path(folder), config.sampling))
+
+
+def _sampling(folder: Path, overrides: SamplingDefaults) -> dict[str, float]:
+    # Read as plain JSON: transformers would fill in defaults of its own, such as a top-k of 50.
+    file = folder / "generation_config.json"
+    declared = json.loads(file.read_bytes()) if file.exists() else {}
+    own = {name: declared.get(name) for name in SamplingDefaults.model_fields}
+    if declared.get("do_sample") is False:
+        own["temperature"] = 0
+    return SamplingDefaults(**own | overrides.model_dump(exclude_none=True)).model_dump(exclude_none=True)

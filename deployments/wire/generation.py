@@ -1,14 +1,15 @@
 """The fields that chat and completion requests share: how to sample, and when to stop."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.reply import Reply
 from deployments.wire.spellings import ConstrainedRequest
-from replicas.request import OnMaxTokens, Sampling
+from replicas.request import OnMaxTokens, OnRepetition, Sampling
 
 MAX_CHOICES = 32
 MAX_TOP_LOGPROBS = 20
@@ -31,6 +32,8 @@ class GenerationFields(ConstrainedRequest):
     max_output_tokens: int | None = Field(default=None, ge=1)
     on_max_tokens: OnMaxTokens | None = None
     """What happens to a constrained answer that runs out of tokens. The model's config has the default."""
+    on_repetition: OnRepetition | None = None
+    """Whether a JSON string or array that loops is closed. The model's config has the default."""
     min_tokens: int = Field(default=0, ge=0)
     stop: Annotated[_StopStrings, or_string(_StopStrings, str)] = Field(default=[])
     n: int = Field(default=1, ge=1, le=MAX_CHOICES)
@@ -54,6 +57,9 @@ class GenerationFields(ConstrainedRequest):
 
     @abstractmethod
     def reply(self, request_id: str, prompt_lengths: list[int]) -> Reply: ...
+
+    def with_defaults(self, defaults: Mapping[str, float]) -> Self:
+        return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})
 
     @property
     def token_limit(self) -> int | None:

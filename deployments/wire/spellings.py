@@ -40,7 +40,7 @@ _SCHEMA_KEYWORD = re.compile(r"\$schema|\$ref|type|properties|items|enum|const|a
 
 
 class _NamedSchema(WireObject):
-    """OpenAI's wrapper around a schema. Its labels change nothing: every schema is strict."""
+    """OpenAI's wrapper around a schema. `name` and `strict` change nothing: every schema is strict."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -124,6 +124,17 @@ class ConstrainedRequest(WireObject):
     @property
     def has_tools(self) -> bool:
         return False
+
+    @property
+    def schema_description(self) -> str:
+        """What OpenAI's wrapper says that the answer is for."""
+        formats = [each for each in (self.response_format, self.text.format) if each]
+        wrappers = [self.json_schema, *(each.json_schema for each in formats)]
+        wrappers = [parse_json(each, "json_schema") if isinstance(each, str) else each for each in wrappers]
+        descriptions = [
+            each.get("description") for each in wrappers if isinstance(each, dict) and "schema" in each
+        ]
+        return next(filter(None, [*descriptions, *(each.description for each in formats)]), "")
 
     def constraint(
         self, empty_schema: EmptySchemaRule, key_order: KeyOrder | None = None

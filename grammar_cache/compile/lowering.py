@@ -44,6 +44,8 @@ class Lowered:
     callables: Callables | None
     has_schemas: bool
     """Whether JSON values may stand amid its text."""
+    is_one_value: bool
+    """Whether it is a regex or a choice of strings."""
 
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
@@ -69,9 +71,10 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     )
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
     whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
-    return Lowered(
-        grammar, notes, whole_answer, lowering.callables, bool(lowering.schemas) and not lowering.callables
-    )
+    has_schemas = bool(lowering.schemas) and not lowering.callables
+    options = constraint.options if isinstance(constraint, Choice) else (constraint,)
+    is_one_value = all(isinstance(option, Regex | Literal) for option in options)
+    return Lowered(grammar, notes, whole_answer, lowering.callables, has_schemas, is_one_value)
 
 
 class _Lowering:

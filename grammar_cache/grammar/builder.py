@@ -6,13 +6,28 @@ from os.path import commonprefix
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.grammar import CheapestSentences, Grammar, finish
-from grammar_cache.grammar.nodes import Alt, Chars, Machine, Members, Node, NodeId, Repeat, Seq, Text, Wrapper
+from grammar_cache.grammar.nodes import (
+    Alt,
+    Chars,
+    Machine,
+    Members,
+    Node,
+    NodeId,
+    Relaxed,
+    Repeat,
+    Seq,
+    Text,
+    Texts,
+    Wrapper,
+)
 from grammar_cache.grammar.routes import find_routes
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, TooComplexError
 
 MAX_NODES = 500_000
 MAX_ROUTE_TABLE = 200_000
+MAX_MASKED_TEXTS = 5_000
+"""xgrammar is slow on a longer list, whose masks therefore know only its characters. The parser is exact."""
 _MAX_SEPARATE_TEXTS = 16
 
 NOTHING: NodeId = 0
@@ -87,7 +102,14 @@ class GrammarBuilder:
 
     def one_of(self, texts: Iterable[str]) -> NodeId:
         """Any of `texts`, with shared prefixes spelled once, so that long lists stay quick to match."""
-        return self.prefix_tree(dict.fromkeys(texts, EMPTY))
+        distinct = dict.fromkeys(texts, EMPTY)
+        if len(distinct) <= MAX_MASKED_TEXTS:
+            return self.prefix_tree(distinct)
+        unspellable = {each for each in set("".join(distinct)) if not self.alphabet.has(each)}
+        ordered = tuple(sorted(text for text in distinct if text and unspellable.isdisjoint(text)))
+        listed = self._append(Texts(ordered)) if ordered else NOTHING
+        relaxed = self.wrap(Relaxed(listed, CharSet.of(set("".join(ordered)))))
+        return self.optional(relaxed) if "" in distinct else relaxed
 
     def prefix_tree(self, following: Mapping[str, NodeId]) -> NodeId:
         """As `one_of`, with a node to follow each text."""

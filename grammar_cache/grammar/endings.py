@@ -16,10 +16,12 @@ from grammar_cache.grammar.nodes import (
     Repeat,
     Seq,
     Text,
+    Texts,
     Wrapper,
 )
 from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
 from grammar_cache.grammar.routes import route_from
+from grammar_cache.grammar.texts import shortest_rest
 
 _Path = tuple[Thread, "_Path | None"]
 """A thread, and the threads inside it that end first."""
@@ -113,6 +115,8 @@ class Endings:
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1
+            case Texts():
+                yield shortest_rest(node, progress), 1
             case Seq(items):
                 yield from ((item, 1) for item in items[progress:])
             case Repeat(item, least):

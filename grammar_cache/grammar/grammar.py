@@ -17,10 +17,12 @@ from grammar_cache.grammar.nodes import (
     Repeat,
     Seq,
     Text,
+    Texts,
     Wrapper,
     children,
 )
 from grammar_cache.grammar.routes import Routes, find_routes, route_from
+from grammar_cache.grammar.texts import shortest_rest
 from grammar_cache.regular.charset import CharSet
 
 T = TypeVar("T")
@@ -100,6 +102,8 @@ class CheapestSentences:
                 return self._measure(some_character(members))
             case Text(text) | Checked(witness=str(text)):
                 return self._measure(text)
+            case Texts():
+                return self._measure(shortest_rest(node, 0))
             case Seq(items):
                 return sum(self.cost[item] for item in items)
             case Alt():
@@ -181,6 +185,8 @@ def _first_characters(
     for node_id, node in nodes.items():
         if isinstance(node, Chars | Text):
             own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
+        elif isinstance(node, Texts):
+            own[node_id] = CharSet.of({text[0] for text in node.texts})
     sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}
     return spread(own, sources)
 

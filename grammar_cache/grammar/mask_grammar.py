@@ -32,6 +32,9 @@ MAX_COUNT = 8
 MAX_WORDY_STATES = 3
 MAX_STATES = 200
 
+# A matcher is fed one of these first. After the second, the answer may start with a space, as in `▁Yes`.
+PLAIN_START, SPACED_START = "0", "1"
+
 _LETTERS = CharSet.of(ascii_lowercase)
 
 
@@ -59,7 +62,8 @@ class _Printer:
         self._unprinted: list[NodeId] = []
 
     def print(self) -> str:
-        lines = [f"root ::= {self._reference(self._grammar.root)}"]
+        root = self._reference(self._grammar.root)
+        lines = [f'root ::= "{PLAIN_START}" {root} | "{SPACED_START}" {root} | "{SPACED_START} " {root}']
         while self._unprinted:
             node_id = self._unprinted.pop()
             # Knowing what can come next lets xgrammar decide ahead of time on tokens that outrun the rule.

@@ -19,6 +19,13 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
+class Texts:
+    """Any one of very many texts, none of them empty. They are sorted, and read by bisection."""
+
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Seq:
     items: tuple[NodeId, ...]
 
@@ -124,7 +131,7 @@ class Marked(Wrapper):
     label: str | None
 
 
-Node = Chars | Text | Seq | Alt | Repeat | Machine | Members | Wrapper
+Node = Chars | Text | Texts | Seq | Alt | Repeat | Machine | Members | Wrapper
 
 
 def children(node: Node) -> tuple[NodeId, ...]:

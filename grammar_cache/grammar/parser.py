@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, cast
 from rpds import HashTrieMap
 
 from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar import texts
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.members import MemberRules
 from grammar_cache.grammar.nodes import (
@@ -29,6 +30,7 @@ from grammar_cache.grammar.nodes import (
     Scope,
     Seq,
     Text,
+    Texts,
     Wrapper,
 )
 from grammar_cache.grammar.routes import route_from
@@ -122,7 +124,10 @@ class Position:
 
     @property
     def text(self) -> str:
-        return self.trail.between(0, self.length) if self.trail else ""
+        return self.text_from(0)
+
+    def text_from(self, offset: int) -> str:
+        return self.trail.between(offset, self.length) if self.trail else ""
 
 
 class _Place(NamedTuple):
@@ -317,6 +322,8 @@ class Parser:
                     for label, target in edges[state]
                     if route_from(node, self.grammar.routes[node_id], target, taken)
                 ]
+            case Texts():
+                steps, may_end = list(texts.steps(node, progress)), texts.may_end(node, progress)
             case Members():
                 rules = self.member_rules(node_id)
                 steps, may_end = list(rules.steps(progress)), rules.may_end(progress)

@@ -16,13 +16,13 @@ MAX_ENDING_COST = 200_000
 
 
 class Budget:
-    def __init__(self, constraint: LoadedConstraint, tokens: int | None) -> None:
+    def __init__(self, constraint: LoadedConstraint, start: Cursor, tokens: int | None) -> None:
         """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
         self._endings = constraint.endings
         self._tokenizer = MinimalTokenizer(constraint.vocabulary)
+        self._tokens_by_id = constraint.vocabulary.tokens
         self._tokens = tokens
         self._allowance = ALLOWANCE
-        start = constraint.start()
         if tokens is not None and self.is_near(start, 0):
             ending = self.ending(start)
             spare = self._spare(ending, 0)
@@ -43,6 +43,14 @@ class Budget:
 
     def first_token(self, ending: bytes) -> int:
         return self._tokenizer.first_token(ending)
+
+    def spelled(self, text: bytes) -> list[int]:
+        """The fewest tokens that make up `text`."""
+        token_ids = []
+        while text:
+            token_ids.append(self.first_token(text))
+            text = text[len(self._tokens_by_id[token_ids[-1]]) :]
+        return token_ids
 
     def fits(self, ending: bytes, used: int) -> bool:
         return self._spare(ending, used) >= 0

@@ -19,6 +19,8 @@ class Cursor:
     position: Position
     partial: bytes = b""
     """The bytes so far of a character that is not whole yet."""
+    skips_space: bool = False
+    """Whether the next token may start with a space that is no part of the text, as `▁Yes` does."""
 
     @property
     def alive(self) -> bool:
@@ -29,7 +31,7 @@ class Cursor:
         return self.position.complete and not self.partial
 
     def after(self, token: bytes) -> "Cursor":
-        data = self.partial + token
+        data = self.partial + (token.removeprefix(b" ") if self.skips_space else token)
         try:
             text, used = codecs.utf_8_decode(data)
         except UnicodeDecodeError:
@@ -60,7 +62,7 @@ class Cursor:
 
     def _forced(self) -> Iterator[tuple[str, Position]]:
         position = self.position
-        for _ in range(0 if self.partial else MAX_LOOKAHEAD):
+        for _ in range(0 if self.partial or self.skips_space else MAX_LOOKAHEAD):
             following = self.parser.next_characters(position)
             if position.complete or following.size != 1:
                 return
@@ -73,16 +75,19 @@ class Cursor:
         if self.partial:
             return list(range(0x80, 0xC0))
         following = self.parser.next_characters(self.position)
+        if self.skips_space and following:
+            following |= CharSet.of(" ")
         beyond_ascii = range(0xC2, 0xF5) if following and following.edges[-1] > 0x80 else ()
         return [*map(ord, (following & CharSet.between(0, 0x7F)).characters()), *beyond_ascii]
 
     def ending_cost(self, endings: Endings) -> int:
         rest, position = self._with_character_finished()
-        return len(rest) + endings.cost(position)
+        return self.skips_space + len(rest) + endings.cost(position)
 
     def ending(self, endings: Endings) -> bytes:
         rest, position = self._with_character_finished()
-        return rest + endings.text(position).encode()
+        ending = rest + endings.text(position).encode()
+        return b" " + ending if self.skips_space and ending.startswith(b" ") else ending
 
     def _with_character_finished(self) -> tuple[bytes, Position]:
         if not self.partial:

@@ -1,7 +1,8 @@
 """Steers one answer through its constraint, token by token.
 
 xgrammar's mask offers a few tokens too many, so each sampled token is also judged exactly. The policies
-decide what follows from that. The guide carries their decision out, and returns it as an `Outcome`.
+decide what follows from that, and two reviewers may overturn them: one looks ahead, and one breaks loops. The
+guide carries the decision out, and returns it as an `Outcome`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,22 +13,38 @@ import xgrammar
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.grammar.mask_grammar import PLAIN_START, SPACED_START
 from grammar_cache.guiding.budget import Budget
+from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.judge import Judge
+from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.look_ahead import LookAhead
+from grammar_cache.guiding.loops import LoopBreaker
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
-from grammar_cache.guiding.policies import POLICIES, Attempt, Take, WriteEnding
+from grammar_cache.guiding.policies import POLICIES, Attempt, Decision, Rewrite, Take, WriteEnding
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 
 class Guide:
-    def __init__(self, constraint: LoadedConstraint, max_tokens: int | None = None) -> None:
-        """With `max_tokens`, the answer is complete within that many tokens."""
-        self.state = AnswerState(constraint)
+    def __init__(
+        self,
+        constraint: LoadedConstraint,
+        max_tokens: int | None = None,
+        called_for: CalledFor | None = None,
+        continues_prompt: bool = False,
+    ) -> None:
+        """With `max_tokens`, the answer is complete within that many. With `called_for`, loops are cut."""
+        self.state = state = AnswerState(constraint, continues_prompt)
         """For reading. Only the guide changes it."""
         self.is_bounded = max_tokens is not None
-        self._judge = Judge(self.state, Budget(constraint, max_tokens))
+        self.script: list[int] = []
+        """The tokens that come next whatever is sampled, which makes them a draft that is sure to hold."""
+        self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
+        self._look_ahead = LookAhead(state, self._judge)
+        self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
         self._matcher = xgrammar.GrammarMatcher(constraint.masks)
+        self._matcher.accept_string(SPACED_START if state.cursor.skips_space else PLAIN_START)
         self._eos_ids = constraint.vocabulary.eos_ids
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
@@ -41,16 +58,26 @@ class Guide:
             yield count
         self._matcher.rollback(len(draft))
 
-    def advance(self, sampled: int, scores: Callable[[], np.ndarray]) -> Outcome:
-        """`scores` ranks all tokens as the sampler would draw them, with masked ones at minus infinity."""
-        state, attempt = self.state, Attempt(self.state, self._judge, sampled, scores)
-        match next(filter(None, (policy(attempt) for policy in POLICIES))):
+    def advance(
+        self, sampled: int, scores: Callable[[], np.ndarray], likelihood: Likelihood | None = None
+    ) -> Outcome:
+        """`scores` ranks all tokens as the sampler would draw them, with masked ones at minus infinity.
+
+        Without `likelihood`, the guide does not look ahead.
+        """
+        state = self.state
+        match self._decide(sampled, scores, likelihood):
             case Take(prefix, intervention):
                 outcome = self._take(prefix)
                 state.note(intervention)
                 return outcome
             case WriteEnding(length, intervention):
                 return self._write_ending(length, intervention)
+            case Rewrite(length, token_ids, intervention):
+                is_in_place, rewound = length == len(state), self._rewind(length)
+                state.note(intervention)
+                self.script = list(token_ids)
+                return self.advance(sampled, scores, likelihood) if is_in_place else rewound
             case _:
                 state.prefixes[-2].dead_ends.add(state.last.token_id)
                 return self._rewind(len(state) - 1)
@@ -59,14 +86,40 @@ class Guide:
         """Takes the tokens that another replica's guide took and delivered."""
         for token_id in token_ids:
             verdict = self._judge.verdict(token_id)
-            self._take(verdict if isinstance(verdict, Prefix) else self._judge.along_ending(token_id))
+            prefix = verdict if isinstance(verdict, Prefix) else self._judge.along_ending(token_id)
+            if self._loops:
+                self._loops.review(prefix)
+            self._take(prefix)
+        self.state.release(len(self.state))
         self.state.note(intervention)
 
+    def _decide(
+        self, sampled: int, scores: Callable[[], np.ndarray], likelihood: Likelihood | None
+    ) -> Decision:
+        script, self.script = self.script, []
+        attempt = Attempt(self.state, self._judge, script[0] if script else sampled, scores)
+        decision = next(filter(None, (policy(attempt) for policy in POLICIES)))
+        if isinstance(decision, Take) and decision.prefix.token_id == attempt.sampled:
+            self.script = script[1:]
+        if likelihood:
+            decision = self._look_ahead.review(decision, likelihood)
+        if self._loops and isinstance(decision, Take):
+            way_out = self._loops.review(decision.prefix)
+            if way_out and not script and not self._look_ahead.is_searching:
+                self._look_ahead.forget()
+                return way_out
+        return decision
+
     def _take(self, prefix: Prefix) -> Outcome:
+        state = self.state
         if prefix.token_id in self._eos_ids:
+            state.release(len(state))
             return End(prefix.token_id)
         self._match(prefix.token_id)
-        self.state.append(prefix)
+        state.append(prefix)
+        if not self.script:
+            holds = self._look_ahead.hold, self._loops.hold if self._loops else None
+            state.release(min((length for length in holds if length is not None), default=len(state)))
         return Accept(prefix.token_id)
 
     def _write_ending(self, length: int, intervention: Intervention | None) -> Outcome:
@@ -78,11 +131,14 @@ class Guide:
             return self._rewind(length)
         if ending := judge.ending_at(state.last):
             return self._take(judge.along_ending(judge.budget.first_token(ending)))
-        return End(self._eos_ids[0])
+        return self._take(Prefix(state.cursor, self._eos_ids[0]))
 
     def _rewind(self, length: int) -> Rewind:
         self._matcher.rollback(len(self.state) - length)
         self.state.rewind(length)
+        self.script = []
+        if self._loops:
+            self._loops.rewind()
         return Rewind(length)
 
     def _match(self, token_id: int) -> None:

@@ -42,7 +42,7 @@ class Judge:
         may_nest = b"[" in token or b"{" in token
         if may_nest and cursor.position.depth > max(MAX_DEPTH, here.cursor.position.depth):
             return Refusal.GRAMMAR
-        prefix = Prefix(cursor, token_id)
+        prefix = Prefix(cursor, token_id, json=self.state.json_at(cursor))
         return prefix if self._leaves_room(prefix) else Refusal.BUDGET
 
     def count_failure(self) -> int:
@@ -60,7 +60,8 @@ class Judge:
         here, token = self.state.last, self.vocabulary.tokens[token_id]
         ending = self.ending_at(here)
         rest = ending[len(token) :] if ending.startswith(token) else None
-        return Prefix(here.cursor.after(token), token_id, rest)
+        cursor = here.cursor.after(token)
+        return Prefix(cursor, token_id, rest, json=self.state.json_at(cursor))
 
     def _leaves_room(self, prefix: Prefix) -> bool:
         here, used = self.state.last, len(self.state) + 1

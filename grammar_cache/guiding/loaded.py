@@ -24,6 +24,7 @@ class LoadedConstraint:
         self.whole_answer = lowered.whole_answer
         self.callables = lowered.callables
         self.has_schemas = lowered.has_schemas
+        self.is_one_value = lowered.is_one_value
         self.masks = masks
         self.size = masks.memory_size_bytes + _BYTES_PER_NODE * len(lowered.grammar.nodes)
         self._parser = Parser(lowered.grammar)
@@ -50,5 +51,12 @@ class LoadedConstraint:
             )
         return self.whole_answer is None or self.whole_answer.passes(text)
 
-    def start(self) -> Cursor:
-        return Cursor(self._parser, self._parser.start())
+    def start(self, continues_prompt: bool = False) -> Cursor:
+        """A model's natural first token may have a space: after "Answer:", or always with SentencePiece."""
+        grammar = self._parser.grammar
+        skips = (
+            not grammar.first[grammar.root].has(" ")
+            if continues_prompt
+            else self.vocabulary.adds_prefix_space
+        )
+        return Cursor(self._parser, self._parser.start(), skips_space=skips)

@@ -1,6 +1,6 @@
 """What to do with a sampled token. The guide asks `POLICIES` in turn, and the first decision holds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
@@ -34,7 +34,15 @@ class WriteEnding(NamedTuple):
     intervention: Intervention | None = None
 
 
-Decision = Take | Backtrack | WriteEnding
+class Rewrite(NamedTuple):
+    """Keep `length` tokens, and go on with these in place of the sampled ones."""
+
+    length: int
+    token_ids: Sequence[int]
+    intervention: Intervention | None = None
+
+
+Decision = Take | Backtrack | WriteEnding | Rewrite
 
 
 @dataclass(slots=True)
@@ -81,8 +89,8 @@ def retry_failed_value(attempt: Attempt) -> Decision | None:
 def drop_call_that_cannot_fit(attempt: Attempt) -> Decision | None:
     """If the call that the model began cannot fit, it makes no call rather than call a shorter tool."""
     state = attempt.state
-    may_do_without = state.is_choosing_tool(state.cursor) and state.prefixes[state.certain].cursor.complete
-    return WriteEnding(state.certain, "closed_early") if attempt.is_over_budget and may_do_without else None
+    may_do_without = state.is_choosing_tool(state.cursor) and state.prefixes[state.settled].cursor.complete
+    return WriteEnding(state.settled, "closed_early") if attempt.is_over_budget and may_do_without else None
 
 
 def take_next_best(attempt: Attempt) -> Decision | None:
@@ -116,7 +124,7 @@ POLICIES: tuple[Callable[[Attempt], Decision | None], ...] = (
 
 def _backtrack(attempt: Attempt) -> Decision:
     state = attempt.state
-    return Backtrack() if len(state) > state.certain else _write_ending(attempt, "substituted")
+    return Backtrack() if len(state) > state.settled else _write_ending(attempt, "substituted")
 
 
 def _write_ending(attempt: Attempt, intervention: Intervention) -> WriteEnding:
@@ -127,8 +135,8 @@ def _write_ending(attempt: Attempt, intervention: Intervention) -> WriteEnding:
         ending = judge.ending_at(state.prefixes[length])
         return judge.budget.fits(ending, length) and state.prefixes[length].cursor.after(ending).complete
 
-    recent = range(len(state), max(state.certain, len(state) - _PREFIXES_TRIED), -1)
-    return WriteEnding(next(filter(ends_validly, recent), state.certain), intervention)
+    recent = range(len(state), max(state.settled, len(state) - _PREFIXES_TRIED), -1)
+    return WriteEnding(next(filter(ends_validly, recent), state.settled), intervention)
 
 
 def _candidates(attempt: Attempt) -> Iterator[int]:

@@ -1,15 +1,18 @@
 """The answer so far, with the parser's position after each token, so that rewinding costs nothing."""
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.grammar.parser import Mark
 from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.json_text import JsonText
 from grammar_cache.guiding.loaded import LoadedConstraint
 
 _IN_A_NUMBER = re.compile(r"[0-9][0-9.eE]")
+_BRACKET = re.compile(r"[\[{]")
 
 
 @dataclass(slots=True)
@@ -23,12 +26,18 @@ class Prefix:
     intervention: Intervention | None = None
     dead_ends: set[int] = field(default_factory=set)
     """Tokens that were tried after this one, and taken back."""
+    json: JsonText | None = None
+    """Set while the text is inside a JSON value."""
+    settled: int = 0
+    """The length of the longest prefix of this one that `is_settled_at`."""
 
 
 class AnswerState:
-    def __init__(self, constraint: LoadedConstraint) -> None:
+    def __init__(self, constraint: LoadedConstraint, continues_prompt: bool = False) -> None:
         self.constraint = constraint
-        self.prefixes = [Prefix(constraint.start())]
+        self.prefixes = [
+            Prefix(constraint.start(continues_prompt), json=JsonText() if constraint.is_json else None)
+        ]
         """By length, from the empty one."""
         self.certain = 0
         """How many of the tokens will never be taken back."""
@@ -60,11 +69,38 @@ class AnswerState:
         """How the answer came to differ from what the model would have chosen, if it does."""
         return self.last.intervention
 
+    @property
+    def settled(self) -> int:
+        """How many of the tokens no check can take back."""
+        return self.last.settled
+
+    def json_at(self, cursor: Cursor) -> JsonText | None:
+        """For the cursor after one more token."""
+        json, start = self.last.json, self.cursor.position.length
+        if not (self.constraint.is_json or cursor.position.depth):
+            return None
+        text = cursor.position.text_from(start)
+        if json:
+            return json.after(text)
+        opening = _BRACKET.search(text)
+        return opening and JsonText(start + opening.start()).after(text[opening.start() :])
+
     def append(self, prefix: Prefix) -> None:
-        prefix.intervention = self.intervention
+        prefix.intervention, prefix.settled = self.intervention, self.settled
         self.prefixes.append(prefix)
         if self.is_settled_at(len(self)):
-            self.certain, self.follows_ending = len(self), False
+            prefix.settled, self.follows_ending = len(self), False
+
+    def release(self, length: int) -> None:
+        """Nothing but a check may take back the first `length` tokens any more."""
+        self.certain = max(self.certain, self.prefixes[min(length, len(self))].settled)
+
+    def length_within(self, offset: int) -> int:
+        """How many tokens lie wholly before that character."""
+        length = bisect_right(self.prefixes, offset, key=lambda prefix: prefix.cursor.position.length) - 1
+        while self.prefixes[length].cursor.partial:
+            length -= 1
+        return length
 
     def rewind(self, length: int) -> None:
         del self.prefixes[length + 1 :]
@@ -99,9 +135,6 @@ class AnswerState:
 
     def _is_valid_to(self, offset: int) -> bool:
         """Whether the first `offset` characters are a valid answer by themselves."""
-        prefixes, tokens = self.prefixes, self.constraint.vocabulary.tokens
-        index = next(i for i in range(len(self), -1, -1) if prefixes[i].cursor.position.length <= offset)
-        cursor = prefixes[index].cursor
-        rest = b"".join(tokens[prefix.token_id] for prefix in prefixes[index + 1 : index + 2])
-        piece = (cursor.partial + rest).decode(errors="ignore")[: offset - cursor.position.length]
-        return cursor.parser.read(cursor.position, piece).complete
+        position = self.prefixes[self.length_within(offset)].cursor.position
+        rest = self.cursor.position.text_from(position.length)[: offset - position.length]
+        return self.cursor.parser.read(position, rest).complete

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from grammar_cache.constraint import KeyOrder
-from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
+from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Checked, Member, Members, NodeId
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
@@ -57,8 +57,12 @@ class Containers:
                 items = [self.constants([each]) for each in value]
                 entries = [part for item in items for part in (self.syntax.comma, item)][1:]
                 options.append(self.syntax.enclosed("[]", b.seq(*entries) if value else NOTHING, not value))
-        scalars = [value for value in values if not isinstance(value, dict | list)]
-        return b.alt(b.one_of(self.syntax.scalars(scalars)), *options)
+        scalars = self.syntax.scalars([value for value in values if not isinstance(value, dict | list)])
+        # The quotes stay outside the list, so that masks know them however long it is.
+        if len(strings := {text[1:-1] for text in scalars if text[0] == '"'}) > MAX_MASKED_TEXTS:
+            options.append(b.seq(b.text('"'), b.one_of(strings), b.text('"')))
+            scalars = [text for text in scalars if text[0] != '"']
+        return b.alt(b.one_of(scalars), *options)
 
     def array(self, prefix: list[NodeId], rest: NodeId, least: int, most: int | None, unique: bool) -> NodeId:
         b = self.builder

@@ -5,33 +5,26 @@ from dataclasses import replace
 from typing import Literal
 
 from replicas.dialect.message import Message
+from replicas.dialect.sketch import sketch
 
-_HINT = "Answer with JSON that follows this JSON Schema:\n{schema}"
-
-_MAPS_OF_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_HOLD_DATA = {"const", "default", "enum", "examples"}
+_AS_SCHEMA = "Answer with JSON that follows this JSON Schema:\n{}"
+_AS_SKETCH = "Answer with JSON of this form:\n{}"
 
 
-def with_schema_hint(messages: list[Message], schema: str, when: bool | Literal["auto"]) -> list[Message]:
+def with_schema_hint(
+    messages: list[Message], schema: str, description: str, how: bool | Literal["auto"]
+) -> list[Message]:
     """Adds the schema to the last user turn: every template has those, and earlier turns stay cached."""
-    if not (_has_descriptions(json.loads(schema)) if when == "auto" else when):
+    if not how:
         return messages
-    hint = _HINT.format(schema=schema)
+    if how == "auto":
+        shown = (form := sketch(json.loads(schema))) and _AS_SKETCH.format(form)
+    else:
+        shown = _AS_SCHEMA.format(schema)
+    if not (hint := "\n".join(filter(None, (description, shown)))):
+        return messages
     last = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
     if last is None:
         return [*messages, Message("user", hint)]
     hinted = replace(messages[last], content=f"{messages[last].content}\n\n{hint}")
     return [*messages[:last], hinted, *messages[last + 1 :]]
-
-
-def _has_descriptions(schema: object) -> bool:
-    if isinstance(schema, list):
-        return any(map(_has_descriptions, schema))
-    if not isinstance(schema, dict):
-        return False
-    held = (
-        list(value.values()) if key in _MAPS_OF_SCHEMAS and isinstance(value, dict) else value
-        for key, value in schema.items()
-        if key not in _HOLD_DATA
-    )
-    return bool(schema.get("description")) or any(map(_has_descriptions, held))

@@ -16,6 +16,7 @@ from replicas.events import Event, Finish
 from replicas.model.loading import ReadCheckpoint, read_checkpoint
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
+from replicas.sampling.favourites import Favourites, favourites_of
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.batch import PAGE_SIZE, Batch
@@ -45,9 +46,10 @@ class _InFlight:
     draws: list[Draw]
     logits: torch.Tensor
     token_ids: torch.Tensor
+    favourites: Favourites
 
 
-_NO_LOGITS = _InFlight([], [], torch.empty(0), torch.empty(0))
+_NO_LOGITS = _InFlight([], [], torch.empty(0), torch.empty(0), Favourites(*torch.empty(3, 0)))
 
 
 class EngineCore:
@@ -112,7 +114,9 @@ class EngineCore:
     def collect(self) -> Progress:
         """Waits for the tokens of the step that was launched, and hands each to its generation."""
         step, self._in_flight = self._in_flight or _NO_LOGITS, None
-        rows = map(Sampled, step.token_ids.tolist(), step.logits, step.draws)
+        token_ids, logits, log_totals = (each.tolist() for each in step.favourites)
+        favourites = map(dict, map(zip, token_ids, logits))
+        rows = map(Sampled, step.token_ids.tolist(), step.logits, step.draws, favourites, log_totals)
         for generation, draft in step.drafts:
             own_rows = list(islice(rows, len(draft) + 1))
             if generation.sequence in self._generations:
@@ -154,12 +158,13 @@ class EngineCore:
     def _sample(self, drafts: _Drafts, logits: torch.Tensor) -> _InFlight:
         """A GPU is still computing `logits` while the masks are filled."""
         draws: list[Draw] = []
+        favourites = favourites_of(logits)
         for generation, draft in drafts:
             with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
                 generation.fill_masks(self._masks, len(draws), draft)
             draws += generation.draws(draft)
         self._masks.apply(logits)
-        return _InFlight(drafts, draws, logits, sample(logits, draws))
+        return _InFlight(drafts, draws, logits, sample(logits, draws), favourites)
 
     @torch.inference_mode()
     def _warm_up_sampling(self) -> None:
@@ -169,6 +174,7 @@ class EngineCore:
         for rows in (1, 2, 16):
             shape = min(rows, self._max_step_tokens), len(self._vocabulary.tokens)
             logits = torch.zeros(shape, device=self._runner.backend.device)
+            favourites_of(logits)
             self._masks.apply(logits)
             sample(logits, [draw] * len(logits)).tolist()
 
@@ -180,6 +186,7 @@ class EngineCore:
                 prompt_tokens=len(generation.job.request.prompt_ids),
                 cached_prompt_tokens=finish.cached_prompt_tokens,
                 generated_tokens=finish.completion_tokens,
+                rewound_tokens=generation.rewound_tokens,
                 early_closes=finish.constraint_status in ("closed_early", "substituted"),
             )
             self._retire(generation)

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import torch
 
+from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
 from replicas.events import Delta, Event, Finish
@@ -39,12 +41,16 @@ class Sampled(NamedTuple):
     token_id: int
     logits: torch.Tensor
     draw: Draw
+    favourites: dict[int, float]
+    """The logits of the likeliest tokens before the mask."""
+    log_total: float
 
 
 class Generation:
     def __init__(self, job: Job, choice: int, scheduler: Scheduler, speculation: SpeculationContext) -> None:
         self.job = job
         self.sequence = Sequence(list(job.request.prompt_ids))
+        self.rewound_tokens = 0
         self._request = job.request
         self._choice = choice
         self._scheduler = scheduler
@@ -75,6 +81,8 @@ class Generation:
         limit = min(limit, self._answer.max_tokens - len(self._answer.token_ids) - 1)
         if limit <= 0 or self._thought or self._optional_thought:
             return []
+        if self._guide and self._guide.script:
+            return self._guide.script[:limit]
         return self._proposer.propose(limit, min_acceptance)
 
     def draws(self, draft: tuple[int, ...]) -> list[Draw]:
@@ -118,8 +126,9 @@ class Generation:
         if self._guide is None:
             return End(token_id) if token_id in self._vocabulary.eos_ids else Accept(token_id)
         forced = self._proposer.jump_forward_token()
+        likelihood = Likelihood(row.favourites, row.log_total, row.logits, self._request.sampling.logit_bias)
         return self._guide.advance(
-            token_id if forced is None else forced, partial(rank, row.logits, row.draw)
+            token_id if forced is None else forced, partial(rank, row.logits, row.draw), likelihood
         )
 
     def _apply(self, outcome: Outcome, logits: torch.Tensor) -> list[Delta]:
@@ -131,6 +140,7 @@ class Generation:
                 logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
                 return self._answer.append(token_id, logprob)
             case Rewind(length):
+                self.rewound_tokens += len(self._answer.token_ids) - length
                 self._scheduler.rewind(
                     self.sequence, len(self._request.prompt_ids) + self._thinking_tokens + length
                 )
@@ -142,7 +152,7 @@ class Generation:
                 # meant to stop. That token does not count.
                 if len(self._answer.token_ids) < self._answer.max_tokens:
                     self.sequence.tokens.append(token_id)
-                return self._answer.end()
+                return self._answer.settle(is_over=True)
 
     @property
     def _optional_thought(self) -> ThinkingRule | None:
@@ -170,7 +180,10 @@ class Generation:
         self._thought = None
         self._thinking_tokens = spent = len(self.sequence.tokens) - len(request.prompt_ids)
         budget = None if request.on_max_tokens == "truncate" else request.max_tokens - spent
-        self._guide = Guide(constraint, budget) if constraint else None
+        called_for = None
+        if constraint and budget is not None and request.on_repetition == "close":
+            called_for = CalledFor(self._speculation.text_of(self.sequence.tokens), budget)
+        self._guide = Guide(constraint, budget, called_for, not request.starts_text) if constraint else None
         self._answer = Answer(request, self._choice, self._vocabulary, self._guide, spent)
         self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide)
 

@@ -34,8 +34,11 @@ class Answer:
         if guide is None:
             drop_leading_space = request.starts_text and vocabulary.adds_prefix_space
             self._transcript = Transcript(choice, vocabulary.text, request.stop, drop_leading_space)
-        else:  # A constrained answer is exactly the bytes that its guide accepted.
-            self._transcript = Transcript(choice, vocabulary.tokens.__getitem__, request.stop)
+        else:  # A constrained answer is exactly the text that its guide accepted.
+            drop_leading_space = guide.state.cursor.skips_space
+            self._transcript = Transcript(
+                choice, vocabulary.tokens.__getitem__, request.stop, drop_leading_space
+            )
         callables = guide.state.constraint.callables if guide else None
         self._calls = CallSplitter(callables.heads) if callables else None
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
@@ -58,19 +61,20 @@ class Answer:
             self.token_ids.pop()
             self._uncertain.pop()
 
-    def settle(self) -> list[Delta]:
-        """Ends the answer if no token can follow, as may be so from the start. Returns what can be sent."""
+    def settle(self, is_over: bool = False) -> list[Delta]:
+        """Returns what can be sent. Ends the answer if it `is_over`, or if no token can follow."""
         state, length = self._state, len(self.token_ids)
+        is_over = is_over or (state is not None and state.must_end)
         is_cut = length >= self.max_tokens and not self._is_bounded
-        certain = length if state is None or is_cut else state.certain
+        certain = length if state is None or is_cut or is_over else state.certain
         while (count := length - len(self._uncertain)) < certain:
             self._transcript.append(
                 *self._uncertain.popleft(), state is None or state.is_settled_at(count + 1)
             )
             if count + 1 >= self.min_tokens and self._transcript.cut_at_stop_string(self._may_stop_at):
-                return self.end() if self._is_bounded else self._finish("stop", "truncated")
-        if state is not None and state.must_end:
-            return self.end()
+                return self._end() if self._is_bounded else self._finish("stop", "truncated")
+        if is_over:
+            return self._end()
         if is_cut:
             return self._finish("length", "truncated")
         if state is not None and self._calls:
@@ -81,7 +85,7 @@ class Answer:
     def _may_stop_at(self, length: int) -> bool:
         return self._state is None or not self._is_bounded or self._state.may_stop_at(length)
 
-    def end(self) -> list[Delta]:
+    def _end(self) -> list[Delta]:
         """Ends an answer that is complete, and validates it."""
         if self._state is None:
             return self._finish("stop", "satisfied")

@@ -60,6 +60,15 @@ class PagePool:
                 self._page_by_key[key] = sequence.pages[index]
                 self._key_by_page[sequence.pages[index]] = key
 
+    def rewind(self, sequence: Sequence) -> None:
+        """Follows a sequence that has lost tokens. Its last one must be fed again, for its logits."""
+        sequence.cached = min(sequence.cached, len(sequence.tokens) - 1)
+        # A full page may be shared, and must not be written over. So the sequence starts again from the
+        # prefix cache, which still has every full page that it keeps.
+        if sequence.cached < len(sequence.page_keys) * self._page_size:
+            self.release(sequence)
+            self.admit(sequence)
+
     def release(self, sequence: Sequence) -> None:
         # Last page first: a prefix's tail is useless without its head, so it should be evicted sooner.
         for page in reversed(sequence.pages):

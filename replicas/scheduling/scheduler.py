@@ -35,10 +35,7 @@ class Scheduler:
     def rewind(self, sequence: Sequence, length: int) -> None:
         """Cuts a running sequence back to `length` tokens, and its share of the KV cache with it."""
         del sequence.tokens[length:]
-        # A full page may be shared, and must not be written over. So the sequence starts again from the
-        # prefix cache, which still has every full page that it keeps.
-        self._pool.release(sequence)
-        self._pool.admit(sequence)
+        self._pool.rewind(sequence)
 
     def schedule(self, throttled: Container[Sequence] = ()) -> list[Span]:
         """A sequence in `throttled` keeps its place and its pages, but is not fed."""

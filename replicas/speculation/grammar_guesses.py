@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.json_text import JsonText, WhitespaceHistory
 from replicas.speculation.acceptance import Guess
-from replicas.speculation.json_text import JsonText
 
 _CLOSERS = {"{": "}", "[": "]"}
 
@@ -14,7 +14,7 @@ def forced(cursor: Cursor) -> Iterator[Guess]:
         yield Guess(text, "forced")
 
 
-def json_guesses(json: JsonText, cursor: Cursor) -> Iterator[Guess]:
+def json_guesses(json: JsonText, cursor: Cursor, history: WhitespaceHistory) -> Iterator[Guess]:
     """The likeliest first."""
     if json.word and json.wants_key:
         keys = cursor.likely_keys()
@@ -24,8 +24,8 @@ def json_guesses(json: JsonText, cursor: Cursor) -> Iterator[Guess]:
     elif json.last == "key":
         yield Guess(":", "forced")
     elif json.last == "value":
-        yield from after_value(json)
-    elif (gap := json.usual_gap).startswith(json.gap) and gap != json.gap:
+        yield from after_value(json, history)
+    elif (gap := json.usual_gap(history)).startswith(json.gap) and gap != json.gap:
         yield Guess(
             gap[len(json.gap) :], f"gap after {json.last}" if json.first_gap is not None else "first gap"
         )
@@ -35,8 +35,8 @@ def json_guesses(json: JsonText, cursor: Cursor) -> Iterator[Guess]:
         yield from (Guess(opener, "value's type") for opener in '"{[')
 
 
-def after_value(json: JsonText, kind: str = "after a value") -> Iterator[Guess]:
+def after_value(json: JsonText, history: WhitespaceHistory, kind: str = "after a value") -> Iterator[Guess]:
     if bracket := json.brackets[-1:]:
         if not json.gap:
             yield Guess(",", f"comma in {bracket} {kind}")
-        yield Guess(json.usual_gap.removeprefix(json.gap) + _CLOSERS[bracket], f"closer {kind}")
+        yield Guess(json.usual_gap(history).removeprefix(json.gap) + _CLOSERS[bracket], f"closer {kind}")

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
+from cachetools import LRUCache
 from transformers import AutoTokenizer
 
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.json_text import JsonText, WhitespaceHistory
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
 from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
-from replicas.speculation.json_text import JsonText, WhitespaceHistory
 from replicas.speculation.prompt_lookup import continuations, rest_of_value
 
 MAX_DRAFT = 24
@@ -30,7 +31,7 @@ class SpeculationContext:
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
         self.vocabulary = vocabulary
         self.acceptance = AcceptanceRates()
-        self.whitespace = WhitespaceHistory(maxsize=1024)
+        self.whitespace: WhitespaceHistory = LRUCache(maxsize=1024)
         self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
         self._tokenizer = AutoTokenizer.from_pretrained(settings.model_id).backend_tokenizer
 
@@ -64,16 +65,14 @@ class Proposer:
 
     def restart(self, output: list[int]) -> None:
         """Starts over from `output`, after tokens were taken back."""
-        is_json = self._guide is not None and self._guide.state.constraint.is_json
-        self._json = JsonText(self._context.whitespace) if is_json else None
+        self._json = self._guide.state.last.json if self._guide else None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
-        self._output: list[int] = []
-        self._text = self._prompt
+        self._output = list(output)
+        tokens = self._context.vocabulary.tokens
+        self._text = self._prompt + self._decoder.decode(b"".join(tokens[token_id] for token_id in output))
         self._quoted_up_to = 0
         self._expected = []
         self._forced: list[int] = []
-        for token_id in output:
-            self.observe(token_id)
 
     def observe(self, token_id: int) -> None:
         if self._expected:
@@ -85,7 +84,8 @@ class Proposer:
         self._output.append(token_id)
         self._text += piece
         if self._json:
-            self._json.read(piece, learn=True)
+            self._json.after(piece, self._context.whitespace)
+        self._json = self._guide.state.last.json if self._guide else None
 
     def jump_forward_token(self) -> int | None:
         """The next token, if the grammar leaves the model no say in the text.
@@ -126,7 +126,7 @@ class Proposer:
 
     def _guesses(self, min_acceptance: float) -> Iterator[Guess]:
         cursor = None if self._guide is None else self._guide.state.cursor
-        json = self._json and replace(self._json)
+        json = self._json
         drafted, chance = "", 1.0
         # A draft never ends on punctuation, which the tokenizer may merge with the text after it.
         while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
@@ -142,21 +142,24 @@ class Proposer:
             yield guess
             drafted, cursor = drafted + guess.text, cursor and after
             chance *= self._context.acceptance.of(guess.kind)
-            if json:
-                json.read(guess.text, learn=False)
+            # Past the last bracket of a call's arguments, the text is JSON no more.
+            json = after_guess if json and (after_guess := json.after(guess.text)).brackets else None
 
     def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
         grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
+        history = self._context.whitespace
         is_in_value = json is not None and bool(json.word) and not json.wants_key
         if grammar_drafts and cursor:
-            yield from json_guesses(json, cursor) if json else forced(cursor)
+            yield from json_guesses(json, cursor, history) if json else forced(cursor)
         if prompt_lookup and json and is_in_value:
             yield from self._quotations(json)
         if prompt_lookup and (is_in_value or not json or not grammar_drafts):
             yield from continuations(self._text + drafted)
         if grammar_drafts and json and is_in_value and not json.word.startswith('"'):
             yield from after_value(
-                replace(json, last="value"), "after a literal" if json.word[-1] > "9" else "after a digit"
+                replace(json, last="value"),
+                history,
+                "after a literal" if json.word[-1] > "9" else "after a digit",
             )
 
     def _quotations(self, json: JsonText) -> Iterator[Guess]:
@@ -172,4 +175,6 @@ class Proposer:
                 if is_string:
                     yield Guess('"', "end of a quotation")
                 else:
-                    yield from after_value(replace(json, last="value"), "after quoted digits")
+                    yield from after_value(
+                        replace(json, last="value"), self._context.whitespace, "after quoted digits"
+                    )

@@ -70,8 +70,10 @@ class Stage:
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
             generation.fill_masks(masks, 0, ())
+            favourites, log_total = {int(logits.argmax()): float(logits.max())}, float(logits.logsumexp(1))
             masks.apply(logits)
-            batches.append(generation.advance((), [Sampled(int(logits.argmax()), logits[0], draw)])[0])
+            row = Sampled(int(logits.argmax()), logits[0], draw, favourites, log_total)
+            batches.append(generation.advance((), [row])[0])
         self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
         return batches
 

@@ -29,7 +29,9 @@ def draft_after(tiny_model, byte_vocabulary):
         generation.start(Delivered(answer=list(delivered)))
         for token_id in sampled:
             scheduler.commit(scheduler.schedule())
-            generation.advance((), [Sampled(token_id, torch.zeros(270), *generation.draws(()))])
+            generation.advance(
+                (), [Sampled(token_id, torch.zeros(270), *generation.draws(()), {token_id: 0}, 0)]
+            )
         return bytes(generation.sequence.tokens[len(PROMPT) :]), bytes(generation.propose(3, 0.01))
 
     return run

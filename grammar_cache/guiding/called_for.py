@@ -1,0 +1,75 @@
+"""How much repetition a prompt calls for. In doubt it says much, since a cut costs more than a loop."""
+
+import re
+from collections import Counter
+from functools import cached_property
+
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBER_WORDS = {word: value for value, word in enumerate(_UNITS.split())}
+_NUMBER_WORDS |= {word: 10 * value for value, word in enumerate(_TENS.split(), start=2)}
+_FACTORS = {"dozen": 12, "hundred": 100, "thousand": 1000}
+_WORD = "|".join([*_NUMBER_WORDS, *_FACTORS])
+_IN_WORDS = re.compile(rf"\b(?:{_WORD})\b(?:(?:-| | and )(?:{_WORD})\b){{0,5}}")
+_PER_UNIT_OF_TIME = {"minute": 60, "hour": 24, "day": 31, "dai": 31, "date": 31, "week": 53, "month": 12}
+_EACH_UNIT = re.compile(
+    r"\b(?:each|every|all|all the) (minute|hour|day|date|week|month)|\b(hour|dai|week|month)ly"
+)
+
+_WHOLE = r"(?<![\w.,:/$€£-])([0-9]{1,6})(?![\w:/%]|[.,][0-9])"
+_RANGE = re.compile(
+    rf"{_WHOLE}(?: (?:up |down )?to | through | until | and |-|\.\.+)([0-9]{{1,6}})\b(?![-.,/]\d)"
+)
+_SURELY_A_COUNT = re.compile(rf"{_WHOLE} ?times|\b(?:up to|count to|down from|below|first) {_WHOLE}")
+_PERHAPS_A_COUNT = re.compile(rf"{_WHOLE}[ -][^\W\d]|\b(?:to|of|x|length|size)[ :=]+{_WHOLE}")
+
+_KEY = re.compile(r'"\w+" ?:')
+_TERM = re.compile(r"[0-9]+|[^\W\d]+|[^\w\s\",:\[\]{}\\]")
+_LABEL_TOKENS = 5
+
+
+class CalledFor:
+    def __init__(self, prompt: str, max_tokens: int) -> None:
+        self._prompt = prompt.lower()
+        self._max_tokens = max_tokens
+
+    def rounds(self, tokens_per_round: float) -> int:
+        """The most that the prompt may be asking for, as in "forty rows" or "the numbers 1 to 50"."""
+        sure, possible = self._counts
+        # Each line or item of a list may be getting a label, and all the same one.
+        possible = possible | {self._longest_list} if tokens_per_round <= _LABEL_TOKENS else possible
+        return max([1, *sure, *(count for count in possible if count * tokens_per_round <= self._max_tokens)])
+
+    def holds(self, repeats: str) -> bool:
+        """Whether the text may be a copy: the prompt has half its words and numbers, and as many times."""
+        terms = _terms(_KEY.sub("", repeats).lower())
+        return 2 * (terms & self._terms).total() > terms.total()
+
+    @cached_property
+    def _terms(self) -> Counter[str]:
+        return _terms(self._prompt)
+
+    @cached_property
+    def _counts(self) -> tuple[set[int], set[int]]:
+        text = _IN_WORDS.sub(lambda words: str(_value(words[0])), self._prompt)
+        sure = {abs(int(last) - int(first)) + 1 for first, last in _RANGE.findall(text)}
+        sure |= {int("".join(found)) + 1 for found in _SURELY_A_COUNT.findall(text)}
+        sure |= {_PER_UNIT_OF_TIME["".join(found)] for found in _EACH_UNIT.findall(text)}
+        return sure, {int("".join(found)) for found in _PERHAPS_A_COUNT.findall(text)}
+
+    @cached_property
+    def _longest_list(self) -> int:
+        lines = [line for line in self._prompt.splitlines() if line.strip()]
+        return max([len(lines), *(line.count(",") + line.count(";") + 1 for line in lines)])
+
+
+def _terms(text: str) -> Counter[str]:
+    return Counter(found[0].lstrip("0") for found in _TERM.finditer(text))
+
+
+def _value(words: str) -> int:
+    total = 0
+    for word in re.findall(r"\w+", words):
+        total = max(total, 1) * _FACTORS[word] if word in _FACTORS else total + _NUMBER_WORDS.get(word, 0)
+    return total

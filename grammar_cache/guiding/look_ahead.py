@@ -1,0 +1,181 @@
+"""Gets the model out of a value that it walked into and cannot finish.
+
+A mask sees one token ahead. Under `format: date`, a model that copies "5 November" may write the `5`, and
+only then find ` November` barred. When a value is overruled like that, its other likely starts are tried, and
+the whole value that the model finds likeliest is kept. A value that is never overruled costs no step.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+from grammar_cache.guiding.json_text import JsonText
+from grammar_cache.guiding.judge import Judge, Refusal
+from grammar_cache.guiding.likelihood import Likelihood
+from grammar_cache.guiding.policies import Backtrack, Decision, Rewrite, Take
+from grammar_cache.guiding.state import AnswerState, Prefix
+
+OVERRULED = math.log(0.01)
+"""The model is overruled where no allowed token is within this of its favourite."""
+MAX_TRIALS = 4
+MAX_TOKENS = 32
+"""Of one trial. A value is not streamed until it is whole or this long."""
+OPENING_TOKENS = 3
+"""How far into a value other starts may branch off. Free text is compared by only one token more."""
+
+_MASKED_STARTS = 4
+_FREE_TEXT = 40
+"""With this many characters to choose from, a model has no dead end to fear."""
+
+_Path = tuple[int, ...]
+
+
+@dataclass
+class _Search:
+    """For one value. A path is its tokens from `start` on, and a score is their log-probability."""
+
+    start: int
+    json: JsonText | None
+    """As at the start. None if the value is the whole of a regex or choice answer."""
+    scores: list[float] = field(default_factory=lambda: [0.0])
+    """Of the current path, by length."""
+    starts: list[tuple[float, _Path]] = field(default_factory=list)
+    """A heap of the paths that are yet to be tried, by their negated scores."""
+    seen: set[_Path] = field(default_factory=set)
+    is_overruled: bool = False
+    trials: int = 0
+    best: _Path = ()
+    best_score: float = -math.inf
+
+
+class LookAhead:
+    def __init__(self, state: AnswerState, judge: Judge) -> None:
+        self._state = state
+        self._judge = judge
+        self._tokens = state.constraint.vocabulary.tokens
+        self._search: _Search | None = None
+        self._decided = 0
+        """The length of the answer with the last value that a search chose."""
+
+    @property
+    def hold(self) -> int | None:
+        """From which length on the tokens may yet be taken back."""
+        return self._search.start if self._search else None
+
+    @property
+    def is_searching(self) -> bool:
+        return bool(self._search and self._search.is_overruled)
+
+    def forget(self) -> None:
+        self._search, self._decided = None, 0
+
+    def review(self, decision: Decision, likelihood: Likelihood) -> Decision:
+        self._search = search = self._search or self._begin()
+        if search is None or (isinstance(decision, Backtrack) and len(self._state) > search.start):
+            return decision
+        if not isinstance(decision, Take) or decision.intervention or not self._is_scalar(decision.prefix):
+            return self._next_trial(search, decision, None)
+
+        prefix = decision.prefix
+        path = (*self._path(search), prefix.token_id)
+        is_whole = self._ends_value(search, prefix.json) or not self._tokens[prefix.token_id]
+        is_whole = is_whole or (prefix.cursor.complete and not prefix.cursor.next_bytes())
+        score = self._score(search, path, is_whole, likelihood)
+        if score <= search.best_score:
+            return self._next_trial(search, decision, None)
+        if not is_whole and len(path) < MAX_TOKENS and not self._has_shown_enough(search, prefix):
+            return decision
+        search.best, search.best_score = path, score
+        return self._next_trial(search, decision, path)
+
+    def _begin(self) -> _Search | None:
+        state, json = self._state, self._state.last.json
+        is_start = json.awaits_value if json else state.constraint.is_one_value and not len(state)
+        return _Search(len(state), json) if is_start and len(state) >= self._decided else None
+
+    def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
+        """Adds the newest token to the score, and notes the other starts that branch off before it."""
+        del search.scores[len(path) :]
+        favourite = max(likelihood.favourites, key=likelihood.logprob)
+        is_as_good = self._says_the_same(search, favourite, path[-1], is_whole)
+        before = search.scores[-1]
+        search.scores.append(before + likelihood.logprob(favourite if is_as_good else path[-1]))
+        others = list(likelihood.favourites)
+        if not is_as_good and likelihood.logprob(path[-1]) < likelihood.logprob(favourite) + OVERRULED:
+            others += likelihood.best_unmasked(_MASKED_STARTS)
+            rivals = (t for t in others if likelihood.logprob(t) >= likelihood.logprob(favourite) + OVERRULED)
+            search.is_overruled |= not any(map(self._is_in_grammar, rivals))
+        search.seen.add(path)
+        if self._content_tokens(search) < OPENING_TOKENS:
+            for token_id in others:
+                heapq.heappush(
+                    search.starts, (-before - likelihood.logprob(token_id), (*path[:-1], token_id))
+                )
+        return search.scores[-1]
+
+    def _says_the_same(self, search: _Search, favourite: int, taken: int, is_whole: bool) -> bool:
+        """Whether the two differ only in layout, or in what follows the value."""
+        json, wanted = self._state.last.json, self._tokens[favourite]
+        if favourite == taken or not json or not wanted:
+            return favourite == taken
+        if not json.word:
+            return wanted.strip() in (b"", self._tokens[taken].strip())
+        ends_at_once = self._ends_value(search, json.after(wanted[:1].decode(errors="replace")))
+        return is_whole and ends_at_once and (json.word[0] != '"' or self._tokens[taken][:1] == b'"')
+
+    def _is_in_grammar(self, token_id: int) -> bool:
+        return self._judge.verdict(token_id) not in (Refusal.GRAMMAR, Refusal.CHECK)
+
+    def _is_scalar(self, prefix: Prefix) -> bool:
+        json = self._state.last.json
+        return (
+            not json
+            or bool(json.word)
+            or self._tokens[prefix.token_id].lstrip()[:1] not in (b"[", b"{", b"]")
+        )
+
+    def _ends_value(self, search: _Search, json: JsonText | None) -> bool:
+        if search.json is None:
+            return False
+        return json is None or json.last == "value" or json.separators != search.json.separators
+
+    def _content_tokens(self, search: _Search) -> int:
+        """How many of the value's tokens so far are more than whitespace and an opening quote."""
+        return sum(
+            not (each.json and each.json.awaits_value) for each in self._state.prefixes[search.start + 1 :]
+        )
+
+    def _has_shown_enough(self, search: _Search, prefix: Prefix) -> bool:
+        """Of free text. It is let go at once, or compared by its start: a long one is never the likeliest."""
+        cursor = prefix.cursor
+        if prefix.json and prefix.json.awaits_value:
+            return False
+        is_free = cursor.parser.next_characters(cursor.position).size >= _FREE_TEXT
+        return is_free and (not search.is_overruled or self._content_tokens(search) >= OPENING_TOKENS)
+
+    def _next_trial(self, search: _Search, decision: Decision, finished: _Path | None) -> Decision:
+        """Ends the current trial, which `decision` would carry on."""
+        while search.is_overruled and search.best and search.starts and search.trials < MAX_TRIALS:
+            negated_score, path = heapq.heappop(search.starts)
+            if -negated_score <= search.best_score:
+                break
+            if path not in search.seen and self._is_worth_trying(search, path):
+                search.seen.add(path)
+                search.trials += 1
+                return self._rewrite(search, path)
+        self._search = None
+        self._decided = search.start + len(search.best)
+        return decision if search.best in ((), finished) else self._rewrite(search, search.best)
+
+    def _is_worth_trying(self, search: _Search, path: _Path) -> bool:
+        text = b"".join(self._tokens[token_id] for token_id in path)
+        adds_text = bool(self._tokens[path[-1]].strip())
+        return adds_text and self._state.prefixes[search.start].cursor.after(text).alive
+
+    def _rewrite(self, search: _Search, path: _Path) -> Rewrite:
+        kept = len(commonprefix([self._path(search), path[:-1]]))  # noqa: RUF071 (these are not file paths)
+        return Rewrite(search.start + kept, path[kept:])
+
+    def _path(self, search: _Search) -> _Path:
+        return tuple(prefix.token_id for prefix in self._state.prefixes[search.start + 1 :])

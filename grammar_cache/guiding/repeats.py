@@ -1,0 +1,66 @@
+"""Finds repetition in a growing list of pieces: the items of an array, or the words of a string.
+
+Most loops count, as in "J44.11", "J44.12", so pieces are alike if only their numbers differ, by steady steps.
+"""
+
+import re
+from collections.abc import Iterator
+from operator import sub
+from typing import NamedTuple
+
+_NUMBER = re.compile(r"[0-9]{1,18}")
+
+
+class Piece(NamedTuple):
+    start: int
+    stop: int
+    pattern: str
+    """Its text, with each number as 0."""
+    numbers: tuple[int, ...]
+    runs: dict[int, int]
+    """By period, how many pieces in a row, up to this one, are like the piece that many places before."""
+
+
+class Run(NamedTuple):
+    period: int
+    first: int
+    """The index of the first piece that repeats an earlier one."""
+
+
+class Repeats:
+    def __init__(self, max_period: int) -> None:
+        self.pieces: list[Piece] = []
+        self._max_period = max_period
+
+    def add(self, text: str, start: int) -> None:
+        pattern, numbers = _pattern(text), tuple(map(int, _NUMBER.findall(text)))
+        pieces, runs = self.pieces, {}
+        for period in self._periods():
+            if (earlier := pieces[-period]).pattern == pattern:
+                runs[period] = run = pieces[-1].runs.get(period, 0) + 1
+                if run > period and _steps(numbers, earlier) != _steps(earlier.numbers, pieces[-2 * period]):
+                    runs[period] = period
+        pieces.append(Piece(start, start + len(text), pattern, numbers, runs))
+
+    def rewind(self, offset: int) -> None:
+        """Drops each piece that the text from `offset` on had a say in."""
+        while self.pieces and self.pieces[-1].stop >= offset:
+            self.pieces.pop()
+
+    def runs(self, unfinished: str) -> Iterator[Run]:
+        """The runs that the piece in hand may carry on or begin, the shortest period first."""
+        pieces, begun = self.pieces, _pattern(unfinished)
+        for period in self._periods():
+            if pieces[-period].pattern.startswith(begun):
+                yield Run(period, len(pieces) - pieces[-1].runs.get(period, 0))
+
+    def _periods(self) -> range:
+        return range(1, min(len(self.pieces), self._max_period) + 1)
+
+
+def _pattern(text: str) -> str:
+    return _NUMBER.sub("0", text.strip())
+
+
+def _steps(numbers: tuple[int, ...], earlier: Piece) -> list[int]:
+    return list(map(sub, numbers, earlier.numbers))

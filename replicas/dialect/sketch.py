@@ -1,0 +1,125 @@
+"""Writes a JSON Schema as a short typed sketch of its answer, with its descriptions as comments.
+
+Shown a schema, a small model copies its keywords into the answer. A sketch is only a hint, and is made before
+the schema is compiled, so it passes over whatever it does not know or finds malformed.
+"""
+
+import json
+from typing import Any
+from urllib.parse import unquote
+
+MAX_PARTS = 400
+MAX_DEPTH = 12
+MAX_CHOICES = 40
+"""Past these limits the sketch has "...", since a prompt must leave room for the answer."""
+
+_FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
+_ANY = "any"
+
+
+def sketch(schema: Any) -> str:
+    """Empty if the schema says nothing that a model needs to be told."""
+    sketcher = _Sketcher(schema)
+    root = sketcher.merged(schema)
+    form, comment = sketcher.form(root, ""), _comment(root)
+    return "" if form in (_ANY, "object") and not comment else f"// {comment}\n{form}" if comment else form
+
+
+class _Sketcher:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+        self._parts_left = MAX_PARTS
+        self._open: list[int] = []
+
+    def merged(self, schema: Any, depth: int = 0) -> dict[str, Any]:
+        """The schema's keywords, with those that it takes in by `$ref` and `allOf`."""
+        self._parts_left -= depth > 1
+        if not isinstance(schema, dict) or depth > MAX_DEPTH or self._parts_left < 0:
+            return {}
+        parts = [self._target(schema.get("$ref")), *_list(schema.get("allOf"))]
+        keywords: dict[str, Any] = {}
+        for part in [*(self.merged(part, depth + 1) for part in parts if part), schema]:
+            keywords |= part | {
+                "properties": _map(keywords.get("properties")) | _map(part.get("properties")),
+                "required": _list(keywords.get("required")) + _list(part.get("required")),
+            }
+        return keywords
+
+    def form(self, keywords: dict[str, Any], indent: str) -> str:
+        self._parts_left -= 1
+        # A recursive schema comes back to the very same parts.
+        inner = [keywords.get(name) for name in ("items", "anyOf", "oneOf")]
+        mark = next((id(each) for each in [*_map(keywords.get("properties")).values(), *inner] if each), 0)
+        if self._parts_left < 0 or len(self._open) > MAX_DEPTH or (mark and mark in self._open):
+            return "..."
+        self._open.append(mark)
+        options = self._options(keywords, indent) + ["null"] * (keywords.get("nullable") is True)
+        self._open.pop()
+        return " | ".join(dict.fromkeys(options)) or _ANY
+
+    def _options(self, keywords: dict[str, Any], indent: str) -> list[str]:
+        if values := [keywords["const"]] if "const" in keywords else _list(keywords.get("enum")):
+            return [*map(_json, values[:MAX_CHOICES]), *["..."] * (len(values) > MAX_CHOICES)]
+        if keywords.get("properties"):
+            return [self._object(keywords, indent), *["null"] * ("null" in _list(keywords.get("type")))]
+        if branches := _list(keywords.get("oneOf")) or _list(keywords.get("anyOf")):
+            return [self._branch(self.merged(branch), indent) for branch in branches[:MAX_PARTS]]
+        types = _list(keywords.get("type")) or [
+            keywords.get("type", "array" if "items" in keywords else None)
+        ]
+        return [self._typed(name.lower(), keywords, indent) for name in types if isinstance(name, str)]
+
+    def _branch(self, keywords: dict[str, Any], indent: str) -> str:
+        form, comment = self.form(keywords, indent), _comment(keywords)
+        return f"{form} /* {comment} */" if comment and form != "..." else form
+
+    def _typed(self, name: str, keywords: dict[str, Any], indent: str) -> str:
+        if name == "array":
+            items = _list(keywords.get("prefixItems")) or _list(keywords.get("items"))
+            if items:
+                return f"[{', '.join(self._branch(self.merged(item), indent) for item in items[:MAX_PARTS])}]"
+            return f"[{self._branch(self.merged(keywords.get('items')), indent)}, ...]"
+        if name == "object" and isinstance(values := keywords.get("additionalProperties"), dict):
+            return f"{{string: {self._branch(self.merged(values), indent)}, ...}}"
+        if name == "string" and isinstance(format_name := keywords.get("format"), str):
+            return f"string ({_FORMATS.get(format_name, format_name)})"
+        return name
+
+    def _object(self, keywords: dict[str, Any], indent: str) -> str:
+        lines, inner = [], indent + "  "
+        required = {key for key in keywords["required"] if isinstance(key, str)}
+        for key, schema in keywords["properties"].items():
+            if self._parts_left <= 0:
+                lines.append(f"{inner}...")
+                break
+            own = self.merged(schema)
+            form = self.form(own, inner)
+            is_optional = key not in required and not form.endswith("null")
+            comment = ". ".join(filter(None, ("Optional" * is_optional, _comment(own))))
+            lines.append(f"{inner}{_json(key)}: {form},{f' // {comment}' if comment else ''}")
+        return "\n".join(["{", *lines, indent + "}"])
+
+    def _target(self, reference: Any) -> Any:
+        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+            return None
+        target = self._root
+        for step in unquote(reference).split("/")[1:]:
+            target = _map(target).get(step.replace("~1", "/").replace("~0", "~"))
+        return target
+
+
+def _comment(keywords: dict[str, Any]) -> str:
+    description = keywords.get("description")
+    return " ".join(description.split()) if isinstance(description, str) else ""
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _map(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
