@@ -4,7 +4,9 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 from unittest.mock import patch
@@ -16,23 +18,42 @@ _USERS_OF_PATTERNS = ("jsonschema._keywords", "jsonschema._legacy_keywords", "js
 
 
 def is_valid(text: str, schema: dict[str, Any] | bool) -> bool:
-    """Whether `text` is strict JSON that `schema` accepts, with formats and OpenAPI's `nullable`."""
+    """Whether `text` is strict JSON that `schema` accepts, with formats, decimal steps and `nullable`."""
     try:
         value = _parse(text)
     except ValueError:
         return False
     draft = validators.validator_for(schema, default=Draft202012Validator)
-
-    def nullable_type(validator: Any, types: Any, instance: Any, parent: Any) -> Iterator[ValidationError]:
-        if instance is not None or parent.get("nullable") is not True:
-            yield from draft.VALIDATORS["type"](validator, types, instance, parent)
-
+    keywords = draft.VALIDATORS | {"multipleOf": _multiple_of}
+    keywords = {name: partial(_unless_nullable, keyword) for name, keyword in keywords.items()}
     if isinstance(schema, dict):
         # On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class.
         schema = {keyword: argument for keyword, argument in schema.items() if keyword != "$schema"}
-    judge = validators.extend(draft, {"type": nullable_type})  # type: ignore[no-untyped-call]
+    judge = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     with _ecmascript_patterns():
         return bool(judge(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value))
+
+
+class _Written(float):
+    """A double that remembers its digits."""
+
+    def __init__(self, literal: str) -> None:
+        self.literal = literal
+
+
+def _multiple_of(validator: Any, step: float, instance: Any, _parent: Any) -> Iterator[ValidationError]:
+    if validator.is_type(instance, "number"):
+        exact = Decimal(instance.literal) if isinstance(instance, _Written) else instance
+        # What is too small for a double would take too long to divide.
+        if (exact and not instance) or Fraction(exact) % Fraction(str(step)):
+            yield ValidationError(f"{exact} is not a multiple of {step}")
+
+
+def _unless_nullable(
+    keyword: Any, validator: Any, argument: Any, instance: Any, parent: Any
+) -> Iterator[ValidationError]:
+    if instance is not None or parent.get("nullable") is not True:
+        yield from keyword(validator, argument, instance, parent) or ()
 
 
 @contextmanager
@@ -76,7 +97,7 @@ def _leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any,
 def _parse(text: str) -> Any:
     value = json.loads(
         text,
-        parse_float=lambda literal: float(_within_doubles(literal)),
+        parse_float=lambda literal: _Written(_within_doubles(literal)),
         parse_int=lambda literal: int(_within_doubles(literal)),
         parse_constant=_refuse_constant,
         object_pairs_hook=_without_duplicates,

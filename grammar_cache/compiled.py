@@ -6,12 +6,12 @@ from typing import Literal
 FORMAT_VERSION = 1
 
 Intervention = Literal["closed_early", "substituted"]
-How = Literal["checked", "narrowed", "annotation"]
+How = Literal["checked", "narrowed", "interpreted", "annotation"]
 
 
 @dataclass(frozen=True)
 class Note:
-    """A keyword that the grammar does not enforce exactly, and what happens to it instead."""
+    """A keyword that the grammar does not enforce exactly as written, and what happens to it instead."""
 
     pointer: str
     keyword: str

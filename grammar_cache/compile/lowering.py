@@ -20,7 +20,7 @@ from grammar_cache.constraint import (
 )
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.ambiguity import remove_ambiguity
-from grammar_cache.grammar.builder import GrammarBuilder
+from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.ebnf import is_ebnf, lower_ebnf
@@ -62,10 +62,15 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
             "Look for a rule that always recurses, or an empty list of choices or characters.",
             "unsatisfiable_constraint",
         )
+    all_satisfiable = cache(lowering.builder.satisfiable)
+
+    def is_satisfiable(node: NodeId) -> bool:
+        return node in grammar.nodes or (node != NOTHING and node in all_satisfiable())
+
     notes = tuple(
         replace(note, pointer=schema.pointer + note.pointer)
         for schema, lowered in lowering.schemas.items()
-        for note in lowered.notes
+        for note in lowered.notes(is_satisfiable)
     )
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
     whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None

@@ -6,6 +6,7 @@ from typing import Any
 
 from grammar_cache.schema.checks import Term
 from grammar_cache.schema.document import ALWAYS, NEVER, SchemaId
+from grammar_cache.schema.numbers import is_place_value
 from grammar_cache.schema.shapes import (
     LITERALS,
     Array,
@@ -60,7 +61,7 @@ def allowed_by(keyword: str, keywords: dict[str, Any], schema_id: SchemaId) -> S
                 Number(low=Bound(value, exclusive)) if side == "low" else Number(high=Bound(value, exclusive))
             )
         case "multipleOf":
-            deferred = () if value == 1 else (origin,)
+            deferred = () if is_place_value(value) else (origin,)
             return Number(integer=value % 1 == 0, steps=(value,), deferred=deferred)
         case "minLength":
             return String(min=value)

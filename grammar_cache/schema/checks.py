@@ -16,18 +16,21 @@ def meets(validator: Validator, term: Term, value: Any) -> bool:
     return all(validator.verdict(max(part, ~part), value) is (part >= 0) for part in term)
 
 
+def _unrounded(literal: str) -> float | Decimal:
+    double, decimal = float(literal), Decimal(literal)
+    return double if Decimal(repr(double)) == decimal else decimal
+
+
 @dataclass(frozen=True)
 class Valid:
     validator: Validator
     term: Term
-    is_multiple: bool = False
-    """Validators see the nearest double, so a multiple may have no digits that the double loses."""
 
     def passes(self, text: str) -> bool:
-        value = json.loads(text)
-        if self.is_multiple and Decimal(text) != Decimal(repr(value)):
-            return False
-        return meets(self.validator, self.term, value)
+        """A number with more digits than a double holds must pass both as written and as most read it."""
+        rounded, written = json.loads(text), json.loads(text, parse_float=_unrounded)
+        readings = [rounded] if repr(written) == repr(rounded) else [rounded, written]
+        return all(meets(self.validator, self.term, value) for value in readings)
 
     def identity(self, text: str) -> None:
         return None

@@ -1,6 +1,6 @@
 """A schema with its drafts' differences and its references gone: a flat list of 2020-12 subschemas."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,9 +18,10 @@ HOLDS_ONE = frozenset(
 )
 HOLDS_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 HOLDS_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+HOLDS_SUBSCHEMAS = HOLDS_ONE | HOLDS_LIST | HOLDS_MAP
 
 KEY_KEYWORDS = ("properties", "patternProperties", "additionalProperties")
-_IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
+IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
 
 class Discriminator(NamedTuple):
@@ -36,7 +37,7 @@ class Subschema:
     pointer: str
     keywords: dict[str, Any] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
-    """What the caller wrote, for each keyword that had an older name."""
+    """What the caller wrote, for each keyword that had another name."""
     contains_evaluates: bool = True
     """Whether `unevaluatedItems` spares what `contains` matches. Before 2020-12 it did not."""
     integers_have_no_point: bool = False
@@ -49,7 +50,10 @@ class Subschema:
 
     def in_place(self) -> Iterator[tuple[str, SchemaId]]:
         """The subschemas that apply to the same value as this one, each with its keyword."""
-        for keyword in _IN_PLACE:
+        return self.held(IN_PLACE)
+
+    def held(self, keywords: Iterable[str]) -> Iterator[tuple[str, SchemaId]]:
+        for keyword in keywords:
             if keyword in self.keywords:
                 held = self.keywords[keyword]
                 ids = [held] if keyword in HOLDS_ONE else held if keyword in HOLDS_LIST else held.values()
@@ -65,6 +69,16 @@ class Document:
     def add(self, subschema: Subschema) -> SchemaId:
         self.subschemas.append(subschema)
         return len(self.subschemas) - 1
+
+    def reached(self, starts: Iterable[SchemaId], through: Collection[str]) -> set[SchemaId]:
+        """`starts`, and all that they hold at any depth under the keywords `through`."""
+        found = set(starts)
+        pending = list(found)
+        while pending:
+            new = {part for _, part in self.subschemas[pending.pop()].held(through)} - found
+            found |= new
+            pending += new
+        return found
 
     def subschema_of(self, part: int) -> Subschema:
         """`part` is a `SchemaId` or its complement."""

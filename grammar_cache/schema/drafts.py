@@ -40,13 +40,19 @@ class Draft:
     assertions: frozenset[str]
     ignores_ref_siblings: bool = False
     has_array_items: bool = True
+    has_exclusive_flags: bool = False
     contains_evaluates: bool = False
     integers_have_no_point: bool = False
 
 
 _DECLARED = {
     "http://json-schema.org/draft-04/schema": Draft(
-        "draft 4", specifications.DRAFT4, _DRAFT_4, True, integers_have_no_point=True
+        "draft 4",
+        specifications.DRAFT4,
+        _DRAFT_4,
+        True,
+        has_exclusive_flags=True,
+        integers_have_no_point=True,
     ),
     "http://json-schema.org/draft-06/schema": Draft("draft 6", specifications.DRAFT6, _DRAFT_6, True),
     "http://json-schema.org/draft-07/schema": Draft("draft 7", specifications.DRAFT7, _DRAFT_7, True),
@@ -67,7 +73,7 @@ _ANY_SPELLING = Specification(  # type: ignore[call-arg]
     ],
     maybe_in_subresource=specifications.DRAFT202012.maybe_in_subresource,
 )
-UNDECLARED = Draft("2020-12", _ANY_SPELLING, ASSERTIONS, contains_evaluates=True)
+UNDECLARED = Draft("2020-12", _ANY_SPELLING, ASSERTIONS, has_exclusive_flags=True, contains_evaluates=True)
 DRAFT_3 = Draft("draft 3", specifications.DRAFT3, frozenset())
 """Known only to be refused."""
 

@@ -5,16 +5,17 @@ from typing import Any
 
 from grammar_cache.errors import schema_error
 from grammar_cache.regular.reader import PatternError, read_pattern
-from grammar_cache.schema.document import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE
+from grammar_cache.schema.document import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, Subschema
 
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})
 COUNTS = frozenset(
     bound + thing for bound in ("min", "max") for thing in ("Length", "Items", "Contains", "Properties")
 )
 
 
 def _is_schema(value: Any) -> bool:
-    return isinstance(value, dict | bool)
+    return isinstance(value, dict | bool | Subschema)
 
 
 def _is_number(value: Any) -> bool:
@@ -61,11 +62,13 @@ _FORMS: list[tuple[frozenset[str] | set[str], str, Callable[[Any], bool]]] = [
 _FORM_OF = {keyword: (form, fits) for keywords, form, fits in _FORMS for keyword in keywords}
 
 
+def has_its_form(keyword: str, value: Any) -> bool:
+    return keyword not in _FORM_OF or _FORM_OF[keyword][1](value)
+
+
 def require_well_formed(pointer: str, keyword: str, value: Any) -> None:
-    if keyword in _FORM_OF:
-        form, fits = _FORM_OF[keyword]
-        if not fits(value):
-            raise schema_error(pointer, keyword, "is malformed", f"Make it {form}")
+    if not has_its_form(keyword, value):
+        raise schema_error(pointer, keyword, "is malformed", f"Make it {_FORM_OF[keyword][0]}")
     for pattern in [value] if keyword == "pattern" else value if keyword == "patternProperties" else ():
         try:
             read_pattern(pattern)

@@ -1,6 +1,7 @@
 """Lowers a JSON Schema to our grammar, and notes what the grammar does not hold exactly."""
 
 from collections import deque
+from collections.abc import Callable
 
 from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
@@ -19,6 +20,7 @@ from grammar_cache.schema.json_syntax import JsonSyntax
 from grammar_cache.schema.keys import KeyClass, Layouts
 from grammar_cache.schema.languages import language_of
 from grammar_cache.schema.numbers import Numerals
+from grammar_cache.schema.pruning import Pruning
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
 from grammar_cache.schema.shapes import Array, Constants, Deferred, Number, Object, Open, Shape, String
 from grammar_cache.schema.validator import Validator
@@ -52,9 +54,11 @@ class SchemaLowering:
             term = self._postponed.popleft()
             builder.define(self._terms[term], self._union(term))
 
-    @property
-    def notes(self) -> list[Note]:
-        return list(self._notes)
+    def notes(self, is_satisfiable: Callable[[NodeId], bool]) -> list[Note]:
+        impossible = {shape for shape, node in self._shapes.items() if not is_satisfiable(node)}
+        impossible.difference_update(self._without_example)  # these have notes of their own
+        pruning = Pruning(self._document, self._algebra, self._layouts, self._examples.offered, impossible)
+        return [*self._notes, *pruning.notes(dict.fromkeys([self.whole.term, *self._terms]))]
 
     def unsatisfiable(self) -> ConstraintError:
         shapes = self._algebra.shapes(self.whole.term)
@@ -120,12 +124,9 @@ class SchemaLowering:
             detail = "No value was found for one branch, so that branch is never generated."
             self._without_example[shape] = self._note(deferred[0], "narrowed", detail)
             return NOTHING
-        steps = shape.steps if isinstance(shape, Number) else ()
         for each in deferred:
             self._note(each, "checked", _WHILE_DECODING)
-            if each.keyword == "multipleOf" and any(step % 1 for step in steps):
-                self._note(each, "narrowed", "Multiples that fail when doubles are divided are left out.")
-        return self._b.wrap(Checked(body, Valid(self._validator, _parts(deferred), bool(steps)), witness))
+        return self._b.wrap(Checked(body, Valid(self._validator, _parts(deferred)), witness))
 
     def _note(self, origin: Deferred, how: How, detail: str) -> Note:
         note = self._document.subschema_of(origin.part).note(origin.keyword, how, detail)

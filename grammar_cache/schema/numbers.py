@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from itertools import zip_longest
 from typing import TypeVar
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
@@ -22,6 +23,8 @@ Real = TypeVar("Real", int, Fraction)
 
 _LARGEST = sys.float_info.max
 _LEAST_EXPONENT = -324
+_LEAST_PRINTED_EXPONENT = 16
+_NEARLY_TEN = 10 - Fraction(1, 10**MAX_DECIMALS)
 
 
 def integer_range(shape: Number) -> tuple[int, int]:
@@ -45,6 +48,34 @@ def common_step(shape: Number) -> Fraction:
     """The least number above 0 that every `multipleOf` allows."""
     steps = [Fraction(repr(step)) for step in (*shape.steps, *[1] * shape.integer)] or [Fraction(1)]
     return Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
+
+
+def is_place_value(step: int | float) -> bool:
+    """Whether it is 1, 0.1, 0.01 and so on. Then the grammar of a number holds only its multiples."""
+    return Fraction(repr(step)) == Fraction(1, 10) ** _places_of(step)
+
+
+def _places_of(step: int | float) -> int:
+    """How many decimals a multiple can need."""
+    return max(0, -int(Decimal(repr(step)).as_tuple().exponent)) if step % 1 else 0
+
+
+def _bands(low: Fraction, high: Fraction, places: int | None) -> Iterator[tuple[Fraction, Fraction, int]]:
+    """Splits a range by how many decimals a mantissa may have, if its value may have only `places`."""
+    if places is None:
+        yield low, high, MAX_DECIMALS
+        return
+    # From 1 to 1e16 printers use no exponent, so one band will do. From there on, a double's digits all fit.
+    last = MAX_DECIMALS - places
+    exponents = [
+        *range(-places, min(last, 0) + 1),
+        *([min(last, _LEAST_PRINTED_EXPONENT)] if last > 0 else []),
+    ]
+    for exponent, following in zip_longest(exponents, exponents[1:]):
+        least = max(low, Fraction(10) ** exponent)
+        most = high if following is None else min(high, _NEARLY_TEN * Fraction(10) ** (following - 1))
+        if least <= most:
+            yield least, most, places + exponent
 
 
 def _negated(bound: Bound) -> Bound:
@@ -87,19 +118,20 @@ class Numerals:
         low, high = double_range(shape)
         if shape.integer or low > high:
             return b.alt(*forms)
-        # More decimals than a step has are rarely a multiple of it.
-        places = [-int(Decimal(repr(step)).as_tuple().exponent) for step in shape.steps]
-        decimals = max(1, min([MAX_DECIMALS, *places]))
+        places = min(map(_places_of, shape.steps), default=None)
         for sign, (least, most) in self._by_sign(Fraction(repr(low)), Fraction(repr(high))):
-            plain_most = min(most, 10**MAX_INTEGER_DIGITS - Fraction(1, 10**decimals))
-            forms.append(b.seq(sign, self._decimals(least, plain_most, decimals)))
-            forms.append(b.seq(sign, self._scientific(least, most)))
-        if not (shape.low or shape.high):
-            mantissa = b.seq(
-                b.alt(*forms[:2]), b.optional(b.seq(b.text("."), b.repeat(self._digit, 1, decimals)))
-            )
-            forms.append(b.seq(mantissa, self._exponents(-99, 99)))
+            forms.append(b.seq(sign, self._plain(least, most, places)))
+            forms += (b.seq(sign, self._scientific(*band)) for band in _bands(least, most, places))
+        if not (shape.low or shape.high or shape.steps):
+            decimals = b.optional(b.seq(b.text("."), b.repeat(self._digit, 1, MAX_DECIMALS)))
+            forms.append(b.seq(b.alt(*forms[:2]), decimals, self._exponents(-99, 99)))
         return b.alt(*forms)
+
+    def _plain(self, low: Fraction, high: Fraction, places: int | None) -> NodeId:
+        """The numbers with a point and no exponent."""
+        places = MAX_DECIMALS if places is None else min(places, MAX_DECIMALS)
+        high = min(high, 10**MAX_INTEGER_DIGITS - Fraction(1, 10**places))
+        return self._decimals(low, high, places)
 
     def _by_sign(self, low: Real, high: Real) -> Iterator[tuple[NodeId, tuple[Real, Real]]]:
         """Splits a range into the magnitudes that go with each sign."""
@@ -143,10 +175,14 @@ class Numerals:
         return b.alt(*options, EMPTY if may_stop else NOTHING)
 
     def _decimals(self, low: Fraction, high: Fraction, places: int) -> NodeId:
-        """The numbers with a point, and up to `places` digits after it."""
+        """The numbers with a point, and only zeros past `places` digits after it."""
+        b = self._b
+        zeros = b.repeat(b.text("0"), 0 if places else 1, MAX_DECIMALS - places)
+        if not places:
+            return b.seq(self._naturals(math.ceil(low), math.floor(high)), b.text("."), zeros)
         scale = 10**places
         lowest, highest = divmod(math.ceil(low * scale), scale), divmod(math.floor(high * scale), scale)
-        b, options = self._b, []
+        options = []
         for first, last, least, most in (
             _split_range(lowest, highest, 0, scale - 1) if lowest <= highest else ()
         ):
@@ -154,28 +190,26 @@ class Numerals:
             options.append(
                 b.seq(whole, point, self._between(f"{least:0{places}}", f"{most:0{places}}", places - 1))
             )
-        return b.alt(*options)
+        return b.seq(b.alt(*options), zeros)
 
-    def _scientific(self, low: Fraction, high: Fraction) -> NodeId:
+    def _scientific(self, low: Fraction, high: Fraction, places: int) -> NodeId:
         """The numbers with one digit before the point, and an exponent."""
         if not high:
             return NOTHING
         lowest, highest = _exponent_of(low) if low else _LEAST_EXPONENT, _exponent_of(high)
-        one, nearly_ten = Fraction(1), 10 - Fraction(1, 10**MAX_DECIMALS)
+        one = Fraction(1)
         least, most = max(low / Fraction(10) ** lowest, one), high / Fraction(10) ** highest
         spans = [(least, most, lowest, highest)]
         if lowest < highest:
             spans = [
-                (least, nearly_ten, lowest, lowest if least > 1 else lowest - 1),
-                (one, nearly_ten, lowest + (least > 1), highest - 1),
+                (least, _NEARLY_TEN, lowest, lowest if least > 1 else lowest - 1),
+                (one, _NEARLY_TEN, lowest + (least > 1), highest - 1),
                 (one, most, highest, highest),
             ]
         b, options = self._b, []
         for a, z, first, last in spans:
             if first <= last:
-                mantissa = b.alt(
-                    self._naturals(math.ceil(a), math.floor(z)), self._decimals(a, z, MAX_DECIMALS)
-                )
+                mantissa = b.alt(self._naturals(math.ceil(a), math.floor(z)), self._decimals(a, z, places))
                 options.append(b.seq(mantissa, self._exponents(first, last)))
         return b.alt(*options)
 

@@ -13,9 +13,12 @@ from grammar_cache.schema.composition import bypass_aliases, require_well_founde
 from grammar_cache.schema.discriminators import read_discriminator
 from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
 from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
+from grammar_cache.schema.intent import allow_nulls, free_empty_objects
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
+from grammar_cache.schema.slips import mend_slips
 from grammar_cache.schema.source import parse_schema
 from grammar_cache.schema.spellings import modernise
+from grammar_cache.schema.values import is_exact_double
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
@@ -26,11 +29,17 @@ MAX_COUNT = 2**53
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 # `referencing` trusts its input, so a malformed schema surfaces as whichever of these it trips.
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+_IN_DECIMAL = (
+    "It is judged in decimal, as the specification says. A validator that divides doubles refuses some "
+    "true multiples, such as 19.99 for 0.01: have yours read numbers as decimals."
+)
 
 
 def read_schema(text: str) -> Document:
     document = _Reader(parse_schema(text)).read()
     require_well_founded(document)
+    allow_nulls(document)
+    free_empty_objects(document)
     bypass_aliases(document)
     return document
 
@@ -99,27 +108,14 @@ class _Reader:
         pointer, draft = self._places[id(schema)]
         if draft is DRAFT_3:
             raise schema_error(pointer, "$schema", "names draft 3, which is not supported", "Use a later one")
-        asserted = {}
-        for keyword, value in schema.items():
-            if keyword in METADATA or keyword == "discriminator":
-                continue
-            if reason := why_not_asserted(keyword, schema, draft):
-                self._document.notes.append(subschema.note(keyword, "annotation", reason))
-            else:
-                require_well_formed(pointer, keyword, value)
-                asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
-        if "discriminator" in schema:
-            subschema.discriminator = read_discriminator(
-                self._document, pointer, schema["discriminator"], asserted
-            )
-            if not subschema.discriminator:
-                reason = "It asserts nothing unless it names a property, beside 'oneOf' or 'anyOf'."
-                self._document.notes.append(subschema.note("discriminator", "annotation", reason))
+        asserted = self._asserted(subschema, schema, draft)
         self._document.notes += modernise(asserted, subschema, draft)
         subschema.contains_evaluates = draft.contains_evaluates
         subschema.integers_have_no_point = draft.integers_have_no_point
 
         def enter(held: Any) -> Any:
+            if isinstance(held, Subschema):
+                return self._document.add(held)
             return held if isinstance(held, str) else self._enter(held, resolver)
 
         keywords, targets = subschema.keywords, []
@@ -131,6 +127,30 @@ class _Reader:
                 keywords[keyword] = value
         if targets[1:]:
             keywords["allOf"] = keywords.get("allOf", []) + targets[1:]
+
+    def _asserted(self, subschema: Subschema, written: dict[str, Any], draft: Draft) -> dict[str, Any]:
+        """The keywords that assert something. The others get their notes."""
+        schema, notes = mend_slips(written, subschema, draft)
+        asserted = {}
+        for keyword, value in schema.items():
+            if keyword in METADATA or keyword == "discriminator":
+                continue
+            if reason := why_not_asserted(keyword, schema, draft):
+                notes.append(subschema.note(keyword, "annotation", reason))
+            else:
+                require_well_formed(subschema.pointer, keyword, value)
+                asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
+        if "discriminator" in schema:
+            subschema.discriminator = read_discriminator(
+                self._document, subschema.pointer, schema["discriminator"], asserted
+            )
+            if not subschema.discriminator:
+                reason = "It asserts nothing unless it names a property, beside 'oneOf' or 'anyOf'."
+                notes.append(subschema.note("discriminator", "annotation", reason))
+        if not is_exact_double(asserted.get("multipleOf", 1)):
+            notes.append(subschema.note("multipleOf", "interpreted", _IN_DECIMAL))
+        self._document.notes += notes
+        return asserted
 
     def _resolve(self, pointer: str, keyword: str, reference: str, resolver: "Resolver[Any]") -> SchemaId:
         try:

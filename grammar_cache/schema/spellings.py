@@ -1,4 +1,4 @@
-"""Rewrites the keywords of older drafts and of OpenAPI as 2020-12 spells them."""
+"""Rewrites the keywords of older drafts as 2020-12 spells them."""
 
 from typing import Any
 
@@ -12,10 +12,24 @@ Keywords = dict[str, Any]
 
 def modernise(keywords: Keywords, subschema: Subschema, draft: Draft) -> list[Note]:
     """Changes `keywords` in place, and leaves in `subschema` what they were called."""
+    notes = [
+        subschema.note(
+            keyword, "interpreted", f"In {draft.name} it has another form. It is read as in draft 4."
+        )
+        for keyword, value in keywords.items()
+        if _is_outdated(keyword, value, draft)
+    ]
     _exclusive_flags(keywords)
-    _array_items(keywords, subschema, draft)
+    _array_items(keywords, subschema)
     _dependencies(keywords, subschema)
-    return _nullable(keywords, subschema)
+    _type_list(keywords)
+    return notes
+
+
+def _is_outdated(keyword: str, value: Any, draft: Draft) -> bool:
+    if keyword in ("exclusiveMinimum", "exclusiveMaximum"):
+        return isinstance(value, bool) and not draft.has_exclusive_flags
+    return keyword == "items" and isinstance(value, list) and not draft.has_array_items
 
 
 def _exclusive_flags(keywords: Keywords) -> None:
@@ -24,11 +38,13 @@ def _exclusive_flags(keywords: Keywords) -> None:
             keywords[exclusive] = keywords.pop(bound)
 
 
-def _array_items(keywords: Keywords, subschema: Subschema, draft: Draft) -> None:
+def _array_items(keywords: Keywords, subschema: Subschema) -> None:
     if not isinstance(keywords.get("items"), list):
         return
-    if "prefixItems" in keywords or not draft.has_array_items:
-        raise schema_error(subschema.pointer, "items", "is a list", "In 2020-12, list them in 'prefixItems'")
+    if "prefixItems" in keywords:
+        raise schema_error(
+            subschema.pointer, "items", "is a list", "Beside 'prefixItems', make it one schema"
+        )
     subschema.spellings |= {"prefixItems": "items", "items": "additionalItems"}
     if prefix := keywords.pop("items"):
         keywords["prefixItems"] = prefix
@@ -46,13 +62,7 @@ def _dependencies(keywords: Keywords, subschema: Subschema) -> None:
         keywords[modern][name] = dependency
 
 
-def _nullable(keywords: Keywords, subschema: Subschema) -> list[Note]:
-    is_nullable = keywords.pop("nullable", False)
+def _type_list(keywords: Keywords) -> None:
     if "type" in keywords:
-        types = keywords["type"] if isinstance(keywords["type"], list) else [keywords["type"]]
-        keywords["type"] = list(dict.fromkeys(types + ["null"] * is_nullable))
-    may_refuse_null = None not in keywords.get("enum", [None]) or any(
-        keyword in keywords for keyword in ("const", "$ref", "allOf", "anyOf", "oneOf")
-    )
-    detail = "It adds null to 'type', as OpenAPI says. The keywords beside it must allow null too."
-    return [subschema.note("nullable", "narrowed", detail)] if is_nullable and may_refuse_null else []
+        types = keywords["type"]
+        keywords["type"] = list(dict.fromkeys(types)) if isinstance(types, list) else [types]

@@ -1,12 +1,12 @@
 """Validates values against any part of a document, with jsonschema-rs and three keywords of our own.
 
-Validators differ on `multipleOf`, since most divide doubles, and on whether draft 4's integers include
-1.0; and a pattern may run out of steps. A value whose verdict hangs on such a dispute counts as neither
-valid nor invalid, so it is never generated.
+Validators differ on whether draft 4's integers include 1.0, and a pattern may run out of steps. A value
+whose verdict hangs on such a dispute counts as neither valid nor invalid, so it is never generated.
 """
 
 import json
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any
@@ -53,7 +53,7 @@ class Validator:
         self._dispute = _Dispute()
         keywords: dict[str, Any] = {
             _OUR_KEYWORDS["pattern"]: partial(_Pattern, self._dispute, automata),
-            _OUR_KEYWORDS["multipleOf"]: partial(_MultipleOf, self._dispute),
+            _OUR_KEYWORDS["multipleOf"]: _MultipleOf,
             _NO_POINT: partial(_NoPoint, self._dispute),
         }
         self._compiled = jsonschema_rs.Draft202012Validator(
@@ -73,15 +73,14 @@ class _Dispute:
 
 
 class _MultipleOf:
-    def __init__(self, dispute: _Dispute, _schema: Any, step: int | float, _path: Any) -> None:
-        self._dispute = dispute
-        self._step = step
+    """Divides the decimals that were written, not the doubles nearest to them."""
+
+    def __init__(self, _schema: Any, step: int | float, _path: Any) -> None:
+        self._step = Fraction(str(step))
 
     def validate(self, value: Any) -> None:
-        if type(value) in (int, float):
-            step = self._step
-            by_doubles = (value / step).is_integer() if isinstance(step, float) else value % step == 0
-            self._dispute.require(Fraction(repr(value)) % Fraction(repr(step)) == 0, by_doubles)
+        if type(value) in (int, float, Decimal) and Fraction(str(value)) % self._step:
+            raise ValueError
 
 
 class _NoPoint:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable
+from decimal import Decimal
 from typing import Any
 
 
@@ -19,6 +20,11 @@ def identity_of(value: Any) -> Hashable:
 def plainest(value: Any) -> Any:
     """2.0 is also 2, where no reader can tell them apart."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def is_exact_double(number: int | float) -> bool:
+    """True of 0.25, but not of 0.1, which a double only comes near."""
+    return Decimal(number) == Decimal(repr(number))
 
 
 def compact(value: Any) -> str:

@@ -43,7 +43,7 @@ def random_schema(random, depth=3, may_recurse=False):
     count, bound = one_of([0, 1, 1, 2, 2, 3]), one_of(NUMBERS)
     families = {
         "number": dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], bound)
-        | {"multipleOf": one_of([1, 2, 3, 0.5, 0.75])},
+        | {"multipleOf": one_of([1, 2, 3, 0.5, 0.75, 0.1])},
         "string": {"minLength": count, "maxLength": count, "pattern": one_of(PATTERNS)}
         | {"format": one_of(["date", "ipv4"])},
         "array": {"minItems": count, "maxItems": count, "uniqueItems": one_of([True, True, False])},

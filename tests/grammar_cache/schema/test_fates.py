@@ -24,13 +24,14 @@ def requiring(schema):
         ({"oneOf": [INTEGER, {"type": "string"}], "not": {"const": 1}}, {}),
         ({"if": tagged("x"), "then": {"required": ["size"]}}, {}),
         ({"items": {"multipleOf": 12}}, {("/items/multipleOf", "checked")}),
-        ({"multipleOf": 0.1}, {("/multipleOf", "checked"), ("/multipleOf", "narrowed")}),
+        ({"multipleOf": 0.1}, {("/multipleOf", "interpreted")}),
+        ({"multipleOf": 0.05}, {("/multipleOf", "checked"), ("/multipleOf", "interpreted")}),
+        ({"multipleOf": 0.25}, {("/multipleOf", "checked")}),
         ({"properties": {"a/b": {"uniqueItems": True}}}, {("/properties/a~1b/uniqueItems", "checked")}),
         ({"contains": INTEGER}, {("/contains", "checked")}),
         ({"not": {"const": [1]}}, {("/not", "checked")}),
         ({"pattern": r"(a)\1"}, {("/pattern", "checked")}),
         ({"format": "email"}, {("/format", "narrowed")}),
-        ({"type": "string", "enum": ["a"], "nullable": True}, {("/nullable", "narrowed")}),
         ({"x-unit": "m", "format": "int32"}, {("/x-unit", "annotation"), ("/format", "annotation")}),
         ({"then": False}, {("/then", "annotation")}),
         ({"$schema": DRAFT_4, "exclusiveMinimum": True}, {("/exclusiveMinimum", "annotation")}),
@@ -43,7 +44,7 @@ def test_notes(schema, fates):
 
 @pytest.mark.parametrize(
     ("schema", "meant"),
-    [({"maxlength": 1}, "maxLength"), ({"min_items": 1}, "minItems"), ({"format": "datetime"}, "date-time")],
+    [({"maxlength": 1}, "maxLength"), ({"minitem": 1}, "minItems"), ({"format": "datetime"}, "date-time")],
 )
 def test_a_near_miss_gets_a_hint(schema, meant):
     (note,) = Lowered(schema).notes
@@ -55,7 +56,7 @@ def test_a_near_miss_gets_a_hint(schema, meant):
     [
         ({"properties": {"a": {"type": "text"}}}, "/properties/a/type", "one of object"),
         ({"items": {"minLength": -1}}, "/items/minLength", "0 or more"),
-        ({"properties": {"a": {"required": True}}}, "/properties/a/required", "list of property names"),
+        ({"items": {"required": True}}, "/items/required", "list of property names"),
         ({"anyOf": []}, "/anyOf", "one or more"),
         ({"multipleOf": 0}, "/multipleOf", "above 0"),
         ({"pattern": "\0a"}, "/pattern", "NUL"),
@@ -65,7 +66,7 @@ def test_a_near_miss_gets_a_hint(schema, meant):
         ({"$ref": "urn:example:elsewhere"}, "/$ref", "never fetched"),
         ({"$ref": "#/title", "title": "t"}, "/$ref", "Correct the reference"),
         ({"allOf": [{"$ref": "#"}]}, "/allOf/0/$ref", "Recurse only"),
-        ({"$schema": DRAFT_2020, "items": [True]}, "/items", "prefixItems"),
+        ({"$schema": DRAFT_2020, "prefixItems": [True], "items": [True]}, "/items", "one schema"),
         ({"$schema": "http://json-schema.org/draft-03/schema#"}, "/$schema", "later"),
     ],
 )

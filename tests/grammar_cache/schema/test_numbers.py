@@ -81,6 +81,24 @@ def test_a_range_that_holds_a_multiple_is_served_with_a_sound_witness(seed):
     assert lowered.accepts(multiple) == is_valid(json.dumps(multiple), schema), schema
 
 
+def test_every_price_can_be_written():
+    lowered = Lowered({"type": "number", "multipleOf": 0.01, "minimum": 0})
+    assert all(lowered.reads(f"{cents / 100:.2f}") for cents in range(1001))
+
+
+@pytest.mark.parametrize("step", [1, 0.1, 0.01, 1e-7, 1e-21, 1e-25, 0.05, 2.5, 3])
+def test_what_is_accepted_is_a_multiple_however_it_is_spelled(step):
+    random, schema = Random(0), {"multipleOf": step}
+    lowered = Lowered(schema)
+    for _ in range(150):
+        number = Decimal(random.randrange(10 ** random.choice([1, 3, 20]))).scaleb(random.randint(-28, 18))
+        for text in (f"{number:f}", f"{number:e}", repr(float(number))):
+            if lowered.reads(text):
+                assert is_valid(text, schema) and lowered.net.passes(text), text
+        if 1e-30 < number < 1e300 and step % 1 and is_valid(repr(float(number)), schema):
+            assert lowered.accepts(float(number)), number
+
+
 @pytest.mark.parametrize(
     ("schema", "accepted", "rejected"),
     [
@@ -91,10 +109,14 @@ def test_a_range_that_holds_a_multiple_is_served_with_a_sound_witness(seed):
         ({"const": 2.0}, ["2", "2.0"], ["2.5"]),
         ({"type": "integer", "minimum": 10**30}, [str(10**30)], [str(10**30 - 1)]),
         ({"type": "integer", "multipleOf": 10**25, "minimum": 1}, [str(10**25)], ["0"]),
-        ({"multipleOf": 0.1}, ["0.2", "0.5", "3"], ["0.3", "0.25", "2.00000000000000000001e-1"]),
-        ({"multipleOf": 0.1, "enum": [0.2, 0.3]}, ["0.2"], ["0.3"]),
-        ({"not": {"multipleOf": 0.3}}, ["0.4"], ["0.6", "100000000000000000000"]),
-        ({"not": {"multipleOf": 0.1}}, ["0.25"], ["0.2", "0.3"]),
+        ({"multipleOf": 0.1}, ["0.3", "0.500", "3", "3e-1", "1e+22"], ["0.25", "2.00000000000000000001e-1"]),
+        ({"multipleOf": 0.5}, ["4.50", "4.0"], ["4.55", "4.6", "4.5" + "0" * 22]),
+        ({"multipleOf": 1e-8}, ["1e-08", "1.5e-07"], ["1.5e-08", "1e-09"]),
+        ({"multipleOf": 0.1, "enum": [0.25, 0.3]}, ["0.3"], ["0.25"]),
+        ({"oneOf": [{"multipleOf": 0.1}, {"maximum": 1}]}, ["0.35", "1.1"], ["0.3", "1.1" + "0" * 19 + "1"]),
+        ({"contains": {"multipleOf": 0.1}}, ["[0.3,0.30000000000000000001]"], ["[0.30000000000000000001]"]),
+        ({"not": {"multipleOf": 0.3}}, ["0.4", "100000000000000000000"], ["0.6", "0.9"]),
+        ({"not": {"multipleOf": 0.1}}, ["0.25"], ["0.2", "0.3", "0.30000000000000000001"]),
     ],
 )
 def test_how_numbers_may_be_written(schema, accepted, rejected):

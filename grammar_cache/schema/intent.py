@@ -1,0 +1,33 @@
+"""Two idioms that their authors mean more widely than the letter has it."""
+
+from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, IN_PLACE, Document, Subschema
+
+_MAY_REFUSE_NULL = frozenset({"enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if"})
+
+
+def allow_nulls(document: Document) -> None:
+    """`nullable` allows null, whatever the keywords beside it say."""
+    for number, subschema in enumerate(list(document.subschemas)):
+        keywords, pointer = subschema.keywords, subschema.pointer
+        if not keywords.pop("nullable", False):
+            continue
+        if not _MAY_REFUSE_NULL.isdisjoint(keywords):
+            branches = [document.add(subschema), document.add(Subschema(pointer, {"type": ["null"]}))]
+            document.subschemas[number] = Subschema(pointer, {"anyOf": branches}, {"anyOf": "nullable"})
+        elif "null" not in keywords.get("type", ["null"]):
+            keywords["type"] = [*keywords["type"], "null"]
+
+
+def free_empty_objects(document: Document) -> None:
+    """Inside an answer, `properties: {}` is a free-form object. At the root it means no parameters."""
+    subschemas = document.subschemas
+    empty = [
+        number
+        for number, each in enumerate(subschemas)
+        if each.keywords.get("properties") == {} and not each.keywords.get("patternProperties")
+    ]
+    if empty:
+        nesting = HOLDS_SUBSCHEMAS.difference(IN_PLACE)
+        inner = (part for each in subschemas for _, part in each.held(nesting))
+        for number in document.reached(inner, through=IN_PLACE).intersection(empty):
+            del subschemas[number].keywords["properties"]

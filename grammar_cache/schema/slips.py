@@ -1,0 +1,149 @@
+"""Mends the slips that real clients make, where a slip has one possible meaning.
+
+Nothing is refused here. A slip that could mean two things is left as it is, for the reader to refuse.
+"""
+
+import json
+import re
+from typing import Any
+
+from grammar_cache.compiled import Note
+from grammar_cache.errors import join_pointer
+from grammar_cache.schema.document import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, HOLDS_SUBSCHEMAS, Subschema
+from grammar_cache.schema.drafts import ASSERTIONS, Draft
+from grammar_cache.schema.keywords import BOUNDS, COUNTS, TYPES, has_its_form
+from grammar_cache.schema.values import compact
+
+Keywords = dict[str, Any]
+
+_ALIASES = {
+    "integer": "int int32 int64 long",
+    "number": "float double",
+    "string": "str",
+    "boolean": "bool",
+    "array": "list tuple",
+    "object": "dict",
+    "null": "none",
+}
+_TYPES_NAMED: dict[str, list[str]] = {
+    **{alias: [name] for name in TYPES for alias in (name, *_ALIASES[name].split())},
+    **{alias: list(TYPES) for alias in ("any", "type_unspecified")},
+}
+# As Google's SDK dumps them.
+_KEYWORD_NAMED = {re.sub("([A-Z])", r"_\1", name).lower().removeprefix("$"): name for name in ASSERTIONS}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+
+
+def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Keywords, list[Note]]:
+    """`schema` as it was meant. What a renamed keyword was called is left in `subschema`."""
+    meant: Keywords = {}
+    notes = []
+
+    def note(keyword: str, detail: str) -> None:
+        notes.append(subschema.note(keyword, "interpreted", detail))
+
+    for written, value in schema.items():
+        keyword = _KEYWORD_NAMED.get(written, written)
+        if keyword not in ASSERTIONS:
+            meant[written] = value
+        elif reason := _why_absent(keyword, value, schema, subschema.pointer):
+            note(written, reason)
+        else:
+            mended = _mended(keyword, value, schema, join_pointer(subschema.pointer, written))
+            if keyword != written and not _may_rename(keyword, mended, schema, draft):
+                meant[written] = value
+                continue
+            if keyword != written:
+                subschema.spellings[keyword] = written
+                note(keyword, f"It is read as '{keyword}'.")
+            if mended != value:
+                note(keyword, _how_read(keyword, mended))
+            meant[keyword] = mended
+    _gather_required(meant)
+    return meant, notes
+
+
+def _why_absent(keyword: str, value: Any, schema: Keywords, pointer: str) -> str | None:
+    # All alone, `type: null` may be YAML's way to name the type.
+    if value is None and keyword != "const" and schema != {"type": None}:
+        return "It is null, so it is read as absent."
+    is_property = pointer.rpartition("/")[0].endswith("/properties")
+    if keyword == "required" and (value is False or (value is True and is_property)):
+        return f"As in draft 3, it says that this value is {'required' if value else 'optional'}."
+    return None
+
+
+def _may_rename(keyword: str, value: Any, schema: Keywords, draft: Draft) -> bool:
+    """Otherwise the name is more likely the caller's own, and stays an annotation."""
+    is_usable = str(value).startswith("#/") if keyword == "$ref" else has_its_form(keyword, value)
+    return is_usable and keyword in draft.assertions and schema.get(keyword) is None
+
+
+def _mended(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:
+    match value:
+        case _ if keyword == "type":
+            return value if has_its_form(keyword, value) else _types_named(value) or value
+        case "0" if keyword in COUNTS and keyword.startswith("max"):
+            return value  # Protocol Buffers write this for a limit that is not set.
+        case str() if keyword in COUNTS | BOUNDS | {"multipleOf"} and _NUMBER.fullmatch(value):
+            return json.loads(value)
+        case "true" | "false" if keyword in ("uniqueItems", "nullable", "additionalProperties"):
+            return json.loads(value)
+        case str() if keyword == "required":
+            properties = schema.get("properties")
+            return [value] if isinstance(properties, dict) and value in properties else value
+        case [_, *_] if keyword == "enum" and _are_quoted_numbers(value, schema):
+            return list(map(json.loads, value))
+        # PHP, R and Lua have one empty container for both.
+        case [] if keyword in HOLDS_MAP:
+            return {}
+        case dict() if keyword == "required" and not value:
+            return []
+        case str() if keyword in HOLDS_ONE - {"$ref"}:
+            return _schema_named(value, pointer)
+        case list() if keyword in HOLDS_LIST:
+            return [_schema_named(each, join_pointer(pointer, index)) for index, each in enumerate(value)]
+        # With a "type" among them, these may be a schema's keywords, put one level too deep.
+        case dict() if keyword in HOLDS_MAP and not isinstance(value.get("type"), str):
+            return {name: _schema_named(each, join_pointer(pointer, name)) for name, each in value.items()}
+    return value
+
+
+def _how_read(keyword: str, mended: Any) -> str:
+    if keyword in HOLDS_SUBSCHEMAS and mended and mended is not True:
+        return "The name of a type, in place of a schema, is read as a schema of that type."
+    return f"Its value is read as {compact(mended)[:200]}."
+
+
+def _types_named(value: Any) -> list[str]:
+    """Empty unless every name is known. A bare null among them is YAML's doing."""
+    written = value if isinstance(value, list) else [value or ""]
+    names = [str(name).lower().removeprefix("type.") for name in written]
+    if not all(name in _TYPES_NAMED for name in names):
+        return []
+    return list({each: None for name in names for each in _TYPES_NAMED[name]})
+
+
+def _schema_named(held: Any, pointer: str) -> Any:
+    types = _types_named(held) if isinstance(held, str) else []
+    return Subschema(pointer, {"type": types}) if types else held
+
+
+def _are_quoted_numbers(values: list[Any], schema: Keywords) -> bool:
+    """Gemini's `enum` holds only strings, whatever the type."""
+    types = set(_types_named(schema.get("type"))) - {"null"}
+    is_numeric = bool(types) and types <= {"integer", "number"}
+    return is_numeric and all(isinstance(each, str) and _NUMBER.fullmatch(each) for each in values)
+
+
+def _gather_required(keywords: Keywords) -> None:
+    """Adds to `required` each property that says so itself."""
+    properties, required = keywords.get("properties"), keywords.get("required", [])
+    if isinstance(properties, dict) and isinstance(required, list):
+        flagged = [
+            name
+            for name, each in properties.items()
+            if isinstance(each, dict) and each.get("required") is True
+        ]
+        if flagged:
+            keywords["required"] = required + flagged

@@ -1,0 +1,54 @@
+"""`nullable` and `properties: {}` mean what their authors mean by them."""
+
+import pytest
+
+from benchmarks.judge import is_valid
+from tests.grammar_cache.schema.harness import DRAFT_7, DRAFT_2020, Lowered, as_text
+
+ONE = {"const": 1}
+EMPTY = {"type": "object", "properties": {}}
+
+
+@pytest.mark.parametrize("draft", [DRAFT_7, DRAFT_2020])
+@pytest.mark.parametrize("nullable", [True, False])
+@pytest.mark.parametrize(
+    "beside",
+    [
+        ONE,
+        {"type": "integer", "enum": [1]},
+        {"$ref": "#/definitions/one"},
+        {"allOf": [ONE]},
+        {"anyOf": [ONE]},
+        {"oneOf": [ONE, {"type": "string"}]},
+        {"not": {"enum": [None, 2]}},
+    ],
+)
+def test_nullable_allows_null_and_nothing_else(beside, nullable, draft):
+    schema = {"$schema": draft, "items": {**beside, "nullable": nullable}, "definitions": {"one": ONE}}
+    lowered = Lowered(schema)
+    for value, valid in [([1], True), ([None], nullable), ([2], False)]:
+        text = as_text(value)
+        assert lowered.reads(text) == lowered.net.passes(text) == is_valid(text, schema) == valid
+    assert not lowered.notes
+
+
+def test_a_nullable_reference_leaves_other_uses_of_its_target_alone():
+    use = {"$ref": "#/$defs/one"}
+    lowered = Lowered({"prefixItems": [{**use, "nullable": True}, use], "$defs": {"one": ONE}})
+    assert lowered.accepts([None, 1]) and not lowered.accepts([1, None])
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "generated"),
+    [
+        ({"properties": {"a": EMPTY}}, {"a": {"b": 1}}, True),
+        ({"items": {"anyOf": [{"$ref": "#/$defs/e"}]}}, [{"b": 1}], True),
+        ({"items": {**EMPTY, "additionalProperties": False}}, [{"b": 1}], False),
+        ({"items": {**EMPTY, "patternProperties": {"^x": True}}}, [{"b": 1}], False),
+        ({"items": {"allOf": [EMPTY, {"properties": {"a": True}}]}}, [{"b": 1}], False),
+        (EMPTY, {"b": 1}, False),
+        ({"$ref": "#/$defs/e"}, {"b": 1}, False),
+    ],
+)
+def test_only_a_nested_object_that_lists_nothing_is_free_form(schema, value, generated):
+    assert Lowered({**schema, "$defs": {"e": EMPTY}}, closed=True).accepts(value) == generated
