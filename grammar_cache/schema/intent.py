@@ -1,6 +1,7 @@
-"""Two idioms that their authors mean more widely than the letter has it."""
+"""Widens what authors mean more widely than they write it."""
 
 from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, IN_PLACE, Document, Subschema
+from grammar_cache.schema.values import with_points
 
 _MAY_REFUSE_NULL = frozenset({"enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if"})
 
@@ -31,3 +32,11 @@ def free_empty_objects(document: Document) -> None:
         inner = (part for each in subschemas for _, part in each.held(nesting))
         for number in document.reached(inner, through=IN_PLACE).intersection(empty):
             del subschemas[number].keywords["properties"]
+
+
+def allow_points(document: Document) -> None:
+    """The constant 1 is also 1.0, which may be written either way until `type: integer` says otherwise."""
+    for subschema in document.subschemas:
+        for keyword in ("const", "enum"):
+            if keyword in subschema.keywords and not subschema.integers_have_no_point:
+                subschema.keywords[keyword] = with_points(subschema.keywords[keyword])

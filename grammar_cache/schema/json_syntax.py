@@ -46,14 +46,14 @@ class JsonSyntax:
             return "{" + ",".join(f"{self.written(key)}:{self.written(value[key])}" for key in value) + "}"
         if isinstance(value, list):
             return "[" + ",".join(map(self.written, value)) + "]"
-        text = compact(value)
+        text = compact(plainest(value))
         return text if all(map(self._b.alphabet.has, text)) else json.dumps(value)
 
     def constants(self, values: list[Any]) -> NodeId:
         scalars = [value for value in values if not isinstance(value, dict | list)]
-        scalars += [plainest(value) for value in scalars]
+        texts = [*map(self.written, scalars), *(compact(each) for each in scalars if isinstance(each, float))]
         containers = [self._container(value) for value in values if isinstance(value, dict | list)]
-        return self._b.alt(self._b.one_of(map(self.written, scalars)), *containers)
+        return self._b.alt(self._b.one_of(texts), *containers)
 
     def _container(self, value: dict[str, Any] | list[Any]) -> NodeId:
         b = self._b

@@ -1,8 +1,8 @@
 """Reads the caller's schema, each part by the rules of its own draft, into a `Document`."""
 
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from referencing import Registry
 from referencing.exceptions import Unresolvable
@@ -13,7 +13,8 @@ from grammar_cache.schema.composition import bypass_aliases, require_well_founde
 from grammar_cache.schema.discriminators import read_discriminator
 from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
 from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
-from grammar_cache.schema.intent import allow_nulls, free_empty_objects
+from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
+from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
 from grammar_cache.schema.slips import mend_slips
 from grammar_cache.schema.source import parse_schema
@@ -40,22 +41,31 @@ def read_schema(text: str) -> Document:
     require_well_founded(document)
     allow_nulls(document)
     free_empty_objects(document)
+    allow_points(document)
     bypass_aliases(document)
     return document
+
+
+class _Place(NamedTuple):
+    pointer: str = ""
+    draft: Draft = UNDECLARED
+    resource: str = ""
+    """The pointer of the nearest schema that has an `$id`."""
 
 
 class _Reader:
     def __init__(self, schema: Any) -> None:
         self._schema = schema
         self._document = Document([Subschema(""), Subschema("", {"not": ALWAYS})], ALWAYS, [])
-        self._ids: dict[int, SchemaId] = {}
-        self._unread: deque[tuple[Subschema, dict[str, Any], Resolver[Any]]] = deque()
-        self._places: dict[int, tuple[str, Draft]] = {}
-        self._dynamic_anchors: Counter[str] = Counter()
-        self._survey(schema, "", UNDECLARED, 0)
+        self._ids: dict[tuple[int, Scope], SchemaId] = {}
+        self._unread: deque[tuple[Subschema, dict[str, Any], Resolver[Any], Scope]] = deque()
+        self._places: dict[int, _Place] = {}
+        self._scopes = DynamicScopes()
+        self._survey(schema, _Place(), 0)
 
-    def _survey(self, value: Any, pointer: str, draft: Draft, depth: int) -> None:
-        """Finds the pointer and draft of every object, since a reference may lead to any of them."""
+    def _survey(self, value: Any, place: _Place, depth: int) -> None:
+        """Finds the place of every object, since a reference may lead to any of them."""
+        pointer, draft, resource = place
         if depth > MAX_NESTING:
             message = (
                 f"The schema nests deeper than the limit of {MAX_NESTING} at {pointer[:200]}. Use '$ref'."
@@ -63,16 +73,16 @@ class _Reader:
             raise ConstraintError(message, "constraint_too_large")
         if isinstance(value, dict):
             draft = draft_of(value, draft)
-            self._places[id(value)] = (pointer, draft)
-            if isinstance(anchor := value.get("$dynamicAnchor"), str):
-                self._dynamic_anchors[anchor] += 1
-            self._dynamic_anchors[""] += value.get("$recursiveAnchor") is True
+            if isinstance(uri := value.get("$id"), str) and uri.partition("#")[0]:
+                resource = pointer
+            self._places[id(value)] = _Place(pointer, draft, resource)
+            self._scopes.survey(value, resource)
         for step, inner in value.items() if isinstance(value, dict) else enumerate(_as_list(value)):
             if isinstance(inner, dict | list):
-                self._survey(inner, join_pointer(pointer, step), draft, depth + 1)
+                self._survey(inner, _Place(join_pointer(pointer, step), draft, resource), depth + 1)
 
     def read(self) -> Document:
-        draft = self._places.get(id(self._schema), ("", UNDECLARED))[1]
+        draft = self._places.get(id(self._schema), _Place()).draft
         try:
             resource = draft.specification.create_resource(self._schema)
             uri = resource.id() or ""
@@ -82,30 +92,35 @@ class _Reader:
         # Without this, every look-up of an anchor crawls anew. A malformed part is reported once it is read.
         with suppress(*_MALFORMED):
             registry = registry.crawl()
-        self._document.root = self._identify(self._schema, registry.resolver(uri))
+        self._document.root = self._identify(self._schema, registry.resolver(uri), Scope())
         while self._unread:
             self._read_one(*self._unread.popleft())
         return self._document
 
-    def _identify(self, schema: Any, resolver: "Resolver[Any]") -> SchemaId:
+    def _identify(self, schema: Any, resolver: "Resolver[Any]", scope: Scope) -> SchemaId:
         if isinstance(schema, bool):
             return ALWAYS if schema else NEVER
-        if id(schema) not in self._ids:
-            self._ids[id(schema)] = self._document.add(Subschema(self._places[id(schema)][0]))
-            self._unread.append((self._document.subschemas[-1], schema, resolver))
-        return self._ids[id(schema)]
+        place = self._places[id(schema)]
+        scope = self._scopes.entering(scope, place.resource, resolver)
+        if (id(schema), scope) not in self._ids:
+            subschema = Subschema(place.pointer)
+            self._ids[id(schema), scope] = self._document.add(subschema)
+            self._unread.append((subschema, schema, resolver, scope))
+        return self._ids[id(schema), scope]
 
-    def _enter(self, schema: Any, resolver: "Resolver[Any]") -> SchemaId:
+    def _enter(self, schema: Any, resolver: "Resolver[Any]", scope: Scope) -> SchemaId:
         if isinstance(schema, dict):
-            pointer, draft = self._places[id(schema)]
+            pointer, draft, _ = self._places[id(schema)]
             try:
                 resolver = resolver.in_subresource(draft.specification.create_resource(schema))
             except _MALFORMED:
                 raise schema_error(pointer, "$id", "is malformed", "Make it a URI") from None
-        return self._identify(schema, resolver)
+        return self._identify(schema, resolver, scope)
 
-    def _read_one(self, subschema: Subschema, schema: dict[str, Any], resolver: "Resolver[Any]") -> None:
-        pointer, draft = self._places[id(schema)]
+    def _read_one(
+        self, subschema: Subschema, schema: dict[str, Any], resolver: "Resolver[Any]", scope: Scope
+    ) -> None:
+        pointer, draft, _ = self._places[id(schema)]
         if draft is DRAFT_3:
             raise schema_error(pointer, "$schema", "names draft 3, which is not supported", "Use a later one")
         asserted = self._asserted(subschema, schema, draft)
@@ -116,12 +131,12 @@ class _Reader:
         def enter(held: Any) -> Any:
             if isinstance(held, Subschema):
                 return self._document.add(held)
-            return held if isinstance(held, str) else self._enter(held, resolver)
+            return held if isinstance(held, str) else self._enter(held, resolver, scope)
 
         keywords, targets = subschema.keywords, []
         for keyword, value in map_subschemas(asserted, enter).items():
             if keyword in _REFERENCES:
-                targets.append(self._resolve(pointer, keyword, value, resolver))
+                targets.append(self._resolve(pointer, keyword, value, resolver, scope))
                 keywords["$ref"] = targets[0]
             else:
                 keywords[keyword] = value
@@ -152,7 +167,9 @@ class _Reader:
         self._document.notes += notes
         return asserted
 
-    def _resolve(self, pointer: str, keyword: str, reference: str, resolver: "Resolver[Any]") -> SchemaId:
+    def _resolve(
+        self, pointer: str, keyword: str, reference: str, resolver: "Resolver[Any]", scope: Scope
+    ) -> SchemaId:
         try:
             resolved = resolver.lookup(reference)
         except (Unresolvable, *_MALFORMED):
@@ -163,21 +180,12 @@ class _Reader:
             raise schema_error(
                 pointer, keyword, "leads to something that is no schema", "Correct the reference"
             )
-        anchor = reference.partition("#")[2]
-        if keyword != "$ref" and self._dynamic_anchors[anchor] > 1 and _has_dynamic_anchor(target, anchor):
-            # The outermost anchor wins, so only one at the root gives the same target by every path.
-            if not _has_dynamic_anchor(self._schema, anchor):
-                problem = "has a target that depends on the path taken to it"
-                raise schema_error(pointer, keyword, problem, "Use '$ref'", "unsupported_schema")
-            target = self._schema
-        return self._identify(target, resolved.resolver)
+        if keyword != "$ref" and (anchor := reference.partition("#")[2]) == anchor_of(target):
+            for binding in scope:
+                if binding.name == anchor:
+                    return self._identify(binding.target, binding.resolver, scope)
+        return self._identify(target, resolved.resolver, scope)
 
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
-
-
-def _has_dynamic_anchor(schema: Any, anchor: str) -> bool:
-    if not isinstance(schema, dict):
-        return False
-    return schema.get("$dynamicAnchor") == anchor if anchor else schema.get("$recursiveAnchor") is True

@@ -22,6 +22,15 @@ def plainest(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
+def with_points(value: Any) -> Any:
+    """The reverse of `plainest`, at every depth."""
+    if isinstance(value, dict):
+        return {key: with_points(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(with_points, value))
+    return float(value) if type(value) is int and abs(value) < 2**53 else value
+
+
 def is_exact_double(number: int | float) -> bool:
     """True of 0.25, but not of 0.1, which a double only comes near."""
     return Decimal(number) == Decimal(repr(number))

@@ -24,6 +24,24 @@ INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 SIBLING = {"definitions": {"n": INTEGER}, "items": {"$ref": "#/definitions/n", "minimum": 5}}
 SPARED = {"contains": STRING, "unevaluatedItems": INTEGER}
 MANY_CLASSES = {"patternProperties": dict.fromkeys("abcdefgh", True)}
+GENERIC = {
+    "$id": "https://a.example/",
+    "properties": {name: {"$ref": name} for name in ("counts", "names", "list")},
+    "$defs": {
+        "list": {"$id": "list", "items": {"$dynamicRef": "#T"}, "$defs": {"T": {"$dynamicAnchor": "T"}}},
+        "counts": {"$id": "counts", "$ref": "list", "$defs": {"T": {"$dynamicAnchor": "T", **INTEGER}}},
+        "names": {"$id": "names", "$ref": "list", "$defs": {"T": {"$dynamicAnchor": "T", **STRING}}},
+    },
+}
+EXTENDED = {
+    "$schema": DRAFT_2019,
+    "$id": "https://a.example/",
+    "properties": {
+        "short": {"$id": "short", "$recursiveAnchor": True, "$ref": "tree", "maxItems": 1},
+        "any": {"$ref": "tree"},
+    },
+    "$defs": {"tree": {"$id": "tree", "$recursiveAnchor": True, "items": {"$recursiveRef": "#"}}},
+}
 
 CASES = {
     "draft 4 flags": ({"$schema": DRAFT_4, "minimum": 1, "exclusiveMinimum": True}, [1.5], [1]),
@@ -46,6 +64,12 @@ CASES = {
     "escaped pointer": ({"$ref": "#/$defs/a~1b~0%25", "$defs": {"a/b~%": STRING}}, ["a"], [1]),
     "recursion": ({"type": "array", "items": {"$ref": "#"}}, [[[], [[]]]], [[[1]]]),
     "$dynamicRef": ({"$dynamicAnchor": "n", "type": "array", "items": {"$dynamicRef": "#n"}}, [[[]]], [[1]]),
+    "$dynamicRef by each path": (
+        GENERIC,
+        [{"counts": [1], "names": ["a"], "list": [None]}],
+        [{"counts": ["a"]}, {"names": [1]}],
+    ),
+    "$recursiveRef by each path": (EXTENDED, [{"short": [[1]], "any": [[1, 1]]}], [{"short": [[1, 1]]}]),
     "allOf": ({"allOf": [{"minimum": 2}, {"maximum": 3}, INTEGER]}, [2, 3], [1, 4, 2.5]),
     "beside anyOf": ({"anyOf": [STRING, INTEGER], "maxLength": 1}, ["a", 10], ["ab", None]),
     "beside enum": ({"enum": ["a", "bb", 1], **STRING, "minLength": 2}, ["bb"], ["a", 1]),

@@ -77,3 +77,14 @@ def test_size_and_depth():
         refusal('{"items":' * (MAX_NESTING + 2) + "{}" + "}" * (MAX_NESTING + 2)).code
         == "constraint_too_large"
     )
+
+
+def test_dynamic_anchors_may_combine_in_only_so_many_ways():
+    def step(number):
+        onward = {"$ref": f"{number + 1}"}
+        detours = [{"$id": f"{number}{side}", "$dynamicAnchor": f"n{number}", **onward} for side in "ab"]
+        return {"$id": f"{number}", "prefixItems": detours}
+
+    steps = {f"{number}": step(number) for number in range(20)} | {"last": {"$id": "20"}}
+    error = refusal({"$id": "https://a.example/", "$ref": "0", "$defs": steps})
+    assert error.code == "constraint_too_complex" and "dynamic anchors" in error.message

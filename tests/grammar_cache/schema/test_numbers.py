@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.judge import is_valid
 from grammar_cache.errors import ConstraintError
-from tests.grammar_cache.schema.harness import Lowered
+from tests.grammar_cache.schema.harness import DRAFT_4, Lowered
 
 COMPARISONS = {
     "minimum": operator.ge,
@@ -107,6 +107,9 @@ def test_what_is_accepted_is_a_multiple_however_it_is_spelled(step):
         ({"type": "number"}, ["1.7976931348623157e+308"], ["1.8e308", "1e999", "NaN", "Infinity"]),
         ({"const": 2**70 + 1}, [str(2**70 + 1)], [str(2**70), repr(float(2**70))]),
         ({"const": 2.0}, ["2", "2.0"], ["2.5"]),
+        ({"enum": [0.5, 1, [-3]]}, ["1", "1.0", "[-3]", "[-3.0]"], ["1.00", "1.5"]),
+        ({"enum": [1], "type": "integer"}, ["1"], ["1.0"]),
+        ({"enum": [1], "$schema": DRAFT_4}, ["1"], ["1.0"]),
         ({"type": "integer", "minimum": 10**30}, [str(10**30)], [str(10**30 - 1)]),
         ({"type": "integer", "multipleOf": 10**25, "minimum": 1}, [str(10**25)], ["0"]),
         ({"multipleOf": 0.1}, ["0.3", "0.500", "3", "3e-1", "1e+22"], ["0.25", "2.00000000000000000001e-1"]),
