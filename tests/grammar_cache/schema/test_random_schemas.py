@@ -34,7 +34,7 @@ def test_a_value_is_accepted_exactly_when_it_is_valid(seed):
         assert (error.code, valid) == ("unsatisfiable_constraint", []), schema
         return
     assert not lowered.bad_witnesses(), schema
-    is_narrowed = any(note.how == "narrowed" for note in lowered.notes)
+    is_narrowed = any(note.how == "narrowed" and "can fill" not in note.detail for note in lowered.notes)
     for value in values:
         if lowered.accepts(value):
             assert is_valid(as_text(value), schema) and lowered.net.passes(as_text(value)), (schema, value)
