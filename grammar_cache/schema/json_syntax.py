@@ -46,12 +46,12 @@ class JsonSyntax:
             return "{" + ",".join(f"{self.written(key)}:{self.written(value[key])}" for key in value) + "}"
         if isinstance(value, list):
             return "[" + ",".join(map(self.written, value)) + "]"
-        text = compact(value)
+        text = compact(plainest(value))
         return text if all(map(self._b.alphabet.has, text)) else json.dumps(value)
 
     def scalars(self, values: list[Any]) -> list[str]:
         """Every spelling of some constants that are no containers."""
-        return [self.written(each) for value in values for each in (value, plainest(value))]
+        return [*map(self.written, values), *(compact(each) for each in values if isinstance(each, float))]
 
     def _spelled(self, members: CharSet) -> NodeId:
         """One character of a string: as itself, or as an escape."""
