@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import llguidance
@@ -44,11 +44,12 @@ class _Matcher:
 
 
 class Gramserve:
-    def __init__(self, model: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, model: str, vocabulary: Vocabulary, **options: Any) -> None:
+        self._options = options
         self._vocabulary = vocabulary
 
     def verdicts(self, schema: str, texts: list[str]) -> Verdicts:
-        compiled = compile_constraint(Schema(schema, disable_additional_properties=False), self._vocabulary)
+        compiled = compile_constraint(Schema(schema, **self._options), self._vocabulary)
         uses_checks = any(note.how == "checked" for note in compiled.verdict.notes)
         return Verdicts(judge(compiled, texts, self._vocabulary), uses_checks)
 
@@ -118,7 +119,12 @@ class Llguidance:
         return matcher
 
 
-CONTENDERS = {"gramserve": Gramserve, "xgrammar": Xgrammar, "llguidance": Llguidance}
+CONTENDERS: dict[str, Callable[..., Any]] = {
+    "gramserve": partial(Gramserve, disable_additional_properties=False, key_order="any"),
+    "gramserve-defaults": Gramserve,
+    "xgrammar": Xgrammar,
+    "llguidance": Llguidance,
+}
 
 
 @cache

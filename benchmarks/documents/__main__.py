@@ -146,7 +146,12 @@ def main(arguments: list[str] | None = None) -> None:
     for document, answer in zip(documents, answers, strict=True):
         groups.setdefault("calls" if document.call else "documents", []).append(answer)
     print_rows([summary(name, group, others) for name, group in (groups | {"all": answers}).items()])
-    print(core.stats())
+    totals = core.stats()
+    print(
+        ", ".join(
+            f"{totals[name]} {name}" for name in ("prompt_tokens", "generated_tokens", "rewound_tokens")
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from transformers import AutoTokenizer
 
@@ -66,13 +67,8 @@ class Planner:
         """`answer` is the constraint on an answer that calls no tool."""
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
-        messages = request.turns()
-        if isinstance(answer, Schema):
-            asked = request.schema_in_prompt
-            when = self._spec.config.schema_in_prompt if asked is None else asked
-            messages = with_schema_hint(messages, answer.text, request.schema_description, when)
         with _blaming(request.turns_field):
-            prompt = self._encoder.chat(messages, request.template_variables, request.shown_tools())
+            prompt = self._prompt(request, answer)
         thinking = self._thinking.rule(prompt, answer, request.thinking_limit)
         generation = self._generation(request, prompt, starts_text=True)
         return Plan(request, [replace(generation, thinking=thinking)], constraint)
@@ -89,6 +85,24 @@ class Planner:
         return Plan(
             request, [self._generation(request, each, starts_text=False) for each in prompts], constraint
         )
+
+    def _prompt(self, request: ConversationFields, answer: Constraint | None) -> list[int]:
+        messages, asked = request.turns(), request.schema_in_prompt
+        encode = partial(
+            self._encoder.chat, variables=request.template_variables, tools=request.shown_tools()
+        )
+        if not isinstance(answer, Schema):
+            return encode(messages)
+        how = self._spec.config.schema_in_prompt if asked is None else asked
+        hinted = with_schema_hint(messages, answer.text, request.schema_description, how)
+        if how != "auto":
+            return encode(hinted)
+        # A hint that nobody asked for must not crowd out the answer.
+        with suppress(PromptTooLongError):
+            room = min(request.token_limit or self._spec.config.default_max_tokens, self._spec.context // 4)
+            if len(prompt := encode(hinted)) + room <= self._spec.context:
+                return prompt
+        return encode(messages)
 
     def _generation(
         self, request: GenerationFields, prompt: list[int], starts_text: bool

@@ -8,7 +8,7 @@ import json
 from typing import Any
 from urllib.parse import unquote
 
-MAX_PARTS = 400
+MAX_PARTS = 200
 MAX_DEPTH = 12
 MAX_CHOICES = 40
 """Past these limits the sketch has "...", since a prompt must leave room for the answer."""

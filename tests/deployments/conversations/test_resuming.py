@@ -33,6 +33,9 @@ def gist(events):
         ("llama3", '{"parts": ["a", "a", "b"], "eggs": 25}', {"guided_json": ORDER, "stop": '"],x'}),
         ("llama3", '{"parts": ["a", "b", "' + "c" * 40, {"guided_json": ORDER, "max_tokens": 30}),
         ("llama3", '{"harbour": "Oban' + "n" * 40, {"guided_json": TIDE, "max_tokens": 20}),
+        ("llama3", '{"harbour": "' + "Oban, " * 40, {"guided_json": TIDE}),
+        ("llama3", '{"parts": ["a", "b"], "eggs": "many"}', {"guided_json": ORDER}),
+        ("hermes", CALL.replace("Öban", "Ö1 Ö2 Ö3 Ö4 Ö5 Ö6 Ö7 Ö8 Ö9"), {"tools": TOOLS}),
         *(
             ("mistral", seed, {"tools": TOOLS, "tool_choice": "required", "max_tokens": 90})
             for seed in range(6)
@@ -52,7 +55,7 @@ def test_a_choice_resumed_after_any_step_is_the_same(stage, family, script, fiel
             delivered.add(event)
         if stage.loaded:
             (guide := Guide(stage.loaded)).replay(delivered.answer, None)
-            assert guide.state.certain == len(delivered.answer), "a piece ends inside an open check"
+            assert guide.state.settled == len(delivered.answer), "a piece ends inside an open check"
         resumed = replace(plan, requests=[replace(plan.requests[0], delivered=(delivered,))])
         rest = [event for batch in stage.generate(resumed, script) for event in batch]
         assert gist(sent + rest) == gist([event for batch in batches for event in batch])

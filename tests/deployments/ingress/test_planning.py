@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from deployments.config import ModelConfig
@@ -7,7 +10,9 @@ from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
 from grammar_cache.constraint import Schema
+from replicas.request import Sampling
 from tests.conftest import DEFAULT_MODEL
+from tests.replicas.families import save_family
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +69,60 @@ def test_a_request_overrides_the_models_schema_in_prompt(planner):
 
     schema = Schema('{"type":"number"}')
     assert prompt_length(schema) > prompt_length(schema, schema_in_prompt=False) == prompt_length(None)
+
+
+def chat(planner, **fields):
+    request = ChatRequest.parse({"model": "m", "messages": [{"role": "user", "content": "Hi"}], **fields})
+    return planner.chat(request, request.constraint("refuse"))
+
+
+WRAPPER = {"name": "n", "description": "The depth in fathoms", "schema": {"type": "number"}}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response_format": {"type": "json_schema", "json_schema": WRAPPER}},
+        {"text": {"format": {"type": "json_schema", **WRAPPER}}},
+        {"json_schema": json.dumps(WRAPPER)},
+    ],
+)
+def test_the_description_beside_a_schema_is_shown(planner, vocabulary, fields):
+    [request] = chat(planner, **fields).requests
+    assert b"The depth in fathoms" in b"".join(map(vocabulary.text, request.prompt_ids))
+
+
+def test_a_sketch_is_left_out_where_it_would_crowd_out_the_answer(planner):
+    fields = {"guided_json": {"description": "Deep " * 1500}, "max_tokens": 600}
+    assert chat(planner, schema_in_prompt="auto", **fields).requests[0].max_tokens == 600
+
+
+@pytest.mark.parametrize(
+    ("declared", "config", "asked", "expected"),
+    [
+        ({}, {}, {}, Sampling()),
+        ({"temperature": 0.6, "top_k": 20, "top_p": None}, {}, {}, Sampling(0.6, top_k=20)),
+        ({"temperature": 0.6, "top_k": 20}, {"top_k": 0, "min_p": 0.1}, {}, Sampling(0.6, min_p=0.1)),
+        ({"temperature": 0.6}, {"top_p": 0.5}, {"temperature": 1, "top_p": None}, Sampling(1, 0.5)),
+        ({"do_sample": False, "temperature": 0.6}, {}, {}, Sampling(0)),
+    ],
+)
+def test_sampling_comes_from_the_request_the_config_or_the_model(tmp_path, declared, config, asked, expected):
+    folder = save_family("plain", tmp_path)
+    Path(folder, "generation_config.json").write_text(json.dumps(declared))
+    planner = Planner(read_model_spec(ModelConfig(id=folder, sampling=config)))
+    assert chat(planner, **asked).requests[0].sampling == complete(planner, **asked)[0].sampling == expected
+
+
+@pytest.mark.parametrize(
+    ("default", "asked", "orders"),
+    [(None, None, ("any", "required")), ("schema", None, ("schema",) * 2), ("schema", "any", ("any",) * 2)],
+)
+def test_the_key_order_of_calls_and_answers(planner, default, asked, orders):
+    fields = {
+        "tools": [{"name": "f"}],
+        "structured_outputs": {"json": {"type": "object"}, "key_order": asked},
+    }
+    request = ChatRequest.parse({"model": "m", "messages": [{"role": "user", "content": "Hi"}], **fields})
+    calls = request.with_calls(request.constraint("refuse", default), planner.call_format, default)
+    assert (calls.tools[0].parameters.key_order, calls.otherwise.key_order) == orders

@@ -54,6 +54,9 @@ class Author:
         return self.write(at_random(self.vocabulary, seed, bias), budget)
 
     def wanting(self, text, budget=200, bounded=True):
+        return self.write(self.preferring(text), budget, bounded)
+
+    def preferring(self, text):
         """A model that says `text` in the longest tokens. Thrown off it, it picks up wherever it can."""
         tokens, wanted = self.vocabulary.tokens, text.encode()
         ids = {token: token_id for token_id, token in enumerate(tokens) if token}
@@ -74,7 +77,7 @@ class Author:
             scores[self.vocabulary.eos_ids[0]] = 50
             return scores
 
-        return self.write(preference, budget, bounded)
+        return preference
 
 
 @pytest.fixture

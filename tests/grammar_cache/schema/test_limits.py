@@ -1,13 +1,21 @@
 """Work is counted in grammar parts and in function calls, which no busy machine can change."""
 
 import cProfile
+import json
 
 import pytest
 
+from benchmarks.judge import is_valid
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.constraint import Schema
+from grammar_cache.grammar.builder import MAX_MASKED_TEXTS
+from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.walk import at_random, walk
 from grammar_cache.schema.composition import MAX_COMPOSITION_DEPTH
 from grammar_cache.schema.reader import MAX_NESTING
 from grammar_cache.schema.source import MAX_SCHEMA_BYTES
-from tests.grammar_cache.schema.harness import Lowered, refusal
+from tests.grammar_cache.schema.harness import BYTES, Lowered, refusal
 
 
 def properties(size):
@@ -88,3 +96,14 @@ def test_dynamic_anchors_may_combine_in_only_so_many_ways():
     steps = {f"{number}": step(number) for number in range(20)} | {"last": {"$id": "20"}}
     error = refusal({"$id": "https://a.example/", "$ref": "0", "$defs": steps})
     assert error.code == "constraint_too_complex" and "dynamic anchors" in error.message
+
+
+def test_a_very_long_enum_is_exact_and_has_few_parts():
+    names = [f"k{n * n}" for n in range(MAX_MASKED_TEXTS + 1)]
+    schema = {"type": "array", "items": {"enum": [*names, "", "é\n", None]}, "minItems": 3}
+    lowered = Lowered(schema)
+    assert lowered.accepts(["k1", "k16", "k169", "", "é\n", None]) and len(lowered.grammar.nodes) < 50
+    assert not any(lowered.accepts(["k1", "k1", wrong]) for wrong in ("k", "k17", "k2", "é", "null"))
+    loaded = LoadedConstraint.unpack(compile_constraint(Schema(json.dumps(schema)), BYTES), BYTES)
+    for budget in range(10, 60, 10):
+        assert is_valid(walk(Guide(loaded, budget), BYTES, at_random(BYTES, budget), budget).text, schema)

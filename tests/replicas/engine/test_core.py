@@ -153,12 +153,39 @@ def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabula
         )
 
 
-def test_a_prefix_space_is_dropped_only_from_free_text_of_its_own(settings, byte_vocabulary, job):
+def test_a_prefix_space_is_dropped_only_from_a_text_of_its_own(settings, byte_vocabulary, job):
     core = EngineCore(settings, replace(byte_vocabulary, adds_prefix_space=True))
     spaces = {"bias": {ord(" "): 50}, "max_tokens": 2}
     assert outcome(core, job(starts_text=True, **spaces))[0] == " "
     assert outcome(core, job(**spaces))[0] == "  "
-    assert outcome(core, job(Literal("  "), starts_text=True))[0] == "  "
+
+
+@pytest.mark.parametrize(
+    ("is_sentencepiece", "starts_text", "wanted", "tokens"),
+    [
+        (True, True, "Yes", b" Yes"),
+        (True, True, " Yes", b"  Yes"),
+        (False, True, "Yes", b"Yes"),
+        (False, False, "Yes", b" Yes"),
+        (False, False, " Yes", b" Yes"),
+    ],
+)
+def test_a_natural_first_space_is_allowed_and_is_no_part_of_the_answer(
+    settings, byte_vocabulary, is_sentencepiece, starts_text, wanted, tokens
+):
+    vocabulary = replace(byte_vocabulary, adds_prefix_space=is_sentencepiece)
+    compiled = compile_constraint(Literal(wanted), vocabulary)
+    core, loaded = EngineCore(settings, vocabulary), LoadedConstraint.unpack(compiled, vocabulary)
+    sampling = Sampling(logit_bias={ord(" "): 50})
+    roomy, tight = run(
+        core,
+        *(
+            Job(GenerationRequest(list(b"Well?"), budget, sampling=sampling, starts_text=starts_text), loaded)
+            for budget in (30, compiled.verdict.min_budget)
+        ),
+    )
+    assert bytes(joined(roomy, "token_ids")) == tokens
+    assert "".join(joined(roomy, "text")) == "".join(joined(tight, "text")) == wanted
 
 
 @pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{8}"), 2)])
