@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 
 from grammar_cache.grammar.grammar import some_character
@@ -36,6 +36,7 @@ class Endings:
         self._grammar = parser.grammar
         self._measure = measure
         self._rest_cost = lru_cache(maxsize=16_384)(self._find_rest_cost)
+        self._member_text = lru_cache(maxsize=16_384)(partial(self._find_rest_text, progress=0))
         self._rest_text = lru_cache(maxsize=256)(self._find_rest_text)
 
     def cost(self, position: Position) -> int:
@@ -100,6 +101,8 @@ class Endings:
     def _find_rest_text(self, node_id: NodeId, progress: int) -> str:
         pieces = []
         pending = list(self._rest(node_id, progress))[::-1]
+        if isinstance(self._grammar.nodes[node_id], Members):  # each key leaves nearly the same ones to write
+            pending = [(p if isinstance(p, str) else self._member_text(p) * n, 1) for p, n in pending if n]
         while pending:
             part, times = pending.pop()
             if isinstance(part, str):

@@ -10,6 +10,8 @@ from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 
 ALLOWANCE = 6
 """Tokens reserved for each required value that is not written yet, if `max_tokens` allows."""
+LAYOUT_ALLOWANCE = 10
+"""If a budget spares fewer tokens than this for each value, none is spent on line breaks and indents."""
 
 MAX_ENDING_COST = 200_000
 """In tokens. A longer ending is counted, but never written out."""
@@ -23,12 +25,15 @@ class Budget:
         self._tokens_by_id = constraint.vocabulary.tokens
         self._tokens = tokens
         self._allowance = ALLOWANCE
-        if tokens is not None and self.is_near(start, 0):
+        self.allows_line_breaks = True
+        if tokens is not None and (start.ending_cost(self._endings) + 2) * (1 + LAYOUT_ALLOWANCE) > tokens:
             ending = self.ending(start)
             spare = self._spare(ending, 0)
             if spare < 0:
                 raise ValueError(f"No answer fits in {tokens} tokens.")
             self._allowance = min(ALLOWANCE, spare // (_values_owed(ending) + 1))
+            # The ending has a comma for each required value but one, and there may be an optional one.
+            self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (_values_owed(ending) + 2)
 
     def is_near(self, cursor: Cursor, used: int) -> bool:
         """False if the ending and its allowances surely fit, which is known without writing it out."""

@@ -9,12 +9,16 @@ from grammar_cache.guiding.state import AnswerState, Prefix
 
 MAX_DEPTH = 64
 """How deep the model may nest objects and arrays. Readers of JSON have limits too."""
+SHORT_VALUE = 16
+"""In tokens. Up to here a value may spend what is reserved for later ones: half of each is wrong twice."""
 
 
 class Refusal(Enum):
     GRAMMAR = auto()
     CHECK = auto()
     """The token finishes a value that fails a keyword such as `multipleOf` or `uniqueItems`."""
+    LAYOUT = auto()
+    """The token breaks a line of JSON, and the budget is too tight for that."""
     BUDGET = auto()
     """After the token, no known ending would fit in `max_tokens`."""
 
@@ -43,6 +47,8 @@ class Judge:
         if may_nest and cursor.position.depth > max(MAX_DEPTH, here.cursor.position.depth):
             return Refusal.GRAMMAR
         prefix = Prefix(cursor, token_id, json=self.state.json_at(cursor))
+        if prefix.json and b"\n" in token and not self.budget.allows_line_breaks:
+            return Refusal.LAYOUT
         return prefix if self._leaves_room(prefix) else Refusal.BUDGET
 
     def count_failure(self) -> int:
@@ -64,17 +70,27 @@ class Judge:
         return Prefix(cursor, token_id, rest, json=self.state.json_at(cursor))
 
     def _leaves_room(self, prefix: Prefix) -> bool:
-        here, used = self.state.last, len(self.state) + 1
-        if not self.budget.is_near(prefix.cursor, used):
+        here, used, budget = self.state.last, len(self.state) + 1, self.budget
+        if not budget.is_near(prefix.cursor, used):
             return True
         before, token = self.ending_at(here), self.vocabulary.tokens[prefix.token_id]
         # While a keyword like `multipleOf` is still unchecked, the old ending may have become invalid.
         if before.startswith(token) and not here.cursor.position.checking:
             prefix.ending = before[len(token) :]
+        after = self.ending_at(prefix)
         # The tokens that are reserved for later values must not decide which tool is called.
-        if self.state.is_choosing_tool(here.cursor):
-            return self.budget.fits(self.ending_at(prefix), used)
-        return self.budget.allows_step(before, self.ending_at(prefix), used)
+        if self.state.is_choosing_tool(here.cursor) or self._is_in_short_value():
+            return budget.fits(after, used)
+        return budget.allows_step(before, after, used)
+
+    def _is_in_short_value(self) -> bool:
+        """Whether the string or array in hand is short so far, and the object has few keys."""
+        if not (json := self.state.last.json) or any(len(each) > SHORT_VALUE for each in json.separators):
+            return False
+        start = json.word_start if json.word and not json.wants_key else json.length
+        if "[" in json.brackets:
+            start = json.separators[json.brackets.index("[")][0]
+        return len(self.state) - self.state.length_within(start) < SHORT_VALUE
 
     def _refusal_at(self, cursor: Cursor) -> Refusal:
         if cursor.position.failed_check is None:

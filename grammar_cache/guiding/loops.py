@@ -14,7 +14,7 @@ from grammar_cache.guiding.policies import Rewrite
 from grammar_cache.guiding.repeats import Repeats, Run
 from grammar_cache.guiding.state import AnswerState, Prefix
 
-RUNAWAY = ((5, 24), (3, 36), (2, 48))
+RUNAWAY = ((5, 16), (3, 24), (2, 36))
 """A loop has gone round that many more times than is called for, and has spent that many tokens on it."""
 MAX_PERIOD_ITEMS = 8
 MAX_PERIOD_WORDS = 64
@@ -102,10 +102,7 @@ class LoopBreaker:
         start = watched.offset_of(run.first)
         wanted = self._called_for.rounds(self._tokens_since(start) * run.period / (count - run.first))
         first = max(run.first + (wanted - 1) * run.period, watched.excused)
-        if first > max(run.first, watched.excused):
-            watched.excused = min(first, count)
-            return None
-        if not self._called_for.holds(self._text[start:]):
+        if first < count and not self._called_for.holds(self._text[start:]):
             cuts = (watched.offset_of(index) for index in range(first, count + 1))
             cut = next((cut for cut in cuts if state.length_within(cut) >= state.certain), len(self._text))
             cursor = state.prefixes[length := state.length_within(cut)].cursor

@@ -122,7 +122,7 @@ class SchemaLowering:
         contents, deferred = self._contents(shape, layout)
         match self._algebra.shapes(layout.members[0].term):
             case [Constants(tags)] if not deferred and all(
-                isinstance(tag, str | int) for tag in tags.values()
+                isinstance(tag, str | float | int) for tag in tags.values()
             ):
                 return list(tags.values()), contents
         return None

@@ -127,8 +127,11 @@ class Generation:
             return End(token_id) if token_id in self._vocabulary.eos_ids else Accept(token_id)
         forced = self._proposer.jump_forward_token()
         likelihood = Likelihood(row.favourites, row.log_total, row.logits, self._request.sampling.logit_bias)
+        # A stop string may end a regex in the middle, so that there is no whole value to look ahead to.
+        may_stop = self._request.stop and self._guide.state.constraint.is_one_value
+        scores = partial(rank, row.logits, row.draw)
         return self._guide.advance(
-            token_id if forced is None else forced, partial(rank, row.logits, row.draw), likelihood
+            token_id if forced is None else forced, scores, None if may_stop else likelihood
         )
 
     def _apply(self, outcome: Outcome, logits: torch.Tensor) -> list[Delta]:

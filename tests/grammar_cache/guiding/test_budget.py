@@ -100,8 +100,17 @@ def test_it_is_closed_early_exactly_when_the_answer_changed(author, indent):
     for budget in range(writer.min_budget, length + ALLOWANCE + 2):
         answer = writer.wanting(wanted, budget)
         assert is_valid(answer.text, ESSAY)
-        assert (writer.guide.state.intervention == "closed_early") == (answer.text != wanted)
-        assert answer.text == wanted or budget < length + ALLOWANCE
+        is_whole = json.loads(answer.text) == json.loads(wanted)
+        assert (writer.guide.state.intervention == "closed_early") != is_whole
+        assert is_whole or budget < length
+
+
+def test_a_tight_budget_is_spent_on_values_and_not_on_layout(author):
+    value = {"essay": "a reef knot binds", "grade": 10}
+    writer, wanted = author(ESSAY), json.dumps(value, indent=2)
+    assert writer.wanting(wanted, 60).text == wanted
+    tight = writer.wanting(wanted, len(writer.wanting(wanted).token_ids) + 1).text
+    assert "\n" not in tight and json.loads(tight) == value
 
 
 def test_an_answer_that_fills_its_budget_is_closed_early_only_if_it_would_have_gone_on(author):

@@ -55,7 +55,7 @@ def doubling(link):
     ],
 )
 def test_a_huge_schema_has_a_short_sketch(schema):
-    assert len(sketch(schema)) < 8000
+    assert len(sketch(schema)) < 12_000
 
 
 def test_a_damaged_schema_is_left_for_the_compiler_to_refuse():

@@ -38,6 +38,7 @@ def core(settings, byte_vocabulary):
 def job(byte_vocabulary):
     def make(constraint=None, bias=None, prompt=b"Hello", max_tokens=8, **fields):
         sampling = Sampling(logit_bias=bias or {})
+        fields.setdefault("starts_text", constraint is not None)
         request = GenerationRequest(list(prompt), max_tokens, sampling=sampling, **fields)
         if constraint is None:
             return Job(request)
@@ -268,7 +269,7 @@ def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monke
 
 def test_jobs_may_come_and_go_while_a_step_is_in_flight(core, job):
     staying, leaving, coming = (
-        job(Regex("[a-z]{3} and [a-z]{3}"), seed=seed, max_tokens=20) for seed in range(3)
+        job(Regex("[A-z]{3} and [A-z]{3}"), seed=seed, max_tokens=20) for seed in range(3)
     )
     expected = [joined(events, "token_ids") for events in run(core, staying, coming)]
     core.add(leaving)
@@ -306,7 +307,7 @@ def test_a_slow_grammar_sits_out_steps_while_others_run(core, job, monkeypatch):
         "replicas.engine.throttle.time", SimpleNamespace(thread_time=lambda: clock[0], monotonic=lambda: 0)
     )
     monkeypatch.setattr(Guide, "fill_mask", slow_fill)
-    slow, plain = job(Regex("[a-z]{8}")), job(bias={A: 100}, max_tokens=30)
+    slow, plain = job(Regex("[A-z]{8}")), job(bias={A: 100}, max_tokens=30)
     core.add(slow)
     core.add(plain)
     steps = []
