@@ -41,7 +41,7 @@ class Stage:
             else (ChatRequest, {"messages": [{"role": "user", "content": "Hi"}]})
         )
         with as_gramserve_errors():
-            request = kind.parse({"model": "m", **turns, **fields})
+            request = kind.parse({"model": "m", "seed": 0, **turns, **fields})
             plan = self._planner.chat(request, request.constraint("refuse"))
             self.verdict = plan.constraint and self._compiled(plan.constraint).verdict
             return plan.fitted(self.verdict.min_budget if self.verdict else 1, 4096)

@@ -105,7 +105,7 @@ def test_how_free_text_ends(core, job, fields, expected):
         (Literal("abc"), {"stop": ("b",)}, ("abc", "stop", "satisfied", 3)),
         (Regex("a{3}(bc)?"), {"bias": {B: 50}, "stop": ("a", "b")}, ("aaa", "stop", "satisfied", 4)),
         (
-            Schema('{"enum": [12, 123]}'),
+            Schema('{"type": "integer", "enum": [12, 123]}'),
             {"stop": ("3",), "bias": {ord("3"): 50}},
             ("123", "stop", "satisfied", 3),
         ),
