@@ -139,6 +139,8 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
                     break
         case Machine(edges):
             yield from (label for label, target in edges[0] if route_from(node, routes, target, 1))
+        case Wrapper(body):
+            yield body
         case _:
             yield from children(node)
 

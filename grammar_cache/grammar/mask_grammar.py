@@ -19,6 +19,7 @@ from grammar_cache.grammar.nodes import (
     Relaxed,
     Repeat,
     Seq,
+    Sketched,
     Text,
     Wrapper,
     children,
@@ -58,6 +59,8 @@ class _Printer:
 
     def _reference(self, node_id: NodeId) -> str:
         match self._grammar.nodes[node_id]:
+            case Sketched(_, sketch):
+                return self._reference(sketch)
             case Chars(members):
                 return _character_class(members)
             case Text(text) if len(text) <= 4 or self._uses[node_id] <= 2:

@@ -88,6 +88,13 @@ class Relaxed(Wrapper):
 
 
 @dataclass(frozen=True, slots=True)
+class Sketched(Wrapper):
+    """A part that masks treat as `sketch`, which has all its sentences and is quicker for xgrammar."""
+
+    sketch: NodeId
+
+
+@dataclass(frozen=True, slots=True)
 class Marked(Wrapper):
     """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
 
@@ -103,6 +110,8 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return items
         case Alt(options):
             return options
+        case Sketched(body, sketch):
+            return body, sketch
         case Repeat(child) | Wrapper(child):
             return (child,)
         case Machine(edges):
