@@ -1,6 +1,6 @@
 """Lowers any constraint to our grammar."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -47,7 +47,7 @@ class Lowered:
 
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
-    lowering = _Lowering(GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary)), vocabulary.stand_ins)
+    lowering = _Lowering(vocabulary)
     grammar = lowering.build(constraint)
     # A tool that cannot be called is refused, not left out.
     if grammar is None or (
@@ -62,7 +62,7 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
             "Look for a rule that always recurses, or an empty list of choices or characters.",
             "unsatisfiable_constraint",
         )
-    notes = tuple(
+    notes = tuple(dict.fromkeys(lowering.notes)) + tuple(
         replace(note, pointer=schema.pointer + note.pointer)
         for schema, lowered in lowering.schemas.items()
         for note in lowered.notes
@@ -77,11 +77,13 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
 class _Lowering:
     """Throughout, `following` is how the rest of the answer may start, which free text must know."""
 
-    def __init__(self, builder: GrammarBuilder, stand_ins: Mapping[str, str]) -> None:
-        self.builder = builder
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.builder = builder = GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary))
         self.callables: Callables | None = None
-        self._stand_ins = stand_ins
+        self._vocabulary = vocabulary
         self.schemas: dict[Schema, SchemaLowering] = {}
+        self.notes: list[Note] = []
+        """Those that are not about a schema."""
         self._ebnf_roots: list[NodeId] = []
         self.node = cache(self._node)
         self._lower_schema = cache(partial(SchemaLowering, builder))
@@ -119,7 +121,7 @@ class _Lowering:
                 return self._tool_calls(constraint)
 
     def _tool_calls(self, constraint: ToolCalls) -> NodeId:
-        b, call_format = self.builder, with_stand_ins(constraint.format, self._stand_ins)
+        b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
         arguments = {tool.name: self._schema(tool.parameters) for tool in constraint.tools}
         calls = lower_calls(b, call_format, arguments, constraint.max_calls)
         parameters = {tool.name: self.schemas[tool.parameters].whole for tool in constraint.tools}
@@ -147,15 +149,18 @@ class _Lowering:
 
         with _locating(grammar.pointer):
             if is_ebnf(grammar.text):
-                self._ebnf_roots.append(lower_ebnf(self.builder, grammar.text))
-                return self._ebnf_roots[-1]
-            if is_lark(grammar.text):
-                return lower_lark(self.builder, grammar.text, lower_schema)
-            raise ConstraintError(
-                "The grammar is neither EBNF, which starts like 'root ::= \"yes\"', nor Lark, which starts "
-                "like 'start: \"yes\"'. A JSON Schema or a regex goes in a field of its own.",
-                "invalid_grammar",
-            )
+                root, notes = lower_ebnf(self.builder, grammar.text, self._vocabulary)
+                self._ebnf_roots.append(root)
+            elif is_lark(grammar.text):
+                root, notes = lower_lark(self.builder, grammar.text, lower_schema)
+            else:
+                raise ConstraintError(
+                    "The grammar is neither EBNF, which starts like 'root ::= \"yes\"', nor Lark, which "
+                    "starts like 'start: \"yes\"'. A JSON Schema or a regex goes in a field of its own.",
+                    "invalid_grammar",
+                )
+        self.notes += (replace(note, pointer=grammar.pointer + note.pointer) for note in notes)
+        return root
 
     def _sequence(self, parts: tuple[Constraint, ...], following: Openings) -> NodeId:
         pending = []

@@ -3,10 +3,13 @@
 import re
 from contextlib import ExitStack
 
+from grammar_cache.compiled import Note
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.scanner import Scanner
+from grammar_cache.notations.token_rules import TokenRules
 from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 _NAME = r"[A-Za-z_][\w.-]*"
 _MEMBER = r"\\x[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\U[\da-fA-F]{8}|\\.|."
@@ -17,18 +20,19 @@ def is_ebnf(source: str) -> bool:
     return bool(re.match(rf"\ufeff?(?:\s|#[^\n]*)*+{_NAME}\s*::=", source))
 
 
-def lower_ebnf(builder: GrammarBuilder, source: str) -> NodeId:
-    return _Reader(builder, source).read()
+def lower_ebnf(builder: GrammarBuilder, source: str, vocabulary: Vocabulary) -> tuple[NodeId, list[Note]]:
+    return _Reader(builder, source, vocabulary).read()
 
 
 class _Reader:
-    def __init__(self, builder: GrammarBuilder, source: str) -> None:
+    def __init__(self, builder: GrammarBuilder, source: str, vocabulary: Vocabulary) -> None:
         self._b = builder
         self._scanner = Scanner("EBNF", source, blank=r"(?:\s|#[^\n]*)*+")
+        self._tokens = TokenRules(builder, self._scanner, vocabulary)
         self._rules: dict[str, NodeId] = {}
         self._first_use: dict[str, int] = {}
 
-    def read(self) -> NodeId:
+    def read(self) -> tuple[NodeId, list[Note]]:
         scanner, defined = self._scanner, set()
         while not scanner.take(r"\Z"):
             name = scanner.expect(rf"({_NAME})\s*::=", "a rule, as in 'name ::= ...'")[1]
@@ -41,7 +45,8 @@ class _Reader:
                 raise scanner.error(f"the rule '{name}' is not defined", at)
         if "root" not in defined:
             raise scanner.error("there is no rule named 'root'")
-        return self._rules["root"]
+        self._tokens.finish()
+        return self._rules["root"], scanner.notes
 
     def _rule(self, name: str) -> NodeId:
         if name not in self._rules:
@@ -62,7 +67,7 @@ class _Reader:
             with ExitStack() as counts_read:
                 while counts := self._scanner.counts():
                     counts_read.enter_context(self._scanner.nested())  # `a+?` is the group `(a+)?`
-                    item = self._b.repeat(item, *counts)
+                    item = self._tokens.repeat(item, *counts)
             items.append(item)
         return self._b.seq(*items)
 
@@ -75,6 +80,8 @@ class _Reader:
             return self._b.chars(~members if listed[1] else members)
         if scanner.take(r"\."):
             return self._b.chars(ANY_CHARACTER)
+        if (token := self._tokens.read()) is not None:
+            return token
         if scanner.take(r"\(="):
             raise scanner.error("lookahead assertions are not supported; remove '(= ...)'")
         if scanner.take(r"\("):

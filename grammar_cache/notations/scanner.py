@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from grammar_cache.compiled import Note
 from grammar_cache.errors import ConstraintError
 
 MAX_GRAMMAR_LENGTH = 1_000_000
@@ -21,6 +22,7 @@ class Scanner:
         self._depth = 0
         self.source = source.removeprefix("\ufeff")
         self.at = 0
+        self.notes: list[Note] = []
         if len(source) > MAX_GRAMMAR_LENGTH:
             raise self.error(f"it is longer than the limit of {MAX_GRAMMAR_LENGTH:,} characters")
         if "\0" in source:
@@ -82,6 +84,11 @@ class Scanner:
 
     def line(self, at: int) -> int:
         return self.source.count("\n", 0, at) + 1
+
+    def narrow(self, keyword: str, detail: str, at: int) -> None:
+        """Notes that fewer texts are allowed than the grammar says."""
+        if (note := Note(f"/line:{self.line(at)}", keyword, "narrowed", detail)) not in self.notes:
+            self.notes.append(note)
 
     def error(self, problem: str, at: int | None = None) -> ConstraintError:
         line = self.line(self.at if at is None else at)

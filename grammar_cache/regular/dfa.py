@@ -10,6 +10,8 @@ from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
 MAX_STATES = 5_000
 
 State = TypeVar("State", bound=Hashable)
+Edges = tuple[tuple[tuple[CharSet, int], ...], ...]
+"""For each state, the characters that lead on from it, and to which state."""
 
 
 class TooComplexError(Exception):
@@ -20,7 +22,7 @@ class TooComplexError(Exception):
 class Dfa:
     """Starts in state 0. Every edge leads to a state from which some text is accepted."""
 
-    edges: tuple[tuple[tuple[CharSet, int], ...], ...]
+    edges: Edges
     accepting: frozenset[int]
 
     @property
@@ -88,6 +90,14 @@ def explore(
     max_states: int = MAX_STATES,
 ) -> Dfa:
     """Builds the automaton of all states that can be reached from `start` and lead to acceptance."""
+    states, edges = reach(start, edges_of, max_states)
+    return _trimmed(edges, {number for number, state in enumerate(states) if accepts(state)})
+
+
+def reach(
+    start: State, edges_of: Callable[[State], Iterable[tuple[CharSet, State]]], max_states: int
+) -> tuple[list[State], list[dict[int, list[CharSet]]]]:
+    """The states that `start` leads to, nearest first, and each one's edges by their target's number."""
     numbers = {start: 0}
     queue = deque([start])
     edges: list[dict[int, list[CharSet]]] = []
@@ -101,7 +111,7 @@ def explore(
         edges.append(by_target)
         if len(numbers) > max_states:
             raise TooComplexError(f"its automaton has more than {max_states:,} states")
-    return _trimmed(edges, {number for state, number in numbers.items() if accepts(state)})
+    return list(numbers), edges
 
 
 def distances_to(accepting: Iterable[int], targets: Sequence[Iterable[int]]) -> dict[int, int]:

@@ -27,15 +27,12 @@ _CLASS_ESCAPES = {"d": _DIGIT, "D": ~_DIGIT, "w": _WORD, "W": ~_WORD, "s": _SPAC
 _CONTROL_ESCAPES = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 
 
-def _boundary(negated: bool) -> Pattern:
-    sides = (
-        (Look(_WORD, False, not behind), Look(_WORD, True, behind != negated)) for behind in (True, False)
-    )
+def _boundary(word: CharSet, negated: bool) -> Pattern:
+    sides = ((Look(word, False, not behind), Look(word, True, behind != negated)) for behind in (True, False))
     return Either(tuple(map(Concat, sides)))
 
 
-_ASSERTIONS = {"^": START, "\\A": START, "$": END, "\\Z": END, "\\z": END}
-_BOUNDARIES = {"\\b": _boundary(negated=False), "\\B": _boundary(negated=True)}
+_ANCHORS = {"^": START, "\\A": START, "$": END, "\\Z": END, "\\z": END}
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _QUANTIFIER = r"[*+?]|\{(\d+)(,(\d*))?\}"
 
@@ -47,19 +44,21 @@ class PatternError(ValueError):
 @lru_cache(maxsize=1024)
 def read_pattern(source: str, flags: str = "") -> Pattern:
     """`flags` may hold `i` (ignore case) and `s` (a dot matches line breaks)."""
-    if len(source) > MAX_PATTERN_LENGTH:
-        raise PatternError(f"it is longer than the limit of {MAX_PATTERN_LENGTH:,} characters")
+    check_length(source)
     if "\0" in source:
         raise PatternError("it holds a raw NUL character; write \\x00 if one is meant")
-    return read_long_pattern(source, flags)
+    return Reader(source, flags).read()
 
 
-def read_long_pattern(source: str, flags: str = "") -> Pattern:
-    """For a caller that has a limit of its own."""
-    return _Reader(source, flags).read()
+def check_length(source: str) -> None:
+    if len(source) > MAX_PATTERN_LENGTH:
+        raise PatternError(f"it is longer than the limit of {MAX_PATTERN_LENGTH:,} characters")
 
 
-class _Reader:
+class Reader:
+    FLAGS = "is"
+    """Those that a pattern may set for itself."""
+
     def __init__(self, source: str, flags: str) -> None:
         self._source = source
         self._at = 0
@@ -68,7 +67,7 @@ class _Reader:
         self._depth = 0
 
     def read(self) -> Pattern:
-        if inline_flags := self._take(r"\(\?([is]+)\)"):
+        if inline_flags := self._take(rf"\(\?([{self.FLAGS}]+)\)"):
             self._flags += inline_flags[1]
         pattern = self._either()
         if self._at < len(self._source):
@@ -123,7 +122,7 @@ class _Reader:
         if self._take(_QUANTIFIER):
             raise self._error("nothing to repeat")
         if found := self._take(r"[$^]|\\[AZzbB]"):
-            return _ASSERTIONS.get(found[0]) or _BOUNDARIES[found[0]]
+            return self._assertion(found[0])
         if found := self._take(r"\\([1-9]\d{0,3})|\\k<(\w+)>|\(\?P=(\w+)\)"):
             return self._backreference(found[1], found[2] or found[3])
         character = self._next("unexpected end")
@@ -132,8 +131,17 @@ class _Reader:
         if character == "[":
             return self._class()
         if character == ".":
-            return ANY_CHARACTER if "s" in self._flags else ~_LINE_BREAK
+            return ANY_CHARACTER if "s" in self._flags else ~self._line_breaks()
         return self._folded(_as_set(self._escape() if character == "\\" else ord(character)))
+
+    def _assertion(self, spelling: str) -> Pattern:
+        return _ANCHORS.get(spelling) or _boundary(self._shorthand("w"), negated=spelling == "\\B")
+
+    def _shorthand(self, letter: str) -> CharSet:
+        return _CLASS_ESCAPES[letter]
+
+    def _line_breaks(self) -> CharSet:
+        return _LINE_BREAK
 
     def _backreference(self, number: str | None, name: str | None) -> Pattern:
         group = (
@@ -150,7 +158,7 @@ class _Reader:
         group: Pattern
         if look := self._take(r"\?(<?)([=!])"):
             group = Look(self._either(), ahead=not look[1], negated=look[2] == "!")
-        elif scoped := self._take(r"\?([is]*):"):
+        elif scoped := self._take(rf"\?([{self.FLAGS}]*):"):
             outer_flags, self._flags = self._flags, self._flags + scoped[1]
             group, self._flags = self._either(), outer_flags
         elif opening := self._take(r"\?P?<([\w$]+)>|(?!\?)"):
@@ -165,8 +173,8 @@ class _Reader:
 
     def _class(self) -> CharSet:
         negated = self._take(r"\^")
-        members = []
-        while not self._take(r"\]"):
+        members: list[CharSet] = []
+        while not self._ends_class(is_empty=not members):
             if self._take(r"\[:\^?[a-z]+:\]"):
                 raise self._error("POSIX classes are not supported; list the characters")
             first = self._class_member()
@@ -182,6 +190,9 @@ class _Reader:
                 members.append(CharSet.between(first, last))
         listed = self._folded(CharSet.union(members))
         return ~listed if negated else listed
+
+    def _ends_class(self, is_empty: bool) -> bool:
+        return bool(self._take(r"\]"))
 
     def _class_member(self) -> CharSet | int:
         if self._take(r"\\b"):
@@ -205,7 +216,7 @@ class _Reader:
             return members if unicode_property[1] == "p" else ~members
         character = self._next("a backslash ends the pattern")
         if character in _CLASS_ESCAPES:
-            return _CLASS_ESCAPES[character]
+            return self._shorthand(character)
         if character in _CONTROL_ESCAPES:
             return _CONTROL_ESCAPES[character]
         if character.isascii() and character.isalnum():
@@ -213,8 +224,9 @@ class _Reader:
         return ord(character)
 
     def _folded(self, members: CharSet) -> CharSet:
-        if "i" not in self._flags:
-            return members
+        return self._in_any_case(members) if "i" in self._flags else members
+
+    def _in_any_case(self, members: CharSet) -> CharSet:
         return members | CharSet.of(other for one, other in _case_pairs() if members.has(one))
 
 

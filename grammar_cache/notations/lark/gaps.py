@@ -1,43 +1,61 @@
 """The text that a Lark grammar's `%ignore` lets stand between terminals."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
-from grammar_cache.notations.lark.terminals import Matches
+from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.notations.lark.parts import PASSES_ON, Exits, Gap, Reading
+from grammar_cache.notations.lark.seams import Seam
+from grammar_cache.notations.lark.sketches import Sketches
 from grammar_cache.regular.charset import CharSet, partition
-from grammar_cache.regular.dfa import Dfa, explore
+from grammar_cache.regular.labelled import Labelled, explore_labelled
 
 MAX_GAP = 100
 """In characters, so that a model that likes whitespace must go on."""
 
-_Threads = frozenset[tuple[Matches, int]]
-"""The ignored terminals that the last piece may be, each with its state. There are none before the first."""
+_Threads = frozenset[tuple[int, int]]
+"""The ignored terminals that the last piece may be, by number, each with its state."""
+_Runs = Labelled[frozenset[Seam]]
 
 
-def gap_between(ban: CharSet, following: CharSet, ignored: list[Matches]) -> Dfa:
-    """Any run of `ignored` pieces between a terminal that leaves `ban` and one of the characters `following`.
+class Gaps:
+    def __init__(self, sketches: Sketches, pieces_after: Callable[[Seam], list[Labelled[Seam]]]) -> None:
+        """`pieces_after` gives each ignored terminal's matches after a seam."""
+        self._sketches = sketches
+        self._pieces_after = pieces_after
+        self._pieces: list[Labelled[Seam]] = []
+        self._numbers: dict[Labelled[Seam], int] = {}
+        self._starts = cache(self._find_starts)
+        self._reading = cache(self._find_reading)
+        self.gap = Gap(lambda seam: self._reading(self._starts(seam)))
 
-    A piece takes all that it can, as in Lark. Otherwise a comment could end in the middle of its line.
-    """
-    starts = frozenset((piece, 0) for piece in ignored)
-    consumed = [members for piece in ignored for edges in piece.dfa.edges for members, _ in edges]
-    classes = partition([ban, *consumed, *(each for piece in ignored for each in piece.bans.values())])
+    def _find_starts(self, seam: Seam) -> _Threads:
+        pieces = self._pieces_after(seam)
+        for piece in pieces:
+            if self._numbers.setdefault(piece, len(self._pieces)) == len(self._pieces):
+                self._pieces.append(piece)
+        return frozenset((self._numbers[piece], 0) for piece in pieces)
 
-    def step(threads: _Threads, characters: CharSet) -> _Threads:
-        return frozenset(
-            (piece, target)
-            for piece, state in threads
-            for members, target in piece.dfa.edges[state]
-            if members & characters
-        )
+    def _find_reading(self, starts: _Threads) -> Reading:
+        runs = explore_labelled(starts, self._edges_of, lambda threads: self._exits(threads) or None)
+        return Reading(PASSES_ON.union(*filter(None, runs.labels)), cache(partial(self._lower, runs)))
 
-    def may_end(threads: _Threads, characters: CharSet) -> bool:
-        bans = [piece.bans[state] for piece, state in threads if state in piece.bans] if threads else [ban]
-        return any(not each & characters for each in bans) and not step(threads, characters)
+    def _exits(self, threads: _Threads) -> frozenset[Seam]:
+        return frozenset(filter(None, (self._pieces[number].labels[state] for number, state in threads)))
 
-    def edges_of(threads: _Threads) -> Iterator[tuple[CharSet, _Threads]]:
-        for characters in classes:
-            if onward := step(starts if may_end(threads, characters) else threads, characters):
+    def _edges_of(self, threads: _Threads) -> Iterator[tuple[CharSet, _Threads]]:
+        waiting = threads.union(*map(self._starts, sorted(self._exits(threads))))
+        edges = [
+            (on, number, to) for number, state in waiting for on, to in self._pieces[number].edges[state]
+        ]
+        for characters in partition(on for on, _, _ in edges):
+            sample = chr(characters.edges[0])
+            if onward := frozenset((number, to) for on, number, to in edges if on.has(sample)):
                 yield characters, onward
 
-    no_piece: _Threads = frozenset()
-    return explore(no_piece, edges_of, lambda threads: may_end(threads, following))
+    def _lower(self, runs: _Runs, exits: Exits) -> NodeId:
+        wanted = runs.where(lambda seams: not exits.isdisjoint(seams))
+        # Seams that were told apart no longer are, so states merge, and equal gaps become one node.
+        accepting = dict.fromkeys(wanted.accepting | {0} if None in exits else wanted.accepting, True)
+        smallest = explore_labelled(0, wanted.edges.__getitem__, accepting.get)
+        return self._sketches.automaton(smallest.where(bool), 0, MAX_GAP)

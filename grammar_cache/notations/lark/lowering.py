@@ -3,68 +3,120 @@
 from collections.abc import Callable
 from functools import cache
 
+from grammar_cache.compiled import Note
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.lark import syntax as ast
-from grammar_cache.notations.lark.seams import AnyOf, Part, Repeated, Rule, lower_parts, series
-from grammar_cache.notations.lark.syntax import Expression, LarkSyntax, is_terminal
-from grammar_cache.notations.lark.terminals import Terminal
+from grammar_cache.notations.lark.parts import AnyOf, Part, Repeated, Rule, series
+from grammar_cache.notations.lark.seams import Seams, TangledError
+from grammar_cache.notations.lark.sketches import Sketches
+from grammar_cache.notations.lark.specialising import lower_parts
+from grammar_cache.notations.lark.syntax import Expression, LarkSyntax
+from grammar_cache.notations.lark.templates import expanded_rules
+from grammar_cache.notations.lark.terminals import Terminals
 from grammar_cache.notations.lark.tokens import Tokens
+from grammar_cache.regular.dfa import TooComplexError
 
 LowerSchema = Callable[[str, int], NodeId]
 """Lowers the text of a schema, which starts on the given line."""
 
+_NARROWED = (
+    "Where a terminal ends depends on the text after it in too many ways. So none is directly followed by "
+    "a character that could start to extend its match."
+)
 
-def lower_lark(builder: GrammarBuilder, source: str, lower_schema: LowerSchema) -> NodeId:
+
+def lower_lark(builder: GrammarBuilder, source: str, lower_schema: LowerSchema) -> tuple[NodeId, list[Note]]:
     syntax = LarkSyntax(source)
-    tokens = Tokens(builder, syntax)
-    root = lower_parts(builder, _Parts(syntax, tokens, lower_schema).root())
-    if tokens.blocked_at is not None and root not in builder.satisfiable():
-        raise syntax.scanner.error(
-            "no sentence is left, since a terminal here starts with a character that could extend the match "
-            "of the one before it; put a separator between them, %ignore one, or join them in one terminal",
-            tokens.blocked_at,
-        )
-    return root
+    scanner, rules = syntax.scanner, expanded_rules(syntax)
+    if not rules:
+        raise scanner.error("there is no rule; add 'start: ...'")
+    terminals, sketches = Terminals(syntax, rules.values()), Sketches(builder)
+
+    def lower(is_exact: bool) -> NodeId:
+        seams = Seams(terminals.lookbehinds, is_exact)
+        tokens = Tokens(builder, sketches, seams, terminals.ignored)
+        parts = _Parts(syntax, rules, terminals, tokens, lower_schema)
+        root = lower_parts(builder, sketches, parts.root(), seams)
+        if tokens.blocked_at is not None and root not in builder.satisfiable():
+            raise scanner.error(
+                "no sentence is left, since a terminal here would extend the match of the one before it, or "
+                "fail a lookaround; put a separator between them, %ignore one, or join them in one terminal",
+                tokens.blocked_at,
+            )
+        return root
+
+    try:
+        return lower(is_exact=True), scanner.notes
+    except (TangledError, TooComplexError):
+        scanner.narrow("terminals", _NARROWED, at=0)
+    try:
+        return lower(is_exact=False), scanner.notes
+    except TooComplexError as error:
+        raise scanner.error(f"the terminals are too complex together, since {error}", 0) from None
 
 
 class _Parts:
-    def __init__(self, syntax: LarkSyntax, tokens: Tokens, lower_schema: LowerSchema) -> None:
-        self._syntax = syntax
+    def __init__(
+        self,
+        syntax: LarkSyntax,
+        bodies: dict[str, Expression],
+        terminals: Terminals,
+        tokens: Tokens,
+        lower_schema: LowerSchema,
+    ) -> None:
+        self._scanner = syntax.scanner
+        self._bodies = bodies
+        self._terminals = terminals
         self._tokens = tokens
         self._lower_schema = lower_schema
-        self._rules = {name: Rule() for name in syntax.definitions if not is_terminal(name)}
+        self._rules = {name: Rule() for name in bodies}
         self._token = cache(self._new_token)
+        self._after_gap = cache(lambda *options: tokens.after_gap(AnyOf(*options)))
 
     def root(self) -> Part:
-        if not self._rules:
-            raise self._syntax.scanner.error("there is no rule; add 'start: ...'")
-        for name, body in self._syntax.definitions.items():
-            if name in self._rules:
-                self._rules[name].inner = (self._part(body),)
-            else:
-                Terminal(self._syntax, body, self._syntax.defined_at[name])  # even an unused one is checked
+        for name, body in self._bodies.items():
+            self._rules[name].inner = (self._part(body),)
         start = self._rules.get("start", next(iter(self._rules.values())))
-        return series([start, self._tokens.end()])
+        return series([start, self._after_gap(self._tokens.end())])
 
     def _part(self, expression: Expression) -> Part:
         match expression:
             case ast.Series(items):
                 return series(list(map(self._part, items)))
             case ast.Options(options):
-                return AnyOf(*map(self._part, options))
+                return self._any_of(options)
             case ast.Counted(item, least, most):
                 return Repeated(self._part(item), least, most)
-            case ast.Json(schema, at):
-                return self._tokens.json(self._lower_schema(schema, self._syntax.scanner.line(at)), at)
             case ast.Name(name) if name in self._rules:
                 return self._rules[name]
-        return self._token(expression)
+        return self._any_of((expression,))
 
-    def _new_token(self, expression: ast.String | ast.Regexp | ast.Name) -> Part:
+    def _any_of(self, options: tuple[Expression, ...]) -> Part:
+        """The options that are single tokens share one gap."""
+        tokens: list[Part] = []
+        others: list[Part] = []
+        for option in options:
+            match option:
+                case ast.String(""):
+                    others.append(Part())
+                case ast.String(ignore_case=False) | ast.Json():
+                    tokens.append(self._token(option))
+                case _ if terminal := self._terminals.get(option):
+                    tokens.append(self._token(option))
+                    # An empty match gets no gap, or repeating it would make a gap of any length.
+                    others += [Part()] * terminal.may_be_empty
+                case _:
+                    others.append(self._part(option))
+        return AnyOf(self._after_gap(*tokens), *others) if tokens else AnyOf(*others)
+
+    def _new_token(self, expression: Expression) -> Part:
         match expression:
-            case ast.String(text, ignore_case=False):
-                return self._tokens.text(text, expression.at) if text else Part()
-            case ast.Name(name):
-                return self._tokens.terminal(expression, self._syntax.defined_at[name])
-        return self._tokens.terminal(expression, expression.at)
+            case ast.String(text, ignore_case=False, at=at):
+                return self._tokens.text(text, at)
+            case ast.Json(schema, at):
+                if self._terminals.lookbehinds:
+                    problem = "%json cannot be used with a lookbehind that reaches before its own terminal"
+                    raise self._scanner.error(problem, at)
+                return self._tokens.json(self._lower_schema(schema, self._scanner.line(at)), at)
+        return self._tokens.terminal(self._terminals[expression])

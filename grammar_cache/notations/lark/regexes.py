@@ -1,60 +1,130 @@
-"""Reads a Lark regex, with what Python's `re` makes of it beyond the texts that it can match."""
+"""Writes a Lark terminal out as one regex, as Lark does, and reads that with Python's meaning."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from itertools import accumulate, chain
+import sys
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
-from grammar_cache.regular.charset import CharSet
-from grammar_cache.regular.determinize import determinize
-from grammar_cache.regular.reader import PatternError, read_pattern
-from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, Look, Loop, Pattern
+from lark.lexer import Pattern as LarkPattern
+from lark.lexer import PatternRE, PatternStr
+from lark.load_grammar import TerminalTreeToPattern
 
-_TOKEN = re.compile(r"\\[pPu]\{[^}]*\}|\\.|\[(?:[^\]\\]|\\.)*+\]|.", re.DOTALL)
+from grammar_cache.notations.lark import syntax as ast
+from grammar_cache.notations.lark.syntax import Expression, LarkSyntax, is_terminal
+from grammar_cache.regular.measures import parts_of, widths
+from grammar_cache.regular.python_reader import PythonReader
+from grammar_cache.regular.reader import PatternError, check_length
+from grammar_cache.regular.syntax import Backreference, Pattern
 
+MAX_TERMINAL_SIZE = 200_000
+"""In characters, once the terminals that it names are written out."""
 
-class LarkRegex:
-    def __init__(self, source: str, flags: str) -> None:
-        # `u` asks for what always holds, and `m` changes only anchors, which are refused.
-        if unsupported := flags.strip("isum"):
-            raise PatternError(f"the flag '{unsupported[0]}' is not supported")
-        self._tokens = _TOKEN.findall(source)
-        parts = list(_parts(read_pattern(source, flags)))
-        # In Lark an assertion can see the text around its terminal, which a grammar cannot.
-        if any(isinstance(part, Look | Backreference) for part in parts):
-            raise PatternError("anchors, word boundaries, lookarounds and backreferences are not supported")
-        self.is_lazy = any(isinstance(part, Loop) and part.lazy for part in parts)
+_SIGNS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+_TOKEN = re.compile(r"\\.|\[(?:[^\]\\]|\\.)*+\]|.", re.DOTALL)
+_EVALUATED = {r"\n": "\n", r"\t": "\t", r"\r": "\r", r"\f": "\f", r"\"": '"'}
 
-    def differences(self) -> tuple[CharSet, CharSet]:
-        """The characters that only Python may match somewhere in it, and those that only we may."""
-        theirs, ours = [], []
-        for token in self._tokens:
-            for shorthand in [token] if token == "." else re.findall(r"\\.", token):
-                if shorthand == "." or shorthand[1] in "dswDSW":
-                    only_theirs, only_ours = _differences(shorthand)[:: -1 if token.startswith("[^") else 1]
-                    theirs.append(only_theirs)
-                    ours.append(only_ours)
-        return CharSet.union(theirs), CharSet.union(ours)
+# Joins the parts of a terminal into one regex, exactly as Lark does. It puts the widest alternative first.
+_LARK = TerminalTreeToPattern()
 
 
-def has_bare_alternatives(source: str) -> bool:
+def terminal_pattern(syntax: LarkSyntax, expression: Expression, at: int) -> Pattern:
+    try:
+        return _read(_Writer(syntax, at).regex(expression).to_regexp())
+    except PatternError as error:
+        raise syntax.scanner.error(f"in a terminal, {error}", at) from None
+
+
+@lru_cache(maxsize=1024)
+def _read(source: str, flags: str = "") -> Pattern:
+    return PythonReader(source, flags).read()
+
+
+class _Regex(PatternRE):
+    """Lark measures a regex with Python's parser, which does not know all that ours does."""
+
+    @cached_property
+    def widths(self) -> tuple[int, float]:
+        return widths(_read(self.to_regexp()))
+
+    @property
+    def min_width(self) -> int:
+        return self.widths[0]
+
+    @property
+    def max_width(self) -> int:
+        return int(min(self.widths[1], sys.maxsize))
+
+
+class _Writer:
+    def __init__(self, syntax: LarkSyntax, at: int) -> None:
+        self._syntax = syntax
+        self._at = at
+        self._size = 0
+        self._open: set[str] = set()
+
+    def regex(self, expression: Expression) -> LarkPattern:
+        self._grow(1)
+        match expression:
+            case ast.String(text, ignore_case):
+                self._grow(len(text))
+                return PatternStr(text, "i" * ignore_case)
+            case ast.Regexp():
+                return self._regexp(expression)
+            case ast.Name() | ast.Instance():
+                return self._named(expression)
+            case ast.Series(items):
+                parts = list(map(self.regex, items))
+                if any(
+                    isinstance(part, _Regex) and _has_bare_alternatives(part.to_regexp()) for part in parts
+                ):
+                    problem = "Lark joins a terminal's regexes without grouping them; write /(a|b)/ for /a|b/"
+                    raise self._syntax.scanner.error(problem, self._at)
+                joined = _LARK.expansion(parts)
+            case ast.Options(options):
+                joined = _LARK.expansions(list(map(self.regex, options)))
+            case ast.Counted(item, least, most):
+                count = f"{{{least}}}" if least == most else f"{{{least},{'' if most is None else most}}}"
+                joined = _LARK.expr([self.regex(item), _SIGNS.get((least, most), count)])
+            case ast.Json(at=at):
+                raise self._syntax.scanner.error("%json belongs in a rule, whose name is lower case", at)
+        return _Regex(joined.value, joined.flags)
+
+    def _grow(self, size: int) -> None:
+        self._size += size
+        if self._size > MAX_TERMINAL_SIZE:
+            problem = f"a terminal is longer than the limit of {MAX_TERMINAL_SIZE:,} when written out"
+            raise self._syntax.scanner.error(problem, self._at)
+
+    def _named(self, use: ast.Name | ast.Instance) -> LarkPattern:
+        error = self._syntax.scanner.error
+        if not is_terminal(use.name):
+            raise error(f"a terminal or %ignore cannot use the rule '{use.name}'", use.at)
+        if use.name in self._open:
+            raise error(f"the terminal '{use.name}' is recursive; name it in lower case, as a rule", use.at)
+        self._open.add(use.name)
+        regex = self.regex(self._syntax.definitions[use.name])
+        self._open.remove(use.name)
+        return regex
+
+    def _regexp(self, regexp: ast.Regexp) -> LarkPattern:
+        self._grow(len(regexp.source))
+        # Lark evaluates these escapes itself, which shows in its order of alternatives and under the flag x.
+        source = re.sub(r"\\.", lambda escape: _EVALUATED.get(escape[0], escape[0]), regexp.source)
+        try:
+            check_length(source)
+            if "l" in regexp.flags:
+                raise PatternError("the flag 'l' is not supported")
+            if any(isinstance(part, Backreference) for part in parts_of(_read(source, regexp.flags))):
+                raise PatternError("backreferences are not supported")
+        except PatternError as error:
+            raise self._syntax.scanner.error(f"in /{regexp.source[:80]}/, {error}", regexp.at) from None
+        # Flags at the start of a regex could not stand in the middle of the joined one. `u` always holds.
+        inline = re.match(rf"\(\?([{PythonReader.FLAGS}]+)\)", source) or ("", "")
+        return _Regex(source.removeprefix(inline[0]), {*regexp.flags, *inline[1]} - {"u"})
+
+
+def _has_bare_alternatives(source: str) -> bool:
     """Whether a `|` stands outside all groups, as in `a|b`."""
     tokens = _TOKEN.findall(source)
     depths = accumulate((token == "(") - (token == ")") for token in tokens)
     return any(token == "|" and not depth for token, depth in zip(tokens, depths, strict=True))
-
-
-@cache
-def _differences(shorthand: str) -> tuple[CharSet, CharSet]:
-    theirs = CharSet.matching(re.compile(f"{shorthand}+").finditer)
-    ours = CharSet.union(members for members, _ in determinize(read_pattern(shorthand)).edges[0])
-    return theirs - ours, ours - theirs
-
-
-def _parts(pattern: Pattern) -> Iterator[Pattern]:
-    yield pattern
-    match pattern:
-        case Concat(parts) | Either(parts):
-            yield from chain.from_iterable(map(_parts, parts))
-        case Group(body) | Loop(body):
-            yield from _parts(body)

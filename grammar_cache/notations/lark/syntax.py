@@ -2,20 +2,25 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from grammar_cache.notations.lark.common import common_terminals
+from grammar_cache.notations.lark.library import LIBRARIES, library_terminals
 from grammar_cache.notations.scanner import Scanner
+
+T = TypeVar("T")
 
 _BLANK = r"(?:[ \t\r\f]|\\[ \r]*\n|(?://|#)[^\n]*)*+"
 _LINE_BREAKS = rf"(?:\n{_BLANK})*+"
 _NAME = r"[A-Za-z_]\w*+(?:-\w+)*+"
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_REGEXP = r"/((?:[^/\\\n]|\\.)++)/([imslux]*)"
+_VERBOSE_REGEXP = r"/((?:[^/\\]|\\.)++)/([imslu]*x[imslux]*)"
 _UNSUPPORTED = {
     r"<[^>\s]{1,80}>": "special tokens",
     r"@[\w-]{1,80}": "references to other grammars",
-    r"\{[^}\n]{0,80}\}": "templates",
-    r"%\w{1,80}": "directives other than %import, %ignore and %json",
+    r"%\w{1,80}": "directives other than %import, %ignore, %declare, %extend, %override and %json",
     r"[&~]": "operators on terminals",
 }
 
@@ -37,6 +42,15 @@ class Regexp:
 @dataclass(frozen=True)
 class Name:
     name: str
+    at: int = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A template with its arguments."""
+
+    name: str
+    arguments: tuple["Expression", ...]
     at: int = field(compare=False)
 
 
@@ -63,7 +77,7 @@ class Counted:
     max: int | None
 
 
-Expression = String | Regexp | Name | Json | Series | Options | Counted
+Expression = String | Regexp | Name | Instance | Json | Series | Options | Counted
 
 
 def is_lark(source: str) -> bool:
@@ -82,17 +96,26 @@ class LarkSyntax:
         self.scanner = scanner = Scanner("Lark", source, _BLANK)
         self.definitions: dict[str, Expression] = {}
         self.defined_at: dict[str, int] = {}
+        self.parameters: dict[str, tuple[str, ...]] = {}
+        """Of the definitions that are templates."""
         self.ignored: list[tuple[Expression, int]] = []
         """Each `%ignore`, and where it stands."""
-        self._uses: list[Name] = []
+        self._uses: list[Name | Instance] = []
+        self._bound: tuple[str, ...] = ()
         while not scanner.take(rf"{_LINE_BREAKS}\Z"):
             scanner.take(_LINE_BREAKS)
             self._statement()
             scanner.expect(r"\n|\Z", "the end of the line")
         for use in self._uses:
-            if use.name not in self.definitions:
-                hint = f"; add '%import common.{use.name}'" if use.name in common_terminals() else ""
-                raise scanner.error(f"'{use.name}' is not defined{hint}", use.at)
+            self._check(use)
+
+    def _check(self, use: Name | Instance) -> None:
+        if use.name not in self.definitions:
+            hint = f"; add '%import common.{use.name}'" if use.name in library_terminals("common") else ""
+            raise self.scanner.error(f"'{use.name}' is not defined{hint}", use.at)
+        wanted = len(self.parameters.get(use.name, ()))
+        if wanted != (given := len(use.arguments) if isinstance(use, Instance) else 0):
+            raise self.scanner.error(f"'{use.name}' takes {wanted} in braces, but is given {given}", use.at)
 
     def _statement(self) -> None:
         scanner = self.scanner
@@ -100,19 +123,51 @@ class LarkSyntax:
             self._import()
         elif found := scanner.take(r"%ignore\b"):
             self.ignored.append((self._options(), found.start()))
+        elif scanner.take(r"%declare\b"):
+            self._declare()
+        elif found := scanner.take(r"%(extend|override)\b"):
+            self._redefine(keeps_old=found[1] == "extend")
         elif not scanner.take(r"%llguidance\s*\{\s*\}"):  # a customary header, which sets nothing
-            self._definition()
+            self._define(*self._definition())
 
-    def _definition(self) -> None:
+    def _declare(self) -> None:
+        while name := self.scanner.take(_NAME):
+            self._define(name[0], Regexp(r"[^\x00-\U0010ffff]", "", name.start()), name.start())
+            detail = (
+                f"{name[0]} has no text, since only a postlexer makes it. What needs it is never written."
+            )
+            self.scanner.narrow("%declare", detail, name.start())
+
+    def _redefine(self, keeps_old: bool) -> None:
+        name, body, at = self._definition()
+        if name not in self.definitions:
+            raise self.scanner.error(f"'{name}' must be defined before %extend or %override", at)
+        old = self.definitions[name]
+        old_options = old.options if isinstance(old, Options) else (old,)
+        self.definitions[name] = Options((body, *old_options)) if keeps_old else body
+
+    def _definition(self) -> tuple[str, Expression, int]:
         scanner = self.scanner
         self._refuse_unsupported()
         head = scanner.expect(rf"[?!]{{0,2}}({_NAME})", "a rule, as in 'name: ...'")
         if attributes := scanner.take(r"\[[^\]\n]{0,80}\]?"):
             raise scanner.error(f"rule attributes are not supported: {attributes[0]}")
+        if not is_terminal(head[1]) and scanner.take(r"\{"):
+            self._bound = self._listed(lambda: scanner.expect(_NAME, "a parameter's name")[0], "}")
+            if self.parameters.setdefault(head[1], self._bound) != self._bound:
+                raise scanner.error(f"'{head[1]}' had other parameters before")
         self._refuse_unsupported()
         scanner.take(r"\.[+-]?\d+")
         scanner.expect(r":(?![:=])", f"':' after '{head[1]}'")
-        self._define(head[1], self._options(), head.start())
+        body, self._bound = self._options(), ()
+        return head[1], body, head.start()
+
+    def _listed(self, read_one: Callable[[], T], closing: str) -> tuple[T, ...]:
+        items = [read_one()]
+        while self.scanner.take(","):
+            items.append(read_one())
+        self.scanner.expect(re.escape(closing), f"'{closing}'")
+        return tuple(items)
 
     def _define(self, name: str, body: Expression, at: int) -> None:
         if name in self.definitions:
@@ -121,23 +176,22 @@ class LarkSyntax:
 
     def _import(self) -> None:
         scanner = self.scanner
-        scanner.expect(r"common\b", "'common', which is all that can be imported")
+        library = scanner.expect(
+            rf"({'|'.join(LIBRARIES)})\b", f"one of {', '.join(LIBRARIES)} to import from"
+        )[0]
         if scanner.take(r"\("):
-            self._import_one()
-            while scanner.take(","):
-                self._import_one()
-            scanner.expect(r"\)", "')'")
+            self._listed(lambda: self._import_one(library), ")")
         else:
             scanner.expect(r"\.", "'.' or '('")
-            self._import_one()
+            self._import_one(library)
 
-    def _import_one(self) -> None:
-        scanner = self.scanner
+    def _import_one(self, library: str) -> None:
+        scanner, regexes = self.scanner, library_terminals(library)
         name = scanner.expect(_NAME, "a terminal's name")[0]
-        if name not in common_terminals():
-            raise scanner.error(f"'common' has no '{name}'; it has {', '.join(common_terminals())}")
+        if name not in regexes:
+            raise scanner.error(f"'{library}' has no terminal '{name}'; it has {', '.join(regexes)}")
         alias = scanner.expect(_NAME, "a name after '->'")[0] if scanner.take("->") else name
-        terminal = Regexp(common_terminals()[name], "", scanner.at)
+        terminal = Regexp(regexes[name], "", scanner.at)
         if self.definitions.get(alias) != terminal:
             self._define(alias, terminal, scanner.at)
 
@@ -164,12 +218,11 @@ class LarkSyntax:
     def _atom(self) -> Expression:
         scanner = self.scanner
         if name := scanner.take(_NAME):
-            self._uses.append(Name(name[0], name.start()))
-            return self._uses[-1]
+            return self._use(name[0], name.start())
         if quoted := scanner.take(rf"({_QUOTED})(i\b)?"):
             string = String(self._unquoted(quoted[1]), bool(quoted[2]), quoted.start())
             return self._range(string) if scanner.take(r"\.\.") else string
-        if regexp := scanner.take(r"/((?:[^/\\\n]|\\.)++)/([imslux]*)"):
+        if regexp := scanner.take(_REGEXP) or scanner.take(_VERBOSE_REGEXP):
             return Regexp(regexp[1], regexp[2], regexp.start())
         if bracket := scanner.take(r"[(\[]"):
             with scanner.nested():
@@ -180,6 +233,15 @@ class LarkSyntax:
         self._refuse_unsupported()
         at = scanner.expect(r"%json\b", "a string, a /regex/, a name, '(' or '['").start()
         return Json(self._json_text(), at)
+
+    def _use(self, name: str, at: int) -> Expression:
+        use: Name | Instance = Name(name, at)
+        if self.scanner.take(r"\{(?!\s*[\d,])"):  # digits would be a count
+            with self.scanner.nested():
+                use = Instance(name, self._listed(self._atom, "}"), at)
+        if isinstance(use, Instance) or name not in self._bound:
+            self._uses.append(use)
+        return use
 
     def _unquoted(self, quoted: str) -> str:
         for escaped in re.findall(r"\\(.)", quoted):

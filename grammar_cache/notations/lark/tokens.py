@@ -1,117 +1,95 @@
-"""Lowers a Lark terminal together with the gap before it, under the ban that the last terminal left."""
+"""Makes the tokens of a Lark grammar's rules: what is left of each terminal after each seam."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.free_text import JSON_OPENINGS
-from grammar_cache.notations.lark.gaps import MAX_GAP, gap_between
-from grammar_cache.notations.lark.seams import Exits, Token
-from grammar_cache.notations.lark.syntax import Expression, LarkSyntax
-from grammar_cache.notations.lark.terminals import Matches, Terminal
-from grammar_cache.regular.charset import CharSet, partition
-from grammar_cache.regular.dfa import Dfa, TooComplexError, explore
+from grammar_cache.notations.lark.gaps import Gaps
+from grammar_cache.notations.lark.parts import Exits, Pair, Part, Reading, Token
+from grammar_cache.notations.lark.seams import FREE, Seam, Seams
+from grammar_cache.notations.lark.sketches import Sketches
+from grammar_cache.notations.lark.terminals import Terminal
+from grammar_cache.regular.charset import CharSet
+from grammar_cache.regular.labelled import Labelled
 
-_LEAVES_NO_BAN = frozenset({CharSet()})
 _JSON_FIRST = CharSet.of(JSON_OPENINGS)
+_BLOCKED = Reading(frozenset(), lambda _: NOTHING)
 
 
 class Tokens:
-    def __init__(self, builder: GrammarBuilder, syntax: LarkSyntax) -> None:
+    def __init__(
+        self, builder: GrammarBuilder, sketches: Sketches, seams: Seams, ignored: list[Terminal]
+    ) -> None:
         self._b = builder
-        self._syntax = syntax
-        self._gap = cache(self._find_gap)
-        self._ignored = [self._ignorable(expression, at) for expression, at in syntax.ignored]
-        self._gap_first = CharSet.union(_first(piece.dfa) for piece in self._ignored)
-        self._gap_ban = CharSet.union(ban for piece in self._ignored for ban in piece.bans.values())
+        self._sketches = sketches
+        self._seams = seams
+        self._across = cache(self._find_across)
+        self._whole = cache(_whole)
+        self._gap = Gaps(sketches, lambda seam: [self._matches(each, seam) for each in ignored]).gap
         self.blocked_at: int | None = None
         """Where a terminal stands that could not follow another, with or without a gap."""
 
+    def after_gap(self, part: Part) -> Part:
+        return Pair(self._gap, part)
+
     def text(self, text: str, at: int) -> Token:
-        return self._whole(self._b.text(text), CharSet.of(text[0]), at)
+        node = self._b.text(text)
+
+        def after(seam: Seam) -> Reading:
+            onward = self._seams.after_text(seam, text)
+            return self._whole(node, onward) if onward else self._blocked(seam, at)
+
+        return Token(after)
 
     def end(self) -> Token:
-        return self._whole(EMPTY, CharSet(), 0)
+        reading = _whole(EMPTY, self._seams.start)
+        return Token(lambda seam: reading if self._seams.may_end(seam) else _BLOCKED)
 
     def json(self, value: NodeId, at: int) -> Token:
-        def lower(ban: CharSet, _: Exits) -> NodeId:
+        @cache
+        def first() -> CharSet:
+            grammar = self._b.build(value)
+            return grammar.first[value] if grammar else _JSON_FIRST
+
+        def after(seam: Seam) -> Reading:
             # Finding how this schema's values start takes a pass over the grammar, so only a clash pays.
-            grammar = self._b.build(value) if ban & _JSON_FIRST else None
-            return self._after_gap(ban, grammar.first[value] if grammar else _JSON_FIRST, value, at)
+            fits = self._seams.ignores(seam, _JSON_FIRST) or self._seams.ignores(seam, first())
+            return self._whole(value, self._seams.start) if fits else self._blocked(seam, at)
 
-        return Token(self._gap_first | _JSON_FIRST, _LEAVES_NO_BAN, lower)
+        return Token(after)
 
-    def terminal(self, expression: Expression, at: int) -> Token:
-        with self._within_limits(at):
-            matches = Terminal(self._syntax, expression, at).matches()
-        first = _first(matches.dfa)
+    def terminal(self, terminal: Terminal) -> Token:
+        """Without its empty match, if it has one."""
+
+        def lower(matches: Labelled[Seam], exits: Exits) -> NodeId:
+            with terminal.within_limits():
+                return self._sketches.automaton(
+                    matches.where(exits.__contains__), terminal.least, terminal.most
+                )
 
         @cache
-        def written(opening: CharSet, exits: Exits) -> NodeId:
-            with self._within_limits(at):
-                return self._b.automaton(_narrowed(matches, opening, exits), matches.least, matches.most)
+        def reading(matches: Labelled[Seam]) -> Reading:
+            return Reading(frozenset(filter(None, matches.labels)), cache(partial(lower, matches)))
 
-        def lower(ban: CharSet, exits: Exits) -> NodeId:
-            openings: dict[NodeId, CharSet] = {}
-            for characters in partition([first, ban, self._gap_ban]):
-                if characters & first:
-                    gap = self._after_gap(ban, characters, EMPTY, at)
-                    openings[gap] = openings.get(gap, characters) | characters
-            ways = (self._b.seq(gap, written(opening, exits)) for gap, opening in openings.items())
-            # An empty terminal gets no gap, or repeating it would make a gap of any length.
-            return self._b.alt(EMPTY if None in exits else NOTHING, *ways)
+        def after(seam: Seam) -> Reading:
+            matches = self._matches(terminal, seam)
+            return reading(matches) if any(matches.labels) else self._blocked(seam, terminal.at)
 
-        empty = [None] if matches.dfa.accepts("") and not matches.least else []
-        return Token(self._gap_first | first, frozenset([*matches.bans.values(), *empty]), lower)
+        return Token(after, terminal.is_wordy)
 
-    def _whole(self, node: NodeId, first: CharSet, at: int) -> Token:
-        return Token(
-            self._gap_first | first, _LEAVES_NO_BAN, lambda ban, _: self._after_gap(ban, first, node, at)
-        )
+    def _matches(self, terminal: Terminal, seam: Seam) -> Labelled[Seam]:
+        is_free = self._seams.ignores(seam, terminal.matches(self._seams.before(seam)).first)
+        return self._across(terminal, seam._replace(guard=FREE) if is_free else seam)
 
-    def _after_gap(self, ban: CharSet, first: CharSet, node: NodeId, at: int) -> NodeId:
-        gap = self._gap(ban & self._gap_first, bool(ban & first), first)
-        if gap == NOTHING:
+    def _find_across(self, terminal: Terminal, seam: Seam) -> Labelled[Seam]:
+        return self._seams.across(seam, terminal.matches(self._seams.before(seam)))
+
+    def _blocked(self, seam: Seam, at: int) -> Reading:
+        if not any(self._gap.after(seam).exits):
             self.blocked_at = at
-        return self._b.seq(gap, node)
-
-    def _find_gap(self, ban: CharSet, is_needed: bool, following: CharSet) -> NodeId:
-        if not self._ignored:
-            return NOTHING if is_needed else EMPTY
-        with self._within_limits(self._syntax.ignored[0][1]):
-            gap = gap_between(ban, following, self._ignored)
-        if is_needed:
-            gap = Dfa(gap.edges, gap.accepting - {0})
-        return self._b.automaton(gap, most=MAX_GAP, exact_masks=True)
-
-    def _ignorable(self, expression: Expression, at: int) -> Matches:
-        with self._within_limits(at):
-            matches = Terminal(self._syntax, expression, at).matches()
-            if matches.least or matches.most:
-                raise TooComplexError("its count is too great for %ignore")
-        return matches
-
-    @contextmanager
-    def _within_limits(self, at: int) -> Iterator[None]:
-        try:
-            yield
-        except TooComplexError as error:
-            raise self._syntax.scanner.error(f"a terminal is too complex, since {error}", at) from None
+        return _BLOCKED
 
 
-def _first(dfa: Dfa) -> CharSet:
-    return CharSet.union(members for members, _ in dfa.edges[0])
-
-
-def _narrowed(matches: Matches, opening: CharSet, exits: Exits) -> Dfa:
-    """The matches that start with one of `opening` and leave one of `exits`."""
-    edges, start = matches.dfa.edges, len(matches.dfa.edges)
-    first_edges = [(members & opening, target) for members, target in edges[0] if members & opening]
-    return explore(
-        start,
-        lambda state: first_edges if state == start else edges[state],
-        lambda state: state in matches.bans and matches.bans[state] in exits,
-        max_states=start + 1,
-    )
+def _whole(node: NodeId, leaves: Seam) -> Reading:
+    return Reading(frozenset({leaves}), lambda exits: node if leaves in exits else NOTHING)

@@ -1,7 +1,9 @@
 import lark
 import pytest
 
+from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import GrammarText
+from grammar_cache.errors import ConstraintError
 
 ARITHMETIC = r"""
 # Sums, one to a line.
@@ -47,6 +49,11 @@ space: | " " | "\n" /[ \t]/~0..4
         ('root ::= "#" # not "this"', ["#"], ["#this"]),
         ('\ufeff# BOM\r\nroot ::= "a" b\r\nb ::= "b"\r\n', ["ab"], ["a\r"]),
         ('root ::= "a" | loop\nloop ::= "b" loop', ["a"], ["b"]),
+        ("root ::= <|im_start|> <[1]> <|im_end|>", ["<|im_start|>" * 2], ["<|im_start|>", ""]),
+        ("root ::= !<[1]>* <[1]>", ["<|im_start|>", "a\n<|im<|im_start|>"], ["<|im_start|>" * 2, "a"]),
+        ('root ::= "(" ((!<|im_start|>))+ ")"', ["(<)", "(<|im_start|)"], ["()", "(a<|im_start|>)"]),
+        ("root ::= (!<[1]>{2,9})+", ["ab", "<|a" * 9], ["a", "<|im_start|>"]),
+        ("root ::= other+ [^<]\nother ::= !<[1]>", ["ab", "abc"], ["a", "<|im_start|>a"]),
     ],
 )
 def test_samples(misjudged, grammar, accepted, rejected):
@@ -70,6 +77,8 @@ def test_samples(misjudged, grammar, accepted, rejected):
         ("root ::= [z-a]", "out of order"),
         ('root ::= "a"{3,2}', "out of order"),
         ('root ::= "a" (= "b")', "lookahead"),
+        ("root ::= <[49152]>", "<[49152]> is outside this model's vocabulary of 49,152 tokens"),
+        ("root ::= !<unheard>", "<unheard> is not one token of this model"),
         ("", "neither EBNF"),
         ('root := "a"', "neither EBNF"),
         ('{"type": "object"}', "neither EBNF"),
@@ -78,6 +87,25 @@ def test_samples(misjudged, grammar, accepted, rejected):
 )
 def test_refusals_name_the_fault(refusal, grammar, named):
     assert named in refusal(GrammarText(grammar))
+
+
+def test_a_token_that_is_text_stands_for_that_text(vocabulary, misjudged):
+    word = vocabulary.tokens.index(b" word")
+    assert not misjudged(
+        GrammarText(f"root ::= <[{word}]> !<[{word}]>*"), [" word", " words"], [" word word"]
+    )
+
+
+@pytest.mark.parametrize("token_id", [0xC3, 260])
+def test_a_token_without_whole_characters_is_refused(byte_vocabulary, token_id):
+    with pytest.raises(ConstraintError, match="padding, or only a part of a character"):
+        lower(GrammarText(f"root ::= <[{token_id}]>"), byte_vocabulary)
+
+
+@pytest.mark.parametrize(("count", "is_noted"), [("*", False), ("+", False), ("", True), ("{0,9}", True)])
+def test_a_negated_token_is_noted_where_it_is_counted_in_characters(vocabulary, count, is_noted):
+    notes = lower(GrammarText(f'root ::= "a"\n (!<[1]>){count}'), vocabulary).notes
+    assert [(n.pointer, n.keyword, n.how) for n in notes] == [("/line:2", "!<[1]>", "narrowed")] * is_noted
 
 
 @pytest.mark.parametrize(("ebnf", "in_lark"), [(ARITHMETIC, ARITHMETIC_IN_LARK), (RECORDS, RECORDS_IN_LARK)])

@@ -6,8 +6,9 @@ import pytest
 
 from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import GrammarText
-from grammar_cache.notations.lark.common import common_terminals
 from grammar_cache.notations.lark.gaps import MAX_GAP
+from grammar_cache.notations.lark.library import library_terminals
+from tests.grammar_cache.notations.lark_oracle import parses
 
 CALCULATOR = r"""
 // Assignments, with comments.
@@ -43,14 +44,6 @@ arguments: %json {
 """
 
 
-def parses(outside, text):
-    try:
-        outside.parse(text)
-    except lark.UnexpectedInput:
-        return False
-    return True
-
-
 @pytest.mark.parametrize(
     ("grammar", "accepted", "rejected"),
     [
@@ -79,6 +72,39 @@ def test_samples(misjudged, grammar, accepted, rejected):
     assert not misjudged(GrammarText(grammar), accepted, rejected)
 
 
+@pytest.mark.parametrize(
+    ("grammar", "texts"),
+    [
+        (
+            'start: pair{"a", list{B}}\npair{x, y}: x "=" y\nlist{x}: x ("," x)*\nB: "b"',
+            ["a=b,b", "a=", "b=a"],
+        ),
+        ('start: A | x\nx: "x"\nA: "a"\n%extend A: "ab"\n%extend x: "y"', ["a", "ab", "x", "y", "b"]),
+        ("start: INT\n%import common.INT\n%override INT: /[01]+/", ["10", "12"]),
+        ("start: /a +  # some\n [ #] b\\ c\n/x", ["aa b c", "a#b c", "a +"]),
+        ("start: /[]a]{,2}(?#no more)b/", ["b", "]ab", "aaab"]),
+        (r"start: /\w\d\s./", ["é٣\x1c\r", "a1 \n", "a1\ufeffa"]),
+        (r'start: "ski"i /[^k]/i', ["SKIa", "\u017f\u212a\u0131a", "ski\u212a"]),
+        (r"start: /a$/ /\n/* | /b$/m /\n/ /^c/m", ["a", "a\n", "a\n\n", "b\nc"]),
+        ("start: STRING | LONG_STRING\n%import python (STRING, LONG_STRING)", ["r'\\''", "'''a'''", "'''"]),
+        ('start: "a" WS "b"\n%import unicode.WS', ["a\xa0b", "ab"]),
+    ],
+    ids=lambda value: value[:24] if isinstance(value, str) else "",
+)
+def test_features_mean_what_they_do_in_lark(parser_of, grammar, texts):
+    outside, ours = lark.Lark(grammar), parser_of(GrammarText(grammar))
+    verdicts = [parses(outside, text) for text in texts]
+    assert list(map(ours.accepts, texts)) == verdicts
+    assert set(verdicts) == {True, False}
+
+
+def test_a_declared_terminal_is_never_written_and_a_note_says_so(vocabulary, misjudged):
+    grammar = GrammarText('start: "a" | _INDENT "b"\n%declare _INDENT')
+    assert not misjudged(grammar, ["a"], ["b", " b"])
+    (note,) = lower(grammar, vocabulary).notes
+    assert (note.pointer, note.keyword, note.how) == ("/line:2", "%declare", "narrowed")
+
+
 def test_ignored_text_is_bounded_even_between_empty_terminals(misjudged):
     grammar = GrammarText('start: "a" (/x*/ | "")* "b"\n%import common.WS\n%ignore WS')
     assert not misjudged(grammar, [f"a{' ' * MAX_GAP}b", "a x x b"], [f"a{' ' * (MAX_GAP + 1)}b"])
@@ -95,24 +121,29 @@ def test_ignored_text_is_bounded_even_between_empty_terminals(misjudged):
         ('start: "a\0"', "NUL"),
         ("start: " + "[" * 101 + "]" * 101, "nest deeper"),
         ('start: ("a"]', "expected ')'"),
-        ('start: "a"\nlist{x}: x+', "line 2: templates are not supported"),
-        ("start: list{start}", "templates are not supported"),
-        ('start: "a"\n%declare A', "line 2: directives other than"),
+        ("start: list\nlist{x}: x+", "line 1: 'list' takes 1 in braces, but is given 0"),
+        ("start: list{start}", "'list' is not defined"),
+        ('start: a{"x"}\na{x}: x | a{a{x}}', "templates are used in more than 1,000 ways"),
+        ('start: "a"\n%extend other: "b"', "line 2: 'other' must be defined before %extend"),
+        ('start: "a"\n%include other', "line 2: directives other than"),
         ('start: %regex {"substring_chars": "ab"}', "%regex"),
         ('%llguidance {"no_forcing": true}\nstart: "a"', "%llguidance"),
         ("start[lazy]: /a+/", "rule attributes are not supported: [lazy]"),
         ("start: <|im_end|>", "special tokens are not supported: <|im_end|>"),
         ("start: @other", "@other"),
         ("start: /a/ & /b/", "operators on terminals"),
-        ("%import python.NAME", "'common', which is all"),
-        ("%import common.NAME", "'common' has no 'NAME'"),
+        ("%import .local.NAME", "one of common, unicode, python, lark"),
+        ("%import common.NAME", "'common' has no terminal 'NAME'"),
         ('start: A\nA: "a" A?', "line 2: the terminal 'A' is recursive"),
         ('start: "a"\nA: start', "line 2: a terminal or %ignore cannot use the rule 'start'"),
         ("start: A\nA: %json {}", "%json belongs in a rule"),
         ("start: %json {]", "usable JSON"),
         ('\nstart: %json {"items": {"type": 1}}', "In /line:2: Schema keyword 'type' at /items/type"),
-        ("start: /a/ix", "the flag 'x'"),
-        ("start: /a(?!b)/", "lookarounds"),
+        ("start: /a/il", "the flag 'l'"),
+        (r"start: /(a)\1/", "backreferences"),
+        ('start: /(?!b)/ "a"', "a lookaround or an anchor must not match empty text"),
+        ("start: /a(?<=a(?=b))b/", "looks ahead inside a lookbehind"),
+        (r"start: /\ba/ %json {}", "%json cannot be used with a lookbehind"),
         ("start: /(a/", "missing ')'"),
         ('start: "/*" /.*?/ "*/"', "lazy"),
         (r'start: "\d"', r"unknown escape '\d'"),
@@ -144,7 +175,7 @@ def test_common_terminals_are_those_of_lark(parser_of):
         for size in range(5)
         for each in itertools.product(some, repeat=size)
     ]
-    for name in common_terminals():
+    for name in (name for name in library_terminals("common") if not name.startswith("_")):
         grammar = f"start: {name}\n%import common.{name}"
         outside, ours = lark.Lark(grammar, parser="lalr"), parser_of(GrammarText(grammar))
         assert [text for text in texts if ours.accepts(text) != parses(outside, text)] == [], name

@@ -1,12 +1,18 @@
 """Terminals end where the `lark` package ends them."""
 
-import itertools
+import random
 
 import lark
 import pytest
+import xgrammar
 
+from grammar_cache.compile.lowering import lower
+from grammar_cache.compile.masks import compile_masks
 from grammar_cache.constraint import GrammarText
-from grammar_cache.notations.lark.common import common_terminals
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.notations.lark.library import library_terminals
+from tests.grammar_cache.notations.lark_oracle import ALPHABET, all_texts, parses, random_grammar
 
 COMMON = "\n%import common (CNAME, INT, NUMBER, SIGNED_NUMBER, ESCAPED_STRING, WS)\n"
 SQL = """
@@ -30,14 +36,6 @@ value: "{" [pair ("," pair)*] "}" | "[" value* "]" | ESCAPED_STRING | SIGNED_NUM
 pair: (CNAME | ESCAPED_STRING) ":" value
 %ignore WS
 """
-
-
-def parses(outside, text):
-    try:
-        outside.parse(text)
-    except lark.UnexpectedInput:
-        return False
-    return True
 
 
 @pytest.mark.parametrize("rules", [SQL, ARITHMETIC, JSON_LIKE], ids=["sql", "arithmetic", "json"])
@@ -70,15 +68,61 @@ def test_a_gap_is_needed_only_where_terminals_would_run_together(misjudged):
         ('start: /a+/* x "a"\nx: | "b" x\n%ignore " "', "ab "),
         ("start: /a[a ]*/ /[ab]/\n%ignore /[ c]/", "ab c"),
         (r"start: /\w+/ /[é!]/ /\W/?", "aé!"),
+        ('start: NUMBER ("e" | "em") INT?', "1em"),
+        ('start: OPEN /[a-c]+/\nOPEN: "a" "bc" | "a"', "abc"),
+        ('start: /a|abcb/ "b" "c" /[ab]/', "abc"),
+        ('start: (/a(?!bb)/ | /b(?=a|$)/ | "bc")+', "abc"),
+        ('start: (/\\ba+\\b/ | /(?<!a )b/)+\n%ignore " "', "ab "),
+        ('start: "a"+\n%ignore /-[^ ]*/\n%ignore /- -/', "a- "),
     ],
 )
 def test_the_language_is_that_of_lark(parser_of, rules, alphabet):
     outside, ours = lark.Lark(rules + COMMON), parser_of(GrammarText(rules + COMMON))
-    texts = ["".join(each) for size in range(6) for each in itertools.product(alphabet, repeat=size)]
-    accepted = set(filter(ours.accepts, texts))
-    parsed = {text for text in texts if parses(outside, text)}
-    assert accepted <= parsed
-    assert {text for text in parsed - accepted if text.isascii()} == set()
+    assert [text for text in all_texts(alphabet, 5) if ours.accepts(text) != parses(outside, text)] == []
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_grammars_have_the_language_of_lark_and_masks_that_allow_it(byte_vocabulary, seed):
+    rng = random.Random(seed)
+    source = random_grammar(rng)
+    texts = all_texts(ALPHABET, 3) + ["".join(rng.choices(ALPHABET, k=4 + n % 4)) for n in range(100)]
+    outside = lark.Lark(source, ambiguity="forest")
+    parsed = [text for text in texts if parses(outside, text)]
+    try:
+        grammar = lower(GrammarText(source), byte_vocabulary).grammar
+    except ConstraintError as error:
+        assert "sentence" in error.message and not parsed, source
+        return
+    assert list(filter(Parser(grammar).accepts, texts)) == parsed, source
+    masks = compile_masks(grammar, byte_vocabulary).ready
+    for text in parsed:
+        matcher = xgrammar.GrammarMatcher(masks)
+        assert matcher.accept_string(text) and matcher.accept_token(byte_vocabulary.eos_ids[0]), (
+            source,
+            text,
+        )
+
+
+def test_guards_too_many_to_follow_are_narrowed_with_a_note(byte_vocabulary):
+    """Each terminal forbids its own capital in all the rest, so there is a guard for every set of them."""
+    source = "start: (" + " | ".join(f"/{c}(?!.*{c.upper()})/ | /{c.upper()}/" for c in "abcdefghijk") + ")+"
+    lowered = lower(GrammarText(source), byte_vocabulary)
+    assert [(note.keyword, note.how) for note in lowered.notes] == [("terminals", "narrowed")]
+    assert list(filter(Parser(lowered.grammar).accepts, ["ABa", "aA", "aBA"])) == ["ABa"]
+
+
+def test_masks_offer_only_what_may_come_next_across_a_gap(vocabulary):
+    masks = compile_masks(lower(GrammarText(SQL + COMMON), vocabulary).grammar, vocabulary).ready
+
+    def offered(text, *tokens):
+        matcher = xgrammar.GrammarMatcher(masks)
+        assert matcher.accept_string(text)
+        return [
+            each for each in tokens if matcher.fork().accept_token(vocabulary.tokens.index(each.encode()))
+        ]
+
+    assert offered("SELECT *", " FROM", " name", ",", " )") == [" FROM", ","]
+    assert offered("SELECT * FROM", " name", "1", " (") == [" name"]
 
 
 def test_a_schema_needs_a_gap_only_if_its_values_could_extend_a_name(misjudged):
@@ -89,7 +133,7 @@ def test_a_schema_needs_a_gap_only_if_its_values_could_extend_a_name(misjudged):
 @pytest.mark.parametrize(
     ("rules", "named"),
     [
-        ('start: CNAME "FROM" CNAME', "line 1: no sentence is left, since a terminal here starts with"),
+        ('start: CNAME "FROM" CNAME', "line 1: no sentence is left, since a terminal here would extend"),
         ('start: A\nA: /a|b/ "c"', "line 2: Lark joins a terminal's regexes without grouping"),
     ],
 )
@@ -100,4 +144,4 @@ def test_refusals_say_why(refusal, rules, named):
 def test_the_lengths_of_common_terminals_are_those_of_lark():
     for name in ("INT", "NUMBER", "SIGNED_NUMBER", "CNAME", "WS"):
         (terminal,) = lark.Lark(f"start: {name}\n%import common.{name}").terminals
-        assert len(terminal.pattern.value) == len(common_terminals()[name])
+        assert len(terminal.pattern.value) == len(library_terminals("common")[name])

@@ -1,0 +1,162 @@
+"""Lowers rules so that every terminal respects the seam before it.
+
+A part is lowered once for each seam that it comes after and each set of seams that it may leave, as far as
+those make a difference. A grammar whose terminals cannot run together is lowered as it is written.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
+from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.notations.lark.parts import (
+    PASSES_ON,
+    Exits,
+    Gap,
+    Pair,
+    Part,
+    Reading,
+    Repeated,
+    Rule,
+    Token,
+    find_exits,
+    grow,
+    parts_under,
+    words_after,
+)
+from grammar_cache.notations.lark.seams import Seam, Seams, TangledError
+from grammar_cache.notations.lark.sketches import Sketches
+
+MAX_EXTRA_USES = 60_000
+"""Beyond one for each part."""
+_MAX_PARTS_WITH_EXACT_SIGNS = 200
+"""In a larger grammar, it is quicker to let the parser refuse a wrong run of signs than to mask it."""
+_MAX_SKETCHED_OPTIONS = 32
+"""A longer list is left plain, so that its texts can share their prefixes."""
+
+
+def lower_parts(builder: GrammarBuilder, sketches: Sketches, root: Part, seams: Seams) -> NodeId:
+    return _Specialiser(builder, sketches, parts_under(root), seams).root(root, seams.start)
+
+
+class _Use(NamedTuple):
+    part: Part
+    seam: Seam
+    exits: Exits
+
+
+class _Specialiser:
+    def __init__(self, builder: GrammarBuilder, sketches: Sketches, parts: list[Part], seams: Seams) -> None:
+        self._b = builder
+        self._sketches = sketches
+        self._tokens = find_exits(parts, seams.start)
+        self._words_after = words_after(parts, self._tokens)
+        self._listed = {each for p in parts if len(p.inner) > _MAX_SKETCHED_OPTIONS for each in p.inner}
+        self._is_large = len(parts) > _MAX_PARTS_WITH_EXACT_SIGNS
+        self._max_uses = len(parts) + MAX_EXTRA_USES if seams.is_exact else None
+        self._undefined: list[tuple[NodeId, _Use]] = []
+        self._seam_with: dict[frozenset[tuple[int, Reading]], Seam] = {}
+        self._alike = cache(self._find_alike)
+        self._items = cache(self._find_items)
+        self._rounds = cache(_rounds)
+
+    def root(self, part: Part, start: Seam) -> NodeId:
+        root = self._node(self._use(part, start, part.exits))
+        while self._undefined:
+            if self._max_uses and self._items.cache_info().currsize > self._max_uses:
+                raise TangledError
+            declared, use = self._undefined.pop()
+            self._b.define(declared, self._node(use))
+        return root
+
+    def _use(self, part: Part, seam: Seam, exits: Exits) -> _Use:
+        return _Use(part, self._alike(part.first, seam), exits & part.exits)
+
+    def _find_alike(self, first: frozenset[int], seam: Seam) -> Seam:
+        """One seam stands for all that these tokens cannot tell apart."""
+        readings = frozenset((number, self._tokens[number].after(seam)) for number in first)
+        return self._seam_with.setdefault(readings, seam)
+
+    def _node(self, use: _Use) -> NodeId:
+        return self._b.seq(*self._items(use))
+
+    def _later(self, use: _Use) -> NodeId:
+        self._undefined.append((declared := self._b.declare(), use))
+        return declared
+
+    def _find_items(self, use: _Use) -> tuple[NodeId, ...]:
+        """A sequence, left open so that nested pairs come out flat."""
+        part, seam, exits = use
+        if exits <= PASSES_ON:
+            return (EMPTY if exits else NOTHING,)
+        if isinstance(part, Token):
+            return (self._token(part, seam, exits),)
+        if isinstance(part, Rule):
+            return (self._later(self._use(part.inner[0], seam, exits)),)
+        if isinstance(part, Pair):
+            return self._pair(part, seam, exits)
+        if isinstance(part, Repeated):
+            return (self._repeat(part, seam, exits),)
+        return (self._b.alt_by_prefix([self._node(self._use(each, seam, exits)) for each in part.inner]),)
+
+    def _token(self, token: Token, seam: Seam, exits: Exits) -> NodeId:
+        reading = token.after(seam)
+        if isinstance(token, Gap) or token in self._listed:
+            return reading.lower(exits)
+        return self._sketches.running_into(reading.lower(exits), self._overrun(token, exits & reading.exits))
+
+    def _overrun(self, token: Token, exits: Exits) -> NodeId:
+        """What the model's tokens may hold beyond this one's end, as far as the masks should know it."""
+        readings = (
+            self._tokens[number].after(seam)
+            for number in sorted(self._words_after[token])
+            for seam in sorted(filter(None, exits))
+        )
+        words = self._b.alt(*(each.lower(each.exits) for each in readings))
+        if token.is_wordy and words != NOTHING:
+            words = self._sketches.letters  # " CamelCase" may hold any number of such terminals
+        return self._b.alt(words, self._sketches.signs if self._is_large else NOTHING)
+
+    def _pair(self, part: Pair, seam: Seam, exits: Exits) -> tuple[NodeId, ...]:
+        left, right = part.inner
+        ways = []
+        if None in right.exits and left.exits <= exits:
+            right_exits = exits | PASSES_ON
+        else:
+            right_exits = exits - PASSES_ON
+            if None in right.exits:
+                ways.append(self._items(self._use(left, seam, exits)))
+        leading_to: dict[_Use, set[Seam | None]] = {}
+        for between in sorted(left.exits, key=lambda between: between or ()):
+            leading_to.setdefault(self._use(right, between or seam, right_exits), set()).add(between)
+        for rest, betweens in leading_to.items():
+            if NOTHING not in (tail := self._items(rest)):
+                head = self._items(self._use(left, seam, frozenset(betweens)))
+                if isinstance(left, Gap):
+                    ways.append((self._sketches.after_gap(head[0], self._b.seq(*tail)),))
+                else:
+                    ways.append(head + tail)
+        return ways[0] if len(ways) == 1 else (self._b.alt(*(self._b.seq(*way) for way in ways)),)
+
+    def _repeat(self, part: Repeated, seam: Seam, exits: Exits) -> NodeId:
+        (item,), least, most = part.inner, part.least, part.most
+        if most == 0:
+            return EMPTY if None in exits else NOTHING
+        each = self._use(item, seam, item.exits)
+        if most == 1:
+            written = self._node(self._use(item, seam, exits))
+        elif exits >= item.exits and all(self._alike(item.first, s) == each.seam for s in item.exits if s):
+            return self._b.repeat(self._node(each), least if None in exits else max(least, 1), most)
+        else:
+            # The rounds differ, so the first is taken off. Without a bound, the rest comes back to this part.
+            written = self._later(
+                self._use(self._rounds(item, max(least - 1, 0), most and most - 1), seam, exits)
+            )
+        return self._b.optional(written) if None in exits else written
+
+
+def _rounds(item: Part, least: int, most: int | None) -> Part:
+    """One `item`, and then from `least` to `most` more."""
+    grow(more := Repeated(item, least, most))
+    grow(pair := Pair(item, more))
+    return pair
