@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 _SURROGATES = range(0xD800, 0xE000)
@@ -30,13 +30,7 @@ class CharSet(NamedTuple):
         for first, last in ranges:
             pieces.append((first, min(last + 1, _SURROGATES.start)))
             pieces.append((max(first, _SURROGATES.stop), min(last + 1, _END)))
-        edges: list[int] = []
-        for start, stop in sorted(piece for piece in pieces if piece[0] < piece[1]):
-            if edges and start <= edges[-1]:
-                edges[-1] = max(edges[-1], stop)
-            else:
-                edges += (start, stop)
-        return CharSet(tuple(edges))
+        return _covered([edge for piece in pieces if piece[0] < piece[1] for edge in piece])
 
     @staticmethod
     def matching(find_runs: Callable[[str], Iterable[Any]]) -> "CharSet":
@@ -65,8 +59,7 @@ class CharSet(NamedTuple):
         return bool(self.edges)
 
     def __invert__(self) -> "CharSet":
-        flipped = (0, *self.edges, _END)
-        return CharSet.from_ranges(zip(flipped[::2], (stop - 1 for stop in flipped[1::2]), strict=True))
+        return CharSet(tuple(sorted({0, _SURROGATES.start, _SURROGATES.stop, _END} ^ set(self.edges))))
 
     def __or__(self, other: "CharSet") -> "CharSet":
         return CharSet.union((self, other))
@@ -83,9 +76,17 @@ def _all_code_points() -> str:
     return "".join(map(chr, range(_END)))
 
 
+def _covered(edges: list[int]) -> CharSet:
+    """`edges` are the start and the stop of each of some runs, which may overlap."""
+    starts, stops = sorted(edges[::2]), sorted(edges[1::2])
+    # If the nth stop comes before the next start, all n runs that have started are over.
+    gaps = (gap for gap in zip(stops, starts[1:], strict=False) if gap[0] < gap[1])
+    return CharSet((*starts[:1], *chain.from_iterable(gaps), *stops[-1:]))
+
+
 @lru_cache(maxsize=4096)
 def _union(sets: frozenset[CharSet]) -> CharSet:
-    return CharSet.from_ranges(span for members in sets for span in members.ranges())
+    return _covered(list(chain.from_iterable(members.edges for members in sets)))
 
 
 @lru_cache(maxsize=4096)
@@ -98,14 +99,14 @@ ANY_CHARACTER = ~CharSet()
 
 def partition(sets: Iterable[CharSet]) -> list[CharSet]:
     """Splits all characters into the fewest classes that none of `sets` tells apart."""
-    flips: dict[int, int] = {0: 0, _END: 0}
-    for bit, members in enumerate(set(sets)):
+    flips: dict[int, int] = {}
+    for bit, members in enumerate({ANY_CHARACTER, *sets}):
         for edge in members.edges:
             flips[edge] = flips.get(edge, 0) ^ (1 << bit)
     points = sorted(flips)
-    classes: dict[int, list[tuple[int, int]]] = {}
+    classes: dict[int, list[int]] = {}
     membership = 0
     for start, stop in pairwise(points):
         membership ^= flips[start]
-        classes.setdefault(membership, []).append((start, stop - 1))
-    return [members for ranges in classes.values() if (members := CharSet.from_ranges(ranges))]
+        classes.setdefault(membership, []).extend((start, stop))
+    return [CharSet(tuple(edges)) for membership, edges in classes.items() if membership]

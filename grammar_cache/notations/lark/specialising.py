@@ -27,8 +27,9 @@ from grammar_cache.notations.lark.parts import (
 from grammar_cache.notations.lark.seams import Seam, Seams, TangledError
 from grammar_cache.notations.lark.sketches import Sketches
 
-MAX_EXTRA_USES = 60_000
-"""Beyond one for each part."""
+MAX_USES_PER_PART = 4
+SPARE_USES = 16_000
+"""Past these, exact guards would take too long to compile and to follow."""
 _MAX_PARTS_WITH_EXACT_SIGNS = 200
 """In a larger grammar, it is quicker to let the parser refuse a wrong run of signs than to mask it."""
 _MAX_SKETCHED_OPTIONS = 32
@@ -53,7 +54,7 @@ class _Specialiser:
         self._words_after = words_after(parts, self._tokens)
         self._listed = {each for p in parts if len(p.inner) > _MAX_SKETCHED_OPTIONS for each in p.inner}
         self._is_large = len(parts) > _MAX_PARTS_WITH_EXACT_SIGNS
-        self._max_uses = len(parts) + MAX_EXTRA_USES if seams.is_exact else None
+        self._max_uses = MAX_USES_PER_PART * len(parts) + SPARE_USES if seams.is_exact else None
         self._undefined: list[tuple[NodeId, _Use]] = []
         self._seam_with: dict[frozenset[tuple[int, Reading]], Seam] = {}
         self._alike = cache(self._find_alike)
