@@ -60,6 +60,8 @@ class CheapestSentences:
         missing = []
         for parent, node in enumerate(nodes):
             needed = set() if isinstance(node, Repeat) and not node.min else set(children(node))
+            if isinstance(node, Wrapper):
+                needed = {node.body}  # a sketch has no say in the cost
             missing.append(1 if isinstance(node, Alt) else len(needed))
             for child in needed:
                 parents[child].append(parent)
