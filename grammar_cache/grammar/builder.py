@@ -168,7 +168,7 @@ class GrammarBuilder:
     def members(self, node: Members) -> NodeId:
         required = sum(member.required for member in node.declared)
         is_too_many = node.max is not None and max(node.min, required) > node.max
-        return NOTHING if is_too_many or node.masks == NOTHING else self._shared(node)
+        return NOTHING if is_too_many else self._shared(node)
 
     def wrap(self, node: Wrapper) -> NodeId:
         return NOTHING if node.body == NOTHING else self._shared(node)

@@ -68,7 +68,7 @@ class CheapestSentences:
             missing.append(1 if isinstance(node, Alt) else len(needed))
             for child in needed:
                 parents[child].append(parent)
-            for child in set(children(node)) - needed - {node.masks} if isinstance(node, Members) else ():
+            for child in set(children(node)) - needed if isinstance(node, Members) else ():
                 may_fill.setdefault(child, []).append(parent)
 
         frontier: list[tuple[int, NodeId]] = []
@@ -128,6 +128,8 @@ def _needed(node: Node) -> set[NodeId]:
     match node:
         case Repeat(min=0):
             return set()
+        case Wrapper(body):
+            return {body}
         case Members(declared, comma=comma):
             return {comma, *(member.whole for member in declared if member.required)}
     return set(children(node))
@@ -172,8 +174,10 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
                     break
         case Machine(edges):
             yield from (label for label, target in edges[0] if route_from(node, routes, target, 1))
-        case Members(masks=masks):
-            yield masks
+        case Wrapper(body):
+            yield body
+        case Members():
+            return  # each member starts with a quote
         case _:
             yield from children(node)
 
@@ -185,6 +189,8 @@ def _first_characters(
     for node_id, node in nodes.items():
         if isinstance(node, Chars | Text):
             own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
+        elif isinstance(node, Members):
+            own[node_id] = CharSet.of('"')
         elif isinstance(node, Texts):
             own[node_id] = CharSet.of({text[0] for text in node.texts})
     sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}

@@ -16,12 +16,12 @@ from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Machine,
-    Members,
     Node,
     NodeId,
     Relaxed,
     Repeat,
     Seq,
+    Sketched,
     Text,
     Wrapper,
     children,
@@ -39,16 +39,17 @@ _LETTERS = CharSet.of(ascii_lowercase)
 
 
 def mask_grammar(grammar: Grammar) -> str:
-    return _Printer(_without_members(grammar)).print()
+    return _Printer(_approximated(grammar)).print()
 
 
-def _without_members(grammar: Grammar) -> Grammar:
+def _approximated(grammar: Grammar) -> Grammar:
+    """Without the exact parts that masks do not follow."""
     kept: dict[NodeId, Node] = {}
     pending = [grammar.root]
     while pending:
         if (node_id := pending.pop()) not in kept:
             node = grammar.nodes[node_id]
-            kept[node_id] = Wrapper(node.masks) if isinstance(node, Members) else node
+            kept[node_id] = replace(node, body=node.sketch) if isinstance(node, Sketched) else node
             pending += children(kept[node_id])
     return replace(grammar, nodes=dict(sorted(kept.items())))
 
@@ -76,6 +77,8 @@ class _Printer:
 
     def _reference(self, node_id: NodeId) -> str:
         match self._grammar.nodes[node_id]:
+            case Sketched(_, sketch):
+                return self._reference(sketch)
             case Chars(members):
                 return _character_class(members)
             case Text(text) if len(text) <= 4 or self._uses[node_id] <= 2:

@@ -85,8 +85,6 @@ class Members:
     """Whether optional members keep the order too, with undeclared ones last."""
     min: int
     max: int | None
-    masks: NodeId
-    """What masks allow in its place: these sentences, and others that repeat or lack a key."""
 
 
 class Check(Protocol):
@@ -125,6 +123,13 @@ class Relaxed(Wrapper):
 
 
 @dataclass(frozen=True, slots=True)
+class Sketched(Wrapper):
+    """A part that masks treat as `sketch`, which has all its sentences and is quicker for xgrammar."""
+
+    sketch: NodeId
+
+
+@dataclass(frozen=True, slots=True)
 class Marked(Wrapper):
     """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
 
@@ -140,10 +145,12 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return items
         case Alt(options):
             return options
+        case Sketched(body, sketch):
+            return body, sketch
         case Repeat(child) | Wrapper(child):
             return (child,)
         case Machine(edges):
             return tuple({label: None for outgoing in edges for label, _ in outgoing})
         case Members():
-            return (node.masks, node.comma, *node.others, *(member.whole for member in node.declared))
+            return (node.comma, *node.others, *(member.whole for member in node.declared))
     return ()

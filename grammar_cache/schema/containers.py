@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from grammar_cache.constraint import KeyOrder
 from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import Checked, Member, Members, NodeId
+from grammar_cache.grammar.nodes import Checked, Member, Members, NodeId, Sketched
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
 
@@ -113,8 +113,9 @@ class Containers:
 
         declared, comma = tuple(map(self._member, fields)), self.syntax.comma
         undeclared = other(EMPTY, ""), other(comma, ",")
-        masks, all_in_order = self._masks(declared, undeclared[0]), self.key_order == "schema"
-        return b.members(Members(declared, undeclared, comma, all_in_order, max(least, 1), most, masks))
+        exact = Members(declared, undeclared, comma, self.key_order == "schema", max(least, 1), most)
+        masked = self._for_masks(declared, undeclared[0])
+        return NOTHING if masked == NOTHING else b.wrap(Sketched(b.members(exact), masked))
 
     def _member(self, field: Field) -> Member:
         b, key = self.builder, self.syntax.written(field.key)
@@ -129,7 +130,7 @@ class Containers:
         rest = Contents(fields[1:], others, names, max(least - 1, 0), most and most - 1, leading - 1)
         return b.alt(EMPTY if rest.may_be_empty else NOTHING, b.seq(self.syntax.comma, self._members(rest)))
 
-    def _masks(self, declared: tuple[Member, ...], other: NodeId) -> NodeId:
+    def _for_masks(self, declared: tuple[Member, ...], other: NodeId) -> NodeId:
         """The members that have a place in the order, with any of the others between them, any times."""
         b, comma = self.builder, self.syntax.comma
         placed = [member.whole for member in declared if member.ordered]
