@@ -149,7 +149,8 @@ def main(arguments: list[str] | None = None) -> None:
     totals = core.stats()
     print(
         ", ".join(
-            f"{totals[name]} {name}" for name in ("prompt_tokens", "generated_tokens", "rewound_tokens")
+            f"{totals.get(name, 0)} {name}"
+            for name in ("prompt_tokens", "generated_tokens", "rewound_tokens")
         )
     )
 

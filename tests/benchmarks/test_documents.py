@@ -5,6 +5,7 @@ import pytest
 from pydantic import BaseModel
 
 from benchmarks.documents.cases import read_documents
+from benchmarks.documents.scoring import fields_right, first_object
 
 TUNE, REPORT = read_documents("tune"), read_documents("report")
 DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d")
@@ -54,3 +55,26 @@ def test_the_expected_strings_are_in_the_text(document):
     strings = {value for value in walk(document.expected) if isinstance(value, str)}
     for string in strings - enum_values(document.model):
         assert DATE_OR_TIME.fullmatch(string) or string in document.text
+
+
+def wrong_fields(document, answer):
+    return [path for path, right in fields_right(document, first_object(answer)).items() if not right]
+
+
+def test_an_answer_is_scored_as_pydantic_would_read_it():
+    bill = next(
+        each for each in TUNE if each.model.__name__ == "UtilityBill" and not each.expected["autopay"]
+    )
+    answer = {key: value for key, value in bill.expected.items() if key != "autopay"}
+    assert (
+        wrong_fields(bill, f"Here:\n{json.dumps(answer | {'amount_due': str(answer['amount_due'])})} Done.")
+        == []
+    )
+    assert wrong_fields(bill, json.dumps(answer | {"amount_due": "$1"})) == ["amount_due"]
+    assert len(wrong_fields(bill, "{broken")) == 9
+
+
+def test_a_call_of_another_tool_has_no_field_right():
+    request = TUNE[-1]
+    assert wrong_fields(request, json.dumps({"name": request.call, "arguments": request.expected})) == []
+    assert not any(fields_right(request, {"name": "other", "arguments": request.expected}).values())

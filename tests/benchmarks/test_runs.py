@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import engine, load, tools
 from benchmarks.conformance import __main__ as conformance
+from benchmarks.documents import __main__ as documents
 from benchmarks.endings import __main__ as endings
 from tests.conftest import DEFAULT_MODEL
 from tests.replicas.families import save_family
@@ -72,6 +73,16 @@ def test_engine_counts_each_outcome(tmp_path, capsys):
     engine.main([workload, "--concurrency", "2", "--max-tokens", "12"])
     [row] = printed_rows(capsys)
     assert [row[name] for name in ("valid", "closed", "refused", "invalid", "5xx")] == list("11200")
+
+
+def test_documents_compares_one_run_with_another(tmp_path, capsys):
+    flags = ["--model", DEFAULT_MODEL, "--every", "45", "--max-tokens", "96"]
+    documents.main([*flags, "--output", str(tmp_path / "first")])
+    [first, _] = printed_rows(capsys)
+    documents.main([*flags, "--unconstrained", "--max-tokens", "1", "--against", str(tmp_path / "first")])
+    [second, _] = printed_rows(capsys)
+    assert (first["parse"], second["parse"], second["won"]) == ("1", "0", "0")
+    assert int(second["lost"]) == round(int(first["fields"]) * float(first["fields right %"]) / 100) > 0
 
 
 def test_repaired_answers_are_judged_too(url, tmp_path, capsys):
