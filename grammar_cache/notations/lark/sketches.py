@@ -6,13 +6,18 @@ past a keyword into a name. A sketch keeps both kinds inside one rule.
 """
 
 from functools import cache, cached_property
-from string import ascii_letters, punctuation
+from string import ascii_letters, ascii_lowercase, punctuation
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId, Sketched
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, explore
 
+MAX_WORDY_STATES = 8
+"""Each state that admits most words costs xgrammar a walk through the vocabulary."""
+
+_LETTERS = CharSet.of(ascii_letters)
+_LOWERCASE = CharSet.of(ascii_lowercase)
 _BLANKS = CharSet.of(" \t\n\r\f")
 _NEVER_WRITTEN = "\uffff"
 _ONWARD = CharSet()
@@ -25,25 +30,32 @@ class Sketches:
         self._automata: dict[NodeId, Dfa] = {}
         self._steps = cache(self._find_steps)
         self.after_gap = cache(self._after_gap)
+        self.running_into = cache(self._running_into)
 
     def automaton(self, dfa: Dfa, least: int, most: int | None) -> NodeId:
         """As the builder's, but the node can be sketched later."""
-        node = self._b.automaton(dfa, least, most)
+        node = self._b.automaton(dfa, least, most, exact_masks=True)
         self._automata[node] = dfa
         return node
 
-    def running_into(self, terminal: NodeId, onward: NodeId) -> NodeId:
+    def _running_into(self, terminal: NodeId, onward: NodeId) -> NodeId:
         """In the sketch, `terminal` may go on with `onward`, which then leads nowhere."""
         b = self._b
-        if NOTHING in (terminal, onward):
+        if terminal in (EMPTY, NOTHING):
             return terminal
         if dfa := self._automata.get(terminal):
-            return b.wrap(Sketched(terminal, self._with_dead_end(dfa, onward, exact_masks=False)))
-        return b.wrap(Sketched(terminal, b.seq(terminal, b.optional(self._dead_end(onward)))))
+            sketch = self._with_dead_end(_with_few_wordy_states(dfa), onward)
+        else:
+            sketch = b.seq(terminal, b.optional(self._dead_end(onward)))
+        return terminal if sketch == terminal else b.wrap(Sketched(terminal, sketch))
 
-    @cached_property
-    def letters(self) -> NodeId:
-        return self._b.repeat(self._b.chars(CharSet.of(ascii_letters)), 1)
+    def any_of(self, terminals: list[NodeId]) -> NodeId:
+        return self._b.alt(*(self.running_into(each, NOTHING) for each in terminals))
+
+    def letters_like(self, terminals: list[NodeId]) -> NodeId:
+        """Any letters that start as one of `terminals` does."""
+        openings = (on for each in terminals if each != NOTHING for on, _ in self._automata[each].edges[0])
+        return self._letters(CharSet.union(openings))
 
     @cached_property
     def signs(self) -> NodeId:
@@ -51,17 +63,22 @@ class Sketches:
         edges = ((CharSet.of(punctuation), 1), (CharSet.of("\n"), 2))
         return self._b.automaton(Dfa((edges, edges, ((_BLANKS, 2),)), frozenset({1, 2})))
 
+    def _letters(self, first: CharSet) -> NodeId:
+        return self._b.automaton(Dfa((((first & _LETTERS, 1),), ((_LETTERS, 1),)), frozenset({1})))
+
     def _dead_end(self, onward: NodeId) -> NodeId:
         return self._b.seq(onward, self._b.framing(_NEVER_WRITTEN))
 
-    def _with_dead_end(self, dfa: Dfa, onward: NodeId, exact_masks: bool) -> NodeId:
+    def _with_dead_end(self, dfa: Dfa, onward: NodeId) -> NodeId:
         """Each edge that completes a match gets a twin, which leads to the dead end."""
+        if onward == NOTHING:
+            return self._b.automaton(dfa, exact_masks=True)
         ended, dead_end = len(dfa.edges), self._dead_end(onward)
         twinned = ((*each, *((on, ended) for on, to in each if to in dfa.accepting)) for each in dfa.edges)
         return self._b.automaton(
             Dfa((*twinned, ((_ONWARD, ended + 1),), ()), dfa.accepting | {ended + 1}),
             spell=lambda members: dead_end if members == _ONWARD else self._b.chars(members),
-            exact_masks=exact_masks,
+            exact_masks=True,
         )
 
     def _after_gap(self, gap: NodeId, then: NodeId) -> NodeId:
@@ -93,5 +110,21 @@ class Sketches:
 
         ends = dfa.accepting.union(resting)
         detours = (explore(~state, edges_of, ends.__contains__) for state in resting)
-        sketched = (self._with_dead_end(each, self.letters, exact_masks=True) for each in detours)
+        sketched = (self._with_dead_end(each, self._letters(_LETTERS)) for each in detours)
         return [self._b.chars(blanks), *sketched]
+
+
+def _with_few_wordy_states(dfa: Dfa) -> Dfa:
+    """Merges them if they are many, as in a name that is no keyword. The start is kept apart."""
+    letters = (CharSet.union(on for on, _ in edges) & _LOWERCASE for edges in dfa.edges)
+    wordy = [state for state, some in enumerate(letters) if state and some.size > _LOWERCASE.size // 2]
+    if len(wordy) <= MAX_WORDY_STATES:
+        return dfa
+    merged = set(wordy)
+
+    def edges_of(state: int) -> list[tuple[CharSet, int]]:
+        members = wordy if state < 0 else [state]
+        return [(on, -1 if to in merged else to) for member in members for on, to in dfa.edges[member]]
+
+    accepting = {-1 if state in merged else state for state in dfa.accepting}
+    return explore(0, edges_of, accepting.__contains__, max_states=len(dfa.edges))

@@ -102,9 +102,10 @@ class _Specialiser:
 
     def _token(self, token: Token, seam: Seam, exits: Exits) -> NodeId:
         reading = token.after(seam)
-        if isinstance(token, Gap) or token in self._listed:
+        if isinstance(token, Gap):
             return reading.lower(exits)
-        return self._sketches.running_into(reading.lower(exits), self._overrun(token, exits & reading.exits))
+        overrun = NOTHING if token in self._listed else self._overrun(token, exits & reading.exits)
+        return self._sketches.running_into(reading.lower(exits), overrun)
 
     def _overrun(self, token: Token, exits: Exits) -> NodeId:
         """What the model's tokens may hold beyond this one's end, as far as the masks should know it."""
@@ -113,10 +114,10 @@ class _Specialiser:
             for number in sorted(self._words_after[token])
             for seam in sorted(filter(None, exits))
         )
-        words = self._b.alt(*(each.lower(each.exits) for each in readings))
-        if token.is_wordy and words != NOTHING:
-            words = self._sketches.letters  # " CamelCase" may hold any number of such terminals
-        return self._b.alt(words, self._sketches.signs if self._is_large else NOTHING)
+        words = [each.lower(each.exits) for each in readings]
+        # Where one wordy terminal can follow another, " CamelCase" may hold any number of them.
+        word = self._sketches.letters_like(words) if token.is_wordy else self._sketches.any_of(words)
+        return self._b.alt(word, self._sketches.signs if self._is_large else NOTHING)
 
     def _pair(self, part: Pair, seam: Seam, exits: Exits) -> tuple[NodeId, ...]:
         left, right = part.inner

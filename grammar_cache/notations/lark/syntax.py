@@ -238,10 +238,15 @@ class LarkSyntax:
         use: Name | Instance = Name(name, at)
         if self.scanner.take(r"\{(?!\s*[\d,])"):  # digits would be a count
             with self.scanner.nested():
-                use = Instance(name, self._listed(self._atom, "}"), at)
+                use = Instance(name, self._listed(self._argument, "}"), at)
         if isinstance(use, Instance) or name not in self._bound:
             self._uses.append(use)
         return use
+
+    def _argument(self) -> Expression:
+        if self.scanner.peek(r"[(\[]"):
+            raise self.scanner.error("a template's argument cannot be a group; make it a rule")
+        return self._atom()
 
     def _unquoted(self, quoted: str) -> str:
         for escaped in re.findall(r"\\(.)", quoted):

@@ -122,6 +122,7 @@ def test_ignored_text_is_bounded_even_between_empty_terminals(misjudged):
         ("start: " + "[" * 101 + "]" * 101, "nest deeper"),
         ('start: ("a"]', "expected ')'"),
         ("start: list\nlist{x}: x+", "line 1: 'list' takes 1 in braces, but is given 0"),
+        ('start: a{("x" "y")}\na{x}: x', "a template's argument cannot be a group"),
         ("start: list{start}", "'list' is not defined"),
         ('start: a{"x"}\na{x}: x | a{a{x}}', "templates are used in more than 1,000 ways"),
         ('start: "a"\n%extend other: "b"', "line 2: 'other' must be defined before %extend"),

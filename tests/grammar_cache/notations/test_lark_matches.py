@@ -30,6 +30,16 @@ atom: SIGNED_NUMBER | CNAME | "(" sum ")"
 %ignore WS
 %ignore /#.*/
 """
+LANGUAGE = r"""
+start: statement+
+statement: "def" NAME "(" list{NAME}? ")" block | "if" e0 block ["else" block] | ["return"] e0 ";"
+block: "{" statement* "}"
+list{item}: item ("," item)*
+e10: NAME ["(" list{e0}? ")"] | NUMBER | ESCAPED_STRING | "(" e0 ")" | "not" e10
+NAME: /(?!(def|if|else|return|not)\b)[^\W\d]\w*/
+%import common (C_COMMENT, CPP_COMMENT)
+%ignore WS | C_COMMENT | CPP_COMMENT
+"""
 JSON_LIKE = """
 start: value value
 value: "{" [pair ("," pair)*] "}" | "[" value* "]" | ESCAPED_STRING | SIGNED_NUMBER | "true" | "null"
@@ -101,6 +111,18 @@ def test_random_grammars_have_the_language_of_lark_and_masks_that_allow_it(byte_
             source,
             text,
         )
+
+
+def test_a_large_grammar_is_served_and_its_masks_allow_a_program(vocabulary, answers):
+    levels = "".join(f'e{n}: e{n + 1} (("op{n}" | "{"+-*/<>&|^%"[n]}") e{n + 1})*\n' for n in range(10))
+    source = LANGUAGE + levels + COMMON
+    program = 'def area(w, h) { /* in cm */ return (w*h) op3 1.5e3; }\nif area(2,x) { say("a\\"b"); } // end'
+    outside = lark.Lark(source)
+    assert all(parses(outside, text) for text in [program, *answers(GrammarText(source), "{(;+ ", count=4)])
+    grammar = lower(GrammarText(source), vocabulary).grammar
+    assert Parser(grammar).accepts(program)
+    matcher = xgrammar.GrammarMatcher(compile_masks(grammar, vocabulary).ready)
+    assert matcher.accept_string(program) and matcher.accept_token(vocabulary.eos_ids[0])
 
 
 def test_guards_too_many_to_follow_are_narrowed_with_a_note(byte_vocabulary):
