@@ -55,7 +55,8 @@ class Gaps:
 
     def _lower(self, runs: _Runs, exits: Exits) -> NodeId:
         wanted = runs.where(lambda seams: not exits.isdisjoint(seams))
+        empty = -1  # not state 0, to which a text may come back in the middle of a piece
+        accepting = dict.fromkeys(wanted.accepting | {empty} if None in exits else wanted.accepting, True)
         # Seams that were told apart no longer are, so states merge, and equal gaps become one node.
-        accepting = dict.fromkeys(wanted.accepting | {0} if None in exits else wanted.accepting, True)
-        smallest = explore_labelled(0, wanted.edges.__getitem__, accepting.get)
+        smallest = explore_labelled(empty, lambda state: wanted.edges[max(state, 0)], accepting.get)
         return self._sketches.automaton(smallest.where(bool), 0, MAX_GAP)

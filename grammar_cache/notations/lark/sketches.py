@@ -89,9 +89,8 @@ class Sketches:
         loop = b.declare()
         rounds = [b.seq(step, loop) for step in self._steps(gap)]
         b.define(loop, b.alt(then, *rounds))
-        return b.wrap(
-            Sketched(b.seq(gap, then), loop if 0 in self._automata[gap].accepting else b.alt(*rounds))
-        )
+        may_be_empty = 0 in self._automata[gap].accepting
+        return b.wrap(Sketched(b.seq(gap, then), loop if may_be_empty else b.alt(*rounds)))
 
     def _find_steps(self, gap: NodeId) -> list[NodeId]:
         """Nodes of which the gap is a run: a blank, or a detour such as a comment, which all loops share."""

@@ -83,6 +83,7 @@ def test_a_gap_is_needed_only_where_terminals_would_run_together(misjudged):
         ('start: /a|abcb/ "b" "c" /[ab]/', "abc"),
         ('start: (/a(?!bb)/ | /b(?=a|$)/ | "bc")+', "abc"),
         ('start: (/\\ba+\\b/ | /(?<!a )b/)+\n%ignore " "', "ab "),
+        ('start: "a"+\n%ignore / *-/', "a- "),
         ('start: "a"+\n%ignore /-[^ ]*/\n%ignore /- -/', "a- "),
     ],
 )
