@@ -7,7 +7,7 @@ from typing import NamedTuple
 import xgrammar
 
 from grammar_cache.grammar.grammar import Grammar
-from grammar_cache.grammar.mask_grammar import mask_grammar
+from grammar_cache.grammar.mask_grammar import PLAIN_START, SPACED_START, mask_grammar
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 # Past either limit, the EBNF itself is sent, and a replica builds the few masks that its answers need.
@@ -41,6 +41,12 @@ def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.Compil
     if lazy:
         return _compiler(vocabulary, lazy).compile_grammar(text)
     return xgrammar.CompiledGrammar.deserialize_json(text, vocabulary.tokenizer_info)
+
+
+def new_matcher(masks: xgrammar.CompiledGrammar, skips_space: bool = False) -> xgrammar.GrammarMatcher:
+    matcher = xgrammar.GrammarMatcher(masks)
+    matcher.accept_string(SPACED_START if skips_space else PLAIN_START)
+    return matcher
 
 
 def _compiler(vocabulary: Vocabulary, lazy: bool) -> xgrammar.GrammarCompiler:

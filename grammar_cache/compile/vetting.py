@@ -16,6 +16,8 @@ WALK_TOKENS = 256
 # Of CPU time. A usual token takes a hundredth of its share.
 MAX_SECONDS_PER_TOKEN = 0.005
 SECONDS_TO_WARM_UP = 1.1
+# A large grammar's masks are built when they are first needed, which is no sign of ambiguity.
+SECONDS_PER_MEBIBYTE = 0.25
 
 _FOR_SCHEMAS = "Use fewer branches that start alike, or give each a required key with a 'const' of its own"
 
@@ -26,10 +28,11 @@ def vet(constraint: LoadedConstraint) -> None:
     reluctance_to_end[list(vocabulary.eos_ids)] = -100
     scores = at_random(vocabulary, seed=0, bias=reluctance_to_end)
     is_json = constraint.whole_answer or constraint.callables
+    warm_up = SECONDS_TO_WARM_UP + SECONDS_PER_MEBIBYTE * constraint.size / 2**20
     started = time.process_time()
 
     def timed_scores(token_ids: list[int]) -> np.ndarray:
-        if time.process_time() - started > SECONDS_TO_WARM_UP + len(token_ids) * MAX_SECONDS_PER_TOKEN:
+        if time.process_time() - started > warm_up + len(token_ids) * MAX_SECONDS_PER_TOKEN:
             limit = f"the limit of {MAX_SECONDS_PER_TOKEN * 1000:g} ms a token"
             remedy = _FOR_SCHEMAS if is_json else "Remove nested or overlapping repetitions"
             raise ConstraintError(

@@ -14,6 +14,7 @@ from string import ascii_lowercase
 from grammar_cache.grammar.grammar import Grammar, spread
 from grammar_cache.grammar.nodes import (
     Alt,
+    Approximated,
     Chars,
     Machine,
     Node,
@@ -21,7 +22,6 @@ from grammar_cache.grammar.nodes import (
     Relaxed,
     Repeat,
     Seq,
-    Sketched,
     Text,
     Wrapper,
     children,
@@ -49,7 +49,7 @@ def _approximated(grammar: Grammar) -> Grammar:
     while pending:
         if (node_id := pending.pop()) not in kept:
             node = grammar.nodes[node_id]
-            kept[node_id] = replace(node, body=node.sketch) if isinstance(node, Sketched) else node
+            kept[node_id] = replace(node, body=node.approximation) if isinstance(node, Approximated) else node
             pending += children(kept[node_id])
     return replace(grammar, nodes=dict(sorted(kept.items())))
 
@@ -77,8 +77,8 @@ class _Printer:
 
     def _reference(self, node_id: NodeId) -> str:
         match self._grammar.nodes[node_id]:
-            case Sketched(_, sketch):
-                return self._reference(sketch)
+            case Approximated(_, approximation):
+                return self._reference(approximation)
             case Chars(members):
                 return _character_class(members)
             case Text(text) if len(text) <= 4 or self._uses[node_id] <= 2:

@@ -123,10 +123,10 @@ class Relaxed(Wrapper):
 
 
 @dataclass(frozen=True, slots=True)
-class Sketched(Wrapper):
-    """A part that masks treat as `sketch`, which has all its sentences and is quicker for xgrammar."""
+class Approximated(Wrapper):
+    """A part that masks treat as `approximation`, which has all its sentences and is quicker for xgrammar."""
 
-    sketch: NodeId
+    approximation: NodeId
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,8 +145,8 @@ def children(node: Node) -> tuple[NodeId, ...]:
             return items
         case Alt(options):
             return options
-        case Sketched(body, sketch):
-            return body, sketch
+        case Approximated(body, approximation):
+            return body, approximation
         case Repeat(child) | Wrapper(child):
             return (child,)
         case Machine(edges):

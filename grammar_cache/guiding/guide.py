@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-import xgrammar
 
+from grammar_cache.compile.masks import new_matcher
 from grammar_cache.compiled import Intervention
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.grammar.mask_grammar import PLAIN_START, SPACED_START
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.judge import Judge
@@ -43,8 +42,7 @@ class Guide:
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
         self._look_ahead = LookAhead(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
-        self._matcher = xgrammar.GrammarMatcher(constraint.masks)
-        self._matcher.accept_string(SPACED_START if state.cursor.skips_space else PLAIN_START)
+        self._matcher = new_matcher(constraint.masks, state.cursor.skips_space)
         self._eos_ids = constraint.vocabulary.eos_ids
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:

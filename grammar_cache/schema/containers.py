@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from grammar_cache.constraint import KeyOrder
 from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import Checked, Member, Members, NodeId, Sketched
+from grammar_cache.grammar.nodes import Approximated, Checked, Member, Members, NodeId
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
 
@@ -115,7 +115,7 @@ class Containers:
         undeclared = other(EMPTY, ""), other(comma, ",")
         exact = Members(declared, undeclared, comma, self.key_order == "schema", max(least, 1), most)
         masked = self._for_masks(declared, undeclared[0])
-        return NOTHING if masked == NOTHING else b.wrap(Sketched(b.members(exact), masked))
+        return NOTHING if masked == NOTHING else b.wrap(Approximated(b.members(exact), masked))
 
     def _member(self, field: Field) -> Member:
         b, key = self.builder, self.syntax.written(field.key)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.notations.lark.approximations import Approximations
 from grammar_cache.notations.lark.parts import PASSES_ON, Exits, Gap, Reading
 from grammar_cache.notations.lark.seams import Seam
-from grammar_cache.notations.lark.sketches import Sketches
 from grammar_cache.regular.charset import CharSet, partition
 from grammar_cache.regular.labelled import Labelled, explore_labelled
 
@@ -19,9 +19,11 @@ _Runs = Labelled[frozenset[Seam]]
 
 
 class Gaps:
-    def __init__(self, sketches: Sketches, pieces_after: Callable[[Seam], list[Labelled[Seam]]]) -> None:
+    def __init__(
+        self, approximations: Approximations, pieces_after: Callable[[Seam], list[Labelled[Seam]]]
+    ) -> None:
         """`pieces_after` gives each ignored terminal's matches after a seam."""
-        self._sketches = sketches
+        self._approximations = approximations
         self._pieces_after = pieces_after
         self._pieces: list[Labelled[Seam]] = []
         self._numbers: dict[Labelled[Seam], int] = {}
@@ -59,4 +61,4 @@ class Gaps:
         accepting = dict.fromkeys(wanted.accepting | {empty} if None in exits else wanted.accepting, True)
         # Seams that were told apart no longer are, so states merge, and equal gaps become one node.
         smallest = explore_labelled(empty, lambda state: wanted.edges[max(state, 0)], accepting.get)
-        return self._sketches.automaton(smallest.where(bool), 0, MAX_GAP)
+        return self._approximations.automaton(smallest.where(bool), 0, MAX_GAP)

@@ -7,9 +7,9 @@ from grammar_cache.compiled import Note
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.lark import syntax as ast
+from grammar_cache.notations.lark.approximations import Approximations
 from grammar_cache.notations.lark.parts import AnyOf, Part, Repeated, Rule, series
 from grammar_cache.notations.lark.seams import Seams, TangledError
-from grammar_cache.notations.lark.sketches import Sketches
 from grammar_cache.notations.lark.specialising import lower_parts
 from grammar_cache.notations.lark.syntax import Expression, LarkSyntax
 from grammar_cache.notations.lark.templates import expanded_rules
@@ -31,13 +31,13 @@ def lower_lark(builder: GrammarBuilder, source: str, lower_schema: LowerSchema) 
     scanner, rules = syntax.scanner, expanded_rules(syntax)
     if not rules:
         raise scanner.error("there is no rule; add 'start: ...'")
-    terminals, sketches = Terminals(syntax, rules.values()), Sketches(builder)
+    terminals, approximations = Terminals(syntax, rules.values()), Approximations(builder)
 
     def lower(is_exact: bool) -> NodeId:
         seams = Seams(terminals.lookbehinds, is_exact)
-        tokens = Tokens(builder, sketches, seams, terminals.ignored)
+        tokens = Tokens(builder, approximations, seams, terminals.ignored)
         parts = _Parts(syntax, rules, terminals, tokens, lower_schema)
-        root = lower_parts(builder, sketches, parts.root(), seams)
+        root = lower_parts(builder, approximations, parts.root(), seams)
         if tokens.blocked_at is not None and root not in builder.satisfiable():
             raise scanner.error(
                 "no sentence is left, since a terminal here would extend the match of the one before it, or "

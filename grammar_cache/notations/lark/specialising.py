@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.notations.lark.approximations import Approximations
 from grammar_cache.notations.lark.parts import (
     PASSES_ON,
     Exits,
@@ -25,19 +26,18 @@ from grammar_cache.notations.lark.parts import (
     words_after,
 )
 from grammar_cache.notations.lark.seams import Seam, Seams, TangledError
-from grammar_cache.notations.lark.sketches import Sketches
 
 MAX_USES_PER_PART = 4
 SPARE_USES = 16_000
 """Past these, exact guards would take too long to compile and to follow."""
 _MAX_PARTS_WITH_EXACT_SIGNS = 200
 """In a larger grammar, it is quicker to let the parser refuse a wrong run of signs than to mask it."""
-_MAX_SKETCHED_OPTIONS = 32
+_MAX_APPROXIMATED_OPTIONS = 32
 """A longer list is left plain, so that its texts can share their prefixes."""
 
 
-def lower_parts(builder: GrammarBuilder, sketches: Sketches, root: Part, seams: Seams) -> NodeId:
-    return _Specialiser(builder, sketches, parts_under(root), seams).root(root, seams.start)
+def lower_parts(builder: GrammarBuilder, approximations: Approximations, root: Part, seams: Seams) -> NodeId:
+    return _Specialiser(builder, approximations, parts_under(root), seams).root(root, seams.start)
 
 
 class _Use(NamedTuple):
@@ -47,12 +47,14 @@ class _Use(NamedTuple):
 
 
 class _Specialiser:
-    def __init__(self, builder: GrammarBuilder, sketches: Sketches, parts: list[Part], seams: Seams) -> None:
+    def __init__(
+        self, builder: GrammarBuilder, approximations: Approximations, parts: list[Part], seams: Seams
+    ) -> None:
         self._b = builder
-        self._sketches = sketches
+        self._approximations = approximations
         self._tokens = find_exits(parts, seams.start)
         self._words_after = words_after(parts, self._tokens)
-        self._listed = {each for p in parts if len(p.inner) > _MAX_SKETCHED_OPTIONS for each in p.inner}
+        self._listed = {each for p in parts if len(p.inner) > _MAX_APPROXIMATED_OPTIONS for each in p.inner}
         self._is_large = len(parts) > _MAX_PARTS_WITH_EXACT_SIGNS
         self._max_uses = MAX_USES_PER_PART * len(parts) + SPARE_USES if seams.is_exact else None
         self._undefined: list[tuple[NodeId, _Use]] = []
@@ -105,7 +107,7 @@ class _Specialiser:
         if isinstance(token, Gap):
             return reading.lower(exits)
         overrun = NOTHING if token in self._listed else self._overrun(token, exits & reading.exits)
-        return self._sketches.running_into(reading.lower(exits), overrun)
+        return self._approximations.running_into(reading.lower(exits), overrun)
 
     def _overrun(self, token: Token, exits: Exits) -> NodeId:
         """What the model's tokens may hold beyond this one's end, as far as the masks should know it."""
@@ -116,8 +118,10 @@ class _Specialiser:
         )
         words = [each.lower(each.exits) for each in readings]
         # Where one wordy terminal can follow another, " CamelCase" may hold any number of them.
-        word = self._sketches.letters_like(words) if token.is_wordy else self._sketches.any_of(words)
-        return self._b.alt(word, self._sketches.signs if self._is_large else NOTHING)
+        word = (
+            self._approximations.letters_like(words) if token.is_wordy else self._approximations.any_of(words)
+        )
+        return self._b.alt(word, self._approximations.signs if self._is_large else NOTHING)
 
     def _pair(self, part: Pair, seam: Seam, exits: Exits) -> tuple[NodeId, ...]:
         left, right = part.inner
@@ -135,7 +139,7 @@ class _Specialiser:
             if NOTHING not in (tail := self._items(rest)):
                 head = self._items(self._use(left, seam, frozenset(betweens)))
                 if isinstance(left, Gap):
-                    ways.append((self._sketches.after_gap(head[0], self._b.seq(*tail)),))
+                    ways.append((self._approximations.after_gap(head[0], self._b.seq(*tail)),))
                 else:
                     ways.append(head + tail)
         return ways[0] if len(ways) == 1 else (self._b.alt(*(self._b.seq(*way) for way in ways)),)

@@ -5,10 +5,10 @@ from functools import cache, partial
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.free_text import JSON_OPENINGS
+from grammar_cache.notations.lark.approximations import Approximations
 from grammar_cache.notations.lark.gaps import Gaps
 from grammar_cache.notations.lark.parts import Exits, Pair, Part, Reading, Token
 from grammar_cache.notations.lark.seams import FREE, Seam, Seams
-from grammar_cache.notations.lark.sketches import Sketches
 from grammar_cache.notations.lark.terminals import Terminal
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.labelled import Labelled
@@ -19,14 +19,14 @@ _BLOCKED = Reading(frozenset(), lambda _: NOTHING)
 
 class Tokens:
     def __init__(
-        self, builder: GrammarBuilder, sketches: Sketches, seams: Seams, ignored: list[Terminal]
+        self, builder: GrammarBuilder, approximations: Approximations, seams: Seams, ignored: list[Terminal]
     ) -> None:
         self._b = builder
-        self._sketches = sketches
+        self._approximations = approximations
         self._seams = seams
         self._across = cache(self._find_across)
         self._whole = cache(_whole)
-        self._gap = Gaps(sketches, lambda seam: [self._matches(each, seam) for each in ignored]).gap
+        self._gap = Gaps(approximations, lambda seam: [self._matches(each, seam) for each in ignored]).gap
         self.blocked_at: int | None = None
         """Where a terminal stands that could not follow another, with or without a gap."""
 
@@ -64,7 +64,7 @@ class Tokens:
 
         def lower(matches: Labelled[Seam], exits: Exits) -> NodeId:
             with terminal.within_limits():
-                return self._sketches.automaton(
+                return self._approximations.automaton(
                     matches.where(exits.__contains__), terminal.least, terminal.most
                 )
 

@@ -4,10 +4,9 @@ import random
 
 import lark
 import pytest
-import xgrammar
 
 from grammar_cache.compile.lowering import lower
-from grammar_cache.compile.masks import compile_masks
+from grammar_cache.compile.masks import compile_masks, new_matcher
 from grammar_cache.constraint import GrammarText
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.parser import Parser
@@ -107,7 +106,7 @@ def test_random_grammars_have_the_language_of_lark_and_masks_that_allow_it(byte_
     assert list(filter(Parser(grammar).accepts, texts)) == parsed, source
     masks = compile_masks(grammar, byte_vocabulary).ready
     for text in parsed:
-        matcher = xgrammar.GrammarMatcher(masks)
+        matcher = new_matcher(masks)
         assert matcher.accept_string(text) and matcher.accept_token(byte_vocabulary.eos_ids[0]), (
             source,
             text,
@@ -122,7 +121,7 @@ def test_a_large_grammar_is_served_and_its_masks_allow_a_program(vocabulary, ans
     assert all(parses(outside, text) for text in [program, *answers(GrammarText(source), "{(;+ ", count=4)])
     grammar = lower(GrammarText(source), vocabulary).grammar
     assert Parser(grammar).accepts(program)
-    matcher = xgrammar.GrammarMatcher(compile_masks(grammar, vocabulary).ready)
+    matcher = new_matcher(compile_masks(grammar, vocabulary).ready)
     assert matcher.accept_string(program) and matcher.accept_token(vocabulary.eos_ids[0])
 
 
@@ -138,7 +137,7 @@ def test_masks_offer_only_what_may_come_next_across_a_gap(vocabulary):
     masks = compile_masks(lower(GrammarText(SQL + COMMON), vocabulary).grammar, vocabulary).ready
 
     def offered(text, *tokens):
-        matcher = xgrammar.GrammarMatcher(masks)
+        matcher = new_matcher(masks)
         assert matcher.accept_string(text)
         return [
             each for each in tokens if matcher.fork().accept_token(vocabulary.tokens.index(each.encode()))

@@ -2,14 +2,14 @@
 
 A token that runs past the end of a rule has to be tried anew at every step, through the whole grammar.
 Most tokens are a space and a word, so they would run past a gap. Thousands more, such as " into", would run
-past a keyword into a name. A sketch keeps both kinds inside one rule.
+past a keyword into a name. An approximation keeps both kinds inside one rule.
 """
 
 from functools import cache, cached_property
 from string import ascii_letters, ascii_lowercase, punctuation
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId, Sketched
+from grammar_cache.grammar.nodes import Approximated, NodeId
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, explore
 
@@ -21,10 +21,10 @@ _LOWERCASE = CharSet.of(ascii_lowercase)
 _BLANKS = CharSet.of(" \t\n\r\f")
 _NEVER_WRITTEN = "\uffff"
 _ONWARD = CharSet()
-"""Labels the one edge of a sketch that is more than a character."""
+"""Labels the one edge of an approximation that is more than a character."""
 
 
-class Sketches:
+class Approximations:
     def __init__(self, builder: GrammarBuilder) -> None:
         self._b = builder
         self._automata: dict[NodeId, Dfa] = {}
@@ -33,21 +33,21 @@ class Sketches:
         self.running_into = cache(self._running_into)
 
     def automaton(self, dfa: Dfa, least: int, most: int | None) -> NodeId:
-        """As the builder's, but the node can be sketched later."""
+        """As the builder's, but the node can be approximated later."""
         node = self._b.automaton(dfa, least, most, exact_masks=True)
         self._automata[node] = dfa
         return node
 
     def _running_into(self, terminal: NodeId, onward: NodeId) -> NodeId:
-        """In the sketch, `terminal` may go on with `onward`, which then leads nowhere."""
+        """In the approximation, `terminal` may go on with `onward`, which then leads nowhere."""
         b = self._b
         if terminal in (EMPTY, NOTHING):
             return terminal
         if dfa := self._automata.get(terminal):
-            sketch = self._with_dead_end(_with_few_wordy_states(dfa), onward)
+            approximation = self._with_dead_end(_with_few_wordy_states(dfa), onward)
         else:
-            sketch = b.seq(terminal, b.optional(self._dead_end(onward)))
-        return terminal if sketch == terminal else b.wrap(Sketched(terminal, sketch))
+            approximation = b.seq(terminal, b.optional(self._dead_end(onward)))
+        return terminal if approximation == terminal else b.wrap(Approximated(terminal, approximation))
 
     def any_of(self, terminals: list[NodeId]) -> NodeId:
         return self._b.alt(*(self.running_into(each, NOTHING) for each in terminals))
@@ -82,7 +82,7 @@ class Sketches:
         )
 
     def _after_gap(self, gap: NodeId, then: NodeId) -> NodeId:
-        """In the sketch, the gap is a loop that runs on into `then`."""
+        """In the approximation, the gap is a loop that runs on into `then`."""
         b = self._b
         if gap in (EMPTY, NOTHING):
             return b.seq(gap, then)
@@ -90,7 +90,7 @@ class Sketches:
         rounds = [b.seq(step, loop) for step in self._steps(gap)]
         b.define(loop, b.alt(then, *rounds))
         may_be_empty = 0 in self._automata[gap].accepting
-        return b.wrap(Sketched(b.seq(gap, then), loop if may_be_empty else b.alt(*rounds)))
+        return b.wrap(Approximated(b.seq(gap, then), loop if may_be_empty else b.alt(*rounds)))
 
     def _find_steps(self, gap: NodeId) -> list[NodeId]:
         """Nodes of which the gap is a run: a blank, or a detour such as a comment, which all loops share."""
@@ -109,8 +109,8 @@ class Sketches:
 
         ends = dfa.accepting.union(resting)
         detours = (explore(~state, edges_of, ends.__contains__) for state in resting)
-        sketched = (self._with_dead_end(each, self._letters(_LETTERS)) for each in detours)
-        return [self._b.chars(blanks), *sketched]
+        approximated = (self._with_dead_end(each, self._letters(_LETTERS)) for each in detours)
+        return [self._b.chars(blanks), *approximated]
 
 
 def _with_few_wordy_states(dfa: Dfa) -> Dfa:
