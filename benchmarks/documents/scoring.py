@@ -21,6 +21,8 @@ def fields_right(document: Document, answer: dict[str, Any] | None) -> dict[str,
     """For each expected leaf, by its path. The answer to a tool request is `{name, arguments}`."""
     if document.call and answer:
         answer = answer.get("arguments") if answer.get("name") == document.call else None
+        if isinstance(answer, str):  # as some models write arguments when they are left to themselves
+            answer = first_object(answer)
     answered = set(leaves(_with_defaults(document.model, answer))) if isinstance(answer, dict) else set()
     expected = leaves(_with_defaults(document.model, document.expected))
     return {"/".join(map(str, leaf[0])): leaf in answered for leaf in expected}

@@ -97,20 +97,25 @@ class Planner:
         hinted = with_schema_hint(messages, answer.text, request.schema_description, how)
         if how != "auto":
             return encode(hinted)
-        # A hint that nobody asked for must not crowd out the answer.
+        # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
+        context = self._spec.context
         with suppress(PromptTooLongError):
-            room = min(request.token_limit or self._spec.config.default_max_tokens, self._spec.context // 4)
-            if len(prompt := encode(hinted)) + room <= self._spec.context:
+            room = context - len(prompt := encode(hinted))
+            if room >= self._wanted_tokens(request):
+                return prompt
+            if room >= max(request.min_tokens, 0.75 * (context - len(encode(messages)))):
                 return prompt
         return encode(messages)
+
+    def _wanted_tokens(self, request: GenerationFields) -> int:
+        return request.token_limit or max(self._spec.config.default_max_tokens, request.min_tokens)
 
     def _generation(
         self, request: GenerationFields, prompt: list[int], starts_text: bool
     ) -> GenerationRequest:
         sampling = request.sampling
         self._check_token_ids(sampling.logit_bias, "logit_bias")
-        wanted = request.token_limit or max(self._spec.config.default_max_tokens, request.min_tokens)
-        max_tokens = min(wanted, self._spec.context - len(prompt))
+        max_tokens = min(self._wanted_tokens(request), self._spec.context - len(prompt))
         if request.min_tokens > max_tokens:
             raise bad_request(
                 f"`min_tokens` is more than the {max_tokens} that the answer may have.", "min_tokens"

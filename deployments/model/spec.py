@@ -1,6 +1,7 @@
 """A model's entry in the config, completed from the model's own files."""
 
 import json
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,14 +33,19 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
             f"`max_model_len` is {config.max_model_len}, but {config.id} allows at most {longest}."
         )
     context = config.max_model_len or min(longest or _DEFAULT_CONTEXT_CAP, _DEFAULT_CONTEXT_CAP)
-    return ModelSpec(config, context, model.vocab_size, _sampling(Path(folder), config.sampling))
+    sampling = _own_sampling(Path(folder, "generation_config.json")) | config.sampling.model_dump(
+        exclude_none=True
+    )
+    return ModelSpec(config, context, model.vocab_size, sampling)
 
 
-def _sampling(folder: Path, overrides: SamplingDefaults) -> dict[str, float]:
-    # Read as plain JSON: transformers would fill in defaults of its own, such as a top-k of 50.
-    file = folder / "generation_config.json"
-    declared = json.loads(file.read_bytes()) if file.exists() else {}
-    own = {name: declared.get(name) for name in SamplingDefaults.model_fields}
-    if declared.get("do_sample") is False:
-        own["temperature"] = 0
-    return SamplingDefaults(**own | overrides.model_dump(exclude_none=True)).model_dump(exclude_none=True)
+def _own_sampling(file: Path) -> dict[str, float]:
+    """Read as plain JSON, since transformers would fill in defaults of its own, such as a top-k of 50."""
+    try:
+        declared = json.loads(file.read_bytes()) if file.exists() else {}
+        own = {name: declared.get(name) for name in SamplingDefaults.model_fields}
+        own |= {"temperature": 0} if declared.get("do_sample") is False else {}
+        return SamplingDefaults(**own).model_dump(exclude_none=True)
+    except ValueError as error:
+        logging.getLogger("ray.serve").warning("The sampling defaults in %s are not used: %s", file, error)
+        return {}

@@ -117,11 +117,11 @@ class MemberRules:
         """The declared keys that may come next, and still leave a way to finish."""
         node, missing = self._node, self._missing(at)
         waiting = missing & self._ordered
-        offered = self._unwritten(at) & ~(waiting & waiting - 1)  # of those that wait, only the first
+        offered = self._unwritten(at) & (~waiting | _up_to_first(waiting))
         if node.all_in_order:
             offered &= self._next_in_schema(at)
             if not node.others and at.size < node.min:  # enough keys must be left after it
-                offered &= self._all >> node.min - at.size - 1
+                offered &= self._all >> (node.min - at.size - 1)
         return offered if self._has_room(at) else offered & missing
 
     def _offers_other(self, at: Progress) -> bool:
@@ -144,8 +144,7 @@ class MemberRules:
     def _next_in_schema(self, at: Progress) -> int:
         """The keys after the furthest written one, up to and including the next required one."""
         later = self._all & -(1 << at.written.bit_length())
-        required = later & self._required
-        return later & (required ^ required - 1)
+        return later & _up_to_first(later & self._required)
 
     def _begun(self, at: Progress) -> int:
         if not at.typed:
@@ -187,6 +186,11 @@ class MemberRules:
 
 def _lowest(keys: int) -> int:
     return (keys & -keys).bit_length() - 1
+
+
+def _up_to_first(keys: int) -> int:
+    """All keys up to and including the first of these, or all keys if there is none."""
+    return keys ^ (keys - 1)
 
 
 def _indices(keys: int) -> Iterator[int]:

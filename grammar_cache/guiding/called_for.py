@@ -18,11 +18,12 @@ _EACH_UNIT = re.compile(
 )
 
 _WHOLE = r"(?<![\w.,:/$€£-])([0-9]{1,6})(?![\w:/%]|[.,][0-9])"
-_RANGE = re.compile(
-    rf"{_WHOLE}(?: (?:up |down )?to | through | until | and |-|\.\.+)([0-9]{{1,6}})\b(?![-.,/]\d)"
-)
+_TO = r"(?: (?:up |down )?to | through | until | and | ?[-\u2013\u2014] ?|\.\.+)"
+_RANGE = re.compile(rf"{_WHOLE}{_TO}([0-9]{{1,6}})\b(?![-.,/]\d)")
 _SURELY_A_COUNT = re.compile(rf"{_WHOLE} ?times|\b(?:up to|count to|down from|below|first) {_WHOLE}")
-_PERHAPS_A_COUNT = re.compile(rf"{_WHOLE}[ -][^\W\d]|\b(?:to|of|x|length|size)[ :=]+{_WHOLE}")
+_PERHAPS_A_COUNT = re.compile(
+    rf"{_WHOLE}[ -][^\W\d]|\b(?:to|of|x|length|size)[ :=]+{_WHOLE}|([0-9]{{1,3}})x[0-9]"
+)
 
 _KEY = re.compile(r'"\w+" ?:')
 _TERM = re.compile(r"[0-9]+|[^\W\d]+|[^\w\s\",:\[\]{}\\]")
@@ -32,14 +33,18 @@ _LABEL_TOKENS = 5
 class CalledFor:
     def __init__(self, prompt: str, max_tokens: int) -> None:
         self._prompt = prompt.lower()
-        self._max_tokens = max_tokens
+        self.max_tokens = max_tokens
 
-    def rounds(self, tokens_per_round: float) -> int:
-        """The most that the prompt may be asking for, as in "forty rows" or "the numbers 1 to 50"."""
+    def rounds(self, tokens_per_round: float, counters: list[tuple[int, int]]) -> int:
+        """The most that the prompt may be asking for. `counters` are a series' first values and steps."""
         sure, possible = self._counts
+        # A series may be heading for any number in the prompt, as in "seats A1-A12", or down to 0.
+        possible = possible | {
+            (goal - first) // step + 1 for first, step in counters for goal in self._numbers
+        }
         # Each line or item of a list may be getting a label, and all the same one.
-        possible = possible | {self._longest_list} if tokens_per_round <= _LABEL_TOKENS else possible
-        return max([1, *sure, *(count for count in possible if count * tokens_per_round <= self._max_tokens)])
+        possible |= {self._longest_list} if tokens_per_round <= _LABEL_TOKENS else set()
+        return max([1, *sure, *(count for count in possible if count * tokens_per_round <= self.max_tokens)])
 
     def holds(self, repeats: str) -> bool:
         """Whether the text may be a copy: the prompt has half its words and numbers, and as many times."""
@@ -51,8 +56,16 @@ class CalledFor:
         return _terms(self._prompt)
 
     @cached_property
+    def _in_digits(self) -> str:
+        return _IN_WORDS.sub(lambda words: str(_value(words[0])), self._prompt)
+
+    @cached_property
+    def _numbers(self) -> set[int]:
+        return {0, *map(int, re.findall(r"[0-9]{1,18}", self._in_digits))}
+
+    @cached_property
     def _counts(self) -> tuple[set[int], set[int]]:
-        text = _IN_WORDS.sub(lambda words: str(_value(words[0])), self._prompt)
+        text = self._in_digits
         sure = {abs(int(last) - int(first)) + 1 for first, last in _RANGE.findall(text)}
         sure |= {int("".join(found)) + 1 for found in _SURELY_A_COUNT.findall(text)}
         sure |= {_PER_UNIT_OF_TIME["".join(found)] for found in _EACH_UNIT.findall(text)}

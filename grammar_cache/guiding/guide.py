@@ -38,7 +38,7 @@ class Guide:
         """For reading. Only the guide changes it."""
         self.is_bounded = max_tokens is not None
         self.script: list[int] = []
-        """The tokens that come next whatever is sampled, which makes them a draft that is sure to hold."""
+        """What is left of a `Rewrite`. It is dropped at a rewind, or if a token of it is refused."""
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
         self._look_ahead = LookAhead(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
@@ -111,13 +111,13 @@ class Guide:
     def _take(self, prefix: Prefix) -> Outcome:
         state = self.state
         if prefix.token_id in self._eos_ids:
+            state.last.is_on_trial = False
             state.release(len(state))
             return End(prefix.token_id)
         self._match(prefix.token_id)
+        prefix.is_on_trial = bool(self.script) or self._look_ahead.is_watching
         state.append(prefix)
-        if not self.script:
-            holds = self._look_ahead.hold, self._loops.hold if self._loops else None
-            state.release(min((length for length in holds if length is not None), default=len(state)))
+        state.release(len(state) if self._loops is None or self._loops.hold is None else self._loops.hold)
         return Accept(prefix.token_id)
 
     def _write_ending(self, length: int, intervention: Intervention | None) -> Outcome:

@@ -11,14 +11,24 @@ WhitespaceHistory = MutableMapping[tuple[str | None, str, str], str]
 """The whitespace last seen in each kind of place, which is the best guess for the next such place."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Separator:
+    """An open bracket, or a comma inside it. They form a chain, so that copies of a text share them."""
+
+    offset: int
+    bracket_offset: int
+    commas: int = 0
+    before: "Separator | None" = None
+
+
 @dataclass(slots=True)
 class JsonText:
     length: int = 0
     """The offset of the next character in the whole answer."""
     brackets: str = ""
     """Those that are open."""
-    separators: tuple[tuple[int, ...], ...] = ()
-    """For each of them, its offset and those of its commas."""
+    separators: tuple[Separator, ...] = ()
+    """The latest in each of them."""
     last: str = ""
     """What came last: one of `{[,:`, or "key" or "value" once one is whole."""
     gap: str = ""
@@ -85,10 +95,14 @@ class JsonText:
             self.brackets, self.separators, self.last = self.brackets[:-1], self.separators[:-1], "value"
         elif character in "{[":
             self.brackets, self.last = self.brackets + character, character
-            self.separators += ((offset,),)
+            self.separators += (Separator(offset, offset),)
         elif character in ",:":
             self.last = character
             if character == "," and self.separators:
-                self.separators = (*self.separators[:-1], (*self.separators[-1], offset))
+                *outer, latest = self.separators
+                self.separators = (
+                    *outer,
+                    Separator(offset, latest.bracket_offset, latest.commas + 1, latest),
+                )
         else:
             self.word, self.word_start = character, offset

@@ -85,11 +85,11 @@ class Judge:
 
     def _is_in_short_value(self) -> bool:
         """Whether the string or array in hand is short so far, and the object has few keys."""
-        if not (json := self.state.last.json) or any(len(each) > SHORT_VALUE for each in json.separators):
+        if not (json := self.state.last.json) or any(each.commas >= SHORT_VALUE for each in json.separators):
             return False
         start = json.word_start if json.word and not json.wants_key else json.length
         if "[" in json.brackets:
-            start = json.separators[json.brackets.index("[")][0]
+            start = json.separators[json.brackets.index("[")].bracket_offset
         return len(self.state) - self.state.length_within(start) < SHORT_VALUE
 
     def _refusal_at(self, cursor: Cursor) -> Refusal:

@@ -59,9 +59,8 @@ class LookAhead:
         """The length of the answer with the last value that a search chose."""
 
     @property
-    def hold(self) -> int | None:
-        """From which length on the tokens may yet be taken back."""
-        return self._search.start if self._search else None
+    def is_watching(self) -> bool:
+        return self._search is not None
 
     @property
     def is_searching(self) -> bool:
@@ -95,27 +94,30 @@ class LookAhead:
         return _Search(len(state), json) if is_start and len(state) >= self._decided else None
 
     def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
-        """Adds the newest token to the score, and notes the other starts that branch off before it."""
+        """Adds the newest token to the score, and notes if it was forced on the model."""
+        favourite, token_id = max(likelihood.favourites, key=likelihood.logprob), path[-1]
+        if self._says_the_same(search, favourite, token_id, is_whole):
+            token_id = favourite
+        rivals, floor = list(likelihood.favourites), likelihood.logprob(favourite) + OVERRULED
+        if likelihood.logprob(token_id) < floor:  # the sampler may also have drawn it by chance
+            rivals += likelihood.best_unmasked(_MASKED_STARTS)
+            search.is_overruled |= not any(
+                self._is_in_grammar(t) for t in rivals if likelihood.logprob(t) >= floor
+            )
         del search.scores[len(path) :]
-        favourite = max(likelihood.favourites, key=likelihood.logprob)
-        is_as_good = self._says_the_same(search, favourite, path[-1], is_whole)
-        before = search.scores[-1]
-        search.scores.append(before + likelihood.logprob(favourite if is_as_good else path[-1]))
-        others = list(likelihood.favourites)
-        if not is_as_good and likelihood.logprob(path[-1]) < likelihood.logprob(favourite) + OVERRULED:
-            others += likelihood.best_unmasked(_MASKED_STARTS)
-            rivals = (t for t in others if likelihood.logprob(t) >= likelihood.logprob(favourite) + OVERRULED)
-            search.is_overruled |= not any(map(self._is_in_grammar, rivals))
-        search.seen.add(path)
-        if self._content_tokens(search) < OPENING_TOKENS:
-            for token_id in others:
-                heapq.heappush(
-                    search.starts, (-before - likelihood.logprob(token_id), (*path[:-1], token_id))
-                )
+        self._note_starts(search, path, {rival: likelihood.logprob(rival) for rival in rivals})
+        search.scores.append(search.scores[-1] + likelihood.logprob(token_id))
         return search.scores[-1]
 
+    def _note_starts(self, search: _Search, path: _Path, rivals: dict[int, float]) -> None:
+        """Each rival of the path's newest token is another way to start the value."""
+        search.seen.add(path)
+        if self._content_tokens(search) < OPENING_TOKENS:
+            for token_id, logprob in rivals.items():
+                heapq.heappush(search.starts, (-search.scores[-1] - logprob, (*path[:-1], token_id)))
+
     def _says_the_same(self, search: _Search, favourite: int, taken: int, is_whole: bool) -> bool:
-        """Whether the two differ only in layout, or in what follows the value."""
+        """Whether they differ only in whitespace, or in what follows the value, as `",` and `"}`."""
         json, wanted = self._state.last.json, self._tokens[favourite]
         if favourite == taken or not json or not wanted:
             return favourite == taken

@@ -7,15 +7,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from grammar_cache.grammar.nodes import Repeat
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.called_for import CalledFor
-from grammar_cache.guiding.json_text import JsonText
+from grammar_cache.guiding.json_text import JsonText, Separator
 from grammar_cache.guiding.policies import Rewrite
 from grammar_cache.guiding.repeats import Repeats, Run
 from grammar_cache.guiding.state import AnswerState, Prefix
+from grammar_cache.regular.charset import CharSet
 
-RUNAWAY = ((5, 16), (3, 24), (2, 36))
+RUNAWAY = ((5, 16), (3, 24), (2, 48))
 """A loop has gone round that many more times than is called for, and has spent that many tokens on it."""
+RUNAWAY_COUNTING = ((5, 40), (4, 72))
+"""Real data counts more often than it repeats exactly."""
+FEW_ITEMS = 32
+"""A `maxItems` up to this ends a loop soon enough by itself."""
+MAX_HELD = 96
+"""In tokens. The rows of a table may look like a loop for long, and must still be streamed."""
 MAX_PERIOD_ITEMS = 8
 MAX_PERIOD_WORDS = 64
 
@@ -33,6 +41,9 @@ class _Watched:
     excused: int = 0
     """How many of the pieces have been found to be no loop."""
 
+    def first_unexcused(self, run: Run) -> int:
+        return max(run.first, self.excused)
+
     def offset_of(self, index: int) -> int:
         """Where the piece before that one stops."""
         return self.repeats.pieces[index - 1].stop if index else self.start + 1
@@ -44,6 +55,7 @@ class LoopBreaker:
         self._budget = budget
         self._called_for = called_for
         self._text = ""
+        self._dropped = 0
         self._watched: dict[int, _Watched] = {}
         self.hold: int | None = None
         """From which length on the tokens may yet be taken back."""
@@ -63,13 +75,13 @@ class LoopBreaker:
         self.hold = None
         for watched, unfinished in self._read(prefix.json):
             for run in watched.repeats.runs(unfinished):
-                first = max(run.first, watched.excused)
-                if self._has_run_away(watched, run, first):
+                if self._has_run_away(watched, run):
                     if way_out := self._way_out(watched, run):
                         self.hold = way_out.length
                         return way_out
-                    first = max(run.first, watched.excused)
-                length = self._state.length_within(watched.offset_of(first))
+                    watched.excused = len(watched.repeats.pieces)
+                length = self._state.length_within(watched.offset_of(watched.first_unexcused(run)))
+                length = max(length, len(self._state) - MAX_HELD)
                 self.hold = length if self.hold is None else min(self.hold, length)
         return None
 
@@ -77,12 +89,13 @@ class LoopBreaker:
         """Brings the open arrays and string up to date. Yields each with the text of its piece in hand."""
         known, self._watched = self._watched, {}
         open_now = []
-        for bracket, offsets in zip(json.brackets, json.separators, strict=True) if json else ():
+        for bracket, latest in zip(json.brackets, json.separators, strict=True) if json else ():
             if bracket == "[":
-                array = known.get(offsets[0]) or _Watched(offsets[0], "]", Repeats(MAX_PERIOD_ITEMS))
-                for index in range(len(array.repeats.pieces), len(offsets) - 1):
-                    array.repeats.add(self._text[offsets[index] + 1 : offsets[index + 1]], offsets[index] + 1)
-                open_now.append((array, offsets[-1] + 1))
+                start = latest.bracket_offset
+                array = known.get(start) or _Watched(start, "]", Repeats(MAX_PERIOD_ITEMS))
+                for start, stop in _items_after(len(array.repeats.pieces), latest):
+                    array.repeats.add(self._text[start:stop], start)
+                open_now.append((array, latest.offset + 1))
         if json and json.word.startswith('"') and not json.wants_key:
             string = known.get(json.word_start) or _Watched(json.word_start, '"', Repeats(MAX_PERIOD_WORDS))
             for word in list(_WORD.finditer(self._text, string.offset_of(len(string.repeats.pieces))))[:-1]:
@@ -91,26 +104,59 @@ class LoopBreaker:
         self._watched = {watched.start: watched for watched, _ in open_now}
         return ((watched, self._text[start:]) for watched, start in open_now if watched.repeats.pieces)
 
-    def _has_run_away(self, watched: _Watched, run: Run, first: int) -> bool:
-        rounds = (len(watched.repeats.pieces) - first) // run.period
-        tokens = self._tokens_since(watched.offset_of(first)) if rounds else 0
-        return any(rounds >= least and tokens >= spent for least, spent in RUNAWAY)
+    def _has_run_away(self, watched: _Watched, run: Run) -> bool:
+        first = watched.first_unexcused(run)
+        if (rounds := (len(watched.repeats.pieces) - first) // run.period) < 2:
+            return False
+        tokens = self._tokens_since(watched.offset_of(first))
+        limits = RUNAWAY_COUNTING if watched.repeats.counters(run) else RUNAWAY
+        return any(rounds >= least and tokens >= spent for least, spent in limits)
 
     def _way_out(self, watched: _Watched, run: Run) -> Rewrite | None:
-        """None if the prompt or the schema calls for the repeats, which are then excused."""
-        state, count = self._state, len(watched.repeats.pieces)
-        start = watched.offset_of(run.first)
-        wanted = self._called_for.rounds(self._tokens_since(start) * run.period / (count - run.first))
-        first = max(run.first + (wanted - 1) * run.period, watched.excused)
-        if first < count and not self._called_for.holds(self._text[start:]):
-            cuts = (watched.offset_of(index) for index in range(first, count + 1))
-            cut = next((cut for cut in cuts if state.length_within(cut) >= state.certain), len(self._text))
-            cursor = state.prefixes[length := state.length_within(cut)].cursor
-            rest = (self._text[cursor.position.length : cut] + watched.closer).encode()
-            if cut < len(self._text) and cursor.after(rest).alive:
-                return Rewrite(length, self._budget.spelled(rest), "closed_early")
-        watched.excused = count
+        """None if the prompt or the schema calls for the repeats."""
+        count, start = len(watched.repeats.pieces), watched.offset_of(run.first)
+        tokens_per_round = self._tokens_since(start) * run.period / (count - run.first)
+        rounds = self._called_for.rounds(tokens_per_round, watched.repeats.counters(run))
+        kept = max(run.first + (rounds - 1) * run.period, watched.excused)
+        if kept >= count or self._called_for.holds(self._text[start:]) or self._has_few_items(watched):
+            return None
+        # Dropped tokens go back into the budget, so a model that loops in every value must stop getting them.
+        if 2 * self._dropped > self._called_for.max_tokens:
+            kept = count
+        return self._closing(watched, range(kept, count + 1))
+
+    def _closing(self, watched: _Watched, sizes: range) -> Rewrite | None:
+        """Closes it after the fewest of these numbers of pieces that leave all delivered text standing."""
+        state = self._state
+        for offset in map(watched.offset_of, sizes):
+            if (length := state.length_within(offset)) >= state.certain:
+                cursor = state.prefixes[length].cursor
+                closing = (self._text[cursor.position.length : offset] + watched.closer).encode()
+                if not cursor.after(closing).alive:
+                    return None
+                self._dropped += len(state) - length
+                return Rewrite(length, self._budget.spelled(closing), "closed_early")
         return None
+
+    def _has_few_items(self, watched: _Watched) -> bool:
+        """Whether it is an array with a small `maxItems`. After an item, that count waits for a comma."""
+        offset = watched.offset_of(len(watched.repeats.pieces))
+        cursor = self._state.prefixes[self._state.length_within(offset)].cursor
+        grammar, last_piece = cursor.parser.grammar, self._text[cursor.position.length : offset]
+        nodes = (
+            grammar.nodes[node_id] for node_id, _, _ in cursor.after(last_piece.encode()).position.threads
+        )
+        few = (node for node in nodes if isinstance(node, Repeat) and (node.max or FEW_ITEMS) < FEW_ITEMS)
+        return any(grammar.first[node.item] == CharSet.of(",") for node in few)
 
     def _tokens_since(self, offset: int) -> int:
         return len(self._state) - self._state.length_within(offset)
+
+
+def _items_after(known: int, latest: Separator) -> list[tuple[int, int]]:
+    """Where each whole item starts and stops, but for the first few."""
+    spans = []
+    while latest.before and latest.commas > known:
+        spans.append((latest.before.offset + 1, latest.offset))
+        latest = latest.before
+    return spans[::-1]

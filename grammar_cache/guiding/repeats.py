@@ -54,6 +54,16 @@ class Repeats:
             if pieces[-period].pattern.startswith(begun):
                 yield Run(period, len(pieces) - pieces[-1].runs.get(period, 0))
 
+    def counters(self, run: Run) -> list[tuple[int, int]]:
+        """The numbers that change from round to round, each as its first value and its step."""
+        rounds = zip(
+            self.pieces[run.first - run.period : run.first],
+            self.pieces[run.first : run.first + run.period],
+            strict=False,
+        )
+        pairs = (pair for one, other in rounds for pair in zip(one.numbers, other.numbers, strict=True))
+        return [(first, second - first) for first, second in pairs if first != second]
+
     def _periods(self) -> range:
         return range(1, min(len(self.pieces), self._max_period) + 1)
 

@@ -30,6 +30,8 @@ class Prefix:
     """Set while the text is inside a JSON value."""
     settled: int = 0
     """The length of the longest prefix of this one that `is_settled_at`."""
+    is_on_trial: bool = False
+    """Whether it ends inside a value that is chosen as a whole. Another replica could not go on from it."""
 
 
 class AnswerState:
@@ -92,8 +94,11 @@ class AnswerState:
             prefix.settled, self.follows_ending = len(self), False
 
     def release(self, length: int) -> None:
-        """Nothing but a check may take back the first `length` tokens any more."""
-        self.certain = max(self.certain, self.prefixes[min(length, len(self))].settled)
+        """Makes as many of the first `length` tokens certain as no check or trial may take back."""
+        length = self.prefixes[min(length, len(self))].settled
+        while length > self.certain and self.prefixes[length].is_on_trial:
+            length = self.prefixes[length - 1].settled
+        self.certain = max(self.certain, length)
 
     def length_within(self, offset: int) -> int:
         """How many tokens lie wholly before that character."""

@@ -40,6 +40,10 @@ class Contents(NamedTuple):
     def may_be_empty(self) -> bool:
         return not self.least and not any(field.required for field in self.fields)
 
+    def without_first(self) -> "Contents":
+        least, most = max(self.least - 1, 0), None if self.most is None else self.most - 1
+        return self._replace(fields=self.fields[1:], least=least, most=most, leading=self.leading - 1)
+
 
 @dataclass
 class Containers:
@@ -124,10 +128,9 @@ class Containers:
         return Member(key, value, b.seq(b.text(key), value), field.required, field.required and keeps_place)
 
     def _after_first(self, contents: Contents) -> NodeId:
-        b, (fields, others, names, least, most, leading) = self.builder, contents
-        if most == 0:
+        if contents.most == 0:
             return NOTHING
-        rest = Contents(fields[1:], others, names, max(least - 1, 0), most and most - 1, leading - 1)
+        b, rest = self.builder, contents.without_first()
         return b.alt(EMPTY if rest.may_be_empty else NOTHING, b.seq(self.syntax.comma, self._members(rest)))
 
     def _for_masks(self, declared: tuple[Member, ...], other: NodeId) -> NodeId:

@@ -5,6 +5,7 @@ the schema is compiled, so it passes over whatever it does not know or finds mal
 """
 
 import json
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -48,8 +49,9 @@ class _Sketcher:
     def form(self, keywords: dict[str, Any], indent: str) -> str:
         self._parts_left -= 1
         # A recursive schema comes back to the very same parts.
-        inner = [keywords.get(name) for name in ("items", "anyOf", "oneOf")]
-        mark = next((id(each) for each in [*_map(keywords.get("properties")).values(), *inner] if each), 0)
+        inner = [keywords.get(name) for name in ("oneOf", "anyOf", "items")]
+        properties = reversed(_map(keywords.get("properties")).values())
+        mark = next((id(each) for each in chain(inner, properties) if each), 0)
         if self._parts_left < 0 or len(self._open) > MAX_DEPTH or (mark and mark in self._open):
             return "..."
         self._open.append(mark)
@@ -60,14 +62,31 @@ class _Sketcher:
     def _options(self, keywords: dict[str, Any], indent: str) -> list[str]:
         if values := [keywords["const"]] if "const" in keywords else _list(keywords.get("enum")):
             return [*map(_json, values[:MAX_CHOICES]), *["..."] * (len(values) > MAX_CHOICES)]
+        branches = (_list(keywords.get("oneOf")) or _list(keywords.get("anyOf")))[:MAX_PARTS]
+        # Branches that list no keys of their own only say which of the object's keys go together.
+        if branches and (not keywords["properties"] or self.merged(branches[0]).get("properties")):
+            return [self._branch(self._within_union(keywords, branch), indent) for branch in branches]
         if keywords.get("properties"):
             return [self._object(keywords, indent), *["null"] * ("null" in _list(keywords.get("type")))]
-        if branches := _list(keywords.get("oneOf")) or _list(keywords.get("anyOf")):
-            return [self._branch(self.merged(branch), indent) for branch in branches[:MAX_PARTS]]
         types = _list(keywords.get("type")) or [
             keywords.get("type", "array" if "items" in keywords else None)
         ]
         return [self._typed(name.lower(), keywords, indent) for name in types if isinstance(name, str)]
+
+    def _within_union(self, union: dict[str, Any], branch: Any) -> dict[str, Any]:
+        """A branch with the keys that all share, and with the discriminator first, as the mask has it."""
+        own = self.merged(branch)
+        if not own.get("properties"):
+            return own
+        properties, required = union["properties"] | own["properties"], union["required"] + own["required"]
+        discriminator = _map(union.get("discriminator"))
+        if isinstance(key := discriminator.get("propertyName"), str):
+            tag, reference = self.merged(properties.pop(key, {})), branch.get("$ref")
+            if isinstance(reference, str) and "enum" not in tag:
+                names = [name for name, to in _map(discriminator.get("mapping")).items() if to == reference]
+                tag["enum"] = names or [reference.rpartition("/")[2]]
+            properties, required = {key: tag} | properties, [key, *required]
+        return own | {"properties": properties, "required": required}
 
     def _branch(self, keywords: dict[str, Any], indent: str) -> str:
         form, comment = self.form(keywords, indent), _comment(keywords)

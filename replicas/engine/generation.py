@@ -82,7 +82,7 @@ class Generation:
         if limit <= 0 or self._thought or self._optional_thought:
             return []
         if self._guide and self._guide.script:
-            return self._guide.script[:limit]
+            return [each for each in self._guide.script[:limit] if each not in self._vocabulary.eos_ids]
         return self._proposer.propose(limit, min_acceptance)
 
     def draws(self, draft: tuple[int, ...]) -> list[Draw]:

@@ -93,8 +93,12 @@ def test_the_description_beside_a_schema_is_shown(planner, vocabulary, fields):
 
 
 def test_a_sketch_is_left_out_where_it_would_crowd_out_the_answer(planner):
-    fields = {"guided_json": {"description": "Deep " * 1500}, "max_tokens": 600}
-    assert chat(planner, schema_in_prompt="auto", **fields).requests[0].max_tokens == 600
+    def budget(words, **fields):
+        plan = chat(planner, schema_in_prompt="auto", guided_json={"description": "Deep " * words}, **fields)
+        return plan.requests[0].max_tokens
+
+    assert budget(1500, max_tokens=600) == 600 and budget(700, max_tokens=1900) == 1900
+    assert budget(300, max_tokens=1900) < 1900 == budget(300, max_tokens=1900, min_tokens=1800)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +109,7 @@ def test_a_sketch_is_left_out_where_it_would_crowd_out_the_answer(planner):
         ({"temperature": 0.6, "top_k": 20}, {"top_k": 0, "min_p": 0.1}, {}, Sampling(0.6, min_p=0.1)),
         ({"temperature": 0.6}, {"top_p": 0.5}, {"temperature": 1, "top_p": None}, Sampling(1, 0.5)),
         ({"do_sample": False, "temperature": 0.6}, {}, {}, Sampling(0)),
+        ({"temperature": 2.5}, {"top_p": 0.5}, {}, Sampling(top_p=0.5)),
     ],
 )
 def test_sampling_comes_from_the_request_the_config_or_the_model(tmp_path, declared, config, asked, expected):

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from grammar_cache.guiding.called_for import CalledFor
@@ -58,7 +59,7 @@ LOOPS = {
 def test_a_loop_is_left_without_its_repeats_and_the_next_field_is_written(answer, value, kept):
     codes, intervention, steps = answer(value)
     assert (codes.rstrip(".") if isinstance(codes, str) else codes, intervention) == (kept, "closed_early")
-    assert len(steps) < 110
+    assert len(steps) < 130
 
 
 CALLED_FOR = {
@@ -71,6 +72,14 @@ CALLED_FOR = {
     "copied rows": ([ROW] * 40, "Stock:\n" + "Bolt|4\n" * 40, {}),
     "copied numbers": (list(range(700, 760)), " ".join(f"#{n}" for n in range(700, 760)), {}),
     "a label for each line": ([True] * 30, "Is it a word?\n" + "\n".join("abcdefghij" * 3), {}),
+    "a dash": (list(range(1, 51)), "List 1\u201350", {}),
+    "a limit": (list(range(2, 60, 2)), "Even numbers less than sixty.", {}),
+    "a countdown": (list(range(30, -1, -1)), "A countdown, please.", {}),
+    "seats": ([f"A{n}" for n in range(1, 25)], "Seats A1-A24 are booked.", {}),
+    "slots": ([f"{n // 2:02}:{n % 2 * 30:02}" for n in range(18, 35)], "Slots, 9:00 to 17:00.", {}),
+    "quarters": ([{"quarter": f"Q{n}", "amount": 75, "currency": "USD"} for n in range(1, 5)], "Split.", {}),
+    "a matrix": ([[int(i == j) for j in range(12)] for i in range(12)], "The 12x12 identity.", {}),
+    "maxItems": (list(range(1, 32)), "Go.", {"maxItems": 31}),
     "minItems": (["rain"] * 60, "Go.", {"minItems": 60}),
     "minLength": ("la " * 100, "Go.", {"minLength": 300}),
     "unsteady numbers": ([n * n % 97 for n in range(60)], "Go.", {}),
@@ -81,8 +90,20 @@ CALLED_FOR = {
 @pytest.mark.parametrize(("value", "prompt", "keywords"), CALLED_FOR.values(), ids=CALLED_FOR)
 def test_repetition_that_is_called_for_is_left_alone_and_streamed(answer, value, prompt, keywords):
     codes, intervention, held_back = answer(value, prompt, **keywords)
-    assert (codes, intervention) == (value, None) and max(held_back) < 80
+    assert (codes, intervention) == (value, None) and max(held_back) < 100
 
 
 def test_a_loop_past_what_was_asked_for_keeps_that_much(answer):
     assert answer(["rain"] * 200, "Give twenty-five rows.")[:2] == (["rain"] * 25, "closed_early")
+
+
+def test_a_model_that_loops_in_every_value_does_not_get_its_budget_many_times_over(author, byte_vocabulary):
+    writer, steps = (
+        author({"type": "array", "items": {"type": "string"}, "minItems": 30}, byte_vocabulary),
+        [],
+    )
+    liking = np.zeros(270)
+    liking[list(b'a",')] = 3, 2, 1
+    guide = Guide(writer.loaded, 600, CalledFor("", 600))
+    answer = walk(guide, byte_vocabulary, lambda _: steps.append(1) or liking, 600)
+    assert len(json.loads(answer.text)) >= 30 and len(steps) < 2 * 600

@@ -62,3 +62,16 @@ def test_a_damaged_schema_is_left_for_the_compiler_to_refuse():
     random = Random(0)
     sketches = [sketch(mutated(random, mutated(random, random_schema(random)))) for _ in range(2000)]
     assert sum(map(bool, sketches)) > 500
+
+
+def test_a_branch_has_the_shared_keys_and_starts_with_its_name():
+    cat = {"properties": {"lives": {"type": "integer"}, "kind": {"type": "string"}}, "required": ["lives"]}
+    schema = {
+        "$defs": {"Cat": cat},
+        "properties": {"id": {"type": "string"}},
+        "oneOf": [{"$ref": "#/$defs/Cat"}],
+        "discriminator": {"propertyName": "kind"},
+    }
+    assert (
+        " ".join(sketch(schema).split()) == '{ "kind": "Cat", "id": string, // Optional "lives": integer, }'
+    )

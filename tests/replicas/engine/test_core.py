@@ -323,3 +323,18 @@ def test_stats_count_what_happened(core, job):
     stats = core.stats()
     assert (stats["generated_tokens"], stats["early_closes"], stats["kv_cache_use"]) == (38, 1, 0)
     assert 0 < stats["accepted_draft_tokens"] <= stats["drafted_tokens"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_value_that_the_look_ahead_rewrites_may_end_with_the_end_token(core, job, seed):
+    """The model wants a letter above all, so every digit overrules it."""
+    text, *_ = outcome(
+        core,
+        job(
+            Regex(r"\d{2,4}"),
+            bias={END: 3} | dict.fromkeys(range(58, 256), 20),
+            prompt=b"No. %d" % seed,
+            seed=seed,
+        ),
+    )
+    assert text.isdigit() and core.stats()["rewound_tokens"]
