@@ -6,7 +6,7 @@ import json
 import resource
 import sys
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ from replicas.engine.core import EngineCore
 from replicas.engine.generation import Generation, Job
 from replicas.events import Content
 from replicas.model.runner import ModelRunner
-from replicas.request import GenerationRequest, Sampling
+from replicas.request import GenerationRequest, OnRepetition, Sampling
 from replicas.sampling.masks import TokenMasks
 from replicas.settings import DType, EngineSettings, Optimisation
 
@@ -57,12 +57,14 @@ class _Flight:
         return Reply(self.case, ending, time.perf_counter() - self.started, self.text, tokens)
 
 
-def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary) -> Job:
+def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary, **fields: Any) -> Job:
     compiled = compile_constraint(Schema(json.dumps(case.schema)), vocabulary)
     if compiled.verdict.min_budget > max_tokens:
         raise ConstraintError("No valid answer fits in max_tokens.")
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
-    request = GenerationRequest(prompt, max_tokens, sampling=Sampling(temperature=0), starts_text=True)
+    request = GenerationRequest(
+        prompt, max_tokens, sampling=Sampling(temperature=0), starts_text=True, **fields
+    )
     return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
 
 
@@ -112,9 +114,13 @@ def timing_parts() -> Iterator[dict[str, list[float]]]:
         yield seconds
 
 
-def prefilled_tokens(core: EngineCore) -> int:
-    totals = core.stats()
-    return int(totals.get("prompt_tokens", 0) - totals.get("cached_prompt_tokens", 0))
+def tokens_so_far(core: EngineCore) -> Counter[str]:
+    """Those of prompts that were computed, and those written, whether kept or taken back."""
+    totals = Counter({name: int(value) for name, value in core.stats().items()})
+    return Counter(
+        prefilled=totals["prompt_tokens"] - totals["cached_prompt_tokens"],
+        spent=totals["generated_tokens"] + totals["rewound_tokens"],
+    )
 
 
 def memory() -> str:
@@ -128,6 +134,7 @@ def main(arguments: list[str] | None = None) -> None:
     add_workload_arguments(parser)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--dtype", choices=get_args(DType), default="auto")
+    parser.add_argument("--on-repetition", choices=get_args(OnRepetition), default="close")
     parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
     parser.add_argument(
@@ -161,15 +168,19 @@ def main(arguments: list[str] | None = None) -> None:
         jobs, replies = {}, []
         for case in tqdm(read_workload(path, options.limit), desc=f"{path.stem}, compiling"):
             try:
-                jobs[prepare(case, options.max_tokens, tokenizer, vocabulary)] = case
+                job = prepare(
+                    case, options.max_tokens, tokenizer, vocabulary, on_repetition=options.on_repetition
+                )
+                jobs[job] = case
             except ConstraintError:
                 replies.append(Reply(case, "refused", seconds=0))
-        started, prefilled_before = time.perf_counter(), prefilled_tokens(core)
+        started, before = time.perf_counter(), tokens_so_far(core)
         with timing_parts() as parts:
             replies += run(core, jobs, options.concurrency, path.stem)
         seconds = time.perf_counter() - started
         shares = {part: 100 * sum(parts[part]) / seconds for part, _, _ in PARTS}
-        work = {"steps": len(parts["model %"]), "prefilled": prefilled_tokens(core) - prefilled_before}
+        tokens = {name: count - before[name] for name, count in tokens_so_far(core).items()}
+        work = {"steps": len(parts["model %"]), **tokens}
         rows.append(summarise(f"{path.stem}, engine", replies, seconds) | work | shares)
     print_rows(rows)
     print(f"At the end: {memory()}")
