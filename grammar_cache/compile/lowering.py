@@ -23,11 +23,12 @@ from grammar_cache.grammar.ambiguity import remove_ambiguity
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import NodeId
-from grammar_cache.notations.ebnf import is_ebnf, lower_ebnf
+from grammar_cache.notations.ebnf import lower_ebnf
 from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky_ends, text_without
 from grammar_cache.notations.lark.lowering import lower_lark
 from grammar_cache.notations.lark.syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
+from grammar_cache.notations.scanner import is_ebnf
 from grammar_cache.notations.tool_calls import Callables, heads, lower_calls, with_stand_ins
 from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.lowering import SchemaLowering

@@ -6,18 +6,12 @@ from contextlib import ExitStack
 from grammar_cache.compiled import Note
 from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
-from grammar_cache.notations.scanner import Scanner
+from grammar_cache.notations.scanner import EBNF_NAME, Scanner
 from grammar_cache.notations.token_rules import TokenRules
 from grammar_cache.regular.charset import ANY_CHARACTER, CharSet
 from grammar_cache.tokens.vocabulary import Vocabulary
 
-_NAME = r"[A-Za-z_][\w.-]*"
 _MEMBER = r"\\x[\da-fA-F]{2}|\\u[\da-fA-F]{4}|\\U[\da-fA-F]{8}|\\.|."
-
-
-def is_ebnf(source: str) -> bool:
-    """Only EBNF opens with `name ::=`."""
-    return bool(re.match(rf"\ufeff?(?:\s|#[^\n]*)*+{_NAME}\s*::=", source))
 
 
 def lower_ebnf(builder: GrammarBuilder, source: str, vocabulary: Vocabulary) -> tuple[NodeId, list[Note]]:
@@ -35,7 +29,7 @@ class _Reader:
     def read(self) -> tuple[NodeId, list[Note]]:
         scanner, defined = self._scanner, set()
         while not scanner.take(r"\Z"):
-            name = scanner.expect(rf"({_NAME})\s*::=", "a rule, as in 'name ::= ...'")[1]
+            name = scanner.expect(rf"({EBNF_NAME})\s*::=", "a rule, as in 'name ::= ...'")[1]
             if name in defined:
                 raise scanner.error(f"the rule '{name}' is defined twice; join its forms with '|'")
             defined.add(name)
@@ -62,7 +56,7 @@ class _Reader:
 
     def _sequence(self) -> NodeId:
         items = []
-        while not self._scanner.peek(rf"[|)]|\Z|{_NAME}\s*::="):
+        while not self._scanner.peek(rf"[|)]|\Z|{EBNF_NAME}\s*::="):
             item = self._atom()
             with ExitStack() as counts_read:
                 while counts := self._scanner.counts():
@@ -89,7 +83,9 @@ class _Reader:
                 group = self._choice()
             scanner.expect(r"\)", "')'")
             return group
-        return self._rule(scanner.expect(_NAME, "a quoted text, a character class, a rule's name or '('")[0])
+        return self._rule(
+            scanner.expect(EBNF_NAME, "a quoted text, a character class, a rule's name or '('")[0]
+        )
 
     def _members(self, listing: str) -> CharSet:
         ranges = []

@@ -9,9 +9,15 @@ from grammar_cache.errors import ConstraintError
 
 MAX_GRAMMAR_LENGTH = 1_000_000
 MAX_GROUP_DEPTH = 100
+EBNF_NAME = r"[A-Za-z_][\w.-]*"
 
 _ESCAPE = re.compile(r"\\(x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8}|.)", re.DOTALL | re.ASCII)
 _LETTER_ESCAPES = dict(zip("abefnrtv0", "\a\b\x1b\f\n\r\t\v\0", strict=True))
+
+
+def is_ebnf(source: str) -> bool:
+    """Only EBNF opens with `name ::=`."""
+    return bool(re.match(rf"\ufeff?(?:\s|#[^\n]*)*+{EBNF_NAME}\s*::=", source))
 
 
 class Scanner:

@@ -25,7 +25,7 @@ from grammar_cache.constraint import (
     Schema,
 )
 from grammar_cache.errors import ConstraintError, join_pointer
-from grammar_cache.notations.ebnf import is_ebnf
+from grammar_cache.notations.scanner import is_ebnf
 from grammar_cache.schema.values import compact
 
 MAX_FORMATS = 5_000
