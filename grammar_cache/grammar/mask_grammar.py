@@ -36,6 +36,7 @@ MAX_STATES = 200
 PLAIN_START, SPACED_START = "0", "1"
 
 _LETTERS = CharSet.of(ascii_lowercase)
+_BLANKS = CharSet.of(" \t\r\n")
 
 
 def mask_grammar(grammar: Grammar) -> str:
@@ -61,6 +62,7 @@ class _Printer:
         self._follow = _following_characters(grammar)
         self._named: set[NodeId] = set()
         self._unprinted: list[NodeId] = []
+        self._loops: list[str] = []
 
     def print(self) -> str:
         root = self._reference(self._grammar.root)
@@ -73,7 +75,7 @@ class _Printer:
             lines += [
                 f"{name} ::= {' | '.join(options)}{lookahead}" for name, options in self._rules(node_id)
             ]
-        return "\n".join(lines)
+        return "\n".join(lines + self._loops)
 
     def _reference(self, node_id: NodeId) -> str:
         match self._grammar.nodes[node_id]:
@@ -100,8 +102,32 @@ class _Printer:
     def _sequence(self, node_id: NodeId) -> str:
         node = self._grammar.nodes[node_id]
         if isinstance(node, Seq) and node.items and self._uses[node_id] == 1:
-            return " ".join(map(self._reference, node.items))
+            return self._series(node.items)
         return self._reference(node_id)
+
+    def _series(self, items: tuple[NodeId, ...]) -> str:
+        """Blanks before a word get a loop that runs on into the rest, as in `loop ::= [ ] loop | name`.
+
+        Most tokens are a space and a word. If they ran past the end of a rule of blanks, xgrammar would try
+        them all anew at every step.
+        """
+        parts: list[str] = []
+        for item, following in reversed(list(zip(items, [*items[1:], None], strict=False))):
+            blanks = self._blank_loop(item)
+            if blanks and following is not None and self._grammar.first[following] & _LETTERS:
+                loop, blank = f"b{len(self._loops)}", self._reference(blanks.item)
+                self._loops.append(f"{loop} ::= {blank} {loop} | {' '.join(reversed(parts))}")
+                parts = [f"{blank} {loop}" if blanks.min else loop]
+            else:
+                parts.append(self._reference(item))
+        return " ".join(reversed(parts))
+
+    def _blank_loop(self, node_id: NodeId) -> Repeat | None:
+        node = self._grammar.nodes[node_id]
+        if isinstance(node, Alt) and len(node.options) == 1:  # a named rule
+            node = self._grammar.nodes[node.options[0]]
+        is_blank = isinstance(node, Repeat) and not self._grammar.first[node.item] - _BLANKS
+        return node if isinstance(node, Repeat) and is_blank and self._grammar.cost[node.item] else None
 
     def _rules(self, node_id: NodeId) -> Iterator[tuple[str, list[str]]]:
         name = f"n{node_id}"
@@ -109,7 +135,7 @@ class _Printer:
             case Text(text):
                 yield name, [_literal(text)]
             case Seq(items):
-                yield name, [" ".join(map(self._reference, items))]
+                yield name, [self._series(items)]
             case Alt(options):
                 yield name, [self._sequence(option) for option in options]
             case Relaxed(body, characters):
