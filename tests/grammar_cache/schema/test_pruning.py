@@ -77,4 +77,5 @@ def test_a_long_union_takes_one_comparison_a_branch(monkeypatch):
     monkeypatch.setattr(pruning, "intersect", lambda *pair: compared.append(pair) or intersect(*pair))
     branches = [requiring(k={"const": tag}) for tag in range(200)]
     lowered = Lowered(holding(k={"minimum": 1}) | {"anyOf": branches})
-    assert lowered.fates == {("/anyOf/0", "narrowed")} and len(compared) <= len(branches)
+    assert lowered.fates == {("/anyOf", "narrowed"), ("/anyOf/0", "narrowed")}  # and its tag comes first
+    assert len(compared) <= len(branches)
