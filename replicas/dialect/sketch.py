@@ -9,33 +9,35 @@ from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
-MAX_PARTS = 200
+MAX_PARTS = 400
+MAX_CHOICES = 100
+"""Past either limit none are shown, since a model that sees some of them keeps to those."""
 MAX_DEPTH = 12
-MAX_CHOICES = 40
-"""Past these limits the sketch has "...", since a prompt must leave room for the answer."""
 
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
 _ANY = "any"
 
 
 def sketch(schema: Any) -> str:
-    """Empty if the schema says nothing that a model needs to be told."""
+    """Empty if the schema says nothing that a model needs to be told, or too much."""
     sketcher = _Sketcher(schema)
     root = sketcher.merged(schema)
     form, comment = sketcher.form(root, ""), _comment(root)
-    return "" if form in (_ANY, "object") and not comment else f"// {comment}\n{form}" if comment else form
+    if sketcher.parts_left < 0 or (form in (_ANY, "object") and not comment):
+        return ""
+    return f"// {comment}\n{form}" if comment else form
 
 
 class _Sketcher:
     def __init__(self, root: Any) -> None:
         self._root = root
-        self._parts_left = MAX_PARTS
+        self.parts_left = MAX_PARTS
         self._open: list[int] = []
 
     def merged(self, schema: Any, depth: int = 0) -> dict[str, Any]:
         """The schema's keywords, with those that it takes in by `$ref` and `allOf`."""
-        self._parts_left -= depth > 1
-        if not isinstance(schema, dict) or depth > MAX_DEPTH or self._parts_left < 0:
+        self.parts_left -= depth > 1
+        if not isinstance(schema, dict) or depth > MAX_DEPTH or self.parts_left < 0:
             return {}
         parts = [self._target(schema.get("$ref")), *_list(schema.get("allOf"))]
         keywords: dict[str, Any] = {}
@@ -47,12 +49,12 @@ class _Sketcher:
         return keywords
 
     def form(self, keywords: dict[str, Any], indent: str) -> str:
-        self._parts_left -= 1
+        self.parts_left -= 1
         # A recursive schema comes back to the very same parts.
         inner = [keywords.get(name) for name in ("oneOf", "anyOf", "items")]
         properties = reversed(_map(keywords.get("properties")).values())
         mark = next((id(each) for each in chain(inner, properties) if each), 0)
-        if self._parts_left < 0 or len(self._open) > MAX_DEPTH or (mark and mark in self._open):
+        if self.parts_left < 0 or len(self._open) > MAX_DEPTH or (mark and mark in self._open):
             return "..."
         self._open.append(mark)
         options = self._options(keywords, indent) + ["null"] * (keywords.get("nullable") is True)
@@ -61,7 +63,9 @@ class _Sketcher:
 
     def _options(self, keywords: dict[str, Any], indent: str) -> list[str]:
         if values := [keywords["const"]] if "const" in keywords else _list(keywords.get("enum")):
-            return [*map(_json, values[:MAX_CHOICES]), *["..."] * (len(values) > MAX_CHOICES)]
+            if len(values) > MAX_CHOICES:
+                return ["string" if isinstance(values[0], str) else _ANY]
+            return list(map(_json, values))
         branches = (_list(keywords.get("oneOf")) or _list(keywords.get("anyOf")))[:MAX_PARTS]
         # Branches that list no keys of their own only say which of the object's keys go together.
         if branches and (not keywords["properties"] or self.merged(branches[0]).get("properties")):
@@ -108,8 +112,7 @@ class _Sketcher:
         lines, inner = [], indent + "  "
         required = {key for key in keywords["required"] if isinstance(key, str)}
         for key, schema in keywords["properties"].items():
-            if self._parts_left <= 0:
-                lines.append(f"{inner}...")
+            if self.parts_left < 0:
                 break
             own = self.merged(schema)
             form = self.form(own, inner)

@@ -54,8 +54,8 @@ def doubling(link):
         doubling(lambda ref: {"allOf": [ref] * 9}),
     ],
 )
-def test_a_huge_schema_has_a_short_sketch(schema):
-    assert len(sketch(schema)) < 12_000
+def test_a_huge_schema_is_not_shown_in_part(schema):
+    assert sketch(schema) == ""
 
 
 def test_a_damaged_schema_is_left_for_the_compiler_to_refuse():
