@@ -18,8 +18,12 @@ class CompilerLostError(ConstraintError):
     """The child was killed from outside, which need not be the constraint's doing."""
 
 
+class CompilerBugError(Exception):
+    """The compiler raised an exception that it did not mean to. Its argument is the child's traceback."""
+
+
 class PoolBusyError(Exception):
-    """Too many constraints are waiting for a compiler."""
+    """Too many constraints are waiting for a compiler, or a compile is starved of CPU time."""
 
 
 class InvalidAnswerError(Exception):

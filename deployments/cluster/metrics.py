@@ -20,6 +20,7 @@ _COUNTERS = {
     "constraint_cache_misses": "Constraints that had to be fetched or compiled",
     "early_closes": "Answers that were closed early or had a value substituted",
     "resumes": "Requests that were moved from a lost replica",
+    "compiler_errors": "Compiles that failed by a bug of the compiler's",
     "invalid_answers": "Answers that the final validator caught",
 }
 _GAUGES = {

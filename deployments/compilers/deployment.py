@@ -1,5 +1,6 @@
 """The compiler pool as a Serve deployment."""
 
+import asyncio
 from collections.abc import Iterable
 from functools import partial
 
@@ -9,6 +10,7 @@ from deployments.model.files import model_folder
 from deployments.serve_compat import bind_replica_port_to_node_address
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
+from grammar_cache.pool.children import start_fork_server
 from grammar_cache.pool.compiler_pool import CompilerPool
 from grammar_cache.pool.settings import PoolSettings
 from grammar_cache.tokens.vocabulary import load_vocabulary
@@ -19,25 +21,38 @@ class Compilers:
     # Serve awaits a constructor that is a coroutine.
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
         bind_replica_port_to_node_address()
+        start_fork_server()
         settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
-        vocabularies = {
-            model_id: load_vocabulary(model_folder(model_id), CALL_MARKERS) for model_id in model_ids
-        }
         self._metrics = Metrics()
-        self._pool = CompilerPool(vocabularies, settings, partial(self._metrics.observe, "compile_seconds"))
+        self._loading = asyncio.Lock()
+        self._pool = CompilerPool({}, settings, partial(self._metrics.observe, "compile_seconds"))
+        for model_id in model_ids:
+            await self._load_vocabulary(model_id)
         await self._pool.start()
 
     async def vet(self, model_id: str, constraint: Constraint) -> Verdict:
-        return (await self._pool.compile(model_id, constraint)).verdict
+        return (await self.compile(model_id, constraint)).verdict
 
     async def compile(self, model_id: str, constraint: Constraint) -> CompiledConstraint:
+        await self._load_vocabulary(model_id)
         return await self._pool.compile(model_id, constraint)
 
     async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
+        await self._load_vocabulary(model_id)
         return await self._pool.judge(model_id, constraint, samples)
 
     async def check_health(self) -> None:
         self._metrics.report_cache(self._pool.cache)
+        self._metrics.report({"compiler_errors": self._pool.bugs})
+
+    async def _load_vocabulary(self, model_id: str) -> None:
+        """A model may be added to the config while this replica runs."""
+        if model_id not in self._pool.vocabularies:
+            async with self._loading:
+                if model_id not in self._pool.vocabularies:
+                    folder = await asyncio.to_thread(model_folder, model_id)
+                    vocabulary = await asyncio.to_thread(load_vocabulary, folder, CALL_MARKERS)
+                    self._pool.vocabularies[model_id] = vocabulary
 
     def __del__(self) -> None:
         self._pool.close()

@@ -7,6 +7,7 @@ more starts over in the slow one, at a lower priority, so slow schemas wait only
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
@@ -14,11 +15,11 @@ from cachetools import TTLCache
 from grammar_cache.compile.compiler import compile_constraint, judge
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Constraint, cache_key
-from grammar_cache.errors import CompilerLostError, ConstraintError
+from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError
 from grammar_cache.pool.cache import SingleFlightCache
 from grammar_cache.pool.settings import PoolSettings
-from grammar_cache.pool.worker import Limits, OutOfSlice, Work
-from grammar_cache.pool.worker_pool import WorkerPool
+from grammar_cache.pool.worker import Limits, Work
+from grammar_cache.pool.worker_pool import OutOfCpuTime, WorkerPool
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 SLICE_S = 0.5
@@ -39,12 +40,16 @@ class CompilerPool:
         on_compile: Callable[[float], None] = lambda seconds: None,
     ) -> None:
         self.cache = SingleFlightCache[CompiledConstraint](settings.cache_bytes, lambda each: each.size)
+        self.vocabularies = dict(vocabularies)
+        """By model id. More may be added at any time."""
+        self.bugs = 0
         self._on_compile = on_compile
+        self._timeout_s = settings.timeout_s
         self._quarantine: TTLCache[str, tuple[str, str]] = TTLCache(maxsize=4096, ttl=QUARANTINE_S)
-        quick = Limits(settings.memory_bytes, settings.timeout_s, slice_s=SLICE_S)
-        slow = Limits(settings.memory_bytes, settings.timeout_s, niceness=_SLOW_NICENESS)
-        self._quick = WorkerPool(vocabularies, settings.workers, MAX_WAITING_QUICK, quick)
-        self._slow = WorkerPool(vocabularies, max(1, settings.workers // 2), MAX_WAITING_SLOW, slow)
+        quick = Limits(settings.memory_bytes, min(SLICE_S, settings.timeout_s))
+        slow = Limits(settings.memory_bytes, settings.timeout_s, _SLOW_NICENESS)
+        self._quick = WorkerPool(self.vocabularies, settings.workers, MAX_WAITING_QUICK, quick)
+        self._slow = WorkerPool(self.vocabularies, max(1, settings.workers // 2), MAX_WAITING_SLOW, slow)
 
     async def start(self) -> None:
         await asyncio.gather(self._quick.start(), self._slow.start())
@@ -66,12 +71,21 @@ class CompilerPool:
         return verdicts
 
     async def run(self, work: Work, model_id: str, *arguments: Any) -> Any:
-        """Calls `work` in a child, within the limits. Cancelling the call kills the child."""
+        """Calls `work` in a child, within the limits. Cancelled, it ends with its first slice."""
         item = work, model_id, arguments
         try:
-            return await self._quick.run(item)
-        except (OutOfSlice, CompilerLostError):
+            with suppress(OutOfCpuTime, CompilerLostError):
+                return await self._quick.run(item, finish_if_cancelled=True)
             return await self._slow.run(item)
+        except OutOfCpuTime:
+            raise ConstraintError(
+                f"The constraint did not compile within the limit of {self._timeout_s:g} s. "
+                "Make it smaller or simpler.",
+                "compile_timeout",
+            ) from None
+        except CompilerBugError:
+            self.bugs += 1
+            raise
 
     async def _compile(self, key: str, model_id: str, constraint: Constraint) -> CompiledConstraint:
         started = time.monotonic()

@@ -1,22 +1,15 @@
 """What runs in a worker process: one piece of work at a time, until the pipe closes."""
 
-import gc
 import os
-import resource
 import signal
-import threading
+import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 from typing import Any
 
-import psutil
-
-from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.constraint import Schema
-from grammar_cache.errors import ConstraintError
+from grammar_cache.errors import CompilerBugError, ConstraintError
+from grammar_cache.pool.children import limit_memory
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 Work = Callable[..., Any]
@@ -29,55 +22,26 @@ WorkItem = tuple[Work, str, tuple[Any, ...]]
 @dataclass(frozen=True)
 class Limits:
     memory_bytes: int
-    timeout_s: float
-    """The CPU time after which the process ends."""
-    slice_s: float = 0
-    """If not 0, the CPU time after which work is interrupted. Native code cannot be."""
+    cpu_s: float
+    """For one piece of work. Past it, the process ends."""
     niceness: int = 0
 
 
-class OutOfSlice(BaseException):
-    """No `Exception`, so that the work cannot catch it by mistake."""
-
-
-_COMMON_PARTS = Schema('{"additionalProperties": true}')
-
-
 def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
-    # Ctrl-C reaches the whole group, but the pool decides when we end.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPROF, _break_off)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    for vocabulary in vocabularies.values():
-        compile_constraint(_COMMON_PARTS, vocabulary)
-    gc.freeze()
-    cap = psutil.Process().memory_info().vms + limits.memory_bytes
-    resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    limit_memory(limits.memory_bytes)
     os.nice(limits.niceness)
-    pipe.send(None)
-    with suppress(EOFError):
-        while True:
-            work, model_id, arguments = pipe.recv()
-            try:
-                # Nothing handles this timer's signal, so it ends the process even in native code.
-                signal.setitimer(signal.ITIMER_VIRTUAL, limits.timeout_s)
-                signal.setitimer(signal.ITIMER_PROF, limits.slice_s)
-                try:
-                    result = work(*arguments, vocabularies[model_id])
-                finally:
-                    signal.setitimer(signal.ITIMER_PROF, 0)
-                    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            except (ConstraintError, OutOfSlice) as error:
-                result = error
-            pipe.send(result)
-
-
-def _break_off(*_: object) -> None:
-    raise OutOfSlice
-
-
-def _exit_with_parent() -> None:
-    if parent := parent_process():
-        parent.join()
-        os._exit(0)
+    while True:
+        work, model_id, arguments = pipe.recv()
+        # Nothing handles this timer's signal, so it ends the process. An exception in its place could be
+        # swallowed by foreign code, and the work would go on to a wrong result.
+        signal.setitimer(signal.ITIMER_PROF, limits.cpu_s)
+        try:
+            result = work(*arguments, vocabularies[model_id])
+        except ConstraintError as refusal:
+            result = refusal
+        except BaseException as error:  # a panic in Rust is no `Exception`
+            if isinstance(error, MemoryError) or "bad_alloc" in str(error):
+                return
+            result = CompilerBugError(traceback.format_exc())
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        pipe.send(result)

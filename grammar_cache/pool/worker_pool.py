@@ -1,38 +1,44 @@
 """A fixed number of worker processes. One that passes a limit is killed and replaced."""
 
 import asyncio
-import multiprocessing
 import signal
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from typing import Any
 
-from grammar_cache.errors import CompilerLostError, ConstraintError, PoolBusyError
-from grammar_cache.pool.worker import Limits, OutOfSlice, WorkItem, serve
+from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError, PoolBusyError
+from grammar_cache.pool.children import Child
+from grammar_cache.pool.worker import Limits, WorkItem, serve
 from grammar_cache.tokens.vocabulary import Vocabulary
 
-# Importing xgrammar takes seconds, so children are forked from a parent that has done it and has no threads.
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([serve.__module__])
-
-# The timeout counts CPU time. A child that is blocked, or short of a core, gets this many times as long.
-_CLOCK_ALLOWANCE = 3
+STALL_S = 15
+STALL_CPU_S = 0.5
+"""Work that gets less CPU time than this in `STALL_S` is given up, through no fault of its own."""
 
 
-class _Worker:
+class OutOfCpuTime(Exception):
+    pass
+
+
+class _Worker(Child):
     def __init__(self, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
-        self._pipe, childs_end = _PROCESSES.Pipe()
-        self.process = _PROCESSES.Process(target=serve, args=(childs_end, vocabularies, limits), daemon=True)
-        self.process.start()
-        childs_end.close()
-        self._pipe.recv()
+        super().__init__(serve, vocabularies, limits)
+        self.model_ids = set(vocabularies)
 
     def run(self, item: WorkItem) -> Any:
+        self.pipe.send(item)
+        return self.pipe.recv()
+
+    async def run_while_it_progresses(self, item: WorkItem) -> Any:
+        running, spent = asyncio.ensure_future(asyncio.to_thread(self.run, item)), self.cpu_seconds()
         try:
-            self._pipe.send(item)
-            return self._pipe.recv()
-        except (EOFError, OSError):
-            self.process.join()
-            raise
+            while not (await asyncio.wait([running], timeout=STALL_S))[0]:
+                before, spent = spent, self.cpu_seconds()
+                if spent - before < STALL_CPU_S:
+                    raise PoolBusyError
+            return running.result()
+        finally:
+            running.cancel()
 
 
 class WorkerPool:
@@ -48,54 +54,57 @@ class WorkerPool:
         self._workers: set[_Worker] = set()
         self._idle: list[_Worker | Exception] = []
         self._waiting: list[asyncio.Future[_Worker | Exception]] = []
-        self._starting: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._is_closed = False
 
     async def start(self) -> None:
         for _ in range(self._size):
             self._offer(await self._new_worker())
 
     def close(self) -> None:
-        for task in self._starting:
+        self._is_closed = True
+        for task in self._tasks:
             task.cancel()
         for worker in self._workers:
-            worker.process.kill()
+            worker.reap()
 
-    async def run(self, item: WorkItem) -> Any:
-        """Cancelling the call kills the child."""
-        worker = await self._take_worker()
+    async def run(self, item: WorkItem, finish_if_cancelled: bool = False) -> Any:
+        """Cancelling the call otherwise kills the child."""
+        running = self._run_on(await self._take_worker(item[1]), item)
+        return await (asyncio.shield(self._in_background(running)) if finish_if_cancelled else running)
+
+    async def _run_on(self, worker: _Worker, item: WorkItem) -> Any:
         try:
-            async with asyncio.timeout(_CLOCK_ALLOWANCE * self._limits.timeout_s):
-                result = await asyncio.to_thread(worker.run, item)
+            result = await worker.run_while_it_progresses(item)
         except BaseException as failure:
             self._replace(worker)
-            if isinstance(failure, TimeoutError) or worker.process.exitcode == -signal.SIGVTALRM:
-                raise ConstraintError(
-                    f"The constraint did not compile within the limit of {self._limits.timeout_s:g} s. "
-                    "Make it smaller or simpler.",
-                    "compile_timeout",
-                ) from None
             if isinstance(failure, EOFError | OSError):
-                was_killed = worker.process.exitcode in (-signal.SIGKILL, -signal.SIGTERM)
-                raise (CompilerLostError if was_killed else ConstraintError)(
-                    "The compiler crashed on this constraint, or passed its memory limit of "
-                    f"{self._limits.memory_bytes / 1024**2:,.0f} MiB. Make it smaller or simpler.",
-                    "compile_crashed",
-                ) from None
+                raise self._cause_of(await asyncio.to_thread(worker.reap)) from None
             raise
         self._offer(worker)
-        if isinstance(result, ConstraintError | OutOfSlice):
+        if isinstance(result, ConstraintError | CompilerBugError):
             raise result
         return result
 
-    async def _take_worker(self) -> _Worker:
+    def _cause_of(self, exit_code: int) -> Exception:
+        if exit_code == -signal.SIGPROF:
+            return OutOfCpuTime()
+        return (CompilerLostError if -exit_code in (signal.SIGKILL, signal.SIGTERM) else ConstraintError)(
+            "The compiler crashed on this constraint, or passed its memory limit of "
+            f"{self._limits.memory_bytes / 1024**2:,.0f} MiB. Make it smaller or simpler.",
+            "compile_crashed",
+        )
+
+    async def _take_worker(self, model_id: str) -> _Worker:
         while True:
             worker = self._idle.pop() if self._idle else await self._wait()
             if isinstance(worker, Exception):
-                self._start_worker()
+                self._in_background(self._start_worker())
                 raise RuntimeError("A compiler process could not be started.") from worker
-            if worker.process.is_alive():
+            # An idle worker says nothing, so its pipe is readable only if it has died.
+            if model_id in worker.model_ids and not worker.pipe.poll():
                 return worker
-            self._replace(worker)  # it died while idle, which is no fault of the request in hand
+            self._replace(worker)
 
     async def _wait(self) -> _Worker | Exception:
         if len(self._waiting) >= self._max_waiting:
@@ -118,22 +127,30 @@ class WorkerPool:
             self._idle.append(worker)
 
     def _replace(self, worker: _Worker) -> None:
-        worker.process.kill()
+        worker.kill()
         self._workers.remove(worker)
-        self._start_worker()
+        if not self._is_closed:
+            self._in_background(asyncio.to_thread(worker.reap))
+            self._in_background(self._start_worker())
 
-    def _start_worker(self) -> None:
-        async def start() -> None:
-            try:
-                self._offer(await self._new_worker())
-            except Exception as error:
-                self._offer(error)
-
-        task = asyncio.create_task(start())
-        self._starting.add(task)
-        task.add_done_callback(self._starting.discard)
+    async def _start_worker(self) -> None:
+        try:
+            self._offer(await self._new_worker())
+        except Exception as error:
+            self._offer(error)
 
     async def _new_worker(self) -> _Worker:
-        worker = await asyncio.to_thread(_Worker, self._vocabularies, self._limits)
+        worker = await asyncio.to_thread(_Worker, dict(self._vocabularies), self._limits)
         self._workers.add(worker)
         return worker
+
+    def _in_background(self, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(coroutine)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.remove(task)
+        with suppress(asyncio.CancelledError):
+            task.exception()  # or asyncio would log it, if its caller has left

@@ -4,14 +4,29 @@ import ctypes
 import os
 import signal
 import time
+from types import SimpleNamespace
+
+import jsonschema_rs
 
 
 def process_id(vocabulary):
     return os.getpid()
 
 
-def hang(vocabulary):
+def hang_once_slow(path, vocabulary):
+    crawl(0.6, vocabulary)
+    path.write_text(str(os.getpid()))
     time.sleep(600)
+
+
+def divide_by_zero(*_):
+    return 1 / 0
+
+
+def crawl_in_a_callback(seconds, vocabulary):
+    """jsonschema-rs takes any exception in a keyword of ours to mean that the value is invalid."""
+    keywords = {"slow": lambda *_: SimpleNamespace(validate=lambda _: crawl(seconds, vocabulary))}
+    return jsonschema_rs.validator_for({"slow": True}, keywords=keywords).is_valid(0)
 
 
 def spin_in_native_code(vocabulary):
