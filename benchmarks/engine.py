@@ -30,6 +30,7 @@ from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
 from replicas.engine.generation import Generation, Job
 from replicas.events import Content
+from replicas.masking.client import MaskClient
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, OnRepetition, Sampling
 from replicas.sampling.masks import TokenMasks
@@ -39,6 +40,8 @@ ALIASES = {"forced_tokens": "jump_forward", "copy_drafts": "prompt_lookup"}
 """Other names that `--without` takes."""
 PARTS = [
     ("model %", ModelRunner, "run"),
+    ("masks and guides %", MaskClient, "order"),
+    ("masks and guides %", MaskClient, "receive"),
     ("masks and guides %", Generation, "fill_masks"),
     ("masks and guides %", TokenMasks, "apply"),
     ("masks and guides %", Guide, "advance"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Intervention = Literal["closed_early", "substituted"]
 How = Literal["checked", "narrowed", "interpreted", "annotation"]
@@ -32,8 +32,9 @@ class Verdict:
 class CompiledConstraint:
     verdict: Verdict
     masks: str
-    """xgrammar's serialised compiled grammar or, if `lazy`, EBNF whose masks are built on first use."""
+    """With the next two fields, what makes a `Masks`."""
     lazy: bool
+    mask_bytes: int
     grammar: bytes
     """Our own grammar with its checks, pickled, so that only the replica that uses it pays to unpack it."""
     version: int = FORMAT_VERSION

@@ -18,6 +18,18 @@ class CompilerLostError(ConstraintError):
     """The child was killed from outside, which need not be the constraint's doing."""
 
 
+class TooSlowError(ConstraintError):
+    """One token of an answer took more CPU time than any may."""
+
+    @classmethod
+    def after(cls, seconds: float) -> "TooSlowError":
+        return cls(
+            f"Following the constraint took over {seconds:g} s for one token. Make it smaller, or use "
+            "fewer alternatives that start alike.",
+            "constraint_too_complex",
+        )
+
+
 class CompilerBugError(Exception):
     """The compiler raised an exception that it did not mean to. Its argument is the child's traceback."""
 

@@ -81,6 +81,12 @@ class GenerationRequest:
     thinking: ThinkingRule | None = None
     delivered: tuple[Delivered, ...] = ()
     """What the caller has of each choice, if another replica began them."""
+    priority: int = 0
+    """Lower goes first."""
+    cache_salt: bytes = b""
+    """Only requests with the same salt share cached prefixes."""
+    group_id: str | None = None
+    """Requests with the same one, such as the prompts of one completion, get one share of the engine."""
 
     def unfinished(self) -> dict[int, Delivered]:
         choices = enumerate(self.delivered or [Delivered() for _ in range(self.n)])

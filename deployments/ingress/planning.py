@@ -82,9 +82,9 @@ class Planner:
             ]
         for prompt in prompts:
             self._check_token_ids(prompt, "prompt")
-        return Plan(
-            request, [self._generation(request, each, starts_text=False) for each in prompts], constraint
-        )
+        requests = [self._generation(request, each, starts_text=False) for each in prompts]
+        group_id = secrets.token_hex(8)
+        return Plan(request, [replace(each, group_id=group_id) for each in requests], constraint)
 
     def _prompt(self, request: ConversationFields, answer: Constraint | None) -> list[int]:
         messages, asked = request.turns(), request.schema_in_prompt
@@ -132,6 +132,8 @@ class Planner:
             stop=tuple(request.stop),
             top_logprobs=request.logprob_alternatives,
             starts_text=starts_text,
+            priority=request.priority,
+            cache_salt=request.salt,
         )
 
     def _check_token_ids(self, ids: Iterable[int], param: str) -> None:

@@ -1,5 +1,7 @@
 """The fields that chat and completion requests share: how to sample, and when to stop."""
 
+import hashlib
+import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Self
@@ -47,6 +49,11 @@ class GenerationFields(ConstrainedRequest):
     frequency_penalty: _Penalty = 0.0
     repetition_penalty: float = Field(default=1.0, ge=0.01, le=100)
     logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(default={})
+    priority: int = Field(default=0, ge=-(2**63), lt=2**63)
+    """Lower goes first, as in vLLM."""
+    cache_salt: str | None = Field(default=None, min_length=1)
+    prompt_cache_key: str | None = None
+    """Requests share cached prefixes only if they agree in this and in `cache_salt`."""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
@@ -65,6 +72,11 @@ class GenerationFields(ConstrainedRequest):
     def token_limit(self) -> int | None:
         limits = self.max_tokens, self.max_completion_tokens, self.max_output_tokens
         return min(filter(None, limits), default=None)
+
+    @property
+    def salt(self) -> bytes:
+        keys = [self.cache_salt, self.prompt_cache_key or None]
+        return hashlib.sha256(json.dumps(keys).encode()).digest() if any(keys) else b""
 
     @property
     def sampling(self) -> Sampling:

@@ -9,7 +9,7 @@ from deployments.wire.body import Json
 
 # What OpenAI, vLLM and llama.cpp offer and we lack, each after the values of it that ask for nothing.
 _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
-    ([], "add_special_tokens allowed_token_ids audio cache_salt chat_template enable_thinking"),
+    ([], "add_special_tokens allowed_token_ids audio chat_template enable_thinking"),
     ([], "guided_whitespace_pattern prompt_embeds prompt_logprobs structural_tag thinking thinking_budget"),
     ([], "truncate_prompt_tokens web_search_options"),
     ([False], "continue_final_message echo ignore_eos include_stop_str_in_output return_token_ids"),

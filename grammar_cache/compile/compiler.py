@@ -23,10 +23,10 @@ def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> Compil
             "The constraint nests too deeply. Flatten it.", "constraint_too_complex"
         ) from None
     masks = compile_masks(lowered.grammar, vocabulary)
-    loaded = LoadedConstraint(lowered, masks.ready, vocabulary)
+    loaded = LoadedConstraint(lowered, masks, vocabulary)
     vet(loaded)
     verdict = Verdict(lowered.notes, min_budget_of(loaded))
-    return CompiledConstraint(verdict, masks.text, masks.lazy, pickle.dumps(lowered))
+    return CompiledConstraint(verdict, masks.text, masks.lazy, masks.size, pickle.dumps(lowered))
 
 
 def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:

@@ -1,8 +1,8 @@
 """Has xgrammar turn a mask grammar into token masks."""
 
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import count
-from typing import NamedTuple
 
 import xgrammar
 
@@ -22,19 +22,28 @@ _GRAMMARS_BETWEEN_RENEWALS = 1000
 _grammar_numbers = count(1)
 
 
-class Masks(NamedTuple):
-    ready: xgrammar.CompiledGrammar
+@dataclass(eq=False)
+class Masks:
     text: str
+    """xgrammar's serialised compiled grammar or, if `lazy`, EBNF whose masks are built on first use."""
     lazy: bool
+    size: int
+    """The bytes that they take when they are ready."""
+    vocabulary: Vocabulary
+
+    @cached_property
+    def ready(self) -> xgrammar.CompiledGrammar:
+        return load_masks(self.text, self.lazy, self.vocabulary)
 
 
 def compile_masks(grammar: Grammar, vocabulary: Vocabulary) -> Masks:
     ebnf = mask_grammar(grammar)
     lazy = len(ebnf) > MAX_EAGER_EBNF
     ready = _compiler(vocabulary, lazy).compile_grammar(ebnf)
-    if lazy or ready.memory_size_bytes > MAX_EAGER_BYTES:
-        return Masks(ready, ebnf, lazy=True)
-    return Masks(ready, ready.serialize_json(), lazy=False)
+    lazy = lazy or ready.memory_size_bytes > MAX_EAGER_BYTES
+    masks = Masks(ebnf if lazy else ready.serialize_json(), lazy, ready.memory_size_bytes, vocabulary)
+    masks.ready = ready
+    return masks
 
 
 def load_masks(text: str, lazy: bool, vocabulary: Vocabulary) -> xgrammar.CompiledGrammar:

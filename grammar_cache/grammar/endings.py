@@ -22,6 +22,7 @@ from grammar_cache.grammar.nodes import (
 from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.texts import shortest_rest
+from grammar_cache.grammar.time_limit import check_time
 
 _Path = tuple[Thread, "_Path | None"]
 """A thread, and the threads inside it that end first."""
@@ -69,6 +70,7 @@ class Endings:
         frontier: list[tuple[int, int, bool, _Path | None]] = [(0, next(order), False, None)]
         seen = set()
         while not start.way_out:
+            check_time()
             cost, _, is_whole, path = heapq.heappop(frontier)
             frame = path[0][2] if path else start
             if is_whole:
@@ -115,6 +117,7 @@ class Endings:
 
     def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
         """What is left to write of a node: texts and whole nodes, each with how many times."""
+        check_time()
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1

@@ -34,6 +34,7 @@ from grammar_cache.grammar.nodes import (
     Wrapper,
 )
 from grammar_cache.grammar.routes import route_from
+from grammar_cache.grammar.time_limit import check_time
 from grammar_cache.regular.charset import CharSet
 
 MAX_THREADS = 20_000
@@ -163,6 +164,7 @@ class Parser:
         reached = before.threads, before.complete, before.length, before.failed_check
         now = Position(*reached, trail, before.siblings, before.marks)
         for character in text:
+            check_time()
             landed = self._consume(now.threads, ord(character), now.length)
             now.length += 1
             now.complete = False

@@ -5,14 +5,13 @@ decide what follows from that, and two reviewers may overturn them: one looks ah
 guide carries the decision out, and returns it as an `Outcome`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import torch
 
-from grammar_cache.compile.masks import new_matcher
 from grammar_cache.compiled import Intervention
-from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.judge import Judge
@@ -20,6 +19,7 @@ from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.look_ahead import LookAhead
 from grammar_cache.guiding.loops import LoopBreaker
+from grammar_cache.guiding.matcher import Matcher, shared_start
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
 from grammar_cache.guiding.policies import POLICIES, Attempt, Decision, Rewrite, Take, WriteEnding
 from grammar_cache.guiding.state import AnswerState, Prefix
@@ -42,19 +42,20 @@ class Guide:
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
         self._look_ahead = LookAhead(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
-        self._matcher = new_matcher(constraint.masks, state.cursor.skips_space)
         self._eos_ids = constraint.vocabulary.eos_ids
+        self.token_ids: list[int] = []
+        self.skips_space = state.cursor.skips_space
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
-        self._matcher.fill_next_token_bitmask(bitmask, row)
+        """In this process, where nothing can stop it. An engine has its masks made in a child."""
+        self._matcher.rewind(keep := shared_start(self._matcher.token_ids, self.token_ids))
+        for token_id in self.token_ids[keep:]:
+            self._matcher.take(token_id)
+        self._matcher.fill(bitmask, row)
 
-    def along_draft(self, draft: Sequence[int]) -> Iterator[int]:
-        """Yields 0, 1, 2 and so on, while `fill_mask` acts as if that much of the draft had been taken."""
-        yield 0
-        for count, token_id in enumerate(draft, start=1):
-            self._match(token_id)
-            yield count
-        self._matcher.rollback(len(draft))
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.state.constraint.masks.ready, self.skips_space)
 
     def advance(
         self, sampled: int, scores: Callable[[], np.ndarray], likelihood: Likelihood | None = None
@@ -114,7 +115,7 @@ class Guide:
             state.last.is_on_trial = False
             state.release(len(state))
             return End(prefix.token_id)
-        self._match(prefix.token_id)
+        self.token_ids.append(prefix.token_id)
         prefix.is_on_trial = bool(self.script) or self._look_ahead.is_watching
         state.append(prefix)
         state.release(len(state) if self._loops is None or self._loops.hold is None else self._loops.hold)
@@ -132,13 +133,9 @@ class Guide:
         return self._take(Prefix(state.cursor, self._eos_ids[0]))
 
     def _rewind(self, length: int) -> Rewind:
-        self._matcher.rollback(len(self.state) - length)
+        del self.token_ids[length:]
         self.state.rewind(length)
         self.script = []
         if self._loops:
             self._loops.rewind()
         return Rewind(length)
-
-    def _match(self, token_id: int) -> None:
-        if not self._matcher.accept_token(token_id):
-            raise InvalidAnswerError("The mask grammar refuses a token that the exact grammar takes.")

@@ -3,10 +3,8 @@
 import pickle
 from itertools import pairwise
 
-import xgrammar
-
 from grammar_cache.compile.lowering import Lowered
-from grammar_cache.compile.masks import load_masks
+from grammar_cache.compile.masks import Masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.parser import Mark, Parser
@@ -19,14 +17,14 @@ _BYTES_PER_NODE = 2048
 
 
 class LoadedConstraint:
-    def __init__(self, lowered: Lowered, masks: xgrammar.CompiledGrammar, vocabulary: Vocabulary) -> None:
+    def __init__(self, lowered: Lowered, masks: Masks, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.whole_answer = lowered.whole_answer
         self.callables = lowered.callables
         self.has_schemas = lowered.has_schemas
         self.is_one_value = lowered.is_one_value
         self.masks = masks
-        self.size = masks.memory_size_bytes + _BYTES_PER_NODE * len(lowered.grammar.nodes)
+        self.size = masks.size + _BYTES_PER_NODE * len(lowered.grammar.nodes)
         self._parser = Parser(lowered.grammar)
         self.endings = Endings(self._parser, token_counter(vocabulary))
 
@@ -34,7 +32,7 @@ class LoadedConstraint:
     def unpack(cls, compiled: CompiledConstraint, vocabulary: Vocabulary) -> "LoadedConstraint":
         if compiled.version != FORMAT_VERSION:
             raise ValueError(f"Compiled constraints of version {compiled.version} cannot be read.")
-        masks = load_masks(compiled.masks, compiled.lazy, vocabulary)
+        masks = Masks(compiled.masks, compiled.lazy, compiled.mask_bytes, vocabulary)
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
 
     @property

@@ -26,22 +26,31 @@ _COMMON_PARTS = Schema('{"additionalProperties": true}')
 def serve(control: Connection) -> None:
     # Ctrl-C reaches the whole group, but our owner decides when we end.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    children: set[int] = set()
+    running: set[int] = set()
+    exit_codes: dict[int, int] = {}
+
+    def reap(pid: int, options: int) -> None:
+        if pid in running and (ended := os.waitpid(pid, options))[0]:
+            running.remove(pid)
+            exit_codes[pid] = os.waitstatus_to_exitcode(ended[1])
+
     with suppress(EOFError, OSError):
         while True:
             match control.recv():
                 case int(pid):
-                    children.remove(pid)
-                    control.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                    reap(pid, 0)
+                    control.send(exit_codes.pop(pid))
                 case main, pickled, arguments:
+                    for pid in list(running):  # those whose owner just let go of them
+                        reap(pid, os.WNOHANG)
                     with Connection(recv_handle(control)) as pipe:
                         vocabularies = {name: _warmed_up(each) for name, each in pickled.items()}
                         if not (pid := os.fork()):
                             control.close()
                             _run(main, pipe, vocabularies, *arguments)
-                    children.add(pid)
+                    running.add(pid)
                     control.send(pid)
-    for pid in children:
+    for pid in running:
         os.kill(pid, signal.SIGKILL)
 
 

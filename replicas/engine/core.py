@@ -1,18 +1,25 @@
 """The engine without threads or an event loop: add jobs, and step until they are done."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from weakref import WeakValueDictionary
 
+import numpy as np
 import torch
 
 from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.pool.children import start_fork_server
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.engine.generation import Generation, Job, Sampled
+from replicas.engine.long_prompts import LongPrompts
 from replicas.engine.throttle import Throttle
 from replicas.events import Event, Finish
+from replicas.masking.client import MaskClient, Wanted
 from replicas.model.loading import ReadCheckpoint, read_checkpoint
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
@@ -22,9 +29,12 @@ from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.batch import PAGE_SIZE, Batch
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Sequence, Span
+from replicas.scheduling.sequence import Group, Sequence, Span
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
+
+MASK_WAIT_S = 0.1
+"""How long after ordering its masks a step waits for them. A job whose masks are later is fed again."""
 
 _Drafts = list[tuple[Generation, tuple[int, ...]]]
 """The generations that get a token in a step, in the order of their logits, each with its draft."""
@@ -43,13 +53,15 @@ class _InFlight:
     """A step that has been launched. On a GPU, its tensors may still be being computed."""
 
     drafts: _Drafts
+    masked_rows: list[int]
+    """For each draft, how many of its rows got their mask in time. The others count for nothing."""
     draws: list[Draw]
     logits: torch.Tensor
     token_ids: torch.Tensor
     favourites: Favourites
 
 
-_NO_LOGITS = _InFlight([], [], torch.empty(0), torch.empty(0), Favourites(*torch.empty(3, 0)))
+_NO_LOGITS = _InFlight([], [], [], torch.empty(0), torch.empty(0), Favourites(*torch.empty(3, 0)))
 
 
 class EngineCore:
@@ -58,17 +70,25 @@ class EngineCore:
     ) -> None:
         self._max_model_len = settings.max_model_len
         self._vocabulary = vocabulary
+        start_fork_server()
         self._runner = ModelRunner(settings, read)
         self._pool = pool = PagePool(self._runner.page_count, PAGE_SIZE)
         share_prefill = "shared_prefill" in settings.optimisations
-        self._scheduler = Scheduler(pool, settings.max_batch_size, settings.max_step_tokens, share_prefill)
+        self._free_rows = self._runner.backend.memory_bound_tokens
+        self._scheduler = Scheduler(
+            pool, settings.max_batch_size, settings.max_step_tokens, share_prefill, self._free_rows
+        )
         self._max_step_tokens = settings.max_step_tokens
         self._masks = TokenMasks(vocabulary, settings.max_step_tokens, self._runner.backend.device)
+        self._mask_client = MaskClient[Job](vocabulary)
         self._speculation = SpeculationContext(settings, vocabulary)
         self._generations: dict[Sequence, Generation] = {}
+        self._starting: dict[Generation, Iterator[list[Event]]] = {}
+        self._groups: WeakValueDictionary[str | Job, Group] = WeakValueDictionary()
         self._in_flight: _InFlight | None = None
         self._progress = Progress()
         self._throttle = Throttle()
+        self._long_prompts = LongPrompts(settings.max_step_tokens)
         self._totals: Counter[str] = Counter()
         self._warm_up_sampling()
 
@@ -78,7 +98,7 @@ class EngineCore:
 
     def stats(self) -> dict[str, float]:
         """Gauges and running totals, for metrics. Any thread may ask."""
-        running = self._scheduler.running
+        running = len(self._scheduler.running)
         return {
             **self._totals.copy(),
             "running_sequences": running,
@@ -88,11 +108,14 @@ class EngineCore:
 
     def add(self, job: Job) -> None:
         with self._isolating_errors(job):
-            self._check_runnable(job.request)
-            for choice, delivered in job.request.unfinished().items():
-                generation = Generation(job, choice, self._scheduler, self._speculation)
+            self._check_runnable(request := job.request)
+            group = self._groups.setdefault(request.group_id or job, Group(request.priority))
+            for choice, delivered in request.unfinished().items():
+                with self._throttle.timing(job):
+                    generation = Generation(job, choice, group, self._scheduler, self._speculation)
+                self._scheduler.add(generation.sequence)
                 self._generations[generation.sequence] = generation
-                self._record(generation, generation.start(delivered))
+                self._starting[generation] = generation.start(delivered)
 
     def abort(self, job: Job) -> None:
         """Frees whatever the job still holds."""
@@ -106,8 +129,16 @@ class EngineCore:
     @torch.inference_mode()
     def launch(self) -> None:
         """Starts a step, and does not wait for a GPU. Jobs may be added and aborted before `collect`."""
-        spans = self._scheduler.schedule(self._throttle.throttled()) or self._scheduler.schedule()
-        drafts, logits = self._forward(self._with_drafts(spans))
+        self._throttle.renew_shares()
+        self._start_generations()
+        self._receive_masks()
+        if not (spans := self._schedule()):
+            self._receive_masks(0 if self._starting else MASK_WAIT_S)
+        self._long_prompts.begin_step(spans := self._with_drafts(spans))
+        ordered, due = self._order_masks(spans), time.monotonic() + MASK_WAIT_S
+        drafts, logits = self._forward(spans)
+        # A forward pass on a CPU may have left the mask process no core, so it gets a moment in any case.
+        self._receive_masks(max(due - time.monotonic(), MASK_WAIT_S / 4), until=ordered)
         self._in_flight = self._sample(drafts, logits) if drafts else _NO_LOGITS
 
     @torch.inference_mode()
@@ -117,28 +148,81 @@ class EngineCore:
         token_ids, logits, log_totals = (each.tolist() for each in step.favourites)
         favourites = map(dict, map(zip, token_ids, logits))
         rows = map(Sampled, step.token_ids.tolist(), step.logits, step.draws, favourites, log_totals)
-        for generation, draft in step.drafts:
-            own_rows = list(islice(rows, len(draft) + 1))
-            if generation.sequence in self._generations:
-                with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
-                    events, accepted = generation.advance(draft, own_rows)
-                    self._totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
-                    self._record(generation, events)
+        self._throttle.renew_shares()
+        self._long_prompts.end_step(self._scheduler.running)
+        for (generation, draft), masked in zip(step.drafts, step.masked_rows, strict=True):
+            own_rows, job = list(islice(rows, len(draft) + 1))[:masked], generation.job
+            if generation.sequence not in self._generations:
+                continue
+            if not own_rows or self._throttle.has_had_its_share(job):
+                self._scheduler.rewind(generation.sequence, len(generation.sequence.tokens))
+                continue
+            with self._isolating_errors(job), self._throttle.timing(job):
+                events, accepted = generation.advance(draft[: masked - 1], own_rows)
+                self._totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
+                self._record(generation, events)
         progress, self._progress = self._progress, Progress()
         return progress
+
+    def _start_generations(self) -> None:
+        for generation, steps in list(self._starting.items()):
+            job = generation.job
+            with self._isolating_errors(job):
+                while generation in self._starting and not self._throttle.has_had_its_share(job):
+                    with self._throttle.timing(job):
+                        if (events := next(steps, None)) is None:
+                            del self._starting[generation]
+                        else:
+                            self._record(generation, events)
+
+    def _schedule(self) -> list[Span]:
+        """Slow grammars and long prompts sit out only while others have work."""
+        unready = self._mask_client.awaited | {generation.job for generation in self._starting}
+        throttled, skipped, yielding = self._throttle.throttled(), set(), set()
+        for sequence, generation in self._generations.items():
+            if generation.job in unready:
+                skipped.add(sequence)
+            elif generation.job in throttled or (sequence.is_long and self._long_prompts.must_yield):
+                yielding.add(sequence)
+        schedule = partial(self._scheduler.schedule, long_tokens=self._long_prompts.chunk_tokens)
+        return schedule(skipped | yielding) or schedule(skipped)
 
     def _with_drafts(self, spans: list[Span]) -> list[Span]:
         """Adds draft tokens. The larger the batch, the likelier to be accepted a token must be."""
         decoding = [index for index, span in enumerate(spans) if span.logits]
-        min_acceptance = len(decoding) / (len(decoding) + self._runner.backend.memory_bound_tokens)
+        min_acceptance = len(decoding) / (len(decoding) + self._free_rows)
         room = self._max_step_tokens - sum(map(len, spans))
+        choices = Counter(spans[index].sequence.group for index in decoding)
+        # Beside others, a request with several choices drafts only what costs next to nothing.
+        shares = {group: self._free_rows if 1 < n < len(decoding) else room for group, n in choices.items()}
         for index in decoding:
-            if generation := self._generations.get(spans[index].sequence):
-                with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
-                    draft = generation.propose(room, min_acceptance)
+            sequence = spans[index].sequence
+            generation = self._generations.get(sequence)
+            if not generation or self._mask_client.has_rows(generation):
+                continue  # a mask that came late serves for one token
+            if not self._throttle.has_had_its_share(job := generation.job):
+                with self._isolating_errors(job), self._throttle.timing(job):
+                    draft = generation.propose(min(room, shares[sequence.group]), min_acceptance)
                     spans[index] = self._scheduler.with_draft(spans[index], draft)
                     room -= len(spans[index].draft)
+                    shares[sequence.group] -= len(spans[index].draft)
         return spans
+
+    def _order_masks(self, spans: list[Span]) -> set[Job]:
+        wanted: dict[Job, list[Wanted]] = defaultdict(list)
+        for span in spans:
+            generation = self._generations.get(span.sequence)
+            if span.logits and generation and generation.guide and not self._mask_client.has_rows(generation):
+                wanted[generation.job].append(Wanted(generation, generation.guide, span.draft))
+        self._mask_client.order(wanted)
+        return set(wanted)
+
+    def _receive_masks(self, seconds: float = 0, until: set[Job] | None = None) -> None:
+        self._mask_client.receive(seconds, until)
+        while self._mask_client.failures:
+            job, error = self._mask_client.failures.popitem()
+            if any(generation.job is job for generation in self._generations.values()):
+                self._fail(job, error)
 
     def _forward(self, spans: list[Span]) -> tuple[_Drafts, torch.Tensor]:
         """A batch that runs out of memory is halved, so that only what cannot run alone fails."""
@@ -156,15 +240,20 @@ class EngineCore:
         return [], torch.empty(0, device=self._runner.backend.device)
 
     def _sample(self, drafts: _Drafts, logits: torch.Tensor) -> _InFlight:
-        """A GPU is still computing `logits` while the masks are filled."""
         draws: list[Draw] = []
+        masked_rows = []
         favourites = favourites_of(logits)
         for generation, draft in drafts:
-            with self._isolating_errors(generation.job), self._throttle.timing(generation.sequence):
-                generation.fill_masks(self._masks, len(draws), draft)
+            allowed: list[np.ndarray | None] = [None] * (len(draft) + 1)
+            masked_rows.append(0 if generation.guide else len(allowed))
+            if rows := self._mask_client.take_rows(generation):
+                masked_rows[-1] = count = min(len(rows.bitmask), len(allowed))
+                allowed[:count] = rows.bitmask[:count]
+                self._throttle.charge(generation.job, rows.cpu_seconds)
+            generation.fill_masks(self._masks, len(draws), allowed)
             draws += generation.draws(draft)
         self._masks.apply(logits)
-        return _InFlight(drafts, draws, logits, sample(logits, draws), favourites)
+        return _InFlight(drafts, masked_rows, draws, logits, sample(logits, draws), favourites)
 
     @torch.inference_mode()
     def _warm_up_sampling(self) -> None:
@@ -193,6 +282,8 @@ class EngineCore:
 
     def _retire(self, generation: Generation) -> None:
         self._scheduler.remove(generation.sequence)
+        self._mask_client.forget(generation)
+        self._starting.pop(generation, None)
         del self._generations[generation.sequence]
 
     @contextmanager

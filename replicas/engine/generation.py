@@ -4,12 +4,18 @@ The guide, the sequence, the KV cache, the answer's text and the proposer each h
 `Generation._apply` is the one place that keeps them in step.
 """
 
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from grammar_cache.errors import TooSlowError
+from grammar_cache.grammar.time_limit import time_limit
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.likelihood import Likelihood
@@ -23,8 +29,11 @@ from replicas.sampling.logprobs import token_logprob
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import NO_TOKEN, Draw, rank
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Sequence
+from replicas.scheduling.sequence import Group, Sequence
 from replicas.speculation.proposer import Proposer, SpeculationContext
+
+_DRAFT_S = 0.05
+"""A draft is not worth more CPU time than this, to propose or to judge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +56,11 @@ class Sampled(NamedTuple):
 
 
 class Generation:
-    def __init__(self, job: Job, choice: int, scheduler: Scheduler, speculation: SpeculationContext) -> None:
+    def __init__(
+        self, job: Job, choice: int, group: Group, scheduler: Scheduler, speculation: SpeculationContext
+    ) -> None:
         self.job = job
-        self.sequence = Sequence(list(job.request.prompt_ids))
+        self.sequence = Sequence(list(job.request.prompt_ids), group=group, salt=job.request.cache_salt)
         self.rewound_tokens = 0
         self._request = job.request
         self._choice = choice
@@ -58,24 +69,33 @@ class Generation:
         self._vocabulary = speculation.vocabulary
         self._thought: Thought | None = None
         """Set while the model is thinking."""
-        self._begin_answer()
 
-    def start(self, delivered: Delivered) -> list[Event]:
-        """Resumes after the tokens already streamed, if any. They may already finish the answer."""
-        self._scheduler.add(self.sequence)
+    @property
+    def guide(self) -> Guide | None:
+        """The one that the next token needs a mask from."""
+        return None if self._thought else self._guide
+
+    def start(self, delivered: Delivered) -> Iterator[list[Event]]:
+        """Resumes after the tokens already streamed, if any. They may already finish the answer.
+
+        It pauses after each token, since there may be many. Nothing else may be called until it is done.
+        """
         rule = self._request.thinking
         if delivered.thought_is_closed:
             self.sequence.tokens += delivered.thought
-            self._begin_answer()
-        elif rule and (delivered.thought or not rule.opening):
+        self._begin_answer()
+        if not delivered.thought_is_closed and rule and (delivered.thought or not rule.opening):
             self._begin_thought(rule, delivered.thought)
-            return []
-        if self._guide:
-            self._guide.replay(delivered.answer, delivered.intervention)
+            return
         self.sequence.tokens += delivered.answer
+        if self._guide:
+            for token_id in delivered.answer:
+                self._guide.replay([token_id], None)
+                yield []
+            self._guide.replay([], delivered.intervention)
         self._answer.resume(delivered.answer)
         self._proposer.restart(delivered.answer)
-        return self._with_finish(self._answer.settle())
+        yield self._with_finish(self._answer.settle())
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
         limit = min(limit, self._answer.max_tokens - len(self._answer.token_ids) - 1)
@@ -83,7 +103,9 @@ class Generation:
             return []
         if self._guide and self._guide.script:
             return [each for each in self._guide.script[:limit] if each not in self._vocabulary.eos_ids]
-        return self._proposer.propose(limit, min_acceptance)
+        with suppress(TooSlowError), time_limit(_DRAFT_S):
+            return self._proposer.propose(limit, min_acceptance)
+        return []
 
     def draws(self, draft: tuple[int, ...]) -> list[Draw]:
         """One for the next token, and one for what would follow each token of the draft."""
@@ -92,13 +114,11 @@ class Generation:
             Draw(self._request, self._choice, [*output, *draft[:count]]) for count in range(len(draft) + 1)
         ]
 
-    def fill_masks(self, masks: TokenMasks, first_row: int, draft: tuple[int, ...]) -> None:
-        if self._thought:
-            masks.fill(first_row, None, may_end=True)
-            return
-        guide, answer = self._guide, self._answer
-        for count in guide.along_draft(draft) if guide else range(len(draft) + 1):
-            masks.fill(first_row + count, guide, may_end=len(answer.token_ids) + count >= answer.min_tokens)
+    def fill_masks(self, masks: TokenMasks, first_row: int, allowed: Iterable[np.ndarray | None]) -> None:
+        """`allowed` has the constraint's mask for the next token, and for each one of the draft."""
+        written, min_tokens = len(self._answer.token_ids), 0 if self._thought else self._answer.min_tokens
+        for count, mask in enumerate(allowed):
+            masks.fill(first_row + count, mask, may_end=written + count >= min_tokens)
         if rule := self._optional_thought:
             masks.allow(first_row, rule.opening[0])
 
@@ -113,10 +133,12 @@ class Generation:
         if self._thought:
             return self._with_finish(self._think(self._thought, _checked(rows[0].token_id))), 0
         deltas: list[Delta] = []
+        end = time.thread_time() + _DRAFT_S
         for accepted, row in enumerate(rows):
             outcome = self._decide(row)
             deltas += self._apply(outcome, row.logits)
-            if self._answer.finish or accepted == len(draft) or outcome != Accept(draft[accepted]):
+            is_right = accepted < len(draft) and outcome == Accept(draft[accepted])
+            if self._answer.finish or not is_right or time.thread_time() > end:
                 break
             self._scheduler.commit_drafted(self.sequence)
         return self._with_finish(deltas), accepted

@@ -1,33 +1,48 @@
 """Keeps a grammar that is slow to follow from holding up its batch."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from replicas.scheduling.sequence import Sequence
+from grammar_cache.grammar.time_limit import time_limit
+from replicas.engine.generation import Job
 
 FREE_SECONDS = 0.01
 """The CPU time that one sequence's draft, masks or judging may take in a step. The usual is 0.2 ms."""
 PAUSE_FACTOR = 9
-"""A sequence 10 ms over the limit is skipped for 90 ms, so the others keep nine tenths of the time."""
+"""A job 10 ms over the limit is skipped for 90 ms, so the others keep nine tenths of the time."""
+SHARE_S = 0.1
+"""Once a job has had this much CPU time in half a step, the rest of its work waits for another."""
+GUIDE_LIMIT_S = 1.0
+"""Of CPU time, for one token. Past it the request fails."""
 
 
 class Throttle:
     def __init__(self) -> None:
-        self._throttled_until: dict[Sequence, float] = {}
+        self._throttled_until: dict[Job, float] = {}
+        self._spent: defaultdict[Job, float] = defaultdict(float)
+
+    def renew_shares(self) -> None:
+        self._spent.clear()
+
+    def throttled(self) -> set[Job]:
+        now = time.monotonic()
+        self._throttled_until = {job: end for job, end in self._throttled_until.items() if end > now}
+        return set(self._throttled_until)
 
     @contextmanager
-    def timing(self, sequence: Sequence) -> Iterator[None]:
+    def timing(self, job: Job) -> Iterator[None]:
         started = time.thread_time()
-        yield
-        if (overrun := time.thread_time() - started - FREE_SECONDS) > 0:
-            self._throttled_until[sequence] = (
-                self._throttled_until.get(sequence, time.monotonic()) + PAUSE_FACTOR * overrun
-            )
+        with time_limit(GUIDE_LIMIT_S):
+            yield
+        self._spent[job] += (seconds := time.thread_time() - started)
+        self.charge(job, seconds)
 
-    def throttled(self) -> set[Sequence]:
-        now = time.monotonic()
-        self._throttled_until = {
-            sequence: end for sequence, end in self._throttled_until.items() if end > now
-        }
-        return set(self._throttled_until)
+    def charge(self, job: Job, seconds: float) -> None:
+        if (overrun := seconds - FREE_SECONDS) > 0:
+            paused_until = self._throttled_until.get(job, time.monotonic())
+            self._throttled_until[job] = paused_until + PAUSE_FACTOR * overrun
+
+    def has_had_its_share(self, job: Job) -> bool:
+        return self._spent[job] > SHARE_S

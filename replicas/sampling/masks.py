@@ -6,7 +6,6 @@ import numpy as np
 import torch
 import xgrammar
 
-from grammar_cache.guiding.guide import Guide
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 # For each byte of a bitmask, the most that the logits of its eight tokens may be.
@@ -24,11 +23,9 @@ class TokenMasks:
         self._all_but_padding = self._row_of([*with_text, *vocabulary.control_tokens])
         self._all_but_eos = ~self._row_of(vocabulary.eos_ids)
 
-    def fill(self, row: int, guide: Guide | None, may_end: bool) -> None:
-        if guide is None:
-            self._rows[row] = self._all_but_padding
-        else:
-            guide.fill_mask(self._bitmask, row)
+    def fill(self, row: int, allowed: np.ndarray | None, may_end: bool) -> None:
+        """`allowed` is the constraint's mask, if there is one."""
+        self._rows[row] = self._all_but_padding if allowed is None else allowed
         # `min_tokens` masks EOS, unless EOS is the only token allowed.
         if not may_end and (going_on := self._rows[row] & self._all_but_eos).any():
             self._rows[row] = going_on

@@ -41,7 +41,7 @@ class PagePool:
         """Whether `feeding` has yet to fill a page that `sequence` could then share."""
         end = (feeding.cached // self._page_size + 1) * self._page_size
         both_go_on = end < min(len(sequence.tokens), len(feeding.tokens))
-        return both_go_on and feeding.tokens[:end] == sequence.tokens[:end]
+        return both_go_on and feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
 
     def grow(self, sequence: Sequence, extra: int = 0) -> bool:
         """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""
@@ -54,7 +54,7 @@ class PagePool:
     def publish(self, sequence: Sequence) -> None:
         """Offers the pages that a sequence has newly filled to later sequences."""
         for index in range(len(sequence.page_keys), sequence.cached // self._page_size):
-            key = self._key(sequence, index, sequence.page_keys[-1] if index else b"")
+            key = self._key(sequence, index, sequence.page_keys[-1] if index else _root_key(sequence))
             sequence.page_keys.append(key)
             if key not in self._page_by_key:
                 self._page_by_key[key] = sequence.pages[index]
@@ -91,7 +91,7 @@ class PagePool:
         return page
 
     def _cached_prefix(self, sequence: Sequence) -> list[int]:
-        pages, key = [], b""
+        pages, key = [], _root_key(sequence)
         # The last token is always fed, because its logits are needed.
         for index in range((len(sequence.tokens) - 1) // self._page_size):
             key = self._key(sequence, index, key)
@@ -107,3 +107,8 @@ class PagePool:
 
     def _pages_for(self, sequence: Sequence, extra: int = 0) -> int:
         return ceil((len(sequence.tokens) + extra) / self._page_size)
+
+
+def _root_key(sequence: Sequence) -> bytes:
+    # Hashed otherwise than a page, or a salt could be made to stand for another tenant's first pages.
+    return hashlib.sha512(sequence.salt).digest()

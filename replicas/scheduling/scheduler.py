@@ -1,59 +1,64 @@
-"""Decides what each step feeds: first come, first served, within a batch size and a token budget."""
+"""Decides what each step feeds: it shares a token budget among the sequences that have a slot."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
 
 from replicas.scheduling.pages import PagePool
-from replicas.scheduling.sequence import Sequence, Span
+from replicas.scheduling.sequence import Group, Sequence, Span
+from replicas.scheduling.slots import Slots
+
+_FEW_TOKENS = 16
+"""A sequence with no more to feed goes before the prompts."""
 
 
 class Scheduler:
-    """Every sequence must fit the pool by itself. The oldest one then always makes progress."""
-
     def __init__(
-        self, pool: PagePool, max_batch_size: int, max_step_tokens: int, share_prefill: bool = True
+        self,
+        pool: PagePool,
+        max_batch_size: int,
+        max_step_tokens: int,
+        share_prefill: bool = True,
+        free_rows: int | None = None,
     ) -> None:
-        self._share_prefill = share_prefill
+        """Beside others, one request's choices get `free_rows` of a step, or as many as all the others."""
         self._pool = pool
-        self._max_batch_size = max_batch_size
+        self._slots = Slots(pool, max_batch_size, share_prefill)
         self._max_step_tokens = max_step_tokens
-        self._waiting: deque[Sequence] = deque()
-        self._running: list[Sequence] = []  # oldest first
+        self._free_rows = free_rows or max_batch_size
+        self._step = 0
 
     @property
-    def running(self) -> int:
-        return len(self._running)
+    def running(self) -> list[Sequence]:
+        return self._slots.running
 
     def add(self, sequence: Sequence) -> None:
-        self._waiting.append(sequence)
+        self._slots.add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
-        (self._running if sequence in self._running else self._waiting).remove(sequence)
-        self._pool.release(sequence)
+        self._slots.remove(sequence)
 
     def rewind(self, sequence: Sequence, length: int) -> None:
         """Cuts a running sequence back to `length` tokens, and its share of the KV cache with it."""
         del sequence.tokens[length:]
         self._pool.rewind(sequence)
 
-    def schedule(self, throttled: Container[Sequence] = ()) -> list[Span]:
-        """A sequence in `throttled` keeps its place and its pages, but is not fed."""
-        spans: list[Span] = []
-        budget, passed = self._max_step_tokens, 0
-        while budget and (len(spans) + passed < len(self._running) or self._admit_next()):
-            sequence = self._running[len(spans) + passed]
-            if sequence in throttled:
-                passed += 1
-                continue
-            if not self._pool.grow(sequence):
-                self._preempt_youngest()
-                continue
-            unfed = len(sequence.tokens) - sequence.cached
-            token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + budget])
-            span = Span(sequence, sequence.cached, token_ids, logits=int(len(token_ids) == unfed))
-            spans.append(span)
-            budget -= len(span)
+    def schedule(self, skipped: Container[Sequence] = (), long_tokens: int | None = None) -> list[Span]:
+        """A sequence in `skipped` keeps its slot, but is not fed. Long prompts share `long_tokens`."""
+        self._admit()
+        self._step += 1
+        ready = [sequence for sequence in self.running if sequence not in skipped]
+        rows_left = self._rows_by_group(ready)
+        budget, long_budget = self._max_step_tokens, long_tokens or self._max_step_tokens
+        spans = []
+        for sequence in sorted(ready, key=lambda each: (each.unfed > _FEW_TOKENS, each.last_step)):
+            length = min(sequence.unfed, budget, long_budget if sequence.is_long else budget)
+            if length and rows_left[sequence.group]:
+                token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + length])
+                spans.append(Span(sequence, sequence.cached, token_ids, logits=int(length == sequence.unfed)))
+                budget -= length
+                long_budget -= length * sequence.is_long
+                rows_left[sequence.group] -= 1
         return spans
 
     def with_draft(self, span: Span, draft: list[int]) -> Span:
@@ -66,6 +71,8 @@ class Scheduler:
         """Records that the model has been fed the known tokens of `spans`."""
         for span in spans:
             span.sequence.cached = span.stop - len(span.draft)
+            span.sequence.last_step = self._step
+            span.sequence.is_long &= not span.logits
             self._pool.publish(span.sequence)
 
     def commit_drafted(self, sequence: Sequence) -> None:
@@ -73,24 +80,15 @@ class Scheduler:
         sequence.cached += 1
         self._pool.publish(sequence)
 
-    def _admit_next(self) -> bool:
-        if not self._waiting or len(self._running) == self._max_batch_size:
-            return False
-        sequence = self._waiting[0]
-        # If a running sequence is about to cache the same prefix, waiting a step beats computing it twice.
-        if self._share_prefill and any(
-            self._pool.is_about_to_cache(each, sequence) for each in self._running
-        ):
-            return False
-        if not self._pool.admit(sequence):
-            return False
-        if sequence.reused is None:
-            sequence.reused = sequence.cached
-        self._running.append(self._waiting.popleft())
-        return True
+    def _admit(self) -> None:
+        self._slots.grow()
+        for sequence in self._slots.admit():
+            sequence.last_step, sequence.is_long = self._step, sequence.unfed > self._max_step_tokens
+            if sequence.reused is None:
+                sequence.reused = sequence.cached
 
-    def _preempt_youngest(self) -> None:
-        # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
-        sequence = self._running.pop()
-        self._pool.release(sequence)
-        self._waiting.appendleft(sequence)
+    def _rows_by_group(self, ready: list[Sequence]) -> dict[Group, int]:
+        return {
+            group: count if count == len(ready) else max(self._free_rows, len(ready) - count)
+            for group, count in Counter(sequence.group for sequence in ready).items()
+        }

@@ -4,6 +4,16 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
+class Group:
+    """The sequences of one request. Slots, pages and a step's tokens are shared out among groups."""
+
+    priority: int = 0
+    """Lower goes first."""
+    overtaken: int = 0
+    """How often a later group was admitted while this one had no slot."""
+
+
+@dataclass(eq=False)
 class Sequence:
     tokens: list[int]
     """Every known token: the prompt, then the answer so far."""
@@ -14,6 +24,17 @@ class Sequence:
     """The prefix-cache key of each full page. Those pages may be shared, so they are never written again."""
     reused: int | None = None
     """How many tokens the prefix cache supplied when the sequence first ran."""
+    group: Group = field(default_factory=Group)
+    salt: bytes = b""
+    """Only sequences with the same salt share pages."""
+    last_step: int = 0
+    """When it was last fed or admitted."""
+    is_long: bool = False
+    """Whether it is still feeding a prompt that was too long for one step."""
+
+    @property
+    def unfed(self) -> int:
+        return len(self.tokens) - self.cached
 
 
 @dataclass(frozen=True)

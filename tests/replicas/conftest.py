@@ -28,6 +28,12 @@ def byte_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer)
 
 
+@pytest.fixture(autouse=True)
+def masks_are_never_late(monkeypatch):
+    """Or what a step holds would depend on how busy the machine is."""
+    monkeypatch.setattr("replicas.engine.core.MASK_WAIT_S", 30)
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """Saves a small model with random weights, and returns its folder."""

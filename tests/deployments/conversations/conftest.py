@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 import torch
+import xgrammar
 
 from deployments.config import ModelConfig
 from deployments.ingress.failures import as_gramserve_errors
@@ -21,6 +22,7 @@ from replicas.events import Finish
 from replicas.sampling.masks import TokenMasks
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Group
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
 from tests.replicas.families import family_tokenizer, save_family
@@ -59,17 +61,21 @@ class Stage:
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
         self.loaded = loaded
         scheduler = Scheduler(PagePool(256, 16), max_batch_size=1, max_step_tokens=4096)
-        generation = Generation(Job(self.request, loaded), 0, scheduler, self._speculation)
+        generation = Generation(Job(self.request, loaded), 0, Group(), scheduler, self._speculation)
+        scheduler.add(generation.sequence)
+        bitmask = xgrammar.allocate_token_bitmask(1, len(self.vocabulary.tokens))
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
         masks, batches = (
             TokenMasks(self.vocabulary, 1, torch.device("cpu")),
-            [generation.start(self.request.unfinished()[0])],
+            [[event for events in generation.start(self.request.unfinished()[0]) for event in events]],
         )
         while not any(isinstance(event, Finish) for event in batches[-1]):
             scheduler.commit(scheduler.schedule())
             [draw] = generation.draws(())
             logits = prefer(draw.output)[None]
-            generation.fill_masks(masks, 0, ())
+            if guide := generation.guide:
+                guide.fill_mask(bitmask, 0)
+            generation.fill_masks(masks, 0, [guide and bitmask.numpy()[0]])
             favourites, log_total = {int(logits.argmax()): float(logits.max())}, float(logits.logsumexp(1))
             masks.apply(logits)
             row = Sampled(int(logits.argmax()), logits[0], draw, favourites, log_total)

@@ -39,6 +39,21 @@ def test_the_budget_fits_the_context(planner, fields, budget):
     assert complete(planner, **fields)[0].max_tokens == budget
 
 
+def test_prompts_share_a_group_and_carry_their_priority(planner):
+    first, second = complete(planner, prompt=["a", "b"], priority=-3)
+    assert first.group_id == second.group_id != complete(planner)[0].group_id
+    assert first.priority == -3
+
+
+def test_each_pair_of_salt_and_cache_key_is_a_tenant_of_its_own(planner):
+    pairs = [(None, None), ("a", None), (None, "a"), ("a", "b"), ("ab", None), ("b", "a")]
+    salts = [
+        complete(planner, cache_salt=salt, prompt_cache_key=key)[0].cache_salt for salt, key in pairs * 2
+    ]
+    assert salts[: len(pairs)] == salts[len(pairs) :]
+    assert len(set(salts)) == len(pairs)
+
+
 def test_prompts_get_seeds_of_their_own_unless_one_is_given(planner):
     assert len({request.seed for request in complete(planner, prompt=["a", "a"])}) == 2
     assert [request.seed for request in complete(planner, prompt=["a", "a"], seed=0)] == [0, 0]

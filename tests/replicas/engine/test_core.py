@@ -4,7 +4,6 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,59 +11,15 @@ import torch
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex, Schema
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.state import AnswerState
 from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
-from replicas.events import Content, Finish
+from replicas.events import Finish
 from replicas.request import GenerationRequest, Sampling
-from replicas.settings import EngineSettings
+from tests.replicas.engine.runs import joined, run
 
 END, MARK, PADDING = 256, 257, 258
-
-
-@pytest.fixture(scope="module")
-def settings(tiny_model):
-    return EngineSettings(tiny_model(), max_model_len=64, dtype="float32", kv_cache_bytes=1 << 20)
-
-
-@pytest.fixture
-def core(settings, byte_vocabulary):
-    return EngineCore(settings, byte_vocabulary)
-
-
-@pytest.fixture
-def job(byte_vocabulary):
-    def make(constraint=None, bias=None, prompt=b"Hello", max_tokens=8, **fields):
-        sampling = Sampling(logit_bias=bias or {})
-        fields.setdefault("starts_text", constraint is not None)
-        request = GenerationRequest(list(prompt), max_tokens, sampling=sampling, **fields)
-        if constraint is None:
-            return Job(request)
-        return Job(
-            request, LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
-        )
-
-    return make
-
-
-def run(core, *jobs):
-    """Each job's events, or the exception that it failed with."""
-    events, failures = defaultdict(list), {}
-    for job in jobs:
-        core.add(job)
-    while core.has_work:
-        progress = core.step()
-        failures |= progress.failures
-        for job, news in progress.events.items():
-            events[job] += news
-    return [failures.get(job, events[job]) for job in jobs]
-
-
-def joined(events, field, choice=0):
-    contents = [event for event in events if isinstance(event, Content) and event.choice == choice]
-    return [item for content in contents for item in getattr(content, field)]
 
 
 def outcome(core, job):
@@ -294,28 +249,6 @@ def test_a_launched_step_is_work_even_if_its_jobs_have_left(core, job):
     assert core.has_work
     assert not core.collect().events
     assert not core.has_work
-
-
-def test_a_slow_grammar_sits_out_steps_while_others_run(core, job, monkeypatch):
-    clock, fill_mask = [0.0], Guide.fill_mask
-
-    def slow_fill(*arguments):
-        clock[0] += 100
-        fill_mask(*arguments)
-
-    monkeypatch.setattr(
-        "replicas.engine.throttle.time", SimpleNamespace(thread_time=lambda: clock[0], monotonic=lambda: 0)
-    )
-    monkeypatch.setattr(Guide, "fill_mask", slow_fill)
-    slow, plain = job(Regex("[A-z]{8}")), job(bias={A: 100}, max_tokens=30)
-    core.add(slow)
-    core.add(plain)
-    steps = []
-    while core.has_work:
-        steps.append(set(core.step().events))
-    assert steps[0] == {slow, plain}
-    assert all(len(jobs) == 1 for jobs in steps[1:])
-    assert (steps[1], steps[-1]) == ({plain}, {slow})
 
 
 def test_stats_count_what_happened(core, job):

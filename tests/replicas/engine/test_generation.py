@@ -12,6 +12,7 @@ from replicas.engine.generation import Generation, Job, Sampled
 from replicas.request import Delivered, GenerationRequest
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Group
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
 
@@ -25,8 +26,11 @@ def draft_after(tiny_model, byte_vocabulary):
         loaded = LoadedConstraint.unpack(compile_constraint(schema, byte_vocabulary), byte_vocabulary)
         scheduler = Scheduler(PagePool(8, 16), max_batch_size=1, max_step_tokens=64)
         speculation = SpeculationContext(EngineSettings(tiny_model(), 128), byte_vocabulary)
-        generation = Generation(Job(GenerationRequest(PROMPT, 100), loaded), 0, scheduler, speculation)
-        generation.start(Delivered(answer=list(delivered)))
+        generation = Generation(
+            Job(GenerationRequest(PROMPT, 100), loaded), 0, Group(), scheduler, speculation
+        )
+        scheduler.add(generation.sequence)
+        list(generation.start(Delivered(answer=list(delivered))))
         for token_id in sampled:
             scheduler.commit(scheduler.schedule())
             generation.advance(

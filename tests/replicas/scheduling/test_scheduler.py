@@ -4,7 +4,8 @@ import pytest
 
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Sequence
+from replicas.scheduling.sequence import Group, Sequence
+from replicas.scheduling.slots import MAX_OVERTAKEN
 
 
 def scheduler_with(*prompts, pages=32, batch_size=8, step_tokens=64):
@@ -41,12 +42,91 @@ def test_a_freed_slot_goes_to_the_first_that_still_waits():
 
 
 def test_the_youngest_is_preempted_and_resumes_ahead_of_newcomers():
-    scheduler, old, young, _ = scheduler_with([1, 2], [3, 4, 5, 6], [7], pages=3)
+    scheduler, old, young, _ = scheduler_with([1, 2], [3, 4, 5, 6], [7, 8, 9], pages=3)
     assert step(scheduler) == [(old, 0, 2), (young, 0, 4)]
     assert step(scheduler) == [(old, 2, 3)]
     scheduler.remove(old)
     assert step(scheduler) == [(young, 2, 5)]
     assert young.reused == 0, "finding its own pages again is not a cached prompt"
+
+
+def fed(scheduler):
+    return [sequence for sequence, _, _ in step(scheduler)]
+
+
+def add(scheduler, count=1, priority=0, tokens=(1,)):
+    group = Group(priority)
+    sequences = [Sequence(list(tokens), group=group) for _ in range(count)]
+    for sequence in sequences:
+        scheduler.add(sequence)
+    return sequences
+
+
+def test_prompts_take_turns_and_a_short_one_waits_for_none():
+    scheduler, first, second = scheduler_with(range(100), range(1, 101), pages=200, step_tokens=20)
+    assert [fed(scheduler) for _ in range(3)] == [[first], [second], [first]]
+    [short] = add(scheduler, tokens=[7, 7])
+    assert step(scheduler) == [(short, 0, 2), (second, 20, 38)]
+
+
+@pytest.mark.parametrize("priority", [-1, 0])
+def test_a_request_with_every_slot_gives_one_to_each_newcomer(priority):
+    [scheduler] = scheduler_with(batch_size=4)
+    choices = add(scheduler, 6, priority)
+    assert fed(scheduler) == choices[:4]
+    newcomers = add(scheduler) + add(scheduler)
+    assert fed(scheduler) == choices[:2] + newcomers
+
+
+def test_a_request_with_every_page_gives_some_to_a_newcomer():
+    [scheduler] = scheduler_with(pages=4)
+    choices = add(scheduler, 4)
+    step(scheduler)
+    newcomer = add(scheduler, tokens=[5, 6, 7])
+    assert fed(scheduler) == choices[:2] + newcomer
+
+
+def test_equals_end_up_with_equal_shares():
+    [scheduler] = scheduler_with(batch_size=4)
+    first = add(scheduler, 4)
+    step(scheduler)
+    second = add(scheduler, 4)
+    assert fed(scheduler) == fed(scheduler) == first[:2] + second[:2]
+
+
+def test_beside_others_a_requests_choices_take_turns():
+    scheduler = Scheduler(PagePool(64, page_size=2), 8, 64, free_rows=2)
+    choices = add(scheduler, 4)
+    assert fed(scheduler) == choices
+    other = add(scheduler)
+    assert [set(fed(scheduler)) for _ in range(2)] == [{*choices[:2], *other}, {*choices[2:], *other}]
+
+
+def test_a_lower_priority_number_goes_first_and_preempts():
+    [scheduler] = scheduler_with(batch_size=1)
+    usual, late = add(scheduler), add(scheduler, priority=5)
+    assert fed(scheduler) == usual
+    urgent = add(scheduler, priority=-1)
+    for expected in (urgent, usual, late):
+        assert fed(scheduler) == expected
+        scheduler.remove(*expected)
+
+
+@pytest.mark.parametrize(
+    ("priority", "tokens", "batch_size"), [(9, [1], 1), (0, range(7), 8)], ids=["by priority", "by size"]
+)
+def test_a_stream_of_others_starves_nobody(priority, tokens, batch_size):
+    [scheduler] = scheduler_with(pages=4, batch_size=batch_size)
+    older = add(scheduler)
+    step(scheduler)
+    [patient] = add(scheduler, priority=priority, tokens=tokens)
+    was_fed = []
+    for _ in range(MAX_OVERTAKEN + 1):
+        newer = add(scheduler)
+        was_fed.append(patient in fed(scheduler))
+        scheduler.remove(*older)
+        older = newer
+    assert was_fed.index(True) >= MAX_OVERTAKEN - 1
 
 
 def test_drafted_tokens_that_came_true_are_not_fed_again_and_join_the_prefix_cache():
@@ -76,13 +156,16 @@ def test_a_rewind_writes_over_no_page_that_is_shared():
 def test_random_traffic_finishes_and_reads_only_its_own_prefix(seed):
     rng = random.Random(seed)
     pool = PagePool(page_count=12, page_size=2)
-    scheduler = Scheduler(pool, max_batch_size=5, max_step_tokens=7)
-    unfinished = [Sequence(rng.choices([0, 1], [5, 1], k=rng.randint(1, 12))) for _ in range(25)]
-    for sequence in unfinished:
-        scheduler.add(sequence)
+    scheduler = Scheduler(pool, max_batch_size=5, max_step_tokens=7, free_rows=1)
+    groups = [Group(priority=rng.randint(-1, 1)) for _ in range(10)]
+    prompts = [rng.choices([0, 1], [5, 1], k=rng.randint(1, 12)) for _ in range(25)]
+    coming, unfinished = [Sequence(prompt, group=rng.choice(groups)) for prompt in prompts], []
     slots = {}  # stands for the KV cache: the prefix that each slot was computed from
 
-    while unfinished:
+    while unfinished or coming:
+        while coming and (not unfinished or rng.random() < 0.3):
+            unfinished.append(coming.pop())
+            scheduler.add(unfinished[-1])
         spans = scheduler.schedule()
         assert 1 <= len(spans) <= 5
         assert sum(map(len, spans)) <= 7
