@@ -19,8 +19,9 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.core import EngineCore, Progress
+from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
+from replicas.engine.jobs import Progress
 from replicas.events import Finish
 from replicas.model.architectures.general import ATTENTION_NAME
 from replicas.request import GenerationRequest, Sampling

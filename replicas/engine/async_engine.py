@@ -13,8 +13,9 @@ from queue import SimpleQueue
 
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.engine.core import EngineCore, Progress
+from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
+from replicas.engine.jobs import Progress
 from replicas.engine.mailbox import Mailbox
 from replicas.errors import EngineStoppedError, EngineUnavailableError
 from replicas.events import Event, Finish

@@ -2,23 +2,18 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 
-from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.pool.children import start_fork_server
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.engine.generation import Generation, Job, Sampled
+from replicas.engine.jobs import Jobs, Progress
 from replicas.engine.long_prompts import LongPrompts
-from replicas.engine.throttle import Throttle
-from replicas.events import Event, Finish
 from replicas.masking.client import MaskClient, Wanted
 from replicas.model.loading import ReadCheckpoint, read_checkpoint
 from replicas.model.runner import ModelRunner
@@ -29,7 +24,7 @@ from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.batch import PAGE_SIZE, Batch
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Group, Sequence, Span
+from replicas.scheduling.sequence import Span
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
 
@@ -38,14 +33,6 @@ MASK_WAIT_S = 0.1
 
 _Drafts = list[tuple[Generation, tuple[int, ...]]]
 """The generations that get a token in a step, in the order of their logits, each with its draft."""
-
-
-@dataclass
-class Progress:
-    """What happened since the last step. A job that failed is gone, with all its choices."""
-
-    events: dict[Job, list[Event]] = field(default_factory=lambda: defaultdict(list))
-    failures: dict[Job, Exception] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -81,46 +68,35 @@ class EngineCore:
         self._max_step_tokens = settings.max_step_tokens
         self._masks = TokenMasks(vocabulary, settings.max_step_tokens, self._runner.backend.device)
         self._mask_client = MaskClient[Job](vocabulary)
-        self._speculation = SpeculationContext(settings, vocabulary)
-        self._generations: dict[Sequence, Generation] = {}
-        self._starting: dict[Generation, Iterator[list[Event]]] = {}
-        self._groups: WeakValueDictionary[str | Job, Group] = WeakValueDictionary()
+        self._jobs = Jobs(self._scheduler, self._mask_client, SpeculationContext(settings, vocabulary))
+        self._generations, self._throttle = self._jobs.generations, self._jobs.throttle
         self._in_flight: _InFlight | None = None
-        self._progress = Progress()
-        self._throttle = Throttle()
         self._long_prompts = LongPrompts(settings.max_step_tokens)
-        self._totals: Counter[str] = Counter()
         self._warm_up_sampling()
 
     @property
     def has_work(self) -> bool:
-        return bool(self._generations or self._in_flight or self._progress.events or self._progress.failures)
+        progress = self._jobs.progress
+        return bool(self._generations or self._in_flight or progress.events or progress.failures)
 
     def stats(self) -> dict[str, float]:
         """Gauges and running totals, for metrics. Any thread may ask."""
         running = len(self._scheduler.running)
         return {
-            **self._totals.copy(),
+            **self._jobs.totals.copy(),
             "running_sequences": running,
             "waiting_sequences": len(self._generations) - running,
             "kv_cache_use": 1 - self._pool.available / self._runner.page_count,
         }
 
     def add(self, job: Job) -> None:
-        with self._isolating_errors(job):
-            self._check_runnable(request := job.request)
-            group = self._groups.setdefault(request.group_id or job, Group(request.priority))
-            for choice, delivered in request.unfinished().items():
-                with self._throttle.timing(job):
-                    generation = Generation(job, choice, group, self._scheduler, self._speculation)
-                self._scheduler.add(generation.sequence)
-                self._generations[generation.sequence] = generation
-                self._starting[generation] = generation.start(delivered)
+        with self._jobs.working_on(job):
+            self._check_runnable(job.request)
+            self._jobs.add(job)
 
     def abort(self, job: Job) -> None:
         """Frees whatever the job still holds."""
-        for generation in [each for each in self._generations.values() if each.job is job]:
-            self._retire(generation)
+        self._jobs.abort(job)
 
     def step(self) -> Progress:
         self.launch()
@@ -130,10 +106,10 @@ class EngineCore:
     def launch(self) -> None:
         """Starts a step, and does not wait for a GPU. Jobs may be added and aborted before `collect`."""
         self._throttle.renew_shares()
-        self._start_generations()
+        self._jobs.start()
         self._receive_masks()
         if not (spans := self._schedule()):
-            self._receive_masks(0 if self._starting else MASK_WAIT_S)
+            self._receive_masks(0 if self._jobs.starting else MASK_WAIT_S)
         self._long_prompts.begin_step(spans := self._with_drafts(spans))
         ordered, due = self._order_masks(spans), time.monotonic() + MASK_WAIT_S
         drafts, logits = self._forward(spans)
@@ -155,29 +131,19 @@ class EngineCore:
             if generation.sequence not in self._generations:
                 continue
             if not own_rows or self._throttle.has_had_its_share(job):
+                # Its last token is fed again in a later step.
                 self._scheduler.rewind(generation.sequence, len(generation.sequence.tokens))
                 continue
-            with self._isolating_errors(job), self._throttle.timing(job):
+            with self._jobs.working_on(job):
                 events, accepted = generation.advance(draft[: masked - 1], own_rows)
-                self._totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
-                self._record(generation, events)
-        progress, self._progress = self._progress, Progress()
+                self._jobs.totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
+                self._jobs.record(generation, events)
+        progress, self._jobs.progress = self._jobs.progress, Progress()
         return progress
-
-    def _start_generations(self) -> None:
-        for generation, steps in list(self._starting.items()):
-            job = generation.job
-            with self._isolating_errors(job):
-                while generation in self._starting and not self._throttle.has_had_its_share(job):
-                    with self._throttle.timing(job):
-                        if (events := next(steps, None)) is None:
-                            del self._starting[generation]
-                        else:
-                            self._record(generation, events)
 
     def _schedule(self) -> list[Span]:
         """Slow grammars and long prompts sit out only while others have work."""
-        unready = self._mask_client.awaited | {generation.job for generation in self._starting}
+        unready = self._mask_client.awaited | self._jobs.starting
         throttled, skipped, yielding = self._throttle.throttled(), set(), set()
         for sequence, generation in self._generations.items():
             if generation.job in unready:
@@ -201,7 +167,7 @@ class EngineCore:
             if not generation or self._mask_client.has_rows(generation):
                 continue  # a mask that came late serves for one token
             if not self._throttle.has_had_its_share(job := generation.job):
-                with self._isolating_errors(job), self._throttle.timing(job):
+                with self._jobs.working_on(job):
                     draft = generation.propose(min(room, shares[sequence.group]), min_acceptance)
                     spans[index] = self._scheduler.with_draft(spans[index], draft)
                     room -= len(spans[index].draft)
@@ -221,8 +187,8 @@ class EngineCore:
         self._mask_client.receive(seconds, until)
         while self._mask_client.failures:
             job, error = self._mask_client.failures.popitem()
-            if any(generation.job is job for generation in self._generations.values()):
-                self._fail(job, error)
+            if self._jobs.generations_of(job):
+                self._jobs.fail(job, error)
 
     def _forward(self, spans: list[Span]) -> tuple[_Drafts, torch.Tensor]:
         """A batch that runs out of memory is halved, so that only what cannot run alone fails."""
@@ -236,7 +202,9 @@ class EngineCore:
             second, second_logits = self._forward(spans[half:])
             return first + second, torch.cat((first_logits, second_logits))
         if spans:
-            self._fail(self._generations[spans[0].sequence].job, MemoryError("One step ran out of memory."))
+            self._jobs.fail(
+                self._generations[spans[0].sequence].job, MemoryError("One step ran out of memory.")
+            )
         return [], torch.empty(0, device=self._runner.backend.device)
 
     def _sample(self, drafts: _Drafts, logits: torch.Tensor) -> _InFlight:
@@ -266,37 +234,6 @@ class EngineCore:
             favourites_of(logits)
             self._masks.apply(logits)
             sample(logits, [draw] * len(logits)).tolist()
-
-    def _record(self, generation: Generation, events: list[Event]) -> None:
-        if events:
-            self._progress.events[generation.job] += events
-        if events and isinstance(finish := events[-1], Finish):
-            self._totals.update(
-                prompt_tokens=len(generation.job.request.prompt_ids),
-                cached_prompt_tokens=finish.cached_prompt_tokens,
-                generated_tokens=finish.completion_tokens,
-                rewound_tokens=generation.rewound_tokens,
-                early_closes=finish.constraint_status in ("closed_early", "substituted"),
-            )
-            self._retire(generation)
-
-    def _retire(self, generation: Generation) -> None:
-        self._scheduler.remove(generation.sequence)
-        self._mask_client.forget(generation)
-        self._starting.pop(generation, None)
-        del self._generations[generation.sequence]
-
-    @contextmanager
-    def _isolating_errors(self, job: Job) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._fail(job, error)
-
-    def _fail(self, job: Job, error: Exception) -> None:
-        self._totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
-        self._progress.failures[job] = error
-        self.abort(job)
 
     def _check_runnable(self, request: GenerationRequest) -> None:
         """The ingress checks these too. Here, a mistake would stall or crash the whole batch."""

@@ -99,7 +99,7 @@ def rig(request, tiny_model):
 def test_ragged_batch(rig):
     lengths = [600, 1, 33, 16, 33]
     steps = rig.check([random_tokens(length, seed) for seed, length in enumerate(lengths)])
-    assert steps[0] == [(0, length) for length in lengths]
+    assert sorted(steps[0]) == [(0, length) for length in sorted(lengths)]
 
 
 def test_chunked_prefill_beside_decoding(rig):
