@@ -80,6 +80,9 @@ class Document:
             pending += new
         return found
 
+    def patterns(self) -> list[str]:
+        return [each.keywords["pattern"] for each in self.subschemas if "pattern" in each.keywords]
+
     def subschema_of(self, part: int) -> Subschema:
         """`part` is a `SchemaId` or its complement."""
         return self.subschemas[max(part, ~part)]

@@ -1,0 +1,247 @@
+"""Runs jsonschema-rs with keywords of our own, for a limited time.
+
+It takes any exception in a keyword for "invalid". So a keyword that breaks, or finds the time spent, leaves
+its error in the `_Run`. Every keyword fails from then on, and the error is raised once the call is back.
+
+Validators differ on whether draft 4's integers include 1.0, and a pattern may run out of steps. A value
+whose verdict hangs on such a dispute counts as neither valid nor invalid, so it is never generated.
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from decimal import Decimal
+from functools import cache, lru_cache, partial
+from time import thread_time
+from typing import Any, NoReturn
+
+import jsonschema_rs
+
+from grammar_cache.errors import ConstraintError
+from grammar_cache.regular.determinize import matches_of
+from grammar_cache.regular.dfa import Dfa
+from grammar_cache.regular.reader import read_pattern
+from grammar_cache.regular.rust import in_rust_syntax
+from grammar_cache.schema.formats import FORMATS
+
+MAX_BACKTRACKING_STEPS = 100_000
+MAX_SECONDS = 0.25
+"""Of CPU time, for one verdict."""
+LONG_LIST = 100
+
+NO_POINT = "x-gramserve-noPoint"
+TRY_KEYS = "x-gramserve-tryKeys"
+_PACE = "x-gramserve-pace"
+
+_URI = "json-schema:///document/root.json"
+_BRANCHING = frozenset(
+    {"allOf", "anyOf", "oneOf", "if", "dependencies", "dependentSchemas", "patternProperties"}
+    | {"unevaluatedItems", "unevaluatedProperties"}
+)
+_LISTS = ("allOf", "enum", "dependentRequired")
+_SAFE_STEPS_TIMES_LENGTH = 10_000_000
+_State = tuple[str, int, dict[str, Dfa | None]]
+
+
+class Evaluator:
+    def __init__(self, schema: Any, draft: int, patterns: Iterable[str]) -> None:
+        """Raises `ValueError` if jsonschema-rs cannot read the schema."""
+        self.__setstate__((json.dumps(schema), draft, {source: matches_of(source) for source in patterns}))
+
+    def verdict(self, value: Any) -> bool | None:
+        """Whether `value` is valid, or None if validators differ."""
+        run = _Run(self._automata)
+        first = run.through(self._compiled, value)
+        run.takes_second_view = True
+        return None if run.has_dispute and run.through(self._compiled, value) != first else first
+
+    def __getstate__(self) -> _State:
+        return self._state
+
+    def __setstate__(self, state: _State) -> None:
+        schema, draft, self._automata = self._state = state
+        # Behind a reference, a schema is not held to its metaschema, which minds even a malformed `title`.
+        self._compiled = jsonschema_rs.Draft202012Validator(
+            {"$ref": _URI},
+            registry=jsonschema_rs.Registry([(_URI, json.loads(schema))], draft, retriever=_never_fetch),
+            offline=True,
+            pattern_options=_engine(MAX_BACKTRACKING_STEPS),
+            keywords=_KEYWORDS,
+        )
+
+
+def paced(schema: dict[str, Any]) -> dict[str, Any]:
+    """Has a schema that multiplies work look at the clock in `allOf`, which runs before other branches.
+
+    The caller's own `allOf` keeps its indices unless it is long.
+    """
+    long = {
+        key for key in _LISTS if isinstance(schema.get(key), list | dict) and len(schema[key]) > LONG_LIST
+    }
+    if _BRANCHING.isdisjoint(schema) and not long:
+        return schema
+    parts, clock = schema.get("allOf", []), {_PACE: True}
+    parts = [clock, *parts] if "allOf" in long else [*parts, clock]
+    # These would run before `allOf`, and hold nothing that a reference could lead to.
+    later = {key: schema[key] for key in long & {"enum", "dependentRequired"}}
+    kept = {key: value for key, value in schema.items() if key not in later}
+    return kept | {"allOf": [*parts, later] if later else parts}
+
+
+def with_rust_keys(pattern_properties: dict[str, Any]) -> dict[str, Any]:
+    # The empty groups keep apart two patterns that are spelled out alike.
+    return {
+        in_rust_syntax(read_pattern(source)) + "(?:)" * number: held
+        for number, (source, held) in enumerate(pattern_properties.items())
+    }
+
+
+def may_backtrack(source: str) -> bool:
+    """Without lookarounds and backreferences, Rust matches a pattern in linear time."""
+    spelled = in_rust_syntax(read_pattern(source))
+    return spelled.count("(?") > spelled.count("(?:")
+
+
+@lru_cache(maxsize=256)
+def backtracker(source: str, steps: int) -> jsonschema_rs.Draft202012Validator:
+    schema = {"pattern": in_rust_syntax(read_pattern(source))}
+    return jsonschema_rs.Draft202012Validator(schema, pattern_options=_engine(steps))
+
+
+def _engine(steps: int) -> jsonschema_rs.FancyRegexOptions:
+    return jsonschema_rs.FancyRegexOptions(backtrack_limit=steps, syntax="engine")
+
+
+def _never_fetch(uri: str) -> NoReturn:
+    raise LookupError(uri)
+
+
+class _Run:
+    """One verdict. Threads share an evaluator, but never a run."""
+
+    def __init__(self, automata: dict[str, Dfa | None]) -> None:
+        self.automata = automata
+        self.has_dispute = self.takes_second_view = False
+        self.error: BaseException | None = None
+        self._spent, self._read_at = 0.0, thread_time()
+
+    def through(self, compiled: jsonschema_rs.Draft202012Validator, value: Any) -> bool:
+        _RUN.set(self)
+        # This also shows that the stack has room to enter a keyword, which could not record that itself.
+        self.keep_time()
+        is_valid = compiled.is_valid(value)
+        if self.error:
+            raise self.error
+        return is_valid
+
+    def keep_time(self) -> None:
+        now = thread_time()
+        # One long pause is not enough, since it may be the garbage collector's.
+        self._spent += min(now - self._read_at, MAX_SECONDS / 2)
+        self._read_at = now
+        if self._spent >= MAX_SECONDS:
+            raise _too_slow()
+
+    def view(self, first: bool, second: bool) -> bool:
+        self.has_dispute |= first != second
+        return second if self.takes_second_view else first
+
+
+_RUN: ContextVar[_Run] = ContextVar("run")
+
+
+class _Keyword:
+    def __init__(self, holds: Callable[[_Run, Any, Any], bool], _schema: Any, argument: Any, _path: Any):
+        self._holds, self._argument = holds, argument
+
+    def validate(self, value: Any) -> None:
+        run = _RUN.get()
+        try:
+            if run.error is None:
+                run.keep_time()
+                if self._holds(run, self._argument, value):
+                    return
+        except BaseException as error:
+            run.error = error
+        raise ValueError
+
+
+def _is_multiple(_run: _Run, step: int | float, value: Any) -> bool:
+    """Divides the decimals that were written, not the doubles nearest to them."""
+    if type(value) not in (int, float, Decimal):
+        return True
+    (above, below), (step_above, step_below) = _ratio(value), _ratio(step)
+    return not above * step_below % (below * step_above)
+
+
+def _ratio(number: int | float | Decimal) -> tuple[int, int]:
+    return (Decimal(repr(number)) if isinstance(number, float) else number).as_integer_ratio()
+
+
+def _has_no_point(run: _Run, _argument: Any, value: Any) -> bool:
+    return run.view(True, not (isinstance(value, float) and value.is_integer()))
+
+
+def _has_format(_run: _Run, name: str, value: Any) -> bool:
+    """Every draft gets the formats of 2020-12."""
+    return not isinstance(value, str) or name not in FORMATS or _format(name).is_valid(value)
+
+
+@cache
+def _format(name: str) -> jsonschema_rs.Draft202012Validator:
+    return jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True)
+
+
+def _has_pattern(run: _Run, source: str, value: Any) -> bool:
+    """Runs in linear time wherever the pattern has an automaton."""
+    if not isinstance(value, str):
+        return True
+    if automaton := run.automata.get(source):
+        return automaton.accepts(value)
+    is_found = _search(source, value)
+    return run.view(is_found is True, is_found is not False)
+
+
+def _try_keys(run: _Run, sources: list[str], value: Any) -> bool:
+    """A trial of `patternProperties`, which cannot be stopped once jsonschema-rs has started on it."""
+    for key in value if isinstance(value, dict) else ():
+        for source in sources:
+            _search(source, key)
+            run.keep_time()
+    return True
+
+
+def _search(source: str, text: str) -> bool | None:
+    """None if the steps ran out. One step may read the whole text, so a long text gets them by stages."""
+    steps = MAX_BACKTRACKING_STEPS
+    while steps > 10 and steps * len(text) > _SAFE_STEPS_TIMES_LENGTH:
+        steps //= 10
+    while True:
+        matcher, started = backtracker(source, steps), thread_time()
+        error = next(matcher.iter_errors(text), None)
+        if error is None or isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Pattern):
+            return error is None
+        if steps == MAX_BACKTRACKING_STEPS:
+            return None
+        if 10 * (thread_time() - started) > MAX_SECONDS:
+            raise _too_slow()
+        steps *= 10
+
+
+def _too_slow() -> ConstraintError:
+    return ConstraintError(
+        f"Validating one value takes more than the limit of {MAX_SECONDS:g} s of CPU. Use fewer branches, "
+        "fewer nested 'unevaluatedProperties' or 'unevaluatedItems', or patterns that backtrack less.",
+        "constraint_too_complex",
+    )
+
+
+_KEYWORDS: dict[str, Any] = {
+    "pattern": partial(_Keyword, _has_pattern),
+    "multipleOf": partial(_Keyword, _is_multiple),
+    "format": partial(_Keyword, _has_format),
+    NO_POINT: partial(_Keyword, _has_no_point),
+    TRY_KEYS: partial(_Keyword, _try_keys),
+    # The last two are annotations, which jsonschema-rs would assert in drafts 6 and 7.
+    **dict.fromkeys((_PACE, "contentEncoding", "contentMediaType"), partial(_Keyword, lambda *_: True)),
+}
