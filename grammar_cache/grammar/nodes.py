@@ -96,6 +96,12 @@ class Check(Protocol):
         """What no two pieces in one `Scope` may share, or None if they may repeat."""
 
 
+class LastCheck(Protocol):
+    """Holds a value of a finished answer to its schema. It steers nothing, and only a bug fails it."""
+
+    def passes(self, text: str) -> bool: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Wrapper:
     """Has the sentences of `body`. Each subclass tells the parser or the masks something more."""
@@ -134,6 +140,13 @@ class Marked(Wrapper):
     """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
 
     label: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Embedded(Wrapper):
+    """A JSON value amid other text. The parser notes where each lies, and keeps every other reading."""
+
+    check: LastCheck
 
 
 Node = Chars | Text | Texts | Seq | Alt | Repeat | Machine | Members | Wrapper
