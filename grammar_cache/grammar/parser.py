@@ -21,6 +21,7 @@ from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Checked,
+    Embedded,
     Machine,
     Marked,
     Members,
@@ -98,6 +99,15 @@ class Mark(NamedTuple):
     offset: int
 
 
+class Found(NamedTuple):
+    """Where an `Embedded` node was whole, in any reading of the text. Each links to the one found before."""
+
+    node: Embedded
+    start: int
+    stop: int
+    before: "Found | None"
+
+
 @dataclass(slots=True)
 class Position:
     """Where a text has led. With no threads and not `complete`, it has left the grammar."""
@@ -110,6 +120,7 @@ class Position:
     trail: _Trail | None
     siblings: _Siblings
     marks: tuple[Mark, ...] = ()
+    found: Found | None = None
 
     @property
     def alive(self) -> bool:
@@ -162,7 +173,7 @@ class Parser:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
         trail = _Trail(before.trail, before.length, text)
         reached = before.threads, before.complete, before.length, before.failed_check
-        now = Position(*reached, trail, before.siblings, before.marks)
+        now = Position(*reached, trail, before.siblings, before.marks, before.found)
         for character in text:
             check_time()
             landed = self._consume(now.threads, ord(character), now.length)
@@ -237,6 +248,8 @@ class Parser:
                     position.complete = False
                     pending, seen = [], set()
                     waiting.clear()
+                elif type(node) is Embedded:
+                    position.found = Found(node, frame.start, position.length, position.found)
                 if type(node) is not Checked or _passes(node, frame, position, trail):
                     pending += (exits := self.exits(frame))
                     resumed += len(exits)  # repeats count too: ambiguity makes them most of the work
@@ -268,7 +281,8 @@ class Parser:
 
     def _has_work_left(self, node_id: NodeId, progress: int) -> bool:
         moves, skip, _ = self._place(node_id, progress)
-        return bool(moves) or skip is not None or type(self.grammar.nodes[node_id]) in (Checked, Marked)
+        is_watched = type(self.grammar.nodes[node_id]) in (Checked, Marked, Embedded)
+        return bool(moves) or skip is not None or is_watched
 
     def _enter(self, node_id: NodeId, offset: int, outer: Frame) -> tuple[Frame, list[Thread]]:
         node, depth = self.grammar.nodes[node_id], outer.scope[1]
