@@ -22,7 +22,7 @@ from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.ambiguity import remove_ambiguity
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
-from grammar_cache.grammar.nodes import NodeId
+from grammar_cache.grammar.nodes import Embedded, LastCheck, NodeId
 from grammar_cache.notations.ebnf import lower_ebnf
 from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky_ends, text_without
 from grammar_cache.notations.lark.lowering import lower_lark
@@ -30,7 +30,6 @@ from grammar_cache.notations.lark.syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
 from grammar_cache.notations.scanner import is_ebnf
 from grammar_cache.notations.tool_calls import Callables, heads, lower_calls, with_stand_ins
-from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.lowering import SchemaLowering
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -40,7 +39,7 @@ from grammar_cache.tokens.vocabulary import Vocabulary
 class Lowered:
     grammar: Grammar
     notes: tuple[Note, ...]
-    whole_answer: Valid | None
+    whole_answer: LastCheck | None
     """The caller's schema, if an answer without calls is one JSON value."""
     callables: Callables | None
     has_schemas: bool
@@ -76,7 +75,7 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
         for note in lowered.notes(is_satisfiable)
     )
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
-    whole_answer = lowering.schemas[answer].whole if isinstance(answer, Schema) else None
+    whole_answer = lowering.schemas[answer].last_check if isinstance(answer, Schema) else None
     has_schemas = bool(lowering.schemas) and not lowering.callables
     options = constraint.options if isinstance(constraint, Choice) else (constraint,)
     is_one_value = all(isinstance(option, Regex | Literal) for option in options)
@@ -99,7 +98,7 @@ class _Lowering:
         self._automaton = cache(partial(builder.automaton, exact_masks=True))
 
     def build(self, constraint: Constraint) -> Grammar | None:
-        root = self.node(constraint, NO_TEXT)
+        root = self._schema(constraint) if isinstance(constraint, Schema) else self.node(constraint, NO_TEXT)
         grammar = self.builder.build(root)
         if grammar and self._ebnf_roots and remove_ambiguity(self.builder, grammar, self._ebnf_roots):
             return self.builder.build(root)
@@ -109,7 +108,7 @@ class _Lowering:
         b = self.builder
         match constraint:
             case Schema():
-                return self._schema(constraint)
+                return self._embedded(constraint)
             case Regex(pattern):
                 return lower_regex(b, pattern)
             case GrammarText():
@@ -133,7 +132,7 @@ class _Lowering:
         b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
         arguments = {tool.name: self._schema(tool.parameters) for tool in constraint.tools}
         calls = lower_calls(b, call_format, arguments, constraint.max_calls)
-        parameters = {tool.name: self.schemas[tool.parameters].whole for tool in constraint.tools}
+        parameters = {tool.name: self.schemas[tool.parameters].last_check for tool in constraint.tools}
         self.callables = Callables(heads(call_format, list(arguments)), parameters)
         match constraint.otherwise:
             case Schema() as answer:
@@ -151,11 +150,14 @@ class _Lowering:
             self.schemas[schema] = self._lower_schema(replace(schema, pointer=""))
         return self.schemas[schema].root
 
+    def _embedded(self, schema: Schema) -> NodeId:
+        return self.builder.wrap(Embedded(self._schema(schema), self.schemas[schema].last_check))
+
     def _grammar(self, grammar: GrammarText) -> NodeId:
         def lower_schema(text: str, line: int) -> NodeId:
             options = grammar.disable_any_whitespace, grammar.disable_additional_properties
             pointer = f"{grammar.pointer}/line:{line}"
-            return self._schema(Schema(text, *options, pointer, key_order=grammar.key_order))
+            return self._embedded(Schema(text, *options, pointer, key_order=grammar.key_order))
 
         with _locating(grammar.pointer):
             if is_ebnf(grammar.text):

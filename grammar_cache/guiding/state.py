@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.grammar.nodes import Embedded
 from grammar_cache.grammar.parser import Mark
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.json_text import JsonText
@@ -135,8 +136,21 @@ class AnswerState:
 
     def confirm(self, text: str) -> None:
         """The last line of defence: validates a finished answer against the caller's schemas."""
-        if not self._is_valid_to(len(text)) or not self.constraint.passes_schemas(text, self.marks):
+        if not (
+            self._is_valid_to(len(text))
+            and self.constraint.passes_schemas(text, self.marks)
+            and all(node.check.passes(value) for node, value in self._embedded_values(text))
+        ):
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
+
+    def _embedded_values(self, text: str) -> set[tuple[Embedded, str]]:
+        """All that the grammar took for values in a tag or in Lark, even in a reading that it gave up."""
+        values, found = set(), self.cursor.position.found
+        while found:
+            if found.stop <= len(text):  # a stop string may have cut the text
+                values.add((found.node, text[found.start : found.stop]))
+            found = found.before
+        return values
 
     def _is_valid_to(self, offset: int) -> bool:
         """Whether the first `offset` characters are a valid answer by themselves."""

@@ -5,8 +5,7 @@ from dataclasses import astuple, dataclass
 
 from grammar_cache.constraint import CallFormat
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import Marked, NodeId
-from grammar_cache.schema.checks import Valid
+from grammar_cache.grammar.nodes import LastCheck, Marked, NodeId
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Callables:
 
     heads: tuple[str, ...]
     """All that the first call may start with, up to its arguments."""
-    parameters: Mapping[str, Valid]
+    parameters: Mapping[str, LastCheck]
 
 
 def respelled(text: str, stand_ins: Mapping[str, str]) -> str:

@@ -16,6 +16,12 @@ def meets(validator: Validator, term: Term, value: Any) -> bool:
     return all(validator.verdict(max(part, ~part), value) is (part >= 0) for part in term)
 
 
+def readings_of(text: str) -> list[Any]:
+    """A number with more digits than a double holds must pass both as written and as most read it."""
+    rounded, written = json.loads(text), json.loads(text, parse_float=_unrounded)
+    return [rounded] if repr(written) == repr(rounded) else [rounded, written]
+
+
 def _unrounded(literal: str) -> float | Decimal:
     double, decimal = float(literal), Decimal(literal)
     return double if Decimal(repr(double)) == decimal else decimal
@@ -27,10 +33,7 @@ class Valid:
     term: Term
 
     def passes(self, text: str) -> bool:
-        """A number with more digits than a double holds must pass both as written and as most read it."""
-        rounded, written = json.loads(text), json.loads(text, parse_float=_unrounded)
-        readings = [rounded] if repr(written) == repr(rounded) else [rounded, written]
-        return all(meets(self.validator, self.term, value) for value in readings)
+        return all(meets(self.validator, self.term, value) for value in readings_of(text))
 
     def identity(self, text: str) -> None:
         return None

@@ -8,7 +8,7 @@ from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import Checked, NodeId
+from grammar_cache.grammar.nodes import Checked, LastCheck, NodeId
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
 from grammar_cache.schema.checks import Term, Valid
@@ -21,6 +21,7 @@ from grammar_cache.schema.json_syntax import JsonSyntax
 from grammar_cache.schema.keys import KeyClass, Layout, Layouts
 from grammar_cache.schema.languages import language_of
 from grammar_cache.schema.numbers import Numerals
+from grammar_cache.schema.original import original_of
 from grammar_cache.schema.pruning import Pruning
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
 from grammar_cache.schema.shapes import (
@@ -58,20 +59,23 @@ class SchemaLowering:
         self._lowering: set[Term] = set()
         self._postponed: deque[Term] = deque()
         self._without_example: dict[Shape, Note] = {}
-        self.whole = Valid(self._validator, term_of(self._document.root))
-        self.root = self._objects(self.whole.term) if schema.objects_only else self._term(self.whole.term)
+        self._whole = term_of(self._document.root)
+        self.root = self._objects(self._whole) if schema.objects_only else self._term(self._whole)
         while self._postponed:
             term = self._postponed.popleft()
             builder.define(self._terms[term], self._union(term))
+        self.last_check: LastCheck = original_of(schema.text, self._document) or Valid(
+            self._validator, self._whole
+        )
 
     def notes(self, is_satisfiable: Callable[[NodeId], bool]) -> list[Note]:
         impossible = {shape for shape, node in self._shapes.items() if not is_satisfiable(node)}
         impossible.difference_update(self._without_example)  # these have notes of their own
         pruning = Pruning(self._document, self._algebra, self._layouts, self._examples.offered, impossible)
-        return [*self._notes, *pruning.notes(dict.fromkeys([self.whole.term, *self._terms]))]
+        return [*self._notes, *pruning.notes(dict.fromkeys([self._whole, *self._terms]))]
 
     def unsatisfiable(self) -> ConstraintError:
-        shapes = self._algebra.shapes(self.whole.term)
+        shapes = self._algebra.shapes(self._whole)
         if self._objects_only and shapes and not any(isinstance(shape, Object) for shape in shapes):
             return ConstraintError(
                 "The schema allows no object, which a tool's arguments are. Put it under 'properties'.",
@@ -80,7 +84,7 @@ class SchemaLowering:
         satisfiable = self._b.satisfiable()
         impossible = {term for term, node in self._terms.items() if node not in satisfiable}
         diagnosis = Diagnosis(self._document, self._algebra, impossible, self._without_example)
-        return diagnosis.error(self.whole.term)
+        return diagnosis.error(self._whole)
 
     def _term(self, term: Term) -> NodeId:
         if term in self._terms:

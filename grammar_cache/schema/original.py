@@ -1,0 +1,157 @@
+"""The last check of a value: jsonschema-rs on the caller's own document, in its own draft.
+
+Each part stays where the caller put it, so jsonschema-rs resolves the references and applies the draft's
+rules by itself, and a mistake of ours in either shows. Only the documented readings are written in.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jsonschema_rs
+
+from grammar_cache.errors import join_pointer
+from grammar_cache.schema.checks import readings_of
+from grammar_cache.schema.document import Document, Subschema
+from grammar_cache.schema.drafts import ASSERTIONS, UNDECLARED, Draft, draft_of
+from grammar_cache.schema.evaluator import LONG_LIST, Evaluator, may_backtrack, paced, with_rust_keys
+from grammar_cache.schema.identifiers import has_unclear_references
+from grammar_cache.schema.slips import mend_slips
+from grammar_cache.schema.source import parse_schema
+
+Keywords = dict[str, Any]
+
+_RUST_DRAFTS = {
+    "draft 4": jsonschema_rs.Draft4,
+    "draft 6": jsonschema_rs.Draft6,
+    "draft 7": jsonschema_rs.Draft7,
+    "2019-09": jsonschema_rs.Draft201909,
+    "2020-12": jsonschema_rs.Draft202012,
+}
+_BOUND_OF = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
+_FOR_EVERY_TYPE = frozenset(
+    {"type", "enum", "const", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
+    | {"$ref", "$dynamicRef", "$recursiveRef"}
+)
+
+
+@dataclass(frozen=True)
+class Original:
+    evaluator: Evaluator
+
+    def passes(self, text: str) -> bool:
+        return all(self.evaluator.verdict(value) for value in readings_of(text))
+
+
+def original_of(text: str, document: Document) -> Original | None:
+    """None if jsonschema-rs cannot read the schema as documented. `document` was read from `text`."""
+    schema = parse_schema(text)
+    draft = draft_of(schema, UNDECLARED) if isinstance(schema, dict) else UNDECLARED
+    try:
+        if has_unclear_references(schema, "id" if draft.name == "draft 4" else "$id"):
+            return None
+        meant = _Copier(draft, document).copy(schema, "", draft)
+        return Original(Evaluator(meant, _RUST_DRAFTS[draft.name], document.patterns()))
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":  # Rust's, whose class cannot be imported
+            return None
+        raise
+
+
+class _Copier:
+    """Raises `ValueError` for a schema that it cannot hand over."""
+
+    def __init__(self, draft: Draft, document: Document) -> None:
+        self._draft = draft
+        # A reference can make a schema of any object. One that we overlooked stays as it was written.
+        self._schemas = {each.pointer for each in document.subschemas}
+
+    def copy(self, value: Any, pointer: str, draft: Draft) -> Any:
+        match value:
+            case Subschema():  # a type's name, in place of a schema
+                return value.keywords
+            case list():
+                return [self.copy(each, f"{pointer}/{index}", draft) for index, each in enumerate(value)]
+            case dict() if pointer in self._schemas:
+                return self._schema(value, pointer, draft_of(value, draft))
+            case dict():
+                draft = draft_of(value, draft)
+                return {
+                    key: self.copy(each, join_pointer(pointer, key), draft) for key, each in value.items()
+                }
+        return value
+
+    def _schema(self, written: Keywords, pointer: str, draft: Draft) -> Keywords:
+        if draft is not self._draft:
+            raise ValueError("It mixes drafts.")
+        mended, _ = mend_slips(written, place := Subschema(pointer), draft)
+        schema = {
+            keyword: self.copy(value, join_pointer(pointer, place.spellings.get(keyword, keyword)), draft)
+            if isinstance(value, dict | list | Subschema)
+            and keyword not in ("const", "enum", "discriminator")
+            else value
+            for keyword, value in mended.items()
+            if keyword != "$schema"  # the draft is passed on by itself
+        }
+        is_nullable = schema.pop("nullable", False) is True
+        if draft.ignores_ref_siblings and "$ref" in schema:
+            return _nullable_reference(schema) if is_nullable else schema
+        _spell_bounds(schema, draft)
+        if draft.name == "2020-12" and isinstance(schema.get("items"), list):
+            schema["prefixItems"] = schema.pop("items")
+            schema |= {"items": schema.pop("additionalItems")} if "additionalItems" in schema else {}
+        if draft is UNDECLARED:
+            _accept_older_spellings(schema)
+        elif not draft.ignores_ref_siblings:
+            schema.pop("dependencies", None)  # jsonschema-rs would assert it, though 2019-09 dropped it
+        if any(
+            len(schema.get(key, ())) > LONG_LIST for key in ("allOf", "patternProperties", "dependencies")
+        ):
+            raise ValueError("It could not be paced without moving its parts.")
+        if patterns := schema.get("patternProperties"):
+            if any(map(may_backtrack, patterns)):
+                raise ValueError("Matching its keys could not be stopped in time.")
+            schema["patternProperties"] = with_rust_keys(patterns)
+        return _nullable(paced(schema)) if is_nullable else paced(schema)
+
+
+def _spell_bounds(schema: Keywords, draft: Draft) -> None:
+    """Both forms of an exclusive bound are read in every draft."""
+    for exclusive, bound in _BOUND_OF.items():
+        value = schema.get(exclusive)
+        if draft.name == "draft 4" and type(value) in (int, float):
+            schema["allOf"] = [*schema.get("allOf", ()), {bound: schema.pop(exclusive), exclusive: True}]
+        elif draft.name != "draft 4" and isinstance(value, bool):
+            del schema[exclusive]
+            if value and bound in schema:
+                schema[exclusive] = schema.pop(bound)
+
+
+def _accept_older_spellings(schema: Keywords) -> None:
+    if "$recursiveRef" in schema:
+        raise ValueError("2020-12 would ignore '$recursiveRef'.")
+    if isinstance(identifier := schema.get("$id"), str) and identifier.startswith("#"):
+        schema.setdefault("$anchor", schema.pop("$id")[1:])
+    for name, dependency in schema.pop("dependencies", {}).items():
+        modern = "dependentRequired" if isinstance(dependency, list) else "dependentSchemas"
+        schema.setdefault(modern, {})[name] = dependency
+
+
+def _nullable_reference(schema: Keywords) -> Keywords:
+    """What stands beside the `$ref` was ignored, and would not be once that has moved."""
+    kept = {key: value for key, value in schema.items() if key not in ASSERTIONS | {"$id", "id"}}
+    return kept | _or_null({"$ref": schema["$ref"]}, schema)
+
+
+def _nullable(schema: Keywords) -> Keywords:
+    moved = {key: value for key, value in schema.items() if key in _FOR_EVERY_TYPE}
+    return {key: value for key, value in schema.items() if key not in moved} | _or_null(moved, schema)
+
+
+def _or_null(moved: Keywords, schema: Keywords) -> Keywords:
+    """Under a keyword that `schema` lacks, so that a reference to what moved finds nothing else there."""
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        if keyword not in schema:
+            return {keyword: [{"anyOf": [{"type": "null"}, moved]}]}
+    raise ValueError("No keyword is free for 'nullable'.")
