@@ -26,3 +26,5 @@ class EngineSettings:
     """An engine that spends longer on one step is taken for stuck."""
     threads: int | None = None
     """For a model on a CPU. None takes every core, and engines that do so at once slow each other badly."""
+    gpu_share: float = 0
+    """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""

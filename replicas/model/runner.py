@@ -9,6 +9,7 @@ from replicas.model.architectures.fused import FusedDecoder
 from replicas.model.backends.cuda.gpu import find_gpu
 from replicas.model.backends.interface import Backend
 from replicas.model.caches.paged import PagedKVCache, page_bytes
+from replicas.model.device import require_given_gpu
 from replicas.model.loading import LoadedModel, ReadCheckpoint, load_model, read_checkpoint
 from replicas.scheduling.batch import PAGE_SIZE, Batch
 from replicas.scheduling.sequence import Sequence, Span
@@ -46,6 +47,7 @@ class ModelRunner:
 
 
 def _choose_backend(settings: EngineSettings) -> Backend:
+    require_given_gpu(settings.gpu_share)
     # Imported late, so that a CPU needs no Triton and a GPU no Numba.
     if gpu := find_gpu():
         from replicas.model.backends.cuda.backend import CudaBackend

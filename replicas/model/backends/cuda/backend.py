@@ -41,7 +41,8 @@ class CudaBackend:
         self._settings = settings
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
-        return room_for_cache(self._gpu.free_bytes(), config, self._settings.max_step_tokens, is_fused)
+        free = self._gpu.memory().free_within(self._settings.gpu_share or 1)
+        return room_for_cache(free, config, self._settings.max_step_tokens, is_fused)
 
     def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward:
         return _GraphedForward(self._gpu, self._settings, decoder, cache)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 
+from replicas.model.backends.cuda.memory import Memory
 from replicas.settings import DType
 
 
@@ -16,10 +17,10 @@ class Gpu:
         self._capture_stream = torch.cuda.Stream(self.device)
         self._graph_memory = torch.cuda.graph_pool_handle()
 
-    def free_bytes(self) -> int:
+    def memory(self) -> Memory:
         torch.cuda.empty_cache()  # torch holds on to what loading has let go of
-        free, _ = torch.cuda.mem_get_info(self.device)
-        return free
+        free, total = torch.cuda.mem_get_info(self.device)
+        return Memory(total, free, held=torch.cuda.memory_reserved(self.device))
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.

@@ -4,17 +4,32 @@ Graphs hold the cache's address, so it must exist before they do. What they will
 generously, rather than measured.
 """
 
+from typing import NamedTuple
+
 from transformers import PreTrainedConfig
 
 from replicas.sampling.sampler import sampling_bytes
 
 # For cuBLAS's workspaces, loaded kernels, the graphs themselves and the allocator's rounding.
 _OVERHEAD = 1 << 30
+# What CUDA itself takes for each process, which torch does not count.
+_CONTEXT = 1 << 29
 _FLOAT = 4
 # Logits in the model's dtype and in float32, for graphed steps and for the others.
 _COPIES_OF_LOGITS = 4
 # What transformers' own code needs cannot be reckoned: a mixture of experts may copy their weights.
 _GENERAL_PATH_SHARE = 0.8
+
+
+class Memory(NamedTuple):
+    total: int
+    free: int
+    held: int
+    """By this process's tensors."""
+
+    def free_within(self, share: float) -> int:
+        """A share is of the total, so it does not matter which of a GPU's models starts first."""
+        return min(self.free, int(share * self.total) - self.held - _CONTEXT)
 
 
 def room_for_cache(free: int, config: PreTrainedConfig, max_step_tokens: int, is_fused: bool) -> int:

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from replicas.model import runner
+from replicas.model.backends.cuda.memory import Memory
 
 
 class InterpretedGpu:
@@ -11,8 +12,8 @@ class InterpretedGpu:
     processors = 4
     default_dtype = "float16"
 
-    def free_bytes(self):
-        return (1 << 30) + (1 << 25)
+    def memory(self):
+        return Memory(total=4 << 30, free=(1 << 30) + (1 << 25), held=0)
 
     def record(self, work):
         return work

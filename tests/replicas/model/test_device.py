@@ -1,0 +1,30 @@
+import pytest
+import torch
+
+from replicas.errors import EngineStartError
+from replicas.model.device import describe_device
+from replicas.model.runner import ModelRunner
+from replicas.settings import EngineSettings
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+
+
+def test_a_model_that_was_given_a_gpu_does_not_run_on_the_cpu(tiny_model):
+    cause = "CUDA_VISIBLE_DEVICES" if torch.backends.cuda.is_built() else "built without CUDA"
+    with pytest.raises(EngineStartError, match=f"given a GPU.*{cause}.*num_gpus: 0"):
+        ModelRunner(EngineSettings(tiny_model(), 32, gpu_share=0.5))
+
+
+def test_the_refusal_quotes_what_cuda_says(monkeypatch):
+    def init():
+        raise RuntimeError("The NVIDIA driver on your system is too old.")
+
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "init", init)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    with pytest.raises(EngineStartError, match=r"too old \(CUDA_VISIBLE_DEVICES is '3'\)"):
+        ModelRunner(EngineSettings("never read", 32, gpu_share=1))
+
+
+def test_without_a_gpu_the_device_is_the_cpu():
+    assert describe_device(0) == "the CPU"
