@@ -2,10 +2,12 @@
 
 import asyncio
 import gc
+import logging
 import time
 from contextlib import aclosing
 from typing import Any
 
+import ray
 from ray.serve.handle import DeploymentHandle
 
 from deployments.cluster.metrics import Metrics
@@ -22,6 +24,7 @@ from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
 from replicas.events import Event
+from replicas.model.device import describe_device
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
 
@@ -48,8 +51,10 @@ class Model:
             max_batch_size=config.max_batch_size,
             step_timeout_s=config.step_timeout_s,
             threads=int(config.num_cpus) or None,
+            gpu_share=ray.get_runtime_context().get_assigned_resources().get("GPU", 0),
         )
         self._engine = Engine(settings, self._vocabulary)
+        logging.getLogger("ray.serve").info("%s runs on %s.", config.id, describe_device(settings.gpu_share))
         # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
         gc.collect()
         gc.freeze()
