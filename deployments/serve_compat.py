@@ -7,7 +7,7 @@ import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray.serve._private import replica
-from ray.serve.context import _get_serve_request_context, _set_request_context
+from ray.serve.context import _get_global_client, _get_serve_request_context, _set_request_context
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
 
 SessionHashRouter = ConsistentHashRouter
@@ -15,6 +15,7 @@ SessionHashRouter = ConsistentHashRouter
 
 HEAD_NODE_RESOURCE = "node:__internal_head__"
 WORKER_NICENESS_VARIABLE = "RAY_worker_niceness"
+PROXY_MIDDLEWARES_VARIABLE = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
 REPLICA_VARIABLES = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
@@ -26,6 +27,12 @@ REPLICA_VARIABLES = {
 def request_id() -> str:
     """Serve's id for this request, which is in its `X-Request-ID` header and on each of its log lines."""
     return _get_serve_request_context().request_id
+
+
+def http_host() -> str | None:
+    """What Serve's proxies listen on, which was settled when Serve started. None outside a cluster."""
+    client = _get_global_client() if ray.is_initialized() else None
+    return client.http_config.host if client else None
 
 
 def detached_context() -> Context:

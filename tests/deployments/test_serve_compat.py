@@ -33,7 +33,7 @@ def test_no_other_module_uses_a_private_name_of_rays():
     assert users == {"serve_compat.py"}
 
 
-@pytest.mark.parametrize("name", serve_compat.REPLICA_VARIABLES)
+@pytest.mark.parametrize("name", [*serve_compat.REPLICA_VARIABLES, serve_compat.PROXY_MIDDLEWARES_VARIABLE])
 def test_serve_reads_each_variable_that_we_set(name):
     assert f'"{name}"' in Path(constants.__file__).read_text()
 
