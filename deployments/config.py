@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, model_validator
 from ray.serve.config import AutoscalingConfig
 
+from deployments.origins import Origin
+from deployments.sizes import Size
 from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
 from grammar_cache.constraint import KeyOrder
 from grammar_cache.pool.settings import PoolSettings
@@ -25,7 +27,6 @@ def _known_to_serve(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 _Autoscaling = Annotated[dict[str, Any], AfterValidator(_known_to_serve)]
-_Bytes = Annotated[ByteSize, Field(gt=0)]
 _Marker = Annotated[str, Field(min_length=1)]
 
 
@@ -51,11 +52,11 @@ class ModelConfig(_Section):
     num_gpus: float | None = Field(default=None, ge=0, le=1)
     num_cpus: float = Field(default=0, ge=0)
     max_model_len: int | None = Field(default=None, ge=2)
-    kv_cache_bytes: _Bytes | None = None
+    kv_cache_bytes: Size | None = None
     max_batch_size: int = Field(default=EngineSettings.max_batch_size, ge=1)
     max_queued_requests: int = Field(default=256, ge=1)
     step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
-    constraint_cache_bytes: _Bytes = ByteSize(256 * 2**20)
+    constraint_cache_bytes: Size = ByteSize(256 * 2**20)
     default_max_tokens: int = Field(default=1024, ge=1)
     sampling: SamplingDefaults = SamplingDefaults()
     """Overrides the model's own generation_config.json."""
@@ -76,8 +77,8 @@ class ModelConfig(_Section):
 class CompilersConfig(_Section):
     workers: int = Field(default=PoolSettings.workers, ge=1)
     timeout_s: float = Field(default=PoolSettings.timeout_s, gt=0)
-    memory_bytes: _Bytes = ByteSize(PoolSettings.memory_bytes)
-    cache_bytes: _Bytes = ByteSize(PoolSettings.cache_bytes)
+    memory_bytes: Size = ByteSize(PoolSettings.memory_bytes)
+    cache_bytes: Size = ByteSize(PoolSettings.cache_bytes)
     autoscaling_config: _Autoscaling = {}
 
 
@@ -96,6 +97,8 @@ class AppConfig(_Section):
     ingress: IngressConfig = IngressConfig()
     recovery: RecoveryConfig = RecoveryConfig()
     empty_schema: EmptySchemaRule = "refuse"
+    allowed_origins: list[Origin] = []
+    """The sites whose pages may call the server, besides those on loopback."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from pydantic import ValidationError
 from ray.serve.schema import ServeDeploySchema
 
 from deployments.app import model_options
-from deployments.config import AppConfig, ModelConfig
+from deployments.config import AppConfig, CompilersConfig, ModelConfig
 from deployments.model.spec import read_model_spec
 from tests.conftest import DEFAULT_MODEL
 
@@ -27,6 +28,10 @@ def test_the_shipped_config_serves_the_default_model_on_loopback():
         ({"models": [{"id": "a", "autoscaling_config": {"max_replica": 2}}]}, "max_replica"),
         ({"models": [{"id": "a"}], "compilers": {"timeout": 1}}, "timeout"),
         ({"models": [{"id": "a"}, {"id": "b", "name": "a"}]}, "served as 'a'"),
+        *(
+            ({"models": [{"id": "a"}], "allowed_origins": [origin]}, "neither an origin")
+            for origin in ("null", "example.com", "https://example.com/page", "https://*.example.com")
+        ),
     ],
 )
 def test_a_bad_config_is_refused_by_name(args, named):
@@ -34,8 +39,33 @@ def test_a_bad_config_is_refused_by_name(args, named):
         AppConfig(**args)
 
 
-def test_sizes_take_units():
-    assert ModelConfig(id="a", kv_cache_bytes="2GiB").kv_cache_bytes == 2**31
+@pytest.fixture(params=["kv_cache_bytes", "constraint_cache_bytes", "memory_bytes", "cache_bytes"])
+def read_size(request):
+    name = request.param
+    section = partial(ModelConfig, id="a") if name in ModelConfig.model_fields else CompilersConfig
+    return lambda written: getattr(section(**{name: written}), name)
+
+
+def test_sizes_take_units(read_size):
+    assert {read_size(each) for each in (2**31, "2GiB", " 2 gib ", "2Gi", "2048Mi")} == {2**31}
+    assert {read_size(each) for each in ("2,000,000,000", "2_000MB", "2G", "2e9", 2e9, ".002TB")} == {
+        2 * 10**9
+    }
+
+
+def test_a_size_is_never_read_in_part(read_size):
+    causes = {
+        "comma": ["1,5GiB", "1,500MiB", "20,00,000"],
+        "not a number and a unit": ["2.000.000", "2 000 000", "1GiB 512MiB", "2*1024", "-1GiB", ""],
+        "needs a unit": ["1.5", "2.000"],
+        "byte unit": ["2gigs"],
+        "not a size": [True],
+        "greater than 0": [0, "0Gi"],
+    }
+    for cause, sizes in causes.items():
+        for size in sizes:
+            with pytest.raises(ValidationError, match=cause):
+                read_size(size)
 
 
 @pytest.mark.parametrize(
