@@ -17,6 +17,7 @@ from ray.serve.exceptions import BackPressureError
 from deployments.cluster.status import deployment_states
 from deployments.config import RecoveryConfig
 from deployments.errors import GramserveError
+from grammar_cache.pool.cache import abandon
 from replicas.errors import EngineStoppedError, EngineUnavailableError
 
 logger = logging.getLogger("ray.serve")
@@ -77,7 +78,7 @@ class RetryPolicy:
                     raise self._no_replica()
             return task.result()
         finally:
-            task.cancel()
+            abandon(task)  # Serve turns the cancellation into an error of its own
 
     def _no_replica(self) -> GramserveError:
         message = f"No replica of {self.deployment} took the request within {self.limits.wait_s:g} s."

@@ -10,6 +10,12 @@ from cachetools import LRUCache
 T = TypeVar("T")
 
 
+def abandon(task: asyncio.Future[Any]) -> None:
+    """Cancels it, and takes any error that it ends with instead, which asyncio would log."""
+    task.cancel()
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+
+
 @dataclass
 class _Flight(Generic[T]):
     task: asyncio.Task[T]
@@ -42,7 +48,7 @@ class SingleFlightCache(Generic[T]):
             flight.waiters -= 1
             if not flight.waiters:
                 del self._flights[key]
-                flight.task.cancel()
+                abandon(flight.task)
 
     async def _make_and_keep(self, key: str, make: Callable[[], Coroutine[Any, Any, T]]) -> T:
         value = await make()

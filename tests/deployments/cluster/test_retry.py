@@ -1,11 +1,13 @@
 import asyncio
+import gc
+from contextlib import suppress
 from itertools import repeat
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 from ray.exceptions import RayActorError
-from ray.serve.exceptions import BackPressureError
+from ray.serve.exceptions import BackPressureError, RequestCancelledError
 
 from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
@@ -76,3 +78,20 @@ async def test_leaving_a_stream_cancels_its_call(policy):
     await anext(stream)
     await stream.aclose()
     response.cancel.assert_called_once()
+
+
+async def test_leaving_a_call_leaves_no_error_for_asyncio_to_log(policy, caplog):
+    class Response:
+        cancel = Mock()
+
+        def __await__(self):
+            try:
+                yield from asyncio.Future()
+            except asyncio.CancelledError:
+                raise RequestCancelledError("id") from None  # as Serve's does
+
+    with suppress(TimeoutError):
+        await asyncio.wait_for(policy.call(Response), 0.001)
+    await asyncio.sleep(0.01)
+    gc.collect()
+    assert "never retrieved" not in caplog.text
