@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from functools import partial
 
+from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.config import CompilersConfig
 from deployments.model.files import model_folder
@@ -22,6 +23,7 @@ class Compilers:
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
         bind_replica_port_to_node_address()
         start_fork_server()
+        quiet_callers_faults()
         settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
         self._metrics = Metrics()
         self._loading = asyncio.Lock()

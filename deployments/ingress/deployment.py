@@ -8,6 +8,7 @@ from typing import Any
 
 from ray.serve.handle import DeploymentHandle
 
+from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.cluster.status import deployments_down
 from deployments.compilers.client import CompilersClient
@@ -41,6 +42,7 @@ class Ingress:
         config: AppConfig,
     ) -> None:
         bind_replica_port_to_node_address()
+        quiet_callers_faults()
         metrics = Metrics()
         self._models = {
             spec.config.served_name: ServedModel(
@@ -51,6 +53,7 @@ class Ingress:
             for spec, handle in zip(specs, replicas, strict=True)
         }
         self._empty_schema = config.empty_schema
+        self._allowed_origins = config.allowed_origins
         self._in_flight = InFlightRequests()
         self._started = int(time.time())
 

@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray.serve.handle import DeploymentHandle
 
+from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.compilers.client import CompilersClient
 from deployments.config import RecoveryConfig
@@ -35,6 +36,7 @@ _CHUNK_INTERVAL_S = 0.05
 class Model:
     def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig) -> None:
         bind_replica_port_to_node_address()
+        quiet_callers_faults()
         config = spec.config
         self._compilers = CompilersClient(compilers, config.id, recovery)
         self._metrics = Metrics()
