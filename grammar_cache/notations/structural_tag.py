@@ -177,7 +177,7 @@ def _json_schema(at: _At, /, json_schema: object) -> Constraint:
 def _schema(at: _Location, schema: object) -> Schema:
     if not isinstance(schema, dict | bool | str):
         raise at.error("must be a JSON Schema, as an object or a string of JSON")
-    text = schema if isinstance(schema, str) else compact(schema)
+    text = schema.removeprefix("\ufeff") if isinstance(schema, str) else compact(schema)
     return Schema(text, pointer=at.pointer)
 
 
