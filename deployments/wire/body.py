@@ -21,7 +21,8 @@ def check_size(size: int) -> None:
 def parse_json(text: str | bytes, param: str | None = None) -> Any:
     """Parses the body, or the JSON string in the field `param`."""
     try:
-        return json.loads(text)
+        # A file may start with a byte order mark, which `json` skips only in bytes.
+        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except RecursionError:
         raise _not_json(_TOO_DEEP, param) from None
     except ValueError as error:

@@ -4,6 +4,7 @@ import pytest
 
 from deployments.errors import GramserveError
 from deployments.wire.spellings import ConstrainedRequest
+from deployments.wire.tools import FunctionDefinition
 from grammar_cache.constraint import Choice, GrammarText, Literal, Regex, Schema
 from grammar_cache.notations.structural_tag import read_structural_tag
 
@@ -43,9 +44,16 @@ def refusal(fields):
 
 
 @pytest.mark.parametrize("spell", SCHEMA_SPELLINGS)
-@pytest.mark.parametrize("schema", [SCHEMA, json.dumps(SCHEMA, indent=2)])
+@pytest.mark.parametrize("schema", [SCHEMA, json.dumps(SCHEMA, indent=2), f"\ufeff{COMPACT}"])
 def test_every_spelling_of_a_schema_gives_the_same_text_in_the_callers_order(spell, schema):
     assert constraint_of(spell(schema)) == Schema(COMPACT)
+
+
+def test_a_tools_schema_and_a_tag_may_start_with_a_byte_order_mark_too():
+    assert FunctionDefinition(name="f", parameters=f"\ufeff{COMPACT}").shown().parameters == SCHEMA
+    tag = {**TAG, "format": {"type": "json_schema", "json_schema": f"\ufeff{COMPACT}"}}
+    marked = {"structured_outputs": {"structural_tag": f"\ufeff{json.dumps(tag)}"}}
+    assert constraint_of(marked) == read_structural_tag(TAG)
 
 
 @pytest.mark.parametrize(
