@@ -7,6 +7,8 @@ http_options:
 controller_options:
   runtime_env:
     env_vars:
+      # Keeps stalled uploads and odd request ids out of Serve.
+      RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: deployments.ingress.proxy.middlewares
       # An idle controller polls ten times a second, and on a small machine each poll stalls the model's step.
       RAY_SERVE_CONTROL_LOOP_INTERVAL_S: "0.5"
       RAY_SERVE_METRICS_EXPORT_INTERVAL_MS: "1000"

@@ -1,8 +1,7 @@
-"""The HTTP routes. They check the key, read the body, and leave the rest to the ingress's methods."""
+"""The HTTP routes. They check access, read the body, and leave the rest to the ingress's methods."""
 
-import hmac
-import os
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -11,9 +10,13 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
-from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
+from deployments.errors import GramserveError
+from deployments.ingress.access import OriginMiddleware, api_key, check_key, warn_if_unguarded
 from deployments.ingress.deployment import Ingress
+from deployments.ingress.error_response import error_response
 from deployments.ingress.sse import EventStreamResponse
+from deployments.ingress.uploads import Uploads
+from deployments.serve_compat import http_host
 from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
@@ -21,33 +24,41 @@ from deployments.wire.completions import CompletionRequest
 from deployments.wire.responses import ResponseRequest
 
 _SCHEMA_REF = "#/components/schemas/{model}"
+# Half of the ingress's slots. Uploads get this far unfinished only from a proxy without our middlewares.
+_MOST_UPLOADS = 512
 
 
 class HttpIngress(Ingress):
     def __serve_build_asgi_app__(self) -> FastAPI:
         """Serve calls this in each replica, after the constructor."""
-        return _create_app(self, os.environ.get("GRAMSERVE_API_KEY"))
+        warn_if_unguarded(http_host())
+        return _create_app(self, api_key(), lambda: self._allowed_origins)
 
 
-def _create_app(ingress: Ingress, api_key: str | None) -> FastAPI:
+def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Collection[str]]) -> FastAPI:
+    async def require_key(request: Request) -> None:
+        check_key(request.headers, key)
+
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(_key_check(api_key))] if api_key else [])
+    app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
+    v1 = APIRouter(prefix="/v1", dependencies=[Depends(require_key)] if key else [])
+    read_json = partial(_read_json, Uploads(_MOST_UPLOADS))
 
     @v1.post("/chat/completions", openapi_extra=_takes(ChatRequest))
     async def chat(request: Request) -> Response:
-        return await _generate(await _read_json(request), ingress.chat, ingress.chat_stream)
+        return await _generate(await read_json(request), ingress.chat, ingress.chat_stream)
 
     @v1.post("/completions", openapi_extra=_takes(CompletionRequest))
     async def complete(request: Request) -> Response:
-        return await _generate(await _read_json(request), ingress.complete, ingress.complete_stream)
+        return await _generate(await read_json(request), ingress.complete, ingress.complete_stream)
 
     @v1.post("/responses", openapi_extra=_takes(ResponseRequest))
     async def respond(request: Request) -> Response:
-        return await _generate(await _read_json(request), ingress.respond, ingress.respond_stream)
+        return await _generate(await read_json(request), ingress.respond, ingress.respond_stream)
 
     @v1.post("/constraints/check", openapi_extra=_takes(CheckRequest))
     async def check(request: Request) -> Response:
-        return JSONResponse(await ingress.check(await _read_json(request)))
+        return JSONResponse(await ingress.check(await read_json(request)))
 
     @v1.get("/models")
     async def models() -> Response:
@@ -59,7 +70,7 @@ def _create_app(ingress: Ingress, api_key: str | None) -> FastAPI:
 
     @app.exception_handler(GramserveError)
     async def refuse(_: Request, error: GramserveError) -> Response:
-        return JSONResponse(error.body, error.status, _headers(error))
+        return error_response(error)
 
     @app.exception_handler(HTTPException)
     async def refuse_route(_: Request, error: HTTPException) -> Response:
@@ -71,30 +82,12 @@ def _create_app(ingress: Ingress, api_key: str | None) -> FastAPI:
     return app
 
 
-def _headers(error: GramserveError) -> dict[str, str]:
-    if error.code == "too_many_resumes":
-        return {"X-Should-Retry": "false"}  # the OpenAI SDKs obey it
-    if error.status in RETRY_STATUSES:
-        return {"Retry-After": str(RETRY_AFTER_S)}
-    return {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
-
-
-def _key_check(api_key: str) -> Callable[[Request], Awaitable[None]]:
-    async def check(request: Request) -> None:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        # Starlette reads a header's bytes as Latin-1.
-        if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode("latin-1"), api_key.encode()):
-            raise GramserveError(401, "Send the API key as `Authorization: Bearer <key>`.", "invalid_api_key")
-
-    return check
-
-
-async def _read_json(request: Request) -> Any:
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        check_size(len(body))
-    return parse_json(bytes(body))
+async def _read_json(uploads: Uploads, request: Request) -> Any:
+    message = await uploads.read(request.receive)
+    if message["type"] == "http.disconnect":
+        raise GramserveError(499, "The request was cancelled.", "cancelled")
+    check_size(len(message["body"]))
+    return parse_json(message["body"])
 
 
 async def _generate(

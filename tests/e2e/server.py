@@ -26,6 +26,7 @@ class Server:
     url: str
     ray_address: str
     process: psutil.Popen
+    folder: Path
 
     def health(self):
         try:
@@ -71,7 +72,7 @@ def serve_run(args):
             stdin=subprocess.DEVNULL,
         )
         try:
-            server = Server(f"http://127.0.0.1:{http_port}", f"127.0.0.1:{ray_port}", process)
+            server = Server(f"http://127.0.0.1:{http_port}", f"127.0.0.1:{ray_port}", process, Path(folder))
             wait_until(lambda: server.health() == 200, "the server is healthy")
             yield server
         finally:

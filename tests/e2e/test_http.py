@@ -1,4 +1,7 @@
 import json
+import socket
+import uuid
+from contextlib import ExitStack
 
 import httpx
 import jsonschema
@@ -92,3 +95,31 @@ def test_the_openapi_document_describes_the_bodies(http):
 def test_the_reply_has_the_id_that_the_logs_have(http):
     reply = http.post("/v1/chat/completions", json=chat(max_tokens=1))
     assert reply.json()["id"] == f"chatcmpl-{reply.headers['X-Request-ID']}"
+
+
+@pytest.mark.parametrize("sent", [b"caf\xe9", "café".encode(), b"a" * 20_000, b"a\tb", b""], ids=len)
+def test_an_odd_request_id_is_replaced(http, sent):
+    reply = http.post("/v1/chat/completions", json=chat(max_tokens=1), headers={"X-Request-ID": sent})
+    assert reply.json()["id"] == f"chatcmpl-{uuid.UUID(reply.headers['X-Request-ID'])}"
+
+
+def test_the_other_headers_that_serve_reads_need_not_be_text(http):
+    names = ["X-Session-Id", "Serve-Multiplexed-Model-Id", "X-Request-Timeout-Seconds"]
+    reply = http.get("/v1/models", headers={**dict.fromkeys(names, b"\xe9"), "X-Request-ID": "mine/1"})
+    assert (reply.status_code, reply.headers["X-Request-ID"]) == (200, "mine/1")
+
+
+def test_stalled_uploads_do_not_reach_the_ingress(server, http):
+    """They have no key, so the ingress would refuse them at once."""
+    start = b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{"
+    with ExitStack() as stack:
+        address = ("127.0.0.1", httpx.URL(server.url).port)
+        stalled = [stack.enter_context(socket.create_connection(address)) for _ in range(50)]
+        for connection in stalled:
+            connection.sendall(start)
+        assert server.health() == 200
+        assert http.post("/v1/chat/completions", json=chat(max_tokens=1)).status_code == 200
+        with pytest.raises(BlockingIOError):
+            stalled[0].recv(1, socket.MSG_DONTWAIT)
+        stalled[0].sendall(b"}")
+        assert stalled[0].recv(12) == b"HTTP/1.1 401"

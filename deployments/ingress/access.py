@@ -1,0 +1,71 @@
+"""Who may call over HTTP: those with the API key or, if there is none, all but the pages of other sites."""
+
+import hmac
+import logging
+import os
+from collections.abc import Callable, Collection
+
+from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from deployments.errors import GramserveError
+from deployments.ingress.error_response import error_response
+from deployments.origins import is_allowed, is_loopback
+
+logger = logging.getLogger("ray.serve")
+
+_KEY_VARIABLE = "GRAMSERVE_API_KEY"
+
+
+def api_key() -> bytes:
+    """Empty if there is none. One that was read from a file often ends in a newline."""
+    return os.fsencode(os.environ.get(_KEY_VARIABLE, "").strip())
+
+
+def check_key(headers: Headers, key: bytes) -> None:
+    # Starlette reads a header's bytes as Latin-1.
+    scheme, _, token = headers.get("Authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), key):
+        raise GramserveError(401, "Send the API key as `Authorization: Bearer <key>`.", "invalid_api_key")
+
+
+def warn_if_unguarded(host: str | None) -> None:
+    """`host` is what Serve's proxies listen on, or None if there are none."""
+    if api_key():
+        return
+    if _KEY_VARIABLE in os.environ:
+        logger.warning("%s is set but empty, so requests need NO API KEY.", _KEY_VARIABLE)
+    if host is not None and not is_loopback(host):
+        logger.warning(
+            "The server listens on %r with NO API KEY: anyone who can reach it may use it. "
+            "Set %s on every node, or `http_options.host` to 127.0.0.1.",
+            host,
+            _KEY_VARIABLE,
+        )
+
+
+class OriginMiddleware(CORSMiddleware):
+    """CORS alone only hides the answer from a page. A plain POST needs no preflight, and would still run."""
+
+    def __init__(self, app: ASGIApp, listed: Callable[[], Collection[str]], has_key: bool) -> None:
+        super().__init__(
+            app,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            allow_private_network=True,
+            expose_headers=["Retry-After", "X-Request-ID", "X-Should-Retry"],
+        )
+        self._listed = listed
+        self._has_key = has_key
+
+    def is_allowed_origin(self, origin: str) -> bool:
+        return is_allowed(origin, self._listed())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_judged = scope["type"] == "http" and (scope["method"] == "OPTIONS" or not self._has_key)
+        if is_judged and not all(map(self.is_allowed_origin, Headers(scope=scope).getlist("Origin"))):
+            message = "This `Origin` may not call the server. Add it to `allowed_origins` in the config."
+            await error_response(GramserveError(403, message, "origin_not_allowed"))(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)

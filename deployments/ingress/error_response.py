@@ -1,0 +1,19 @@
+"""An error as an HTTP response."""
+
+from starlette.responses import JSONResponse
+
+from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
+
+
+def error_response(error: GramserveError) -> JSONResponse:
+    return JSONResponse(error.body, error.status, _headers(error))
+
+
+def _headers(error: GramserveError) -> dict[str, str]:
+    if error.code == "too_many_resumes":
+        return {"X-Should-Retry": "false"}  # the OpenAI SDKs obey it
+    if error.status in RETRY_STATUSES:
+        return {"Retry-After": str(RETRY_AFTER_S)}
+    if error.status == 408:
+        return {"Connection": "close"}
+    return {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}

@@ -1,0 +1,60 @@
+"""What runs in Serve's HTTP proxies, ahead of Serve's own code. cluster.yaml and the command install it."""
+
+import logging
+import re
+
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from deployments.errors import GramserveError
+from deployments.ingress.error_response import error_response
+from deployments.ingress.uploads import Uploads
+
+logger = logging.getLogger("ray.serve")
+
+_REQUEST_ID = re.compile(rb"[!-~]{1,128}")
+_MOST_UPLOADS = 2048
+
+
+def middlewares() -> list[Middleware]:
+    return [Middleware(_PlainHeaders), Middleware(_WholeBodies)]
+
+
+class _PlainHeaders:
+    """Serve fails on some headers unless they are UTF-8, and copies the request id to replies and logs."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [(name, value.decode(errors="replace").encode()) for name, value in scope["headers"]]
+        # Serve makes up an id where there is none. Of two, it would echo the first and log the last.
+        ids = [each for each in headers if each[0] == b"x-request-id" and _REQUEST_ID.fullmatch(each[1])]
+        scope["headers"] = [each for each in headers if each[0] != b"x-request-id"] + ids[:1]
+        await self._app(scope, receive, send)
+
+
+class _WholeBodies:
+    """Keeps a request out of Serve's queue and the ingress's slots until its body has come."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._uploads = Uploads(_MOST_UPLOADS)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The ingress reads no other body, and the proxy may serve other applications.
+        if scope.get("method") != "POST" or "/v1/" not in scope["path"]:
+            await self._app(scope, receive, send)
+            return
+        try:
+            unread = [await self._uploads.read(receive)]
+        except GramserveError as error:
+            logger.info("Dropped a stalled upload")
+            await error_response(error)(scope, receive, send)
+            return
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        if unread[0]["type"] == "http.request":
+            await self._app(scope, replay, send)

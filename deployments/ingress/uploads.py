@@ -1,0 +1,46 @@
+"""Reads request bodies, and gives up on those that stall."""
+
+import asyncio
+
+from starlette.types import Message, Receive
+
+from deployments.errors import GramserveError
+from deployments.wire.body import MAX_BODY_BYTES
+
+DEADLINE_S = 60
+_GRACE_S = 2
+"""A burst of sound requests may pass the bound too, and their bodies are only a moment behind."""
+
+
+class Uploads:
+    """Each body has a deadline. When more than `most` are unfinished, the idlest loses what is left of it."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._last_heard: dict[asyncio.Timeout, float] = {}  # the idlest is first
+
+    async def read(self, receive: Receive) -> Message:
+        """The body in one message, which has `more_body` only if it is too large. Or else the disconnect."""
+        clock, body = asyncio.get_running_loop().time, bytearray()
+        try:
+            async with asyncio.timeout(DEADLINE_S) as deadline:
+                self._make_room()
+                self._last_heard[deadline] = clock()
+                while (message := await receive())["type"] == "http.request":
+                    body += message.get("body", b"")
+                    if not message.get("more_body") or len(body) > MAX_BODY_BYTES:
+                        return {**message, "body": bytes(body)}
+                    if self._last_heard.pop(deadline, None) is not None:
+                        self._last_heard[deadline] = clock()
+                return message
+        except TimeoutError:
+            raise GramserveError(408, "The request's body did not arrive in time.", "body_timeout") from None
+        finally:
+            self._last_heard.pop(deadline, None)
+
+    def _make_room(self) -> None:
+        if len(self._last_heard) >= self._most:
+            idlest = next(iter(self._last_heard))
+            cutoff = self._last_heard.pop(idlest) + _GRACE_S
+            if not idlest.expired():
+                idlest.reschedule(cutoff)

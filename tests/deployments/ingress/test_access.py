@@ -1,0 +1,78 @@
+from unittest.mock import Mock
+
+import pytest
+
+CHAT = "/v1/chat/completions"
+ALLOW = "Access-Control-Allow-Origin"
+PREFLIGHT = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,x-any"}
+LISTED = ["HTTPS://App.example:443/", "app://notes"]
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        *("https://other.example", "null", "", "http://app.example", "https://app.example:8443"),
+        *("http://localhost.example", "http://127.0.0.1.example", "http://localhost@example", "http://[::2]"),
+    ],
+)
+async def test_without_a_key_another_sites_page_runs_nothing(serving, origin):
+    ingress, _, http = serving(allowed_origins=LISTED)
+    for reply in (
+        await http.post(CHAT, content="{}", headers={"Origin": origin, "Content-Type": "text/plain"}),
+        await http.options(CHAT, headers={"Origin": origin, **PREFLIGHT}),
+    ):
+        assert (reply.status_code, reply.json()["error"]["code"]) == (403, "origin_not_allowed")
+        assert ALLOW not in reply.headers
+    assert ingress.bodies == []
+    assert (await http.post(CHAT, json={})).status_code == 200
+
+
+@pytest.mark.parametrize("key", [None, "key"])
+@pytest.mark.parametrize(
+    "origin",
+    ["https://app.example", "app://notes", "http://localhost:3000", "http://127.0.0.2", "http://[::1]:80"],
+)
+async def test_an_allowed_page_can_read_answers_streams_and_errors(serving, key, origin):
+    _, _, http = serving(key, allowed_origins=LISTED)
+    http.headers["Origin"] = origin
+    replies = [await http.options(CHAT, headers=PREFLIGHT), await http.post(CHAT, json={})]
+    http.headers["Authorization"] = "Bearer key"
+    replies += [await http.post(CHAT, content=body) for body in ("{}", '{"stream": true}', "{")]
+    replies += [await http.get("/v1/none")]
+    assert [reply.status_code for reply in replies] == [200, 401 if key else 200, 200, 200, 400, 404]
+    assert {reply.headers[ALLOW] for reply in replies} == {origin}
+    assert replies[0].headers["Access-Control-Allow-Headers"] == "authorization,x-any"
+    assert "Retry-After" in replies[1].headers["Access-Control-Expose-Headers"]
+
+
+async def test_a_key_serves_any_origin_but_only_a_listed_one_gets_cors(serving):
+    headers = {"Origin": "https://other.example", "Authorization": "Bearer key"}
+    for listed, allowed in ([], None), (["*"], headers["Origin"]):
+        reply = await serving("key", allowed_origins=listed)[2].post(CHAT, json={}, headers=headers)
+        assert (reply.status_code, reply.headers.get(ALLOW)) == (200, allowed)
+
+
+@pytest.mark.parametrize(("sent", "status"), [("Bearer clé", 200), ("bearer   clé ", 200), ("Bearer ", 401)])
+async def test_whitespace_around_a_key_is_ignored(serving, sent, status):
+    reply = await serving(" clé\r\n")[2].post(CHAT, json={}, headers={"Authorization": sent.encode()})
+    assert reply.status_code == status
+
+
+@pytest.mark.parametrize(
+    ("key", "host", "warnings"),
+    [
+        (None, "127.0.0.1", []),
+        (None, "localhost", []),
+        ("key", "0.0.0.0", []),
+        (None, "0.0.0.0", ["listens on"]),
+        (None, "", ["listens on"]),
+        ("", "::1", ["set but empty"]),
+        (" \n", "::", ["set but empty", "listens on"]),
+    ],
+)
+def test_an_unguarded_server_says_so(serving, monkeypatch, key, host, warnings):
+    monkeypatch.setattr("deployments.ingress.http.http_host", lambda: host)
+    monkeypatch.setattr("deployments.ingress.access.logger", logger := Mock())
+    serving(key)
+    for words, call in zip(warnings, logger.warning.call_args_list, strict=True):
+        assert words in call.args[0]
