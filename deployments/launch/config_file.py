@@ -1,0 +1,57 @@
+"""Reads a Serve config file strictly. Serve ignores a misspelt key, and may then listen on every address."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+import yaml
+from click import ClickException
+from pydantic import BaseModel, ValidationError
+from ray.serve.schema import ServeDeploySchema
+
+from deployments.config import AppConfig
+
+_OUR_BUILDER = "deployments.app.build"
+
+
+def read_config_file(path: Path) -> ServeDeploySchema:
+    try:
+        written = yaml.safe_load(path.read_bytes())
+        config = ServeDeploySchema.model_validate(written)
+        problems = [*_unknown_keys(written, config, ""), *_bad_args(config)]
+    except yaml.YAMLError as error:
+        problems = [str(error)]
+    except ValidationError as error:
+        problems = list(_problems(error))
+    if problems:
+        raise ClickException("\n  ".join([f"{path} cannot be served:", *problems]))
+    return config
+
+
+def _unknown_keys(written: object, read: object, at: str) -> Iterator[str]:
+    if isinstance(written, list) and isinstance(read, list):
+        for index, pair in enumerate(zip(written, read, strict=False)):
+            yield from _unknown_keys(*pair, f"{at}{index}.")
+    elif isinstance(written, dict) and isinstance(read, BaseModel):
+        known = type(read).model_fields
+        for key, value in written.items():
+            if key in known:
+                yield from _unknown_keys(value, getattr(read, key), f"{at}{key}.")
+            else:
+                close = get_close_matches(str(key).lower(), known, n=1)
+                yield f"{at}{key}: Unknown key" + (f". Did you mean `{close[0]}`?" if close else "")
+
+
+def _bad_args(config: ServeDeploySchema) -> Iterator[str]:
+    for index, application in enumerate(config.applications):
+        if application.import_path.replace(":", ".") == _OUR_BUILDER:
+            try:
+                AppConfig.model_validate(application.args)
+            except ValidationError as error:
+                yield from _problems(error, "applications", index, "args")
+
+
+def _problems(error: ValidationError, *at: str | int) -> Iterator[str]:
+    for each in error.errors():
+        where = ".".join(map(str, (*at, *each["loc"]))) or "The file"
+        yield f"{where}: {each['msg'].removeprefix('Value error, ')}"

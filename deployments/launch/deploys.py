@@ -1,0 +1,53 @@
+"""Follows the applications' status, of which `serve run` takes no notice."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NoReturn
+
+from click import ClickException
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.schema import ApplicationStatusOverview
+
+_POLL_S = 1
+_LATER_POLL_S = 5
+
+
+def wait_until_running(names: Collection[str]) -> None:
+    while True:
+        applications = serve.status().applications
+        for name in names:
+            if name not in applications:
+                raise ClickException(f"The application {name!r} was deleted before it ran.")
+            if applications[name].status == "DEPLOY_FAILED":
+                raise _failure(name, applications[name])
+        if all(applications[name].status == "RUNNING" for name in names):
+            return
+        time.sleep(_POLL_S)
+
+
+def watch_updates() -> NoReturn:
+    """Ending the command may end Ray, so a failed update does that only if nothing is left to serve."""
+    while True:
+        time.sleep(_LATER_POLL_S)
+        with suppress(RayActorError):  # `serve shutdown` leaves Ray up, for another deploy
+            applications = serve.status().applications
+            if applications and all(map(_is_lost, applications.values())):
+                raise _failure(*next(iter(applications.items())))
+
+
+def _is_lost(application: ApplicationStatusOverview) -> bool:
+    dead = {
+        name
+        for name, deployment in application.deployments.items()
+        if deployment.status == "DEPLOY_FAILED" and "RUNNING" not in deployment.replica_states
+    }
+    models = {name for name in application.deployments if name.startswith("model:")}
+    return "ingress" in dead or (bool(models) and models <= dead)
+
+
+def _failure(name: str, application: ApplicationStatusOverview) -> ClickException:
+    failed = {key: each for key, each in application.deployments.items() if each.status == "DEPLOY_FAILED"}
+    causes = [application.message, *(f"{key}: {each.message}" for key, each in failed.items())]
+    return ClickException("\n".join([f"The application {name!r} failed to deploy.", *causes]).rstrip())
