@@ -21,7 +21,7 @@ def exiting_with_the_raylet() -> Iterator[None]:
         yield
     finally:
         is_over.set()
-        thread.join(_POLL_S)
+        thread.join(1)
 
 
 def _watch(is_over: threading.Event) -> None:

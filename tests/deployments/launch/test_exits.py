@@ -51,11 +51,12 @@ def cluster():
 
 
 def test_a_failed_deploy_is_a_failure_with_its_cause(cluster):
-    process = cluster([{"name": "app", "import_path": "no_such_module:app"}], "--non-blocking")
-    _, _, cause = process.communicate(timeout=240)[0].partition(
-        "Error: The application 'app' failed to deploy"
-    )
-    assert (process.returncode, "No module named 'no_such_module'" in cause) == (1, True)
+    # This fails sooner than an import would, which Serve tries in four new workers.
+    missing = {"working_dir": "file:///no_such_code.zip"}
+    process = cluster([{"name": "app", "import_path": "a:b", "runtime_env": missing}], "--non-blocking")
+    output, _ = process.communicate(timeout=240)
+    assert "no_such_code.zip" in output.partition("Error: The application 'app' failed to deploy")[2]
+    assert process.returncode == 1
 
 
 def test_the_command_ends_with_its_raylet(cluster):
