@@ -6,56 +6,103 @@ from typing import Any
 import ray
 from ray import serve
 
+from deployments.cluster.room import Footprint, reserved_by, with_room
+from deployments.cluster.versions import compilers_version, ingress_version, model_version
 from deployments.compilers.deployment import Compilers
-from deployments.config import DRAIN_S, AppConfig, ModelConfig
+from deployments.config import DRAIN_S, AppConfig, CompilersConfig, IngressConfig, ModelConfig
 from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.http import HttpIngress
 from deployments.model.deployment import Model
 from deployments.model.router import PrefixAffinityRouter
-from deployments.model.spec import read_model_spec
-from deployments.serve_compat import HEAD_NODE_RESOURCE, REPLICA_VARIABLES, SessionHashRouter
+from deployments.model.spec import ModelSpec, read_model_spec
+from deployments.serve_compat import (
+    HEAD_NODE_RESOURCE,
+    REPLICA_VARIABLES,
+    SessionHashRouter,
+    free_resources_by_node,
+    pin_version,
+    running_footprints,
+)
 
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
+# How many new replicas start beside the old ones. Serve rounds it up, and stops a fifth at a time.
+_SURGE_PERCENT = 20
 
 
 def build(config: AppConfig) -> serve.Application:
-    cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
     specs = [read_model_spec(model) for model in config.models]
 
-    compiler_replicas = max(1, int(ray.cluster_resources().get("CPU", 0)) // _CPUS_FOR_EACH_COMPILER_REPLICA)
-    compilers = serve.deployment(
-        Compilers,
-        name="compilers",
-        request_router_config={"request_router_class": SessionHashRouter},
-        **_options(
-            _MAX_WAITING_REQUESTS,
-            # Compiling is bursty, and a replica takes many seconds to start: it takes a lasting queue.
-            {"target_ongoing_requests": 4 * config.compilers.workers, "max_replicas": compiler_replicas},
-            config.compilers.autoscaling_config,
-        ),
+    compilers = pin_version(
+        serve.deployment(Compilers, **_compilers_options(config.compilers)), compilers_version(config)
     ).bind({model.id for model in config.models}, config.compilers)
 
-    models = []
-    for spec in specs:
-        deployment = serve.deployment(Model, **model_options(spec.config, cluster_gpus, len(specs)))
-        models.append(deployment.bind(spec, compilers, config.recovery))
+    models = [
+        deployment.bind(spec, compilers, config.recovery)
+        for spec, deployment in zip(specs, _model_deployments(specs, config), strict=True)
+    ]
 
-    options = _options(
-        _MAX_WAITING_REQUESTS, {"target_ongoing_requests": 128}, config.ingress.autoscaling_config
-    )
-    if options["autoscaling_config"]["max_replicas"] == 1:
+    options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
+    ingress = serve.deployment(serve.ingress()(HttpIngress), **options)
+    return pin_version(ingress, ingress_version(specs, config)).bind(specs, models, compilers, config)
+
+
+def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:
+    replicas = max(1, int(ray.cluster_resources().get("CPU", 0)) // _CPUS_FOR_EACH_COMPILER_REPLICA)
+    # Compiling is bursty, and a replica takes many seconds to start: it takes a lasting queue.
+    scaling = {"target_ongoing_requests": 4 * compilers.workers, "max_replicas": replicas}
+    return {
+        "name": "compilers",
+        "request_router_config": {"request_router_class": SessionHashRouter},
+        "max_surge_percent": _SURGE_PERCENT,  # it reserves nothing, so there is always room
+        **_options(_MAX_WAITING_REQUESTS, scaling, compilers.autoscaling_config),
+    }
+
+
+def ingress_options(ingress: IngressConfig, nodes: int) -> dict[str, Any]:
+    """By default there are two replicas if they can be on different nodes."""
+    asked = ingress.autoscaling_config
+    replicas = min(2, nodes, asked.get("max_replicas", 2), asked.get("initial_replicas") or 2)
+    scaling = {"target_ongoing_requests": 128, "min_replicas": replicas}
+    options = _options(_MAX_WAITING_REQUESTS, scaling, asked)
+    most = options["autoscaling_config"]["max_replicas"]
+    if most == 1:
         # It holds every request in flight, so it stays on the one node that does not come and go.
         options["ray_actor_options"]["resources"] = {HEAD_NODE_RESOURCE: 0.001}
-    ingress: serve.Application = serve.deployment(
-        serve.ingress()(HttpIngress),
-        name="ingress",
-        max_queued_requests=_MAX_WAITING_REQUESTS,
-        backpressure_config={"status_code": 429, "retry_after_s": RETRY_AFTER_S},
+    elif most <= nodes:
+        options["max_replicas_per_node"] = 1
+    return {
+        "name": "ingress",
+        "max_queued_requests": _MAX_WAITING_REQUESTS,
+        "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_AFTER_S},
+        # With one on every node, a new one has nowhere to go. They then take turns, and the others serve.
+        "max_surge_percent": 0 if 1 < most == nodes else _SURGE_PERCENT,
         **options,
-    ).bind(specs, models, compilers, config)
-    return ingress
+    }
+
+
+def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.Deployment]:
+    cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
+    options = [model_options(spec.config, cluster_gpus, len(specs)) for spec in specs]
+    wanted = {
+        each["name"]: Footprint(
+            model_version(spec, config),
+            reserved_by(each["ray_actor_options"]),
+            _replicas_at_start(each["autoscaling_config"]),
+        )
+        for spec, each in zip(specs, options, strict=True)
+    }
+    surging = with_room(wanted, running_footprints(), free_resources_by_node())
+    return [
+        pin_version(
+            serve.deployment(
+                Model, max_surge_percent=_SURGE_PERCENT if each["name"] in surging else 0, **each
+            ),
+            wanted[each["name"]].version,
+        )
+        for each in options
+    ]
 
 
 def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> dict[str, Any]:
@@ -86,7 +133,7 @@ def _options(
     num_cpus: float = 0,
     num_gpus: float = 0,
 ) -> dict[str, Any]:
-    at_least = max(1, scaling.get("min_replicas", 1), scaling.get("initial_replicas") or 1)
+    at_least = max(1, _replicas_at_start(default_scaling | scaling))
     max_replicas = max(at_least, default_scaling.get("max_replicas", 1))
     # Ray leaves a node's GPUs visible to an actor that asked for none.
     env_vars = REPLICA_VARIABLES if num_gpus else {**REPLICA_VARIABLES, "CUDA_VISIBLE_DEVICES": ""}
@@ -99,3 +146,7 @@ def _options(
         "health_check_period_s": 2,
         "graceful_shutdown_timeout_s": DRAIN_S,
     }
+
+
+def _replicas_at_start(scaling: dict[str, Any]) -> int:
+    return int(max(scaling.get("min_replicas", 1), scaling.get("initial_replicas") or 0))

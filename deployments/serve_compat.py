@@ -6,9 +6,14 @@ from typing import Any
 import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
+from ray._private.state import available_resources_per_node
+from ray.serve import Deployment
 from ray.serve._private import replica
+from ray.serve._private.config import DeploymentConfig
 from ray.serve.context import _get_global_client, _get_serve_request_context, _set_request_context
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
+
+from deployments.cluster.room import Footprint, Resources, reserved_by
 
 SessionHashRouter = ConsistentHashRouter
 """Sends calls with the same `session_id` to the same replica."""
@@ -54,3 +59,47 @@ def bind_replica_port_to_node_address() -> None:
         return add_port_to_grpc_server(server, address)
 
     replica.add_port_to_grpc_server = add_port  # type: ignore[attr-defined]
+
+
+class _PinnedConfig(DeploymentConfig):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "version":
+            super().__setattr__(name, value)
+
+
+def pin_version(deployment: Deployment, version: str) -> Deployment:
+    """Serve then keeps the deployment's replicas until `version` or their actor options change.
+
+    It would write its own over it: a random one in `serve.run`, and for a yaml one hash of all the `args`.
+    """
+    settings: dict[str, Any] = {**dict(deployment._deployment_config), "version": version}
+    deployment._deployment_config = _PinnedConfig(**settings)
+    return deployment
+
+
+def free_resources_by_node() -> list[Resources]:
+    return list(available_resources_per_node().values())
+
+
+def running_replicas() -> dict[tuple[str, str], int]:
+    """By application and deployment. Unlike `serve.status`, it answers while a new config is built."""
+    found = _ask_controller("_all_running_replicas")
+    return {(key.app_name, key.name): len(replicas) for key, replicas in found.items()}
+
+
+def running_footprints() -> dict[str, Footprint]:
+    """By deployment alone, since a builder is not told its application's name."""
+    replicas = running_replicas()
+    return {
+        key.name: Footprint(
+            info.version,
+            reserved_by(info.replica_config.ray_actor_options),
+            replicas.get((key.app_name, key.name), 0),
+        )
+        for key, (info, _route) in _ask_controller("list_deployments_internal").items()
+    }
+
+
+def _ask_controller(method: str) -> Any:
+    client = _get_global_client(raise_if_no_controller_running=False)
+    return ray.get(getattr(client._controller, method).remote()) if client else {}

@@ -1,28 +1,50 @@
 """Which of the application's deployments can serve.
 
 Serve's controller is asked, since a probe sent to a busy replica would wait in its queue and count as load.
+It lists no deployment while it builds a new config, or after that has failed, though they all run on.
 """
 
 import asyncio
+import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from cachetools.func import ttl_cache
 from ray import serve
 from ray.serve.schema import DeploymentStatusOverview
 
+from deployments.serve_compat import running_replicas
+
 # Probes need no key, so they get one thread and one question a second, and cannot hold up requests.
 _THREAD = ThreadPoolExecutor(max_workers=1, thread_name_prefix="status")
+_PERIOD_S = 1
+_SERVING_STATES = {"RUNNING", "UPDATING", "PENDING_MIGRATION"}
 
 
 async def deployment_states() -> dict[str, DeploymentStatusOverview]:
     return await asyncio.wrap_future(_THREAD.submit(_states, serve.get_replica_context().app_name))
 
 
-async def deployments_down() -> list[str]:
-    return [name for name, state in (await deployment_states()).items() if not _can_serve(state)]
+async def deployments_down(names: Collection[str]) -> list[str]:
+    """Only `names` count, since a new config may have added others that this replica does not call."""
+    states = await deployment_states()
+    return [name for name in names if name in states and not _can_serve(states[name])]
 
 
-@ttl_cache(ttl=1)
+def wait_to_take_over(names: Collection[str]) -> None:
+    """In a new config's replica, blocks until `names` are ready, as long as another serves in its place."""
+    me = serve.get_replica_context()
+    own = _states(me.app_name).get(me.deployment)
+    if not own or own.status_trigger != "CONFIG_UPDATE_STARTED":
+        return
+    while running_replicas().get((me.app_name, me.deployment)):
+        states = _states(me.app_name)
+        if all(name in states and _is_updated(states[name]) for name in names):
+            return
+        time.sleep(_PERIOD_S)
+
+
+@ttl_cache(ttl=_PERIOD_S)
 def _states(app_name: str) -> dict[str, DeploymentStatusOverview]:
     return serve.status().applications[app_name].deployments
 
@@ -30,4 +52,11 @@ def _states(app_name: str) -> dict[str, DeploymentStatusOverview]:
 def _can_serve(deployment: DeploymentStatusOverview) -> bool:
     # One that rests at zero is woken by a request, and holds it until its first replica is up.
     is_scaling = deployment.status_trigger == "AUTOSCALING" and deployment.status != "UNHEALTHY"
-    return "RUNNING" in deployment.replica_states or deployment.status == "HEALTHY" or is_scaling
+    has_replica = not _SERVING_STATES.isdisjoint(deployment.replica_states)
+    return has_replica or deployment.status == "HEALTHY" or is_scaling
+
+
+def _is_updated(deployment: DeploymentStatusOverview) -> bool:
+    """Old replicas may still be finishing their requests."""
+    is_starting = deployment.status == "UPDATING" and "STARTING" in deployment.replica_states
+    return _can_serve(deployment) and not is_starting and deployment.status != "DEPLOY_FAILED"

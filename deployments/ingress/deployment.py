@@ -10,7 +10,7 @@ from ray.serve.handle import DeploymentHandle
 
 from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
-from deployments.cluster.status import deployments_down
+from deployments.cluster.status import deployments_down, wait_to_take_over
 from deployments.compilers.client import CompilersClient
 from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
@@ -47,7 +47,7 @@ class Ingress:
         self._models = {
             spec.config.served_name: ServedModel(
                 spec,
-                ModelClient(handle, config.recovery, metrics),
+                ModelClient(handle, spec.identity, config.recovery, metrics),
                 CompilersClient(compilers, spec.config.id, config.recovery),
             )
             for spec, handle in zip(specs, replicas, strict=True)
@@ -56,6 +56,9 @@ class Ingress:
         self._allowed_origins = config.allowed_origins
         self._in_flight = InFlightRequests()
         self._started = int(time.time())
+        self._deployments = [handle.deployment_name for handle in (compilers, *replicas)]
+        # Serve stops the old ingress once this returns, and /health must not fall to 503 for a new model.
+        wait_to_take_over(self._deployments)
 
     async def chat(self, body: object) -> Json:
         return await self._answer(ChatRequest, body)
@@ -87,7 +90,7 @@ class Ingress:
 
     async def health(self) -> Json:
         with as_gramserve_errors(), self._in_flight.counted():
-            if down := await deployments_down():
+            if down := await deployments_down(self._deployments):
                 raise GramserveError(503, f"No replica is running for: {', '.join(down)}.", "not_ready")
         return {"status": "ok"}
 

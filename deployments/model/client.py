@@ -12,14 +12,22 @@ from deployments.cluster.metrics import Metrics
 from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
 from deployments.model.router import affinity_key
+from deployments.model.spec import ModelIdentity
 from grammar_cache.constraint import Constraint
 from replicas.events import Event
 from replicas.request import Delivered, GenerationRequest
 
 
 class ModelClient:
-    def __init__(self, replicas: DeploymentHandle[Any], recovery: RecoveryConfig, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        replicas: DeploymentHandle[Any],
+        identity: ModelIdentity,
+        recovery: RecoveryConfig,
+        metrics: Metrics,
+    ) -> None:
         self._replicas = replicas
+        self._identity = identity
         self._retries = RetryPolicy(replicas.deployment_name, recovery, partial(metrics.count, "resumes"))
 
     async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
@@ -52,4 +60,4 @@ class ModelClient:
     def _send(self, method: str, requests: list[GenerationRequest], constraint: Constraint | None) -> object:
         key = affinity_key(requests[0].prompt_ids, constraint)
         handle = self._replicas.options(method_name=method, stream=method == "stream", session_id=key)
-        return handle.remote(requests, constraint)
+        return handle.remote(requests, constraint, self._identity)

@@ -14,9 +14,10 @@ from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.compilers.client import CompilersClient
 from deployments.config import RecoveryConfig
+from deployments.errors import GramserveError
 from deployments.model.files import model_folder
 from deployments.model.interleave import EventStream, interleave
-from deployments.model.spec import ModelSpec
+from deployments.model.spec import ModelIdentity, ModelSpec
 from deployments.serve_compat import bind_replica_port_to_node_address
 from grammar_cache.constraint import Constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -38,6 +39,7 @@ class Model:
         bind_replica_port_to_node_address()
         quiet_callers_faults()
         config = spec.config
+        self._identity = spec.identity
         self._compilers = CompilersClient(compilers, config.id, recovery)
         self._metrics = Metrics()
         folder = model_folder(config.id, weights=True)
@@ -61,8 +63,12 @@ class Model:
         gc.collect()
         gc.freeze()
 
-    async def stream(self, requests: list[GenerationRequest], constraint: Constraint | None) -> EventStream:
+    async def stream(
+        self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
+    ) -> EventStream:
         """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
+        if made_for != self._identity:  # the ingress and the replicas do not change at the same moment
+            raise GramserveError(503, "The model is being replaced. Try again.", "model_changed")
         arrived: float | None = time.monotonic()
         loaded = await self._load(constraint) if constraint else None
         streams = [self._engine.generate(request, loaded) for request in requests]
@@ -73,9 +79,11 @@ class Model:
                     arrived = None
                 yield events
 
-    async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
+    async def generate(
+        self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
+    ) -> list[Event]:
         """All that `stream` would yield, in one piece."""
-        return [event async for events in self.stream(requests, constraint) for event in events]
+        return [event async for events in self.stream(requests, constraint, made_for) for event in events]
 
     async def check_health(self) -> None:
         """Serve calls this every two seconds, which suits the metrics too."""

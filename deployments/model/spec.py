@@ -5,13 +5,16 @@ import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from transformers import AutoConfig
+import transformers  # its Auto classes load torch when they are first named, which the ingress never does
 
 from deployments.config import ModelConfig, SamplingDefaults
 from deployments.model.files import model_folder
 
 # Many models allow far more, but every replica must have KV memory for one sequence of this length.
 _DEFAULT_CONTEXT_CAP = 16_384
+
+ModelIdentity = tuple[str, int]
+"""What a prompt was made for: the model's id and its context."""
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,19 @@ class ModelSpec:
     context: int
     """The most tokens in a prompt and its answer together."""
     vocabulary_size: int
+    tokenizer_class: type[transformers.PreTrainedTokenizerBase]
+    """What `AutoTokenizer` chose. With it, the ingress starts without torch."""
     sampling: dict[str, float] = field(default_factory=dict)
     """Defaults for a request's fields."""
+
+    @property
+    def identity(self) -> ModelIdentity:
+        return self.config.id, self.context
 
 
 def read_model_spec(config: ModelConfig) -> ModelSpec:
     folder = model_folder(config.id)
-    model = AutoConfig.from_pretrained(folder).get_text_config()
+    model = transformers.AutoConfig.from_pretrained(folder).get_text_config()
     longest = getattr(model, "max_position_embeddings", None)
     if longest and config.max_model_len and config.max_model_len > longest:
         raise ValueError(
@@ -36,7 +45,8 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
     sampling = _own_sampling(Path(folder, "generation_config.json")) | config.sampling.model_dump(
         exclude_none=True
     )
-    return ModelSpec(config, context, model.vocab_size, sampling)
+    tokenizer_class = type(transformers.AutoTokenizer.from_pretrained(folder))
+    return ModelSpec(config, context, model.vocab_size, tokenizer_class, sampling)
 
 
 def _own_sampling(file: Path) -> dict[str, float]:

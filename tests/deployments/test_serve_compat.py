@@ -8,8 +8,13 @@ from unittest.mock import Mock
 
 import pytest
 import ray
+from ray import serve
 from ray._common.constants import HEAD_NODE_RESOURCE_NAME
 from ray.serve._private import constants, replica
+from ray.serve._private.build_app import build_app
+from ray.serve._private.config import DeploymentConfig
+from ray.serve._private.controller import ServeController
+from ray.serve._private.deploy_utils import get_deploy_args
 from ray.serve.context import _get_serve_request_context, _set_request_context
 
 import deployments
@@ -64,3 +69,19 @@ def test_a_replicas_port_is_bound_through_the_function_that_we_replace(monkeypat
     serve_compat.bind_replica_port_to_node_address()
     replica.add_port_to_grpc_server(server := Mock(), "[::]:0")
     server.add_insecure_port.assert_called_once_with("127.0.0.1:0")
+
+
+def test_a_pinned_version_outlasts_the_one_that_serve_writes(monkeypatch):
+    monkeypatch.setattr(ray, "get_runtime_context", Mock())
+    pinned = serve_compat.pin_version(serve.deployment(Mock, max_ongoing_requests=7), "ours")
+    [built] = build_app(pinned.bind(), name="app", make_deployment_handle=Mock()).deployments
+    sent = get_deploy_args(
+        "a", built._replica_config, deployment_config=built._deployment_config, version="its"
+    )
+    config = DeploymentConfig.from_proto_bytes(sent["deployment_config_proto_bytes"])
+    assert (config.version, config.max_ongoing_requests) == ("ours", 7)
+
+
+@pytest.mark.parametrize("method", ["_all_running_replicas", "list_deployments_internal"])
+def test_the_controller_has_the_methods_that_we_call(method):
+    assert hasattr(ServeController, method)

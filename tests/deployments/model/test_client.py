@@ -15,10 +15,10 @@ async def test_the_next_replica_is_told_what_each_choice_of_each_prompt_has_sent
     after = [Finish(choice, "stop", None, 1, 0) for choice in (0, 2, 3)]
     replicas, metrics = Mock(), Mock()
     responses, sent = [Stream(before, RayActorError()), Stream(after)], []
-    replicas.options().remote = lambda requests, _: sent.append(deepcopy(requests)) or responses.pop(0)
+    replicas.options().remote = lambda requests, *_: sent.append(deepcopy(requests)) or responses.pop(0)
     requests = [GenerationRequest([prompt], 8, n=2) for prompt in (7, 8)]
 
-    stream = ModelClient(replicas, RecoveryConfig(), metrics).stream(requests, None)
+    stream = ModelClient(replicas, ("model", 64), RecoveryConfig(), metrics).stream(requests, None)
 
     assert [events async for events in stream] == [before, after]
     assert [request.delivered for request in sent[1]] == [

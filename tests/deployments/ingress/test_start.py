@@ -1,0 +1,48 @@
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from deployments.app import ingress_options
+from deployments.config import IngressConfig, ModelConfig
+from deployments.model.spec import read_model_spec
+from tests.conftest import DEFAULT_MODEL
+
+START = """
+import pickle, sys
+import deployments.ingress.http
+from deployments.ingress.planning import Planner
+from deployments.wire.chat import ChatRequest
+
+request = ChatRequest.parse({"model": "m", "messages": [{"role": "user", "content": "Hi"}]})
+Planner(pickle.load(sys.stdin.buffer)).chat(request, None)
+assert not {"torch", "xgrammar"} & sys.modules.keys()
+"""
+
+
+def test_an_ingress_plans_a_request_without_torch():
+    """The import contract cannot see what transformers imports."""
+    spec = read_model_spec(ModelConfig(id=DEFAULT_MODEL))
+    subprocess.run([sys.executable, "-c", START], input=pickle.dumps(spec), check=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "nodes", "replicas", "for_each_node", "surges"),
+    [
+        ({}, 1, (1, 1), None, True),
+        ({}, 2, (2, 2), 1, False),
+        ({}, 3, (2, 2), 1, True),
+        ({"max_replicas": 1}, 3, (1, 1), None, True),
+        ({"min_replicas": 1}, 3, (1, 1), None, True),
+        ({"initial_replicas": 1}, 3, (1, 1), None, True),
+        ({"max_replicas": 16}, 3, (2, 16), None, True),
+    ],
+)
+def test_the_ingress_is_spread_over_the_nodes(asked, nodes, replicas, for_each_node, surges):
+    options = ingress_options(IngressConfig(autoscaling_config=asked), nodes)
+    scaling = options["autoscaling_config"]
+    assert (scaling["min_replicas"], scaling["max_replicas"]) == replicas
+    assert options.get("max_replicas_per_node") == for_each_node
+    assert bool(options["max_surge_percent"]) == surges
+    assert ("resources" in options["ray_actor_options"]) == (replicas == (1, 1))
