@@ -6,8 +6,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from transformers import AutoTokenizer
-
 from deployments.errors import bad_request
 from deployments.model.files import model_folder
 from deployments.model.spec import ModelSpec
@@ -58,7 +56,7 @@ class Planner:
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
-        tokenizer = AutoTokenizer.from_pretrained(model_folder(spec.config.id))
+        tokenizer = spec.tokenizer_class.from_pretrained(model_folder(spec.config.id))
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
         self.call_format = self._encoder.tools.format
         self._thinking = ThinkingDialect(tokenizer, spec.config.thinking_markers)
