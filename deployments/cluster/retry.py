@@ -74,7 +74,8 @@ class RetryPolicy:
         task = asyncio.ensure_future(awaitable)
         try:
             while not (await asyncio.wait([task], timeout=self.limits.wait_s))[0]:
-                if "RUNNING" not in (await deployment_states())[self.deployment].replica_states:
+                state = (await deployment_states()).get(self.deployment)  # None while a config is built
+                if not state or "RUNNING" not in state.replica_states:
                     raise self._no_replica()
             return task.result()
         finally:
