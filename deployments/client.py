@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import tenacity
 from pydantic import BaseModel, ValidationError
 from ray import serve
-from ray.exceptions import RayActorError
-from ray.serve.exceptions import BackPressureError
+from ray.exceptions import ObjectLostError, RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from tqdm.auto import tqdm
 
 from deployments.errors import RETRY_STATUSES, GramserveError
@@ -40,7 +40,7 @@ class Client:
     """`fields` are more of a chat request's, such as `temperature` and `max_tokens`."""
 
     def __init__(self, model: str, app_name: str = "gramserve", patience_s: float = 600) -> None:
-        """An overloaded server is asked again and again, less and less often, for up to `patience_s`."""
+        """A server that is overloaded or has lost its ingress is asked again, for up to `patience_s`."""
         self._handle = serve.get_app_handle(app_name)
         self._model = model
         self._patience_s = patience_s
@@ -109,7 +109,7 @@ class Client:
             raise GramserveError(error.status, error.message, error.code, error.param) from None
         except BackPressureError:
             raise GramserveError(429, "The ingress is overloaded.", "overloaded") from None
-        except RayActorError:
+        except (RayActorError, ObjectLostError, DeploymentUnavailableError):
             raise GramserveError(503, "The ingress was lost.", "replica_unavailable") from None
 
 
