@@ -1,5 +1,6 @@
 # For KubeRay: `kubectl apply -f examples/ray_service.yaml`.
-# It needs an image with gramserve installed, and a secret `gramserve` with the key `api-key`.
+# It needs a secret `gramserve` with the key `api-key`, and an image with gramserve installed.
+# The image also needs bash and wget, which KubeRay's probes run. Slim Python images have no wget.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
@@ -23,6 +24,7 @@ spec:
         num-cpus: "0"
       template:
         spec:
+          terminationGracePeriodSeconds: &grace 330  # longer than the drain below
           containers:
             - name: head
               image: &image registry.example.com/gramserve:0.1.0
@@ -30,6 +32,8 @@ spec:
                 - name: GRAMSERVE_API_KEY
                   valueFrom:
                     secretKeyRef: {name: gramserve, key: api-key}
+                # A pod that is deleted gives its requests five minutes to finish. Ray's default is 30 s.
+                - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "300"}
               ports:
                 - {name: serve, containerPort: 8000}
                 - {name: metrics, containerPort: 8080}
@@ -45,7 +49,7 @@ spec:
         rayStartParams: {}
         template:
           spec:
-            terminationGracePeriodSeconds: 330  # a replica has five minutes to finish its requests
+            terminationGracePeriodSeconds: *grace
             containers:
               - name: worker
                 image: *image
