@@ -10,6 +10,7 @@ import psutil
 import ray
 from ray import serve
 from ray.cluster_utils import Cluster
+from ray.serve.schema import DeploymentStatusOverview
 
 from deployments.app import build
 from deployments.config import AppConfig
@@ -21,14 +22,14 @@ _STORE_BYTES = 100 * 2**20
 class SoakCluster:
     def __init__(self, nodes: Cluster, url: str, model: dict[str, Any], args: dict[str, Any]) -> None:
         self.url = url
+        self.model = model
         self._nodes = nodes
-        self._model = model
         self._args = args
 
-    def deploy(self, **autoscaling: float) -> None:
-        """Doing so again replaces every replica of every deployment."""
-        entry = {"name": MODEL, "autoscaling_config": autoscaling, **self._model}
-        serve.run(build(AppConfig(models=[entry], **self._args)), name="gramserve")
+    def deploy(self, *models: dict[str, Any], **args: Any) -> None:
+        """Each of `models` is what its entry changes in the one that the cluster began with."""
+        entries = [{"name": MODEL, **self.model, **changes} for changes in models]
+        serve.run(build(AppConfig(models=entries, **self._args | args)), name="gramserve")
 
     def processes(self, deployment: str = "") -> list[psutil.Process]:
         return _titled(f"ServeReplica:gramserve:{deployment}")
@@ -39,10 +40,13 @@ class SoakCluster:
     def replace_a_worker_node(self) -> None:
         """The oldest one is killed without warning, as a spot machine may be."""
         self._nodes.remove_node(next(iter(self._nodes.worker_nodes)), allow_graceful=False)
-        _add_worker(self._nodes, self._model["num_cpus"])
+        _add_worker(self._nodes, self.model["num_cpus"])
+
+    def deployments(self) -> dict[str, DeploymentStatusOverview]:
+        return serve.status().applications["gramserve"].deployments
 
     def is_whole(self) -> bool:
-        deployments = serve.status().applications["gramserve"].deployments.values()
+        deployments = self.deployments().values()
         return all(
             each.status == "HEALTHY" and set(each.replica_states) == {"RUNNING"} for each in deployments
         )
@@ -64,7 +68,7 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
             serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port})
             try:
                 cluster = SoakCluster(nodes, f"http://127.0.0.1:{port}", model, args)
-                cluster.deploy(min_replicas=replicas, max_replicas=replicas)
+                cluster.deploy({"autoscaling_config": {"min_replicas": replicas, "max_replicas": replicas}})
                 yield cluster
             finally:
                 serve.shutdown()

@@ -33,14 +33,16 @@ async def _until(condition: Callable[[], bool]) -> None:
 
 
 async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
-    """Each strike kills one to three of: a model replica, a compiler, a worker node. The first kills all.
+    """Each strike kills some of: a model replica, a compiler, an ingress, a worker node. The first kills all.
 
-    The next comes once the cluster has healed, and has answered a random number of requests.
+    The next comes once the cluster has healed, and has answered a random number of requests. Only requests
+    that were lost with an ingress, and so got no reply of gramserve's, are sent again.
     """
     chance, kills, sent = random.Random(0), Counter[str](), 0
     victims = {
         "model replicas": lambda: chance.choice(cluster.processes("model")).kill(),
         "compilers": lambda: chance.choice(cluster.processes("compilers")).kill(),
+        "ingresses": lambda: chance.choice(cluster.processes("ingress")).kill(),
         "nodes": cluster.replace_a_worker_node,
     }
 
@@ -64,25 +66,67 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
 
     async with asyncio.TaskGroup() as tasks:
         striker = tasks.create_task(strike())
-        results = await send_all(cluster.url, bodies(), CLIENTS, "faults")
+        results = await send_all(cluster.url, bodies(), CLIENTS, "faults", resends=4)
         striker.cancel()
     await _until(cluster.is_whole)
-    return [_row("faults", results) | kills]
+    return [_row("faults", results) | {"sent again": sum(result.resends > 0 for result in results)} | kills]
 
 
 async def changes(cluster: SoakCluster, requests: int) -> list[Row]:
-    """Under load, a config update replaces every replica. The model then rests at zero, and is woken."""
-    scaling = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1}
-    scaling |= {"metrics_interval_s": 1, "look_back_period_s": 2, "downscale_delay_s": 3}
-    update = asyncio.create_task(asyncio.to_thread(cluster.deploy, **scaling))
-    bodies = (ordinary(n, schemas=10**9) for n in takewhile(lambda _: not update.done(), count()))
-    during = await send_all(cluster.url, bodies, min(requests, CLIENTS), "update")
-    await update
+    """The config changes under load, at one replica each. The model then rests at zero, and is woken.
+
+    The model starts with a whole node's CPUs, so on one worker node only its second change has room.
+    """
+    cpus, added = cluster.model["num_cpus"], {"name": "added", "num_cpus": 0}
+    resting = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1}
+    resting |= {"metrics_interval_s": 1, "look_back_period_s": 2, "downscale_delay_s": 3}
+    steps = {
+        "one replica each": [{}],
+        "add a model": [{}, added],
+        f"num_cpus to {cpus / 2:g}": [{"num_cpus": cpus / 2}, added],
+        f"num_cpus to {cpus / 4:g}": [{"num_cpus": cpus / 4}, added],
+        "remove a model": [{"num_cpus": cpus / 4}],
+    }
+    rows = [await _change(cluster, name, models, min(requests, CLIENTS)) for name, models in steps.items()]
+
+    await asyncio.to_thread(_deploy_lone, cluster, [{"num_cpus": cpus / 4, "autoscaling_config": resting}])
     await _until(lambda: not cluster.processes("model"))
     async with connect(cluster.url) as http:
         health = (await http.get("/health")).status_code
     woken = await send_all(cluster.url, map(ordinary, range(requests)), CLIENTS, "from zero")
-    return [_row("config update", during), _row("from zero", woken) | {"health at zero": health}]
+    return [*rows, _row("from zero", woken) | {"health": str(health)}]
+
+
+def _deploy_lone(cluster: SoakCluster, models: list[dict[str, Any]]) -> None:
+    cluster.deploy(*models, ingress={"autoscaling_config": {"max_replicas": 1}})
+
+
+async def _change(cluster: SoakCluster, name: str, models: list[dict[str, Any]], clients: int) -> Row:
+    """The row names the deployments that got a new replica, and every status that /health had."""
+
+    async def apply() -> None:
+        await asyncio.to_thread(_deploy_lone, cluster, models)
+        await _until(cluster.is_whole)
+
+    async def watch_health() -> set[int]:
+        statuses = set()
+        async with connect(cluster.url) as http:
+            while not update.done():
+                statuses.add((await http.get("/health")).status_code)
+                await asyncio.sleep(0.5)
+        return statuses
+
+    before = {each: set(cluster.processes(each)) for each in cluster.deployments()}
+    update = asyncio.create_task(apply())
+    bodies = (ordinary(n, schemas=10**9) for n in takewhile(lambda _: not update.done(), count()))
+    results, statuses, _ = await asyncio.gather(
+        send_all(cluster.url, bodies, clients, name), watch_health(), update
+    )
+    restarted = [each for each, old in before.items() if set(cluster.processes(each)) - old]
+    return _row(name, results) | {
+        "restarted": ", ".join(restarted) or "nothing",
+        "health": ", ".join(map(str, sorted(statuses))),
+    }
 
 
 def _hostile_constraints() -> Iterator[dict[str, Any]]:

@@ -1,10 +1,10 @@
-"""Requests whose answers can be judged exactly, and a client that never retries."""
+"""Requests whose answers can be judged exactly, and a client that retries only if it is asked to."""
 
 import asyncio
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx
@@ -15,6 +15,8 @@ from benchmarks.judge import is_valid
 from benchmarks.soak.cluster import MODEL
 
 MAX_TOKENS = 32
+_LOST = "lost: "
+"""Starts the outcome of a request that got neither an answer nor an error of gramserve's."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Result:
     """"valid", "told to retry", "refused", or what went wrong."""
     seconds: float
     cached_share: float
+    resends: int = 0
 
 
 def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
@@ -45,27 +48,43 @@ async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
     try:
         reply = await http.post("/v1/chat/completions", json=body)
     except httpx.TransportError as error:
-        return Result(f"lost: {type(error).__name__}", time.perf_counter() - started, 0)
+        return Result(f"{_LOST}{type(error).__name__}", time.perf_counter() - started, 0)
     seconds = time.perf_counter() - started
     if reply.status_code in (429, 503) and "Retry-After" in reply.headers:
         return Result("told to retry", seconds, 0)
+    if reply.status_code >= 500 and not reply.text.startswith('{"error"'):
+        return Result(f"{_LOST}status {reply.status_code}", seconds, 0)
     if reply.status_code != 200:
         return Result("refused" if reply.status_code == 400 else f"status {reply.status_code}", seconds, 0)
     events = [line.removeprefix("data: ") for line in reply.text.split("\n") if line.startswith("data: {")]
     chunks = [json.loads(event) for event in events] if body["stream"] else [reply.json()]
-    if not (usage := chunks[-1].get("usage")):
-        return Result("lost: cut short", seconds, 0)
+    if chunks and "error" in chunks[-1]:
+        return Result("failed in the stream", seconds, 0)
+    if not chunks or not (usage := chunks[-1].get("usage")):
+        return Result(f"{_LOST}cut short", seconds, 0)
     cached_share = usage["prompt_tokens_details"]["cached_tokens"] / usage["prompt_tokens"]
     return Result(_judged(body, chunks), seconds, cached_share)
 
 
-async def send_all(url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str) -> list[Result]:
+async def send_again_if_lost(http: httpx.AsyncClient, body: dict[str, Any], resends: int) -> Result:
+    """As docs/operations.md tells a client to, for the death of an ingress."""
+    started = time.perf_counter()
+    for attempt in range(resends + 1):
+        await asyncio.sleep(2**attempt - 1)
+        if not (result := await send(http, body)).outcome.startswith(_LOST):
+            break
+    return replace(result, seconds=time.perf_counter() - started, resends=attempt)
+
+
+async def send_all(
+    url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str, resends: int = 0
+) -> list[Result]:
     results: list[Result] = []
     waiting = iter(bodies)
 
     async def client() -> None:
         for body in waiting:
-            results.append(await send(http, body))
+            results.append(await send_again_if_lost(http, body, resends))
             bar.update()
 
     with tqdm(desc=name, mininterval=5) as bar:

@@ -39,12 +39,21 @@ async def test_ordinary_requests_are_served_beside_hostile_ones(cluster):
     assert hostile.keys() <= {"run", "requests", "p95 s", "refused", "valid", "told to retry"}
 
 
-async def test_no_request_is_lost_with_a_replica_a_compiler_and_a_node(cluster):
+def test_each_node_has_an_ingress(cluster):
+    assert len({replica.parent() for replica in cluster.processes("ingress")}) == 2  # their raylets
+
+
+async def test_all_are_answered_though_a_replica_a_compiler_an_ingress_and_a_node_die(cluster):
     [row] = await runs.faults(cluster, 32)
-    assert (row["valid"], row["nodes killed"]) == (32, 1)
+    assert (row["valid"], row["nodes killed"], row["ingresses killed"]) == (32, 1, 1)
 
 
-async def test_no_request_is_lost_to_a_config_update_or_a_rest_at_zero(cluster):
-    during, woken = await runs.changes(cluster, 2)
-    assert during["valid"] == during["requests"] > 0
-    assert (woken["valid"], woken["health at zero"]) == (2, 200)
+async def test_a_change_restarts_only_what_it_touches_and_fails_no_request(cluster):
+    rows = await runs.changes(cluster, 2)
+    assert all(row["valid"] == row["requests"] > 0 for row in rows)
+    _, added, with_no_room, with_room, removed, from_zero = rows
+    assert (added["restarted"], added["health"]) == ("ingress", "200")
+    assert with_no_room["restarted"] == "model:soak"
+    assert (with_room["restarted"], with_room["health"]) == ("model:soak", "200")
+    assert (removed["restarted"], removed["health"]) == ("ingress", "200")
+    assert from_zero["health"] == "200"
