@@ -11,6 +11,7 @@ from deployments.cluster.versions import compilers_version, ingress_version, mod
 from deployments.compilers.deployment import Compilers
 from deployments.config import DRAIN_S, AppConfig, CompilersConfig, IngressConfig, ModelConfig
 from deployments.errors import RETRY_AFTER_S
+from deployments.ingress.access import api_key
 from deployments.ingress.http import HttpIngress
 from deployments.model.deployment import Model
 from deployments.model.router import PrefixAffinityRouter
@@ -45,7 +46,8 @@ def build(config: AppConfig) -> serve.Application:
 
     options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
     ingress = serve.deployment(serve.ingress()(HttpIngress), **options)
-    return pin_version(ingress, ingress_version(specs, config)).bind(specs, models, compilers, config)
+    ingress = pin_version(ingress, ingress_version(specs, config))
+    return ingress.bind(specs, models, compilers, config, needs_key=bool(api_key()))
 
 
 def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:

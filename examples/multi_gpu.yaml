@@ -4,6 +4,12 @@ http_options:
   host: 0.0.0.0
   port: 8000
 
+controller_options:
+  runtime_env:
+    env_vars:
+      # Keeps stalled uploads and odd request ids out of Serve.
+      RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: deployments.ingress.proxy.middlewares
+
 applications:
   - name: gramserve
     import_path: deployments.app:build

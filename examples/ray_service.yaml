@@ -34,6 +34,9 @@ spec:
                     secretKeyRef: {name: gramserve, key: api-key}
                 # A pod that is deleted gives its requests five minutes to finish. Ray's default is 30 s.
                 - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "300"}
+                # Keeps stalled uploads and odd request ids out of Serve.
+                - name: RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH
+                  value: deployments.ingress.proxy.middlewares
               ports:
                 - {name: serve, containerPort: 8000}
                 - {name: metrics, containerPort: 8080}

@@ -12,10 +12,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from benchmarks.report import print_rows
 from benchmarks.soak import runs
 from benchmarks.soak.cluster import soak_cluster
+from benchmarks.soak.neighbours import neighbours
 
 RUNS = {
     "cost": (runs.cost, 100),
     "hostile": (runs.hostile, 100),
+    "neighbours": (neighbours, 40),
     "overload": (runs.overload, 1000),
     "routing": (runs.routing, 96),
     "memory": (runs.memory, 10_000),

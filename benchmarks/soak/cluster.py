@@ -3,11 +3,13 @@
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import joblib
 import psutil
 import ray
+import yaml
 from ray import serve
 from ray.cluster_utils import Cluster
 from ray.serve.schema import DeploymentStatusOverview
@@ -16,6 +18,7 @@ from deployments.app import build
 from deployments.config import AppConfig
 
 MODEL = "soak"
+_SHIPPED_CONFIG = Path(__file__).parents[2] / "cluster.yaml"
 _STORE_BYTES = 100 * 2**20
 
 
@@ -65,7 +68,11 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
         with ray.init(address=nodes.address, log_to_driver=False):
             with socket.create_server(("127.0.0.1", 0)) as free:
                 port = free.getsockname()[1]
-            serve.start(proxy_location="HeadOnly", http_options={"host": "127.0.0.1", "port": port})
+            serve.start(
+                proxy_location="HeadOnly",
+                http_options={"host": "127.0.0.1", "port": port},
+                controller_options=yaml.safe_load(_SHIPPED_CONFIG.read_bytes())["controller_options"],
+            )
             try:
                 cluster = SoakCluster(nodes, f"http://127.0.0.1:{port}", model, args)
                 cluster.deploy({"autoscaling_config": {"min_replicas": replicas, "max_replicas": replicas}})

@@ -1,10 +1,11 @@
 """Ordinary requests beside clients that would each take the whole server, if it let them."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -71,34 +72,39 @@ NEIGHBOURS: dict[str, Neighbour] = {
     "32 long choices": _request(lambda _: {"n": 32, "min_tokens": 4000, "max_tokens": 4000}),
     "stalled uploads": _stall_uploads,
 }
-HEAD_START_S = 5
+PAUSE_S = 5
+MOST_S = 90
 
 
 async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
-    """Each neighbour comes again as soon as it has its answer. Quiet is measured before each."""
-    numbers, rows = count(), []
+    """A neighbour comes again as soon as it is answered. Each run goes on until then, for up to `MOST_S`."""
+    numbers = count()
 
-    async def ordinary_traffic(name: str) -> tuple[float | None, Counter[str]]:
-        bodies = (ordinary(next(numbers), schemas=8) for _ in range(requests))
+    async def ordinary_traffic(name: str, goes_on: Callable[[], bool] = lambda: False) -> Row:
+        wanted = takewhile(lambda sent: sent < requests or goes_on(), count())
+        bodies = (ordinary(next(numbers), schemas=8) for _ in wanted)
         results = await send_all(cluster.url, bodies, CLIENTS, name)
-        return p95(results), Counter(result.outcome for result in results)
+        outcomes = Counter(result.outcome for result in results)
+        return {"beside": name, "requests": len(results), "p95 s": p95(results), **outcomes}
 
-    async def pester(neighbour: Neighbour, fared: Counter[str]) -> None:
-        while True:
-            fared[await neighbour(cluster.url, next(numbers))] += 1
+    async def beside(name: str, neighbour: Neighbour) -> Row:
+        fared, end = Counter[str](), time.monotonic() + MOST_S
 
-    await ordinary_traffic("warming up")
-    for name, neighbour in NEIGHBOURS.items():
-        (quiet, _), fared = await ordinary_traffic("quiet"), Counter[str]()
-        pestering = asyncio.create_task(pester(neighbour, fared))
-        await asyncio.sleep(HEAD_START_S)
-        beside, outcomes = await ordinary_traffic(name)
+        async def pester() -> None:
+            while True:
+                fared[await neighbour(cluster.url, next(numbers))] += 1
+
+        pestering = asyncio.create_task(pester())
+        row = await ordinary_traffic(name, lambda: not fared and time.monotonic() < end)
         async with connect(cluster.url) as http:
             health = (await http.get("/health")).status_code
         pestering.cancel()
         with suppress(asyncio.CancelledError):
             await pestering
-        await asyncio.sleep(HEAD_START_S)
-        figures = {"quiet p95 s": quiet, "p95 s": beside, **outcomes, "health": health}
-        rows.append({"beside": name, **figures, "the neighbour": str(dict(fared) or "not yet answered")})
-    return rows
+        await asyncio.sleep(PAUSE_S)
+        return row | {"health": str(health), "the neighbour": ", ".join(fared) or "still running"}
+
+    await ordinary_traffic("warming up")
+    rows = [await ordinary_traffic("nothing")]
+    rows += [await beside(name, neighbour) for name, neighbour in NEIGHBOURS.items()]
+    return [*rows, await ordinary_traffic("nothing")]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
 from deployments.cluster.logs import quiet_callers_faults
@@ -29,7 +30,8 @@ class Compilers:
         self._loading = asyncio.Lock()
         self._pool = CompilerPool({}, settings, partial(self._metrics.observe, "compile_seconds"))
         for model_id in model_ids:
-            await self._load_vocabulary(model_id)
+            with suppress(OSError, ValueError):  # it may have left the config since, and the disk too
+                await self._load_vocabulary(model_id)
         await self._pool.start()
 
     async def vet(self, model_id: str, constraint: Constraint) -> Verdict:

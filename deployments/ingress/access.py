@@ -23,6 +23,14 @@ def api_key() -> bytes:
     return os.fsencode(os.environ.get(_KEY_VARIABLE, "").strip())
 
 
+def require_key() -> None:
+    if not api_key():
+        raise RuntimeError(
+            f"{_KEY_VARIABLE} was set where the application was built, but not on this node, whose ingress "
+            "would be open to all. Set it on every node before `ray start`."
+        )
+
+
 def check_key(headers: Headers, key: bytes) -> None:
     # Starlette reads a header's bytes as Latin-1.
     scheme, _, token = headers.get("Authorization", "").encode("latin-1").partition(b" ")

@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
 from deployments.errors import GramserveError
-from deployments.ingress.access import OriginMiddleware, api_key, check_key, warn_if_unguarded
+from deployments.ingress.access import OriginMiddleware, api_key, check_key, require_key, warn_if_unguarded
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
 from deployments.ingress.sse import EventStreamResponse
@@ -29,6 +29,11 @@ _MOST_UPLOADS = 512
 
 
 class HttpIngress(Ingress):
+    def __init__(self, *arguments: Any, needs_key: bool = False) -> None:
+        if needs_key:
+            require_key()
+        super().__init__(*arguments)
+
     def __serve_build_asgi_app__(self) -> FastAPI:
         """Serve calls this in each replica, after the constructor."""
         warn_if_unguarded(http_host())
@@ -36,12 +41,12 @@ class HttpIngress(Ingress):
 
 
 def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Collection[str]]) -> FastAPI:
-    async def require_key(request: Request) -> None:
+    async def authorise(request: Request) -> None:
         check_key(request.headers, key)
 
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(require_key)] if key else [])
+    v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorise)] if key else [])
     read_json = partial(_read_json, Uploads(_MOST_UPLOADS))
 
     @v1.post("/chat/completions", openapi_extra=_takes(ChatRequest))

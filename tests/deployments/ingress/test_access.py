@@ -2,6 +2,8 @@ from unittest.mock import Mock
 
 import pytest
 
+from deployments.ingress.http import HttpIngress
+
 CHAT = "/v1/chat/completions"
 ALLOW = "Access-Control-Allow-Origin"
 PREFLIGHT = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,x-any"}
@@ -76,3 +78,9 @@ def test_an_unguarded_server_says_so(serving, monkeypatch, key, host, warnings):
     serving(key)
     for words, call in zip(warnings, logger.warning.call_args_list, strict=True):
         assert words in call.args[0]
+
+
+def test_a_replica_on_a_node_that_lacks_the_key_refuses_to_start(monkeypatch):
+    monkeypatch.delenv("GRAMSERVE_API_KEY", raising=False)
+    with pytest.raises(RuntimeError, match="not on this node"):
+        HttpIngress(needs_key=True)
