@@ -1,6 +1,5 @@
 """The engine without threads or an event loop: add jobs, and step until they are done."""
 
-import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +28,7 @@ from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
 
 MASK_WAIT_S = 0.1
-"""How long after ordering its masks a step waits for them. A job whose masks are later is fed again."""
+"""How long a step waits for its masks. A job whose masks are later is fed again."""
 
 _Drafts = list[tuple[Generation, tuple[int, ...]]]
 """The generations that get a token in a step, in the order of their logits, each with its draft."""
@@ -111,10 +110,9 @@ class EngineCore:
         if not (spans := self._schedule()):
             self._receive_masks(0 if self._jobs.starting else MASK_WAIT_S)
         self._long_prompts.begin_step(spans := self._with_drafts(spans))
-        ordered, due = self._order_masks(spans), time.monotonic() + MASK_WAIT_S
         drafts, logits = self._forward(spans)
-        # A forward pass on a CPU may have left the mask process no core, so it gets a moment in any case.
-        self._receive_masks(max(due - time.monotonic(), MASK_WAIT_S / 4), until=ordered)
+        # A GPU is still computing the logits. On a CPU, masks made any sooner would take a core from them.
+        self._receive_masks(MASK_WAIT_S, until=self._order_masks(drafts))
         self._in_flight = self._sample(drafts, logits) if drafts else _NO_LOGITS
 
     @torch.inference_mode()
@@ -174,12 +172,12 @@ class EngineCore:
                     shares[sequence.group] -= len(spans[index].draft)
         return spans
 
-    def _order_masks(self, spans: list[Span]) -> set[Job]:
+    def _order_masks(self, drafts: _Drafts) -> set[Job]:
         wanted: dict[Job, list[Wanted]] = defaultdict(list)
-        for span in spans:
-            generation = self._generations.get(span.sequence)
-            if span.logits and generation and generation.guide and not self._mask_client.has_rows(generation):
-                wanted[generation.job].append(Wanted(generation, generation.guide, span.draft))
+        for generation, draft in drafts:
+            is_live = generation.sequence in self._generations
+            if is_live and generation.guide and not self._mask_client.has_rows(generation):
+                wanted[generation.job].append(Wanted(generation, generation.guide, draft))
         self._mask_client.order(wanted)
         return set(wanted)
 

@@ -200,6 +200,11 @@ def test_a_long_prompt_yields_for_as_long_as_its_chunks_take(settings, byte_voca
     assert max(sizes) < 128
     assert chunks[1] > 10 and chunks[-1] - chunks[-2] == 1
 
+    clock[0] += 60
+    sizes.clear()
+    run(core, job(prompt=b"cd" * 200, max_tokens=1))
+    assert sizes == [128, 128, 128, 16], "with no others about, chunks are large"
+
 
 def test_the_prompts_of_one_request_share_one_claim_to_slots(settings, byte_vocabulary, job):
     core = EngineCore(replace(settings, max_batch_size=2), byte_vocabulary)
