@@ -22,9 +22,9 @@ def pytest_collection_modifyitems(items):
         group = item.path.name
         if item.path.parent.name == "e2e" or "cluster" in item.fixturenames:
             item.add_marker(group := "ray")
-        elif item.path.parent.name in ("benchmarks", "pool"):
-            group = "forkserver"
         item.add_marker(pytest.mark.xdist_group(group))
+    # That group takes longest by far, so it starts first.
+    items.sort(key=lambda item: not item.get_closest_marker("ray"))
 
 
 def pytest_collection_finish():
