@@ -7,16 +7,10 @@ from itertools import groupby
 
 from grammar_cache.constraint import CallFormat
 from replicas.dialect.families import CALL_FORMATS, FAMILIES, GENERIC, ToolFormat
-from replicas.dialect.message import Call, Function, Message
+from replicas.dialect.message import Function, Message
+from replicas.dialect.probe import PROBE_CHAT, PROBE_TOOL, family_that_writes
 
 _INSTRUCTIONS = "You can call these tools:\n{tools}\n\nTo call one, write:\n{example}"
-
-_PROBE_TOOL = Function("probe_tool", "probe_description", {"type": "object", "properties": {}})
-_PROBE_CHAT = [
-    Message("user", "Hello"),
-    Message("assistant", "", calls=(Call("probecall", _PROBE_TOOL.name, {"probe_key": 1}),)),
-    Message("tool", "Done", call_id="probecall"),
-]
 
 
 @dataclass(frozen=True)
@@ -27,13 +21,12 @@ class ToolDialect:
     @classmethod
     def of(cls, render: Callable[[list[Message], list[Function]], str], wanted: ToolFormat) -> "ToolDialect":
         """Has the template write a call, and sees which format that is. `render` gives "" if it cannot."""
-        written = render(_PROBE_CHAT, [_PROBE_TOOL])
-        knows_tools = _PROBE_TOOL.description in written
+        written = render(PROBE_CHAT, [PROBE_TOOL])
+        knows_tools = PROBE_TOOL.description in written
         if wanted in CALL_FORMATS:
             return cls(wanted, knows_tools)
-        for family, call_format in CALL_FORMATS.items():
-            if wanted == "auto" and knows_tools and _holds_probe_call(written, call_format):
-                return cls(family, template_knows_tools=True)
+        if wanted == "auto" and knows_tools and (family := family_that_writes(written)):
+            return cls(family, template_knows_tools=True)
         return cls(GENERIC, template_knows_tools=False)
 
     @property
@@ -78,12 +71,6 @@ class ToolDialect:
     def _written(self, calls: list[tuple[str, str]]) -> str:
         each = (name + self.format.before_arguments + arguments for name, arguments in calls)
         return self.format.openings[0] + (self.format.separator or "").join(each) + self.format.closing
-
-
-def _holds_probe_call(written: str, call_format: CallFormat) -> bool:
-    # Templates differ in their whitespace, and some write the call's id between the two.
-    start, rest = call_format.openings[0] + _PROBE_TOOL.name, call_format.before_arguments + '{"probe_key"'
-    return all("".join(piece.split()) in "".join(written.split()) for piece in (start, rest))
 
 
 def _one_call_a_turn(messages: list[Message]) -> Iterator[Message]:
