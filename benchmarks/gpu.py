@@ -23,7 +23,7 @@ from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
 from replicas.engine.jobs import Progress
 from replicas.events import Finish
-from replicas.model.architectures.general import ATTENTION_NAME
+from replicas.model.architectures.mixing import ATTENTION_NAME
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import DType, EngineSettings
 

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 import ray
+import transformers
 from ray.serve.handle import DeploymentHandle
 
 from deployments.cluster.logs import quiet_callers_faults
@@ -26,6 +27,7 @@ from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
 from replicas.events import Event
+from replicas.model.architectures.support import check_support
 from replicas.model.device import describe_device
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
@@ -42,6 +44,7 @@ class Model:
         self._identity = spec.identity
         self._compilers = CompilersClient(compilers, config.id, recovery)
         self._metrics = Metrics()
+        check_support(transformers.AutoConfig.from_pretrained(model_folder(config.id)), spec.context)
         folder = model_folder(config.id, weights=True)
         self._vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self._constraints = SingleFlightCache[LoadedConstraint](
@@ -99,4 +102,5 @@ class Model:
         return await self._constraints.get(self._compilers.key(constraint), fetch)
 
     def __del__(self) -> None:
-        self._engine.close()
+        if hasattr(self, "_engine"):  # Serve calls this after a failed start too
+            self._engine.close()

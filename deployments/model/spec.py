@@ -9,6 +9,7 @@ import transformers  # its Auto classes load torch when they are first named, wh
 
 from deployments.config import ModelConfig, SamplingDefaults
 from deployments.model.files import model_folder
+from replicas.model.architectures.context import longest_context
 
 # Many models allow far more, but every replica must have KV memory for one sequence of this length.
 _DEFAULT_CONTEXT_CAP = 16_384
@@ -36,7 +37,7 @@ class ModelSpec:
 def read_model_spec(config: ModelConfig) -> ModelSpec:
     folder = model_folder(config.id)
     model = transformers.AutoConfig.from_pretrained(folder).get_text_config()
-    longest = getattr(model, "max_position_embeddings", None)
+    longest = longest_context(model)
     if longest and config.max_model_len and config.max_model_len > longest:
         raise ValueError(
             f"`max_model_len` is {config.max_model_len}, but {config.id} allows at most {longest}."

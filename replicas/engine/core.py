@@ -20,8 +20,7 @@ from replicas.request import GenerationRequest, Sampling
 from replicas.sampling.favourites import Favourites, favourites_of
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import Draw, sample
-from replicas.scheduling.batch import PAGE_SIZE, Batch
-from replicas.scheduling.pages import PagePool
+from replicas.scheduling.batch import Batch
 from replicas.scheduling.scheduler import Scheduler
 from replicas.scheduling.sequence import Span
 from replicas.settings import EngineSettings
@@ -58,7 +57,7 @@ class EngineCore:
         self._vocabulary = vocabulary
         start_fork_server()
         self._runner = ModelRunner(settings, read)
-        self._pool = pool = PagePool(self._runner.page_count, PAGE_SIZE)
+        self._pool = pool = self._runner.new_pool()
         share_prefill = "shared_prefill" in settings.optimisations
         self._free_rows = self._runner.backend.memory_bound_tokens
         self._scheduler = Scheduler(
@@ -85,7 +84,7 @@ class EngineCore:
             **self._jobs.totals.copy(),
             "running_sequences": running,
             "waiting_sequences": len(self._generations) - running,
-            "kv_cache_use": 1 - self._pool.available / self._runner.page_count,
+            "kv_cache_use": self._pool.use,
         }
 
     def add(self, job: Job) -> None:

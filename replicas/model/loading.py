@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from replicas.model.architectures.fused import FusedDecoder, can_fuse
-from replicas.model.architectures.general import ATTENTION_NAME, GeneralDecoder
-from replicas.model.architectures.support import check_config, probe_attention
+from replicas.model.architectures.general import GeneralDecoder
+from replicas.model.architectures.mixing import ATTENTION_NAME
+from replicas.model.architectures.support import check_support
+from replicas.model.architectures.towers import auto_class, drop_other_towers
 from replicas.model.backends.interface import Backend, Decoder
-from replicas.model.caches.paged import AttentionSpec
+from replicas.model.caches.layout import CacheNeeds
 from replicas.settings import DType, EngineSettings
 
 ReadCheckpoint = Callable[[str, DType], PreTrainedModel]
@@ -20,11 +22,12 @@ ReadCheckpoint = Callable[[str, DType], PreTrainedModel]
 class LoadedModel:
     config: PreTrainedConfig
     decoder: Decoder
-    attention: list[AttentionSpec]
+    needs: CacheNeeds
 
 
 def read_checkpoint(model_id: str, dtype: DType) -> PreTrainedModel:
-    model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
+    config = AutoConfig.from_pretrained(model_id)
+    model: PreTrainedModel = auto_class(config).from_pretrained(
         model_id, dtype=dtype, attn_implementation=ATTENTION_NAME
     )
     return model
@@ -32,10 +35,10 @@ def read_checkpoint(model_id: str, dtype: DType) -> PreTrainedModel:
 
 def load_model(settings: EngineSettings, backend: Backend, read: ReadCheckpoint) -> LoadedModel:
     config = AutoConfig.from_pretrained(settings.model_id)
-    check_config(config, settings.max_model_len)
+    needs = check_support(config, settings.max_model_len)
     model = read(settings.model_id, backend.precision.read_as)
+    drop_other_towers(model)
     model.to(backend.device)
-    if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config):
-        attention = probe_attention(model)  # while the model is whole
-        return LoadedModel(config, FusedDecoder(model, backend.precision, settings.max_model_len), attention)
-    return LoadedModel(config, GeneralDecoder(model, backend.precision), probe_attention(model))
+    if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config, needs):
+        return LoadedModel(config, FusedDecoder(model, backend.precision, settings.max_model_len), needs)
+    return LoadedModel(config, GeneralDecoder(model, backend, needs, settings.max_model_len), needs)

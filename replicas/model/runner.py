@@ -1,17 +1,17 @@
 """Puts a model, its KV cache and a back end together, and turns batches into logits."""
 
-from math import ceil
-
 import torch
 
-from replicas.errors import EngineStartError
 from replicas.model.architectures.fused import FusedDecoder
 from replicas.model.backends.cuda.gpu import find_gpu
 from replicas.model.backends.interface import Backend
-from replicas.model.caches.paged import PagedKVCache, page_bytes
+from replicas.model.caches.layout import CacheLayout
+from replicas.model.caches.paged import PagedKVCache
+from replicas.model.caches.recurrent import RecurrentCache
 from replicas.model.device import require_given_gpu
-from replicas.model.loading import LoadedModel, ReadCheckpoint, load_model, read_checkpoint
-from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.model.loading import ReadCheckpoint, load_model, read_checkpoint
+from replicas.scheduling.batch import Batch
+from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
@@ -20,14 +20,23 @@ class ModelRunner:
     def __init__(self, settings: EngineSettings, read: ReadCheckpoint = read_checkpoint) -> None:
         self.backend = backend = _choose_backend(settings)
         model = load_model(settings, backend, read)
-        self.page_count = _page_count(settings, backend, model)
-        self.cache = PagedKVCache(
-            model.attention, self.page_count, backend.precision.activations, backend.device
+        dtype, needs = backend.precision.activations, model.needs
+        self._layout = layout = CacheLayout(needs, settings, dtype)
+        is_fused = isinstance(model.decoder, FusedDecoder)
+        self.sizes = sizes = layout.sizes_within(
+            settings.kv_cache_bytes
+            or backend.default_cache_bytes(model.config, is_fused, layout.one_sequence)
         )
+        self.cache = PagedKVCache(needs.attention, sizes.pages, sizes.window_pages, dtype, backend.device)
+        self.states = RecurrentCache(needs.states, sizes.snapshots, backend.device)
         with torch.inference_mode():
-            self._forward = backend.bind(model.decoder, self.cache)
+            self._forward = backend.bind(model.decoder, self.cache, self.states)
         # Kernels are compiled on first use, which should not fall to a request.
         self.run(Batch.of([Span(Sequence([0], pages=[0]), start=0, token_ids=(0,), logits=1)]))
+
+    def new_pool(self) -> PagePool:
+        """One that takes the whole cache for empty."""
+        return self._layout.new_pool(self.sizes)
 
     @torch.inference_mode()
     def run(self, batch: Batch) -> torch.Tensor:
@@ -56,16 +65,3 @@ def _choose_backend(settings: EngineSettings) -> Backend:
     from replicas.model.backends.cpu.backend import CpuBackend
 
     return CpuBackend(settings)
-
-
-def _page_count(settings: EngineSettings, backend: Backend, model: LoadedModel) -> int:
-    one_page = page_bytes(model.attention, backend.precision.activations)
-    one_sequence = ceil(settings.max_model_len / PAGE_SIZE) * one_page
-    is_fused = isinstance(model.decoder, FusedDecoder)
-    budget = settings.kv_cache_bytes or backend.default_cache_bytes(model.config, is_fused, one_sequence)
-    if budget < one_sequence:
-        raise EngineStartError(
-            f"A KV cache of {budget:,} bytes cannot hold one sequence of {settings.max_model_len} tokens, "
-            f"which takes {one_sequence:,} bytes. Raise the KV budget or lower max_model_len."
-        )
-    return budget // one_page

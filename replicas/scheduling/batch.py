@@ -9,6 +9,8 @@ from replicas.scheduling.sequence import Span
 
 PAGE_SIZE = 16
 """Tokens in one page of the KV cache. Token `i` of page `p` is in slot `p * PAGE_SIZE + i`."""
+NO_SNAPSHOT = -1
+"""What a span reads at the start of its sequence, and all that it has if the model is not recurrent."""
 
 
 @dataclass(frozen=True)
@@ -28,29 +30,57 @@ class Batch:
     """Each span's page table, as far as its last token."""
     page_starts: np.ndarray
     """Where each span's page table starts in `pages`."""
+    window_slots: np.ndarray
+    window_pages: np.ndarray
+    """These two stand for `slots` and `pages` in window layers. A page behind the window must not be read."""
+    long_rope: np.ndarray
+    """1 in each row that takes LongRoPE's frequencies for long sequences, and else 0."""
+    draft_lengths: np.ndarray
+    snapshots_read: np.ndarray
+    """For each span, the recurrent state before it."""
+    snapshots_written: np.ndarray
+    """Where the state goes that it has reached before its draft."""
 
     @classmethod
     def of(cls, spans: list[Span]) -> "Batch":
         tables = [span.sequence.pages[: ceil(span.stop / PAGE_SIZE)] for span in spans]
         lengths = _integers([len(span) for span in spans])
         query_starts, page_starts = np.cumsum([0, *lengths.tolist()]), np.cumsum([0, *map(len, tables)])[:-1]
-        pages = _integers([page for table in tables for page in table])
+        window_pages = pages = _integers([page for table in tables for page in table])
+        if any(span.sequence.window_pages for span in spans):
+            window_pages = np.zeros_like(pages)
+            for span, start in zip(spans, page_starts.tolist(), strict=True):
+                held = span.sequence.window_pages
+                window_pages[start + _integers(list(held))] = list(held.values())
         positions = _integers([position for span in spans for position in range(span.start, span.stop)])
-        page_of_row = pages[page_starts.repeat(lengths) + positions // PAGE_SIZE]
+        page_of_row, place_in_page = (
+            page_starts.repeat(lengths) + positions // PAGE_SIZE,
+            positions % PAGE_SIZE,
+        )
         ends = zip(spans, query_starts[1:].tolist(), strict=True)
         return cls(
             token_ids=_integers([token_id for span in spans for token_id in span.token_ids]),
             positions=positions,
-            slots=page_of_row * PAGE_SIZE + positions % PAGE_SIZE,
+            slots=pages[page_of_row] * PAGE_SIZE + place_in_page,
             logit_rows=_integers([row for span, end in ends for row in range(end - span.logits, end)]),
             query_starts=query_starts,
             pages=pages,
             page_starts=page_starts,
+            window_slots=window_pages[page_of_row] * PAGE_SIZE + place_in_page,
+            window_pages=window_pages,
+            long_rope=_integers([span.sequence.has_long_rope for span in spans]).repeat(lengths),
+            draft_lengths=_integers([len(span.draft) for span in spans]),
+            snapshots_read=_integers([_snapshot(span, span.start) for span in spans]),
+            snapshots_written=_integers([_snapshot(span, span.known_stop) for span in spans]),
         )
 
     @property
     def query_lengths(self) -> np.ndarray:
         return np.diff(self.query_starts)
+
+
+def _snapshot(span: Span, position: int) -> int:
+    return span.sequence.snapshots.get(position, NO_SNAPSHOT)
 
 
 def _integers(values: list[int]) -> np.ndarray:

@@ -1,40 +1,66 @@
-"""Hands out pages of the KV cache. It is also the prefix cache: full pages are found by their tokens."""
+"""Hands out the KV cache. It is also the prefix cache: full pages are found by their tokens.
+
+Every sequence has a page for each few tokens. Window layers and recurrent layers keep less, in pools of their
+own that follow this one.
+"""
 
 import hashlib
 from array import array
-from collections import Counter, OrderedDict
-from math import ceil
+from math import ceil, inf
 
-from replicas.scheduling.sequence import Sequence
+from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.sequence import Sequence, Span
+from replicas.scheduling.snapshots import Snapshots
+from replicas.scheduling.windows import WindowPages
 
 
 class PagePool:
-    def __init__(self, page_count: int, page_size: int) -> None:
+    def __init__(
+        self,
+        page_count: int,
+        page_size: int,
+        windows: WindowPages | None = None,
+        snapshots: Snapshots | None = None,
+        short_rope_length: int | None = None,
+    ) -> None:
+        """LongRoPE rotates all of a sequence otherwise once it has more than `short_rope_length` tokens."""
+        self._pages = Blocks(page_count)
         self._page_size = page_size
-        # A stack, so that memory that was touched before is used before fresh memory.
-        self._blank = list(reversed(range(page_count)))
-        # Pages that nobody holds but whose prefix may come back, least recently used first.
-        self._idle: OrderedDict[int, None] = OrderedDict()
-        self._holders: Counter[int] = Counter()
-        self._page_by_key: dict[bytes, int] = {}
-        self._key_by_page: dict[int, bytes] = {}
+        self._windows = windows
+        self._snapshots = snapshots
+        self._followers = [pool for pool in (windows, snapshots) if pool]
+        self._short_rope_length = short_rope_length or inf
 
     @property
     def available(self) -> int:
-        return len(self._blank) + len(self._idle)
+        return self._pages.available
+
+    @property
+    def use(self) -> float:
+        """The share that is taken of whichever pool is fullest."""
+        return max([1 - self.available / self._pages.count, *(pool.use for pool in self._followers)])
+
+    @property
+    def keeps_drafts(self) -> bool:
+        """If not, the accepted tokens of a draft are fed again."""
+        return not self._snapshots
 
     def admit(self, sequence: Sequence) -> bool:
         """Gives a sequence without pages its longest cached prefix and room for the rest, or else nothing."""
-        prefix = self._cached_prefix(sequence)
-        shared = sum(page not in self._idle for page in prefix)
-        if self._pages_for(sequence) - shared > self.available:
+        sequence.has_long_rope = self._needs_long_rope(sequence)
+        seen = self._cached_keys(sequence)
+        counts = set(range(1, len(seen) + 1)).intersection(
+            *(pool.resumable(seen) for pool in self._followers)
+        )
+        keys, needed = seen[: max(counts, default=0)], self._pages_for(sequence)
+        if not self._has_room(sequence, needed, owned=sum(map(self._pages.is_held, keys))):
             return False
-        for page in prefix:
-            self._idle.pop(page, None)
-            self._holders[page] += 1
-        sequence.pages = prefix
-        sequence.page_keys = [self._key_by_page[page] for page in prefix]
-        sequence.cached = len(prefix) * self._page_size
+        sequence.pages, sequence.page_keys = list(map(self._pages.share, keys)), keys
+        sequence.cached = len(keys) * self._page_size
+        if self._windows:
+            self._windows.resume(sequence)
+        if self._snapshots:
+            self._snapshots.resume(sequence, len(seen))
         return self.grow(sequence)
 
     def is_about_to_cache(self, feeding: Sequence, sequence: Sequence) -> bool:
@@ -45,10 +71,41 @@ class PagePool:
 
     def grow(self, sequence: Sequence, extra: int = 0) -> bool:
         """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""
-        missing = self._pages_for(sequence, extra) - len(sequence.pages)
-        if missing > self.available:
+        needed = self._pages_for(sequence, extra)
+        if not self._has_room(sequence, needed, owned=len(sequence.pages)):
             return False
-        sequence.pages.extend(self._take() for _ in range(missing))
+        sequence.pages.extend(self._pages.take() for _ in range(needed - len(sequence.pages)))
+        if self._windows:
+            self._windows.reserve(sequence, needed)
+        return True
+
+    def trim(self, sequence: Sequence) -> None:
+        """Takes back what only the last step needed. Every running sequence is trimmed before a step."""
+        if self._windows:
+            self._windows.trim(sequence)
+
+    def is_stale(self, sequence: Sequence) -> bool:
+        """Whether all that it has cached must be computed again."""
+        return sequence.has_long_rope != self._needs_long_rope(sequence)
+
+    def span_limit(self, sequence: Sequence) -> int:
+        """How many of its known tokens the next span may hold."""
+        return self._snapshots.span_limit(sequence) if self._snapshots else sequence.unfed
+
+    def prepare(self, span: Span) -> None:
+        """Takes what the span will write to, from the room that was promised."""
+        if self._windows:
+            self._windows.prepare(span.sequence, span.stop)
+        if self._snapshots:
+            self._snapshots.prepare(span.sequence, span.stop)
+
+    def prepare_draft(self, sequence: Sequence, length: int) -> bool:
+        """False if it cannot be fed, for lack of room or because the sequence would turn stale within it."""
+        stop = len(sequence.tokens) + length
+        if len(sequence.tokens) <= self._short_rope_length < stop or not self.grow(sequence, length):
+            return False
+        if self._windows:
+            self._windows.prepare(sequence, stop)
         return True
 
     def publish(self, sequence: Sequence) -> None:
@@ -56,49 +113,49 @@ class PagePool:
         for index in range(len(sequence.page_keys), sequence.cached // self._page_size):
             key = self._key(sequence, index, sequence.page_keys[-1] if index else _root_key(sequence))
             sequence.page_keys.append(key)
-            if key not in self._page_by_key:
-                self._page_by_key[key] = sequence.pages[index]
-                self._key_by_page[sequence.pages[index]] = key
+            self._pages.publish(sequence.pages[index], key)
+            for pool in self._followers:
+                pool.publish(sequence, index)
 
-    def rewind(self, sequence: Sequence) -> None:
-        """Follows a sequence that has lost tokens. Its last one must be fed again, for its logits."""
+    def rewind(self, sequence: Sequence) -> bool:
+        """Follows a sequence that has lost tokens. Its last one must be fed again, for its logits.
+
+        False if it has lost its pages on the way.
+        """
         sequence.cached = min(sequence.cached, len(sequence.tokens) - 1)
-        # A full page may be shared, and must not be written over. So the sequence starts again from the
-        # prefix cache, which still has every full page that it keeps.
-        if sequence.cached < len(sequence.page_keys) * self._page_size:
-            self.release(sequence)
-            self.admit(sequence)
+        if self._snapshots:
+            self._snapshots.rewind(sequence)
+        if sequence.cached >= len(sequence.page_keys) * self._page_size:
+            return True
+        # A full page may be shared, and must not be written over. So it starts again from the prefix cache.
+        self.release(sequence)
+        return self.admit(sequence)
 
     def release(self, sequence: Sequence) -> None:
         # Last page first: a prefix's tail is useless without its head, so it should be evicted sooner.
         for page in reversed(sequence.pages):
-            self._holders[page] -= 1
-            if self._holders[page]:
-                continue
-            if page in self._key_by_page:
-                self._idle[page] = None
-            else:
-                self._blank.append(page)
+            self._pages.release(page)
+        for pool in self._followers:
+            pool.release(sequence)
         sequence.pages, sequence.page_keys, sequence.cached = [], [], 0
 
-    def _take(self) -> int:
-        if self._blank:
-            page = self._blank.pop()
-        else:
-            page, _ = self._idle.popitem(last=False)
-            del self._page_by_key[self._key_by_page.pop(page)]
-        self._holders[page] = 1
-        return page
+    def _has_room(self, sequence: Sequence, pages: int, owned: int) -> bool:
+        return pages - owned <= self.available and all(
+            pool.has_room(sequence, pages) for pool in self._followers
+        )
 
-    def _cached_prefix(self, sequence: Sequence) -> list[int]:
-        pages, key = [], _root_key(sequence)
+    def _needs_long_rope(self, sequence: Sequence) -> bool:
+        return len(sequence.tokens) > self._short_rope_length
+
+    def _cached_keys(self, sequence: Sequence) -> list[bytes]:
+        keys, key = [], _root_key(sequence)
         # The last token is always fed, because its logits are needed.
         for index in range((len(sequence.tokens) - 1) // self._page_size):
             key = self._key(sequence, index, key)
-            if key not in self._page_by_key:
+            if key not in self._pages:
                 break
-            pages.append(self._page_by_key[key])
-        return pages
+            keys.append(key)
+        return keys
 
     def _key(self, sequence: Sequence, index: int, previous_key: bytes) -> bytes:
         # Not `hash()`: a collision would hand one caller's prompt to another.
@@ -111,4 +168,4 @@ class PagePool:
 
 def _root_key(sequence: Sequence) -> bytes:
     # Hashed otherwise than a page, or a salt could be made to stand for another tenant's first pages.
-    return hashlib.sha512(sequence.salt).digest()
+    return hashlib.sha512(bytes([sequence.has_long_rope]) + sequence.salt).digest()

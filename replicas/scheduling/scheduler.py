@@ -41,7 +41,9 @@ class Scheduler:
     def rewind(self, sequence: Sequence, length: int) -> None:
         """Cuts a running sequence back to `length` tokens, and its share of the KV cache with it."""
         del sequence.tokens[length:]
-        self._pool.rewind(sequence)
+        if not self._pool.rewind(sequence):
+            self._slots.preempt(sequence)
+        sequence.is_long |= sequence.unfed > self._max_step_tokens
 
     def schedule(self, skipped: Container[Sequence] = (), long_tokens: int | None = None) -> list[Span]:
         """A sequence in `skipped` keeps its slot, but is not fed. Long prompts share `long_tokens`."""
@@ -52,10 +54,11 @@ class Scheduler:
         budget, long_budget = self._max_step_tokens, long_tokens or self._max_step_tokens
         spans = []
         for sequence in sorted(ready, key=lambda each: (each.unfed > _FEW_TOKENS, each.last_step)):
-            length = min(sequence.unfed, budget, long_budget if sequence.is_long else budget)
+            length = min(self._pool.span_limit(sequence), budget, long_budget if sequence.is_long else budget)
             if length and rows_left[sequence.group]:
                 token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + length])
                 spans.append(Span(sequence, sequence.cached, token_ids, logits=int(length == sequence.unfed)))
+                self._pool.prepare(spans[-1])
                 budget -= length
                 long_budget -= length * sequence.is_long
                 rows_left[sequence.group] -= 1
@@ -63,22 +66,23 @@ class Scheduler:
 
     def with_draft(self, span: Span, draft: list[int]) -> Span:
         """Adds a draft to a span that reaches its sequence's end. No one is preempted to make room for it."""
-        if not draft or not self._pool.grow(span.sequence, len(draft)):
+        if not draft or not self._pool.prepare_draft(span.sequence, len(draft)):
             return span
         return replace(span, token_ids=(*span.token_ids, *draft), logits=1 + len(draft))
 
     def commit(self, spans: list[Span]) -> None:
         """Records that the model has been fed the known tokens of `spans`."""
         for span in spans:
-            span.sequence.cached = span.stop - len(span.draft)
+            span.sequence.cached = span.known_stop
             span.sequence.last_step = self._step
             span.sequence.is_long &= not span.logits
             self._pool.publish(span.sequence)
 
     def commit_drafted(self, sequence: Sequence) -> None:
         """Records that the sequence's newest token has been fed already, as part of a draft."""
-        sequence.cached += 1
-        self._pool.publish(sequence)
+        if self._pool.keeps_drafts:
+            sequence.cached += 1
+            self._pool.publish(sequence)
 
     def _admit(self) -> None:
         self._slots.grow()

@@ -22,6 +22,12 @@ class Sequence:
     pages: list[int] = field(default_factory=list)
     page_keys: list[bytes] = field(default_factory=list)
     """The prefix-cache key of each full page. Those pages may be shared, so they are never written again."""
+    window_pages: dict[int, int] = field(default_factory=dict)
+    """For layers with a sliding window, the pages within it, by their place among the sequence's pages."""
+    snapshots: dict[int, int] = field(default_factory=dict)
+    """For recurrent layers, their state, by how many tokens it has taken in."""
+    has_long_rope: bool = False
+    """Whether its keys are rotated with LongRoPE's frequencies for long sequences."""
     reused: int | None = None
     """How many tokens the prefix cache supplied when the sequence first ran."""
     group: Group = field(default_factory=Group)
@@ -53,6 +59,10 @@ class Span:
     @property
     def stop(self) -> int:
         return self.start + len(self.token_ids)
+
+    @property
+    def known_stop(self) -> int:
+        return self.stop - len(self.draft)
 
     @property
     def draft(self) -> tuple[int, ...]:

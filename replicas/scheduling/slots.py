@@ -33,7 +33,7 @@ class Slots:
     def remove(self, sequence: Sequence) -> None:
         group = sequence.group
         if sequence in self.running:
-            self._preempt(sequence)
+            self.preempt(sequence)
         self._waiting[group].remove(sequence)
         if not (self._waiting[group] or self._held[group]):
             del self._waiting[group], self._held[group]
@@ -41,14 +41,25 @@ class Slots:
     def grow(self) -> None:
         """Gives each running sequence the pages for its known tokens, or preempts it."""
         for sequence in list(self.running):
+            self._pool.trim(sequence)
+            if self._pool.is_stale(sequence):
+                self.preempt(sequence)
+        for sequence in list(self.running):
             while sequence.pages and not self._pool.grow(sequence):
-                self._preempt(self._weakest())
+                self.preempt(self._weakest())
 
     def admit(self) -> list[Sequence]:
         admitted = []
         while sequence := self._admit_next():
             admitted.append(sequence)
         return admitted
+
+    def preempt(self, sequence: Sequence) -> None:
+        # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
+        self.running.remove(sequence)
+        self._held[sequence.group] -= 1
+        self._pool.release(sequence)
+        self._waiting[sequence.group].appendleft(sequence)
 
     def _admit_next(self) -> Sequence | None:
         short_of_pages = None
@@ -63,7 +74,7 @@ class Slots:
             if self._is_about_to_be_cached(sequence):
                 continue
             if is_full:
-                self._preempt(self._weakest())
+                self.preempt(self._weakest())
             if self._find_pages(sequence):
                 self._start(sequence)
                 return sequence
@@ -78,7 +89,7 @@ class Slots:
         while not self._pool.admit(sequence):
             if self._held[group] or not self.running or not self._outranks(group, self._weakest().group):
                 return False
-            self._preempt(self._weakest())
+            self.preempt(self._weakest())
         return True
 
     def _start(self, sequence: Sequence) -> None:
@@ -89,13 +100,6 @@ class Slots:
         self._waiting[sequence.group].popleft()
         self._held[sequence.group] += 1
         self.running.append(sequence)
-
-    def _preempt(self, sequence: Sequence) -> None:
-        # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
-        self.running.remove(sequence)
-        self._held[sequence.group] -= 1
-        self._pool.release(sequence)
-        self._waiting[sequence.group].appendleft(sequence)
 
     def _rank(self, group: Group, held: int | None = None) -> tuple[bool, float, int]:
         """Of its claim to one more slot. Lower goes first."""

@@ -1,7 +1,14 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 TINY_SHAPE = {
@@ -43,12 +50,16 @@ def tiny_model(tmp_path_factory):
     def folder_of(model_type="llama", **overrides):
         key = repr((model_type, overrides))
         if key not in saved:
-            saved[key] = save(model_type, overrides)
+            saved[key] = save(model_type, deepcopy(overrides))  # a config fills in its arguments
         return saved[key]
 
     def save(model_type, overrides):
         torch.manual_seed(0)
-        model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **TINY_SHAPE | overrides))
+        if text := overrides.get("text_config"):
+            config = AutoConfig.for_model(model_type, **overrides | {"text_config": TINY_SHAPE | text})
+        else:
+            config = AutoConfig.for_model(model_type, **TINY_SHAPE | overrides)
+        model = (AutoModelForImageTextToText if text else AutoModelForCausalLM).from_config(config)
         for parameter in model.parameters():
             if parameter.unique().numel() == 1:  # as biases and norms start, so a swapped one would not show
                 parameter.data += 0.2 * torch.randn_like(parameter)

@@ -13,8 +13,11 @@ from torch import nn
 from transformers import PreTrainedConfig
 
 from replicas.model.backends.interface import Kernels, Precision, Rope
+from replicas.model.caches.layout import CacheNeeds
 
-_FAMILY = {"llama", "mistral", "qwen2", "qwen3"}
+_FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}
+# Multimodal models that do nothing to text but hand it to their language model.
+_WRAPPERS = {"mistral3", "idefics3"}
 
 _Linear = Callable[[torch.Tensor], torch.Tensor]
 
@@ -30,8 +33,17 @@ class _Layer:
     down: _Linear
 
 
-def can_fuse(config: PreTrainedConfig) -> bool:
-    return config.model_type in _FAMILY and config.hidden_act == "silu"
+def can_fuse(config: PreTrainedConfig, needs: CacheNeeds) -> bool:
+    text: Any = config.get_text_config() if config.model_type in _WRAPPERS else config
+    if text.model_type == "granitemoehybrid" and (
+        text.num_local_experts or text.position_embedding_type != "rope"
+    ):
+        return False
+    return (
+        text.model_type in _FAMILY
+        and text.hidden_act == "silu"
+        and not (needs.states or needs.short_rope_length)
+    )
 
 
 class FusedDecoder:
@@ -46,8 +58,11 @@ class FusedDecoder:
             weight: torch.Tensor = norm.weight.detach().to(precision.activations, copy=True)
             return weight
 
-        body = model.model
-        self._epsilon: float = model.config.rms_norm_eps
+        body = model.get_decoder()
+        self._epsilon: float = body.config.rms_norm_eps
+        is_granite = body.config.model_type.startswith("granite")
+        self._embedding_scale: float = body.config.embedding_multiplier if is_granite else 1
+        update_scale: float = body.config.residual_multiplier if is_granite else 1
         self._dtype = precision.activations
         embedding = body.embed_tokens.weight
         if embedding.is_cpu:
@@ -60,7 +75,8 @@ class FusedDecoder:
         self._layers: list[_Layer] = []
         while body.layers:
             block = body.layers.pop(0)
-            attention, mlp = block.self_attn, block.mlp
+            attention = block.self_attn
+            *gate_up, down = _mlp_projections(block)
             has_head_norms = hasattr(attention, "q_norm")
             head_norms = (
                 (weight_of(attention.q_norm), weight_of(attention.k_norm)) if has_head_norms else None
@@ -69,17 +85,18 @@ class FusedDecoder:
                 attention_norm=weight_of(block.input_layernorm),
                 qkv=fuse(attention.q_proj, attention.k_proj, attention.v_proj),
                 rope=Rope(angles, head_norms, self._epsilon),
-                attention_out=fuse(attention.o_proj),
+                attention_out=_scaled(fuse(attention.o_proj), update_scale),
                 mlp_norm=weight_of(block.post_attention_layernorm),
-                gate_up=fuse(mlp.gate_proj, mlp.up_proj),
-                down=fuse(mlp.down_proj),
+                gate_up=fuse(*gate_up),
+                down=_scaled(fuse(down), update_scale),
             )
             self._layers.append(layer)
         self._final_norm = weight_of(body.norm)
-        self._head: _Linear = precision.make_linear(model.lm_head.weight.detach(), None).forward
+        head = precision.make_linear(model.lm_head.weight.detach(), None).forward
+        self._head = _scaled(head, 1 / body.config.logits_scaling if is_granite else 1)
 
     def __call__(self, kernels: Kernels) -> torch.Tensor:
-        update = self._embedding[kernels.token_ids].to(self._dtype)
+        update = self._embedding[kernels.token_ids].to(self._dtype).mul_(self._embedding_scale)
         residual = torch.zeros_like(update)
         for index, layer in enumerate(self._layers):
             normed = kernels.add_and_norm(residual, update, layer.attention_norm, self._epsilon)
@@ -91,3 +108,14 @@ class FusedDecoder:
             normed = kernels.add_and_norm(residual, update, layer.mlp_norm, self._epsilon)
             update = layer.down(kernels.silu_and_mul(layer.gate_up(normed)))
         return self._head(kernels.add_and_norm(residual, update, self._final_norm, self._epsilon))
+
+
+def _mlp_projections(block: Any) -> list[nn.Linear]:
+    if hasattr(block, "shared_mlp"):
+        return [block.shared_mlp.input_linear, block.shared_mlp.output_linear]
+    return [block.mlp.gate_proj, block.mlp.up_proj, block.mlp.down_proj]
+
+
+def _scaled(linear: _Linear, scale: float) -> _Linear:
+    """Not folded into the weights, which would round them again."""
+    return linear if scale == 1 else lambda inputs: linear(inputs).mul_(scale)

@@ -1,63 +1,80 @@
-"""The general path: transformers' own model code, with our attention and linear layers swapped in."""
+"""The general path: transformers' own model code, with our mixers and linear layers swapped in."""
 
-from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import torch
 from torch import nn
-from transformers import AttentionInterface, PreTrainedModel
+from torch.nn.functional import pad
 
-from replicas.model.backends.interface import Kernels, Precision
-from replicas.model.linear.dense import MakeLinear
-
-ATTENTION_NAME = "gramserve"
-
-
-def _call_attend(
-    module: nn.Module,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
-    *,
-    attend: Callable[..., torch.Tensor],
-    **extras: Any,
-) -> tuple[torch.Tensor, None]:
-    """transformers hands a forward pass's unknown keywords down to here, so each pass brings its `attend`."""
-    return attend(module, query, key, value, attention_mask=attention_mask, **extras), None
-
-
-# With no mask function under this name, transformers builds no masks.
-AttentionInterface.register(ATTENTION_NAME, _call_attend)
+from replicas.model.architectures.experts import GroupedExperts, is_experts
+from replicas.model.architectures.latent import keep_compressed
+from replicas.model.architectures.long_rope import LongRope
+from replicas.model.architectures.mixing import run_packed
+from replicas.model.architectures.recurrent import route_recurrent_layers
+from replicas.model.backends.interface import Backend, Kernels
+from replicas.model.caches.layout import CacheNeeds
+from replicas.model.caches.paged import AttentionSpec
+from replicas.model.caches.recurrent import Recurrence, StateShape
 
 
 class GeneralDecoder:
-    def __init__(self, model: PreTrainedModel, precision: Precision) -> None:
-        _replace_linear_layers(model, precision.make_linear)
+    def __init__(self, model: Any, backend: Backend, needs: CacheNeeds, max_model_len: int) -> None:
+        self._specs = needs.attention
+        route_recurrent_layers(model)
+        keep_compressed(model)
+        _replace_linear_layers(model, backend)
         # Only ever widened: narrowing would also round the buffers that must stay float32, such as RoPE's.
-        self._model = model.float() if precision.activations == torch.float32 else model
+        self._model = model.float() if backend.precision.activations == torch.float32 else model
+        self._long_rope = None
+        if needs.short_rope_length:
+            body = model.get_decoder()
+            self._long_rope = LongRope(
+                body.rotary_emb, needs.short_rope_length, max_model_len, backend.device
+            )
+            body.rotary_emb = self._long_rope
 
     def __call__(self, kernels: Kernels) -> torch.Tensor:
-        def attend(module: Any, *states: torch.Tensor, **_: Any) -> torch.Tensor:
-            # transformers gives [1, head, token, head size], and takes [1, token, head, head size].
-            queries, keys, values = (each[0].transpose(0, 1) for each in states)
-            kernels.store(module.layer_idx, keys, values)
-            return kernels.attend(module.layer_idx, queries.contiguous()).view(1, *queries.shape)
-
-        logits: torch.Tensor = self._model(
-            input_ids=kernels.token_ids.long()[None],
-            position_ids=kernels.positions.long()[None],
-            logits_to_keep=kernels.logit_rows.long(),
-            use_cache=False,
-            attend=attend,
-        ).logits[0]
-        return logits
+        if self._long_rope:
+            self._long_rope.is_long = kernels.long_rope
+        mixers = _Mixers(kernels, self._specs)
+        return run_packed(self._model, kernels.token_ids, kernels.positions, kernels.logit_rows, mixers)
 
 
-def _replace_linear_layers(module: nn.Module, make_linear: MakeLinear) -> None:
+class _Mixers:
+    def __init__(self, kernels: Kernels, specs: list[AttentionSpec]) -> None:
+        self._kernels = kernels
+        self._attention_layers = enumerate(specs)
+        self._recurrent_layers = count()
+
+    def attend(
+        self, module: Any, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, **extras: Any
+    ) -> torch.Tensor:
+        layer, spec = next(self._attention_layers)
+        queries, keys, values = (each[0].transpose(0, 1) for each in (queries, keys, values))
+        if spec.is_latent:
+            queries = module.latent.absorb(queries)
+        narrower = spec.head_size - values.shape[2]
+        if spec.borrows_from is None:
+            self._kernels.store(layer, keys, pad(values, (0, narrower)) if narrower else values)
+        attended = self._kernels.attend(layer, queries.contiguous(), extras.get("s_aux")).view_as(queries)
+        attended = module.latent.expand(attended) if spec.is_latent else attended[..., : values.shape[2]]
+        return attended.contiguous()[None]
+
+    def scan(self, recurrence: Recurrence, state: StateShape, *inputs: torch.Tensor) -> torch.Tensor:
+        return self._kernels.scan(next(self._recurrent_layers), recurrence, *inputs)
+
+
+def _replace_linear_layers(module: nn.Module, backend: Backend) -> None:
     """One at a time, so that the weights are never all held twice."""
+    make_linear = backend.precision.make_linear
+    child: Any
     for name, child in module.named_children():
         if type(child) is nn.Linear:  # a subclass may compute something else
             setattr(module, name, make_linear(child.weight, child.bias))
+        elif not is_experts(child):
+            _replace_linear_layers(child, backend)
+        elif backend.has_grouped_matmul:
+            child.config._experts_implementation = "grouped_mm"
         else:
-            _replace_linear_layers(child, make_linear)
+            setattr(module, name, GroupedExperts(child, make_linear))

@@ -8,6 +8,7 @@ import torch
 from transformers import PreTrainedConfig
 
 from replicas.model.caches.paged import PagedKVCache
+from replicas.model.caches.recurrent import Recurrence, RecurrentCache
 from replicas.model.linear.dense import MakeLinear
 from replicas.scheduling.batch import Batch
 from replicas.settings import DType
@@ -30,12 +31,19 @@ class Kernels(Protocol):
     token_ids: torch.Tensor
     positions: torch.Tensor
     logit_rows: torch.Tensor
+    long_rope: torch.Tensor
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         """Writes the batch's keys and values to the KV cache."""
 
-    def attend(self, layer: int, queries: torch.Tensor) -> torch.Tensor:
-        """Causal attention over the KV cache, which holds the batch by now. Returns a row for each token."""
+    def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
+        """Causal attention over the KV cache, which holds the batch by now. Returns a row for each token.
+
+        A head's sink is one more score in its softmax, with no value.
+        """
+
+    def scan(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
+        """Takes each span through a recurrence, from the snapshot before it."""
 
     def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
         """Splits a fused projection, rotates it, and does `store`. Returns the queries."""
@@ -69,10 +77,12 @@ class Backend(Protocol):
     precision: Precision
     can_fuse: bool
     """Whether it has the kernels of the fused decoder in this precision."""
+    has_grouped_matmul: bool
+    """Whether torch multiplies all of a layer's experts in one call, from weights as they are stored."""
     memory_bound_tokens: int
     """How many tokens could be computed in the time that a step spends reading the weights."""
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward: ...
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward: ...

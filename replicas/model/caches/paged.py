@@ -1,4 +1,4 @@
-"""The KV cache's memory. Which sequence holds which page is the scheduler's business."""
+"""The memory for keys and values. Which sequence holds which page is the scheduler's business."""
 
 from dataclasses import dataclass
 
@@ -17,25 +17,42 @@ class AttentionSpec:
     scale: float
     window: int | None
     """How many tokens a token looks back over, itself included. None is all of them."""
+    softcap: float | None = None
+    """Scores are squeezed by a tanh to stay within this."""
+    is_latent: bool = False
+    """Its keys serve as its values too, and are stored once."""
+    borrows_from: int | None = None
+    """The earlier layer whose keys and values it reads. It stores none of its own."""
 
+    @property
+    def first_value_head(self) -> int:
+        return 0 if self.is_latent else self.kv_heads
 
-def page_bytes(specs: list[AttentionSpec], dtype: torch.dtype) -> int:
-    return sum(PAGE_SIZE * 2 * spec.kv_heads * spec.head_size * dtype.itemsize for spec in specs)
+    @property
+    def slot_shape(self) -> tuple[int, int]:
+        """Key heads then value heads, by head size."""
+        return self.first_value_head + self.kv_heads, self.head_size
 
 
 class PagedKVCache:
     def __init__(
-        self, specs: list[AttentionSpec], page_count: int, dtype: torch.dtype, device: torch.device
+        self,
+        specs: list[AttentionSpec],
+        pages: int,
+        window_pages: int,
+        dtype: torch.dtype,
+        device: torch.device,
     ) -> None:
         self.specs = specs
-        self.padding_slot = page_count * PAGE_SIZE
-        """It is in no page, so the rows that pad a CUDA graph can be written to it."""
-        # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
-        self.layers = [
-            torch.empty(self.padding_slot + 1, 2 * spec.kv_heads, spec.head_size, dtype=dtype, device=device)
-            for spec in specs
-        ]
-        """Each is [slot, key heads then value heads, head size]."""
+        self.layers: list[torch.Tensor] = []
+        """Each is [slot, *slot shape]. Its last slot is in no page, for the rows that pad a CUDA graph."""
+        for spec in specs:
+            if spec.borrows_from is None:
+                slots = (window_pages if spec.window else pages) * PAGE_SIZE + 1
+                # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
+                self.layers.append(torch.empty(slots, *spec.slot_shape, dtype=dtype, device=device))
+            else:
+                self.layers.append(self.layers[spec.borrows_from])
 
     def store(self, layer: int, slots: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> None:
-        self.layers[layer].index_copy_(0, slots, torch.cat((keys, values), dim=1))
+        self.layers[layer][slots] = keys if self.specs[layer].is_latent else torch.cat((keys, values), dim=1)

@@ -2,18 +2,12 @@ import pytest
 from transformers import AutoConfig
 
 from replicas.errors import EngineStartError
+from replicas.model.architectures.support import check_support
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
+from tests.replicas.model.architectures import YARN
 
 DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
-LONG_ROPE = {
-    "rope_type": "longrope",
-    "rope_theta": 1e4,
-    "factor": 16.0,
-    "original_max_position_embeddings": 64,
-    "short_factor": [1.0] * 4,
-    "long_factor": [2.0] * 4,
-}
 
 
 @pytest.mark.parametrize(
@@ -21,13 +15,14 @@ LONG_ROPE = {
     [
         ("t5", {}, "encoder-decoder"),
         ("vit", {}, "not a causal language model"),
-        ("mamba", {}, "state-space"),
-        ("qwen3_next", {}, r"hybrid .*\(linear_attention\)"),
+        ("mamba2", {"num_hidden_layers": 1}, "state-space layers alone"),
+        ("jamba", {"num_hidden_layers": 8}, "recurrent or convolutional layer"),
         ("llama4_text", {}, "chunked_attention"),
         ("bloom", {}, "AttentionInterface"),
+        ("gemma3_text", {"use_bidirectional_attention": True}, "bidirectional"),
         ("llama", {"quantization_config": {"quant_method": "awq"}}, "quantised"),
-        ("llama", {"rope_parameters": DYNAMIC_ROPE, "max_position_embeddings": 64}, "dynamic RoPE"),
-        ("llama", {"max_position_embeddings": 64}, "context of .* is 64 tokens"),
+        ("llama", {"rope_parameters": DYNAMIC_ROPE, "max_position_embeddings": 64}, "is 64 tokens"),
+        ("llama", {"rope_parameters": YARN | {"factor": 3.0}, "max_position_embeddings": 32}, "is 96 tokens"),
     ],
 )
 def test_refused_before_any_weight_is_read(tmp_path, model_type, overrides, named):
@@ -36,21 +31,6 @@ def test_refused_before_any_weight_is_read(tmp_path, model_type, overrides, name
         ModelRunner(EngineSettings(str(tmp_path), max_model_len=128))
 
 
-@pytest.mark.parametrize(
-    ("model_type", "overrides", "named"),
-    [
-        ("gemma2", {}, "soft-capping"),
-        ("gpt_oss", {"num_local_experts": 4}, "sinks"),
-        ("gemma3_text", {"use_bidirectional_attention": True}, "bidirectional"),
-    ],
-)
-def test_refused_for_what_its_layers_ask(tiny_model, model_type, overrides, named):
-    with pytest.raises(EngineStartError, match=named):
-        ModelRunner(EngineSettings(tiny_model(model_type, **overrides), max_model_len=128))
-
-
-def test_long_rope_is_served_while_it_is_static(tiny_model):
-    folder = tiny_model(rope_parameters=LONG_ROPE)
-    ModelRunner(EngineSettings(folder, max_model_len=64))
-    with pytest.raises(EngineStartError, match=r"dynamic RoPE.*at most 64"):
-        ModelRunner(EngineSettings(folder, max_model_len=65))
+def test_a_config_of_671_billion_weights_is_probed_without_them():
+    needs = check_support(AutoConfig.for_model("deepseek_v3"), max_model_len=4096)
+    assert [spec.slot_shape for spec in needs.attention] == [(1, 512 + 64)] * 61

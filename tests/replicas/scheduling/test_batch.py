@@ -7,9 +7,21 @@ from replicas.scheduling.sequence import Sequence, Span
 
 
 def test_a_batch_is_plain_arrays_that_another_process_can_read():
-    across_pages = Span(Sequence([], pages=[7, 3, 9]), start=15, token_ids=(11, 12, 13), logits=2)
-    in_a_prompt = Span(Sequence([], pages=[5]), start=0, token_ids=(21, 22), logits=0)
-    decoding = Span(Sequence([], pages=[7, 2]), start=20, token_ids=(31,), logits=1)
+    across_pages = Span(
+        Sequence([], pages=[7, 3, 9], window_pages={0: 4, 1: 6}, snapshots={15: 2, 17: 3}),
+        start=15,
+        token_ids=(11, 12, 13),
+        logits=2,
+    )
+    in_a_prompt = Span(
+        Sequence([], pages=[5], window_pages={0: 8}, snapshots={2: 4}), start=0, token_ids=(21, 22), logits=0
+    )
+    decoding = Span(
+        Sequence([], pages=[7, 2], window_pages={1: 1}, snapshots={20: 5, 21: 6}, has_long_rope=True),
+        start=20,
+        token_ids=(31,),
+        logits=1,
+    )
     batch = pickle.loads(pickle.dumps(Batch.of([across_pages, in_a_prompt, decoding])))
     assert {array.dtype for array in vars(batch).values()} == {np.dtype(np.int64)}
     assert {name: array.tolist() for name, array in vars(batch).items()} == {
@@ -20,4 +32,10 @@ def test_a_batch_is_plain_arrays_that_another_process_can_read():
         "query_starts": [0, 3, 5, 6],
         "pages": [7, 3, 5, 7, 2],
         "page_starts": [0, 2, 3],
+        "window_slots": [4 * 16 + 15, 6 * 16, 6 * 16 + 1, 8 * 16, 8 * 16 + 1, 1 * 16 + 4],
+        "window_pages": [4, 6, 8, 0, 1],
+        "long_rope": [0, 0, 0, 0, 0, 1],
+        "draft_lengths": [1, 0, 0],
+        "snapshots_read": [2, -1, 5],
+        "snapshots_written": [3, 4, 6],
     }

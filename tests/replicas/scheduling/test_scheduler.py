@@ -1,4 +1,3 @@
-import random
 
 import pytest
 
@@ -150,37 +149,3 @@ def test_a_rewind_writes_over_no_page_that_is_shared():
     assert step(scheduler)[0] == (first, 2, 4)
     assert first.tokens[:4] == [1, 2, 3, 9]
     assert first.pages[1] not in second.pages
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_random_traffic_finishes_and_reads_only_its_own_prefix(seed):
-    rng = random.Random(seed)
-    pool = PagePool(page_count=12, page_size=2)
-    scheduler = Scheduler(pool, max_batch_size=5, max_step_tokens=7, free_rows=1)
-    groups = [Group(priority=rng.randint(-1, 1)) for _ in range(10)]
-    prompts = [rng.choices([0, 1], [5, 1], k=rng.randint(1, 12)) for _ in range(25)]
-    coming, unfinished = [Sequence(prompt, group=rng.choice(groups)) for prompt in prompts], []
-    slots = {}  # stands for the KV cache: the prefix that each slot was computed from
-
-    while unfinished or coming:
-        while coming and (not unfinished or rng.random() < 0.3):
-            unfinished.append(coming.pop())
-            scheduler.add(unfinished[-1])
-        spans = scheduler.schedule()
-        assert 1 <= len(spans) <= 5
-        assert sum(map(len, spans)) <= 7
-        for span in spans:
-            for i in range(span.start, span.stop):
-                slots[span.sequence.pages[i // 2], i % 2] = span.sequence.tokens[: i + 1]
-        for span in spans:
-            for i in range(span.stop):
-                assert slots[span.sequence.pages[i // 2], i % 2] == span.sequence.tokens[: i + 1]
-        scheduler.commit(spans)
-        for span in spans:
-            if span.logits:
-                span.sequence.tokens += rng.choices([0, 1], k=rng.randint(1, 3))
-        for sequence in [s for s in unfinished if len(s.tokens) > 20 or rng.random() < 0.005]:
-            scheduler.remove(sequence)
-            unfinished.remove(sequence)
-
-    assert pool.available == 12

@@ -1,7 +1,10 @@
 """Runs a decoder on the CPU. A call returns when the logits are computed."""
 
+from functools import cached_property
+
 import joblib  # type: ignore[import-untyped]
 import numba
+import numpy as np
 import torch
 from torch.nn.functional import silu
 from transformers import PreTrainedConfig
@@ -10,6 +13,7 @@ from replicas.model.backends.cpu import kernels
 from replicas.model.backends.cpu.attention import CacheLayer, PagedAttention
 from replicas.model.backends.interface import Decoder, Forward, Precision, Rope
 from replicas.model.caches.paged import PagedKVCache
+from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
 from replicas.model.linear.dense import dense_linear
 from replicas.model.linear.fbgemm import PackedLinear, can_pack
 from replicas.scheduling.batch import Batch
@@ -20,6 +24,7 @@ _CACHE_BYTES = 2 << 30
 
 class CpuBackend:
     device = torch.device("cpu")
+    has_grouped_matmul = False
     memory_bound_tokens = 7
 
     def __init__(self, settings: EngineSettings) -> None:
@@ -37,26 +42,33 @@ class CpuBackend:
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         return max(_CACHE_BYTES, one_sequence)
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache) -> Forward:
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         layers = list(map(CacheLayer, cache.specs, cache.layers))
-        return lambda batch: decoder(_CpuKernels(batch, cache, layers))
+        return lambda batch: decoder(_CpuKernels(batch, cache, layers, states))
 
 
 class _CpuKernels:
-    def __init__(self, batch: Batch, cache: PagedKVCache, layers: list[CacheLayer]) -> None:
+    def __init__(
+        self, batch: Batch, cache: PagedKVCache, layers: list[CacheLayer], states: RecurrentCache
+    ) -> None:
         self.token_ids = torch.from_numpy(batch.token_ids)
         self.positions = torch.from_numpy(batch.positions)
         self.logit_rows = torch.from_numpy(batch.logit_rows)
+        self.long_rope = torch.from_numpy(batch.long_rope)
         self._batch = batch
+        self._states = states
         self._cache = cache
         self._layers = layers
         self._attention = PagedAttention(batch)
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
-        self._cache.store(layer, torch.from_numpy(self._batch.slots), keys, values)
+        self._cache.store(layer, torch.from_numpy(self._slots(layer)), keys, values)
 
-    def attend(self, layer: int, queries: torch.Tensor) -> torch.Tensor:
-        return self._attention(queries, self._layers[layer])
+    def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
+        return self._attention(queries, self._layers[layer], sinks)
+
+    def scan(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
+        return self._scan(layer, recurrence, *inputs)
 
     def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
         spec, batch, cache = self._layers[layer].spec, self._batch, self._layers[layer].array
@@ -65,7 +77,9 @@ class _CpuKernels:
             query_norm, key_norm = (weight.numpy() for weight in rope.head_norms)
             kernels.norm_heads(by_head, 0, spec.heads, query_norm, rope.epsilon)
             kernels.norm_heads(by_head, spec.heads, spec.heads + spec.kv_heads, key_norm, rope.epsilon)
-        queries = kernels.rope_and_store(by_head, batch.positions, batch.slots, rope.angles.numpy(), cache)
+        queries = kernels.rope_and_store(
+            by_head, batch.positions, self._slots(layer), rope.angles.numpy(), cache
+        )
         return torch.from_numpy(queries)
 
     def add_and_norm(
@@ -77,3 +91,10 @@ class _CpuKernels:
     def silu_and_mul(self, gate_up: torch.Tensor) -> torch.Tensor:
         gate, up = gate_up.chunk(2, dim=1)
         return silu(gate).mul_(up)
+
+    @cached_property
+    def _scan(self) -> Scan:
+        return Scan(self._batch, self._states)
+
+    def _slots(self, layer: int) -> np.ndarray:
+        return self._batch.window_slots if self._layers[layer].spec.window else self._batch.slots

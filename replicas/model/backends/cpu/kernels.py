@@ -87,11 +87,17 @@ def rope_and_store(
 
 
 @_compiled
-def _softmax(scores: np.ndarray) -> None:
-    best = scores[0]
+def _soft_cap(scores: np.ndarray, cap: np.float32) -> None:
+    for i in range(len(scores)):
+        scores[i] = cap * math.tanh(scores[i] / cap)
+
+
+@_compiled
+def _softmax(scores: np.ndarray, sink: np.float32) -> None:
+    best = sink
     for i in range(len(scores)):
         best = max(best, scores[i])
-    total = np.float32(0)
+    total = np.float32(math.exp(sink - best))
     for i in range(len(scores)):
         # exp(x) as a polynomial at x / 32, squared five times. Unlike a call to libm, this is vectorised.
         x = max(scores[i] - best, np.float32(-32)) * np.float32(1 / 32)
@@ -107,13 +113,17 @@ def _softmax(scores: np.ndarray) -> None:
 
 
 @cache
-def attention_kernel(heads: int, kv_heads: int, size: int, dtype: torch.dtype) -> Callable[..., Any]:
+def attention_kernel(
+    heads: int, kv_heads: int, first_value_head: int, size: int, dtype: torch.dtype
+) -> Callable[..., Any]:
     """The shape is compiled in, so that the loops over a head are unrolled."""
     group = heads // kv_heads
 
     def attend(
         kv_cache: np.ndarray,
         scale: np.float32,
+        softcap: np.float32,
+        sinks: np.ndarray,
         all_queries: np.ndarray,
         rows: np.ndarray,
         context_ends: np.ndarray,
@@ -135,18 +145,20 @@ def attention_kernel(heads: int, kv_heads: int, size: int, dtype: torch.dtype) -
                         dot += queries[head, i] * _as_float32(kv_cache[slot, kv_head, i])
                     weights[head, place] = dot * scale
             for head in range(group):
-                _softmax(weights[head])
+                if softcap:
+                    _soft_cap(weights[head], softcap)
+                _softmax(weights[head], sinks[kv_head * group + head])
             mixed = np.zeros((group, size), np.float32)
             for place in range(len(slots)):
                 slot = np.uint64(slots[place])
                 for head in range(group):
                     weight = weights[head, place]
                     for i in range(size):
-                        mixed[head, i] += weight * _as_float32(kv_cache[slot, kv_heads + kv_head, i])
+                        mixed[head, i] += weight * _as_float32(kv_cache[slot, first_value_head + kv_head, i])
             for head in range(group):
                 for i in range(size):
                     out[rows[n], kv_head * group + head, i] = mixed[head, i]
 
     # Numba names its cache files after this. Replicas of two models that shared one could mix up its entries.
-    attend.__qualname__ = f"attend_{heads}_{kv_heads}_{size}_{dtype}"
+    attend.__qualname__ = f"attend_{heads}_{kv_heads}_{first_value_head}_{size}_{dtype}"
     return _compiled(attend, parallel=True)

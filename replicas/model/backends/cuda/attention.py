@@ -11,26 +11,34 @@ import torch
 import triton
 import triton.language as tl
 
-from replicas.model.backends.cuda.metadata import Tables, Tiling
+from replicas.model.backends.cuda.metadata import Tables, Tiling, stacked_heads
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import PAGE_SIZE
 
+_LOG2_E = math.log2(math.e)  # the kernels exponentiate in base 2
 _NO_WINDOW = 1 << 30
 _LEAST_DOT = 16  # the shortest side of a product on the tensor cores
 _MOST_KEYS = 64
+_WIDEST_PIPELINED = 256  # wider heads leave no shared memory for loading ahead
 _KEY_BLOCK_BYTES = 16 << 10  # so that the blocks of keys and values in flight fit in shared memory
 
 
 def attend(
-    queries: torch.Tensor, cache: torch.Tensor, spec: AttentionSpec, tables: Tables, tiling: Tiling
+    queries: torch.Tensor,
+    cache: torch.Tensor,
+    spec: AttentionSpec,
+    tables: Tables,
+    tiling: Tiling,
+    sinks: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """Takes and returns [token, head, head size]. Padding tokens get zeros."""
     tokens, heads, size = queries.shape
-    kv_heads, tasks = cache.shape[1] // 2, len(tables.tasks)
+    stacked, tasks = stacked_heads(spec), len(tables.tasks)
     width = _block(size)
+    is_wide = width > _WIDEST_PIPELINED
     means = queries.new_empty(tasks * tiling.tokens, heads, size, dtype=torch.float32)
     log_weights = queries.new_empty(tasks * tiling.tokens, heads, dtype=torch.float32)
-    _attend_to_part[tasks, kv_heads](
+    _attend_to_part[tasks, heads // stacked](
         queries,
         cache,
         tables.tasks,
@@ -38,25 +46,32 @@ def attend(
         means,
         log_weights,
         TASK_FIELDS=tables.tasks.shape[1],
-        KV_HEADS=kv_heads,
-        GROUP=heads // kv_heads,
+        HEADS=heads,
+        GROUP=heads // spec.kv_heads,
+        STACKED=stacked,
+        STORED_HEADS=cache.shape[1],
+        FIRST_VALUE_HEAD=spec.first_value_head,
         SIZE=size,
-        SCALE=math.log2(math.e) * spec.scale,  # the kernels exponentiate in base 2
+        SCALE=_LOG2_E * spec.scale,
+        SOFTCAP=_LOG2_E * (spec.softcap or 0),
         PAGE_SIZE=PAGE_SIZE,
         WINDOW=spec.window or _NO_WINDOW,
+        PAGE_COLUMN=int(bool(spec.window)),
         TILE=tiling.tokens,
-        LANES=_block(tiling.tokens * heads // kv_heads),
+        LANES=_block(tiling.tokens * stacked),
         KEYS=_block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * cache.element_size()))),
         WIDTH=width,
-        num_warps=4,
-        num_stages=3,
+        num_warps=8 if is_wide else 4,
+        num_stages=1 if is_wide else 3,
     )
     attended = torch.empty_like(queries)
     _merge_parts[tokens, heads](
         means,
         log_weights,
         tables.places,
+        sinks,
         attended,
+        LOG2_E=_LOG2_E,
         PLACE_FIELDS=tables.places.shape[1],
         HEADS=heads,
         SIZE=size,
@@ -81,19 +96,24 @@ def _attend_to_part(
     means: tl.tensor,
     log_weights: tl.tensor,
     TASK_FIELDS: tl.constexpr,
-    KV_HEADS: tl.constexpr,
+    HEADS: tl.constexpr,
     GROUP: tl.constexpr,
+    STACKED: tl.constexpr,
+    STORED_HEADS: tl.constexpr,
+    FIRST_VALUE_HEAD: tl.constexpr,
     SIZE: tl.constexpr,
     SCALE: tl.constexpr,
+    SOFTCAP: tl.constexpr,
     PAGE_SIZE: tl.constexpr,
     WINDOW: tl.constexpr,
+    PAGE_COLUMN: tl.constexpr,
     TILE: tl.constexpr,
     LANES: tl.constexpr,
     KEYS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
     """Leaves each query's softmax-weighted mean of the part's values, and the log of their total weight."""
-    index, kv_head = tl.program_id(0), tl.program_id(1)
+    index, first_head = tl.program_id(0), tl.program_id(1) * STACKED
     task = tasks + index * TASK_FIELDS
     first_row, tokens, first_position = tl.load(task), tl.load(task + 1), tl.load(task + 2)
     first_page, part, parts = tl.load(task + 3), tl.load(task + 4), tl.load(task + 5)
@@ -101,9 +121,9 @@ def _attend_to_part(
         return
 
     lanes, columns = tl.arange(0, LANES), tl.arange(0, WIDTH)[None, :]
-    token, head = lanes // GROUP, kv_head * GROUP + lanes % GROUP
+    token, head = lanes // STACKED, first_head + lanes % STACKED
     inside = (token < tokens)[:, None] & (columns < SIZE)
-    query_at = (first_row + token).to(tl.int64) * KV_HEADS * GROUP + head
+    query_at = (first_row + token).to(tl.int64) * HEADS + head
     query = tl.load(queries + query_at[:, None] * SIZE + columns, inside, 0.0)
 
     oldest, end = tl.maximum(first_position - WINDOW + 1, 0), first_position + tokens
@@ -117,18 +137,20 @@ def _attend_to_part(
     for block in range(start, stop, KEYS):
         positions = block + tl.arange(0, KEYS)
         in_part = positions < stop
-        page = tl.load(pages + first_page + positions // PAGE_SIZE, in_part, 0)
+        page = tl.load(pages + 2 * (first_page + positions // PAGE_SIZE) + PAGE_COLUMN, in_part, 0)
         slot = page.to(tl.int64) * PAGE_SIZE + positions % PAGE_SIZE
-        key_at = cache + (slot * 2 * KV_HEADS + kv_head)[:, None] * SIZE + columns
+        key_at = cache + (slot * STORED_HEADS + first_head // GROUP)[:, None] * SIZE + columns
         # An unwritten slot may hold NaN, which a weight of zero would not hide. It must not be read at all.
         written = in_part[:, None] & (columns < SIZE)
-        keys, values = tl.load(key_at, written, 0.0), tl.load(key_at + KV_HEADS * SIZE, written, 0.0)
+        keys = tl.load(key_at, written, 0.0)
+        values = tl.load(key_at + FIRST_VALUE_HEAD * SIZE, written, 0.0) if FIRST_VALUE_HEAD else keys
 
         distance = (first_position + token)[:, None] - positions[None, :]
         visible = in_part[None, :] & (distance >= 0) & (distance < WINDOW)
-        scores = tl.where(
-            visible, tl.dot(query, tl.trans(keys), input_precision="ieee") * SCALE, float("-inf")
-        )
+        scores = tl.dot(query, tl.trans(keys), input_precision="ieee") * SCALE
+        if SOFTCAP > 0:  # Triton has no tanh but libdevice's, which its interpreter lacks
+            scores = SOFTCAP * (2 / (1 + tl.exp(-2 / SOFTCAP * scores)) - 1)
+        scores = tl.where(visible, scores, float("-inf"))
         new_best = tl.maximum(best, tl.max(scores, 1))
         weights, fade = tl.exp2(scores - new_best[:, None]), tl.exp2(best - new_best)
         total = total * fade + tl.sum(weights, 1)
@@ -136,7 +158,7 @@ def _attend_to_part(
         best = new_best
 
     total = tl.maximum(total, 1.0)  # it is less only where nothing was seen
-    partial = (index * TILE + token).to(tl.int64) * KV_HEADS * GROUP + head
+    partial = (index * TILE + token).to(tl.int64) * HEADS + head
     tl.store(means + partial[:, None] * SIZE + columns, mixed / total[:, None], inside)
     tl.store(log_weights + partial, best + tl.log2(total), token < tokens)
 
@@ -146,7 +168,9 @@ def _merge_parts(
     means: tl.tensor,
     log_weights: tl.tensor,
     places: tl.tensor,
+    sinks: tl.tensor,
     attended: tl.tensor,
+    LOG2_E: tl.constexpr,
     PLACE_FIELDS: tl.constexpr,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
@@ -162,6 +186,10 @@ def _merge_parts(
     log_weight = tl.load(log_weights + partial, part < parts, -1e30)
     inside = (part < parts)[:, None] & (columns < SIZE)[None, :]
     mean = tl.load(means + partial[:, None] * SIZE + columns[None, :], inside, 0.0)
-    weight = tl.exp2(log_weight - tl.max(log_weight, 0))
-    merged = tl.sum(mean * weight[:, None], 0) / tl.sum(weight, 0)
+    best = tl.max(log_weight, 0)
+    weight = tl.exp2(log_weight - best)
+    total = tl.sum(weight, 0)
+    if sinks is not None:
+        total += tl.exp2(tl.minimum(tl.load(sinks + head).to(tl.float32) * LOG2_E - best, 100.0))
+    merged = tl.sum(mean * weight[:, None], 0) / total
     tl.store(attended + (row * HEADS + head) * SIZE + columns, merged, columns < SIZE)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import Batch
 
 # Positions that a context must have for each further part that it is split into.
@@ -19,6 +20,8 @@ _LEAST_PART = 64
 _PROGRAMS_PER_SM = 3
 # Integers in 16 bytes. Triton would compile a kernel anew for each alignment of its pointers.
 _ALIGNMENT = 4
+# The rows of a warp's matrix product, which a tile's queries fill.
+_WARP_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,26 @@ class Tiling:
     """Extra tasks for splitting long contexts, so that a small batch fills the GPU."""
 
 
-def tilings(heads: int, kv_heads: int, head_size: int, processors: int) -> tuple[Tiling, Tiling]:
-    """Small tiles for decoding and drafts, and large ones for prompts."""
-    group, spare_tasks = heads // kv_heads, processors * _PROGRAMS_PER_SM // kv_heads
-    # A tile's queries fill the 16 rows of a warp's matrix product, or the 64 of a group of warps.
-    rows = 64 if head_size <= 128 else 16  # 64 wider ones would not fit in a T4's shared memory
+def tilings(specs: list[AttentionSpec], processors: int) -> tuple[Tiling, Tiling]:
+    """Small tiles for decoding and drafts, and large ones for prompts. They suit all of a model's layers."""
+    spare_tasks = processors * _PROGRAMS_PER_SM // max(spec.heads // stacked_heads(spec) for spec in specs)
+    small = min(_WARP_ROWS // stacked_heads(spec) for spec in specs)
+    large = min(_most_rows(spec) // stacked_heads(spec) for spec in specs)
     return (
-        Tiling(max(1, 16 // group), most_parts=64, spare_tasks=spare_tasks),
-        Tiling(max(1, rows // group), most_parts=8, spare_tasks=spare_tasks),
+        Tiling(max(1, small), most_parts=64, spare_tasks=spare_tasks),
+        Tiling(large, most_parts=8, spare_tasks=spare_tasks),
     )
+
+
+def stacked_heads(spec: AttentionSpec) -> int:
+    """How many of the query heads that share a key head one program takes."""
+    group = spec.heads // spec.kv_heads
+    return max(count for count in range(1, _most_rows(spec) + 1) if group % count == 0)
+
+
+def _most_rows(spec: AttentionSpec) -> int:
+    # A group of four warps has four times the rows, but wider ones would not fit in a T4's shared memory.
+    return 4 * _WARP_ROWS if spec.head_size <= 128 else _WARP_ROWS
 
 
 class Task(NamedTuple):
@@ -64,6 +78,8 @@ class TokenMetadata(NamedTuple):
     first_partial: int
     """Its row in the results of its first task. Each task has `Tiling.tokens` rows."""
     parts: int
+    window_slot: int
+    long_rope: int
 
 
 class Tables(NamedTuple):
@@ -74,6 +90,7 @@ class Tables(NamedTuple):
     places: torch.Tensor
     tasks: torch.Tensor
     pages: torch.Tensor
+    """Pairs: a page, and the one that stands for it in window layers."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +132,7 @@ class AttentionMetadata:
         self.tasks: list[Task] = []
         self._batch = batch
         positions, slots = batch.positions.tolist(), batch.slots.tolist()
+        window_slots, long_rope = batch.window_slots.tolist(), batch.long_rope.tolist()
         spans = zip(pairwise(batch.query_starts.tolist()), batch.page_starts.tolist(), strict=True)
         tiles = [
             (range(row, min(row + tiling.tokens, stop)), first_page)
@@ -128,7 +146,8 @@ class AttentionMetadata:
             parts = max(1, min(fair_share, ceil(context / _LEAST_PART), tiling.most_parts))
             partials = enumerate(rows, len(self.tasks) * tiling.tokens)
             self.places += (
-                TokenMetadata(positions[row], slots[row], partial, parts) for partial, row in partials
+                TokenMetadata(positions[row], slots[row], partial, parts, window_slots[row], long_rope[row])
+                for partial, row in partials
             )
             self.tasks += (
                 Task(rows[0], len(rows), positions[rows[0]], first_page, part, parts) for part in range(parts)
@@ -143,8 +162,9 @@ class AttentionMetadata:
         batch, starts = self._batch, capacity.starts
         places = [field for place in self.places for field in place]
         tasks = [field for task in self.tasks for field in task]
-        packed = np.zeros(starts[-1] + max(len(batch.pages), 1), np.int32)
-        tables: list[np.ndarray | list[int]] = [batch.token_ids, batch.logit_rows, places, tasks, batch.pages]
+        pages = np.stack((batch.pages, batch.window_pages), axis=1).ravel()
+        packed = np.zeros(starts[-1] + max(len(pages), 1), np.int32)
+        tables: list[np.ndarray | list[int]] = [batch.token_ids, batch.logit_rows, places, tasks, pages]
         for start, table in zip(starts, tables, strict=True):
             packed[start : start + len(table)] = table
         return packed

@@ -4,10 +4,13 @@ import torch
 import triton
 import triton.language as tl
 
+from replicas.model.backends.cuda.metadata import TokenMetadata
 from replicas.model.backends.interface import Rope
 
 
-def rope_and_store(qkv: torch.Tensor, places: torch.Tensor, rope: Rope, cache: torch.Tensor) -> torch.Tensor:
+def rope_and_store(
+    qkv: torch.Tensor, places: torch.Tensor, rope: Rope, cache: torch.Tensor, has_window: bool
+) -> torch.Tensor:
     """Caches keys and values, and returns the queries as [token, head, head size]. Padding is left unwritten.
 
     `cache` is one layer's: [slot, key heads then value heads, head size].
@@ -26,6 +29,7 @@ def rope_and_store(qkv: torch.Tensor, places: torch.Tensor, rope: Rope, cache: t
         queries,
         cache,
         PLACE_FIELDS=places.shape[1],
+        SLOT_FIELD=TokenMetadata._fields.index("window_slot" if has_window else "slot"),
         KV_HEADS=kv_heads,
         GROUP=heads // kv_heads,
         SIZE=size,
@@ -47,6 +51,7 @@ def _rope_and_store(
     queries: tl.tensor,
     cache: tl.tensor,
     PLACE_FIELDS: tl.constexpr,
+    SLOT_FIELD: tl.constexpr,
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     SIZE: tl.constexpr,
@@ -56,7 +61,7 @@ def _rope_and_store(
     """A program takes one token's key head, with its value head and its group of query heads."""
     row, kv_head = tl.program_id(0).to(tl.int64), tl.program_id(1)
     place = places + row * PLACE_FIELDS
-    position, slot, parts = tl.load(place), tl.load(place + 1), tl.load(place + 3)
+    position, slot, parts = tl.load(place), tl.load(place + SLOT_FIELD), tl.load(place + 3)
     if parts == 0:
         return
     angles = all_angles + position.to(tl.int64) * SIZE

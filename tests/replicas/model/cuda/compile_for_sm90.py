@@ -45,22 +45,36 @@ def compile_instead(kernel, grid):
     return launch
 
 
-def launch_attention(heads, kv_heads, size, dtype, window=None, normed=False):
+def empty_tables():
     capacity = Capacity(tokens=1, logits=1, tasks=1)
-    tables = capacity.unpack(torch.zeros(capacity.starts[-1] + 1, dtype=torch.int32))
+    return capacity.unpack(torch.zeros(capacity.starts[-1] + 1, dtype=torch.int32))
+
+
+def launch_rope(heads, kv_heads, size, dtype, normed):
     qkv = torch.empty(1, (heads + 2 * kv_heads) * size, dtype=dtype)
     cache = torch.empty(16, 2 * kv_heads, size, dtype=dtype)
     norms = (torch.empty(size, dtype=dtype),) * 2 if normed else None
-    queries = rope_and_store(qkv, tables.places, Rope(torch.empty(1, 2, size // 2), norms, 1e-5), cache)
-    for tiling in tilings(heads, kv_heads, size, processors=132):
-        attend(queries, cache, AttentionSpec(heads, kv_heads, size, size**-0.5, window), tables, tiling)
+    rope = Rope(torch.empty(1, 2, size // 2), norms, 1e-5)
+    rope_and_store(qkv, empty_tables().places, rope, cache, has_window=normed)
+
+
+def launch_attention(spec, dtype, has_sinks=False):
+    queries = torch.empty(1, spec.heads, spec.head_size, dtype=dtype)
+    cache = torch.empty(16, *spec.slot_shape, dtype=dtype)
+    sinks = torch.empty(spec.heads, dtype=dtype) if has_sinks else None
+    for tiling in tilings([spec], processors=132):
+        attend(queries, cache, spec, empty_tables(), tiling, sinks)
 
 
 if __name__ == "__main__":
     triton.runtime.driver.set_active(AbsentH100())
     triton.JITFunction.__getitem__ = compile_instead
-    launch_attention(32, 8, 128, torch.bfloat16)
-    launch_attention(9, 3, 64, torch.float16, window=4096, normed=True)
+    launch_rope(32, 8, 128, torch.bfloat16, normed=False)
+    launch_rope(9, 3, 64, torch.float16, normed=True)
+    launch_attention(AttentionSpec(32, 8, 128, 0.1, None), torch.bfloat16)
+    launch_attention(AttentionSpec(9, 3, 64, 0.1, window=4096, softcap=50.0), torch.float16, has_sinks=True)
+    launch_attention(AttentionSpec(128, 1, 576, 0.1, None, is_latent=True), torch.bfloat16)  # DeepSeek V3
+    launch_attention(AttentionSpec(32, 2, 512, 0.1, None), torch.bfloat16)  # Gemma 4
     hidden = torch.empty(1, 4096, dtype=torch.bfloat16)
     add_and_norm(hidden, hidden, hidden[0], 1e-5)
     silu_and_mul(torch.empty(1, 2 * 14336, dtype=torch.bfloat16))

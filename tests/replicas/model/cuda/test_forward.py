@@ -11,6 +11,8 @@ from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
+from tests.replicas.model.architectures import ARCHITECTURES, model_type
+from tests.replicas.model.traffic import Traffic, random_tokens, spoil_memory
 
 pytestmark = pytest.mark.usefixtures("gpu_path")
 
@@ -29,17 +31,13 @@ def feed(sequence, start, stop, logits):
         pytest.param("llama", {}, "auto", 0.3, marks=pytest.mark.cuda),
         ("qwen3", ONE_KV_HEAD, "float32", 1e-4),
         ("mistral", {**ONE_KV_HEAD, "sliding_window": 9}, "float32", 1e-4),
-        # These are never fused.
-        ("granite", {**ONE_KV_HEAD, "attention_multiplier": 0.6}, "float32", 1e-4),
         ("granitemoe", {**ONE_KV_HEAD, "num_local_experts": 4}, "float32", 1e-4),
-        ("gemma3_text", {**ONE_KV_HEAD, "sliding_window": 9, "query_pre_attn_scalar": 4}, "float32", 1e-4),
     ],
 )
 def test_prompts_drafts_and_decodes(tiny_model, model_type, overrides, dtype, tolerance):
     folder = tiny_model(model_type, **overrides)
     runner = ModelRunner(EngineSettings(folder, 64, dtype, kv_cache_bytes=1 << 16))
-    for layer in runner.cache.layers:
-        layer.fill_(torch.nan)  # as uninitialised memory may be
+    spoil_memory(runner)
     reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     rng = random.Random(0)
     first = Sequence(rng.choices(range(256), k=40), pages=[0, 5, 2])
@@ -60,13 +58,27 @@ def test_prompts_drafts_and_decodes(tiny_model, model_type, overrides, dtype, to
         )
 
 
+INTERPRETED = {"mistral", "gpt_oss", "gemma4_text with experts", "deepseek_v3", "phi3", "qwen3_next"}
+"""Between them they have every feature of the back end. The interpreter is too slow for the others."""
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in INTERPRETED else pytest.param(name, marks=pytest.mark.cuda) for name in ARCHITECTURES],
+)
+def test_each_architecture(tiny_model, name):
+    folder = tiny_model(model_type(name), **ARCHITECTURES[name])
+    runner = ModelRunner(EngineSettings(folder, 128, "float32", kv_cache_bytes=1 << 17, max_step_tokens=36))
+    Traffic(runner, folder, 36).answer([random_tokens(61, 0), random_tokens(2, 1)], new_tokens=3)
+
+
 @pytest.mark.cuda
-@pytest.mark.parametrize("model_type", ["llama", "granite"])
+@pytest.mark.parametrize("model_type", ["llama", "olmo2"])
 def test_graphs_of_every_size_replay_in_any_order(tiny_model, model_type):
     folder = tiny_model(model_type, head_dim=128)
     runner = ModelRunner(EngineSettings(folder, 1024, "float32", kv_cache_bytes=1 << 23))
     rng = random.Random(0)
-    sequence = Sequence(rng.choices(range(256), k=900), pages=rng.sample(range(runner.page_count), 57))
+    sequence = Sequence(rng.choices(range(256), k=900), pages=rng.sample(range(runner.sizes.pages), 57))
     reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     expected = reference(torch.tensor([sequence.tokens])).logits[0]
     runner.run(Batch.of([feed(sequence, 0, 500, logits=0)]))
@@ -82,7 +94,7 @@ def test_the_default_cache_is_16_bit_and_takes_the_room_there_is(tiny_model, mon
     monkeypatch.setattr("replicas.model.backends.cuda.backend.room_for_cache", lambda *_: next(rooms))
     settings = EngineSettings(tiny_model(**ONE_KV_HEAD), 64)
     cache = ModelRunner(settings).cache
-    assert sum(layer[: cache.padding_slot].nbytes for layer in cache.layers) == 1 << 16
+    assert sum(layer[:-1].nbytes for layer in cache.layers) == 1 << 16
     assert cache.layers[0].element_size() == 2
     with pytest.raises(EngineStartError, match="cannot hold one sequence"):
         ModelRunner(settings)

@@ -5,13 +5,13 @@ from math import ceil
 
 import pytest
 import torch
-from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+from torch.nn.functional import rms_norm, silu
 
 pytest.importorskip("triton")
 
 from replicas.model.backends.cuda.activation import silu_and_mul
 from replicas.model.backends.cuda.attention import attend
-from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, tilings
+from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, TokenMetadata, tilings
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
 from replicas.model.backends.interface import Rope
@@ -60,42 +60,46 @@ def padded_tables(spans, tiling):
     return capacity.unpack(torch.as_tensor(metadata.pack(capacity)))
 
 
-def plain_attention(queries, context, window):
-    keys, values = context.float().transpose(0, 1).chunk(2)
+def plain_attention(queries, context, spec, sinks):
+    by_head = context.float().transpose(0, 1)
+    keys, values = (by_head, by_head) if spec.is_latent else by_head.chunk(2)
+    keys, values = (each.repeat_interleave(spec.heads // spec.kv_heads, dim=0) for each in (keys, values))
     distance = torch.arange(len(context))[-len(queries) :, None] - torch.arange(len(context))
-    visible = (distance >= 0) & (distance < (window or len(context)))
-    by_head = queries.float().transpose(0, 1)
-    return scaled_dot_product_attention(by_head, keys, values, visible, enable_gqa=True).transpose(0, 1)
+    scores = queries.float().transpose(0, 1) @ keys.mT * spec.scale
+    scores = spec.softcap * (scores / spec.softcap).tanh() if spec.softcap else scores
+    weights = scores.exp() * ((distance >= 0) & (distance < (spec.window or len(context))))
+    total = weights.sum(2, keepdim=True) + (0 if sinks is None else sinks.float().exp()[:, None, None])
+    return (weights @ values / total).transpose(0, 1)
 
 
 @pytest.mark.parametrize(
-    ("heads", "kv_heads", "size", "window", "tiles"),
+    ("heads", "kv_heads", "size", "window", "tiles", "extra"),
     [
-        (4, 1, 128, None, "small"),
-        (4, 1, 128, 70, "large"),
-        (6, 2, 64, 5, "small"),
-        (3, 1, 64, None, "large"),
-        (2, 2, 80, 100, "small"),
-        (2, 1, 256, None, "small"),
+        (4, 1, 128, None, "small", None),
+        (4, 1, 128, 70, "large", "sinks"),
+        (6, 2, 64, 5, "small", "softcap"),
+        (3, 1, 64, None, "large", None),
+        (2, 2, 80, 100, "small", None),
+        (18, 1, 144, None, "small", "latent"),  # more heads than one program takes
     ],
 )
-def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles):
+def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles, extra):
     spans = scattered_spans((299, 300), (0, 1), (126, 131), (0, 6))
-    tiling = tilings(heads, kv_heads, size, processors=8)[tiles == "large"]
+    softcap, sinks = 2.0 if extra == "softcap" else None, 3 + torch.randn(heads) if extra == "sinks" else None
+    spec = AttentionSpec(heads, kv_heads, size, size**-0.5, window, softcap, is_latent=extra == "latent")
+    tiling = tilings([spec], processors=8)[tiles == "large"]
     tables = padded_tables(spans, tiling)
-    assert tables.places[0, -1] > 1, "no context is split"
-    cache = torch.full((PAGES * PAGE_SIZE, 2 * kv_heads, size), torch.nan, dtype=dtype)
+    assert TokenMetadata(*tables.places[0]).parts > 1, "no context is split"
+    cache = torch.full((PAGES * PAGE_SIZE, *spec.slot_shape), torch.nan, dtype=dtype)
     for span in spans:
-        cache[slots_of(span)] = torch.randn(span.stop, 2 * kv_heads, size, dtype=dtype)
+        cache[slots_of(span)] = torch.randn(span.stop, *spec.slot_shape, dtype=dtype)
     queries = 2 * torch.randn(len(tables.places), heads, size, dtype=dtype)
     queries[-PADDING:] = torch.nan
 
-    attended = attend(
-        queries, cache, AttentionSpec(heads, kv_heads, size, size**-0.5, window), tables, tiling
-    )
+    attended = attend(queries, cache, spec, tables, tiling, sinks)
 
     by_span = zip(spans, queries[:-PADDING].split([len(span) for span in spans]), strict=True)
-    expected = [plain_attention(own, cache[slots_of(span)], window) for span, own in by_span]
+    expected = [plain_attention(own, cache[slots_of(span)], spec, sinks) for span, own in by_span]
     assert_close(attended[:-PADDING], torch.cat(expected))
     assert not attended[-PADDING:].any()
 
@@ -110,9 +114,11 @@ def test_rotation_writes_its_slots_and_no_others(dtype, heads, kv_heads, size, n
     qkv = torch.randn(len(slots) + PADDING, heads + 2 * kv_heads, size, dtype=dtype)
     norms = tuple(torch.randn(size, dtype=dtype) for _ in range(2)) if normed else None
     cache = torch.zeros(PAGES * PAGE_SIZE, 2 * kv_heads, size, dtype=dtype)
-    tables = padded_tables(spans, tilings(heads, kv_heads, size, processors=1)[0])
+    tables = padded_tables(spans, tilings([AttentionSpec(heads, kv_heads, size, 1, None)], processors=1)[0])
 
-    rotated_queries = rope_and_store(qkv.flatten(1), tables.places, Rope(rotation, norms, 1e-6), cache)
+    rotated_queries = rope_and_store(
+        qkv.flatten(1), tables.places, Rope(rotation, norms, 1e-6), cache, has_window=False
+    )
 
     def rotated(states, which):
         states = rms_norm(states, [size], norms[which].float(), 1e-6) if normed else states

@@ -7,12 +7,19 @@ import torch
 
 from replicas.model.backends.cuda.buckets import LONGEST_GRAPHED_SPAN, bucket_for, graph_buckets
 from replicas.model.backends.cuda.metadata import AttentionMetadata, Task, TokenMetadata, tilings
+from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Sequence, Span
 from replicas.speculation.proposer import MAX_DRAFT
 
 H100_PROCESSORS = 132
-SMALL_TILES, LARGE_TILES = tilings(heads=32, kv_heads=8, head_size=128, processors=H100_PROCESSORS)
+
+
+def tilings_for(heads, kv_heads, head_size):
+    return tilings([AttentionSpec(heads, kv_heads, head_size, 1, None)], H100_PROCESSORS)
+
+
+SMALL_TILES, LARGE_TILES = tilings_for(heads=32, kv_heads=8, head_size=128)
 BUCKETS = graph_buckets(512, SMALL_TILES)
 
 
@@ -27,12 +34,14 @@ def test_a_batch_is_padded_with_zeros():
     tables = bucket.unpack(torch.from_numpy(AttentionMetadata(Batch.of(spans), SMALL_TILES).pack(bucket)))
     assert tables.token_ids.tolist() == [1, 2, 1, 0]
     assert tables.logit_rows.tolist() == [0, 1, 0, 0]
-    assert tables.pages.tolist() == [7, 3, 5]
+    assert tables.pages.tolist() == [7, 7, 3, 3, 5, 5]
     assert [TokenMetadata(*row) for row in tables.places.tolist()] == [
-        TokenMetadata(position=15, slot=7 * 16 + 15, first_partial=0, parts=1),
-        TokenMetadata(position=16, slot=3 * 16, first_partial=1, parts=1),
-        TokenMetadata(position=0, slot=5 * 16, first_partial=4, parts=1),
-        TokenMetadata(0, 0, 0, 0),
+        TokenMetadata(
+            position=15, slot=7 * 16 + 15, first_partial=0, parts=1, window_slot=7 * 16 + 15, long_rope=0
+        ),
+        TokenMetadata(position=16, slot=3 * 16, first_partial=1, parts=1, window_slot=3 * 16, long_rope=0),
+        TokenMetadata(position=0, slot=5 * 16, first_partial=4, parts=1, window_slot=5 * 16, long_rope=0),
+        TokenMetadata(0, 0, 0, 0, 0, 0),
     ]
     assert [Task(*row) for row in tables.tasks[:2].tolist()] == [
         Task(first_row=0, tokens=2, first_position=15, first_page=0, part=0, parts=1),
@@ -71,14 +80,14 @@ def test_buckets_end_at_the_largest_step(limit, sizes):
 
 @pytest.mark.parametrize(("heads", "kv_heads"), [(32, 8), (28, 4), (32, 32)])
 def test_one_long_sequence_fills_an_h100(heads, kv_heads):
-    small_tiles, _ = tilings(heads, kv_heads, 128, H100_PROCESSORS)
+    small_tiles, _ = tilings_for(heads, kv_heads, 128)
     programs = len(AttentionMetadata(Batch.of([span(8000, 1)]), small_tiles).tasks) * kv_heads
     assert H100_PROCESSORS < programs <= 3 * H100_PROCESSORS
 
 
 def test_wide_heads_keep_to_the_rows_that_a_small_gpu_has_shared_memory_for():
-    assert [tiling.tokens * 2 for tiling in tilings(8, 4, 256, processors=40)] == [16, 16]
-    assert [tiling.tokens * 2 for tiling in tilings(8, 4, 128, processors=40)] == [16, 64]
+    assert [tiling.tokens * 2 for tiling in tilings_for(8, 4, 256)] == [16, 16]
+    assert [tiling.tokens * 2 for tiling in tilings_for(8, 4, 128)] == [16, 64]
 
 
 def test_only_the_long_context_of_a_batch_is_split():

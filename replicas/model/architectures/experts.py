@@ -1,0 +1,49 @@
+"""A mixture of experts through our linear layers. Each runs once a step, on all the tokens that chose it."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from replicas.model.linear.dense import MakeLinear
+
+
+def is_experts(module: nn.Module) -> bool:
+    """Whether it uses transformers' `ExpertsInterface`, and so says how its weights are laid out."""
+    return hasattr(module, "has_gate") and hasattr(module, "is_transposed")
+
+
+class GroupedExperts(nn.Module):
+    def __init__(self, experts: Any, make_linear: MakeLinear) -> None:
+        """Takes the weights out of `experts`, which is kept for its activation."""
+        super().__init__()
+
+        def take(name: str) -> nn.ModuleList:
+            weights = getattr(experts, name).detach()
+            biases = getattr(experts, f"{name}_bias").detach() if experts.has_bias else [None] * len(weights)
+            delattr(experts, name)
+            return nn.ModuleList(map(make_linear, weights.mT if experts.is_transposed else weights, biases))
+
+        self.up = take("gate_up_proj" if experts.has_gate else "up_proj")
+        self.down = take("down_proj")
+        self.rest: Any = experts
+
+    def forward(
+        self, hidden: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
+    ) -> torch.Tensor:
+        chosen, order = top_k_index.flatten().sort(stable=True)
+        active, counts = (each.tolist() for each in chosen.unique_consecutive(return_counts=True))
+
+        def through(layers: nn.ModuleList, rows: torch.Tensor) -> torch.Tensor:
+            groups = zip(active, rows.split(counts), strict=True)
+            return torch.cat([layers[expert].forward(group) for expert, group in groups])
+
+        tokens = order // top_k_index.shape[1]
+        activate = self.rest._apply_gate if self.rest.has_gate else self.rest.act_fn
+        outputs = through(self.down, activate(through(self.up, hidden[tokens])))
+        if self.rest.has_post_expert_norm:
+            outputs = self.rest._apply_post_expert_norm(outputs, chosen)
+        weighted = outputs * top_k_weights.flatten()[order, None]
+        return (
+            weighted.new_zeros(len(hidden), weighted.shape[1]).index_add_(0, tokens, weighted).type_as(hidden)
+        )

@@ -1,0 +1,131 @@
+"""Finds what a model keeps of earlier tokens, by feeding two tokens to a skeleton with no weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedConfig
+
+from replicas.model.architectures.experts import is_experts
+from replicas.model.architectures.latent import is_latent, keep_compressed
+from replicas.model.architectures.mixing import call_attend, run_packed
+from replicas.model.architectures.recurrent import route_recurrent_layers
+from replicas.model.architectures.towers import auto_class, drop_other_towers
+from replicas.model.caches.paged import AttentionSpec
+from replicas.model.caches.recurrent import Recurrence, StateShape
+
+_PROBE_NAME = "gramserve_probe"
+_TOKENS = 2
+# The tensors that a layer may pass to attention. Any other would change the result, unknown to us.
+_KNOWN_TENSORS = {"attention_mask", "position_ids", "s_aux"}
+
+
+class UnsupportedError(Exception):
+    """Names what the model needs."""
+
+
+def probe(config: PreTrainedConfig, max_model_len: int) -> tuple[list[AttentionSpec], list[StateShape]]:
+    model, observer = _skeleton(config), _Observer(max_model_len)
+    # Our seams pass nothing on. If the first token's NaN reaches the second, they met somewhere else.
+    model.get_input_embeddings().register_forward_hook(
+        lambda _, __, embedded: embedded.index_fill(1, torch.tensor(0), torch.nan)
+    )
+    with torch.inference_mode(), _SkipProducts():
+        positions = torch.arange(_TOKENS)
+        logits = run_packed(model, positions, positions, positions, observer)
+    if not observer.attention:
+        raise UnsupportedError("state-space layers alone, or attention that bypasses the AttentionInterface")
+    if logits[-1].isnan().any():
+        raise UnsupportedError("a kind of recurrent or convolutional layer that it does not know")
+    return observer.attention, observer.states
+
+
+class _Observer:
+    def __init__(self, max_model_len: int) -> None:
+        self.attention: list[AttentionSpec] = []
+        self.states: list[StateShape] = []
+        self._keys: list[torch.Tensor] = []
+        self._max_model_len = max_model_len
+
+    def attend(
+        self, module: Any, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, **extras: Any
+    ) -> torch.Tensor:
+        if others := {name for name, extra in extras.items() if torch.is_tensor(extra)} - _KNOWN_TENSORS:
+            raise UnsupportedError(f"biased or sparse attention ({', '.join(sorted(others))})")
+        if not getattr(module, "is_causal", True):
+            raise UnsupportedError("bidirectional attention")
+        if not hasattr(extras["attention_mask"], "window"):
+            raise UnsupportedError("attention masks of its own")
+        _, kv_heads, tokens, size = keys.shape
+        if tokens != _TOKENS or values.shape[:3] != keys.shape[:3] or values.shape[3] > size:
+            raise UnsupportedError("keys and values that do not match its tokens or each other")
+        window = extras["attention_mask"].window
+        spec = AttentionSpec(
+            heads=queries.shape[1],
+            kv_heads=kv_heads,
+            head_size=size,
+            scale=float(extras.get("scaling") or queries.shape[3] ** -0.5),
+            window=window if window and window < self._max_model_len else None,
+            softcap=extras.get("softcap"),
+            is_latent=is_latent(module),
+            borrows_from=next((layer for layer, seen in enumerate(self._keys) if seen is keys), None),
+        )
+        if spec.borrows_from is not None and self.attention[spec.borrows_from].window != spec.window:
+            raise UnsupportedError("keys and values that are shared between windows of different sizes")
+        self.attention.append(spec)
+        self._keys.append(keys)
+        return torch.zeros(1, tokens, spec.heads, module.v_head_dim if spec.is_latent else values.shape[3])
+
+    def scan(self, recurrence: Recurrence, state: StateShape, *inputs: torch.Tensor) -> torch.Tensor:
+        self.states.append(state)
+        return torch.zeros_like(inputs[0])
+
+
+def _mask(
+    mask_function: Callable[..., torch.Tensor], local_size: int | None = None, **_: Any
+) -> torch.Tensor:
+    """The mask says which window a layer really has. A config may name one that the architecture ignores."""
+
+    def sees(query: int, key: int) -> bool:
+        return bool(mask_function(*torch.tensor([0, 0, query, key])))
+
+    if sees(0, 1):
+        raise UnsupportedError("bidirectional attention")
+    if local_size and not (sees(local_size, 1) and not sees(local_size, 0)):
+        raise UnsupportedError("chunked attention")
+    mask = torch.zeros(1, 1, _TOKENS, _TOKENS)
+    vars(mask)["window"] = local_size
+    return mask
+
+
+AttentionInterface.register(_PROBE_NAME, call_attend)
+AttentionMaskInterface.register(_PROBE_NAME, _mask)
+
+
+def _skeleton(config: PreTrainedConfig) -> Any:
+    with torch.device("meta"):
+        model = auto_class(config).from_config(config, dtype=torch.float32, attn_implementation=_PROBE_NAME)
+    drop_other_towers(model)
+    for module in model.modules():
+        for name, parameter in module.named_parameters(recurse=False):
+            one_value = torch.ones((), dtype=parameter.dtype).expand(parameter.shape)
+            setattr(module, name, nn.Parameter(one_value, requires_grad=False))
+        for name, buffer in module.named_buffers(recurse=False):
+            setattr(module, name, torch.zeros_like(buffer, device="cpu"))
+        if is_experts(module):
+            module.forward = lambda hidden, *_, **__: hidden
+    route_recurrent_layers(model)
+    keep_compressed(model)
+    return model.eval()
+
+
+class _SkipProducts(TorchFunctionMode):
+    """A linear layer gives zeros, or NaN in a row that had one. It would else spell its weights out."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.linear:
+            inputs, weight = args[:2]
+            return inputs.sum(-1, keepdim=True) * inputs.new_zeros(len(weight))
+        return func(*args, **kwargs or {})

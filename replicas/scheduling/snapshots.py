@@ -1,0 +1,67 @@
+"""Snapshots of recurrent state, which cannot be rewound.
+
+None is written twice. A span reads the one at its start and writes another at the end of its known tokens.
+So the last span can always be fed again, and a draft leaves no trace. A snapshot at the end of a page joins
+the prefix cache.
+"""
+
+from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.sequence import Sequence
+
+SNAPSHOTS_HELD = 2
+"""By a running sequence: the one that its last span read, and the one that it wrote."""
+
+
+class Snapshots:
+    def __init__(self, count: int, page_size: int) -> None:
+        self._blocks = Blocks(count)
+        self._page_size = page_size
+        self._landmarks: dict[Sequence, set[int]] = {}
+        """For each running sequence, the positions from which others are likely to go on."""
+
+    @property
+    def use(self) -> float:
+        return SNAPSHOTS_HELD * len(self._landmarks) / self._blocks.count
+
+    def has_room(self, sequence: Sequence, pages: int) -> bool:
+        running = len(self._landmarks) + (sequence not in self._landmarks)
+        return SNAPSHOTS_HELD * running <= self._blocks.count
+
+    def resumable(self, keys: list[bytes]) -> set[int]:
+        """The numbers of these pages after which a sequence could go on."""
+        return {count for count, key in enumerate(keys, 1) if key in self._blocks}
+
+    def resume(self, sequence: Sequence, pages_seen_before: int) -> None:
+        if sequence.page_keys:
+            sequence.snapshots = {sequence.cached: self._blocks.share(sequence.page_keys[-1])}
+        # Where it parts from earlier prompts, and where the same prompt or its next turn would start.
+        pages = pages_seen_before, (len(sequence.tokens) - 1) // self._page_size
+        self._landmarks[sequence] = {sequence.cached, *(count * self._page_size for count in pages)}
+
+    def span_limit(self, sequence: Sequence) -> int:
+        """A span ends at a landmark, so that a snapshot is taken there."""
+        ahead = (mark - sequence.cached for mark in self._landmarks[sequence] if mark > sequence.cached)
+        return min([sequence.unfed, *ahead])
+
+    def prepare(self, sequence: Sequence, known_stop: int) -> None:
+        self._drop(sequence, [position for position in sequence.snapshots if position != sequence.cached])
+        sequence.snapshots[known_stop] = self._blocks.take()
+
+    def publish(self, sequence: Sequence, index: int) -> None:
+        if sequence.cached == (index + 1) * self._page_size:
+            self._blocks.publish(sequence.snapshots[sequence.cached], sequence.page_keys[index])
+
+    def rewind(self, sequence: Sequence) -> None:
+        """Goes further back, to a snapshot that the sequence holds or else to its start."""
+        self._drop(sequence, [position for position in sequence.snapshots if position > sequence.cached])
+        sequence.cached = max(sequence.snapshots, default=0)
+
+    def release(self, sequence: Sequence) -> None:
+        self._drop(sequence, list(sequence.snapshots))
+        self._landmarks.pop(sequence, None)
+
+    def _drop(self, sequence: Sequence, positions: list[int]) -> None:
+        for position in positions:
+            # The others serve only a take-back or a preemption, and come too often to push landmarks out.
+            is_landmark = position in self._landmarks[sequence]
+            self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_landmark)

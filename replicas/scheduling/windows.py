@@ -1,0 +1,81 @@
+"""The pages of layers with a sliding window. A sequence gives back those that fall behind its window.
+
+It takes them only as it is fed, so room is promised to it beforehand: a quota, and a share of the headroom
+that one step needs.
+"""
+
+from math import ceil
+
+from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.sequence import Sequence
+
+
+def window_quota(window: int, page_size: int) -> int:
+    """The pages behind the one being written, that one, and one that a span may reach into."""
+    return ceil((window - 1) / page_size) + 2
+
+
+def step_headroom(max_step_tokens: int, page_size: int) -> int:
+    return max_step_tokens // page_size
+
+
+class WindowPages:
+    def __init__(self, count: int, page_size: int, window: int, max_step_tokens: int) -> None:
+        self._blocks = Blocks(count)
+        self._page_size = page_size
+        self._pages_behind = ceil((window - 1) / page_size)
+        self._quota = window_quota(window, page_size)
+        self._unpromised = self._room = count - step_headroom(max_step_tokens, page_size)
+        self._promised: dict[Sequence, int] = {}
+
+    @property
+    def use(self) -> float:
+        return 1 - self._unpromised / self._room
+
+    def has_room(self, sequence: Sequence, pages: int) -> bool:
+        return self._missing(sequence, pages) <= self._unpromised
+
+    def reserve(self, sequence: Sequence, pages: int) -> None:
+        missing = self._missing(sequence, pages)
+        self._promised[sequence] = self._promised.get(sequence, 0) + missing
+        self._unpromised -= missing
+
+    def resumable(self, keys: list[bytes]) -> set[int]:
+        """The numbers of these pages after which a sequence could go on."""
+        counts, run = set(), 0
+        for count, key in enumerate(keys, 1):
+            run = run + 1 if key in self._blocks else 0
+            if run >= min(count, self._pages_behind):
+                counts.add(count)
+        return counts
+
+    def resume(self, sequence: Sequence) -> None:
+        keys = sequence.page_keys
+        needed = range(self._oldest_needed(sequence), len(keys))
+        sequence.window_pages = {index: self._blocks.share(keys[index]) for index in needed}
+
+    def prepare(self, sequence: Sequence, stop: int) -> None:
+        for index in range(sequence.cached // self._page_size, ceil(stop / self._page_size)):
+            if index not in sequence.window_pages:
+                sequence.window_pages[index] = self._blocks.take()
+
+    def publish(self, sequence: Sequence, index: int) -> None:
+        self._blocks.publish(sequence.window_pages[index], sequence.page_keys[index])
+
+    def trim(self, sequence: Sequence) -> None:
+        """Gives back the pages behind the window, and those that only a draft has reached."""
+        needed = range(self._oldest_needed(sequence), ceil(sequence.cached / self._page_size))
+        for index in [index for index in sequence.window_pages if index not in needed]:
+            self._blocks.release(sequence.window_pages.pop(index))
+
+    def release(self, sequence: Sequence) -> None:
+        while sequence.window_pages:
+            self._blocks.release(sequence.window_pages.popitem()[1])
+        self._unpromised += self._promised.pop(sequence, 0)
+
+    def _oldest_needed(self, sequence: Sequence) -> int:
+        # By the first token of the page being written, since the sequence may be rewound that far.
+        return max(0, sequence.cached // self._page_size - self._pages_behind)
+
+    def _missing(self, sequence: Sequence, pages: int) -> int:
+        return max(0, min(pages, self._quota) - self._promised.get(sequence, 0))

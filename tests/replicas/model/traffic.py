@@ -1,0 +1,100 @@
+"""Drives a runner as the engine would, and compares each row of logits with plain transformers."""
+
+import random
+from collections import Counter
+
+import torch
+from transformers import AutoConfig
+
+from replicas.model.architectures.towers import auto_class
+from replicas.scheduling.batch import Batch
+from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.sequence import Sequence
+
+
+def random_tokens(count, seed):
+    return random.Random(seed).choices(range(256), k=count)
+
+
+def plain_model(folder):
+    config = AutoConfig.from_pretrained(folder)
+    return auto_class(config).from_pretrained(
+        folder, dtype="float32", attn_implementation="eager", experts_implementation="eager"
+    )
+
+
+def spoil_memory(runner):
+    """As uninitialised memory may be."""
+    for layer in (*runner.cache.layers, *(layer[:-1] for layer in runner.states.layers)):
+        layer.fill_(torch.nan)
+
+
+class Traffic:
+    def __init__(self, runner, folder, step_tokens, tolerance=1e-3):
+        self.seen = Counter()
+        self._runner, self._reference = runner, plain_model(folder)
+        self._step_tokens, self._tolerance = step_tokens, tolerance
+        self._random = random.Random(0)
+        self._final_lengths = {}
+        self._restart()
+
+    def answer(self, prompts, new_tokens, dies_at_step=None):
+        for prompt in prompts:
+            self._final_lengths[sequence := Sequence(list(prompt))] = len(prompt) + new_tokens
+            self._scheduler.add(sequence)
+        for step in range(500):
+            if not self._final_lengths:
+                return
+            if step == dies_at_step:
+                self._restart()
+            self._step()
+        raise AssertionError("some sequences never ended")
+
+    def _restart(self):
+        """Only the tokens outlive a replica."""
+        spoil_memory(self._runner)
+        self._scheduler = Scheduler(self._runner.new_pool(), 8, self._step_tokens)
+        self._final_lengths = {Sequence(old.tokens): length for old, length in self._final_lengths.items()}
+        for sequence in self._final_lengths:
+            self._scheduler.add(sequence)
+            self.seen["resume"] += 1
+
+    def _step(self):
+        running = set(self._scheduler.running)
+        spans = self._scheduler.schedule()
+        self.seen["preemption"] += len(running - set(self._scheduler.running))
+        for index, span in enumerate(spans):
+            room = min(self._step_tokens - sum(map(len, spans)), self._tokens_left(span.sequence) - 1)
+            draft = self._random.choices(range(256), k=min(room, self._random.choice([0, 1, 3, 6])))
+            spans[index] = self._scheduler.with_draft(span, draft) if span.logits else span
+        logits = self._runner.run(Batch.of(spans)).cpu()
+        self._scheduler.commit(spans)
+        for span, rows in zip(spans, logits.split([span.logits for span in spans]), strict=True):
+            self.seen["chunk"] += not span.logits
+            self.seen["reuse"] += bool(span.sequence.reused)
+            if span.logits:
+                self._compare(span, rows)
+                self._advance(span)
+
+    @torch.inference_mode()
+    def _compare(self, span, rows):
+        tokens = torch.tensor([[*span.sequence.tokens, *span.draft]])
+        expected = self._reference(tokens, use_cache=False).logits[0, -span.logits :]
+        torch.testing.assert_close(rows, expected, atol=self._tolerance, rtol=0)
+
+    def _advance(self, span):
+        sequence, accepted = span.sequence, self._random.randint(0, len(span.draft))
+        self.seen.update(accepted_draft=accepted, rejected_draft=len(span.draft) - accepted)
+        for token in span.draft[:accepted]:
+            sequence.tokens.append(token)
+            self._scheduler.commit_drafted(sequence)
+        sequence.tokens.append(self._random.randrange(256))
+        if not self._tokens_left(sequence):
+            self._scheduler.remove(sequence)
+            del self._final_lengths[sequence]
+        elif self._random.random() < 0.2:
+            self._scheduler.rewind(sequence, max(1, len(sequence.tokens) - self._random.choice([0, 1, 2, 9])))
+            self.seen["take_back"] += 1
+
+    def _tokens_left(self, sequence):
+        return self._final_lengths[sequence] - len(sequence.tokens)
