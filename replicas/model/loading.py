@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
+from replicas.errors import EngineStartError
 from replicas.model.architectures.fused import FusedDecoder, can_fuse
 from replicas.model.architectures.general import GeneralDecoder
 from replicas.model.architectures.mixing import ATTENTION_NAME
@@ -27,17 +29,22 @@ class LoadedModel:
 
 def read_checkpoint(model_id: str, dtype: DType) -> PreTrainedModel:
     config = AutoConfig.from_pretrained(model_id)
-    model: PreTrainedModel = auto_class(config).from_pretrained(
-        model_id, dtype=dtype, attn_implementation=ATTENTION_NAME
+    model, report = auto_class(config).from_pretrained(
+        model_id, dtype=dtype, attn_implementation=ATTENTION_NAME, output_loading_info=True
     )
-    return model
+    drop_other_towers(model)
+    # transformers only warns, and makes them up.
+    if missing := sorted(model.state_dict().keys() & report["missing_keys"]):
+        raise EngineStartError(
+            f"The checkpoint in {model_id} lacks {len(missing)} weights, such as {missing[0]}."
+        )
+    return cast(PreTrainedModel, model)
 
 
 def load_model(settings: EngineSettings, backend: Backend, read: ReadCheckpoint) -> LoadedModel:
     config = AutoConfig.from_pretrained(settings.model_id)
     needs = check_support(config, settings.max_model_len)
     model = read(settings.model_id, backend.precision.read_as)
-    drop_other_towers(model)
     model.to(backend.device)
     if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config, needs):
         return LoadedModel(config, FusedDecoder(model, backend.precision, settings.max_model_len), needs)

@@ -19,7 +19,7 @@ from replicas.model.caches.recurrent import Recurrence, StateShape
 _PROBE_NAME = "gramserve_probe"
 _TOKENS = 2
 # The tensors that a layer may pass to attention. Any other would change the result, unknown to us.
-_KNOWN_TENSORS = {"attention_mask", "position_ids", "s_aux"}
+_KNOWN_TENSORS = {"attention_mask", "position_ids", "logits_to_keep", "s_aux"}
 
 
 class UnsupportedError(Exception):
@@ -28,7 +28,6 @@ class UnsupportedError(Exception):
 
 def probe(config: PreTrainedConfig, max_model_len: int) -> tuple[list[AttentionSpec], list[StateShape]]:
     model, observer = _skeleton(config), _Observer(max_model_len)
-    # Our seams pass nothing on. If the first token's NaN reaches the second, they met somewhere else.
     model.get_input_embeddings().register_forward_hook(
         lambda _, __, embedded: embedded.index_fill(1, torch.tensor(0), torch.nan)
     )
@@ -37,8 +36,7 @@ def probe(config: PreTrainedConfig, max_model_len: int) -> tuple[list[AttentionS
         logits = run_packed(model, positions, positions, positions, observer)
     if not observer.attention:
         raise UnsupportedError("state-space layers alone, or attention that bypasses the AttentionInterface")
-    if logits[-1].isnan().any():
-        raise UnsupportedError("a kind of recurrent or convolutional layer that it does not know")
+    _require_unmixed(logits)
     return observer.attention, observer.states
 
 
@@ -46,7 +44,7 @@ class _Observer:
     def __init__(self, max_model_len: int) -> None:
         self.attention: list[AttentionSpec] = []
         self.states: list[StateShape] = []
-        self._keys: list[torch.Tensor] = []
+        self._attended_to: list[tuple[torch.Tensor, torch.Tensor]] = []
         self._max_model_len = max_model_len
 
     def attend(
@@ -61,7 +59,9 @@ class _Observer:
         _, kv_heads, tokens, size = keys.shape
         if tokens != _TOKENS or values.shape[:3] != keys.shape[:3] or values.shape[3] > size:
             raise UnsupportedError("keys and values that do not match its tokens or each other")
+        _require_unmixed(*(each[0].transpose(0, 1) for each in (queries, keys, values)))
         window = extras["attention_mask"].window
+        lenders = (layer for layer, (k, v) in enumerate(self._attended_to) if k is keys and v is values)
         spec = AttentionSpec(
             heads=queries.shape[1],
             kv_heads=kv_heads,
@@ -70,30 +70,34 @@ class _Observer:
             window=window if window and window < self._max_model_len else None,
             softcap=extras.get("softcap"),
             is_latent=is_latent(module),
-            borrows_from=next((layer for layer, seen in enumerate(self._keys) if seen is keys), None),
+            borrows_from=next(lenders, None),
         )
         if spec.borrows_from is not None and self.attention[spec.borrows_from].window != spec.window:
             raise UnsupportedError("keys and values that are shared between windows of different sizes")
         self.attention.append(spec)
-        self._keys.append(keys)
+        self._attended_to.append((keys, values))
         return torch.zeros(1, tokens, spec.heads, module.v_head_dim if spec.is_latent else values.shape[3])
 
     def scan(self, recurrence: Recurrence, state: StateShape, *inputs: torch.Tensor) -> torch.Tensor:
+        _require_unmixed(*inputs)
         self.states.append(state)
         return torch.zeros_like(inputs[0])
 
 
+def _require_unmixed(*by_token: torch.Tensor) -> None:
+    """The first token is NaN, and our seams pass nothing on. If it reached the second, they met elsewhere."""
+    if any(each[-1].isnan().any() for each in by_token):
+        raise UnsupportedError("a kind of recurrent or convolutional layer that it does not know")
+
+
 def _mask(
-    mask_function: Callable[..., torch.Tensor], local_size: int | None = None, **_: Any
+    mask_function: Callable[..., torch.Tensor], config: Any, local_size: int | None = None, **_: Any
 ) -> torch.Tensor:
     """The mask says which window a layer really has. A config may name one that the architecture ignores."""
-
-    def sees(query: int, key: int) -> bool:
-        return bool(mask_function(*torch.tensor([0, 0, query, key])))
-
-    if sees(0, 1):
+    batch, head, first_token, second_token = torch.tensor([0, 0, 0, 1])
+    if mask_function(batch, head, first_token, second_token):
         raise UnsupportedError("bidirectional attention")
-    if local_size and not (sees(local_size, 1) and not sees(local_size, 0)):
+    if local_size and local_size == getattr(config, "attention_chunk_size", None):
         raise UnsupportedError("chunked attention")
     mask = torch.zeros(1, 1, _TOKENS, _TOKENS)
     vars(mask)["window"] = local_size

@@ -79,12 +79,14 @@ FUSED = {
 NEVER_FUSED = {
     "gpt2": {},
     "olmo2": {},
+    "diffllama": {},  # it attends twice to the same keys, with other values
     "smollm3": {"no_rope_layers": [1, 0]},
     "ministral3": {"rope_parameters": YARN | {"llama_4_scaling_beta": 0.5}, "max_position_embeddings": 256},
     "phi3": LONG_ROPE,
     "gemma2": HALF_WINDOWED | {"attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 4},
     "gemma3": {"text_config": HALF_WINDOWED | {"query_pre_attn_scalar": 4}, "vision_config": VISION},
     "gemma4": {"text_config": GEMMA_4 | {"pad_token_id": 0}},
+    "gemma4_unified": {"text_config": HALF_WINDOWED | {"global_head_dim": 16, "pad_token_id": 0}},
     "gemma4_text with experts": GEMMA_4
     | {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 16},
     "gpt_oss": HALF_WINDOWED | {"num_local_experts": 4, "num_experts_per_tok": 2},

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from transformers import AutoConfig
 
@@ -17,6 +19,7 @@ DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
         ("vit", {}, "not a causal language model"),
         ("mamba2", {"num_hidden_layers": 1}, "state-space layers alone"),
         ("jamba", {"num_hidden_layers": 8}, "recurrent or convolutional layer"),
+        ("zaya", {}, "recurrent or convolutional layer"),  # it shifts its keys and values by a token
         ("llama4_text", {}, "chunked_attention"),
         ("bloom", {}, "AttentionInterface"),
         ("gemma3_text", {"use_bidirectional_attention": True}, "bidirectional"),
@@ -34,3 +37,10 @@ def test_refused_before_any_weight_is_read(tmp_path, model_type, overrides, name
 def test_a_config_of_671_billion_weights_is_probed_without_them():
     needs = check_support(AutoConfig.for_model("deepseek_v3"), max_model_len=4096)
     assert [spec.slot_shape for spec in needs.attention] == [(1, 512 + 64)] * 61
+
+
+def test_a_checkpoint_that_lacks_weights_is_refused(tiny_model, tmp_path):
+    shutil.copytree(tiny_model(), tmp_path, dirs_exist_ok=True)
+    AutoConfig.from_pretrained(tmp_path, attention_bias=True).save_pretrained(tmp_path)
+    with pytest.raises(EngineStartError, match=r"lacks 8 weights, such as .*k_proj.bias"):
+        ModelRunner(EngineSettings(str(tmp_path), max_model_len=128))

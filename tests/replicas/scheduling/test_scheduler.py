@@ -1,4 +1,3 @@
-
 import pytest
 
 from replicas.scheduling.pages import PagePool

@@ -13,6 +13,7 @@ from replicas.engine.generation import Job
 from replicas.events import Content
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
+from tests.replicas.model.architectures import ARCHITECTURES
 
 FIELDS = {
     "harbour": {"enum": ["Oban harbour", "Vigo harbour"]},
@@ -52,8 +53,10 @@ def answers(settings, vocabulary, jobs):
     return results, [value for key in sorted(logprobs) for value in logprobs[key]], steps
 
 
-@pytest.mark.parametrize("constraint", CONSTRAINTS)
-def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabulary, constraint):
+@pytest.mark.parametrize(
+    ("name", "constraint"), [*(("llama", each) for each in CONSTRAINTS), ("lfm2", CONSTRAINTS[0])]
+)
+def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabulary, name, constraint):
     """A draw's noise depends only on its place, so equal answers for each seed mean equal distributions."""
     loaded = LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
     request = GenerationRequest(list(b"The tide is high in Oban harbour."), 90, n=2, top_logprobs=0)
@@ -69,7 +72,13 @@ def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabular
         for seed, variant in enumerate(variants)
     ]
     # Few pages, so that drafts meet a full cache and preemption too.
-    settings = EngineSettings(tiny_model(), 128, "float32", kv_cache_bytes=12 * 16 * 256, max_batch_size=2)
+    settings = EngineSettings(
+        tiny_model(name, **ARCHITECTURES[name]),
+        128,
+        "float32",
+        kv_cache_bytes=12 * 16 * 256,
+        max_batch_size=2,
+    )
     plain, plain_logprobs, plain_steps = answers(
         replace(settings, optimisations=frozenset({"fusion", "jump_forward"})), byte_vocabulary, jobs
     )
