@@ -85,7 +85,10 @@ class Ingress:
 
     async def models(self) -> Json:
         common = {"object": "model", "created": self._started, "owned_by": "gramserve"}
-        cards = [{"id": name, **common, "max_model_len": m.spec.context} for name, m in self._models.items()]
+        cards = [
+            {"id": name, **common, "max_model_len": model.spec.context, "dialect": model.dialect}
+            for name, model in self._models.items()
+        ]
         return {"object": "list", "data": cards}
 
     async def health(self) -> Json:

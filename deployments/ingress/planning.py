@@ -1,10 +1,11 @@
 """Fits a valid request to the model that it names: its prompts, its budget and its seed."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from deployments.errors import bad_request
 from deployments.model.files import model_folder
@@ -29,20 +30,25 @@ class Plan:
     asked: GenerationFields
     requests: list[GenerationRequest]
     constraint: Constraint | None
+    prompt_without_thinking: list[int] = field(default_factory=list)
+    """A chat's prompt with an empty thought, in case the budget has no room for a real one."""
 
     def fitted(self, min_budget: int, context: int) -> "Plan":
         """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
-        requests = [with_room_to_answer(request, min_budget, context) for request in self.requests]
+        requests = [
+            with_room_to_answer(request, min_budget, context, self.prompt_without_thinking)
+            for request in self.requests
+        ]
         for request in requests:
-            least, field = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
+            least, param = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
             if request.max_tokens < least:
                 left = context - len(request.prompt_ids)
                 shorten = f"The prompt leaves only {left} of the model's context: shorten it"
-                remedy = f"Raise `{field}`" if least <= left else shorten
+                remedy = f"Raise `{param}`" if least <= left else shorten
                 raise bad_request(
                     f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
                     f'{request.max_tokens}. {remedy}, or set `on_max_tokens` to "truncate".',
-                    field,
+                    param,
                     "budget_too_small",
                 )
         return replace(self, requests=requests)
@@ -59,17 +65,21 @@ class Planner:
         tokenizer = spec.tokenizer_class.from_pretrained(model_folder(spec.config.id))
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
         self.call_format = self._encoder.tools.format
-        self._thinking = ThinkingDialect(tokenizer, spec.config.thinking_markers)
+        self.tools = self._encoder.tools
+        self.thinking = ThinkingDialect(tokenizer, self._encoder.template, spec.config.thinking_markers)
 
     def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
+        variables = self.thinking.variables(request.template_variables)
         with _blaming(request.turns_field):
-            prompt = self._prompt(request, answer)
-        thinking = self._thinking.rule(prompt, answer, request.thinking_limit)
+            prompt = self._prompt(request, variables, answer)
         generation = self._generation(request, prompt, starts_text=True)
-        return Plan(request, [replace(generation, thinking=thinking)], constraint)
+        if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
+            return Plan(request, [generation], constraint)
+        without_thinking = self.thinking.with_empty_thought(prompt, rule)
+        return Plan(request, [replace(generation, thinking=rule)], constraint, without_thinking)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)
@@ -84,11 +94,11 @@ class Planner:
         group_id = secrets.token_hex(8)
         return Plan(request, [replace(each, group_id=group_id) for each in requests], constraint)
 
-    def _prompt(self, request: ConversationFields, answer: Constraint | None) -> list[int]:
+    def _prompt(
+        self, request: ConversationFields, variables: Mapping[str, Any], answer: Constraint | None
+    ) -> list[int]:
         messages, asked = request.turns(), request.schema_in_prompt
-        encode = partial(
-            self._encoder.chat, variables=request.template_variables, tools=request.shown_tools()
-        )
+        encode = partial(self._encoder.chat, variables=variables, tools=request.shown_tools())
         if not isinstance(answer, Schema):
             return encode(messages)
         how = self._spec.config.schema_in_prompt if asked is None else asked

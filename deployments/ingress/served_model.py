@@ -1,5 +1,7 @@
 """One model as the ingress sees it: its replicas, and the pool's verdicts on constraints for it."""
 
+import json
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -14,6 +16,8 @@ from grammar_cache.compiled import Verdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.pool.cache import SingleFlightCache
 
+logger = logging.getLogger("ray.serve")
+
 _VERDICT_CACHE_BYTES = 4 * 2**20
 _BYTES_PER_ENTRY = 512
 
@@ -27,6 +31,14 @@ class ServedModel:
         self._verdicts = SingleFlightCache[Verdict](
             _VERDICT_CACHE_BYTES, size_of=lambda verdict: _BYTES_PER_ENTRY + len(repr(verdict))
         )
+        self._log_dialect()
+
+    @property
+    def dialect(self) -> Json:
+        """In the words of the config, where it can be overridden."""
+        markers = self.planner.thinking.markers
+        pair = [markers.opening, markers.closing] if markers else None
+        return {"tool_format": self.planner.tools.name, "thinking_markers": pair}
 
     async def check(self, constraint: Constraint, samples: list[str]) -> Json:
         verdict = await self._vet(constraint)
@@ -54,3 +66,13 @@ class ServedModel:
         return await self._verdicts.get(
             self._compilers.key(constraint), lambda: self._compilers.vet(constraint)
         )
+
+    def _log_dialect(self) -> None:
+        name = self.spec.config.served_name
+        logger.info("%s has the dialect %s.", name, json.dumps(self.dialect, ensure_ascii=False))
+        if self.planner.tools.is_fallback:
+            logger.warning(
+                "The chat template of %s knows tools, but its call format is not one of ours. The model is "
+                "taught the generic format, and may choose its calls less well. Set `tool_format` to choose.",
+                name,
+            )

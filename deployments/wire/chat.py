@@ -1,6 +1,7 @@
 """The wire format of /v1/chat/completions."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,7 @@ from pydantic import Field, model_validator
 from deployments.errors import bad_request
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
-from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, PastCall, TextParts, joined
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.fields import WireObject
 from deployments.wire.reply import logprob_entries
 from replicas.dialect.call_ids import new_call_id
@@ -22,10 +23,9 @@ class ToolCall(WireObject):
     function: PastCall
 
 
-class ChatMessage(WireObject):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: TextParts = Field(default=[])
+class ChatMessage(MessageFields):
     name: str | None = None
+    refusal: str = ""
     reasoning: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[ToolCall] = Field(default=[])
@@ -50,11 +50,12 @@ class ChatMessage(WireObject):
         return self
 
     def turn(self) -> Message:
-        return Message(
-            role="system" if self.role == "developer" else self.role,
-            content=joined(self.content),
+        turn = super().turn()
+        return replace(
+            turn,
+            content="\n".join(filter(None, (turn.content, self.refusal))),
             name=self.name,
-            reasoning=self.reasoning or self.reasoning_content,
+            reasoning=self.reasoning or self.reasoning_content or turn.reasoning,
             calls=tuple(call.function.as_call(call.id) for call in self.tool_calls),
             call_id=self.tool_call_id,
         )

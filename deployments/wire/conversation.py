@@ -3,7 +3,7 @@
 import sys
 from abc import abstractmethod
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,7 @@ MAX_MESSAGES = 4096
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _TOKENS_BY_EFFORT = {"none": 0, "minimal": 64, "low": 512, "medium": 2048, "high": 8192}
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
+_ASSISTANTS_PARTS = ("thinking", "refusal")
 
 
 class TextPart(WireObject):
@@ -37,6 +38,46 @@ TextParts = Annotated[list[TextPart], or_string(list[TextPart], lambda text: {"t
 
 def joined(parts: list[TextPart]) -> str:
     return "\n".join(part.text for part in parts)
+
+
+class MessagePart(TextPart):
+    """A part of a message. An assistant's may be a thought or a refusal, whose text is under that name."""
+
+    type: str = "text"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_only(cls, part: Any) -> Any:
+        if not isinstance(part, dict) or (kind := part.get("type", "text")) in _TEXT_PARTS:
+            return part
+        if kind not in _ASSISTANTS_PARTS:
+            raise ValueError(f"Only text parts are supported, not {kind!r:.100}")
+        text = part.get(kind, part.get("text"))
+        if isinstance(text, list):  # Mistral's API has parts in a thought
+            text = joined([TextPart.model_validate(each) for each in text])
+        if not isinstance(text, str):
+            raise ValueError(f"`{kind}` must be a string")
+        return {"type": kind, "text": text}
+
+
+MessageParts = Annotated[list[MessagePart], or_string(list[MessagePart], lambda text: {"text": text})]
+
+
+class MessageFields(WireObject):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: MessageParts = Field(default=[])
+
+    @model_validator(mode="after")
+    def _parts_fit_its_role(self) -> Self:
+        for part in self.content:
+            if part.type in _ASSISTANTS_PARTS and self.role != "assistant":
+                raise ValueError(f"Only the assistant has `{part.type}` parts")
+        return self
+
+    def turn(self) -> Message:
+        said = joined([part for part in self.content if part.type != "thinking"])
+        thought = joined([part for part in self.content if part.type == "thinking"])
+        return Message("system" if self.role == "developer" else self.role, said, reasoning=thought or None)
 
 
 class PastCall(WireObject):

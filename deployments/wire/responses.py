@@ -7,7 +7,15 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json
-from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, PastCall, TextParts, joined
+from deployments.wire.conversation import (
+    MAX_MESSAGES,
+    ConversationFields,
+    MessageFields,
+    MessageParts,
+    PastCall,
+    TextParts,
+    joined,
+)
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.response_items import ResponseReply
 from replicas.dialect.message import Message
@@ -16,10 +24,10 @@ _STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
 _ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning")
 
 
-class MessageItem(WireObject):
+class MessageItem(MessageFields):
     type: Literal["message"]
     role: Literal["system", "developer", "user", "assistant"]
-    content: TextParts
+    content: MessageParts
 
 
 class CallItem(PastCall):
@@ -86,7 +94,12 @@ class ResponseRequest(ConversationFields):
             # An assistant's turn comes as several items: its reasoning, then its text, then its calls.
             if turns and _continues(turns[-1], item):
                 begun = turns.pop()
-                turn = replace(begun, content=begun.content + turn.content, calls=begun.calls + turn.calls)
+                turn = replace(
+                    begun,
+                    content=begun.content + turn.content,
+                    reasoning=begun.reasoning or turn.reasoning,
+                    calls=begun.calls + turn.calls,
+                )
             turns.append(turn)
         return turns
 
@@ -114,7 +127,7 @@ class ResponseRequest(ConversationFields):
 def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> Message:
     match item:
         case MessageItem():
-            return Message("system" if item.role == "developer" else item.role, joined(item.content))
+            return item.turn()
         case CallItem():
             return Message("assistant", "", calls=(item.as_call(item.call_id),))
         case CallOutputItem():

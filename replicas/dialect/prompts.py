@@ -1,25 +1,20 @@
 """From a chat or a text to the token ids of a prompt."""
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
-from transformers.utils.chat_template_utils import render_jinja_template
 
-from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.control_tokens import ControlTokens
 from replicas.dialect.families import ToolFormat
 from replicas.dialect.message import Function, Message
+from replicas.dialect.template import ChatTemplate, TemplateError
 from replicas.dialect.tools import ToolDialect
+from replicas.dialect.tracing import TracedChat, without_tags
+from replicas.dialect.turns import no_system_turn, one_system_turn
 
-# A template's variables travel as keyword arguments through these functions, and must not become theirs.
-_ARGUMENT_NAMES = {
-    "messages",
-    *inspect.signature(PreTrainedTokenizerBase.apply_chat_template).parameters,
-    *inspect.signature(render_jinja_template).parameters,
-}
+_Form = tuple[list[Message], list[Function]]
 
 _SLICE_CHARACTERS = 16_384
 # Cutting a text splits at most one word or control token, which costs fewer extra tokens than this.
@@ -45,22 +40,28 @@ class PromptEncoder:
     ) -> None:
         self._tokenizer = tokenizer
         self._context = context
-        self._reserved_names = _ARGUMENT_NAMES | set(tokenizer.special_tokens_map)
-        self._added_tokens = [token for token in tokenizer.get_added_vocab() if not token.isspace()]
         # The first call clears any truncation that the tokenizer was saved with, and must not race.
         tokenizer.encode("")
-        self.tools = ToolDialect.of(self._rendered_or_empty, tool_format)
+        self.template = ChatTemplate.of(tokenizer)
+        self.tools = ToolDialect.of(self.template, tool_format)
+        self._control_tokens = ControlTokens(tokenizer, [self.template.source, self.tools.framing])
 
     def chat(
         self, messages: list[Message], variables: Mapping[str, Any], tools: Sequence[Function] = ()
     ) -> list[int]:
-        """Only the template writes control tokens: one typed in a message or a variable stays text."""
-        if reserved := sorted(self._reserved_names.intersection(variables)):
+        """Every message is in the prompt. A control token typed in one, or in a variable, stays text."""
+        if not self.template.source:
+            raise PromptError("This model has no chat template. Use /v1/completions.")
+        if reserved := sorted(self.template.reserved_names.intersection(variables)):
             raise PromptError(f"`{reserved[0]}` is reserved, and cannot be set in `chat_template_kwargs`.")
-        inputs = _template_inputs(*self.tools.adapted(messages, list(tools))) | dict(variables)
-        self._check_keys(inputs)
-        self._refuse_if_far_too_long(self._apply_template(inputs, tokenize=False))
-        return self.token_ids(self._apply_template(inputs, tokenize=True))
+        try:
+            chosen = self._first_whole_form(TracedChat(messages, tools), variables)
+            messages, tools, variables = self._control_tokens.marked((messages, tools, dict(variables)))
+            [form] = islice(self._forms(messages, list(tools)), chosen, chosen + 1)
+            prompt = self.template.render(*form, variables)
+        except TemplateError as error:
+            raise PromptError(str(error)) from error
+        return self.token_ids(self._control_tokens.encode(prompt))
 
     def text(self, text: str) -> list[int]:
         """The caller is the template here, so a control token in `text` is that token."""
@@ -74,33 +75,30 @@ class PromptEncoder:
             raise PromptTooLongError(self._context)
         return ids
 
-    def _rendered_or_empty(self, messages: list[Message], tools: list[Function]) -> str:
-        with suppress(PromptError):
-            return str(self._apply_template(_template_inputs(messages, tools), tokenize=False))
-        return ""
+    def _forms(self, messages: list[Message], tools: list[Function]) -> Iterator[_Form]:
+        """The chat as it came, and then in ever plainer forms."""
+        for turns, listed in self.tools.forms(messages, tools):
+            yield turns, listed
+            yield one_system_turn(turns), listed
+            yield no_system_turn(turns), listed
 
-    def _apply_template(self, inputs: Mapping[str, Any], tokenize: bool) -> Any:
-        if not self._tokenizer.chat_template:
-            raise PromptError("This model has no chat template. Use /v1/completions.")
-        try:
-            return self._tokenizer.apply_chat_template(
-                add_generation_prompt=True,
-                tokenize=tokenize,
-                sanitize_control_tokens=tokenize,
-                return_dict=False,
-                tokenizer_kwargs={"verbose": False},
-                **inputs,
-            )
-        except Exception as error:  # A template is a program, and the caller's values can break it anywhere.
-            raise PromptError(f"The model's chat template refused this chat: {error!s:.500}") from error
-
-    def _check_keys(self, inputs: Mapping[str, Any]) -> None:
-        # transformers keeps control tokens as text in values, but not in keys.
-        keys = "\n".join(_keys_in(inputs))
-        if typed := next((token for token in self._added_tokens if token in keys), None):
-            raise PromptError(
-                f"A key in a tool, a call or `chat_template_kwargs` holds the control token {typed}."
-            )
+    def _first_whole_form(self, chat: TracedChat, variables: Mapping[str, Any]) -> int:
+        """The number of the first form that the template takes, and of which it leaves nothing out."""
+        tried, errors = [], []
+        for number, form in enumerate(self._forms(chat.messages, chat.tools)):
+            if form in tried:
+                continue
+            tried.append(form)
+            try:
+                prompt = self.template.render(*form, variables)
+            except TemplateError as error:
+                errors.append(error)
+                continue
+            self._refuse_if_far_too_long(without_tags(prompt))
+            if (missing := chat.first_missing(prompt)) is None:
+                return number
+            errors.append(TemplateError(f"The model's chat template leaves out {missing}."))
+        raise errors[-1]
 
     def _refuse_if_far_too_long(self, text: str) -> None:
         """Counts a long text slice by slice, so that refusing it costs no more than one context's worth."""
@@ -110,37 +108,3 @@ class PromptEncoder:
             at_least += len(self._tokenizer.encode(piece, verbose=False)) - _TOKENS_PER_CUT
             if at_least >= self._context:
                 raise PromptTooLongError(self._context)
-
-
-def _template_inputs(messages: list[Message], tools: list[Function]) -> dict[str, Any]:
-    """transformers leaves out each key whose value is None."""
-    conversation = [
-        {
-            "role": message.role,
-            "content": message.content,
-            "name": message.name,
-            "reasoning_content": message.reasoning,
-            "tool_calls": [
-                {
-                    "id": as_call_id(call.id),
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments},
-                }
-                for call in message.calls
-            ]
-            or None,
-            "tool_call_id": None if message.call_id is None else as_call_id(message.call_id),
-        }
-        for message in messages
-    ]
-    functions = [{"type": "function", "function": asdict(tool)} for tool in tools]
-    return {"conversation": conversation, "tools": functions or None}
-
-
-def _keys_in(value: object) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        yield from value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _keys_in(item)

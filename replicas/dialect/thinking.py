@@ -1,15 +1,16 @@
-"""Whether a model thinks between markers, and how much of a request's budget its thought may take."""
+"""Whether a request gets a thought, and how much of its budget the thought may take."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from grammar_cache.constraint import Constraint, mentions
-from replicas.dialect.families import THINKING_MARKERS, ThinkingMarkers
+from replicas.dialect.families import ThinkingMarkers
+from replicas.dialect.template import ChatTemplate
+from replicas.dialect.thinking_probe import USUAL_SWITCH, MarkersSetting, probe_thinking
 from replicas.request import GenerationRequest, ThinkingRule
-
-MarkersSetting = Literal["auto"] | tuple[str, str] | None
 
 _TAIL_TOKENS = 32
 _SPARE_ANSWER_TOKENS = 32
@@ -17,31 +18,56 @@ _MAX_ANSWER_SHARE = 2048
 
 
 class ThinkingDialect:
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, setting: MarkersSetting) -> None:
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, template: ChatTemplate, setting: MarkersSetting
+    ) -> None:
         self._tokenizer = tokenizer
-        self._markers: ThinkingMarkers | None = None
-        if setting == "auto":
-            template = str(tokenizer.chat_template)
-            self._markers = next((known for known in THINKING_MARKERS if known.closing in template), None)
-        elif setting:
-            same = (known for known in THINKING_MARKERS if (known.opening, known.closing) == setting)
-            self._markers = next(same, ThinkingMarkers(*setting))
+        self._habits = probe_thinking(template, setting, lambda text: len(self._ids(text)) == 1)
 
-    def rule(self, prompt: list[int], answer: Constraint | None, limit: int) -> ThinkingRule | None:
-        """None if the model does not think, the caller's grammar frames a thought, or the prompt has one."""
-        if (markers := self._markers) is None or mentions(answer, markers.closing):
+    @property
+    def markers(self) -> ThinkingMarkers | None:
+        return self._habits.markers if self._habits else None
+
+    def variables(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`enable_thinking` also sets the template's own switch, if that has another name."""
+        if self._habits and USUAL_SWITCH in given:
+            return {self._habits.switch: given[USUAL_SWITCH], **given}
+        return given
+
+    def rule(
+        self, prompt: list[int], variables: Mapping[str, Any], answer: Constraint | None, limit: int
+    ) -> ThinkingRule | None:
+        """None if thinking is off, the caller's grammar frames a thought, or the prompt has one."""
+        if (habits := self._habits) is None or mentions(answer, habits.markers.closing):
             return None
-        tail = str(self._tokenizer.decode(prompt[-_TAIL_TOKENS:])).rstrip()
-        if tail.endswith(markers.closing):
+        markers, tail = habits.markers, self._text(prompt[-_TAIL_TOKENS:]).rstrip()
+        is_open = tail.endswith(markers.opening.rstrip())
+        is_on = is_open or habits.by_default or variables.get(habits.switch)
+        if not is_on or tail.endswith(markers.closing):
             return None
-        opening, closing, gap = (
-            tuple(self._tokenizer.encode(text, add_special_tokens=False)) for text in markers
-        )
-        is_open = tail.endswith(markers.opening)
+        opening, closing, gap = (self._ids(text) for text in (markers.opening, markers.closing, markers.gap))
         return ThinkingRule(() if is_open else opening, closing + gap, gap, markers.closing, limit)
 
+    def with_empty_thought(self, prompt: list[int], rule: ThinkingRule) -> list[int]:
+        assert self._habits
+        if rule.opening:
+            return [*prompt, *self._ids(self._habits.empty_thought)]
+        # The prompt's own opening is written anew, since its newline may share a token with the next one.
+        opening = self._habits.markers.opening.rstrip()
+        size = next(size for size in range(1, _TAIL_TOKENS + 1) if opening in self._text(prompt[-size:]))
+        before = self._text(prompt[-size:]).rpartition(opening)[0]
+        return [*prompt[:-size], *self._ids(before + self._habits.empty_thought)]
 
-def with_room_to_answer(request: GenerationRequest, min_budget: int, context: int) -> GenerationRequest:
+    def _ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def _text(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
+
+def with_room_to_answer(
+    request: GenerationRequest, min_budget: int, context: int, prompt_without_thinking: list[int]
+) -> GenerationRequest:
     """Shortens the thought so that a useful answer fits. With no room, the prompt gets an empty thought."""
     if (rule := request.thinking) is None:
         return request
@@ -50,7 +76,7 @@ def with_room_to_answer(request: GenerationRequest, min_budget: int, context: in
     if limit > 0 and len(rule.opening) <= 1:
         return replace(request, thinking=replace(rule, limit=limit))
     # An opening marker of several tokens cannot be told from the first one, so it is added to the prompt.
-    prompt = [*request.prompt_ids, *rule.opening, *(() if limit > 0 else rule.closing)]
+    prompt = [*request.prompt_ids, *rule.opening] if limit > 0 else prompt_without_thinking
     return replace(
         request,
         prompt_ids=prompt,

@@ -1,7 +1,8 @@
 """Finds a model's call format, and puts tools, calls and results in the form that its template takes."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 
@@ -9,37 +10,73 @@ from grammar_cache.constraint import CallFormat
 from replicas.dialect.families import CALL_FORMATS, FAMILIES, GENERIC, ToolFormat
 from replicas.dialect.message import Function, Message
 from replicas.dialect.probe import PROBE_CHAT, PROBE_TOOL, family_that_writes
+from replicas.dialect.template import ChatTemplate
+from replicas.dialect.turns import one_call_a_turn, text_apart_from_calls
 
 _INSTRUCTIONS = "You can call these tools:\n{tools}\n\nTo call one, write:\n{example}"
+_RESULT = "<tool_response>\n{}\n</tool_response>"
 
 
 @dataclass(frozen=True)
 class ToolDialect:
-    family: str
-    template_knows_tools: bool
+    name: str
+    """A family's, or "generic"."""
+    template_knows_tools: bool = False
+    """It lists them. Otherwise we do."""
+    template_writes_calls: bool = False
+    """Otherwise we write past calls as the assistant's text."""
+    is_fallback: bool = False
+    """The template has a way of its own with tools, which we do not know."""
 
     @classmethod
-    def of(cls, render: Callable[[list[Message], list[Function]], str], wanted: ToolFormat) -> "ToolDialect":
-        """Has the template write a call, and sees which format that is. `render` gives "" if it cannot."""
-        written = render(PROBE_CHAT, [PROBE_TOOL])
-        knows_tools = PROBE_TOOL.description in written
+    def of(cls, template: ChatTemplate, wanted: ToolFormat) -> "ToolDialect":
+        """Has the template write a call, and sees which format that is."""
+        written = template.probe(PROBE_CHAT, [PROBE_TOOL])
+        lists, writes = PROBE_TOOL.description in written, "probe_key" in written
         if wanted in CALL_FORMATS:
-            return cls(wanted, knows_tools)
-        if wanted == "auto" and knows_tools and (family := family_that_writes(written)):
-            return cls(family, template_knows_tools=True)
-        return cls(GENERIC, template_knows_tools=False)
+            return cls(wanted, lists, writes and (lists or family_that_writes(written) == wanted))
+        if wanted == "generic":
+            return cls("generic")
+        if family := family_that_writes(written) if writes else _family_taught_by(written):
+            return cls(family, lists, writes)
+        # The source tells of a template that takes its tools in a way which the probe does not try.
+        return cls("generic", is_fallback=bool(re.search(r"tools\b|tool_calls", template.source)))
+
+    @property
+    def family(self) -> str:
+        return GENERIC if self.name == "generic" else self.name
 
     @property
     def format(self) -> CallFormat:
         return CALL_FORMATS[self.family]
 
-    def adapted(self, messages: list[Message], tools: list[Function]) -> tuple[list[Message], list[Function]]:
+    @property
+    def framing(self) -> str:
+        """The text that we may write around calls and results."""
+        return self._written([("", "")] * 2) + _RESULT
+
+    def forms(
+        self, messages: list[Message], tools: list[Function]
+    ) -> Iterator[tuple[list[Message], list[Function]]]:
+        """Ways to give a chat to the template. Each leaves less to it than the one before."""
         if FAMILIES[self.family].one_call_a_turn:
-            messages = list(_one_call_a_turn(messages))
+            messages = list(one_call_a_turn(messages))
+        if self.template_writes_calls:
+            yield self._with_tools(messages, tools)
+            yield self._with_tools(text_apart_from_calls(list(one_call_a_turn(messages))), tools)
+        elif self.template_knows_tools:
+            yield [self._with_calls_as_text(message) for message in messages], tools
+        plain = self._in_plain_turns(messages)
+        if self.template_knows_tools:
+            yield plain, tools
+        yield self._with_instructions(plain, tools), []
+
+    def _with_tools(
+        self, messages: list[Message], tools: list[Function]
+    ) -> tuple[list[Message], list[Function]]:
         if self.template_knows_tools:
             return messages, tools
-        messages = self._in_plain_turns(messages)
-        return self._with_instructions(messages, tools) if tools else messages, []
+        return self._with_instructions(messages, tools), []
 
     def _in_plain_turns(self, messages: list[Message]) -> list[Message]:
         turns = []
@@ -60,6 +97,8 @@ class ToolDialect:
 
     def _with_instructions(self, messages: list[Message], tools: list[Function]) -> list[Message]:
         """They join the first turn, since not every template has a system role."""
+        if not tools:
+            return messages
         first, *later = messages
         instructions = _INSTRUCTIONS.format(
             tools="\n".join(_json(asdict(tool)) for tool in tools),
@@ -73,26 +112,22 @@ class ToolDialect:
         return self.format.openings[0] + (self.format.separator or "").join(each) + self.format.closing
 
 
-def _one_call_a_turn(messages: list[Message]) -> Iterator[Message]:
-    """Splits a turn of several calls, so that each comes just before its result."""
-    unanswered: dict[str | None, Message] = {}
-    for message in messages:
-        if message.role == "tool" and message.call_id in unanswered:
-            yield unanswered.pop(message.call_id)
-        elif message.role != "tool":
-            yield from unanswered.values()
-            unanswered = {}
-        if len(message.calls) > 1:
-            unanswered = {call.id: Message("assistant", "", calls=(call,)) for call in message.calls}
-        else:
-            yield message
-    yield from unanswered.values()
+def _family_taught_by(prompt: str) -> str | None:
+    """For a template that cannot write a call, but shows the model the form of one."""
+    shown = _bare(prompt)
+    for name, each in CALL_FORMATS.items():
+        _, opened, rest = shown.partition(_bare(each.openings[0]))
+        if each.trigger and opened and _bare(each.before_arguments) in rest:
+            return name
+    return None
+
+
+def _bare(text: str) -> str:
+    return "".join(text.replace('"', "").split())
 
 
 def _as_users_text(message: Message) -> str:
-    return (
-        f"<tool_response>\n{message.content}\n</tool_response>" if message.role == "tool" else message.content
-    )
+    return _RESULT.format(message.content) if message.role == "tool" else message.content
 
 
 def _json(value: object) -> str:

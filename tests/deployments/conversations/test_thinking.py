@@ -107,7 +107,7 @@ def test_a_marker_may_be_spelled_in_several_tokens(stage, monkeypatch):
 
 def test_an_opening_marker_of_several_tokens_is_written_for_the_model():
     rule = ThinkingRule(opening=(1, 2), closing=(3,), gap=(), closing_marker="x", limit=50)
-    request = with_room_to_answer(GenerationRequest([9], 200, thinking=rule), min_budget=1, context=4096)
+    request = with_room_to_answer(GenerationRequest([9], 200, thinking=rule), 1, 4096, [9, 1, 2, 3])
     assert (request.prompt_ids, request.thinking.opening) == ([9, 1, 2], ())
 
 

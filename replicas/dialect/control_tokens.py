@@ -1,0 +1,50 @@
+"""Keeps a control token that a caller typed as text.
+
+transformers can do this for all that a template is given. We mark the caller's values ourselves, and earlier,
+so that the markers which we then write around calls and results are the model's own tokens.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import is_dataclass
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+from transformers.utils.chat_template_utils import encode_marked_chat, mark_control_tokens
+
+
+class ControlTokens:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, framing: Iterable[str]) -> None:
+        """An added token is a control token if it is special, or is in one of the texts `framing`."""
+        self._tokenizer = tokenizer
+        written = "\0".join([*framing, *(tokenizer.chat_control_tokens or ())])
+        tokens = [
+            token.content
+            for token in tokenizer.added_tokens_decoder.values()
+            if token.special or (token.content in written and not token.content.isspace())
+        ]
+        any_token = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
+        self._token = re.compile(any_token)
+        start, end = map(_any_escape_of, mark_control_tokens("x", re.compile("x")).split("x"))
+        self._escaped_mark = re.compile(f"{start}({any_token}){end}")
+
+    def marked(self, value: Any) -> Any:
+        """A copy of `value`, with a mark around each control token in its strings and keys."""
+        if isinstance(value, dict):
+            return {self.marked(key): self.marked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.marked, value))
+        if is_dataclass(value) and not isinstance(value, type):
+            return type(value)(*map(self.marked, vars(value).values()))
+        return mark_control_tokens(value, self._token)
+
+    def encode(self, prompt: str) -> list[int]:
+        """A template that prints a dict, or JSON in ASCII, has escaped the marks, so they are restored."""
+        return encode_marked_chat(
+            self._tokenizer, self._escaped_mark.sub(lambda m: self.marked(m[1]), prompt)
+        )
+
+
+def _any_escape_of(character: str) -> str:
+    return f"(?:{re.escape(ascii(character)[1:-1])}|{re.escape(json.dumps(character)[1:-1])})"

@@ -1,0 +1,137 @@
+"""Runs a model's chat template, and gives it each value in the shape that it reads."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+from transformers.utils.chat_template_utils import render_jinja_template
+
+from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.message import Call, Function, Message
+from replicas.dialect.probe import PROBE_CHAT, PROBE_TOOL
+
+PROBE_QUESTION = Message("user", "probe_question")
+PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
+
+# A template's variables travel as keyword arguments through these functions, and must not become theirs.
+_ARGUMENT_NAMES = {
+    "messages",
+    *inspect.signature(PreTrainedTokenizerBase.apply_chat_template).parameters,
+    *inspect.signature(render_jinja_template).parameters,
+}
+
+
+class TemplateError(Exception):
+    """The template cannot write this chat."""
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    tokenizer: PreTrainedTokenizerBase
+    content_as_parts: bool = False
+    arguments_as_text: bool = False
+    needs_a_tool_list: bool = False
+    needs_a_thought: bool = False
+    thought_key: str = "reasoning_content"
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "ChatTemplate":
+        """Each value keeps its usual shape, unless only another one gets it into the prompt."""
+        return (
+            cls(tokenizer)
+            ._mended(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
+            ._mended(_writes_answer, {"needs_a_thought": True})
+            ._mended(_takes_arguments, {"arguments_as_text": True})
+            ._mended(_writes_thought, {"thought_key": "reasoning"}, {"thought_key": "thinking"})
+        )
+
+    @property
+    def source(self) -> str:
+        return str(self.tokenizer.chat_template or "")
+
+    @property
+    def reserved_names(self) -> set[str]:
+        return _ARGUMENT_NAMES | set(self.tokenizer.special_tokens_map)
+
+    def render(
+        self, messages: Sequence[Message], tools: Sequence[Function], variables: Mapping[str, Any]
+    ) -> str:
+        functions: list[Any] = [{"type": "function", "function": asdict(tool)} for tool in tools]
+        try:
+            rendered = self.tokenizer.apply_chat_template(
+                self._conversation(messages),
+                tools=functions if functions or self.needs_a_tool_list else None,
+                add_generation_prompt=True,
+                tokenize=False,
+                **variables,
+            )
+        except Exception as error:  # A template is a program, and the caller's values can break it anywhere.
+            raise TemplateError(f"The model's chat template refused this chat: {error!s:.500}") from error
+        return str(rendered)
+
+    def probe(self, messages: Sequence[Message], tools: Sequence[Function] = (), **variables: Any) -> str:
+        """What the template writes, or "" if it refuses."""
+        with suppress(TemplateError):
+            return self.render(messages, tools, variables)
+        return ""
+
+    def probe_thoughts(self) -> str:
+        """A past thought before an answer, and one before a call: some templates keep only the second."""
+        question, call, result = PROBE_CHAT
+        answered = [question, Message("assistant", PROBE_ANSWER, reasoning=PROBE_THOUGHT)]
+        called = [question, replace(call, reasoning=PROBE_THOUGHT), result]
+        return self.probe(answered) + self.probe(called, [PROBE_TOOL])
+
+    def _mended(self, works: Callable[["ChatTemplate"], bool], *changes: dict[str, Any]) -> "ChatTemplate":
+        return next(filter(works, (replace(self, **change) for change in ({}, *changes))), self)
+
+    def _conversation(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
+        """transformers leaves out each key whose value is None."""
+        conversation: list[dict[str, Any]] = []
+        called: dict[str | None, str] = {}
+        for message in messages:
+            called |= {call.id: call.name for call in message.calls}
+            text = message.content
+            no_thought = "" if self.needs_a_thought and message.role == "assistant" else None
+            conversation.append(
+                {
+                    "role": message.role,
+                    "content": [{"type": "text", "text": text}] if self.content_as_parts else text,
+                    "name": message.name or called.get(message.call_id),
+                    self.thought_key: message.reasoning or no_thought,
+                    "tool_calls": [self._call(call) for call in message.calls] or None,
+                    "tool_call_id": None if message.call_id is None else as_call_id(message.call_id),
+                }
+            )
+        return conversation
+
+    def _call(self, call: Call) -> dict[str, Any]:
+        arguments = call.arguments
+        if self.arguments_as_text and not isinstance(arguments, str):
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        function = {"name": call.name, "arguments": arguments}
+        return {"id": as_call_id(call.id), "type": "function", "function": function}
+
+
+def _writes_question(template: ChatTemplate) -> bool:
+    return PROBE_QUESTION.content in template.probe([PROBE_QUESTION])
+
+
+def _writes_answer(template: ChatTemplate) -> bool:
+    return PROBE_ANSWER in template.probe(
+        [PROBE_QUESTION, Message("assistant", PROBE_ANSWER), PROBE_QUESTION]
+    )
+
+
+def _takes_arguments(template: ChatTemplate) -> bool:
+    """A template that expects JSON text fails on a dict, or prints it as Python does."""
+    written = template.probe(PROBE_CHAT, [PROBE_TOOL])
+    return bool(written) and "{'probe_key'" not in written
+
+
+def _writes_thought(template: ChatTemplate) -> bool:
+    return PROBE_THOUGHT in template.probe_thoughts()
