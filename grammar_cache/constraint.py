@@ -76,8 +76,35 @@ class FreeText:
 
 
 @dataclass(frozen=True)
+class Tags:
+    """Arguments as a run of tags, one for each key. A string stands in its tag raw, and all else as JSON."""
+
+    before_key: str
+    after_key: str
+    after_value: str
+    closing: str
+    before_string: str = ""
+    before_json: str = ""
+    """After `after_key`. If these two are the same, only the schema tells the string 12 from the number."""
+    python_constants: bool = False
+    """Whether a whole value may also be `True`, `False` or `None`."""
+
+
+@dataclass(frozen=True)
+class Literals:
+    """Arguments as in a programming language: like JSON, with bare keys, and with `True` beside `true`."""
+
+    brackets: str
+    assignment: str
+    """These two are for the arguments themselves. Objects inside them have braces and colons."""
+    bare_inner_keys: bool = False
+    raw_quote: str | None = None
+    """Around a string that has no escapes. Without it, strings are Python's, in either quote."""
+
+
+@dataclass(frozen=True)
 class CallFormat:
-    """The text around the names and the JSON arguments of tool calls.
+    """The text around the names and the arguments of tool calls.
 
     A marker in it, such as `[TOOL_CALLS]`, means the control token of that name if the vocabulary was loaded
     with that marker and has such a token. Otherwise it is plain text.
@@ -91,6 +118,14 @@ class CallFormat:
     """Between one call's arguments and the next one's name. None if an answer holds one call at most."""
     trigger: str | None = None
     """What ends free text and starts the calls. None if no text comes before a call."""
+    arguments: Tags | Literals | None = None
+    """None for JSON."""
+    after_name: tuple[str, ...] = ("",)
+    """The ways to get from a name to `before_arguments`. The usual one is first."""
+    is_numbered: bool = False
+    """Whether the call's number in the chat follows `after_name`."""
+    before_answer: str = ""
+    """What an answer that calls nothing starts with. It is no part of the content."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from deployments.wire.completions import CompletionRequest
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.generation import GenerationFields
 from deployments.wire.reply import Reply
-from grammar_cache.constraint import Constraint, Schema
+from grammar_cache.constraint import Constraint, Schema, ToolCalls
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.schema_hint import with_schema_hint
 from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
@@ -66,20 +66,28 @@ class Planner:
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
         self.call_format = self._encoder.tools.format
         self.tools = self._encoder.tools
+        self._before_answer = tuple(
+            tokenizer.encode(self.call_format.before_answer, add_special_tokens=False)
+        )
         self.thinking = ThinkingDialect(tokenizer, self._encoder.template, spec.config.thinking_markers)
 
     def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
-        variables = self.thinking.variables(request.template_variables)
+        variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
             prompt = self._prompt(request, variables, answer)
-        generation = self._generation(request, prompt, starts_text=True)
+        # Harmony names a channel before the answer. With tools, that is the model's to choose.
+        lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
-            return Plan(request, [generation], constraint)
-        without_thinking = self.thinking.with_empty_thought(prompt, rule)
-        return Plan(request, [replace(generation, thinking=rule)], constraint, without_thinking)
+            return Plan(
+                request, [self._generation(request, [*prompt, *lead_in], starts_text=True)], constraint
+            )
+        without_thinking = [*self.thinking.with_empty_thought(prompt, rule), *lead_in]
+        rule = replace(rule, closing=rule.closing + lead_in, gap=rule.gap + lead_in)
+        generation = replace(self._generation(request, prompt, starts_text=True), thinking=rule)
+        return Plan(request, [generation], constraint, without_thinking)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)

@@ -116,18 +116,20 @@ class ConversationFields(GenerationFields, ToolFields):
     def turns(self) -> list[Message]: ...
 
     @property
+    def effort(self) -> Effort | None:
+        return self.reasoning_effort or self.reasoning.effort
+
+    @property
     def thinking_limit(self) -> int:
         """The most tokens that the caller lets a thought have."""
         if self.chat_template_kwargs.get("enable_thinking") is False:
             return 0
         budget = sys.maxsize if self.thinking_token_budget is None else self.thinking_token_budget
-        return min(
-            budget, _TOKENS_BY_EFFORT.get(self.reasoning_effort or self.reasoning.effort or "max", budget)
-        )
+        return min(budget, _TOKENS_BY_EFFORT.get(self.effort or "max", budget))
 
     @property
     def template_variables(self) -> dict[str, Any]:
         """Asking for some thinking, or for none, sets the template's own switch."""
-        if self.reasoning_effort or self.reasoning.effort or self.thinking_token_budget is not None:
+        if self.effort or self.thinking_token_budget is not None:
             return {"enable_thinking": self.thinking_limit > 0, **self.chat_template_kwargs}
         return self.chat_template_kwargs

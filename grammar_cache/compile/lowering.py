@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from grammar_cache.arguments.lowering import lower_arguments
 from grammar_cache.compiled import Note
 from grammar_cache.constraint import (
+    CallFormat,
     Choice,
     Concatenation,
     Constraint,
@@ -29,7 +31,7 @@ from grammar_cache.notations.lark.lowering import lower_lark
 from grammar_cache.notations.lark.syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
 from grammar_cache.notations.scanner import is_ebnf
-from grammar_cache.notations.tool_calls import Callables, heads, lower_calls, with_stand_ins
+from grammar_cache.notations.tool_calls import Callables, Signature, lower_calls, with_stand_ins
 from grammar_cache.schema.lowering import SchemaLowering
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -95,6 +97,7 @@ class _Lowering:
         self._ebnf_roots: list[NodeId] = []
         self.node = cache(self._node)
         self._lower_schema = cache(partial(SchemaLowering, builder))
+        self._lower_arguments = cache(partial(lower_arguments, builder))
         self._automaton = cache(partial(builder.automaton, exact_masks=True))
 
     def build(self, constraint: Constraint) -> Grammar | None:
@@ -130,13 +133,16 @@ class _Lowering:
 
     def _tool_calls(self, constraint: ToolCalls) -> NodeId:
         b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
-        arguments = {tool.name: self._schema(tool.parameters) for tool in constraint.tools}
+        signatures = {tool.name: self._signature(tool.parameters, call_format) for tool in constraint.tools}
+        self.callables = Callables(call_format, signatures)
+        arguments = {tool.name: self.schemas[tool.parameters].root for tool in constraint.tools}
         calls = lower_calls(b, call_format, arguments, constraint.max_calls)
-        parameters = {tool.name: self.schemas[tool.parameters].last_check for tool in constraint.tools}
-        self.callables = Callables(heads(call_format, list(arguments)), parameters)
+        before_answer = b.framing(call_format.before_answer)
         match constraint.otherwise:
             case Schema() as answer:
-                return b.alt(calls, self._schema(answer))
+                return b.alt(calls, b.seq(before_answer, self._schema(answer)))
+            case FreeText() if call_format.before_answer:
+                return b.alt(calls, b.optional(b.seq(before_answer, self.node(FreeText(), NO_TEXT))))
             case FreeText() if call_format.trigger:
                 return b.seq(self.node(FreeText((call_format.trigger,)), NO_TEXT), b.optional(calls))
             case FreeText():
@@ -144,6 +150,13 @@ class _Lowering:
                 other_text = Regex(rf"([^\U{ord(call_format.openings[0][0]):08x}][\s\S]*)?")
                 return b.alt(calls, self.node(other_text, NO_TEXT))
         return calls
+
+    def _signature(self, schema: Schema, call_format: CallFormat) -> Signature:
+        with _locating(schema.pointer):
+            self.schemas[schema], reader = self._lower_arguments(
+                replace(schema, pointer=""), call_format.arguments
+            )
+        return Signature(self.schemas[schema].last_check, reader)
 
     def _schema(self, schema: Schema) -> NodeId:
         with _locating(schema.pointer):

@@ -68,8 +68,11 @@ class GrammarBuilder:
         members &= self.alphabet
         return self._shared(Chars(members)) if members else NOTHING
 
+    def can_spell(self, text: str) -> bool:
+        return all(map(self.alphabet.has, set(text)))
+
     def text(self, text: str) -> NodeId:
-        return self.framing(text) if all(map(self.alphabet.has, set(text))) else NOTHING
+        return self.framing(text) if self.can_spell(text) else NOTHING
 
     def framing(self, text: str) -> NodeId:
         """Text of a model's dialect. Unlike a caller's, it may hold the stand-ins of control tokens."""
@@ -111,9 +114,11 @@ class GrammarBuilder:
         relaxed = self.wrap(Relaxed(listed, CharSet.of(set("".join(ordered)))))
         return self.optional(relaxed) if "" in distinct else relaxed
 
-    def prefix_tree(self, following: Mapping[str, NodeId]) -> NodeId:
+    def prefix_tree(
+        self, following: Mapping[str, NodeId], spell: Callable[[str], NodeId] | None = None
+    ) -> NodeId:
         """As `one_of`, with a node to follow each text."""
-        trie = self.declare()
+        trie, spell = self.declare(), spell or self.text
         pending = [(trie, sorted(following), 0)]
         while pending:
             node_id, group, done = pending.pop()
@@ -123,11 +128,11 @@ class GrammarBuilder:
             options = []
             for branch in by_initial.values():
                 if len(branch) == 1:
-                    options.append(self.seq(self.text(branch[0][done:]), following[branch[0]]))
+                    options.append(self.seq(spell(branch[0][done:]), following[branch[0]]))
                     continue
                 shared = commonprefix([branch[0], branch[-1]])  # noqa: RUF071 (these are not paths)
                 pending.append((rest := self.declare(), branch, len(shared)))
-                options.append(self.seq(self.text(shared[done:]), rest))
+                options.append(self.seq(spell(shared[done:]), rest))
             self._nodes[node_id] = Alt(tuple(options))
         return trie
 

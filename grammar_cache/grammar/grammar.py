@@ -176,8 +176,8 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
             yield from (label for label, target in edges[0] if route_from(node, routes, target, 1))
         case Wrapper(body):
             yield body
-        case Members():
-            return  # each member starts with a quote
+        case Members(others=others):
+            yield from others[:1]  # declared keys are no children
         case _:
             yield from children(node)
 
@@ -190,7 +190,7 @@ def _first_characters(
         if isinstance(node, Chars | Text):
             own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
         elif isinstance(node, Members):
-            own[node_id] = CharSet.of('"')
+            own[node_id] = CharSet.of({member.key[0] for member in node.declared})
         elif isinstance(node, Texts):
             own[node_id] = CharSet.of({text[0] for text in node.texts})
     sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}

@@ -61,9 +61,9 @@ class Machine:
 
 class Member(NamedTuple):
     key: str
-    """With its quotes."""
+    """With its quotes, or whatever else ends it: no key is the start of another."""
     value: NodeId
-    """From the colon on."""
+    """All that follows the key."""
     whole: NodeId
     required: bool
     ordered: bool
@@ -140,6 +140,20 @@ class Marked(Wrapper):
     """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
 
     label: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Announced(Wrapper):
+    """Once `body` has a character, the parser notes where it began. No other reading may be left by then."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Quoted(Wrapper):
+    """The inside of a string that is not JSON's, so that the guide can tell how to leave it."""
+
+    closer: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.members import MemberRules
 from grammar_cache.grammar.nodes import (
     Alt,
+    Announced,
     Chars,
     Checked,
     Embedded,
@@ -93,7 +94,7 @@ class _Siblings(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """Where a `Marked` node ended."""
+    """Where a `Marked` node ended, or an `Announced` one began."""
 
     label: str | None
     offset: int
@@ -176,7 +177,7 @@ class Parser:
         now = Position(*reached, trail, before.siblings, before.marks, before.found)
         for character in text:
             check_time()
-            landed = self._consume(now.threads, ord(character), now.length)
+            landed = self._consume(now, ord(character))
             now.length += 1
             now.complete = False
             if landed:
@@ -193,12 +194,12 @@ class Parser:
         places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
         return CharSet.union(CharSet(edges) for place in places for edges, _, _ in place.moves)
 
-    def _consume(self, threads: Collection[Thread], code: int, offset: int) -> list[Thread]:
+    def _consume(self, position: Position, code: int) -> list[Thread]:
         """Enters every node that can start with the character, and returns the threads that took it."""
-        places = self._places
+        places, nodes, offset = self._places, self.grammar.nodes, position.length
         landed = []
         entered: dict[NodeId, Frame] = {}
-        pending = list(threads)
+        pending = list(position.threads)
         any_checking = False
         while pending:
             node_id, progress, frame = pending.pop()
@@ -215,6 +216,8 @@ class Parser:
                     callee, inside = self._enter(child, offset, frame)
                     entered[child] = callee
                     pending += inside
+                    if type(node := nodes[child]) is Announced:
+                        position.marks += (Mark(node.label, offset),)
                 callee.callers.append((node_id, after, frame))
                 any_checking = any_checking or callee.checking or frame.checking
         if any_checking:

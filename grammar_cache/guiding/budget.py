@@ -3,6 +3,7 @@
 An ending is the shortest text that completes the answer: after `{"essay": "Knots`, it is `","grade":0}`.
 """
 
+from grammar_cache.constraint import Tags
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -25,15 +26,17 @@ class Budget:
         self._tokens_by_id = constraint.vocabulary.tokens
         self._tokens = tokens
         self._allowance = ALLOWANCE
+        notation = constraint.callables.format.arguments if constraint.callables else None
+        self._separators = (b",", notation.before_key.encode()) if isinstance(notation, Tags) else (b",",)
         self.allows_line_breaks = True
         if tokens is not None and (start.ending_cost(self._endings) + 2) * (1 + LAYOUT_ALLOWANCE) > tokens:
             ending = self.ending(start)
             spare = self._spare(ending, 0)
             if spare < 0:
                 raise ValueError(f"No answer fits in {tokens} tokens.")
-            self._allowance = min(ALLOWANCE, spare // (_values_owed(ending) + 1))
+            self._allowance = min(ALLOWANCE, spare // (self._values_owed(ending) + 1))
             # The ending has a comma for each required value but one, and there may be an optional one.
-            self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (_values_owed(ending) + 2)
+            self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (self._values_owed(ending) + 2)
 
     def is_near(self, cursor: Cursor, used: int) -> bool:
         """False if the ending and its allowances surely fit, which is known without writing it out."""
@@ -65,10 +68,14 @@ class Budget:
 
         It may if each value still to come keeps its allowance, or if the token is one that the ending needs.
         """
-        spare, owed = self._spare(after, used), _values_owed(after)
+        spare, owed = self._spare(after, used), self._values_owed(after)
         if spare >= self._allowance * owed:
             return True
-        return spare >= 0 and spare >= self._spare(before, used - 1) and owed <= _values_owed(before)
+        return spare >= 0 and spare >= self._spare(before, used - 1) and owed <= self._values_owed(before)
+
+    def _values_owed(self, ending: bytes) -> int:
+        """Counted by commas: `","grade":0}` owes one. Its allowance may be spent after the comma."""
+        return sum(map(ending.count, self._separators))
 
     def _spare(self, ending: bytes, used: int) -> int:
         return 0 if self._tokens is None else self._tokens - used - self._tokenizer.count(ending)
@@ -80,8 +87,3 @@ def min_budget_of(constraint: LoadedConstraint) -> int:
     if cost > MAX_ENDING_COST:
         return cost
     return max(1, MinimalTokenizer(constraint.vocabulary).count(start.ending(constraint.endings)))
-
-
-def _values_owed(ending: bytes) -> int:
-    """Counted by commas: `","grade":0}` owes one. Its allowance may be spent once the comma is written."""
-    return ending.count(b",")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
-from grammar_cache.grammar.nodes import Members, Text
+from grammar_cache.grammar.nodes import Members, Quoted, Text
 from grammar_cache.grammar.parser import Parser, Position
 from grammar_cache.regular.charset import CharSet
 
@@ -59,6 +59,14 @@ class Cursor:
             elif isinstance(node, Text):
                 keys.append(node.text[progress:])
         return keys
+
+    def open_string(self) -> tuple[int, str] | None:
+        """Where the string in hand starts and what closes it, if it is not one of JSON's."""
+        for _, _, frame in self.position.threads:
+            for node_id, _, _ in frame.callers:
+                if isinstance(node := self.parser.grammar.nodes.get(node_id), Quoted):
+                    return frame.start, node.closer
+        return None
 
     def _forced(self) -> Iterator[tuple[str, Position]]:
         position = self.position

@@ -85,12 +85,19 @@ class Judge:
 
     def _is_in_short_value(self) -> bool:
         """Whether the string or array in hand is short so far, and the object has few keys."""
-        if not (json := self.state.last.json) or any(each.commas >= SHORT_VALUE for each in json.separators):
+        json, cursor = self.state.last.json, self.state.cursor
+        if not json and self.state.notation_at(cursor):
+            string = cursor.open_string()
+            return cursor.position.depth == 1 and (not string or self._is_recent(string[0]))
+        if not json or any(each.commas >= SHORT_VALUE for each in json.separators):
             return False
         start = json.word_start if json.word and not json.wants_key else json.length
         if "[" in json.brackets:
             start = json.separators[json.brackets.index("[")].bracket_offset
-        return len(self.state) - self.state.length_within(start) < SHORT_VALUE
+        return self._is_recent(start)
+
+    def _is_recent(self, offset: int) -> bool:
+        return len(self.state) - self.state.length_within(offset) < SHORT_VALUE
 
     def _refusal_at(self, cursor: Cursor) -> Refusal:
         if cursor.position.failed_check is None:

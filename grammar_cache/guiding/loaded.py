@@ -1,7 +1,6 @@
 """A compiled constraint, unpacked for use. All answers under one constraint share it."""
 
 import pickle
-from itertools import pairwise
 
 from grammar_cache.compile.lowering import Lowered
 from grammar_cache.compile.masks import Masks
@@ -42,12 +41,9 @@ class LoadedConstraint:
 
     def passes_schemas(self, text: str, marks: tuple[Mark, ...]) -> bool:
         if self.callables and marks:
-            return all(
-                self.callables.parameters[start.label].passes(text[start.offset : end.offset])
-                for start, end in pairwise(marks)
-                if start.label
-            )
-        return self.whole_answer is None or self.whole_answer.passes(text)
+            return self.callables.are_valid(text, marks)
+        before_answer = self.callables.format.before_answer if self.callables else ""
+        return self.whole_answer is None or self.whole_answer.passes(text.removeprefix(before_answer))
 
     def start(self, continues_prompt: bool = False) -> Cursor:
         """A model's natural first token may have a space: after "Answer:", or always with SentencePiece."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from grammar_cache.grammar.nodes import Repeat
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.called_for import CalledFor
-from grammar_cache.guiding.json_text import JsonText, Separator
+from grammar_cache.guiding.json_text import Separator
 from grammar_cache.guiding.policies import Rewrite
 from grammar_cache.guiding.repeats import Repeats, Run
 from grammar_cache.guiding.state import AnswerState, Prefix
@@ -73,7 +73,7 @@ class LoopBreaker:
         """Reads the token that is about to be taken. Returns the way out, if it confirms a loop."""
         self._text += prefix.cursor.position.text_from(len(self._text))
         self.hold = None
-        for watched, unfinished in self._read(prefix.json):
+        for watched, unfinished in self._read(prefix):
             for run in watched.repeats.runs(unfinished):
                 if self._has_run_away(watched, run):
                     if way_out := self._way_out(watched, run):
@@ -85,9 +85,9 @@ class LoopBreaker:
                 self.hold = length if self.hold is None else min(self.hold, length)
         return None
 
-    def _read(self, json: JsonText | None) -> Iterator[tuple[_Watched, str]]:
+    def _read(self, prefix: Prefix) -> Iterator[tuple[_Watched, str]]:
         """Brings the open arrays and string up to date. Yields each with the text of its piece in hand."""
-        known, self._watched = self._watched, {}
+        json, known = prefix.json, self._watched
         open_now = []
         for bracket, latest in zip(json.brackets, json.separators, strict=True) if json else ():
             if bracket == "[":
@@ -96,13 +96,20 @@ class LoopBreaker:
                 for start, stop in _items_after(len(array.repeats.pieces), latest):
                     array.repeats.add(self._text[start:stop], start)
                 open_now.append((array, latest.offset + 1))
-        if json and json.word.startswith('"') and not json.wants_key:
-            string = known.get(json.word_start) or _Watched(json.word_start, '"', Repeats(MAX_PERIOD_WORDS))
+        if opened := self._open_string(prefix):
+            string = known.get(opened[0]) or _Watched(*opened, Repeats(MAX_PERIOD_WORDS))
             for word in list(_WORD.finditer(self._text, string.offset_of(len(string.repeats.pieces))))[:-1]:
                 string.repeats.add(word[0], word.start())
             open_now.append((string, string.offset_of(len(string.repeats.pieces))))
         self._watched = {watched.start: watched for watched, _ in open_now}
         return ((watched, self._text[start:]) for watched, start in open_now if watched.repeats.pieces)
+
+    def _open_string(self, prefix: Prefix) -> tuple[int, str] | None:
+        """Where its opening quote or marker ends, and what closes it."""
+        if json := prefix.json:
+            return (json.word_start, '"') if json.word.startswith('"') and not json.wants_key else None
+        string = prefix.cursor.open_string() if self._state.notation_at(prefix.cursor) else None
+        return string and (string[0] - 1, string[1])
 
     def _has_run_away(self, watched: _Watched, run: Run) -> bool:
         first = watched.first_unexcused(run)

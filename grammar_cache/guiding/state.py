@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 
 from grammar_cache.compiled import Intervention
+from grammar_cache.constraint import Literals, Tags
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.grammar.nodes import Embedded
 from grammar_cache.grammar.parser import Mark
@@ -80,13 +81,26 @@ class AnswerState:
     def json_at(self, cursor: Cursor) -> JsonText | None:
         """For the cursor after one more token."""
         json, start = self.last.json, self.cursor.position.length
-        if not (self.constraint.is_json or cursor.position.depth):
+        if not (self.constraint.is_json or self._is_in_json(cursor)):
             return None
         text = cursor.position.text_from(start)
         if json:
             return json.after(text)
         opening = _BRACKET.search(text)
         return opening and JsonText(start + opening.start()).after(text[opening.start() :])
+
+    def _is_in_json(self, cursor: Cursor) -> bool:
+        match self.notation_at(cursor):
+            case Literals():
+                return False
+            case Tags():
+                return cursor.position.depth > 1
+        return cursor.position.depth > 0
+
+    def notation_at(self, cursor: Cursor) -> Tags | Literals | None:
+        """That of the arguments which the cursor is in, unless they are JSON."""
+        callables, marks = self.constraint.callables, cursor.position.marks
+        return callables.format.arguments if callables and marks and marks[-1].label else None
 
     def append(self, prefix: Prefix) -> None:
         prefix.intervention, prefix.settled = self.intervention, self.settled
@@ -142,6 +156,13 @@ class AnswerState:
             and all(node.check.passes(value) for node, value in self._embedded_values(text))
         ):
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
+
+    def confirm_calls(self, text: str) -> None:
+        """As `confirm`, for an answer that is cut after a whole call."""
+        if not self.constraint.passes_schemas(
+            text, tuple(mark for mark in self.marks if mark.offset <= len(text))
+        ):
+            raise InvalidAnswerError("A call does not meet its tool's schema.")
 
     def _embedded_values(self, text: str) -> set[tuple[Embedded, str]]:
         """All that the grammar took for values in a tag or in Lark, even in a reading that it gave up."""

@@ -1,20 +1,52 @@
 """Lowers the calls of tools, in a model family's own format."""
 
-from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from grammar_cache.constraint import CallFormat
+from grammar_cache.arguments.reading import NewReader
+from grammar_cache.constraint import CallFormat, Literals, Tags
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import LastCheck, Marked, NodeId
+from grammar_cache.grammar.nodes import Announced, LastCheck, Marked, NodeId
+from grammar_cache.grammar.parser import Mark
+from grammar_cache.regular.charset import CharSet
+
+_MAX_NUMBER_DIGITS = 4
+
+
+class Signature(NamedTuple):
+    check: LastCheck
+    new_reader: NewReader
 
 
 @dataclass(frozen=True)
 class Callables:
     """What a replica needs to take an answer with calls apart, and to validate it."""
 
-    heads: tuple[str, ...]
-    """All that the first call may start with, up to its arguments."""
-    parameters: Mapping[str, LastCheck]
+    format: CallFormat
+    """With stand-ins."""
+    signatures: Mapping[str, Signature]
+
+    @cached_property
+    def heads(self) -> tuple[str, ...]:
+        """All that the first call may start with, as far as it is fixed, and without leading whitespace."""
+        call = self.format
+        tails = [after + ("" if call.is_numbered else call.before_arguments) for after in call.after_name]
+        openings = {opening.lstrip(): None for opening in call.openings}
+        return tuple(
+            opening + name + tail for opening in openings for name in self.signatures for tail in tails
+        )
+
+    def whole_calls(self, text: str, marks: tuple[Mark, ...]) -> Iterator[tuple[str, str]]:
+        """The name and the JSON arguments of each."""
+        for (name, opens), (_, closes) in pairwise(marks):
+            if name:
+                yield name, self.signatures[name].new_reader().feed(text[opens:closes])
+
+    def are_valid(self, text: str, marks: tuple[Mark, ...]) -> bool:
+        return all(self.signatures[name].check.passes(json) for name, json in self.whole_calls(text, marks))
 
 
 def respelled(text: str, stand_ins: Mapping[str, str]) -> str:
@@ -25,28 +57,26 @@ def respelled(text: str, stand_ins: Mapping[str, str]) -> str:
 
 
 def with_stand_ins(call_format: CallFormat, stand_ins: Mapping[str, str]) -> CallFormat:
-    openings, *others = astuple(call_format)
-    return CallFormat(
-        tuple(respelled(opening, stand_ins) for opening in openings),
-        *(text and respelled(text, stand_ins) for text in others),
-    )
+    def rebuilt(part: Any) -> Any:
+        match part:
+            case str():
+                return respelled(part, stand_ins)
+            case tuple():
+                return tuple(map(rebuilt, part))
+            case CallFormat() | Tags() | Literals():
+                return replace(
+                    part, **{each.name: rebuilt(getattr(part, each.name)) for each in fields(part)}
+                )
+        return part
 
-
-def heads(call_format: CallFormat, names: list[str]) -> tuple[str, ...]:
-    return tuple(
-        opening + name + call_format.before_arguments for opening in call_format.openings for name in names
-    )
+    respelled_format: CallFormat = rebuilt(call_format)
+    return respelled_format
 
 
 def lower_calls(
     b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], most: int
 ) -> NodeId:
-    """A call's arguments start at a mark that is labelled with its name, and end at one with no label."""
-    calls = []
-    for name, node in arguments.items():
-        head = b.wrap(Marked(b.framing(name + call_format.before_arguments), name))
-        calls.append(b.seq(head, b.wrap(Marked(node, None))))
-    call = b.alt(*calls)
+    call = b.alt(*(_call(b, call_format, name, node) for name, node in arguments.items()))
     separator = NOTHING if call_format.separator is None else b.framing(call_format.separator)
     return b.seq(
         b.alt(*map(b.framing, call_format.openings)),
@@ -56,3 +86,18 @@ def lower_calls(
         # A line break that might lead to another call does not oblige the model to make one.
         b.optional(b.text("\n")) if most > 1 and "\n" in (call_format.separator or "") else EMPTY,
     )
+
+
+def _call(b: GrammarBuilder, call_format: CallFormat, name: str, arguments: NodeId) -> NodeId:
+    """Its arguments start at a mark that is labelled with its name, and end at one with no label."""
+    if not call_format.before_arguments:
+        # Only the first character of the arguments tells `tide` from the start of `tide_now`.
+        return b.seq(b.framing(name), b.wrap(Marked(b.wrap(Announced(arguments, name)), None)))
+    number = b.repeat(b.chars(CharSet.between(ord("0"), ord("9"))), 1, _MAX_NUMBER_DIGITS)
+    head = b.seq(
+        b.framing(name),
+        b.alt(*map(b.framing, call_format.after_name)),
+        number if call_format.is_numbered else EMPTY,
+        b.framing(call_format.before_arguments),
+    )
+    return b.seq(b.wrap(Marked(head, name)), b.wrap(Marked(arguments, None)))

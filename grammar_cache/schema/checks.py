@@ -1,6 +1,7 @@
 """The tests that run on a value's text while an answer is decoded."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,6 +11,9 @@ from grammar_cache.schema.values import identity_of
 
 Term = tuple[int, ...]
 """The subschemas that one value must meet: a `SchemaId` to satisfy, or its complement (`~id`) to violate."""
+
+ToJson = Callable[[str], str]
+"""Turns a value's text into JSON. It is pickled with the grammar. For a text that is JSON, it is `str`."""
 
 
 def meets(validator: Validator, term: Term, value: Any) -> bool:
@@ -31,9 +35,10 @@ def _unrounded(literal: str) -> float | Decimal:
 class Valid:
     validator: Validator
     term: Term
+    to_json: ToJson = str
 
     def passes(self, text: str) -> bool:
-        return all(meets(self.validator, self.term, value) for value in readings_of(text))
+        return all(meets(self.validator, self.term, value) for value in readings_of(self.to_json(text)))
 
     def identity(self, text: str) -> None:
         return None
@@ -43,10 +48,11 @@ class Valid:
 class Distinct:
     """A key or an item, perhaps after its comma, is unlike the earlier ones."""
 
+    to_json: ToJson
     declared_keys: frozenset[str] = frozenset()
 
     def passes(self, text: str) -> bool:
         return not self.declared_keys or self.identity(text) not in self.declared_keys
 
     def identity(self, text: str) -> object:
-        return identity_of(json.loads(text.removeprefix(",")))
+        return identity_of(json.loads(self.to_json(text).removeprefix(",")))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from grammar_cache.constraint import KeyOrder
-from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
+from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Approximated, Checked, Member, Members, NodeId
 from grammar_cache.schema.checks import Distinct
 from grammar_cache.schema.json_syntax import JsonSyntax
@@ -61,12 +61,8 @@ class Containers:
                 items = [self.constants([each]) for each in value]
                 entries = [part for item in items for part in (self.syntax.comma, item)][1:]
                 options.append(self.syntax.enclosed("[]", b.seq(*entries) if value else NOTHING, not value))
-        scalars = self.syntax.scalars([value for value in values if not isinstance(value, dict | list)])
-        # The quotes stay outside the list, so that masks know them however long it is.
-        if len(strings := {text[1:-1] for text in scalars if text[0] == '"'}) > MAX_MASKED_TEXTS:
-            options.append(b.seq(b.text('"'), b.one_of(strings), b.text('"')))
-            scalars = [text for text in scalars if text[0] != '"']
-        return b.alt(b.one_of(scalars), *options)
+        scalars = [value for value in values if not isinstance(value, dict | list)]
+        return b.alt(self.syntax.one_of(scalars), *options)
 
     def array(self, prefix: list[NodeId], rest: NodeId, least: int, most: int | None, unique: bool) -> NodeId:
         b = self.builder
@@ -74,7 +70,7 @@ class Containers:
         def entry(item: NodeId, separator: NodeId) -> NodeId:
             # The check starts at the comma, since the comma is where a new item is promised.
             body = b.seq(separator, item)
-            return b.wrap(Checked(body, Distinct(), None)) if unique else body
+            return b.wrap(Checked(body, Distinct(self.syntax.to_json), None)) if unique else body
 
         heads = (prefix or [rest])[:most]
         done = len(heads)
@@ -99,7 +95,7 @@ class Containers:
             rest = self._after_first(contents)
             for tag in syntax.scalars(tags):
                 rest_by_tag[tag] = b.alt(rest_by_tag.get(tag, NOTHING), rest)
-        members = b.seq(b.text(syntax.written(key)), syntax.colon, b.prefix_tree(rest_by_tag))
+        members = b.seq(syntax.text(syntax.key(key)), syntax.colon, b.prefix_tree(rest_by_tag, syntax.text))
         return syntax.enclosed("{}", members, may_be_empty=False)
 
     def _members(self, contents: Contents) -> NodeId:
@@ -107,25 +103,28 @@ class Containers:
         if leading:
             return b.seq(self._member(fields[0]).whole, self._after_first(contents))
 
+        is_new = Distinct(self.syntax.key_to_json, names)
+
         def other(separator: NodeId, written: str) -> NodeId:
             options = []
             for key, example, value in others:
                 # The check starts at the comma, since the comma is where a new key is promised.
-                new_key = b.wrap(Checked(b.seq(separator, key), Distinct(names), written + example))
+                new_key = b.wrap(Checked(b.seq(separator, key), is_new, written + example))
                 options.append(b.seq(new_key, self.syntax.colon, value))
             return b.alt(*options)
 
         declared, comma = tuple(map(self._member, fields)), self.syntax.comma
-        undeclared = other(EMPTY, ""), other(comma, ",")
+        undeclared = other(EMPTY, ""), other(comma, self.syntax.shortest_comma)
         exact = Members(declared, undeclared, comma, self.key_order == "schema", max(least, 1), most)
         masked = self._for_masks(declared, undeclared[0])
         return NOTHING if masked == NOTHING else b.wrap(Approximated(b.members(exact), masked))
 
     def _member(self, field: Field) -> Member:
-        b, key = self.builder, self.syntax.written(field.key)
+        b, key = self.builder, self.syntax.key(field.key)
         value = b.seq(self.syntax.colon, field.value)
         keeps_place = {"any": False, "required": not field.conditional, "schema": True}[self.key_order]
-        return Member(key, value, b.seq(b.text(key), value), field.required, field.required and keeps_place)
+        whole = b.seq(self.syntax.text(key), value)
+        return Member(key, value, whole, field.required, field.required and keeps_place)
 
     def _after_first(self, contents: Contents) -> NodeId:
         if contents.most == 0:
@@ -138,7 +137,7 @@ class Containers:
         b, comma = self.builder, self.syntax.comma
         placed = [member.whole for member in declared if member.ordered]
         free = {member.key: member.value for member in declared if not member.ordered}
-        loose = b.alt(b.prefix_tree(free) if free else NOTHING, other)
+        loose = b.alt(b.prefix_tree(free, self.syntax.text) if free else NOTHING, other)
         more = b.repeat(b.seq(comma, loose))
         if not placed:
             return b.seq(loose, more)

@@ -1,12 +1,15 @@
 """JSON's punctuation, whitespace and strings, as grammar nodes."""
 
 import json
+from collections.abc import Mapping
+from functools import partial
 from string import hexdigits
 from typing import Any
 
-from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
+from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId, Scope
 from grammar_cache.regular.charset import CharSet
+from grammar_cache.schema.checks import ToJson
 from grammar_cache.schema.languages import Language
 from grammar_cache.schema.values import compact, plainest
 
@@ -14,20 +17,30 @@ MAX_INDENT_PER_LEVEL = 8
 MAX_INDENT = 256
 
 _CONTROLS = CharSet.between(0, 0x1F)
-_NEEDS_ESCAPE = _CONTROLS | CharSet.of('"\\')
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 
 
 class JsonSyntax:
+    """The notations in `grammar_cache/arguments/` override what they write differently."""
+
     def __init__(self, builder: GrammarBuilder, allow_whitespace: bool) -> None:
         self._b = b = builder
-        self._spellings: dict[CharSet, NodeId] = {}
+        self._spellings: dict[tuple[CharSet, str], NodeId] = {}
+        self._never_raw = _CONTROLS | CharSet.of("\\")
+        self._short_escapes: Mapping[str, str] = _SHORT_ESCAPES
+        self.to_json: ToJson = str
+        self.key_to_json: ToJson = str
         space = b.text(" ") if allow_whitespace else NOTHING
         indent = b.indent(b.chars(CharSet.of(" \t")), MAX_INDENT_PER_LEVEL, MAX_INDENT)
         new_line = b.seq(b.optional(b.text("\r")), b.text("\n"), indent) if allow_whitespace else NOTHING
         self._gap = b.alt(EMPTY, space, new_line)
+        self.shortest_comma = ","
         self.comma = b.seq(b.text(","), self._gap)
         self.colon = b.seq(b.alt(b.text(":"), b.seq(space, b.text(":"))), self._gap)
+
+    def text(self, written: str) -> NodeId:
+        """Some of what `key` or `scalars` gave."""
+        return self._b.text(written)
 
     def enclosed(self, brackets: str, contents: NodeId, may_be_empty: bool) -> NodeId:
         b = self._b
@@ -35,36 +48,58 @@ class JsonSyntax:
         return b.wrap(Scope(b.seq(b.text(brackets[0]), self._gap, inside, b.text(brackets[1]))))
 
     def string(self, language: Language) -> NodeId:
-        b = self._b
-        return b.seq(
-            b.text('"'), b.automaton(language.dfa, language.min, language.max, self._spelled), b.text('"')
-        )
+        return self._b.seq(self._b.text('"'), self._escaped(language, '"'), self._b.text('"'))
+
+    def key(self, name: str) -> str:
+        """What comes before `colon`."""
+        return self.written(name)
+
+    def any_key(self, language: Language) -> NodeId:
+        return self.string(language)
 
     def written(self, value: Any) -> str:
         """A value as declared, but for each string that the model's tokens can spell only with escapes."""
         if isinstance(value, dict):
-            return "{" + ",".join(f"{self.written(key)}:{self.written(value[key])}" for key in value) + "}"
+            return "{" + ",".join(self._written_member(*member) for member in value.items()) + "}"
         if isinstance(value, list):
             return "[" + ",".join(map(self.written, value)) + "]"
         text = compact(plainest(value))
-        return text if all(map(self._b.alphabet.has, text)) else json.dumps(value)
+        return text if self._b.can_spell(text) else json.dumps(value)
 
     def scalars(self, values: list[Any]) -> list[str]:
         """Every spelling of some constants that are no containers."""
         return [*map(self.written, values), *(compact(each) for each in values if isinstance(each, float))]
 
-    def _spelled(self, members: CharSet) -> NodeId:
+    def one_of(self, values: list[Any]) -> NodeId:
+        """Any of some constants that are no containers."""
+        b, scalars = self._b, self.scalars(values)
+        strings = {text[1:-1] for text in scalars if text[0] == '"'}
+        if len(strings) <= MAX_MASKED_TEXTS:
+            return b.one_of(scalars)
+        # The quotes stay outside the list, so that masks know them however long it is.
+        quoted = b.seq(b.text('"'), b.one_of(strings), b.text('"'))
+        return b.alt(b.one_of(text for text in scalars if text[0] != '"'), quoted)
+
+    def _written_member(self, key: str, value: Any) -> str:
+        return f"{self.key(key)}:{self.written(value)}"
+
+    def _escaped(self, language: Language, quote: str) -> NodeId:
+        """What stands between two such quotes."""
+        return self._b.automaton(language.dfa, language.min, language.max, partial(self._spelled, quote))
+
+    def _spelled(self, quote: str, members: CharSet) -> NodeId:
         """One character of a string: as itself, or as an escape."""
-        if members not in self._spellings:
+        if (members, quote) not in self._spellings:
             b = self._b
             letters = CharSet.of(
-                letter for character, letter in _SHORT_ESCAPES.items() if members.has(character)
+                letter for character, letter in self._short_escapes.items() if members.has(character)
             )
             escape = b.seq(
                 b.text("\\"), b.alt(b.chars(letters), b.seq(b.text("u"), self._hex_codes(members)))
             )
-            self._spellings[members] = b.alt(b.chars(members - _NEEDS_ESCAPE), escape)
-        return self._spellings[members]
+            raw = b.chars(members - self._never_raw - CharSet.of(quote))
+            self._spellings[members, quote] = b.alt(raw, escape)
+        return self._spellings[members, quote]
 
     def _hex_codes(self, members: CharSet) -> NodeId:
         """What may follow `\\u`: any code in a free string, and elsewhere what has no other spelling."""

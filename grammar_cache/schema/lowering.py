@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
@@ -11,15 +11,15 @@ from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Checked, LastCheck, NodeId
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
-from grammar_cache.schema.checks import Term, Valid
+from grammar_cache.schema.checks import Term, ToJson, Valid
 from grammar_cache.schema.containers import Containers, Contents, Field, OtherFields
 from grammar_cache.schema.diagnosis import Diagnosis
 from grammar_cache.schema.examples import Examples
 from grammar_cache.schema.formats import FORMATS
 from grammar_cache.schema.guesses import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.keys import KeyClass, Layout, Layouts
-from grammar_cache.schema.languages import language_of
+from grammar_cache.schema.keys import Layout, Layouts
+from grammar_cache.schema.languages import Language, language_of
 from grammar_cache.schema.numbers import Numerals
 from grammar_cache.schema.original import original_of
 from grammar_cache.schema.pruning import Pruning
@@ -41,8 +41,16 @@ _MAX_RECURSION = 30
 _WHILE_DECODING = "It is tested while the answer is decoded."
 
 
+class Spelling(Protocol):
+    """How a checked value is written, and read again."""
+
+    to_json: ToJson
+
+    def written(self, value: Any) -> str: ...
+
+
 class SchemaLowering:
-    def __init__(self, builder: GrammarBuilder, schema: Schema) -> None:
+    def __init__(self, builder: GrammarBuilder, schema: Schema, syntax: JsonSyntax | None = None) -> None:
         self._b = builder
         self._objects_only = schema.objects_only
         self._document = read_schema(schema.text)
@@ -50,7 +58,7 @@ class SchemaLowering:
         self._algebra = Algebra(self._document, self._validator)
         self._layouts = Layouts(self._algebra, self._validator, schema.disable_additional_properties)
         self._examples = Examples(self._algebra, self._layouts, self._validator, builder.alphabet)
-        self._syntax = JsonSyntax(builder, allow_whitespace=not schema.disable_any_whitespace)
+        self._syntax = syntax or JsonSyntax(builder, allow_whitespace=not schema.disable_any_whitespace)
         self._containers = Containers(builder, self._syntax, schema.key_order)
         self._numerals = Numerals(builder)
         self._notes = dict.fromkeys(self._document.notes)
@@ -60,7 +68,7 @@ class SchemaLowering:
         self._postponed: deque[Term] = deque()
         self._without_example: dict[Shape, Note] = {}
         self._whole = term_of(self._document.root)
-        self.root = self._objects(self._whole) if schema.objects_only else self._term(self._whole)
+        self.root = self._root()
         while self._postponed:
             term = self._postponed.popleft()
             builder.define(self._terms[term], self._union(term))
@@ -86,6 +94,9 @@ class SchemaLowering:
         diagnosis = Diagnosis(self._document, self._algebra, impossible, self._without_example)
         return diagnosis.error(self._whole)
 
+    def _root(self) -> NodeId:
+        return self._any_of(self._objects()) if self._objects_only else self._term(self._whole)
+
     def _term(self, term: Term) -> NodeId:
         if term in self._terms:
             return self._terms[term]
@@ -104,10 +115,11 @@ class SchemaLowering:
     def _union(self, term: Term) -> NodeId:
         return self._any_of(self._examples.offered(term))
 
-    def _objects(self, term: Term) -> NodeId:
-        shapes = self._examples.offered(term)
+    def _objects(self) -> list[Shape]:
+        """The whole schema's, as shapes or as constants."""
+        shapes = self._examples.offered(self._whole)
         constants = product([shape for shape in shapes if isinstance(shape, Constants)], [Object()])
-        return self._any_of([*(shape for shape in shapes if isinstance(shape, Object)), *constants])
+        return [*(shape for shape in shapes if isinstance(shape, Object)), *constants]
 
     def _any_of(self, shapes: Sequence[Shape]) -> NodeId:
         options = []
@@ -123,7 +135,7 @@ class SchemaLowering:
         """The values of the discriminator and the contents, if the object needs no check of its own."""
         if not shape.tags or not (layout := self._layouts.of(shape)):
             return None
-        contents, deferred = self._contents(shape, layout)
+        contents, deferred = self._contents(shape, layout, self._syntax, self._term)
         match self._algebra.shapes(layout.members[0].term):
             case [Constants(tags)] if not deferred and all(
                 isinstance(tag, str | float | int) for tag in tags.values()
@@ -137,7 +149,7 @@ class SchemaLowering:
                 case Constants():
                     node = self._containers.constants(list(shape.values.values()))
                 case Number():
-                    node = self._checked(self._numerals.of(shape), shape, shape.deferred)
+                    node = self._checked(self._numerals.of(shape), shape, shape.deferred, self._syntax)
                 case String():
                     node = self._string(shape)
                 case Array():
@@ -147,18 +159,22 @@ class SchemaLowering:
             self._shapes[shape] = node
         return self._shapes[shape]
 
-    def _checked(self, body: NodeId, shape: Open, deferred: tuple[Deferred, ...]) -> NodeId:
+    def _checked(
+        self, body: NodeId, shape: Open, deferred: tuple[Deferred, ...], spelling: Spelling
+    ) -> NodeId:
         if not deferred or body == NOTHING:
             return body
         try:
-            witness = self._syntax.written(self._examples.of_shape(shape, _parts(deferred)))
+            witness = spelling.written(self._examples.of_shape(shape, _parts(deferred)))
         except NoExampleError:
             detail = "No value was found for one branch, so that branch is never generated."
             self._without_example[shape] = self._note(deferred[0], "narrowed", detail)
             return NOTHING
         for each in deferred:
             self._note(each, "checked", _WHILE_DECODING)
-        return self._b.wrap(Checked(body, Valid(self._validator, _parts(deferred)), witness))
+        return self._b.wrap(
+            Checked(body, Valid(self._validator, _parts(deferred), spelling.to_json), witness)
+        )
 
     def _note(self, origin: Deferred, how: How, detail: str) -> Note:
         note = self._document.subschema_of(origin.part).note(origin.keyword, how, detail)
@@ -172,7 +188,7 @@ class SchemaLowering:
             elif kind == "format" and FORMATS[name].left_out:
                 self._note(origin, "narrowed", f"Never generated: {FORMATS[name].left_out}.")
         language = language_of(shape)
-        return self._checked(self._syntax.string(language), shape, language.deferred)
+        return self._checked(self._syntax.string(language), shape, language.deferred, self._syntax)
 
     def _array(self, shape: Array) -> NodeId:
         most, deferred = shape.max, shape.deferred
@@ -188,38 +204,47 @@ class SchemaLowering:
         items = [*shape.prefix[:most], shape.items]
         *prefix, rest = (self._b.alt(*map(self._term, shape.variants(item))) for item in items)
         body = self._containers.array(prefix, rest, shape.min, most, bool(unique))
-        return self._checked(body, shape, deferred)
+        return self._checked(body, shape, deferred, self._syntax)
 
     def _object(self, shape: Object) -> NodeId:
         layout = self._layouts.of(shape)
         if layout is None:
             return NOTHING
-        contents, deferred = self._contents(shape, layout)
-        return self._checked(self._containers.object(contents), shape, deferred)
+        contents, deferred = self._contents(shape, layout, self._syntax, self._term)
+        return self._checked(self._containers.object(contents), shape, deferred, self._syntax)
 
-    def _contents(self, shape: Object, layout: Layout) -> tuple[Contents, tuple[Deferred, ...]]:
+    def _contents(
+        self, shape: Object, layout: Layout, syntax: JsonSyntax, value_of: Callable[[Term], NodeId]
+    ) -> tuple[Contents, tuple[Deferred, ...]]:
         for tag in shape.tags:
             self._note(tag.origin, "narrowed", f"The key {tag.key!r} is always written, and first.")
         always = set(shape.required)
-        fields = [Field(key, self._term(term), owed, key not in always) for key, term, owed in layout.members]
-        others = tuple(filter(None, (self._other_fields(each, layout.declared) for each in layout.others)))
+        fields = [Field(key, value_of(term), owed, key not in always) for key, term, owed in layout.members]
+        others = tuple(
+            OtherFields(*key, value_of(term))
+            for keys, term in layout.others
+            if (key := self._other_key(keys, layout.declared, syntax))
+        )
         deferred = shape.deferred + layout.deferred
         # The undeclared keys that are owed must differ, which takes an example.
         if others and shape.min > sum(field.required for field in fields) + 1:
             deferred += shape.counted_by
         return Contents(fields, others, layout.declared, shape.min, shape.max, layout.leading), deferred
 
-    def _other_fields(self, key_class: KeyClass, declared: frozenset[str]) -> OtherFields | None:
-        keys = key_class.keys
+    def _other_key(
+        self, keys: Language, declared: frozenset[str], syntax: JsonSyntax
+    ) -> tuple[NodeId, str] | None:
+        """Any undeclared key, and an example of one."""
         found = self._examples.key(keys, declared)
         if found is None:
             return None
-        key, example = self._syntax.string(keys), self._syntax.written(found)
+        key, example = syntax.any_key(keys), syntax.key(found)
         if keys.deferred:
             for each in keys.deferred:
                 self._note(each, "checked", _WHILE_DECODING)
-            key = self._b.wrap(Checked(key, Valid(self._validator, _parts(keys.deferred)), example))
-        return OtherFields(key, example, self._term(key_class.term))
+            check = Valid(self._validator, _parts(keys.deferred), syntax.key_to_json)
+            key = self._b.wrap(Checked(key, check, example))
+        return key, example
 
 
 def _parts(deferred: tuple[Deferred, ...]) -> Term:

@@ -5,16 +5,17 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import count
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.families import CALL_FORMATS
 from replicas.dialect.message import Call, Function, Message
-from replicas.dialect.probe import PROBE_CHAT, PROBE_TOOL
+from replicas.dialect.probe import PROBE_CHAT, PROBE_QUESTION, PROBE_TOOL, family_that_writes
 
-PROBE_QUESTION = Message("user", "probe_question")
 PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
 
 # A template's variables travel as keyword arguments through these functions, and must not become theirs.
@@ -37,17 +38,22 @@ class ChatTemplate:
     needs_a_tool_list: bool = False
     needs_a_thought: bool = False
     thought_key: str = "reasoning_content"
+    numbers_calls: bool = False
+    """A call's id is its tool's name and its number in the chat, and the model writes that itself."""
 
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerBase) -> "ChatTemplate":
         """Each value keeps its usual shape, unless only another one gets it into the prompt."""
-        return (
+        template = (
             cls(tokenizer)
             ._mended(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
             ._mended(_writes_answer, {"needs_a_thought": True})
             ._mended(_takes_arguments, {"arguments_as_text": True})
             ._mended(_writes_thought, {"thought_key": "reasoning"}, {"thought_key": "thinking"})
         )
+        numbered = replace(template, numbers_calls=True)
+        family = family_that_writes(numbered.probe(PROBE_CHAT, [PROBE_TOOL]))
+        return numbered if family and CALL_FORMATS[family].is_numbered else template
 
     @property
     def source(self) -> str:
@@ -93,8 +99,19 @@ class ChatTemplate:
         """transformers leaves out each key whose value is None."""
         conversation: list[dict[str, Any]] = []
         called: dict[str | None, str] = {}
+        ids: dict[str, str] = {}
+        numbers = count()
         for message in messages:
-            called |= {call.id: call.name for call in message.calls}
+            calls = []
+            for call in message.calls:
+                called[call.id] = call.name
+                ids[call.id] = (
+                    f"functions.{call.name}:{next(numbers)}" if self.numbers_calls else as_call_id(call.id)
+                )
+                calls.append(self._call(call, ids[call.id]))
+            answered = (
+                None if message.call_id is None else ids.get(message.call_id) or as_call_id(message.call_id)
+            )
             text = message.content
             no_thought = "" if self.needs_a_thought and message.role == "assistant" else None
             conversation.append(
@@ -103,18 +120,18 @@ class ChatTemplate:
                     "content": [{"type": "text", "text": text}] if self.content_as_parts else text,
                     "name": message.name or called.get(message.call_id),
                     self.thought_key: message.reasoning or no_thought,
-                    "tool_calls": [self._call(call) for call in message.calls] or None,
-                    "tool_call_id": None if message.call_id is None else as_call_id(message.call_id),
+                    "tool_calls": calls or None,
+                    "tool_call_id": answered,
                 }
             )
         return conversation
 
-    def _call(self, call: Call) -> dict[str, Any]:
+    def _call(self, call: Call, call_id: str) -> dict[str, Any]:
         arguments = call.arguments
         if self.arguments_as_text and not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
         function = {"name": call.name, "arguments": arguments}
-        return {"id": as_call_id(call.id), "type": "function", "function": function}
+        return {"id": call_id, "type": "function", "function": function}
 
 
 def _writes_question(template: ChatTemplate) -> bool:

@@ -28,11 +28,12 @@ class ThinkingDialect:
     def markers(self) -> ThinkingMarkers | None:
         return self._habits.markers if self._habits else None
 
-    def variables(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """`enable_thinking` also sets the template's own switch, if that has another name."""
-        if self._habits and USUAL_SWITCH in given:
-            return {self._habits.switch: given[USUAL_SWITCH], **given}
-        return given
+    def variables(self, given: Mapping[str, Any], effort: str | None) -> Mapping[str, Any]:
+        """The template's own switch may have another name, and it may tell the model how hard to think."""
+        if not self._habits:
+            return given
+        switch = {self._habits.switch: given[USUAL_SWITCH]} if USUAL_SWITCH in given else {}
+        return {**switch, **({"reasoning_effort": effort} if effort in self._habits.efforts else {}), **given}
 
     def rule(
         self, prompt: list[int], variables: Mapping[str, Any], answer: Constraint | None, limit: int

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from replicas.dialect.families import THINKING_MARKERS, ThinkingMarkers
-from replicas.dialect.template import PROBE_ANSWER, PROBE_QUESTION, PROBE_THOUGHT, ChatTemplate
+from replicas.dialect.probe import PROBE_QUESTION
+from replicas.dialect.template import PROBE_ANSWER, PROBE_THOUGHT, ChatTemplate
 
 MarkersSetting = Literal["auto"] | tuple[str, str] | None
 
 USUAL_SWITCH = "enable_thinking"
 _SWITCHES = (USUAL_SWITCH, "thinking")
+_EFFORTS = ("low", "medium", "high")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class ThinkingHabits:
     """The template's variable that turns thinking on or off."""
     by_default: bool
     """Otherwise the model thinks only if the switch is on, or the prompt opens a thought."""
+    efforts: frozenset[str]
+    """The values of `reasoning_effort` that the template takes."""
 
 
 def probe_thinking(
@@ -53,7 +57,9 @@ def probe_thinking(
     elif switched_off and switched_off["gap"]:
         markers = markers._replace(gap=switched_off["gap"])
     found = switched_off or emptied
-    return ThinkingHabits(markers, found[0] if found else "".join(markers), switch, by_default)
+    by_effort = {effort: template.probe([PROBE_QUESTION], reasoning_effort=effort) for effort in _EFFORTS}
+    efforts = frozenset(filter(by_effort.get, _EFFORTS) if len(set(by_effort.values())) > 1 else ())
+    return ThinkingHabits(markers, found[0] if found else "".join(markers), switch, by_default, efforts)
 
 
 def _has_switch(template: ChatTemplate, name: str) -> bool:
@@ -74,7 +80,12 @@ def _markers_in(source: str, prompt: str, past: str) -> ThinkingMarkers | None:
             return known
     if tag := re.search(rf"<([^<>]+)>\s*{PROBE_THOUGHT}\s*</\1>", past):
         return ThinkingMarkers(f"<{tag[1]}>", f"</{tag[1]}>")
-    return next((known for known in THINKING_MARKERS if known.closing in source), None)
+    return next((known for known in THINKING_MARKERS if _is_named_in(source, known)), None)
+
+
+def _is_named_in(source: str, markers: ThinkingMarkers) -> bool:
+    """A closing marker that is followed by another turn, as Harmony's is, closes other things too."""
+    return markers.closing in source and not markers.gap.strip()
 
 
 def _configured(pair: tuple[str, str] | None) -> ThinkingMarkers | None:

@@ -1,15 +1,21 @@
 """Finds a model's call format, and puts tools, calls and results in the form that its template takes."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 
 from grammar_cache.constraint import CallFormat
+from replicas.dialect.call_text import as_json, written_arguments, written_calls
 from replicas.dialect.families import CALL_FORMATS, FAMILIES, GENERIC, ToolFormat
 from replicas.dialect.message import Function, Message
-from replicas.dialect.probe import PROBE_CHAT, PROBE_TOOL, family_that_writes
+from replicas.dialect.probe import (
+    PROBE_CHAT,
+    PROBE_TOOL,
+    family_taught_by,
+    family_that_writes,
+    family_with_tokens,
+)
 from replicas.dialect.template import ChatTemplate
 from replicas.dialect.turns import one_call_a_turn, text_apart_from_calls
 
@@ -31,13 +37,16 @@ class ToolDialect:
     @classmethod
     def of(cls, template: ChatTemplate, wanted: ToolFormat) -> "ToolDialect":
         """Has the template write a call, and sees which format that is."""
-        written = template.probe(PROBE_CHAT, [PROBE_TOOL])
-        lists, writes = PROBE_TOOL.description in written, "probe_key" in written
+        asked, written = (template.probe(chat, [PROBE_TOOL]) for chat in (PROBE_CHAT[:1], PROBE_CHAT))
+        lists, writes = PROBE_TOOL.description in asked, "probe_key" in written
         if wanted in CALL_FORMATS:
             return cls(wanted, lists, writes and (lists or family_that_writes(written) == wanted))
         if wanted == "generic":
             return cls("generic")
-        if family := family_that_writes(written) if writes else _family_taught_by(written):
+        family = family_that_writes(written) if writes else family_taught_by(asked)
+        if lists and not (family or writes):
+            family = family_with_tokens(template.tokenizer.get_added_vocab())
+        if family:
             return cls(family, lists, writes)
         # The source tells of a template that takes its tools in a way which the probe does not try.
         return cls("generic", is_fallback=bool(re.search(r"tools\b|tool_calls", template.source)))
@@ -52,8 +61,8 @@ class ToolDialect:
 
     @property
     def framing(self) -> str:
-        """The text that we may write around calls and results."""
-        return self._written([("", "")] * 2) + _RESULT
+        """The markers that we may write around calls and results."""
+        return "".join(FAMILIES[self.family].call_markers) + _RESULT
 
     def forms(
         self, messages: list[Message], tools: list[Function]
@@ -92,7 +101,8 @@ class ToolDialect:
     def _with_calls_as_text(self, message: Message) -> Message:
         if not message.calls:
             return message
-        calls = self._written([(call.name, _json(call.arguments)) for call in message.calls])
+        each = ((call.name, written_arguments(self.format, call.arguments)) for call in message.calls)
+        calls = written_calls(self.format, each)
         return replace(message, content=f"{message.content}\n{calls}".lstrip("\n"), calls=())
 
     def _with_instructions(self, messages: list[Message], tools: list[Function]) -> list[Message]:
@@ -100,35 +110,16 @@ class ToolDialect:
         if not tools:
             return messages
         first, *later = messages
+        arguments = "<a JSON object>"
+        if self.format.arguments:
+            arguments = written_arguments(self.format, {"a_parameter": "its value"})
         instructions = _INSTRUCTIONS.format(
-            tools="\n".join(_json(asdict(tool)) for tool in tools),
-            example=self._written([("<the tool's name>", "<a JSON object>")]),
+            tools="\n".join(as_json(asdict(tool)) for tool in tools),
+            example=written_calls(self.format, [("<the tool's name>", arguments)]),
         )
         order = (first.content, instructions) if first.role == "system" else (instructions, first.content)
         return [replace(first, content="\n\n".join(order)), *later]
 
-    def _written(self, calls: list[tuple[str, str]]) -> str:
-        each = (name + self.format.before_arguments + arguments for name, arguments in calls)
-        return self.format.openings[0] + (self.format.separator or "").join(each) + self.format.closing
-
-
-def _family_taught_by(prompt: str) -> str | None:
-    """For a template that cannot write a call, but shows the model the form of one."""
-    shown = _bare(prompt)
-    for name, each in CALL_FORMATS.items():
-        _, opened, rest = shown.partition(_bare(each.openings[0]))
-        if each.trigger and opened and _bare(each.before_arguments) in rest:
-            return name
-    return None
-
-
-def _bare(text: str) -> str:
-    return "".join(text.replace('"', "").split())
-
 
 def _as_users_text(message: Message) -> str:
     return _RESULT.format(message.content) if message.role == "tool" else message.content
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)

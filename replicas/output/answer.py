@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
+from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.events import ConstraintStatus, Content, Delta, FinishReason, TokenLogprob
@@ -40,7 +41,7 @@ class Answer:
                 choice, vocabulary.tokens.__getitem__, request.stop, drop_leading_space
             )
         callables = guide.state.constraint.callables if guide else None
-        self._calls = CallSplitter(callables.heads) if callables else None
+        self._calls = CallSplitter(callables) if callables else None
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet rewind. They are not in the transcript."""
 
@@ -71,6 +72,14 @@ class Answer:
             self._transcript.append(
                 *self._uncertain.popleft(), state is None or state.is_settled_at(count + 1)
             )
+            if (
+                state
+                and self._calls
+                and (end := self._calls.end_before_repeat(self._transcript.text, state.marks))
+            ):
+                self._transcript.cut(end)
+                state.confirm_calls(self._transcript.text)
+                return self._finish_validly(state.intervention)
             if count + 1 >= self.min_tokens and self._transcript.cut_at_stop_string(self._may_stop_at):
                 return self._end() if self._is_bounded else self._finish("stop", "truncated")
         if is_over:
@@ -90,7 +99,9 @@ class Answer:
         if self._state is None:
             return self._finish("stop", "satisfied")
         self._state.confirm(self._transcript.text)
-        intervention = self._state.intervention
+        return self._finish_validly(self._state.intervention)
+
+    def _finish_validly(self, intervention: Intervention | None) -> list[Delta]:
         is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
         return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
 

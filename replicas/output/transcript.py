@@ -67,9 +67,12 @@ class Transcript:
         cut = next(filter(may_stop_at, sorted(starts)), None)
         if cut is None:
             return False
-        self.text = self.text[:cut]
-        self._held = [token for token in self._held if token.start < cut]
+        self.cut(cut)
         return True
+
+    def cut(self, length: int) -> None:
+        self.text = self.text[:length]
+        self._held = [token for token in self._held if token.start < length]
 
     def release(self, up_to: int = sys.maxsize) -> list[Content]:
         """What no later token can change, within the first `up_to` characters."""

@@ -37,26 +37,48 @@ TEMPLATES = {
         "{{ c.function.arguments | tojson }}{% endfor %}",
         ending="{# [THINK] and [/THINK] are the model's to write. #}",
     ),
-    "xml": _template("{% for c in m.tool_calls %}<tool_call><function={{ c.function.name }}>{% endfor %}"),
+    "unknown": _template("{% for c in m.tool_calls %}CALL {{ c.function | tojson }}{% endfor %}"),
     "plain": "{% for m in messages %}"
     "{{ raise_exception('Roles alternate') if (m.role == 'user') != loop.index % 2 }}"
     "<turn>{{ m.content }}<end>{% endfor %}<turn><think>\n{# It never writes </think>. #}",
+}
+
+OTHER_TEMPLATES = {
+    "kimi": _template(
+        "<|tool_calls_section_begin|>{% for c in m.tool_calls %}<|tool_call_begin|>{{ c.id }}"
+        "<|tool_call_argument_begin|>{{ c.function.arguments | tojson }}<|tool_call_end|>{% endfor %}",
+        result="{{ m.tool_call_id }} gave {{ m.content }}",
+    ),
+    "harmony": "Reasoning: {{ reasoning_effort or 'medium' }}" + _TOOLS + "{% for m in messages %}"
+    "{% if m.thinking %}<|start|>assistant<|channel|>analysis<|message|>{{ m.thinking }}<|end|>{% endif %}"
+    "<|start|>{{ m.role }}{% if m.tool_calls %}{% set f = m.tool_calls[0].function %}"
+    " to=functions.{{ f.name }}<|channel|>commentary json<|message|>{{ f.arguments | tojson }}<end>"
+    "{% else %}<|message|>{{ m.content }}<|end|>{% endif %}{% endfor %}<|start|>assistant",
+    "opt_in": _template("", ending="{{ 'Think first, and end that with </think>.' if thinking }}"),
+    "channel": "{% for m in messages %}<turn>"
+    "{% if m.reasoning %}<|channel>thought\n{{ m.reasoning }}\n<channel|>{% endif %}{{ m.content }}<end>"
+    "{% endfor %}<turn>{{ '<|channel>thought\n<channel|>' if not enable_thinking }}",
+    "spaced": "{% for m in messages %}<turn>{% if m.role == 'assistant' %}<think>\n{{ m.reasoning_content }}"
+    "\n</think>\n\n{% endif %}{{ m.content }}<end>{% endfor %}<turn>",
+    "bare": "{% for m in messages %}<turn>{{ m.content }}<end>{% endfor %}<turn>",
 }
 
 CONTROL_TOKENS = ["<end>", "<turn>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>", "[THINK]", "[/THINK]"]
 TEXT_TOKENS = ["<tool_call>", "</tool_call>", "<think>", "</think>", '"}}']
 
 
-def family_tokenizer(family):
+def family_tokenizer(family, control_tokens=()):
     tokenizer = byte_tokenizer()
-    tokenizer.add_special_tokens({"eos_token": "<end>", "additional_special_tokens": CONTROL_TOKENS[1:]})
-    tokenizer.add_tokens(TEXT_TOKENS)
-    tokenizer.chat_template = TEMPLATES[family]
+    special = [*CONTROL_TOKENS[1:], *control_tokens]
+    tokenizer.add_special_tokens({"eos_token": "<end>", "additional_special_tokens": special})
+    tokenizer.add_tokens([token for token in TEXT_TOKENS if token not in special])
+    tokenizer.chat_template = (TEMPLATES | OTHER_TEMPLATES)[family]
     return tokenizer
 
 
-def save_family(family, folder):
+def save_family(family, folder, control_tokens=()):
     """All of a model's folder but its weights."""
-    family_tokenizer(family).save_pretrained(folder)
-    AutoConfig.for_model("llama", **TINY_SHAPE | {"max_position_embeddings": 4096}).save_pretrained(folder)
+    family_tokenizer(family, control_tokens).save_pretrained(folder)
+    sizes = {"max_position_embeddings": 4096, "vocab_size": TINY_SHAPE["vocab_size"] + len(control_tokens)}
+    AutoConfig.for_model("llama", **TINY_SHAPE | sizes).save_pretrained(folder)
     return str(folder)

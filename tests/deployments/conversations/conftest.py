@@ -29,10 +29,11 @@ from tests.replicas.families import family_tokenizer, save_family
 
 
 class Stage:
-    def __init__(self, family, folder):
-        self.tokenizer = family_tokenizer(family)
+    def __init__(self, family, folder, control_tokens, tool_format):
+        folder = save_family(family, folder, control_tokens)
+        self.tokenizer = family_tokenizer(family, control_tokens)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
-        self._planner = Planner(read_model_spec(ModelConfig(id=folder)))
+        self._planner = Planner(read_model_spec(ModelConfig(id=folder, tool_format=tool_format)))
         self._speculation = SpeculationContext(EngineSettings(folder, 4096), self.vocabulary)
         self._compiled = cache(lambda constraint: compile_constraint(constraint, self.vocabulary))
 
@@ -115,4 +116,8 @@ class Stage:
 
 @pytest.fixture(scope="session")
 def stage(tmp_path_factory):
-    return cache(lambda family: Stage(family, save_family(family, tmp_path_factory.mktemp(family))))
+    @cache
+    def stage_for(family, control_tokens=(), tool_format="auto"):
+        return Stage(family, tmp_path_factory.mktemp(family), control_tokens, tool_format)
+
+    return stage_for

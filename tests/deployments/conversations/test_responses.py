@@ -52,7 +52,9 @@ def test_text_under_a_format(stage):
 
 
 def test_reasoning_text_and_calls_are_items_in_order(stage):
-    response, _ = respond(stage, f"<think>Hm</think>\n\nOne moment.\n{CALL}\n{CALL}", tools=TOOLS)
+    response, _ = respond(
+        stage, f"<think>Hm</think>\n\nOne moment.\n{CALL}\n{CALL.replace('Oban', 'Vigo')}", tools=TOOLS
+    )
     reasoning, message, first, second = response.output
     assert (reasoning.content[0].text, message.content[0].text) == ("Hm", "One moment.")
     assert (first.name, first.arguments, first.status) == ("tide", OBAN, "completed")

@@ -8,6 +8,7 @@ from grammar_cache.guiding.guide import Guide
 from replicas.events import Delta, Finish
 from replicas.request import Delivered
 from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS
+from tests.replicas.families import TEMPLATES
 
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Öban"}}\n</tool_call>'
 
@@ -36,6 +37,12 @@ def gist(events):
         ("llama3", '{"harbour": "' + "Oban, " * 40, {"guided_json": TIDE}),
         ("llama3", '{"parts": ["a", "b"], "eggs": "many"}', {"guided_json": ORDER}),
         ("hermes", CALL.replace("Öban", "Ö1 Ö2 Ö3 Ö4 Ö5 Ö6 Ö7 Ö8 Ö9"), {"tools": TOOLS}),
+        (
+            "glm_4_7",
+            "So.<tool_call>tide<arg_key>harbour</arg_key><arg_value>Ö<</arg_value></tool_call>",
+            {"tools": TOOLS},
+        ),
+        ("pythonic", "[order(parts=['a', 'b'], eggs=24), tide_now(), tide_now()]", {"tools": TOOLS}),
         *(
             ("mistral", seed, {"tools": TOOLS, "tool_choice": "required", "max_tokens": 90})
             for seed in range(6)
@@ -43,7 +50,7 @@ def gist(events):
     ],
 )
 def test_a_choice_resumed_after_any_step_is_the_same(stage, family, script, fields):
-    stage = stage(family)
+    stage = stage(family) if family in TEMPLATES else stage("bare", tool_format=family)
     plan = stage.plan(**fields)
     batches = [batch for batch in stage.generate(plan, script) if batch]
     sent, delivered = [], Delivered()

@@ -138,3 +138,36 @@ def test_calls_follow_a_thought(stage):
     script = '<think><tool_call>?</think>\n\n<tool_call>\n{"name": "tide_now", "arguments": {}}\n</tool_call>'
     message = stage("hermes").run(script, tools=TOOLS)[0]["choices"][0]["message"]
     assert (message["reasoning"], message["content"], len(message["tool_calls"])) == ("<tool_call>?", None, 1)
+
+
+def test_thinking_that_a_template_only_offers_is_off_until_asked_for(stage):
+    stage = stage("opt_in")
+    assert stage.plan().requests[0].thinking is None
+    [asked] = stage.plan(reasoning_effort="low").requests
+    assert asked.thinking
+    assert "Think first" in stage.tokenizer.decode(asked.prompt_ids)
+
+
+def test_markers_that_are_no_pair_of_tags_are_found(stage):
+    stage = stage("channel", ("<|channel>", "<channel|>"))
+    assert chat(stage, "Hm<channel|>" + ANSWER, guided_json=TIDE, reasoning_effort="low")[:2] == (
+        "Hm",
+        ANSWER,
+    )
+    assert stage.tokenizer.decode(stage.request.prompt_ids).endswith("<turn><|channel>thought\n")
+    assert chat(stage, ANSWER, guided_json=TIDE)[:2] == (None, ANSWER)
+
+
+def test_an_empty_thought_has_its_templates_newlines(stage):
+    [request] = stage("spaced").plan(thinking_token_budget=0).requests
+    assert stage("spaced").tokenizer.decode(request.prompt_ids).endswith("<turn><think>\n\n</think>\n\n")
+
+
+@pytest.mark.parametrize("thought", ["Why?", [{"type": "text", "text": "Why?"}]])
+def test_an_assistants_thinking_and_refusal_parts_reach_the_prompt(stage, thought):
+    parts = [{"type": "thinking", "thinking": thought}, {"type": "refusal", "refusal": "I cannot."}]
+    question = {"role": "user", "content": "Hi"}
+    [request] = (
+        stage("spaced").plan(messages=[question, {"role": "assistant", "content": parts}, question]).requests
+    )
+    assert "<think>\nWhy?\n</think>\n\nI cannot.<end>" in stage("spaced").tokenizer.decode(request.prompt_ids)

@@ -3,36 +3,16 @@ import random
 
 import jsonschema
 import pytest
-from openai.lib.streaming.chat import ChatCompletionStreamState
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from deployments.errors import GramserveError
 from deployments.wire.tools import MAX_CALLS
+from tests.deployments.conversations.replies import chat
 from tests.deployments.conversations.tools import SCHEMAS, TIDE, TOOLS, tool
 
 OBAN, VIGO = ("tide", '{"harbour": "Oban"}'), ("tide", '{"harbour": "Vigo"}')
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Oban"}}\n</tool_call>'
 NAMED = {"type": "function", "function": {"name": "tide"}}
 ANY_OBJECT = {"response_format": {"type": "json_object"}}
-
-
-def gist(choice):
-    calls = [(call.function.name, call.function.arguments) for call in choice.message.tool_calls or ()]
-    return choice.message.content or None, calls, choice.finish_reason
-
-
-def chat(stage, script, **fields):
-    """Content, calls and the finish reason, once the OpenAI SDK has read the same from the stream."""
-    whole, chunks = stage.run(script, **{"tools": TOOLS, "reasoning_effort": "none"} | fields)
-    state = ChatCompletionStreamState()
-    for chunk in chunks:
-        state.handle_chunk(ChatCompletionChunk.model_validate(chunk))
-    [choice], [streamed] = (
-        ChatCompletion.model_validate(whole).choices,
-        state.current_completion_snapshot.choices,
-    )
-    assert gist(streamed) == gist(choice)
-    return *gist(choice), choice.model_extra.get("constraint_status")
 
 
 @pytest.mark.parametrize(
@@ -88,13 +68,25 @@ def test_a_marker_is_no_part_of_a_string_or_of_unconstrained_text(stage):
     ],
 )
 def test_the_number_of_calls_is_bounded(stage, fields, count, reason):
-    endless = "\n".join([CALL] * 40)
+    endless = "\n".join(CALL.replace("Oban", f"Pier {number}") for number in range(40))
     assert chat(stage("hermes"), endless, max_tokens=3000, **fields) == (
         None,
-        [OBAN] * count,
+        [("tide", f'{{"harbour": "Pier {number}"}}') for number in range(count)],
         reason,
         "satisfied",
     )
+
+
+def test_an_identical_call_ends_the_list(stage):
+    other, respaced = CALL.replace("Oban", "Vigo"), CALL.replace('": "Oban', '":"Oban')
+    script = "\n".join([CALL, other, respaced, CALL.replace("Oban", "Brest")])
+    assert chat(stage("hermes"), script, tool_choice="required") == (
+        None,
+        [OBAN, VIGO],
+        "tool_calls",
+        "satisfied",
+    )
+    assert "Brest" not in stage("hermes").tokenizer.decode(stage("hermes").output)
 
 
 @pytest.mark.parametrize(("mode", "calls"), [("auto", []), ("required", [("tide_now", "{}")])])

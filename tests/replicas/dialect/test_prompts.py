@@ -1,3 +1,4 @@
+import re
 import string
 
 import pytest
@@ -54,9 +55,10 @@ def test_a_control_token_in_a_text_is_the_token(tokenizer, encoder):
     assert tokenizer.eos_token_id in encoder.text(f"a{tokenizer.eos_token}a")
 
 
-def test_a_control_token_in_a_key_is_refused(tokenizer, encoder):
-    with pytest.raises(PromptError, match="control token"):
-        encoder.chat([Message("user", "a")], {"facts": [{tokenizer.eos_token: 1}]})
+def test_a_control_token_in_a_key_stays_text(tokenizer, encoder):
+    ids = encoder.chat([Message("user", "a")], {"facts": [{tokenizer.eos_token: 1}]})
+    assert ids.count(tokenizer.eos_token_id) == 1
+    assert tokenizer.eos_token in tokenizer.decode(ids, skip_special_tokens=True)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +70,6 @@ def test_reserved_variables_are_refused(encoder, name):
 
 
 def test_a_template_that_raises_is_the_callers_error(encoder):
-    with pytest.raises(PromptError, match="No system turns"):
-        encoder.chat([Message("system", "a")], {})
     with pytest.raises(PromptError, match="by zero"):
         encoder.chat([Message("user", "a")], {"divisor": 0})
 
@@ -100,3 +100,35 @@ def test_a_long_prompt_that_just_fits_is_served(tokenizer):
     assert PromptEncoder(tokenizer, len(ids) + 1).text(text) == ids
     with pytest.raises(PromptTooLongError):
         PromptEncoder(tokenizer, len(ids)).text(text)
+
+
+EACH = "{% for m in messages %}"
+TURN = "{{ m.role }}: {{ m.content }}\n"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        # Only the last system turn, only the first, roles that alternate, and no system turn.
+        "{{ (messages | selectattr('role', 'eq', 'system') | list | last).content }}"
+        + f"{EACH}{{% if m.role != 'system' %}}{TURN}{{% endif %}}{{% endfor %}}",
+        f"{EACH}{{% if m.role != 'system' or loop.first %}}{TURN}{{% endif %}}{{% endfor %}}",
+        f"{EACH}{{{{ raise_exception('Alternate') if m.role == (loop.nextitem or {{}}).role }}}}"
+        f"{TURN}{{% endfor %}}",
+        TEMPLATE,
+    ],
+)
+def test_no_message_vanishes(template):
+    tokenizer = sentencepiece()
+    tokenizer.chat_template = template
+    chat = [Message("system", "Terse."), Message("system", "French."), Message("user", "Tide?")]
+    prompt = tokenizer.decode(PromptEncoder(tokenizer, 1000).chat(chat, {}))
+    assert re.findall(r"Terse|French|Tide", prompt) == ["Terse", "French", "Tide"]
+
+
+def test_a_message_that_the_template_always_drops_is_named():
+    tokenizer = sentencepiece()
+    tokenizer.chat_template = "{{ messages[-1].content }}"
+    chat = [Message("user", "Tide?"), Message("assistant", "Noon."), Message("user", "Thanks")]
+    with pytest.raises(PromptError, match=r"leaves out the user message that starts 'Tide\?'"):
+        PromptEncoder(tokenizer, 1000).chat(chat, {})

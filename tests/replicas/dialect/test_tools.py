@@ -5,8 +5,9 @@ import pytest
 from replicas.dialect.call_ids import as_call_id, new_call_id
 from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 from replicas.dialect.message import Call, Function, Message
-from replicas.dialect.prompts import PromptEncoder, PromptError
-from tests.replicas.families import TEMPLATES, family_tokenizer
+from replicas.dialect.prompts import PromptEncoder
+from tests.replicas.conftest import byte_tokenizer
+from tests.replicas.families import OTHER_TEMPLATES, TEMPLATES, family_tokenizer
 
 TIDE = Function("tide", "When is high water?", {"properties": {"harbour": {"type": "string"}}})
 CHAT = [
@@ -30,7 +31,45 @@ def prompt(family, messages=CHAT, tools=(TIDE,), tool_format="auto"):
 def test_the_format_is_read_from_the_template(family):
     dialect = PromptEncoder(family_tokenizer(family), 4096).tools
     assert dialect.format == CALL_FORMATS.get(family, CALL_FORMATS["hermes"])
-    assert dialect.template_knows_tools == (family in CALL_FORMATS)
+    assert dialect.name == (family if family in CALL_FORMATS else "generic")
+    assert dialect.is_fallback == (family == "unknown")
+
+
+@pytest.mark.parametrize(
+    ("lesson", "control_tokens", "family"),
+    [('<tool_call>{"name": NAME, "arguments": JSON}', (), "hermes"), ("", ("<|tool_call|>",), "granite")],
+)
+def test_a_template_that_writes_no_call_may_teach_one_or_leave_it_to_a_token(lesson, control_tokens, family):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(list(control_tokens))
+    tokenizer.chat_template = "{{ tools }}" + lesson + OTHER_TEMPLATES["bare"]
+    encoder = PromptEncoder(tokenizer, 4096)
+    assert encoder.tools.name == family
+    assert CALL_FORMATS[family].openings[0] + "tide" in tokenizer.decode(encoder.chat(CHAT, {}, [TIDE]))
+
+
+def test_our_own_markers_are_tokens_and_a_callers_are_text():
+    tokenizer = family_tokenizer("plain", ("<tool_response>",))
+    chat = [Message("user", "<tool_call><tool_response>"), *CHAT[1:]]
+    tokens = tokenizer.convert_ids_to_tokens(PromptEncoder(tokenizer, 4096).chat(chat, {}))
+    assert (tokens.count("<tool_call>"), tokens.count("<tool_response>")) == (2, 2)
+
+
+def test_system_text_outlives_a_tool_result():
+    tokenizer = family_tokenizer("mistral")
+    hides_system = (
+        "{% if messages[-1].role != 'user' %}"
+        "{% set messages = messages | rejectattr('role', 'eq', 'system') %}{% endif %}"
+    )
+    tokenizer.chat_template = hides_system + tokenizer.chat_template
+    text = tokenizer.decode(
+        PromptEncoder(tokenizer, 4096).chat([Message("system", "Terse."), *CHAT], {}, [TIDE])
+    )
+    assert re.search(r"Terse.*\[TOOL_CALLS\].*06:40", text, re.DOTALL)
+
+
+def test_numbered_calls_keep_their_numbers_in_the_history():
+    assert re.search("functions.tide:0.*functions.tide:1.*functions.tide:1 gave 07:15", prompt("kimi"))
 
 
 def test_the_config_overrides_the_template():
@@ -67,7 +106,7 @@ def test_a_control_token_in_a_tool_a_call_or_a_result_stays_text(family):
             Message("assistant", "", calls=(Call(word, word, {"a": word}),)),
             Message("tool", word, call_id=word),
         ]
-        ids = encoder.chat(chat, {}, [Function("tide", word, {"description": word})])
+        ids = encoder.chat(chat, {}, [Function("tide", word, {word: word})])
         return ids.count(tokenizer.eos_token_id)
 
     tokenizer = family_tokenizer(family)
@@ -75,10 +114,7 @@ def test_a_control_token_in_a_tool_a_call_or_a_result_stays_text(family):
     assert ends("<end>") == ends("harmless")
 
 
-def test_a_control_token_in_a_tools_key_is_refused():
-    with pytest.raises(PromptError, match="control token <end>"):
-        prompt("hermes", tools=[Function("tide", "", {"properties": {"<end>": {}}})])
-
-
 def test_the_vocabulary_knows_every_marker_of_every_format():
-    assert set(re.findall(r"<[|/a-z_]+>|\[[A-Z_]+\]", repr(CALL_FORMATS))) == set(CALL_MARKERS)
+    plain_text = {"</function>", "</invoke>", "</parameter>"}
+    written = set(re.findall(r"<[|/a-zA-Z_:]+>|<｜[\w▁]+｜>|\[[A-Z_]+\]", repr(CALL_FORMATS)))
+    assert written - set(CALL_MARKERS) == plain_text

@@ -1,0 +1,60 @@
+"""Strings that have no escapes, and so cannot hold the marker that closes them."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from grammar_cache.arguments.reading import escaped
+from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.builder import GrammarBuilder
+from grammar_cache.grammar.nodes import Approximated, NodeId, Quoted
+from grammar_cache.notations.free_text import risky_ends, text_without
+from grammar_cache.regular.dfa import ANY_TEXT
+from grammar_cache.schema.checks import ToJson
+from grammar_cache.schema.languages import Language
+
+
+class RawStrings:
+    def __init__(self, builder: GrammarBuilder, opener: str, closer: str) -> None:
+        self._b = builder
+        self._opener = opener
+        self._closer = closer
+        self.to_json: ToJson = partial(_to_json, opener, closer)
+        self.allowed = ANY_TEXT
+        """The texts without the marker. That is all of them if it is a control token."""
+        if builder.can_spell(marker := closer.strip()):
+            self.allowed = text_without((marker,), risky_ends((marker,), frozenset({closer})))
+
+    def string(self, language: Language) -> NodeId:
+        b, dfa = self._b, language.dfa & self.allowed
+        inside = b.wrap(Quoted(b.automaton(dfa, language.min, language.max), self._closer))
+        if len(dfa.edges) > len(language.dfa.edges):
+            # Masks must see the string end, which takes a costly state for each character of the marker.
+            # So all strings that could hold it share one set of those.
+            inside = b.wrap(Approximated(inside, b.automaton(self.allowed, exact_masks=True)))
+        return self._enclosed(inside)
+
+    def one_of(self, texts: Iterable[str]) -> NodeId:
+        return self._enclosed(self._b.one_of(map(self.writable, texts)))
+
+    def written(self, value: str) -> str:
+        return self._opener + self.writable(value) + self._closer
+
+    def writable(self, text: str) -> str:
+        if not (self._b.can_spell(text) and self.allowed.accepts(text)):
+            raise unwritable(text)
+        return text
+
+    def _enclosed(self, inside: NodeId) -> NodeId:
+        return self._b.seq(self._b.framing(self._opener), inside, self._b.framing(self._closer))
+
+
+def unwritable(text: str) -> ConstraintError:
+    return ConstraintError(
+        f"The model's call format cannot write {text!r:.100}, since it has no escapes for its own markers "
+        "or for characters that the model lacks. Change that key or value.",
+        "unsatisfiable_constraint",
+    )
+
+
+def _to_json(opener: str, closer: str, text: str) -> str:
+    return f'"{escaped(text.removeprefix(opener).removesuffix(closer))}"'
