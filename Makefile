@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-DEFAULT_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
-TOKENIZER ?= $(DEFAULT_MODEL)
+TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+TOKENIZER ?= $(TEST_MODEL)
 PYTEST := HF_HUB_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
@@ -39,5 +39,5 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	nvidia-smi -L >/dev/null 2>&1 || $(BIN)/pip install --no-deps --retries 0 --timeout 15 --extra-index-url $(CPU_WHEELS) $(TORCH)
 	$(BIN)/pip install -e '.[dev]'
-	$(BIN)/python -c 'from deployments.model.files import model_folder; model_folder("$(DEFAULT_MODEL)", weights=True)'
+	$(BIN)/python -c 'from deployments.model.files import model_folder; model_folder("$(TEST_MODEL)", weights=True)'
 	touch $@

@@ -21,9 +21,13 @@ applications:
     args:
       models:
         # Runs on two CPU cores, and on a GPU when the cluster has one.
-        - id: HuggingFaceTB/SmolLM2-135M-Instruct
+        - id: ibm-granite/granite-4.0-350m
 
-        # A larger model, from the hub or a folder, which requests call "qwen":
+        # Smaller and faster, but less often right. It starts when a request names it.
+        - id: HuggingFaceTB/SmolLM2-135M-Instruct
+          autoscaling_config: {min_replicas: 0}
+
+        # A larger model (see docs/models.md), from the hub or a folder, which requests call "qwen":
         # - id: Qwen/Qwen2.5-7B-Instruct
         #   name: qwen
         #   max_model_len: 32768

@@ -13,9 +13,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import geometric_mean, median
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import httpx
+import yaml
 from matplotlib.figure import Figure
 
 from benchmarks.load import measure_server
@@ -83,9 +85,23 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--peer-name", default="llama.cpp", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported (default: 3)")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     options = parser.parse_args(arguments)
+    with NamedTemporaryFile("w", suffix=".yaml") as config:
+        yaml.safe_dump(shipped_config_for(options.model), config)
+        config.flush()
+        compare(f"gramserve run {config.name}", options)
+
+
+def shipped_config_for(model: str) -> dict[str, Any]:
+    config: dict[str, Any] = yaml.safe_load((Path(__file__).parents[1] / "cluster.yaml").read_bytes())
+    config["applications"][0]["args"]["models"] = [{"id": model}]
+    return config
+
+
+def compare(our_command: str, options: argparse.Namespace) -> None:
     servers = {
-        "gramserve": ("gramserve run cluster.yaml", "http://127.0.0.1:8000"),
+        "gramserve": (our_command, "http://127.0.0.1:8000"),
         options.peer_name: (options.peer, options.peer_url),
     }
 

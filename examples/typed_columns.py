@@ -46,5 +46,5 @@ def with_typed_columns(reviews: ray.data.Dataset, model: str) -> ray.data.Datase
 
 if __name__ == "__main__":
     texts = ["Spotless rooms and kind staff. We will be back!", "Cold, loud and dirty. Never again."]
-    model = sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = sys.argv[1] if sys.argv[1:] else "ibm-granite/granite-4.0-350m"
     with_typed_columns(ray.data.from_arrow(pa.table({"text": texts})), model).show()

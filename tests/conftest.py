@@ -9,7 +9,7 @@ gc.disable()  # until the imports are done: it would walk them again and again
 
 import torch  # noqa: E402
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it as it is imported, which transformers may do
@@ -53,7 +53,7 @@ def vocabulary():
     from grammar_cache.tokens.vocabulary import load_vocabulary
     from replicas.dialect.families import CALL_MARKERS
 
-    return load_vocabulary(DEFAULT_MODEL, CALL_MARKERS)
+    return load_vocabulary(TEST_MODEL, CALL_MARKERS)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from benchmarks import engine, load, tools
 from benchmarks.conformance import __main__ as conformance
 from benchmarks.documents import __main__ as documents
 from benchmarks.endings import __main__ as endings
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family
 
 
@@ -53,7 +53,7 @@ def test_load_counts_each_outcome_beside_the_baseline(url, tmp_path, capsys):
     scripts = ["200 stop 7", "200 stop 8", "200 length 7", "400 - -", "503 - -", "200 stop 7"]
     workload = write_workload(tmp_path, [(script, {"const": 7}) for script in scripts])
     flags = (
-        f"--url {url} --model m --limit 5 --concurrency 2 --baseline {DEFAULT_MODEL} --baseline-dtype float32"
+        f"--url {url} --model m --limit 5 --concurrency 2 --baseline {TEST_MODEL} --baseline-dtype float32"
     )
     load.main([workload, *flags.split(), "--extra-body", '{"flavour": "plain"}'])
     server, baseline = printed_rows(capsys)
@@ -76,7 +76,7 @@ def test_engine_counts_each_outcome(tmp_path, capsys):
 
 
 def test_documents_compares_one_run_with_another(tmp_path, capsys):
-    flags = ["--model", DEFAULT_MODEL, "--every", "45", "--max-tokens", "96"]
+    flags = ["--model", TEST_MODEL, "--every", "45", "--max-tokens", "96"]
     documents.main([*flags, "--output", str(tmp_path / "first")])
     [first, _] = printed_rows(capsys)
     documents.main([*flags, "--unconstrained", "--max-tokens", "1", "--against", str(tmp_path / "first")])

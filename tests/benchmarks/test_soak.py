@@ -5,13 +5,13 @@ import pytest
 from benchmarks.soak import runs
 from benchmarks.soak.__main__ import save_one_layer_of
 from benchmarks.soak.cluster import soak_cluster
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     model = {
-        "id": save_one_layer_of(DEFAULT_MODEL, str(tmp_path_factory.mktemp("tiny"))),
+        "id": save_one_layer_of(TEST_MODEL, str(tmp_path_factory.mktemp("tiny"))),
         "constraint_cache_bytes": "1MiB",
         "max_batch_size": 4,
         "max_queued_requests": 16,

@@ -9,14 +9,16 @@ from ray.serve.schema import ServeDeploySchema
 from deployments.app import model_options
 from deployments.config import AppConfig, CompilersConfig, ModelConfig
 from deployments.model.spec import read_model_spec
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 
 def test_the_shipped_config_serves_the_default_model_on_loopback():
     shipped = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
     deploy = ServeDeploySchema.model_validate(shipped)
     assert deploy.http_options.host == "127.0.0.1"
-    assert [model.id for model in AppConfig(**deploy.applications[0].args).models] == [DEFAULT_MODEL]
+    first, resting = AppConfig(**deploy.applications[0].args).models
+    assert first.id == "ibm-granite/granite-4.0-350m"
+    assert (resting.id, resting.autoscaling_config) == (TEST_MODEL, {"min_replicas": 0})
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_resources_follow_the_cluster(entry, cluster_gpus, model_count, num_gpus
 
 
 def test_the_context_is_the_models_unless_the_config_asks_for_less():
-    assert read_model_spec(ModelConfig(id=DEFAULT_MODEL)).context == 8192
-    assert read_model_spec(ModelConfig(id=DEFAULT_MODEL, max_model_len=512)).context == 512
+    assert read_model_spec(ModelConfig(id=TEST_MODEL)).context == 8192
+    assert read_model_spec(ModelConfig(id=TEST_MODEL, max_model_len=512)).context == 512
     with pytest.raises(ValueError, match="at most 8192"):
-        read_model_spec(ModelConfig(id=DEFAULT_MODEL, max_model_len=8193))
+        read_model_spec(ModelConfig(id=TEST_MODEL, max_model_len=8193))

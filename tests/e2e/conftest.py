@@ -8,13 +8,13 @@ import ray
 from ray import serve
 
 from deployments.model.files import model_folder
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
 
 # A start takes most of a minute, so all tests share one server.
 ARGS = {
     "models": [
-        {"id": DEFAULT_MODEL, "name": "smol"},
+        {"id": TEST_MODEL, "name": "smol"},
         {
             "name": "org/one-slot",
             "max_batch_size": 1,
@@ -37,7 +37,7 @@ ARGS = {
 
 def thinking_model(folder):
     """The default model, with a template that opens a thought if asked to."""
-    source = Path(model_folder(DEFAULT_MODEL, weights=True))
+    source = Path(model_folder(TEST_MODEL, weights=True))
     for file in source.glob("*.*"):
         (folder / file.name).symlink_to(file)
     template = json.loads((source / "tokenizer_config.json").read_text())["chat_template"]

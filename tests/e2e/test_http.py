@@ -29,6 +29,7 @@ def test_every_port_is_on_loopback(server):
 
 
 def test_requests_are_routed_by_model(client):
+    assert client.models.list().data[0].dialect == {"tool_format": "generic", "thinking_markers": None}
     assert {model.id: model.max_model_len for model in client.models.list()} == {
         "smol": 8192,
         "org/one-slot": 4096,

@@ -11,13 +11,13 @@ from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
 from grammar_cache.constraint import Schema
 from replicas.request import Sampling
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family
 
 
 @pytest.fixture(scope="module")
 def planner():
-    return Planner(read_model_spec(ModelConfig(id=DEFAULT_MODEL, max_model_len=2000, schema_in_prompt=True)))
+    return Planner(read_model_spec(ModelConfig(id=TEST_MODEL, max_model_len=2000, schema_in_prompt=True)))
 
 
 def complete(planner, **fields):

@@ -7,7 +7,7 @@ import pytest
 from deployments.app import ingress_options
 from deployments.config import IngressConfig, ModelConfig
 from deployments.model.spec import read_model_spec
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 START = """
 import pickle, sys
@@ -23,7 +23,7 @@ assert not {"torch", "xgrammar"} & sys.modules.keys()
 
 def test_an_ingress_plans_a_request_without_torch():
     """The import contract cannot see what transformers imports."""
-    spec = read_model_spec(ModelConfig(id=DEFAULT_MODEL))
+    spec = read_model_spec(ModelConfig(id=TEST_MODEL))
     subprocess.run([sys.executable, "-c", START], input=pickle.dumps(spec), check=True)
 
 

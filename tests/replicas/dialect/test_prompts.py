@@ -6,7 +6,7 @@ from transformers import AutoTokenizer, LlamaTokenizer
 
 from replicas.dialect.message import Message
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 TEMPLATE = (
     "{{ bos_token }}{{ note }}{{ facts | tojson if facts }}{{ 1 // divisor if divisor is defined }}"
@@ -18,7 +18,7 @@ TEMPLATE = (
 
 
 def byte_level():
-    return AutoTokenizer.from_pretrained(DEFAULT_MODEL, chat_template=TEMPLATE)
+    return AutoTokenizer.from_pretrained(TEST_MODEL, chat_template=TEMPLATE)
 
 
 def sentencepiece():

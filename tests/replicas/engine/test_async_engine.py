@@ -17,7 +17,7 @@ from replicas.errors import EngineStartError, EngineStoppedError, EngineUnavaila
 from replicas.events import Content, Finish
 from replicas.request import Delivered, GenerationRequest, Sampling
 from replicas.settings import EngineSettings
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 ENDLESS = 1_000_000
 
@@ -132,12 +132,12 @@ async def test_the_default_model_answers_a_mixed_batch(vocabulary):
     }
     constraints = [None, Schema(json.dumps(schema)), Regex(r"[0-9]{2}-[A-Z]{3}"), Literal("Париж 🗼")]
     question = [{"role": "user", "content": "What is the capital of France?"}]
-    prompt = AutoTokenizer.from_pretrained(DEFAULT_MODEL).apply_chat_template(
+    prompt = AutoTokenizer.from_pretrained(TEST_MODEL).apply_chat_template(
         question, add_generation_prompt=True
     )
     request = GenerationRequest(prompt["input_ids"], max_tokens=60, sampling=Sampling(temperature=0))
 
-    with closing(Engine(EngineSettings(DEFAULT_MODEL, max_model_len=256), vocabulary)) as engine:
+    with closing(Engine(EngineSettings(TEST_MODEL, max_model_len=256), vocabulary)) as engine:
         loaded = [
             c and LoadedConstraint.unpack(compile_constraint(c, vocabulary), vocabulary) for c in constraints
         ]

@@ -11,7 +11,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import Proposer, SpeculationContext
-from tests.conftest import DEFAULT_MODEL
+from tests.conftest import TEST_MODEL
 
 BOAT = {
     "type": "object",
@@ -28,12 +28,12 @@ PROMPT = "Her name is Spirit of Mystery. She lies at pier 1204, a gaff cutter."
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return AutoTokenizer.from_pretrained(DEFAULT_MODEL)
+    return AutoTokenizer.from_pretrained(TEST_MODEL)
 
 
 @pytest.fixture
 def draft(vocabulary, tokenizer):
-    context = SpeculationContext(EngineSettings(DEFAULT_MODEL, 512), vocabulary)
+    context = SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary)
 
     def after(text, constraint=BOAT, min_acceptance=0.01):
         constraint = Schema(json.dumps(constraint)) if isinstance(constraint, dict) else constraint
@@ -81,7 +81,7 @@ def test_forced_text_is_split_as_the_tokenizer_would_and_its_last_token_is_left_
     compiled = compile_constraint(Regex(r"Summary of the day: \w+"), vocabulary)
     guide = Guide(LoadedConstraint.unpack(compiled, vocabulary))
     proposer, forced = (
-        Proposer(SpeculationContext(EngineSettings(DEFAULT_MODEL, 512), vocabulary), [], guide),
+        Proposer(SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary), [], guide),
         [],
     )
     while (token_id := proposer.jump_forward_token()) is not None:
