@@ -24,7 +24,10 @@ class Cursor:
 
     @property
     def alive(self) -> bool:
-        return bool(self._partial_characters()) if self.partial else self.position.alive
+        if self.partial and not self._partial_characters():
+            return False
+        # The character that is begun may end a value that fails its check.
+        return self._with_character_finished()[1].alive
 
     @property
     def complete(self) -> bool:

@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 
 from deployments.errors import GramserveError
+from grammar_cache.notations.tool_calls import respelled
 from replicas.dialect.call_text import written_arguments, written_calls
 from replicas.dialect.families import CALL_FORMATS, FAMILIES, ToolFormat
 from replicas.dialect.probe import family_that_writes
@@ -93,6 +94,17 @@ def test_the_schema_tells_what_a_tag_holds(speaking, schema, written, meant):
 def test_a_value_that_the_format_cannot_write_is_refused_by_name(speaking):
     with pytest.raises(GramserveError, match=r"/tools/book.*cannot write 'a</parameter>'"):
         speaking("qwen_xml").plan(tools=[tool("book", {"properties": {"a": {"const": "a</parameter>"}}})])
+
+
+def test_half_a_marker_that_would_end_a_repeated_key_is_refused(speaking):
+    stage = speaking("glm_4_7")
+    stage.run("", tools=[tool("book", {"additionalProperties": True})])
+    text = respelled(
+        "<tool_call>book" + "<arg_key>a</arg_key><arg_value>1</arg_value>" * 2, stage.vocabulary.stand_ins
+    )
+    second_key = text[:-2].encode()
+    assert stage.loaded.start().after(second_key[:-3]).alive
+    assert not stage.loaded.start().after(second_key[:-1]).alive
 
 
 @pytest.mark.parametrize("family", NOTATIONS)
