@@ -25,6 +25,7 @@ applications:
 
         # Smaller and faster, but less often right. It starts when a request names it.
         - id: HuggingFaceTB/SmolLM2-135M-Instruct
+          num_gpus: 0
           autoscaling_config: {min_replicas: 0}
 
         # A larger model (see docs/models.md), from the hub or a folder, which requests call "qwen":

@@ -86,7 +86,7 @@ def ingress_options(ingress: IngressConfig, nodes: int) -> dict[str, Any]:
 
 def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.Deployment]:
     cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
-    options = [model_options(spec.config, cluster_gpus, len(specs)) for spec in specs]
+    options = models_options([spec.config for spec in specs], cluster_gpus)
     wanted = {
         each["name"]: Footprint(
             model_version(spec, config),
@@ -105,6 +105,11 @@ def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.
         )
         for each in options
     ]
+
+
+def models_options(models: list[ModelConfig], cluster_gpus: int) -> list[dict[str, Any]]:
+    on_gpus = sum(model.num_gpus != 0 for model in models)
+    return [model_options(model, cluster_gpus, on_gpus) for model in models]
 
 
 def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> dict[str, Any]:

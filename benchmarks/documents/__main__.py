@@ -5,6 +5,7 @@ Requests are planned as the server plans them, and run on the bare engine.
 
 import argparse
 import json
+import time
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -132,7 +133,10 @@ def main(arguments: list[str] | None = None) -> None:
     requests = [ChatRequest.parse(body_of(document) | fields) for document in documents]
     plans = [planner.chat(request, request.constraint("refuse")) for request in requests]
     core = EngineCore(EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES), vocabulary)
-    events = run(core, [job_of(plan, vocabulary, not options.unconstrained) for plan in plans])
+    jobs = [job_of(plan, vocabulary, not options.unconstrained) for plan in plans]
+    started = time.perf_counter()
+    events = run(core, jobs)
+    minutes = (time.perf_counter() - started) / 60
     answers = [
         judged(document, plan.reply("").whole(own))
         for document, plan, own in zip(documents, plans, events, strict=True)
@@ -146,6 +150,7 @@ def main(arguments: list[str] | None = None) -> None:
     for document, answer in zip(documents, answers, strict=True):
         groups.setdefault("calls" if document.call else "documents", []).append(answer)
     print_rows([summary(name, group, others) for name, group in (groups | {"all": answers}).items()])
+    print(f"{len(jobs) / minutes:.1f} answers a minute")
     totals = core.stats()
     print(
         ", ".join(

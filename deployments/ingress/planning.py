@@ -1,10 +1,12 @@
 """Fits a valid request to the model that it names: its prompts, its budget and its seed."""
 
+import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from deployments.errors import bad_request
@@ -62,7 +64,11 @@ class Planner:
 
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
-        tokenizer = spec.tokenizer_class.from_pretrained(model_folder(spec.config.id))
+        folder = model_folder(spec.config.id)
+        tokenizer = spec.tokenizer_class.from_pretrained(folder)
+        # A multimodal checkpoint may give its template only to its processor.
+        if not tokenizer.chat_template and (processors := Path(folder, "chat_template.json")).exists():
+            tokenizer.chat_template = json.loads(processors.read_bytes())["chat_template"]
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
         self.call_format = self._encoder.tools.format
         self.tools = self._encoder.tools

@@ -6,7 +6,7 @@ import yaml
 from pydantic import ValidationError
 from ray.serve.schema import ServeDeploySchema
 
-from deployments.app import model_options
+from deployments.app import model_options, models_options
 from deployments.config import AppConfig, CompilersConfig, ModelConfig
 from deployments.model.spec import read_model_spec
 from tests.conftest import TEST_MODEL
@@ -19,6 +19,7 @@ def test_the_shipped_config_serves_the_default_model_on_loopback():
     first, resting = AppConfig(**deploy.applications[0].args).models
     assert first.id == "ibm-granite/granite-4.0-350m"
     assert (resting.id, resting.autoscaling_config) == (TEST_MODEL, {"min_replicas": 0})
+    assert [each["ray_actor_options"]["num_gpus"] for each in models_options([first, resting], 1)] == [1, 0]
 
 
 @pytest.mark.parametrize(

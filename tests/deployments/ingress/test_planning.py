@@ -146,3 +146,12 @@ def test_the_key_order_of_calls_and_answers(planner, default, asked, orders):
     request = ChatRequest.parse({"model": "m", "messages": [{"role": "user", "content": "Hi"}], **fields})
     calls = request.with_calls(request.constraint("refuse", default), planner.call_format, default)
     assert (calls.tools[0].parameters.key_order, calls.otherwise.key_order) == orders
+
+
+def test_a_template_that_only_the_processor_has_is_used(tmp_path):
+    folder = save_family("bare", tmp_path)
+    (tmp_path / "chat_template.jinja").unlink()
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": "{{ messages[0].content }}?"}))
+    request = ChatRequest.parse({"model": "m", "messages": [{"role": "user", "content": "Hi"}]})
+    [planned] = Planner(read_model_spec(ModelConfig(id=folder))).chat(request, None).requests
+    assert planned.prompt_ids == list(b"Hi?")
