@@ -134,7 +134,8 @@ class _Lowering:
     def _tool_calls(self, constraint: ToolCalls) -> NodeId:
         b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
         signatures = {tool.name: self._signature(tool.parameters, call_format) for tool in constraint.tools}
-        self.callables = Callables(call_format, signatures)
+        follow_text = isinstance(constraint.otherwise, FreeText) and bool(call_format.trigger)
+        self.callables = Callables(call_format, signatures, follow_text)
         arguments = {tool.name: self.schemas[tool.parameters].root for tool in constraint.tools}
         calls = lower_calls(b, call_format, arguments, constraint.max_calls)
         before_answer = b.framing(call_format.before_answer)

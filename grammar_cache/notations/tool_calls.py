@@ -28,6 +28,8 @@ class Callables:
     format: CallFormat
     """With stand-ins."""
     signatures: Mapping[str, Signature]
+    follow_text: bool
+    """Whether free text may come first. If not, an answer is calls from its start, or has none."""
 
     @cached_property
     def heads(self) -> tuple[str, ...]:

@@ -107,16 +107,16 @@ class Answer:
 
     def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Delta]:
         self.finish = FinishState(reason, None if self._state is None else status)
-        return self._deltas(self._transcript.flush(), is_cut=status in ("truncated", "closed_early"))
+        return self._deltas(self._transcript.flush(), status)
 
-    def _deltas(self, pieces: list[Content], is_cut: bool = False) -> list[Delta]:
+    def _deltas(self, pieces: list[Content], status: ConstraintStatus | None = None) -> list[Delta]:
         deltas: list[Delta] = [*pieces]
         if (state := self._state) is None:
             return deltas
         if self._calls:
             text = self._transcript.text
             deltas = [
-                part for piece in pieces for part in self._calls.split(piece, text, state.marks, is_cut)
+                part for piece in pieces for part in self._calls.split(piece, text, state.marks, status)
             ]
         intervention = state.prefixes[state.certain].intervention
         return [replace(delta, intervention=intervention) for delta in deltas] if intervention else deltas

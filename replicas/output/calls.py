@@ -9,7 +9,7 @@ from grammar_cache.arguments.reading import JsonReader, Reader
 from grammar_cache.grammar.parser import Mark
 from grammar_cache.notations.tool_calls import Callables
 from grammar_cache.schema.values import identity_of
-from replicas.events import Arguments, CallStart, Content, Delta
+from replicas.events import Arguments, CallStart, ConstraintStatus, Content, Delta
 
 
 class CallSplitter:
@@ -40,10 +40,14 @@ class CallSplitter:
             self._made.append(call)
         return None
 
-    def split(self, piece: Content, text: str, marks: tuple[Mark, ...], is_cut: bool) -> list[Delta]:
+    def split(
+        self, piece: Content, text: str, marks: tuple[Mark, ...], status: ConstraintStatus | None
+    ) -> list[Delta]:
         """The parts of the next piece. The last of them has all its tokens."""
         start, stop = self._done, self._done + len(piece.text)
         marks = _reached(marks, text)
+        # An answer that was closed is whole, unless it is free text that had begun to lead into a call.
+        is_cut = status == "truncated" or (status == "closed_early" and self._callables.follow_text)
         content_start = max(start, len(self._callables.format.before_answer))
         content_end = min(stop, self._content_end(text, marks, is_cut))
         self._done = stop
@@ -58,7 +62,7 @@ class CallSplitter:
         return [*earlier, replace(last, token_ids=piece.token_ids, logprobs=piece.logprobs)]
 
     def _before_any_head(self, text: str) -> int:
-        for start in range(self._done, len(text)):
+        for start in range(self._done, len(text) if self._callables.follow_text else 1):
             tail = text[start:].lstrip()
             if tail.startswith(heads := self._callables.heads) or any(
                 head.startswith(tail) for head in heads

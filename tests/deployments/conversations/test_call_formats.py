@@ -138,6 +138,17 @@ def test_a_model_that_rambles_makes_no_invalid_call(speaking, family):
             jsonschema.validate(arguments, schemas[name] | {"type": "object"})
 
 
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [("glm_4_7", "<tool_call>book"), ("pythonic", "[book_now()]"), ("harmony", "to=functions")],
+)
+def test_an_answer_that_only_quotes_a_call_is_closed_whole(speaking, family, text):
+    script = CALL_FORMATS[family].before_answer + '{"harbour": "' + text + " and so on" * 9
+    fields = {"tools": TOOLS, "guided_json": TIDE, "on_repetition": "allow", "max_tokens": 80}
+    content, calls, _, status = chat(speaking(family, as_tokens=False), script, **fields)
+    assert (json.loads(content)["harbour"][: len(text)], calls, status) == (text, [], "closed_early")
+
+
 THOUGHT, FINAL = "Hm.<|end|><|start|>assistant", "<|channel|>final<|message|>"
 
 
