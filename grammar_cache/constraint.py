@@ -116,8 +116,8 @@ class CallFormat:
     closing: str
     separator: str | None = None
     """Between one call's arguments and the next one's name. None if an answer holds one call at most."""
-    trigger: str | None = None
-    """What ends free text and starts the calls. None if no text comes before a call."""
+    triggers: tuple[str, ...] = ()
+    """What ends free text and starts the calls. There are none if no text comes before a call."""
     arguments: Tags | Literals | None = None
     """None for JSON."""
     after_name: tuple[str, ...] = ("",)

@@ -134,7 +134,7 @@ class _Lowering:
     def _tool_calls(self, constraint: ToolCalls) -> NodeId:
         b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
         signatures = {tool.name: self._signature(tool.parameters, call_format) for tool in constraint.tools}
-        follow_text = isinstance(constraint.otherwise, FreeText) and bool(call_format.trigger)
+        follow_text = isinstance(constraint.otherwise, FreeText) and bool(call_format.triggers)
         self.callables = Callables(call_format, signatures, follow_text)
         arguments = {tool.name: self.schemas[tool.parameters].root for tool in constraint.tools}
         calls = lower_calls(b, call_format, arguments, constraint.max_calls)
@@ -144,8 +144,8 @@ class _Lowering:
                 return b.alt(calls, b.seq(before_answer, self._schema(answer)))
             case FreeText() if call_format.before_answer:
                 return b.alt(calls, b.optional(b.seq(before_answer, self.node(FreeText(), NO_TEXT))))
-            case FreeText() if call_format.trigger:
-                return b.seq(self.node(FreeText((call_format.trigger,)), NO_TEXT), b.optional(calls))
+            case FreeText() if call_format.triggers:
+                return b.seq(self.node(FreeText(call_format.triggers), NO_TEXT), b.optional(calls))
             case FreeText():
                 # With no trigger, the first character decides: where calls are bare JSON, "{" starts one.
                 other_text = Regex(rf"([^\U{ord(call_format.openings[0][0]):08x}][\s\S]*)?")

@@ -54,13 +54,14 @@ class Family:
     thinking: ThinkingMarkers | None = None
 
 
-def _json_list(opening: str, closing: str = "") -> Family:
+def _json_list(opening: str, closing: str = "", spelled_out: str | None = None) -> Family:
+    triggers = (opening, spelled_out) if spelled_out else (opening,)
     calls = CallFormat(
-        openings=(opening + '[{"name": "', opening + ' [{"name": "'),
+        openings=tuple(trigger + space + '[{"name": "' for trigger in triggers for space in ("", " ")),
         before_arguments='", "arguments": ',
         separator='}, {"name": "',
         closing="}]" + closing,
-        trigger=opening,
+        triggers=triggers,
     )
     return Family(calls, call_markers=(opening, closing) if closing else (opening,))
 
@@ -73,7 +74,7 @@ def _deepseek(before_name: str, before_arguments: str, after_arguments: str, bet
         before_arguments=before_arguments,
         separator=after_arguments + end + between + begin + before_name,
         closing=after_arguments + end + last,
-        trigger=first,
+        triggers=(first,),
     )
     return Family(calls, call_markers=(first, last, begin, end, "<｜tool▁sep｜>"))
 
@@ -93,7 +94,7 @@ def _dsml(list_name: str, prefix: str = "｜DSML｜") -> Family:
         ),
         separator=f'\n<{prefix}invoke name="',
         closing=f"\n</{prefix}{list_name}>",
-        trigger=f"<{prefix}{list_name}>",
+        triggers=(f"<{prefix}{list_name}>",),
     )
     return Family(calls, call_markers=("｜DSML｜",))
 
@@ -111,7 +112,7 @@ def _function_tags(tag: str, around_value: str, thinking: ThinkingMarkers | None
         ),
         separator=f"\n</{tag}>\n<{tag}>\n<function=",
         closing=f"\n</{tag}>",
-        trigger=f"<{tag}>",
+        triggers=(f"<{tag}>",),
     )
     return Family(calls, call_markers=(f"<{tag}>", f"</{tag}>"), thinking=thinking)
 
@@ -128,7 +129,7 @@ def _glm(gap: str) -> Family:
         ),
         separator=f"{gap}<tool_call>",
         closing="",
-        trigger="<tool_call>",
+        triggers=("<tool_call>",),
     )
     markers = "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"
     return Family(calls, call_markers=markers)
@@ -144,7 +145,7 @@ FAMILIES = {
             before_arguments='", "arguments": ',
             separator='}\n</tool_call>\n<tool_call>\n{"name": "',
             closing="}\n</tool_call>",
-            trigger="<tool_call>",
+            triggers=("<tool_call>",),
         ),
         call_markers=("<tool_call>", "</tool_call>"),
         thinking=ThinkingMarkers("<think>", "</think>", gap="\n\n"),
@@ -156,7 +157,7 @@ FAMILIES = {
             before_arguments="[ARGS]",
             separator="[TOOL_CALLS]",
             closing="",
-            trigger="[TOOL_CALLS]",
+            triggers=("[TOOL_CALLS]",),
         ),
         call_markers=("[TOOL_CALLS]", "[ARGS]"),
         thinking=ThinkingMarkers("[THINK]", "[/THINK]"),
@@ -170,7 +171,7 @@ FAMILIES = {
         call_markers=("<|python_tag|>",),
         one_call_a_turn=True,
     ),
-    "granite": _json_list("<|tool_call|>"),
+    "granite": _json_list("<|tool_call|>", spelled_out="<tool_call>"),  # 3.1 writes the second
     "nemotron": _json_list("<TOOLCALL>", "</TOOLCALL>"),
     "deepseek_r1": _deepseek("function<｜tool▁sep｜>", "\n```json\n", "\n```", between="\n"),
     "deepseek_v3_1": _deepseek("", "<｜tool▁sep｜>", "", between=""),
@@ -182,7 +183,7 @@ FAMILIES = {
             before_arguments="<|tool_call_argument_begin|>",
             separator="<|tool_call_end|><|tool_call_begin|>functions.",
             closing="<|tool_call_end|><|tool_calls_section_end|>",
-            trigger="<|tool_calls_section_begin|>",
+            triggers=("<|tool_calls_section_begin|>",),
         ),
         call_markers=(
             "<|tool_calls_section_begin|>",
@@ -227,7 +228,7 @@ FAMILIES = {
             ),
             separator='\n<invoke name="',
             closing="\n</minimax:tool_call>",
-            trigger="<minimax:tool_call>",
+            triggers=("<minimax:tool_call>",),
         ),
         call_markers=("<minimax:tool_call>", "</minimax:tool_call>"),
     ),
@@ -241,7 +242,7 @@ FAMILIES = {
             arguments=Literals(brackets="{}", assignment=":", bare_inner_keys=True, raw_quote='<|"|>'),
             separator="<tool_call|><|tool_call>call:",
             closing="<tool_call|>",
-            trigger="<|tool_call>",
+            triggers=("<|tool_call>",),
         ),
         call_markers=("<|tool_call>", "<tool_call|>", '<|"|>'),
         thinking=ThinkingMarkers("<|channel>thought\n", "<channel|>"),
@@ -253,7 +254,7 @@ FAMILIES = {
             arguments=_PYTHON,
             separator=", ",
             closing="]<|tool_call_end|>",
-            trigger="<|tool_call_start|>",
+            triggers=("<|tool_call_start|>",),
         ),
         call_markers=("<|tool_call_start|>", "<|tool_call_end|>"),
     ),
@@ -264,7 +265,7 @@ FAMILIES = {
             arguments=_PYTHON,
             separator="\n",
             closing="</function_calls>",
-            trigger="<function_calls>",
+            triggers=("<function_calls>",),
         ),
         call_markers=("<function_calls>", "</function_calls>"),
     ),

@@ -35,7 +35,7 @@ def family_taught_by(prompt: str) -> str | None:
 
     for name, each in CALL_FORMATS.items():
         _, opened, rest = bare(prompt).partition(bare(each.openings[0]))
-        if each.trigger and opened and bare(each.before_arguments) and bare(each.before_arguments) in rest:
+        if each.triggers and opened and bare(each.before_arguments) and bare(each.before_arguments) in rest:
             return name
     return None
 

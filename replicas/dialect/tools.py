@@ -31,6 +31,8 @@ class ToolDialect:
     """It lists them. Otherwise we do."""
     template_writes_calls: bool = False
     """Otherwise we write past calls as the assistant's text."""
+    template_marks_results: bool = False
+    """Otherwise a result would read as the user's words, and the model may just call again."""
     is_fallback: bool = False
     """The template has a way of its own with tools, which we do not know."""
 
@@ -39,15 +41,17 @@ class ToolDialect:
         """Has the template write a call, and sees which format that is."""
         asked, written = (template.probe(chat, [PROBE_TOOL]) for chat in (PROBE_CHAT[:1], PROBE_CHAT))
         lists, writes = PROBE_TOOL.description in asked, "probe_key" in written
+        *earlier, result = PROBE_CHAT
+        marks = written != template.probe([*earlier, Message("user", result.content)], [PROBE_TOOL])
         if wanted in CALL_FORMATS:
-            return cls(wanted, lists, writes and (lists or family_that_writes(written) == wanted))
+            return cls(wanted, lists, writes and (lists or family_that_writes(written) == wanted), marks)
         if wanted == "generic":
             return cls("generic")
         family = family_that_writes(written) if writes else family_taught_by(asked)
         if lists and not (family or writes):
             family = family_with_tokens(template.tokenizer.get_added_vocab())
         if family:
-            return cls(family, lists, writes)
+            return cls(family, lists, writes, marks)
         # The source tells of a template that takes its tools in a way which the probe does not try.
         return cls("generic", is_fallback=bool(re.search(r"tools\b|tool_calls", template.source)))
 
@@ -73,7 +77,7 @@ class ToolDialect:
         if self.template_writes_calls:
             yield self._with_tools(messages, tools)
             yield self._with_tools(text_apart_from_calls(list(one_call_a_turn(messages))), tools)
-        elif self.template_knows_tools:
+        elif self.template_knows_tools and self.template_marks_results:
             yield [self._with_calls_as_text(message) for message in messages], tools
         plain = self._in_plain_turns(messages)
         if self.template_knows_tools:

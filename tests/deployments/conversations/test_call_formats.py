@@ -58,10 +58,15 @@ def test_a_format_is_told_from_all_others(family):
     ("family", "as_tokens"), [*((each, True) for each in EXAMPLES), *((each, False) for each in NOTATIONS)]
 )
 def test_arguments_come_out_typed(speaking, family, as_tokens):
-    said = "One moment." if CALL_FORMATS[family].trigger else ""
+    said = "One moment." if CALL_FORMATS[family].triggers else ""
     content, calls, *ending = chat(speaking(family, as_tokens), said + EXAMPLES[family], tools=TOOLS)
     assert parsed(calls) == (CALLS if CALL_FORMATS[family].separator else CALLS[:1])
     assert (content, ending) == (said or None, ["tool_calls", "satisfied"])
+
+
+def test_granites_marker_starts_a_call_even_spelled_as_text(speaking):
+    script = EXAMPLES["granite"].replace("<|tool_call|>", "<tool_call>")
+    assert parsed(chat(speaking("granite"), script, tools=TOOLS)[1]) == CALLS
 
 
 @pytest.mark.parametrize("family", NOTATIONS)

@@ -45,7 +45,9 @@ def test_a_template_that_writes_no_call_may_teach_one_or_leave_it_to_a_token(les
     tokenizer.chat_template = "{{ tools }}" + lesson + OTHER_TEMPLATES["bare"]
     encoder = PromptEncoder(tokenizer, 4096)
     assert encoder.tools.name == family
-    assert CALL_FORMATS[family].openings[0] + "tide" in tokenizer.decode(encoder.chat(CHAT, {}, [TIDE]))
+    text = tokenizer.decode(encoder.chat(CHAT, {}, [TIDE]))
+    assert CALL_FORMATS[family].openings[0] + "tide" in text
+    assert "<tool_response>\n06:40" in text, "this template writes a result as it does a user's words"
 
 
 def test_our_own_markers_are_tokens_and_a_callers_are_text():
