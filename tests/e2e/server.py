@@ -19,6 +19,8 @@ API_KEY = "a-key-for-tests"
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 _ROOT = Path(__file__).parents[2]
+# Shared, because each new client loads the root certificates. Each probe still gets a new connection.
+_PROBES = httpx.Client(timeout=30, limits=httpx.Limits(max_keepalive_connections=0))
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Server:
 
     def health(self):
         try:
-            return httpx.get(f"{self.url}/health", timeout=30).status_code
+            return _PROBES.get(f"{self.url}/health").status_code
         except httpx.TransportError:
             assert self.process.poll() is None, "serve run has exited"
             return None
