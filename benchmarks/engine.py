@@ -31,10 +31,11 @@ from replicas.engine.core import EngineCore
 from replicas.engine.generation import Generation, Job
 from replicas.events import Content
 from replicas.masking.client import MaskClient
+from replicas.model.checkpoints.files import model_folder
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, OnRepetition, Sampling
 from replicas.sampling.masks import TokenMasks
-from replicas.settings import DType, EngineSettings, Optimisation
+from replicas.settings import DType, EngineSettings, Optimisation, Quantization
 
 ALIASES = {"forced_tokens": "jump_forward", "copy_drafts": "prompt_lookup"}
 """Other names that `--without` takes."""
@@ -137,6 +138,7 @@ def main(arguments: list[str] | None = None) -> None:
     add_workload_arguments(parser)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--dtype", choices=get_args(DType), default="auto")
+    parser.add_argument("--quantization", choices=get_args(Quantization), default="auto")
     parser.add_argument("--on-repetition", choices=get_args(OnRepetition), default="close")
     parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
     parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
@@ -151,15 +153,17 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
 
     started = time.perf_counter()
-    vocabulary = load_vocabulary(options.model, CALL_MARKERS)
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    folder = model_folder(options.model, weights=True)
+    vocabulary = load_vocabulary(folder, CALL_MARKERS)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     settings = EngineSettings(
-        options.model,
+        folder,
         options.max_model_len,
         options.dtype,
         options.kv_cache_bytes,
         options.concurrency,
         frozenset(get_args(Optimisation)) - set(options.without),
+        quantization=options.quantization,
     )
     core = EngineCore(settings, vocabulary)
     gc.collect()

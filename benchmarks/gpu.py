@@ -25,7 +25,7 @@ from replicas.engine.jobs import Progress
 from replicas.events import Finish
 from replicas.model.architectures.mixing import ATTENTION_NAME
 from replicas.request import GenerationRequest, Sampling
-from replicas.settings import DType, EngineSettings
+from replicas.settings import EngineSettings
 
 SHAPES = {
     "llama-8b": {
@@ -74,11 +74,11 @@ def write_model_folder(folder: str, shape: str, tokenizer_id: str, max_model_len
     return config
 
 
-def random_weights(folder: str, dtype: DType) -> PreTrainedModel:
+def random_weights(folder: str, dtype: torch.dtype) -> PreTrainedModel:
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         model = AutoModelForCausalLM.from_config(
             AutoConfig.from_pretrained(folder),
-            dtype="float32" if dtype == "auto" else dtype,
+            dtype=dtype,
             attn_implementation=ATTENTION_NAME,
         )
     return model.eval()

@@ -13,7 +13,7 @@ from grammar_cache.constraint import KeyOrder
 from grammar_cache.pool.settings import PoolSettings
 from replicas.dialect.families import ToolFormat
 from replicas.request import OnMaxTokens, OnRepetition
-from replicas.settings import DType, EngineSettings
+from replicas.settings import DType, EngineSettings, Quantization
 
 DRAIN_S = 300
 """How long requests in flight get to finish when their replica, or the server, is stopped."""
@@ -46,9 +46,10 @@ class SamplingDefaults(_Section):
 
 class ModelConfig(_Section):
     id: str = Field(min_length=1)
-    """A hub id or a folder."""
+    """A hub id, a folder, or a GGUF file."""
     name: str | None = Field(default=None, min_length=1)
     dtype: DType = "auto"
+    quantization: Quantization = "auto"
     num_gpus: float | None = Field(default=None, ge=0, le=1)
     num_cpus: float = Field(default=0, ge=0)
     max_model_len: int | None = Field(default=None, ge=2)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 DType = Literal["auto", "float32", "float16", "bfloat16"]
+Quantization = Literal["auto", "none", "int8", "int4"]
+QUANTIZED_BITS = {"int8": 8, "int4": 4}
 Optimisation = Literal["fusion", "jump_forward", "grammar_drafts", "prompt_lookup", "shared_prefill"]
 
 
@@ -28,3 +30,5 @@ class EngineSettings:
     """For a model on a CPU. None takes every core, and engines that do so at once slow each other badly."""
     gpu_share: float = 0
     """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
+    quantization: Quantization = "auto"
+    """What weights are rounded to as they are loaded. "auto" is 8 bits on a CPU, unless `dtype` is set."""

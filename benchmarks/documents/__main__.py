@@ -17,7 +17,6 @@ from benchmarks.documents.scoring import fields_right, first_object
 from benchmarks.report import Row, print_rows
 from deployments.config import ModelConfig
 from deployments.ingress.planning import Plan, Planner
-from deployments.model.files import model_folder
 from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.compile.compiler import compile_constraint
@@ -27,6 +26,7 @@ from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
 from replicas.events import Event
+from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings
 
 CONTEXT = 2048

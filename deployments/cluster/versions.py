@@ -19,6 +19,7 @@ from deployments.model.spec import ModelSpec
 _READ_BY_SERVE = {"autoscaling_config", "max_queued_requests"}
 READ_ONLY_BY_REPLICAS = {
     "dtype",
+    "quantization",
     "num_gpus",
     "num_cpus",
     "kv_cache_bytes",

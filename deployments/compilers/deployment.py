@@ -8,7 +8,6 @@ from functools import partial
 from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.config import CompilersConfig
-from deployments.model.files import model_folder
 from deployments.serve_compat import bind_replica_port_to_node_address
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
@@ -17,6 +16,7 @@ from grammar_cache.pool.compiler_pool import CompilerPool
 from grammar_cache.pool.settings import PoolSettings
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
+from replicas.model.checkpoints.files import model_folder
 
 
 class Compilers:

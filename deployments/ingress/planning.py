@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from deployments.errors import bad_request
-from deployments.model.files import model_folder
 from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.conversation import ConversationFields
@@ -20,6 +19,7 @@ from grammar_cache.constraint import Constraint, Schema, ToolCalls
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.schema_hint import with_schema_hint
 from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
+from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest
 
 _SEED_BITS = 63

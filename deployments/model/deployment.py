@@ -16,7 +16,6 @@ from deployments.cluster.metrics import Metrics
 from deployments.compilers.client import CompilersClient
 from deployments.config import RecoveryConfig
 from deployments.errors import GramserveError
-from deployments.model.files import model_folder
 from deployments.model.interleave import EventStream, interleave
 from deployments.model.spec import ModelIdentity, ModelSpec
 from deployments.serve_compat import bind_replica_port_to_node_address
@@ -28,6 +27,7 @@ from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
 from replicas.events import Event
 from replicas.model.architectures.support import check_support
+from replicas.model.checkpoints.files import model_folder
 from replicas.model.device import describe_device
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
@@ -54,6 +54,7 @@ class Model:
             model_id=folder,
             max_model_len=spec.context,
             dtype=config.dtype,
+            quantization=config.quantization,
             kv_cache_bytes=config.kv_cache_bytes,
             max_batch_size=config.max_batch_size,
             step_timeout_s=config.step_timeout_s,

@@ -8,8 +8,8 @@ from pathlib import Path
 import transformers  # its Auto classes load torch when they are first named, which the ingress never does
 
 from deployments.config import ModelConfig, SamplingDefaults
-from deployments.model.files import model_folder
 from replicas.model.architectures.context import longest_context
+from replicas.model.checkpoints.files import model_folder
 
 # Many models allow far more, but every replica must have KV memory for one sequence of this length.
 _DEFAULT_CONTEXT_CAP = 16_384

@@ -14,7 +14,8 @@ from replicas.engine.generation import Generation, Job, Sampled
 from replicas.engine.jobs import Jobs, Progress
 from replicas.engine.long_prompts import LongPrompts
 from replicas.masking.client import MaskClient, Wanted
-from replicas.model.loading import ReadCheckpoint, read_checkpoint
+from replicas.model.checkpoints.reading import read_checkpoint
+from replicas.model.loading import ReadCheckpoint
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
 from replicas.sampling.favourites import Favourites, favourites_of

@@ -8,8 +8,9 @@ from replicas.model.backends.interface import Backend
 from replicas.model.caches.layout import CacheLayout
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import RecurrentCache
+from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.device import require_given_gpu
-from replicas.model.loading import ReadCheckpoint, load_model, read_checkpoint
+from replicas.model.loading import ReadCheckpoint, load_model
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Sequence, Span
@@ -20,7 +21,7 @@ class ModelRunner:
     def __init__(self, settings: EngineSettings, read: ReadCheckpoint = read_checkpoint) -> None:
         self.backend = backend = _choose_backend(settings)
         model = load_model(settings, backend, read)
-        dtype, needs = backend.precision.activations, model.needs
+        dtype, needs = backend.precision.cache, model.needs
         self._layout = layout = CacheLayout(needs, settings, dtype)
         is_fused = isinstance(model.decoder, FusedDecoder)
         self.sizes = sizes = layout.sizes_within(

@@ -7,7 +7,7 @@ import pytest
 import ray
 from ray import serve
 
-from deployments.model.files import model_folder
+from replicas.model.checkpoints.files import model_folder
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
 

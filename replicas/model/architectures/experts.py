@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from replicas.model.linear.dense import MakeLinear
+from replicas.model.checkpoints.stored import unpacked
+from replicas.model.linear.precision import Precision
 
 
 def is_experts(module: nn.Module) -> bool:
@@ -14,15 +15,17 @@ def is_experts(module: nn.Module) -> bool:
 
 
 class GroupedExperts(nn.Module):
-    def __init__(self, experts: Any, make_linear: MakeLinear) -> None:
+    def __init__(self, experts: Any, precision: Precision) -> None:
         """Takes the weights out of `experts`, which is kept for its activation."""
         super().__init__()
 
         def take(name: str) -> nn.ModuleList:
             weights = getattr(experts, name).detach()
-            biases = getattr(experts, f"{name}_bias").detach() if experts.has_bias else [None] * len(weights)
+            biases = unpacked(getattr(experts, f"{name}_bias")) if experts.has_bias else [None] * len(weights)
             delattr(experts, name)
-            return nn.ModuleList(map(make_linear, weights.mT if experts.is_transposed else weights, biases))
+            return nn.ModuleList(
+                map(precision.linear, weights.mT if experts.is_transposed else weights, biases)
+            )
 
         self.up = take("gate_up_proj" if experts.has_gate else "up_proj")
         self.down = take("down_proj")

@@ -10,10 +10,13 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.functional import embedding
 from transformers import PreTrainedConfig
 
-from replicas.model.backends.interface import Kernels, Precision, Rope
+from replicas.model.backends.interface import Kernels, Rope
 from replicas.model.caches.layout import CacheNeeds
+from replicas.model.checkpoints.stored import lookup_table
+from replicas.model.linear.precision import Precision
 
 _FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}
 # Multimodal models that do nothing to text but hand it to their language model.
@@ -52,25 +55,19 @@ class FusedDecoder:
 
         def fuse(*parts: nn.Linear) -> _Linear:
             bias = None if parts[0].bias is None else torch.cat([part.bias.detach() for part in parts])
-            return precision.make_linear(torch.cat([part.weight.detach() for part in parts]), bias).forward
-
-        def weight_of(norm: Any) -> torch.Tensor:
-            weight: torch.Tensor = norm.weight.detach().to(precision.activations, copy=True)
-            return weight
+            return precision.linear(torch.cat([part.weight.detach() for part in parts]), bias).forward
 
         body = model.get_decoder()
         self._epsilon: float = body.config.rms_norm_eps
         is_granite = body.config.model_type.startswith("granite")
         self._embedding_scale: float = body.config.embedding_multiplier if is_granite else 1
         update_scale: float = body.config.residual_multiplier if is_granite else 1
-        self._dtype = precision.activations
-        embedding = body.embed_tokens.weight
-        if embedding.is_cpu:
-            # Every other weight is copied below. Left as it is, this one would keep the checkpoint mapped.
-            embedding.data = embedding.data.clone()
-        self._embedding = embedding.detach()
-        positions = torch.arange(max_model_len, device=embedding.device)
-        cos, sin = body.rotary_emb(positions.float(), positions[None])
+        # The largest matrix goes first, while there is most room for the copies that packing makes.
+        head = precision.linear(model.lm_head.weight, None, is_head=True).forward
+        self._head = _scaled(head, 1 / body.config.logits_scaling if is_granite else 1)
+        self._embedding = lookup_table(body.embed_tokens.weight, precision.device)
+        positions = torch.arange(max_model_len, device=precision.device)
+        cos, sin = body.rotary_emb.to(precision.device)(positions.float(), positions[None])
         angles = torch.stack((cos[0], sin[0]), dim=1).chunk(2, dim=2)[0].contiguous()
         self._layers: list[_Layer] = []
         while body.layers:
@@ -79,24 +76,24 @@ class FusedDecoder:
             *gate_up, down = _mlp_projections(block)
             has_head_norms = hasattr(attention, "q_norm")
             head_norms = (
-                (weight_of(attention.q_norm), weight_of(attention.k_norm)) if has_head_norms else None
+                (precision.tensor(attention.q_norm.weight), precision.tensor(attention.k_norm.weight))
+                if has_head_norms
+                else None
             )
             layer = _Layer(
-                attention_norm=weight_of(block.input_layernorm),
+                attention_norm=precision.tensor(block.input_layernorm.weight),
                 qkv=fuse(attention.q_proj, attention.k_proj, attention.v_proj),
                 rope=Rope(angles, head_norms, self._epsilon),
                 attention_out=_scaled(fuse(attention.o_proj), update_scale),
-                mlp_norm=weight_of(block.post_attention_layernorm),
+                mlp_norm=precision.tensor(block.post_attention_layernorm.weight),
                 gate_up=fuse(*gate_up),
                 down=_scaled(fuse(down), update_scale),
             )
             self._layers.append(layer)
-        self._final_norm = weight_of(body.norm)
-        head = precision.make_linear(model.lm_head.weight.detach(), None).forward
-        self._head = _scaled(head, 1 / body.config.logits_scaling if is_granite else 1)
+        self._final_norm = precision.tensor(body.norm.weight)
 
     def __call__(self, kernels: Kernels) -> torch.Tensor:
-        update = self._embedding[kernels.token_ids].to(self._dtype).mul_(self._embedding_scale)
+        update = embedding(kernels.token_ids, self._embedding).mul_(self._embedding_scale)
         residual = torch.zeros_like(update)
         for index, layer in enumerate(self._layers):
             normed = kernels.add_and_norm(residual, update, layer.attention_norm, self._epsilon)

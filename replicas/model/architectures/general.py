@@ -16,6 +16,7 @@ from replicas.model.backends.interface import Backend, Kernels
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
+from replicas.model.checkpoints.stored import bring_to, is_quantised
 
 
 class GeneralDecoder:
@@ -23,9 +24,9 @@ class GeneralDecoder:
         self._specs = needs.attention
         route_recurrent_layers(model)
         keep_compressed(model)
-        _replace_linear_layers(model, backend)
-        # Only ever widened: narrowing would also round the buffers that must stay float32, such as RoPE's.
-        self._model = model.float() if backend.precision.activations == torch.float32 else model
+        _replace_linear_layers(model, backend, model.get_output_embeddings())
+        bring_to(backend.device, model)
+        self._model = model
         self._long_rope = None
         if needs.short_rope_length:
             body = model.get_decoder()
@@ -65,16 +66,15 @@ class _Mixers:
         return self._kernels.scan(next(self._recurrent_layers), recurrence, *inputs)
 
 
-def _replace_linear_layers(module: nn.Module, backend: Backend) -> None:
-    """One at a time, so that the weights are never all held twice."""
-    make_linear = backend.precision.make_linear
+def _replace_linear_layers(module: nn.Module, backend: Backend, head: nn.Module) -> None:
+    precision = backend.precision
     child: Any
     for name, child in module.named_children():
         if type(child) is nn.Linear:  # a subclass may compute something else
-            setattr(module, name, make_linear(child.weight, child.bias))
+            setattr(module, name, precision.linear(child.weight, child.bias, is_head=child is head))
         elif not is_experts(child):
-            _replace_linear_layers(child, backend)
-        elif backend.has_grouped_matmul:
+            _replace_linear_layers(child, backend, head)
+        elif backend.has_grouped_matmul and not (precision.bits or is_quantised(child.down_proj)):
             child.config._experts_implementation = "grouped_mm"
         else:
-            setattr(module, name, GroupedExperts(child, make_linear))
+            setattr(module, name, GroupedExperts(child, precision))

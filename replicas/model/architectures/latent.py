@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from replicas.model.checkpoints.stored import unpacked
+
 
 def is_latent(module: nn.Module) -> bool:
     return hasattr(module, "expand_kv")
@@ -19,7 +21,7 @@ class LatentProjection(nn.Module):
         super().__init__()
         sizes = attention.qk_nope_head_dim, attention.v_head_dim
         to_keys, to_values = (
-            attention.kv_b_proj.weight.detach().unflatten(0, (-1, sum(sizes))).split(sizes, 1)
+            unpacked(attention.kv_b_proj.weight).unflatten(0, (-1, sum(sizes))).split(sizes, 1)
         )
         self.to_keys, self.to_values = nn.Buffer(to_keys), nn.Buffer(to_values)
 

@@ -15,6 +15,7 @@ from replicas.model.architectures.long_rope import short_rope_length
 from replicas.model.architectures.probe import UnsupportedError, probe
 from replicas.model.architectures.towers import auto_class
 from replicas.model.caches.layout import CacheNeeds
+from replicas.model.checkpoints import schemes
 
 _LAYER_TYPES = {"full_attention", "sliding_attention", "linear_attention", "conv", "hybrid", "mlp", "moe"}
 
@@ -42,8 +43,7 @@ def _unmet_needs(config: PreTrainedConfig) -> Iterator[str]:
         yield "an encoder-decoder architecture"
     elif not auto_class(config):
         yield "an architecture that is not a causal language model"
-    if getattr(config, "quantization_config", None):
-        yield "quantised weights"
+    yield from schemes.unmet_needs(schemes.scheme_of(config))
     if others := set(getattr(text_config, "layer_types", None) or ()) - _LAYER_TYPES:
         yield f"layers of the type {', '.join(sorted(others))}"
     rope_by_layer_type = (getattr(text_config, "rope_parameters", None) or {}).values()

@@ -9,9 +9,8 @@ from transformers import PreTrainedConfig
 
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache
-from replicas.model.linear.dense import MakeLinear
+from replicas.model.linear.precision import Precision
 from replicas.scheduling.batch import Batch
-from replicas.settings import DType
 
 
 @dataclass(frozen=True)
@@ -61,15 +60,6 @@ Decoder = Callable[[Kernels], torch.Tensor]
 """A model's forward pass. It returns logits for `logit_rows`."""
 Forward = Callable[[Batch], torch.Tensor]
 """A decoder that is bound to a device and a cache. The next call may overwrite the logits."""
-
-
-@dataclass(frozen=True)
-class Precision:
-    read_as: DType
-    """What the checkpoint is read as. "auto" leaves it as it is stored."""
-    activations: torch.dtype
-    """The KV cache has it too."""
-    make_linear: MakeLinear
 
 
 class Backend(Protocol):

@@ -45,7 +45,10 @@ class PagedKVCache:
     ) -> None:
         self.specs = specs
         self.layers: list[torch.Tensor] = []
-        """Each is [slot, *slot shape]. Its last slot is in no page, for the rows that pad a CUDA graph."""
+        """Each is [slot, *slot shape]. Its last slot is in no page, for the rows that pad a CUDA graph.
+
+        The CPU's kernels order what is within a page in their own way.
+        """
         for spec in specs:
             if spec.borrows_from is None:
                 slots = (window_pages if spec.window else pages) * PAGE_SIZE + 1

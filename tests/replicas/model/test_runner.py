@@ -3,9 +3,9 @@
 import psutil
 import pytest
 import torch
+from replicas.model.linear.fbgemm import can_pack
 
 from replicas.errors import EngineStartError
-from replicas.model.linear.fbgemm import can_pack
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import PAGE_SIZE
 from replicas.settings import EngineSettings

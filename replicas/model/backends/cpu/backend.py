@@ -1,23 +1,23 @@
 """Runs a decoder on the CPU. A call returns when the logits are computed."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import joblib  # type: ignore[import-untyped]
 import numba
 import numpy as np
 import torch
-from torch.nn.functional import silu
 from transformers import PreTrainedConfig
 
 from replicas.model.backends.cpu import kernels
-from replicas.model.backends.cpu.attention import CacheLayer, PagedAttention
-from replicas.model.backends.interface import Decoder, Forward, Precision, Rope
+from replicas.model.backends.cpu.attention import CacheLayer, store
+from replicas.model.backends.interface import Decoder, Forward, Rope
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
 from replicas.model.linear.dense import dense_linear
-from replicas.model.linear.fbgemm import PackedLinear, can_pack
+from replicas.model.linear.precision import Precision
+from replicas.model.linear.tiled import float16_linear, quantised_linear
 from replicas.scheduling.batch import Batch
-from replicas.settings import EngineSettings
+from replicas.settings import QUANTIZED_BITS, EngineSettings
 
 _CACHE_BYTES = 2 << 30
 
@@ -32,11 +32,7 @@ class CpuBackend:
         threads = settings.threads or joblib.cpu_count()
         numba.set_num_threads(min(threads, numba.get_num_threads()))
         torch.set_num_threads(threads)
-        if settings.dtype in ("auto", "float16") and can_pack():
-            self.precision = Precision("auto", torch.float32, PackedLinear)
-        else:
-            dtype = "float32" if settings.dtype == "auto" else settings.dtype
-            self.precision = Precision(dtype, getattr(torch, dtype), dense_linear)
+        self.precision = _precision(settings)
         self.can_fuse = self.precision.activations == torch.float32
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
@@ -44,41 +40,52 @@ class CpuBackend:
 
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         layers = list(map(CacheLayer, cache.specs, cache.layers))
-        return lambda batch: decoder(_CpuKernels(batch, cache, layers, states))
+        return lambda batch: decoder(_CpuKernels(batch, layers, states))
+
+
+def _precision(settings: EngineSettings) -> Precision:
+    is_auto = settings.quantization == settings.dtype == "auto"
+    bits = QUANTIZED_BITS.get("int8" if is_auto else settings.quantization)
+    if settings.dtype in ("auto", "float16"):
+        cache = torch.float16 if bits else torch.float32
+        return Precision(CpuBackend.device, torch.float32, cache, bits, float16_linear, quantised_linear)
+    dtype = getattr(torch, settings.dtype)
+    return Precision(CpuBackend.device, dtype, dtype, bits, partial(dense_linear, dtype), quantised_linear)
 
 
 class _CpuKernels:
-    def __init__(
-        self, batch: Batch, cache: PagedKVCache, layers: list[CacheLayer], states: RecurrentCache
-    ) -> None:
+    def __init__(self, batch: Batch, layers: list[CacheLayer], states: RecurrentCache) -> None:
         self.token_ids = torch.from_numpy(batch.token_ids)
         self.positions = torch.from_numpy(batch.positions)
         self.logit_rows = torch.from_numpy(batch.logit_rows)
         self.long_rope = torch.from_numpy(batch.long_rope)
         self._batch = batch
         self._states = states
-        self._cache = cache
         self._layers = layers
-        self._attention = PagedAttention(batch)
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
-        self._cache.store(layer, torch.from_numpy(self._slots(layer)), keys, values)
+        cache = self._layers[layer]
+        heads = keys if cache.spec.is_latent else torch.cat((keys, values), dim=1)
+        store(_floats(heads), cache.spec.kv_heads, self._slots(layer), cache.pages)
 
     def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
-        return self._attention(queries, self._layers[layer], sinks)
+        out = self._layers[layer].attend(
+            _floats(queries), self._batch, None if sinks is None else _floats(sinks)
+        )
+        return torch.from_numpy(out).type_as(queries)
 
     def scan(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
         return self._scan(layer, recurrence, *inputs)
 
     def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
-        spec, batch, cache = self._layers[layer].spec, self._batch, self._layers[layer].array
+        spec, batch, pages = self._layers[layer].spec, self._batch, self._layers[layer].pages
         by_head = qkv.numpy().reshape(len(batch.slots), -1, spec.head_size)
         if rope.head_norms:
             query_norm, key_norm = (weight.numpy() for weight in rope.head_norms)
             kernels.norm_heads(by_head, 0, spec.heads, query_norm, rope.epsilon)
             kernels.norm_heads(by_head, spec.heads, spec.heads + spec.kv_heads, key_norm, rope.epsilon)
         queries = kernels.rope_and_store(
-            by_head, batch.positions, self._slots(layer), rope.angles.numpy(), cache
+            by_head, batch.positions, self._slots(layer), rope.angles.numpy(), pages
         )
         return torch.from_numpy(queries)
 
@@ -89,8 +96,7 @@ class _CpuKernels:
         return update
 
     def silu_and_mul(self, gate_up: torch.Tensor) -> torch.Tensor:
-        gate, up = gate_up.chunk(2, dim=1)
-        return silu(gate).mul_(up)
+        return torch.from_numpy(kernels.silu_and_mul(gate_up.numpy()))
 
     @cached_property
     def _scan(self) -> Scan:
@@ -98,3 +104,7 @@ class _CpuKernels:
 
     def _slots(self, layer: int) -> np.ndarray:
         return self._batch.window_slots if self._layers[layer].spec.window else self._batch.slots
+
+
+def _floats(tensor: torch.Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.float().numpy())

@@ -21,13 +21,15 @@ from replicas.model.backends.cuda.metadata import (
 )
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
-from replicas.model.backends.interface import Decoder, Forward, Precision, Rope
+from replicas.model.backends.interface import Decoder, Forward, Rope
 from replicas.model.backends.transfer import upload
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
+from replicas.model.linear.cuda import quantised_linear
 from replicas.model.linear.dense import dense_linear
+from replicas.model.linear.precision import Precision
 from replicas.scheduling.batch import PAGE_SIZE, Batch
-from replicas.settings import EngineSettings
+from replicas.settings import QUANTIZED_BITS, EngineSettings
 
 
 class CudaBackend:
@@ -36,8 +38,11 @@ class CudaBackend:
     memory_bound_tokens = 128
 
     def __init__(self, gpu: Gpu, settings: EngineSettings) -> None:
-        dtype = gpu.default_dtype if settings.dtype == "auto" else settings.dtype
-        self.precision = Precision(dtype, getattr(torch, dtype), dense_linear)
+        dtype = getattr(torch, gpu.default_dtype if settings.dtype == "auto" else settings.dtype)
+        layers = partial(dense_linear, dtype), partial(quantised_linear, gpu.capability, dtype)
+        self.precision = Precision(
+            gpu.device, dtype, dtype, QUANTIZED_BITS.get(settings.quantization), *layers
+        )
         self.device = gpu.device
         self._gpu = gpu
         self._settings = settings

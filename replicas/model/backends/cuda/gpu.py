@@ -12,6 +12,7 @@ class Gpu:
     def __init__(self) -> None:
         self.device = torch.device("cuda", torch.cuda.current_device())
         self.processors: int = torch.cuda.get_device_properties(self.device).multi_processor_count
+        self.capability = torch.cuda.get_device_capability(self.device)
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         self.default_dtype: DType = "bfloat16" if has_bfloat16 else "float16"
         self._capture_stream = torch.cuda.Stream(self.device)

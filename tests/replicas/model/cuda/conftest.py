@@ -10,6 +10,7 @@ class InterpretedGpu:
 
     device = torch.device("cpu")
     processors = 4
+    capability = (7, 5)
     default_dtype = "float16"
 
     def memory(self):

@@ -1,0 +1,119 @@
+"""The vector operations that differ by processor: tuned for AVX-512 and AVX2, and portable for the rest."""
+
+from math import factorial, log
+
+import numba
+import torch
+from numba.core.codegen import get_host_cpu_features
+
+from replicas.model.backends.cpu.vectors import F16, F32, I8, I16, I32, Pointer, Value, join
+
+_FEATURES = {
+    each[1:] for each in (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",") if each[:1] == "+"
+}
+
+LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
+"""Of 32 bits, in one register."""
+_X86 = {
+    16: {
+        "pairs": "avx512.pmaddw.d.512",
+        "byte pairs": "avx512.pmaddubs.w.512",
+        "look up": "avx512.pshuf.b.512",
+    },
+    8: {"pairs": "avx2.pmadd.wd", "byte pairs": "avx2.pmadd.ub.sw", "look up": "avx2.pshuf.b"},
+}.get(LANES)
+_HAS_VNNI = ("avx512vnni" if LANES == 16 else "avxvnni") in _FEATURES
+SIGNED_EXCESS = 128 if _HAS_VNNI else 0
+_HAS_FLOAT16 = bool({"f16c", "neon", "fp-armv8"} & _FEATURES)
+
+STORED_AS = {torch.float32: torch.float32, torch.bfloat16: torch.uint16, torch.float16: torch.int16}
+"""Numba has no 16-bit floats, so a kernel is given their bits, and tells the kinds by the integer type."""
+_LARGEST_FLOAT16 = 65504.0
+_FLOAT16_BIAS = 2.0**112  # its exponent has three bits less than a float32's
+
+
+def load_floats(place: Pointer, lanes: int) -> Value:
+    """As float32, from any kind in `STORED_AS`."""
+    stored = place.load(lanes)
+    if place.element == F32:
+        return stored
+    if place.is_unsigned:  # a bfloat16 is the upper half of a float32
+        return (stored.to(I32) << 16).view(F32)
+    if _HAS_FLOAT16:
+        return stored.view(F16).to(F32)
+    return (stored.to(I32) << 13 & 0x8FFFE000).view(F32) * _FLOAT16_BIAS
+
+
+def store_floats(place: Pointer, floats: Value) -> None:
+    """A float16 saturates. A bfloat16 is cut short, so it should have been one before."""
+    if place.element == F32:
+        return place.store(floats)
+    if place.is_unsigned:
+        return place.store((floats.view(I32) >> 16).to(I16))
+    floats = floats.at_least(-_LARGEST_FLOAT16).at_most(_LARGEST_FLOAT16)
+    if _HAS_FLOAT16:
+        return place.store(floats.to(F16))
+    bits = (floats / _FLOAT16_BIAS).view(I32)
+    return place.store((bits >> 16 & 0x8000 | bits + 0x1000 >> 13 & 0x7FFF).to(I16))
+
+
+def add_quads(sums: Value, first: Value, second: Value) -> Value:
+    """Adds the products of four 8-bit lanes to each 32-bit one. Those of `first` are not negative."""
+    if _HAS_VNNI:
+        return _by_register(f"avx512.vpdpbusd.{32 * LANES}", sums, sums, first.view(I32), second.view(I32))
+    if _X86:
+        pairs = _by_register(_X86["byte pairs"], sums.view(I16), first, second)
+        return sums + _by_register(_X86["pairs"], sums, pairs, pairs.like(1))
+    products = first.to(I32) * second.to(I32)
+    for start in range(4):
+        sums += products.take(range(start, products.lanes, 4))
+    return sums
+
+
+def add_signed_quads(sums: Value, first: Value, second: Value) -> Value:
+    """As `add_quads`, for any `first` from -127 on. It counts as `SIGNED_EXCESS` more than it is."""
+    if _HAS_VNNI:
+        return add_quads(sums, first + -128, second)  # which wraps around
+    if _X86:  # two products of whole bytes would overflow 16 bits, so the sign moves over
+        first, second = ((each.like(0) - each).where(first < 0, each) for each in (first, second))
+    return add_quads(sums, first, second)
+
+
+def look_up(table: Value, indices: Value) -> Value:
+    """Both are bytes, and the table has sixteen."""
+    if _X86:
+        return _by_register(
+            _X86["look up"], indices, table.take([*range(16)] * (indices.lanes // 16)), indices
+        )
+    # LLVM knows this pattern, and makes one instruction of it.
+    builder, parts = table.builder, []
+    for part in indices.split(indices.lanes // 16):
+        found = part.raw
+        for lane in map(I32, range(16)):
+            entry = builder.extract_element(table.raw, builder.extract_element(part.raw, lane))
+            found = builder.insert_element(found, entry, lane)
+        parts.append(Value(builder, found))
+    return join(parts)
+
+
+def rounded(floats: Value) -> Value:
+    """To the nearest integer, as 32 bits. They are within 2**22."""
+    shift = 1.5 * 2**23  # from here, a float32's last bit is worth one
+    return (floats + shift).view(I32) - floats.like(shift).view(I32)
+
+
+def exp(powers: Value) -> Value:
+    """Exactly 0 under e**-87, and no more than e**87."""
+    bounded = powers.at_least(-87).at_most(87)
+    twos = rounded(bounded * (1 / log(2)))
+    rest = bounded.plus_product(twos.to(F32), -log(2))
+    series = rest.like(1 / factorial(6))
+    for term in reversed(range(6)):
+        series = rest.like(1 / factorial(term)).plus_product(series, rest)
+    return rest.like(0).where(powers < -87, series * (twos + 127 << 23).view(F32))
+
+
+def _by_register(name: str, result: Value, *operands: Value) -> Value:
+    registers = result.view(I8).lanes // (4 * LANES)
+    columns = zip(*(each.split(registers) for each in (result, *operands)), strict=True)
+    return join([like.call(f"llvm.x86.{name}", *parts) for like, *parts in columns])

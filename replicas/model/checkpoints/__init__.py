@@ -1,0 +1,1 @@
+"""Reads the files that a model comes in, quantised or not."""

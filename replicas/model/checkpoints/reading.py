@@ -1,0 +1,42 @@
+"""From a model's folder to a transformers model whose matrices are still in their files."""
+
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from transformers import AutoConfig, PreTrainedModel
+
+from replicas.errors import EngineStartError
+from replicas.model.architectures.mixing import ATTENTION_NAME
+from replicas.model.architectures.towers import drop_other_towers, model_class
+from replicas.model.checkpoints import gguf_file, schemes
+from replicas.model.checkpoints.files import GGUF_NAME, model_folder
+from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
+
+
+def read_checkpoint(model_id: str, dtype: torch.dtype) -> PreTrainedModel:
+    folder = Path(model_folder(model_id, weights=True))
+    config: Any = AutoConfig.from_pretrained(folder)
+    scheme = schemes.scheme_of(config)
+    for each in (config, config.get_text_config()):  # or transformers would put in layers of its own
+        vars(each).pop("quantization_config", None)
+    if scheme.get("quant_method") == "gguf":
+        weights = gguf_file.stored_weights(folder / GGUF_NAME, config)
+    else:
+        weights = schemes.stored_weights(SafetensorsFiles(folder), scheme)
+    architecture, config = model_class(config)
+    model, report = architecture.from_pretrained(
+        None,
+        config=config,
+        state_dict=weights,
+        dtype=dtype,
+        attn_implementation=ATTENTION_NAME,
+        output_loading_info=True,
+    )
+    drop_other_towers(model)
+    # transformers only warns, and makes them up.
+    if missing := sorted(model.state_dict().keys() & report["missing_keys"]):
+        raise EngineStartError(
+            f"The checkpoint in {model_id} lacks {len(missing)} weights, such as {missing[0]}."
+        )
+    return cast(PreTrainedModel, model.requires_grad_(False))

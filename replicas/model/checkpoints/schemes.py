@@ -1,0 +1,212 @@
+"""The quantisation schemes of safetensors checkpoints: which are served, and how each becomes `Quantised`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from math import ceil
+from typing import Any
+
+import torch
+
+from replicas.errors import EngineStartError
+from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
+from replicas.model.checkpoints.stored import Source, StoredWeight
+from replicas.model.linear.quantised import (
+    FP4_LEVELS,
+    FP8_LEVELS,
+    INT4_LEVELS,
+    INT8_LEVELS,
+    Matrix,
+    Quantised,
+)
+
+Scheme = dict[str, Any]
+"""A config's `quantization_config`."""
+
+_COMPRESSED_FORMATS = {"pack-quantized", "int-quantized", "float-quantized", "naive-quantized", "dense"}
+_BYTE_LEVELS = {"I8": INT8_LEVELS, "F8_E4M3": FP8_LEVELS}
+_FLOATS = {"F64", "F32", "F16", "BF16"}
+# Activations and the cache are scaled as they come, so what was measured for them is not needed.
+_UNUSED = (".input_scale", ".input_zero_point", ".activation_scale", ".k_scale", ".v_scale", ".kv_scale")
+_AWQ_ORDER = [0, 4, 1, 5, 2, 6, 3, 7]
+
+
+def scheme_of(config: Any) -> Scheme:
+    """Empty if the checkpoint is not quantised."""
+    found = (getattr(each, "quantization_config", None) for each in (config, config.get_text_config()))
+    return next(filter(None, found), {})
+
+
+def unmet_needs(scheme: Scheme) -> Iterator[str]:
+    match method := scheme.get("quant_method", "an unnamed method") if scheme else None:
+        case "compressed-tensors":
+            yield from _unmet_by_compressed_tensors(scheme)
+        case "awq" | "gptq":
+            layout = str(scheme.get("checkpoint_format") or scheme.get("format") or "").lower()
+            layout = layout if method == "gptq" else str(scheme.get("version") or layout).lower()
+            if layout not in ("", "gemm", "gptq", "gptq_v2"):
+                yield f"{method} weights in the {layout} layout"
+            if scheme.get("bits", 4) not in ((4, 8) if method == "gptq" else (4,)):
+                yield f"{method} weights of {scheme['bits']} bits"
+            if extra := next(filter(scheme.get, ("dynamic", "rotation", "adapter")), None):
+                yield f"{method} weights with `{extra}`"
+        case None | "fp8" | "fbgemm_fp8" | "mxfp4" | "gguf":
+            pass
+        case _:
+            yield f"weights quantised by {method}"
+
+
+def _unmet_by_compressed_tensors(scheme: Scheme) -> Iterator[str]:
+    groups = (scheme.get("config_groups") or {}).values()
+    formats = {group.get("format") or scheme.get("format") for group in groups}
+    formats.add((scheme.get("sparsity_config") or {}).get("format", "dense"))
+    yield from (f"compressed-tensors in the format {each}" for each in sorted(formats - _COMPRESSED_FORMATS))
+    if odd := {group["weights"]["num_bits"] for group in groups if group.get("weights")} - {4, 8}:
+        yield f"compressed-tensors of {min(odd)} bits"
+    if scheme.get("transform_config"):
+        yield "compressed-tensors with transforms"
+
+
+def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.Tensor]:
+    """By the names that they would have if they were not quantised."""
+    shapes, weights, taken = files.shapes, dict[str, torch.Tensor](), set[str]()
+    for name, shape in shapes.items():
+        module = name.rpartition(".")[0]
+        if name.endswith(".qweight"):
+            taken.update(f"{module}.{part}" for part in ("qweight", "qzeros", "scales", "g_idx"))
+            is_awq = scheme.get("quant_method") == "awq"
+            inputs = shape[0] * (1 if is_awq else 32 // scheme.get("bits", 4))
+            read = partial(_awq if is_awq else _gptq, files, scheme, module)
+            weights[f"{module}.weight"] = _stored([read], [shapes[f"{module}.scales"][1], inputs])
+        elif name.endswith(".weight_packed"):
+            taken.update(
+                f"{module}.weight_{part}" for part in ("packed", "scale", "zero_point", "g_idx", "shape")
+            )
+            shape = files.read(f"{module}.weight_shape").tolist()
+            weights[f"{module}.weight"] = _stored([partial(_packed, files, scheme, module, shape)], shape)
+        elif name.endswith("_blocks") and scheme.get("quant_method") == "mxfp4":
+            name = name.removesuffix("_blocks")
+            taken.update((f"{name}_blocks", f"{name}_scales"))
+            reads = [partial(_mxfp4, files, name, expert) for expert in range(shape[0])]
+            weights[name] = _stored(reads, [*shape[:2], 32 * shape[2]]).mT
+        elif files.dtypes[name] in _BYTE_LEVELS and not name.endswith("_zero_point"):
+            scales = next((each for each in (f"{name}_scale", f"{name}_scale_inv") if each in shapes), None)
+            if not scales:
+                raise EngineStartError(
+                    f"{name} is {files.dtypes[name]}, and the checkpoint has no scales for it."
+                )
+            taken.update((name, scales, f"{name}_zero_point"))
+            weights[name] = _stored(
+                [partial(_bytes, files, scheme, name, scales, e) for e in _experts(shape)], shape
+            )
+    plain = (name for name in shapes if name not in taken and not (scheme and name.endswith(_UNUSED)))
+    return weights | {name: _plain(files, name) for name in plain}
+
+
+def _plain(files: SafetensorsFiles, name: str) -> torch.Tensor:
+    shape = files.shapes[name]
+    is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[1] > 1)  # the other kind is a convolution
+    if not (is_matrix and files.dtypes[name] in _FLOATS):
+        return files.read(name)
+    return StoredWeight([Source((partial(files.read, name, each),)) for each in _experts(shape)], shape)
+
+
+def _experts(shape: list[int]) -> list[int | None]:
+    return [*range(shape[0])] if len(shape) == 3 else [None]
+
+
+def _stored(reads: list[Callable[[], Matrix]] | list[partial[Quantised]], shape: list[int]) -> StoredWeight:
+    return StoredWeight([Source((read,), is_quantised=True) for read in reads], shape)
+
+
+def _bytes(files: SafetensorsFiles, scheme: Scheme, name: str, scales: str, expert: int | None) -> Quantised:
+    codes, zeros = files.read(name, expert).view(torch.uint8), files.read_if_present(f"{name}_zero_point")
+    return _scaled(codes, _BYTE_LEVELS[files.dtypes[name]], files.read(scales, expert), zeros, scheme)
+
+
+def _packed(files: SafetensorsFiles, scheme: Scheme, module: str, shape: list[int]) -> Quantised:
+    """compressed-tensors adds half the range to its signed codes and zero points."""
+    words = files.read(f"{module}.weight_packed")
+    bits = 4 if words.shape[1] == ceil(shape[1] / 8) else 8
+    stored_zeros, zeros = files.read_if_present(f"{module}.weight_zero_point"), None
+    if stored_zeros is not None:
+        zeros = _fields(stored_zeros.T, bits).T[: shape[0]]
+    scales, order = files.read(f"{module}.weight_scale"), files.read_if_present(f"{module}.weight_g_idx")
+    return _unsigned(_fields(words, bits)[:, : shape[1]], bits, scales, zeros, order, scheme)
+
+
+def _gptq(files: SafetensorsFiles, scheme: Scheme, module: str) -> Quantised:
+    bits, zeros = scheme.get("bits", 4), files.read(f"{module}.qzeros")
+    if "gptq_v2" not in (scheme.get("checkpoint_format"), scheme.get("format")):
+        zeros += 0x11111111 if bits == 4 else 0x01010101  # the first version stores each one less
+    codes, scales = _fields(files.read(f"{module}.qweight").T, bits), files.read(f"{module}.scales").T
+    return _unsigned(
+        codes, bits, scales, _fields(zeros, bits).T, files.read_if_present(f"{module}.g_idx"), scheme
+    )
+
+
+def _awq(files: SafetensorsFiles, scheme: Scheme, module: str) -> Quantised:
+    codes, zeros = (
+        _fields(files.read(f"{module}.{part}"), 4).unflatten(1, (-1, 8))[..., _AWQ_ORDER].flatten(1).T
+        for part in ("qweight", "qzeros")
+    )
+    return _unsigned(codes, 4, files.read(f"{module}.scales").T, zeros, None, scheme)
+
+
+def _mxfp4(files: SafetensorsFiles, name: str, expert: int) -> Quantised:
+    codes = _fields(files.read(f"{name}_blocks", expert).flatten(1), 4)
+    return Quantised(codes, FP4_LEVELS, 32, (files.read(f"{name}_scales", expert).float() - 127).exp2() / 2)
+
+
+def _fields(words: torch.Tensor, bits: int) -> torch.Tensor:
+    """Splits each row's words into unsigned numbers, the lowest bits first."""
+    data = words.flatten().view(torch.uint8).view(len(words), -1)
+    return data if bits == 8 else torch.stack((data & 15, data >> 4), dim=2).flatten(1)
+
+
+def _unsigned(
+    codes: torch.Tensor,
+    bits: int,
+    scales: torch.Tensor,
+    zeros: torch.Tensor | None,
+    group_of_input: torch.Tensor | None,
+    scheme: Scheme,
+) -> Quantised:
+    """With no `zeros`, the middle code stands for zero."""
+    order = None
+    if group_of_input is not None and (group_of_input.diff() < 0).any():
+        codes = codes[:, order := group_of_input.argsort(stable=True)]
+    zeros = torch.full(scales.shape, 2.0 ** (bits - 1)) if zeros is None else zeros.float()
+    if bits == 4:
+        return replace(_scaled(codes, INT4_LEVELS, scales, zeros, scheme), input_order=order)
+    return replace(_scaled(codes ^ 128, INT8_LEVELS, scales, zeros - 128, scheme), input_order=order)
+
+
+def _scaled(
+    codes: torch.Tensor,
+    levels: torch.Tensor,
+    scales: torch.Tensor,
+    zeros: torch.Tensor | None,
+    scheme: Scheme,
+) -> Quantised:
+    """A scale may be for the whole matrix, a row, a group in a row, or a block of rows and columns."""
+    scales = scales.float().view(-1, scales.shape[1] if scales.ndim == 2 else 1)
+    rows, columns = (
+        _span(size, count, scheme) for size, count in zip(codes.shape, scales.shape, strict=True)
+    )
+    owners = torch.arange(len(codes)) // rows
+    offsets = None
+    if zeros is not None and zeros.float().any():
+        offsets = (-zeros.float().reshape(scales.shape) * scales)[owners]
+    return Quantised(codes.contiguous(), levels, columns, scales[owners], offsets)
+
+
+def _span(size: int, count: int, scheme: Scheme) -> int:
+    """How many rows or columns share a scale. The last may have fewer, so what the config declares goes first."""
+    declared = [scheme.get("group_size"), *(scheme.get("weight_block_size") or ())]
+    for group in (scheme.get("config_groups") or {}).values():
+        weights = group.get("weights") or {}
+        declared += [weights.get("group_size"), *(weights.get("block_structure") or ())]
+    return next(
+        (int(each) for each in declared if each and ceil(size / each) == count > 1), ceil(size / count)
+    )

@@ -1,0 +1,140 @@
+"""A tensor that stands for weights which are still in their file, in whatever form they have there.
+
+transformers renames, stacks and ties a checkpoint's tensors as it builds a model. Given these, it does so
+without reading them. Each is then read alone, when its layer is made, so a model is never whole in 16 bits.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_map_only
+
+from replicas.model.linear.quantised import Matrix, can_stack, stacked
+
+aten = torch.ops.aten
+
+
+@dataclass(frozen=True)
+class Source:
+    """One matrix. Its rows may come from several tensors."""
+
+    parts: tuple[Callable[[], Matrix], ...]
+    is_quantised: bool = False
+    transposed_from: "Source | None" = None
+
+    def read(self) -> list[Matrix]:
+        """Neighbouring parts are joined if they are of one kind."""
+        runs: list[list[Matrix]] = []
+        for matrix in (part() for part in self.parts):
+            if runs and can_stack(runs[-1][0], matrix):
+                runs[-1].append(matrix)
+            else:
+                runs.append([matrix])
+        return list(map(stacked, runs))
+
+    def dense(self) -> torch.Tensor:
+        return torch.cat([each if isinstance(each, torch.Tensor) else each.float() for each in self.read()])
+
+    def transposed(self) -> "Source":
+        return self.transposed_from or Source((lambda: self.dense().T,), self.is_quantised, self)
+
+    @staticmethod
+    def joined(sources: Sequence["Source"]) -> "Source":
+        parts = tuple(part for source in sources for part in source.parts)
+        return Source(parts, any(source.is_quantised for source in sources))
+
+
+class StoredWeight(torch.Tensor):
+    """A matrix, or one for each expert. An operation that it cannot put off gets the unpacked weights."""
+
+    sources: list[Source]
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __new__(
+        cls,
+        sources: list[Source],
+        shape: Sequence[int],
+        dtype: torch.dtype = torch.float32,
+        device: torch.device | None = None,
+    ) -> "StoredWeight":
+        weight: StoredWeight = cls._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
+        weight.sources = sources
+        return weight
+
+    @classmethod
+    def __torch_dispatch__(cls, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        kwargs = kwargs or {}
+        if (result := _put_off(operation, args, kwargs)) is not None:
+            return result
+        args, kwargs = tree_map_only(StoredWeight, unpacked, (args, kwargs))
+        return operation(*args, **kwargs)
+
+
+def _put_off(operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    weights = args[0] if isinstance(args[0], list) else args[:1]
+    if not all(isinstance(weight, StoredWeight) for weight in weights):
+        return None
+    first: StoredWeight = weights[0]
+    shape, sources = first.shape, first.sources
+
+    def like(sources: list[Source], *shape: int) -> StoredWeight:
+        return StoredWeight(sources, shape, kwargs.get("dtype") or first.dtype, first.device)
+
+    dims = [dim % first.ndim for dim in args[1:] if isinstance(dim, int)] or [0]
+    match operation.overloadpacket:
+        case aten.detach | aten.alias | aten.clone:
+            return like(sources, *shape)
+        case aten._to_copy if kwargs.get("device") in (None, first.device):
+            return like(sources, *shape)
+        case aten.stack if first.ndim == 2 and not any(args[1:]):
+            return like([weight.sources[0] for weight in weights], len(weights), *shape)
+        case aten.cat if dims == [first.ndim - 2]:
+            joined = map(Source.joined, zip(*(weight.sources for weight in weights), strict=True))
+            return like(list(joined), *shape[:-2], sum(weight.shape[-2] for weight in weights), shape[-1])
+        case aten.transpose if sorted(dims) == [first.ndim - 2, first.ndim - 1]:
+            return like([source.transposed() for source in sources], *shape[:-2], shape[-1], shape[-2])
+        case aten.unbind if first.ndim == 3 and dims == [0]:
+            return [like([source], *shape[1:]) for source in sources]
+        case aten.embedding:
+            [matrix] = sources[0].read()
+            return matrix[args[1].flatten()].float().to(first.dtype).view(*args[1].shape, shape[1])
+        case aten.select if first.ndim == 2 and dims[0] == 0:
+            [matrix], row = sources[0].read(), args[2] % shape[0]
+            return matrix[row : row + 1].float().to(first.dtype)[0]
+    return None
+
+
+def read(weight: torch.Tensor) -> list[Matrix]:
+    """The blocks of rows that make up a matrix."""
+    return weight.sources[0].read() if isinstance(weight, StoredWeight) else [weight.detach()]
+
+
+def unpacked(weight: torch.Tensor) -> torch.Tensor:
+    if not isinstance(weight, StoredWeight):
+        return weight.detach()
+    return torch.cat([source.dense() for source in weight.sources]).view(weight.shape).to(weight.dtype)
+
+
+def is_quantised(weight: torch.Tensor) -> bool:
+    return isinstance(weight, StoredWeight) and any(source.is_quantised for source in weight.sources)
+
+
+def lookup_table(weight: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """An embedding in memory, in the form that its file has. Only the rows that are looked up are unpacked."""
+    matrices = read(weight)
+    matrix = (unpacked(weight) if matrices[1:] else matrices[0]).to(device)
+    return StoredWeight([Source((lambda: matrix,))], weight.shape, weight.dtype, device)
+
+
+def bring_to(device: torch.device, model: nn.Module) -> None:
+    """Reads whatever weights are left, once the linear layers have taken theirs."""
+    for module in model.modules():
+        for name, weight in list(module.named_parameters(recurse=False)):
+            is_table = isinstance(module, nn.Embedding) and name == "weight"
+            tensor = lookup_table(weight, device) if is_table else unpacked(weight).to(device)
+            setattr(module, name, nn.Parameter(tensor, requires_grad=False))
+        for name, buffer in list(module.named_buffers(recurse=False)):
+            setattr(module, name, unpacked(buffer).to(device))
