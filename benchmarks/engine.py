@@ -10,6 +10,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, get_args
 from unittest.mock import patch
 
@@ -61,15 +62,20 @@ class _Flight:
         return Reply(self.case, ending, time.perf_counter() - self.started, self.text, tokens)
 
 
-def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary, **fields: Any) -> Job:
-    compiled = compile_constraint(Schema(json.dumps(case.schema)), vocabulary)
+@cache  # as in a replica, requests with one schema share what is learnt about it
+def load(schema: str, max_tokens: int, vocabulary: Vocabulary) -> LoadedConstraint:
+    compiled = compile_constraint(Schema(schema), vocabulary)
     if compiled.verdict.min_budget > max_tokens:
         raise ConstraintError("No valid answer fits in max_tokens.")
+    return LoadedConstraint.unpack(compiled, vocabulary)
+
+
+def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary, **fields: Any) -> Job:
     prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
     request = GenerationRequest(
         prompt, max_tokens, sampling=Sampling(temperature=0), starts_text=True, **fields
     )
-    return Job(request, LoadedConstraint.unpack(compiled, vocabulary))
+    return Job(request, load(json.dumps(case.schema), max_tokens, vocabulary))
 
 
 def run(core: EngineCore, jobs: dict[Job, Case], concurrency: int, name: str) -> list[Reply]:
@@ -123,6 +129,8 @@ def tokens_so_far(core: EngineCore) -> Counter[str]:
     totals = Counter({name: int(value) for name, value in core.stats().items()})
     return Counter(
         prefilled=totals["prompt_tokens"] - totals["cached_prompt_tokens"],
+        drafted=totals["drafted_tokens"],
+        accepted=totals["accepted_draft_tokens"],
         spent=totals["generated_tokens"] + totals["rewound_tokens"],
     )
 

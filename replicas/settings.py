@@ -6,7 +6,9 @@ from typing import Literal, get_args
 DType = Literal["auto", "float32", "float16", "bfloat16"]
 Quantization = Literal["auto", "none", "int8", "int4"]
 QUANTIZED_BITS = {"int8": 8, "int4": 4}
-Optimisation = Literal["fusion", "jump_forward", "grammar_drafts", "prompt_lookup", "shared_prefill"]
+Optimisation = Literal[
+    "fusion", "jump_forward", "grammar_drafts", "prompt_lookup", "earlier_answers", "shared_prefill"
+]
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """The engine without threads or an event loop: add jobs, and step until they are done."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from contextlib import nullcontext
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,9 @@ from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.engine.generation import Generation, Job, Sampled
 from replicas.engine.jobs import Jobs, Progress
 from replicas.engine.long_prompts import LongPrompts
+from replicas.engine.overlap import Overlap, other_half
 from replicas.masking.client import MaskClient, Wanted
+from replicas.model.backends.interface import QueuedStep
 from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.loading import ReadCheckpoint
 from replicas.model.runner import ModelRunner
@@ -34,20 +37,25 @@ _Drafts = list[tuple[Generation, tuple[int, ...]]]
 """The generations that get a token in a step, in the order of their logits, each with its draft."""
 
 
-@dataclass(frozen=True)
-class _InFlight:
-    """A step that has been launched. On a GPU, its tensors may still be being computed."""
+class _Fed(NamedTuple):
+    """A step that has been launched. On a GPU, its logits may still be being computed."""
 
     drafts: _Drafts
+    logits: torch.Tensor
+    masks_ordered: set[Job]
+    queued: QueuedStep | None
+
+
+class _Drawn(NamedTuple):
+    """A step whose tokens are being drawn."""
+
+    fed: _Fed
     masked_rows: list[int]
     """For each draft, how many of its rows got their mask in time. The others count for nothing."""
     draws: list[Draw]
-    logits: torch.Tensor
     token_ids: torch.Tensor
     favourites: Favourites
-
-
-_NO_LOGITS = _InFlight([], [], [], torch.empty(0), torch.empty(0), Favourites(*torch.empty(3, 0)))
+    masks_s: float
 
 
 class EngineCore:
@@ -65,18 +73,21 @@ class EngineCore:
             pool, settings.max_batch_size, settings.max_step_tokens, share_prefill, self._free_rows
         )
         self._max_step_tokens = settings.max_step_tokens
-        self._masks = TokenMasks(vocabulary, settings.max_step_tokens, self._runner.backend.device)
+        self._masks = TokenMasks(vocabulary, settings.max_step_tokens)
         self._mask_client = MaskClient[Job](vocabulary)
         self._jobs = Jobs(self._scheduler, self._mask_client, SpeculationContext(settings, vocabulary))
         self._generations, self._throttle = self._jobs.generations, self._jobs.throttle
-        self._in_flight: _InFlight | None = None
+        self._overlap, self._is_halved = Overlap(), False
+        self._fed: _Fed | None = None
+        self._drawn: _Drawn | None = None
+        """The half that is judged while a GPU computes the other."""
         self._long_prompts = LongPrompts(settings.max_step_tokens)
         self._warm_up_sampling()
 
     @property
     def has_work(self) -> bool:
         progress = self._jobs.progress
-        return bool(self._generations or self._in_flight or progress.events or progress.failures)
+        return bool(self._generations or self._fed or self._drawn or progress.events or progress.failures)
 
     def stats(self) -> dict[str, float]:
         """Gauges and running totals, for metrics. Any thread may ask."""
@@ -104,44 +115,70 @@ class EngineCore:
     @torch.inference_mode()
     def launch(self) -> None:
         """Starts a step, and does not wait for a GPU. Jobs may be added and aborted before `collect`."""
+        self._overlap.begin_step()
         self._throttle.renew_shares()
         self._jobs.start()
         self._receive_masks()
         if not (spans := self._schedule()):
-            self._receive_masks(0 if self._jobs.starting else MASK_WAIT_S)
+            self._receive_masks(0 if self._jobs.starting or self._drawn else MASK_WAIT_S)
         self._long_prompts.begin_step(spans := self._with_drafts(spans))
+        queued = self._runner.backend.begin_step()
         drafts, logits = self._forward(spans)
+        if queued:
+            queued.end_forward()
         # A GPU is still computing the logits. On a CPU, masks made any sooner would take a core from them.
-        self._receive_masks(MASK_WAIT_S, until=self._order_masks(drafts))
-        self._in_flight = self._sample(drafts, logits) if drafts else _NO_LOGITS
+        self._fed = _Fed(drafts, logits, self._order_masks(drafts), queued)
 
     @torch.inference_mode()
     def collect(self) -> Progress:
-        """Waits for the tokens of the step that was launched, and hands each to its generation."""
-        step, self._in_flight = self._in_flight or _NO_LOGITS, None
-        token_ids, logits, log_totals = (each.tolist() for each in step.favourites)
-        favourites = map(dict, map(zip, token_ids, logits))
-        rows = map(Sampled, step.token_ids.tolist(), step.logits, step.draws, favourites, log_totals)
-        self._throttle.renew_shares()
+        """Draws the launched step's tokens, and hands each to its generation. A half's wait for the next step."""
+        fed, earlier, self._fed, self._drawn = self._fed, self._drawn, None, None
+        if earlier:
+            self._advance(earlier)
+        if fed and fed.drafts:
+            self._receive_masks(MASK_WAIT_S, until=fed.masks_ordered)
+            # The next forward pass may overwrite the logits.
+            drawn = self._sample(fed._replace(logits=fed.logits.clone()) if self._is_halved else fed)
+            if self._is_halved:
+                self._drawn = drawn
+            else:
+                self._advance(drawn)
+            if fed.queued:
+                self._overlap.end_step(len(fed.drafts), drawn.masks_s)
         self._long_prompts.end_step(self._scheduler.running)
-        for (generation, draft), masked in zip(step.drafts, step.masked_rows, strict=True):
-            own_rows, job = list(islice(rows, len(draft) + 1))[:masked], generation.job
-            if generation.sequence not in self._generations:
-                continue
-            if not own_rows or self._throttle.has_had_its_share(job):
-                # Its last token is fed again in a later step.
-                self._scheduler.rewind(generation.sequence, len(generation.sequence.tokens))
-                continue
-            with self._jobs.working_on(job):
-                events, accepted = generation.advance(draft[: masked - 1], own_rows)
-                self._jobs.totals.update(drafted_tokens=len(draft), accepted_draft_tokens=accepted)
-                self._jobs.record(generation, events)
         progress, self._jobs.progress = self._jobs.progress, Progress()
         return progress
 
+    def _advance(self, step: _Drawn) -> None:
+        with self._overlap.results_of(step.fed.queued) if step.fed.queued else nullcontext():
+            token_ids, logits, log_totals = (each.tolist() for each in step.favourites)
+            favourites = map(dict, map(zip, token_ids, logits))
+            rows = map(Sampled, step.token_ids.tolist(), step.fed.logits, step.draws, favourites, log_totals)
+            self._throttle.renew_shares()
+            for (generation, draft), masked in zip(step.fed.drafts, step.masked_rows, strict=True):
+                self._hand_over(generation, draft, list(islice(rows, len(draft) + 1))[:masked])
+
+    def _hand_over(self, generation: Generation, draft: tuple[int, ...], rows: list[Sampled]) -> None:
+        sequence, job = generation.sequence, generation.job
+        if sequence not in self._generations or sequence.unfed:  # it was aborted or preempted meanwhile
+            return
+        if not rows or self._throttle.has_had_its_share(job):
+            self._scheduler.rewind(sequence, len(sequence.tokens))  # its last token is fed again later
+            return
+        with self._jobs.working_on(job):
+            events, accepted = generation.advance(draft[: len(rows) - 1], rows)
+            self._jobs.totals["drafted_tokens"] += len(draft)
+            self._jobs.totals["accepted_draft_tokens"] += accepted
+            self._jobs.record(generation, events)
+
     def _schedule(self) -> list[Span]:
         """Slow grammars and long prompts sit out only while others have work."""
-        unready = self._mask_client.awaited | self._jobs.starting
+        running = self._scheduler.running
+        unready = {generation.job for generation, _ in self._drawn.fed.drafts} if self._drawn else set()
+        unready |= self._mask_client.awaited | self._jobs.starting
+        self._is_halved = self._overlap.pays(len(running))
+        if self._is_halved:
+            unready = other_half([self._generations[each] for each in running], unready)
         throttled, skipped, yielding = self._throttle.throttled(), set(), set()
         for sequence, generation in self._generations.items():
             if generation.job in unready:
@@ -205,21 +242,25 @@ class EngineCore:
             )
         return [], torch.empty(0, device=self._runner.backend.device)
 
-    def _sample(self, drafts: _Drafts, logits: torch.Tensor) -> _InFlight:
+    def _sample(self, fed: _Fed) -> _Drawn:
         draws: list[Draw] = []
-        masked_rows = []
-        favourites = favourites_of(logits)
-        for generation, draft in drafts:
+        masked_rows, masks_s = [], 0.0
+        favourites = favourites_of(fed.logits)
+        for generation, draft in fed.drafts:
             allowed: list[np.ndarray | None] = [None] * (len(draft) + 1)
             masked_rows.append(0 if generation.guide else len(allowed))
             if rows := self._mask_client.take_rows(generation):
                 masked_rows[-1] = count = min(len(rows.bitmask), len(allowed))
                 allowed[:count] = rows.bitmask[:count]
                 self._throttle.charge(generation.job, rows.cpu_seconds)
+                masks_s += rows.cpu_seconds
             generation.fill_masks(self._masks, len(draws), allowed)
             draws += generation.draws(draft)
-        self._masks.apply(logits)
-        return _InFlight(drafts, masked_rows, draws, logits, sample(logits, draws), favourites)
+        self._masks.apply(fed.logits)
+        token_ids = sample(fed.logits, draws)
+        if fed.queued:
+            fed.queued.end()
+        return _Drawn(fed, masked_rows, draws, token_ids, favourites, masks_s)
 
     @torch.inference_mode()
     def _warm_up_sampling(self) -> None:

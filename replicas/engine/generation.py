@@ -98,11 +98,12 @@ class Generation:
         yield self._with_finish(self._answer.settle())
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
-        limit = min(limit, self._answer.max_tokens - len(self._answer.token_ids) - 1)
-        if limit <= 0 or self._thought or self._optional_thought:
+        written = len(self.sequence.tokens) - len(self._request.prompt_ids)
+        limit = min(limit, self._request.max_tokens - written - 1)
+        if limit <= 0 or self._optional_thought:
             return []
-        if self._guide and self._guide.script:
-            return [each for each in self._guide.script[:limit] if each not in self._vocabulary.eos_ids]
+        if self.guide and self.guide.script:
+            return [each for each in self.guide.script[:limit] if each not in self._vocabulary.eos_ids]
         with suppress(TooSlowError), time_limit(_DRAFT_S):
             return self._proposer.propose(limit, min_acceptance)
         return []
@@ -130,13 +131,14 @@ class Generation:
         if (rule := self._optional_thought) and rows[0].token_id == rule.opening[0]:
             self._begin_thought(rule, [])
             return [], 0
-        if self._thought:
-            return self._with_finish(self._think(self._thought, _checked(rows[0].token_id))), 0
         deltas: list[Delta] = []
         end = time.thread_time() + _DRAFT_S
         for accepted, row in enumerate(rows):
-            outcome = self._decide(row)
-            deltas += self._apply(outcome, row.logits)
+            if self._thought:
+                deltas += self._think(self._thought, _checked(row.token_id))
+                outcome: Outcome | None = Accept(row.token_id) if self._thought else None
+            else:
+                deltas += self._apply(outcome := self._decide(row), row.logits)
             is_right = accepted < len(draft) and outcome == Accept(draft[accepted])
             if self._answer.finish or not is_right or time.thread_time() > end:
                 break
@@ -189,12 +191,14 @@ class Generation:
         self._thought = Thought(rule, self._choice, self._vocabulary)
         self._thought.resume(delivered)
         self.sequence.tokens += self._thought.token_ids
+        self._proposer = Proposer(self._speculation, self.sequence.tokens, guide=None)
 
     def _think(self, thought: Thought, token_id: int) -> list[Delta]:
         known = len(thought.token_ids)
         deltas = thought.advance(token_id)
         self.sequence.tokens += thought.token_ids[known:]
         if not thought.is_closed:
+            self._proposer.observe(token_id)
             return [*deltas]
         self._begin_answer()
         return [*deltas, *self._answer.settle()]
@@ -210,11 +214,12 @@ class Generation:
             called_for = CalledFor(self._speculation.text_of(self.sequence.tokens), budget)
         self._guide = Guide(constraint, budget, called_for, not request.starts_text) if constraint else None
         self._answer = Answer(request, self._choice, self._vocabulary, self._guide, spent)
-        self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide)
+        self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide, request.cache_salt)
 
     def _with_finish(self, deltas: list[Delta]) -> list[Event]:
         if not (finish := self._answer.finish):
             return [*deltas]
+        self._proposer.finish()
         completion_tokens = len(self.sequence.tokens) - len(self._request.prompt_ids)
         cached_tokens = min(self.sequence.reused or 0, len(self._request.prompt_ids))
         return [

@@ -7,18 +7,14 @@ import torch
 import xgrammar
 
 from grammar_cache.tokens.vocabulary import Vocabulary
-
-# For each byte of a bitmask, the most that the logits of its eight tokens may be.
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_CEILINGS = np.where(_BITS, np.inf, -np.inf).astype(np.float32)
+from replicas.model.backends.cpu.logits import apply_masks
+from replicas.model.backends.transfer import upload
 
 
 class TokenMasks:
-    def __init__(self, vocabulary: Vocabulary, max_rows: int, device: torch.device) -> None:
+    def __init__(self, vocabulary: Vocabulary, max_rows: int) -> None:
         self._size = len(vocabulary.tokens)
-        bitmask = xgrammar.allocate_token_bitmask(max_rows, self._size)
-        self._bitmask = bitmask.pin_memory() if device.type == "cuda" else bitmask
-        self._rows = self._bitmask.numpy()
+        self._rows = xgrammar.allocate_token_bitmask(max_rows, self._size).numpy()
         with_text = (i for i, token in enumerate(vocabulary.tokens) if token)
         self._all_but_padding = self._row_of([*with_text, *vocabulary.control_tokens])
         self._all_but_eos = ~self._row_of(vocabulary.eos_ids)
@@ -34,15 +30,11 @@ class TokenMasks:
         self._rows[row] |= self._row_of([token_id])
 
     def apply(self, logits: torch.Tensor) -> None:
-        """Sets the logits of forbidden tokens to minus infinity, in place.
-
-        On a GPU this only queues the copy and the kernel. Read a result before filling any row again.
-        """
-        if logits.is_cpu:  # xgrammar's loop visits each forbidden token, and takes ten times as long
-            for row, mask in zip(logits.numpy()[:, : self._size], self._rows.view(np.uint8), strict=False):
-                np.fmin(row, _CEILINGS.take(mask, axis=0).ravel()[: len(row)], out=row)
+        """Sets the logits of forbidden tokens to minus infinity, in place. It does not wait for a GPU."""
+        if logits.is_cpu:  # xgrammar's loop visits each forbidden token, and takes twenty times as long
+            apply_masks(logits.numpy(), self._size, self._rows)
         else:
-            bitmask = self._bitmask[: len(logits)].to(logits.device, non_blocking=True)
+            bitmask = upload(self._rows[: len(logits)], logits.device)
             xgrammar.apply_token_bitmask_inplace(logits, bitmask, vocab_size=self._size)
 
     def _row_of(self, token_ids: Iterable[int]) -> np.ndarray:

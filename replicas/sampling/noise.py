@@ -8,6 +8,7 @@ import hashlib
 import numpy as np
 import torch
 
+from replicas.model.backends.cpu import logits
 from replicas.model.backends.transfer import upload
 
 
@@ -18,16 +19,9 @@ def noise_key(seed: int, choice: int, position: int) -> int:
 
 def gumbel_noise(keys: list[int], size: int, device: torch.device) -> torch.Tensor:
     """[key, token id]"""
-    uniform = _uniform(keys, size, device)
+    if device.type == "cpu":
+        return torch.from_numpy(logits.gumbel_noise(np.array(keys, np.int64), size))
+    from replicas.sampling.cuda_noise import keyed_uniform  # only here is Triton sure to be installed
+
+    uniform = keyed_uniform(upload(np.array(keys, np.int64), device), size)
     return uniform.clamp_(min=torch.finfo(uniform.dtype).tiny).log_().neg_().log_().neg_()
-
-
-def _uniform(keys: list[int], size: int, device: torch.device) -> torch.Tensor:
-    if device.type == "cuda":
-        from replicas.sampling.cuda_noise import keyed_uniform  # only here is Triton sure to be installed
-
-        return keyed_uniform(upload(np.array(keys, np.int64), device), size)
-    uniform = np.empty((len(keys), size), np.float32)
-    for key, row in zip(keys, uniform, strict=True):
-        np.random.default_rng(key).random(dtype=np.float32, out=row)
-    return torch.from_numpy(uniform)

@@ -11,6 +11,10 @@ import torch
 from replicas.model.backends.transfer import upload
 from replicas.request import Sampling
 
+_COLUMNS = 1024
+_TIES = 256
+"""On a GPU, so many tokens that tie with the last of the top k count towards top-p."""
+
 
 def least_kept(scores: torch.Tensor, samplings: list[Sampling]) -> torch.Tensor | None:
     """[row, 1], or None if no row cuts anything."""
@@ -29,33 +33,44 @@ def least_kept(scores: torch.Tensor, samplings: list[Sampling]) -> torch.Tensor 
         index = upload(np.array(ranked_rows), device)
         top_k = upload(np.array([[top_ks[row]] for row in ranked_rows]), device)
         top_p = upload(np.array([[samplings[row].top_p] for row in ranked_rows], np.float64), device)
-        ranked_floors = floors_of_rows(scores.index_select(0, index), top_k, top_p)[:, 0]
+        most = max(top_ks[row] for row in ranked_rows)
+        ranked_floors = floors_of_rows(scores.index_select(0, index), top_k, top_p, most)[:, 0]
         floors.index_copy_(0, index, floors.index_select(0, index).maximum(ranked_floors))
     return floors[:, None]
 
 
 def floor_of_row(row: torch.Tensor, top_k: int, top_p: float) -> float:
     """The least score in the smallest set of tokens that holds `top_p` of the mass of the `top_k` best."""
-    floor = float(row.topk(top_k).values[-1]) if top_k < len(row) else -inf
-    if top_p >= 1:
+    scores, floor = row.numpy(), -inf
+    if top_k < len(scores):
+        scores = _best(scores, top_k)
+        floor = float(scores.min(initial=0))
+    if top_p >= 1 or not (total := np.exp(scores).sum(dtype=np.float64)) > 0:
         return floor
-    scores = row.numpy()
-    scores = scores[scores >= floor if floor > -inf else scores > -inf]
-    if not len(scores):
-        return floor
-    total = np.exp(scores).sum(dtype=np.float64)
     # Tokens under this bound hold less than 1 - top_p between them, which spares sorting nearly all of them.
     bound = log(total * (1 - top_p) / (2 * len(scores)))
     ranked = np.sort(scores[scores >= bound])[::-1]
     return float(ranked[np.searchsorted(np.exp(ranked).cumsum(dtype=np.float64)[:-1], top_p * total)])
 
 
-def floors_of_rows(scores: torch.Tensor, top_k: torch.Tensor, top_p: torch.Tensor) -> torch.Tensor:
-    """`floor_of_row` for a GPU. It sorts whole rows: a shape that depends on the scores would cost a wait."""
-    gaps = scores.neg().sort().values
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    """The best `count` that are not masked, and any that tie with the last."""
+    columns = min(max(count, _COLUMNS), len(scores))
+    # Laid out in columns, at least `count` scores are as good as the best of the `count`th best column.
+    peaks = scores[: len(scores) // columns * columns].reshape(-1, columns).max(axis=0)
+    few = scores[scores >= max(np.partition(peaks, -count)[-count], np.finfo(scores.dtype).min)]
+    return few[few >= np.partition(few, -count)[-count]] if len(few) > count else few
+
+
+def floors_of_rows(scores: torch.Tensor, top_k: torch.Tensor, top_p: torch.Tensor, most: int) -> torch.Tensor:
+    """`floor_of_row` for a GPU, with `most` the greatest `top_k`.
+
+    With no top-k it sorts whole rows: a shape that depends on the scores would cost a wait.
+    """
+    gaps = scores.topk(min(most + _TIES, scores.shape[1])).values.neg_()
     mass = gaps.neg().exp_().cumsum(dim=1, dtype=torch.float64)
     last_gap = gaps.gather(1, top_k - 1)
     # The clamps are for a row of NaN, in which a search may end anywhere.
     with_ties = torch.searchsorted(gaps, last_gap, right=True).clamp_(min=1)
-    last = torch.searchsorted(mass, top_p * mass.gather(1, with_ties - 1)).clamp_(max=scores.shape[1] - 1)
+    last = torch.searchsorted(mass, top_p * mass.gather(1, with_ties - 1)).clamp_(max=gaps.shape[1] - 1)
     return -torch.where(top_p < 1, gaps.gather(1, last), last_gap)

@@ -14,6 +14,7 @@ from grammar_cache.guiding.json_text import JsonText, WhitespaceHistory
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
+from replicas.speculation.earlier_answers import EarlierAnswers
 from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
 from replicas.speculation.prompt_lookup import continuations, rest_of_value
 
@@ -29,6 +30,7 @@ class SpeculationContext:
         self.jump_forward = "jump_forward" in settings.optimisations
         self.grammar_drafts = "grammar_drafts" in settings.optimisations
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
+        self.earlier_answers = EarlierAnswers() if "earlier_answers" in settings.optimisations else None
         self.vocabulary = vocabulary
         self.acceptance = AcceptanceRates()
         self.whitespace: WhitespaceHistory = LRUCache(maxsize=1024)
@@ -55,8 +57,12 @@ class SpeculationContext:
 
 
 class Proposer:
-    def __init__(self, context: SpeculationContext, prompt_ids: list[int], guide: Guide | None) -> None:
+    def __init__(
+        self, context: SpeculationContext, prompt_ids: list[int], guide: Guide | None, salt: bytes = b""
+    ) -> None:
         self._context = context
+        earlier = context.earlier_answers
+        self._precedents = earlier.under(guide.state.constraint, salt) if earlier and guide else None
         self._guide = guide
         self._prompt = context.text_of(prompt_ids)
         self._expected: list[tuple[int, str]] = []
@@ -86,6 +92,10 @@ class Proposer:
         if self._json:
             self._json.after(piece, self._context.whitespace)
         self._json = self._guide.state.last.json if self._guide else None
+
+    def finish(self) -> None:
+        if self._precedents:
+            self._precedents.add(self._text[len(self._prompt) :])
 
     def jump_forward_token(self) -> int | None:
         """The next token, if the grammar leaves the model no say in the text.
@@ -146,6 +156,18 @@ class Proposer:
             json = after_guess if json and (after_guess := json.after(guess.text)).brackets else None
 
     def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
+        """A guess from earlier answers goes before the first of the others whose kind has done worse."""
+        answer, rate = self._text[max(len(self._prompt), len(self._text) - 64) :], self._context.acceptance.of
+        precedent = next(self._precedents.continuations(answer + drafted), None) if self._precedents else None
+        for guess in self._own_guesses(drafted, json, cursor):
+            if precedent and rate(precedent.kind) > rate(guess.kind):
+                yield precedent
+                precedent = None
+            yield guess
+        if precedent:
+            yield precedent
+
+    def _own_guesses(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
         grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
         history = self._context.whitespace
         is_in_value = json is not None and bool(json.word) and not json.wants_key

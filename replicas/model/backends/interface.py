@@ -1,6 +1,7 @@
 """What an architecture asks of a device. Tensors of heads are [token, head, head size]."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -62,6 +63,19 @@ Forward = Callable[[Batch], torch.Tensor]
 """A decoder that is bound to a device and a cache. The next call may overwrite the logits."""
 
 
+class QueuedStep(Protocol):
+    """A step on a device that works through a queue while the host goes on."""
+
+    def end_forward(self) -> None:
+        """Marks that the forward pass has been queued."""
+
+    def end(self) -> None:
+        """Marks that all of it has."""
+
+    def results(self) -> AbstractContextManager[float]:
+        """Waits for it, and gives the forward pass's seconds. Within, nothing waits for a later step."""
+
+
 class Backend(Protocol):
     device: torch.device
     precision: Precision
@@ -74,5 +88,8 @@ class Backend(Protocol):
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
+
+    def begin_step(self) -> QueuedStep | None:
+        """None where a call returns only once its work is done."""
 
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward: ...

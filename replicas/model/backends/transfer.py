@@ -1,7 +1,9 @@
-"""Sends arrays to a device without waiting for it."""
+"""Host memory, and its way to a device."""
 
 import numpy as np
 import torch
+
+_CACHE_LINE = 64
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
@@ -11,3 +13,10 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
         return tensor
     # A copy from pageable memory may wait for queued work. torch recycles the pinned block once it is read.
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def huge_pages(size: int) -> torch.Tensor:
+    """Bytes that cost no memory until they are written. Unlike torch, numpy asks the system for huge pages."""
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(memory[start : start + size])

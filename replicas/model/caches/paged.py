@@ -1,9 +1,11 @@
 """The memory for keys and values. Which sequence holds which page is the scheduler's business."""
 
 from dataclasses import dataclass
+from math import prod
 
 import torch
 
+from replicas.model.backends.transfer import huge_pages
 from replicas.scheduling.batch import PAGE_SIZE
 
 
@@ -52,10 +54,15 @@ class PagedKVCache:
         for spec in specs:
             if spec.borrows_from is None:
                 slots = (window_pages if spec.window else pages) * PAGE_SIZE + 1
-                # Left uninitialised, so that on a CPU a page costs no memory until it is first written.
-                self.layers.append(torch.empty(slots, *spec.slot_shape, dtype=dtype, device=device))
+                self.layers.append(_uninitialised((slots, *spec.slot_shape), dtype, device))
             else:
                 self.layers.append(self.layers[spec.borrows_from])
 
     def store(self, layer: int, slots: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> None:
         self.layers[layer][slots] = keys if self.specs[layer].is_latent else torch.cat((keys, values), dim=1)
+
+
+def _uninitialised(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    if device.type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    return huge_pages(prod(shape) * dtype.itemsize).view(dtype).view(shape)

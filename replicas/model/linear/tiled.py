@@ -8,11 +8,11 @@ from torch.nn.functional import pad
 from replicas.model.backends.cpu.compiling import Kernel
 from replicas.model.backends.cpu.instructions import STORED_AS
 from replicas.model.backends.cpu.matmul import GROUPS, ROTATED, TILE, multiply_codes, multiply_float16
+from replicas.model.backends.transfer import huge_pages
 from replicas.model.linear.quantised import Matrix, Quantised, in_groups, quantise
 
 _HADAMARD = torch.tensor([[(-1.0) ** (i & j).bit_count() for j in range(ROTATED)] for i in range(ROTATED)])
 _ARENA_BYTES = 256 << 20
-_ALIGNMENT = 64
 
 
 class TiledLinear(nn.Module):
@@ -89,18 +89,17 @@ def _blocks(factors: list[torch.Tensor], codes: torch.Tensor) -> np.ndarray:
 
 
 class _Arena:
-    """Weights lie end to end in large blocks. numpy asks for huge pages for those, which are read faster."""
+    """Weights lie end to end in large blocks, since huge pages are read faster."""
 
     def __init__(self) -> None:
-        self._free = np.empty(0, np.uint8)
+        self._free = huge_pages(0)
 
     def join(self, parts: list[torch.Tensor]) -> torch.Tensor:
         """Concatenates bytes by their last dimension. Returns a row for each tile."""
         size = sum(part.numel() for part in parts)
-        if len(self._free) < size + _ALIGNMENT:
-            self._free = np.empty(max(size + _ALIGNMENT, _ARENA_BYTES), np.uint8)
-        start = -self._free.ctypes.data % _ALIGNMENT
-        place, self._free = torch.from_numpy(self._free[start : start + size]), self._free[start + size :]
+        if len(self._free) < size:
+            self._free = huge_pages(max(size, _ARENA_BYTES))
+        place, self._free = self._free[:size], self._free[size:]
         return torch.cat(parts, dim=2, out=place.view(*parts[0].shape[:2], -1)).flatten(1)
 
 

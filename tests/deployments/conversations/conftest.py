@@ -67,7 +67,7 @@ class Stage:
         bitmask = xgrammar.allocate_token_bitmask(1, len(self.vocabulary.tokens))
         prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
         masks, batches = (
-            TokenMasks(self.vocabulary, 1, torch.device("cpu")),
+            TokenMasks(self.vocabulary, 1),
             [[event for events in generation.start(self.request.unfinished()[0]) for event in events]],
         )
         while not any(isinstance(event, Finish) for event in batches[-1]):

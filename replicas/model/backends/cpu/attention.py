@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from replicas.model.backends.cpu.compiling import compiled, compiled_for_threads
-from replicas.model.backends.cpu.instructions import LANES, STORED_AS, exp, load_floats, store_floats
+from replicas.model.backends.cpu.instructions import LANES, STORED_AS, exp, load_floats, narrowed
 from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Variable, join, staged
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import PAGE_SIZE, Batch
@@ -46,9 +46,17 @@ class CacheLayer:
 
 
 @staged
-def _put(code: Code, floats: Pointer, count: Value, place: Pointer, stride: Value) -> None:
-    for index in code.range(0, count):
-        store_floats(place + index * stride, (floats + index).load())
+def _put_key(code: Code, floats: Pointer, size: Value, place: Pointer) -> None:
+    for start, lanes in code.strips(size, 16):
+        stored = narrowed((floats + start).load(lanes), place)
+        for lane in range(lanes):
+            (place + (start + lane) * PAGE_SIZE).store(stored.lane(lane))
+
+
+@staged
+def _put_value(code: Code, floats: Pointer, size: Value, place: Pointer) -> None:
+    for start, lanes in code.strips(size, 16):
+        (place + start).store(narrowed((floats + start).load(lanes), place))
 
 
 @compiled
@@ -58,9 +66,9 @@ def store(heads: np.ndarray, kv_heads: int, slots: np.ndarray, pages: np.ndarray
     for row in range(len(heads)):
         page, place = divmod(slots[row], PAGE_SIZE)
         for head in range(kv_heads):
-            _put(heads[row, skipped + head], size, pages[page, head, place:], PAGE_SIZE)
+            _put_key(heads[row, skipped + head], size, pages[page, head, place:])
         for head in range(kv_heads, pages.shape[1]):
-            _put(heads[row, skipped + head], size, pages[page, head, place * size :], 1)
+            _put_value(heads[row, skipped + head], size, pages[page, head, place * size :])
 
 
 @staged

@@ -38,6 +38,9 @@ class CpuBackend:
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         return max(_CACHE_BYTES, one_sequence)
 
+    def begin_step(self) -> None:
+        return None
+
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         layers = list(map(CacheLayer, cache.specs, cache.layers))
         return lambda batch: decoder(_CpuKernels(batch, layers, states))

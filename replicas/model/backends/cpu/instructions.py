@@ -1,6 +1,6 @@
 """The vector operations that differ by processor: tuned for AVX-512 and AVX2, and portable for the rest."""
 
-from math import factorial, log
+import math
 
 import numba
 import torch
@@ -44,17 +44,17 @@ def load_floats(place: Pointer, lanes: int) -> Value:
     return (stored.to(I32) << 13 & 0x8FFFE000).view(F32) * _FLOAT16_BIAS
 
 
-def store_floats(place: Pointer, floats: Value) -> None:
-    """A float16 saturates. A bfloat16 is cut short, so it should have been one before."""
+def narrowed(floats: Value, place: Pointer) -> Value:
+    """As `place` keeps them. A float16 saturates. A bfloat16 is cut short, so it should have been one before."""
     if place.element == F32:
-        return place.store(floats)
+        return floats
     if place.is_unsigned:
-        return place.store((floats.view(I32) >> 16).to(I16))
+        return (floats.view(I32) >> 16).to(I16)
     floats = floats.at_least(-_LARGEST_FLOAT16).at_most(_LARGEST_FLOAT16)
     if _HAS_FLOAT16:
-        return place.store(floats.to(F16))
+        return floats.to(F16).view(I16)
     bits = (floats / _FLOAT16_BIAS).view(I32)
-    return place.store((bits >> 16 & 0x8000 | bits + 0x1000 >> 13 & 0x7FFF).to(I16))
+    return (bits >> 16 & 0x8000 | bits + 0x1000 >> 13 & 0x7FFF).to(I16)
 
 
 def add_quads(sums: Value, first: Value, second: Value) -> Value:
@@ -105,12 +105,23 @@ def rounded(floats: Value) -> Value:
 def exp(powers: Value) -> Value:
     """Exactly 0 under e**-87, and no more than e**87."""
     bounded = powers.at_least(-87).at_most(87)
-    twos = rounded(bounded * (1 / log(2)))
-    rest = bounded.plus_product(twos.to(F32), -log(2))
-    series = rest.like(1 / factorial(6))
+    twos = rounded(bounded * (1 / math.log(2)))
+    rest = bounded.plus_product(twos.to(F32), -math.log(2))
+    series = rest.like(1 / math.factorial(6))
     for term in reversed(range(6)):
-        series = rest.like(1 / factorial(term)).plus_product(series, rest)
+        series = rest.like(1 / math.factorial(term)).plus_product(series, rest)
     return rest.like(0).where(powers < -87, series * (twos + 127 << 23).view(F32))
+
+
+def log(numbers: Value) -> Value:
+    """Of positive ones. Its relative error is small near 1 too."""
+    twos = ((numbers * math.sqrt(2)).view(I32) >> 23) - 127
+    rest = (numbers.view(I32) - (twos << 23)).view(F32)
+    ratio = (rest - 1) / (rest + 1)
+    series = ratio.like(2 / 7)
+    for term in (5, 3, 1):
+        series = ratio.like(2 / term).plus_product(series, ratio * ratio)
+    return (series * ratio).plus_product(twos.to(F32), math.log(2))
 
 
 def _by_register(name: str, result: Value, *operands: Value) -> Value:

@@ -155,7 +155,7 @@ def _round(
         for group in code.range(0, groups):
             values = (row + group * size).load(size)
             if size >= ROTATED:
-                values = _rotated(values).where(rotates, values)
+                values = _rotated(code, values).where(rotates, values)
             # As integers, magnitudes keep their order, with NaN the greatest.
             scale = (values.view(I32) & 0x7FFFFFFF).fold(Value.at_least).view(F32) * (1 / 127) + 1e-37
             codes = rounded(values * (scale.like(1) / scale))
@@ -166,11 +166,11 @@ def _round(
             (own + 2).store(total * -SIGNED_EXCESS)
 
 
-def _rotated(values: Value) -> Value:
+def _rotated(code: Code, values: Value) -> Value:
     """The fast Walsh-Hadamard transform, scaled to undo the weights' own."""
     lanes = range(values.lanes)
     for distance in (1 << bit for bit in range(ROTATED.bit_length() - 1)):
-        signs = values.like(1).take([values.lanes * bool(lane & distance) for lane in lanes], values.like(-1))
+        signs = code.vector(F32, [-1 if lane & distance else 1 for lane in lanes])
         values = values.take([lane ^ distance for lane in lanes]).plus_product(values, signs)
     return values * (1 / ROTATED)
 

@@ -58,6 +58,9 @@ class Value:
     def __or__(self, other: "Operand") -> "Value":
         return self._apply("or_", other)
 
+    def __xor__(self, other: "Operand") -> "Value":
+        return self._apply("xor", other)
+
     def __lshift__(self, other: "Operand") -> "Value":
         return self._apply("shl", other)
 
@@ -106,14 +109,16 @@ class Value:
         size = self.lanes // count
         return [self.take(range(start, start + size)) for start in range(0, self.lanes, size)]
 
+    def lane(self, index: int) -> "Value":
+        if self.lanes == 1:
+            return self
+        return Value(self.builder, self.builder.extract_element(self.raw, I32(index)))
+
     def fold(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         """Combines the lanes into one number."""
-        if self.lanes == 1:
-            return Value(self.builder, self.builder.extract_element(self.raw, I32(0)))
-        front, back = self.split(2)
-        if front.lanes == 1:
-            return combine(front.fold(combine), back.fold(combine))
-        return combine(front, back).fold(combine)
+        if self.lanes <= 2:
+            return combine(self.lane(0), self.lane(1)) if self.lanes == 2 else self
+        return combine(*self.split(2)).fold(combine)
 
     def to(self, element: ir.Type) -> "Value":
         """The same numbers in another type."""
@@ -213,8 +218,12 @@ class Code:
         self._builder = builder
 
     def full(self, element: ir.Type, lanes: int, number: float = 0) -> Value:
-        constant = _shaped(element, lanes)([number] * lanes if lanes > 1 else number)
-        return Value(self._builder, constant)
+        return self.vector(element, [number] * lanes)
+
+    def vector(self, element: ir.Type, numbers: Sequence[float]) -> Value:
+        return Value(
+            self._builder, _shaped(element, len(numbers))(list(numbers) if numbers[1:] else numbers[0])
+        )
 
     def range(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
         first, last = (self.full(I64, 1).like(each).raw for each in (start, stop))

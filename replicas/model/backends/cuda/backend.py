@@ -21,7 +21,7 @@ from replicas.model.backends.cuda.metadata import (
 )
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
-from replicas.model.backends.interface import Decoder, Forward, Rope
+from replicas.model.backends.interface import Decoder, Forward, QueuedStep, Rope
 from replicas.model.backends.transfer import upload
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
@@ -50,6 +50,9 @@ class CudaBackend:
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         free = self._gpu.memory().free_within(self._settings.gpu_share or 1)
         return room_for_cache(free, config, self._settings.max_step_tokens, is_fused)
+
+    def begin_step(self) -> QueuedStep:
+        return self._gpu.begin_step()
 
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         eager = _EagerForward(self._gpu, decoder, cache, states)

@@ -1,10 +1,12 @@
 """All that the model needs of a real GPU. The rest also runs on CPU tensors, in Triton's interpreter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
 from replicas.model.backends.cuda.memory import Memory
+from replicas.model.backends.interface import QueuedStep
 from replicas.settings import DType
 
 
@@ -16,12 +18,16 @@ class Gpu:
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         self.default_dtype: DType = "bfloat16" if has_bfloat16 else "float16"
         self._capture_stream = torch.cuda.Stream(self.device)
+        self._reading_stream = torch.cuda.Stream(self.device)
         self._graph_memory = torch.cuda.graph_pool_handle()
 
     def memory(self) -> Memory:
         torch.cuda.empty_cache()  # torch holds on to what loading has let go of
         free, total = torch.cuda.mem_get_info(self.device)
         return Memory(total, free, held=torch.cuda.memory_reserved(self.device))
+
+    def begin_step(self) -> QueuedStep:
+        return _Step(self._reading_stream)
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.
@@ -39,6 +45,25 @@ class Gpu:
         with torch.cuda.graph(graph, self._graph_memory, self._capture_stream, "thread_local"):
             work()
         return graph.replay
+
+
+class _Step:
+    def __init__(self, reading_stream: torch.cuda.Stream) -> None:
+        self._reading_stream = reading_stream
+        self._began, self._forwarded, self._ended = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+        self._began.record()
+
+    def end_forward(self) -> None:
+        self._forwarded.record()
+
+    def end(self) -> None:
+        self._ended.record()
+
+    @contextmanager
+    def results(self) -> Iterator[float]:
+        self._ended.synchronize()
+        with torch.cuda.stream(self._reading_stream):
+            yield self._began.elapsed_time(self._forwarded) / 1000
 
 
 def _synchronises(work: Callable[[], None]) -> bool:

@@ -16,6 +16,9 @@ class InterpretedGpu:
     def memory(self):
         return Memory(total=4 << 30, free=(1 << 30) + (1 << 25), held=0)
 
+    def begin_step(self):
+        return None
+
     def record(self, work):
         return work
 
