@@ -29,6 +29,7 @@ from grammar_cache.guiding.state import AnswerState
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
+from replicas.engine.garbage import settle_collector
 from replicas.engine.generation import Generation, Job
 from replicas.events import Content
 from replicas.masking.client import MaskClient
@@ -174,8 +175,7 @@ def main(arguments: list[str] | None = None) -> None:
         quantization=options.quantization,
     )
     core = EngineCore(settings, vocabulary)
-    gc.collect()
-    gc.freeze()  # as a replica does
+    settle_collector()
     print(f"Loaded in {time.perf_counter() - started:.1f} s: {memory()}")
 
     rows = []

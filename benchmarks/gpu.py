@@ -20,6 +20,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
+from replicas.engine.garbage import settle_collector
 from replicas.engine.generation import Job
 from replicas.engine.jobs import Progress
 from replicas.events import Finish
@@ -175,8 +176,7 @@ def main(arguments: list[str] | None = None) -> None:
         requests = make_requests(count, options.prompt_tokens, vocabulary)
         return seconds_per_step(core, [Job(request, constraint) for request in requests], options.steps)
 
-    gc.collect()
-    gc.freeze()  # as a replica does
+    settle_collector()
     measure(BATCH, constraint)  # warms the GPU's clocks and the constraint's tables
     alone, free, constrained = measure(1, None), measure(BATCH, None), measure(BATCH, constraint)
     gc.unfreeze()

@@ -30,6 +30,12 @@ _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
 # How many new replicas start beside the old ones. Serve rounds it up, and stops a fifth at a time.
 _SURGE_PERCENT = 20
+_CPU_VARIABLES = {
+    # Ray leaves a node's GPUs visible to an actor that asked for none.
+    "CUDA_VISIBLE_DEVICES": "",
+    # OpenMP's threads then wait through the gaps within a step, and leave their cores to Ray between steps.
+    "GOMP_SPINCOUNT": "3000",
+}
 
 
 def build(config: AppConfig) -> serve.Application:
@@ -117,12 +123,13 @@ def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> di
     num_gpus = model.num_gpus
     if num_gpus is None:
         num_gpus = 1 / math.ceil(model_count / cluster_gpus) if cluster_gpus else 0
+    batch_size = model.step_size(num_gpus).max_batch_size
     scaling = {
         "max_replicas": cluster_gpus if num_gpus else 1,
-        "target_ongoing_requests": 0.75 * model.max_batch_size,
+        "target_ongoing_requests": 0.75 * batch_size,
     }
     # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
-    options = _options(2 * model.max_batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
+    options = _options(2 * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
     # Serve uses a deployment's name in file names and ids.
     name = model.served_name.replace("/", "--").replace("#", "--")
     return {
@@ -142,8 +149,7 @@ def _options(
 ) -> dict[str, Any]:
     at_least = max(1, _replicas_at_start(default_scaling | scaling))
     max_replicas = max(at_least, default_scaling.get("max_replicas", 1))
-    # Ray leaves a node's GPUs visible to an actor that asked for none.
-    env_vars = REPLICA_VARIABLES if num_gpus else {**REPLICA_VARIABLES, "CUDA_VISIBLE_DEVICES": ""}
+    env_vars = REPLICA_VARIABLES if num_gpus else REPLICA_VARIABLES | _CPU_VARIABLES
     resources = {"num_cpus": num_cpus, "num_gpus": num_gpus}
     return {
         "max_ongoing_requests": max_ongoing_requests,

@@ -13,7 +13,7 @@ from grammar_cache.constraint import KeyOrder
 from grammar_cache.pool.settings import PoolSettings
 from replicas.dialect.families import ToolFormat
 from replicas.request import OnMaxTokens, OnRepetition
-from replicas.settings import DType, EngineSettings, Quantization
+from replicas.settings import ON_A_CPU, ON_A_GPU, DType, EngineSettings, Quantization, StepSize
 
 DRAIN_S = 300
 """How long requests in flight get to finish when their replica, or the server, is stopped."""
@@ -54,7 +54,8 @@ class ModelConfig(_Section):
     num_cpus: float = Field(default=0, ge=0)
     max_model_len: int | None = Field(default=None, ge=2)
     kv_cache_bytes: Size | None = None
-    max_batch_size: int = Field(default=EngineSettings.max_batch_size, ge=1)
+    max_batch_size: int | None = Field(default=None, ge=1)
+    max_step_tokens: int | None = Field(default=None, ge=32)
     max_queued_requests: int = Field(default=256, ge=1)
     step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
     constraint_cache_bytes: Size = ByteSize(256 * 2**20)
@@ -73,6 +74,13 @@ class ModelConfig(_Section):
     def served_name(self) -> str:
         """What requests put in `model`."""
         return self.name or self.id
+
+    def step_size(self, num_gpus: float) -> StepSize:
+        """What is not set suits the device."""
+        default = ON_A_GPU if num_gpus else ON_A_CPU
+        return StepSize(
+            self.max_batch_size or default.max_batch_size, self.max_step_tokens or default.max_step_tokens
+        )
 
 
 class CompilersConfig(_Section):

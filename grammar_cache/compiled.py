@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Intervention = Literal["closed_early", "substituted"]
 How = Literal["checked", "narrowed", "interpreted", "annotation"]
@@ -32,9 +32,7 @@ class Verdict:
 class CompiledConstraint:
     verdict: Verdict
     masks: str
-    """With the next two fields, what makes a `Masks`."""
-    lazy: bool
-    mask_bytes: int
+    """The grammar that xgrammar makes masks from, in EBNF."""
     grammar: bytes
     """Our own grammar with its checks, pickled, so that only the replica that uses it pays to unpack it."""
     version: int = FORMAT_VERSION

@@ -1,7 +1,7 @@
 """How one engine is set up."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 DType = Literal["auto", "float32", "float16", "bfloat16"]
 Quantization = Literal["auto", "none", "int8", "int4"]
@@ -9,6 +9,18 @@ QUANTIZED_BITS = {"int8": 8, "int4": 4}
 Optimisation = Literal[
     "fusion", "jump_forward", "grammar_drafts", "prompt_lookup", "earlier_answers", "shared_prefill"
 ]
+
+
+DRAFTS: frozenset[Optimisation] = frozenset({"grammar_drafts", "prompt_lookup", "earlier_answers"})
+_LOGIT_ROWS = 512
+
+
+class StepSize(NamedTuple):
+    max_batch_size: int
+    max_step_tokens: int
+
+
+ON_A_CPU, ON_A_GPU = StepSize(32, 512), StepSize(128, 2048)
 
 
 @dataclass(frozen=True)
@@ -20,11 +32,11 @@ class EngineSettings:
     dtype: DType = "auto"
     kv_cache_bytes: int | None = None
     """None picks a size that suits the device."""
-    max_batch_size: int = 32
+    max_batch_size: int = ON_A_CPU.max_batch_size
     """The most sequences that run at once. Each choice of a request is one sequence."""
     optimisations: frozenset[Optimisation] = frozenset(get_args(Optimisation))
     """The speed-ups in use. They are switched off only to test and to measure them."""
-    max_step_tokens: int = 512
+    max_step_tokens: int = ON_A_CPU.max_step_tokens
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""
     step_timeout_s: float = 120
     """An engine that spends longer on one step is taken for stuck."""
@@ -34,3 +46,8 @@ class EngineSettings:
     """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
     quantization: Quantization = "auto"
     """What weights are rounded to as they are loaded. "auto" is 8 bits on a CPU, unless `dtype` is set."""
+
+    @property
+    def max_logit_rows(self) -> int:
+        """In one step. A row takes far more memory than a token of a prompt, so drafts stop here."""
+        return min(self.max_step_tokens, max(_LOGIT_ROWS, self.max_batch_size))

@@ -24,6 +24,7 @@ READ_ONLY_BY_REPLICAS = {
     "num_cpus",
     "kv_cache_bytes",
     "max_batch_size",
+    "max_step_tokens",
     "step_timeout_s",
     "constraint_cache_bytes",
 }

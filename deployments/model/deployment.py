@@ -1,9 +1,9 @@
 """One model's engine as a Serve deployment."""
 
 import asyncio
-import gc
 import logging
 import time
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -25,6 +25,7 @@ from grammar_cache.pool.cache import SingleFlightCache
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
+from replicas.engine.garbage import settle_collector
 from replicas.events import Event
 from replicas.model.architectures.support import check_support
 from replicas.model.checkpoints.files import model_folder
@@ -34,6 +35,9 @@ from replicas.settings import EngineSettings
 
 # A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
 _CHUNK_INTERVAL_S = 0.05
+# Sending takes the GIL from the engine, so many streams share a number of chunks, and each gets longer ones.
+_CHUNKS_PER_SECOND = 160
+_LONGEST_INTERVAL_S = 0.5
 
 
 class Model:
@@ -44,56 +48,77 @@ class Model:
         self._identity = spec.identity
         self._compilers = CompilersClient(compilers, config.id, recovery)
         self._metrics = Metrics()
+        self._streams = 0
         check_support(transformers.AutoConfig.from_pretrained(model_folder(config.id)), spec.context)
         folder = model_folder(config.id, weights=True)
         self._vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self._constraints = SingleFlightCache[LoadedConstraint](
             config.constraint_cache_bytes, size_of=lambda loaded: loaded.size
         )
+        gpu_share = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
         settings = EngineSettings(
             model_id=folder,
             max_model_len=spec.context,
             dtype=config.dtype,
             quantization=config.quantization,
             kv_cache_bytes=config.kv_cache_bytes,
-            max_batch_size=config.max_batch_size,
+            **config.step_size(gpu_share)._asdict(),
             step_timeout_s=config.step_timeout_s,
             threads=int(config.num_cpus) or None,
-            gpu_share=ray.get_runtime_context().get_assigned_resources().get("GPU", 0),
+            gpu_share=gpu_share,
         )
         self._engine = Engine(settings, self._vocabulary)
         logging.getLogger("ray.serve").info("%s runs on %s.", config.id, describe_device(settings.gpu_share))
-        # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
-        gc.collect()
-        gc.freeze()
+        settle_collector()
 
     async def stream(
         self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
     ) -> EventStream:
         """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
-        if made_for != self._identity:  # the ingress and the replicas do not change at the same moment
-            raise GramserveError(503, "The model is being replaced. Try again.", "model_changed")
-        arrived: float | None = time.monotonic()
-        loaded = await self._load(constraint) if constraint else None
-        streams = [self._engine.generate(request, loaded) for request in requests]
-        async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
-            async for events in batches:
-                if arrived:
-                    self._metrics.observe("time_to_first_token_seconds", time.monotonic() - arrived)
-                    arrived = None
-                yield events
+        self._streams += 1
+        try:
+            async with aclosing(
+                self._answer(requests, constraint, made_for, self._chunk_interval)
+            ) as batches:
+                async for events in batches:
+                    yield events
+        finally:
+            self._streams -= 1
 
     async def generate(
         self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
     ) -> list[Event]:
         """All that `stream` would yield, in one piece."""
-        return [event async for events in self.stream(requests, constraint, made_for) for event in events]
+        batches = self._answer(requests, constraint, made_for, rest_s=lambda: None)
+        return [event async for events in batches for event in events]
 
     async def check_health(self) -> None:
         """Serve calls this every two seconds, which suits the metrics too."""
         self._metrics.report(self._engine.stats())
         self._metrics.report_cache(self._constraints)
         self._engine.check_health()
+
+    def _chunk_interval(self) -> float:
+        return min(max(self._streams / _CHUNKS_PER_SECOND, _CHUNK_INTERVAL_S), _LONGEST_INTERVAL_S)
+
+    async def _answer(
+        self,
+        requests: list[GenerationRequest],
+        constraint: Constraint | None,
+        made_for: ModelIdentity,
+        rest_s: Callable[[], float | None],
+    ) -> EventStream:
+        if made_for != self._identity:  # the ingress and the replicas do not change at the same moment
+            raise GramserveError(503, "The model is being replaced. Try again.", "model_changed")
+        arrived: float | None = time.monotonic()
+        loaded = await self._load(constraint) if constraint else None
+        streams = [self._engine.generate(request, loaded, rest_s) for request in requests]
+        async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
+            async for events in batches:
+                if arrived:
+                    self._metrics.observe("time_to_first_token_seconds", time.monotonic() - arrived)
+                    arrived = None
+                yield events
 
     async def _load(self, constraint: Constraint) -> LoadedConstraint:
         async def fetch() -> LoadedConstraint:

@@ -3,11 +3,12 @@
 import pickle
 
 from grammar_cache.compile.lowering import lower
-from grammar_cache.compile.masks import compile_masks
+from grammar_cache.compile.masks import Masks
 from grammar_cache.compile.vetting import vet
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.guiding.budget import min_budget_of
 from grammar_cache.guiding.loaded import LoadedConstraint
@@ -22,11 +23,11 @@ def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> Compil
         raise ConstraintError(
             "The constraint nests too deeply. Flatten it.", "constraint_too_complex"
         ) from None
-    masks = compile_masks(lowered.grammar, vocabulary)
+    masks = Masks(mask_grammar(lowered.grammar), vocabulary)
     loaded = LoadedConstraint(lowered, masks, vocabulary)
     vet(loaded)
     verdict = Verdict(lowered.notes, min_budget_of(loaded))
-    return CompiledConstraint(verdict, masks.text, masks.lazy, masks.size, pickle.dumps(lowered))
+    return CompiledConstraint(verdict, masks.ebnf, pickle.dumps(lowered))
 
 
 def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:

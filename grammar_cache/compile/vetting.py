@@ -10,6 +10,9 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
 
 SCHEMA_WALK_TOKENS = 24
+SMALL_SCHEMA_WALK_TOKENS = 6
+"""A small schema has few branches that could start alike, and a longer walk would double its cost."""
+SMALL_SCHEMA_EBNF = 20_000
 WALK_TOKENS = 256
 """For what is not JSON. It may be ambiguous, which makes each token dearer than the last."""
 
@@ -40,5 +43,6 @@ def vet(constraint: LoadedConstraint) -> None:
             )
         return scores(token_ids)
 
-    length = SCHEMA_WALK_TOKENS if is_json else WALK_TOKENS
+    is_small = len(constraint.masks.ebnf) <= SMALL_SCHEMA_EBNF
+    length = WALK_TOKENS if not is_json else SMALL_SCHEMA_WALK_TOKENS if is_small else SCHEMA_WALK_TOKENS
     walk(Guide(constraint), vocabulary, timed_scores, length)

@@ -54,11 +54,12 @@ class Endings:
         return "".join(pieces)
 
     def _cheapest(self, position: Position) -> tuple[int, Thread]:
-        totals = (
-            (self._rest_cost(t[0], t[1]) + (t[2].way_out or self._way_out(t[2]))[0], t)
-            for t in position.threads
-        )
-        return min(totals, key=lambda total: total[0])
+        if (threads := position.threads).cheapest is None:
+            totals = (
+                (self._rest_cost(t[0], t[1]) + (t[2].way_out or self._way_out(t[2]))[0], t) for t in threads
+            )
+            threads.cheapest = min(totals, key=lambda total: total[0])
+        return threads.cheapest
 
     def _way_out(self, start: Frame) -> tuple[int, Thread]:
         """The cost of all that must follow a frame's node, and the caller to go on in.

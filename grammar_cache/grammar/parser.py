@@ -6,7 +6,7 @@ an older one.
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -65,6 +65,16 @@ Thread = tuple[NodeId, int, Frame]
 """A node, the progress made in it, and its frame."""
 
 
+class Threads(list[Thread]):
+    """Those of a position. Inside a string they stay the same, so what is known of them is kept."""
+
+    unchanged_by: tuple[int, ...] = ()
+    """The edges of the characters that lead back to them, and do nothing else."""
+    following: CharSet | None = None
+    cheapest: tuple[int, Thread] | None = None
+    """Kept here by `Endings`."""
+
+
 class _Trail(NamedTuple):
     """The text so far, as a chain of pieces."""
 
@@ -113,7 +123,7 @@ class Found(NamedTuple):
 class Position:
     """Where a text has led. With no threads and not `complete`, it has left the grammar."""
 
-    threads: Collection[Thread]
+    threads: Threads
     complete: bool
     length: int
     failed_check: int | None
@@ -156,6 +166,7 @@ class _Place(NamedTuple):
 ACCEPT: NodeId = -1
 """The node of the thread that waits for the root."""
 _MAX_PLACES_PER_NODE = 32
+_WATCHED = (Checked, Marked, Embedded)
 
 
 class Parser:
@@ -168,7 +179,7 @@ class Parser:
         outside, root = Frame(0, (0, 0)), self.grammar.root
         frame, threads = self._enter(root, 0, outside)
         frame.callers.append((ACCEPT, 0, outside))
-        return Position(threads, not self.grammar.cost[root], 0, None, None, _Siblings())
+        return Position(Threads(threads), not self.grammar.cost[root], 0, None, None, _Siblings())
 
     def read(self, before: Position, text: str) -> Position:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
@@ -176,23 +187,45 @@ class Parser:
         reached = before.threads, before.complete, before.length, before.failed_check
         now = Position(*reached, trail, before.siblings, before.marks, before.found)
         for character in text:
-            check_time()
-            landed = self._consume(now, ord(character))
-            now.length += 1
-            now.complete = False
-            if landed:
-                now.failed_check = None
-            self._settle(landed, now, trail)
-            if not now.alive:
+            if bisect_right(now.threads.unchanged_by, ord(character)) & 1:
+                now.length += 1
+            elif not self._step(now, ord(character), trail):
                 break
         return now
+
+    def _step(self, now: Position, code: int, trail: _Trail) -> bool:
+        """Returns whether the character fits."""
+        check_time()
+        before, landed = now.threads, self._consume(now, code)
+        stays = len(landed) == 1 and landed[0] in before
+        now.length += 1
+        now.complete = False
+        if landed:
+            now.failed_check = None
+        if self._settle(landed, now, trail) and stays and now.threads == before:
+            now.threads.unchanged_by = self._alike(now.threads, code)
+        return now.alive
+
+    def _alike(self, threads: Threads, code: int) -> tuple[int, ...]:
+        """The characters that make only the move that this one makes. None do if it enters a node."""
+        moves = [move for node_id, progress, _ in threads for move in self._place(node_id, progress).moves]
+        made = [move for move in moves if bisect_right(move[0], code) & 1]
+        if made[1:] or made[0][1] is not None:
+            return ()
+        return (
+            CharSet(made[0][0]) - CharSet.union(CharSet(move[0]) for move in moves if move is not made[0])
+        ).edges
 
     def accepts(self, text: str) -> bool:
         return self.read(self.start(), text).complete
 
     def next_characters(self, position: Position) -> CharSet:
-        places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
-        return CharSet.union(CharSet(edges) for place in places for edges, _, _ in place.moves)
+        if (threads := position.threads).following is None:
+            places = (self._place(node_id, progress) for node_id, progress, _ in threads)
+            threads.following = CharSet.union(
+                CharSet(edges) for place in places for edges, _, _ in place.moves
+            )
+        return threads.following
 
     def _consume(self, position: Position, code: int) -> list[Thread]:
         """Enters every node that can start with the character, and returns the threads that took it."""
@@ -224,12 +257,15 @@ class Parser:
             _pass_down_checking(list(entered.values()))
         return landed
 
-    def _settle(self, pending: list[Thread], position: Position, trail: _Trail) -> None:
-        """Completes every node that may end here, and leaves in `position` the threads that go on."""
+    def _settle(self, pending: list[Thread], position: Position, trail: _Trail) -> bool:
+        """Completes every node that may end here, and leaves in `position` the threads that go on.
+
+        Returns whether that is all: no node was checked, marked or found.
+        """
         places, nodes = self._places, self.grammar.nodes
         seen: set[Thread] = set()
-        position.threads = waiting = []
-        resumed = len(pending)
+        position.threads = waiting = Threads()
+        resumed, is_plain = len(pending), True
         while pending:
             thread = pending.pop()
             if thread in seen:
@@ -246,6 +282,7 @@ class Parser:
                 pending.append((node_id, skip, frame))
             if may_end:
                 node = nodes[node_id]
+                is_plain = is_plain and type(node) not in _WATCHED
                 if type(node) is Marked:
                     position.marks += (Mark(node.label, position.length),)
                     position.complete = False
@@ -260,6 +297,7 @@ class Parser:
                         raise _too_ambiguous()
         if len(seen) > MAX_THREADS:
             raise _too_ambiguous()
+        return is_plain
 
     def exits(self, frame: Frame) -> list[Thread]:
         """The frame's callers, with tail calls passed through, so that right recursion stays linear."""
@@ -284,7 +322,7 @@ class Parser:
 
     def _has_work_left(self, node_id: NodeId, progress: int) -> bool:
         moves, skip, _ = self._place(node_id, progress)
-        is_watched = type(self.grammar.nodes[node_id]) in (Checked, Marked, Embedded)
+        is_watched = type(self.grammar.nodes[node_id]) in _WATCHED
         return bool(moves) or skip is not None or is_watched
 
     def _enter(self, node_id: NodeId, offset: int, outer: Frame) -> tuple[Frame, list[Thread]]:

@@ -1,26 +1,34 @@
 """A limit on the CPU time of a piece of work. The loops that a grammar can make long check it."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Self
 
 from grammar_cache.errors import TooSlowError
 
-_ends: ContextVar[tuple[float, float, float] | None] = ContextVar("ends", default=None)
-"""The limit in seconds, and when it ends by the clock and by this thread's CPU time."""
+_current: ContextVar["time_limit | None"] = ContextVar("time_limit", default=None)
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    outer = _ends.set((seconds, time.monotonic() + seconds, time.thread_time() + seconds))
-    try:
-        yield
-    finally:
-        _ends.reset(outer)
+class time_limit:
+    """A class, since it is entered several times for each token and a generator would cost more."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def __enter__(self) -> Self:
+        self.end_by_clock, self._began = time.monotonic() + self.seconds, time.thread_time()
+        self._outer = _current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._outer)
+
+    @property
+    def spent(self) -> float:
+        return time.thread_time() - self._began
 
 
 def check_time() -> None:
     # The clock is far cheaper to read, and CPU time cannot outrun it.
-    if (ends := _ends.get()) and time.monotonic() > ends[1] and time.thread_time() > ends[2]:
-        raise TooSlowError.after(ends[0])
+    if (limit := _current.get()) and time.monotonic() > limit.end_by_clock and limit.spent > limit.seconds:
+        raise TooSlowError.after(limit.seconds)

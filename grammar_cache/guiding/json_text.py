@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import MutableMapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 _STRING_BODY = re.compile(r'(?:[^"\\]|\\.)*+(\\?)', re.DOTALL)
 _LONGEST_WORD = 256
@@ -60,7 +61,8 @@ class JsonText:
 
     def after(self, text: str, history: WhitespaceHistory | None = None) -> "JsonText":
         """A copy that has read `text`. The whitespace in it goes into `history`."""
-        json, at = replace(self, length=self.length + len(text)), 0
+        json, at = JsonText(*_FIELDS(self)), 0  # `replace` would take longer than the rest
+        json.length += len(text)
         while at < len(text):
             if json.word.startswith('"'):
                 at = json._read_string(text, at)
@@ -106,3 +108,6 @@ class JsonText:
                 )
         else:
             self.word, self.word_start = character, offset
+
+
+_FIELDS = attrgetter(*(field.name for field in fields(JsonText)))

@@ -31,7 +31,7 @@ class LoadedConstraint:
     def unpack(cls, compiled: CompiledConstraint, vocabulary: Vocabulary) -> "LoadedConstraint":
         if compiled.version != FORMAT_VERSION:
             raise ValueError(f"Compiled constraints of version {compiled.version} cannot be read.")
-        masks = Masks(compiled.masks, compiled.lazy, compiled.mask_bytes, vocabulary)
+        masks = Masks(compiled.masks, vocabulary)
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
 
     @property

@@ -35,8 +35,8 @@ class Repeats:
     def add(self, text: str, start: int) -> None:
         pattern, numbers = _pattern(text), tuple(map(int, _NUMBER.findall(text)))
         pieces, runs = self.pieces, {}
-        for period in self._periods():
-            if (earlier := pieces[-period]).pattern == pattern:
+        for period, earlier in self._recent():
+            if earlier.pattern == pattern:
                 runs[period] = run = pieces[-1].runs.get(period, 0) + 1
                 if run > period and _steps(numbers, earlier) != _steps(earlier.numbers, pieces[-2 * period]):
                     runs[period] = period
@@ -47,12 +47,13 @@ class Repeats:
         while self.pieces and self.pieces[-1].stop >= offset:
             self.pieces.pop()
 
-    def runs(self, unfinished: str) -> Iterator[Run]:
+    def runs(self, unfinished: str) -> list[Run]:
         """The runs that the piece in hand may carry on or begin, the shortest period first."""
         pieces, begun = self.pieces, _pattern(unfinished)
-        for period in self._periods():
-            if pieces[-period].pattern.startswith(begun):
-                yield Run(period, len(pieces) - pieces[-1].runs.get(period, 0))
+        runs, recent = pieces[-1].runs if pieces else {}, self._recent()
+        return [
+            Run(n, len(pieces) - runs.get(n, 0)) for n, piece in recent if piece.pattern.startswith(begun)
+        ]
 
     def counters(self, run: Run) -> list[tuple[int, int]]:
         """The numbers that change from round to round, each as its first value and its step."""
@@ -64,8 +65,9 @@ class Repeats:
         pairs = (pair for one, other in rounds for pair in zip(one.numbers, other.numbers, strict=True))
         return [(first, second - first) for first, second in pairs if first != second]
 
-    def _periods(self) -> range:
-        return range(1, min(len(self.pieces), self._max_period) + 1)
+    def _recent(self) -> Iterator[tuple[int, Piece]]:
+        """The latest first, each with how many places back it is."""
+        return enumerate(self.pieces[: -self._max_period - 1 : -1], start=1)
 
 
 def _pattern(text: str) -> str:

@@ -18,7 +18,7 @@ class CharSet(NamedTuple):
 
     @staticmethod
     def of(characters: Iterable[str]) -> "CharSet":
-        return CharSet.from_ranges((ord(c), ord(c)) for c in characters)
+        return _of("".join(characters))
 
     @staticmethod
     def between(first: int, last: int) -> "CharSet":
@@ -82,6 +82,11 @@ def _covered(edges: list[int]) -> CharSet:
     # If the nth stop comes before the next start, all n runs that have started are over.
     gaps = (gap for gap in zip(stops, starts[1:], strict=False) if gap[0] < gap[1])
     return CharSet((*starts[:1], *chain.from_iterable(gaps), *stops[-1:]))
+
+
+@lru_cache(maxsize=1024)
+def _of(characters: str) -> CharSet:
+    return CharSet.from_ranges((ord(c), ord(c)) for c in characters)
 
 
 @lru_cache(maxsize=4096)

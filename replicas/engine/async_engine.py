@@ -39,9 +39,15 @@ class Engine:
         loaded.result()
 
     async def generate(
-        self, request: GenerationRequest, constraint: LoadedConstraint | None
+        self,
+        request: GenerationRequest,
+        constraint: LoadedConstraint | None,
+        rest_s: Callable[[], float | None] = lambda: 0,
     ) -> AsyncGenerator[list[Event], None]:
-        """Yields all the events since the caller last looked. Closing or cancelling it frees its slots."""
+        """Yields all the events since the caller last looked. Closing or cancelling it frees its slots.
+
+        Between two batches it rests for `rest_s`, or with None for ever, unless a choice ends or fails first.
+        """
         job = Job(request, constraint)
         mailbox = self._mailboxes[job] = Mailbox()
         unfinished = len(request.unfinished())
@@ -54,6 +60,8 @@ class Engine:
                 events = await mailbox.take()
                 unfinished -= sum(isinstance(event, Finish) for event in events)
                 yield events
+                if unfinished and (seconds := rest_s()) != 0:
+                    await mailbox.rest(seconds)
         finally:
             del self._mailboxes[job]
             if unfinished:

@@ -27,7 +27,7 @@ from replicas.sampling.sampler import Draw, sample
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.scheduler import Scheduler
 from replicas.scheduling.sequence import Span
-from replicas.settings import EngineSettings
+from replicas.settings import DRAFTS, EngineSettings
 from replicas.speculation.proposer import SpeculationContext
 
 MASK_WAIT_S = 0.1
@@ -72,11 +72,12 @@ class EngineCore:
         self._scheduler = Scheduler(
             pool, settings.max_batch_size, settings.max_step_tokens, share_prefill, self._free_rows
         )
-        self._max_step_tokens = settings.max_step_tokens
-        self._masks = TokenMasks(vocabulary, settings.max_step_tokens)
+        self._max_step_tokens, self._max_logit_rows = settings.max_step_tokens, settings.max_logit_rows
+        self._masks = TokenMasks(vocabulary, settings.max_logit_rows)
         self._mask_client = MaskClient[Job](vocabulary)
         self._jobs = Jobs(self._scheduler, self._mask_client, SpeculationContext(settings, vocabulary))
         self._generations, self._throttle = self._jobs.generations, self._jobs.throttle
+        self._has_drafts = bool(settings.optimisations & DRAFTS)
         self._overlap, self._is_halved = Overlap(), False
         self._fed: _Fed | None = None
         self._drawn: _Drawn | None = None
@@ -121,7 +122,7 @@ class EngineCore:
         self._receive_masks()
         if not (spans := self._schedule()):
             self._receive_masks(0 if self._jobs.starting or self._drawn else MASK_WAIT_S)
-        self._long_prompts.begin_step(spans := self._with_drafts(spans))
+        self._long_prompts.begin_step(spans := self._with_drafts(spans) if self._has_drafts else spans)
         queued = self._runner.backend.begin_step()
         drafts, logits = self._forward(spans)
         if queued:
@@ -131,7 +132,7 @@ class EngineCore:
 
     @torch.inference_mode()
     def collect(self) -> Progress:
-        """Draws the launched step's tokens, and hands each to its generation. A half's wait for the next step."""
+        """Draws the launched step's tokens, and hands them over. Those of a half wait a step."""
         fed, earlier, self._fed, self._drawn = self._fed, self._drawn, None, None
         if earlier:
             self._advance(earlier)
@@ -192,7 +193,7 @@ class EngineCore:
         """Adds draft tokens. The larger the batch, the likelier to be accepted a token must be."""
         decoding = [index for index, span in enumerate(spans) if span.logits]
         min_acceptance = len(decoding) / (len(decoding) + self._free_rows)
-        room = self._max_step_tokens - sum(map(len, spans))
+        room = min(self._max_step_tokens - sum(map(len, spans)), self._max_logit_rows - len(decoding))
         choices = Counter(spans[index].sequence.group for index in decoding)
         # Beside others, a request with several choices drafts only what costs next to nothing.
         shares = {group: self._free_rows if 1 < n < len(decoding) else room for group, n in choices.items()}
@@ -264,11 +265,11 @@ class EngineCore:
 
     @torch.inference_mode()
     def _warm_up_sampling(self) -> None:
-        """A GPU compiles and loads kernels on first use, which should not fall to a request."""
+        """Kernels are compiled or loaded on first use, which should not fall to a request."""
         draw = Draw(GenerationRequest([0], 1, sampling=Sampling(top_p=0.9)), choice=0, output=[])
         # Triton compiles xgrammar's kernel for one row, for a multiple of 16, and for any other number.
         for rows in (1, 2, 16):
-            shape = min(rows, self._max_step_tokens), len(self._vocabulary.tokens)
+            shape = min(rows, self._max_logit_rows), len(self._vocabulary.tokens)
             logits = torch.zeros(shape, device=self._runner.backend.device)
             favourites_of(logits)
             self._masks.apply(logits)

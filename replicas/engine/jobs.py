@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.grammar.time_limit import time_limit
 from replicas.engine.generation import Generation, Job
-from replicas.engine.throttle import Throttle
+from replicas.engine.throttle import GUIDE_LIMIT_S, Throttle
 from replicas.events import Event, Finish
 from replicas.masking.client import MaskClient
 from replicas.scheduling.scheduler import Scheduler
@@ -64,8 +65,9 @@ class Jobs:
     def working_on(self, job: Job) -> Iterator[None]:
         """The time is charged to the job, and an error fails it alone."""
         try:
-            with self.throttle.timing(job):
+            with time_limit(GUIDE_LIMIT_S) as limit:
                 yield
+            self.throttle.spend(job, limit.spent)
         except Exception as error:
             self.fail(job, error)
 

@@ -1,10 +1,11 @@
 """Where one request's events wait, on its event loop, until its consumer looks."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from replicas.events import CallStart, Delta, Event
+from replicas.events import CallStart, Delta, Event, Finish
 
 
 class Mailbox:
@@ -15,17 +16,27 @@ class Mailbox:
         self._events: list[Event] = []
         self._failure: Exception | None = None
         self._has_news = asyncio.Event()
+        self._has_ending = asyncio.Event()
 
     def put(self, events: list[Event], failure: Exception | None) -> None:
         self._events += events
         self._failure = self._failure or failure
         self._has_news.set()
+        if failure or any(isinstance(event, Finish) for event in events):
+            self._has_ending.set()
+
+    async def rest(self, seconds: float | None) -> None:
+        """Lets events gather, without a wake-up for each. A finish or a failure cuts it short."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._has_ending.wait()
 
     async def take(self) -> list[Event]:
         """Waits for events and returns them all. A failure is raised once those before it are taken."""
         await self._has_news.wait()
         if self._failure is None:
             self._has_news.clear()
+            self._has_ending.clear()
         elif not self._events:
             raise self._failure
         events, self._events = self._events, []

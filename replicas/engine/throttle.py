@@ -2,10 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from grammar_cache.grammar.time_limit import time_limit
 from replicas.engine.generation import Job
 
 FREE_SECONDS = 0.01
@@ -31,12 +28,9 @@ class Throttle:
         self._throttled_until = {job: end for job, end in self._throttled_until.items() if end > now}
         return set(self._throttled_until)
 
-    @contextmanager
-    def timing(self, job: Job) -> Iterator[None]:
-        started = time.thread_time()
-        with time_limit(GUIDE_LIMIT_S):
-            yield
-        self._spent[job] += (seconds := time.thread_time() - started)
+    def spend(self, job: Job, seconds: float) -> None:
+        """For time on the engine's own thread."""
+        self._spent[job] += seconds
         self.charge(job, seconds)
 
     def charge(self, job: Job, seconds: float) -> None:

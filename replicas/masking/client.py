@@ -60,7 +60,7 @@ class MaskClient(Generic[Job]):
         ended = [self._ended.popleft() for _ in range(len(self._ended))]
         if new or ended:
             with suppress(OSError):  # it has died, which `receive` will find
-                self._child.pipe.send(Orders(new, ended))
+                self._child.pipe.send(Orders(new, ended, reply_singly=bool(self._suspects)))
 
     def receive(self, seconds: float = 0, until: set[Job] | None = None) -> None:
         """Takes in what has come. Waits that long for the replies of `until`, or else for any."""
@@ -70,7 +70,8 @@ class MaskClient(Generic[Job]):
             if not self._child.pipe.poll(0 if is_done else max(end - time.monotonic(), 0)):
                 return
             try:
-                self._take_in(self._child.pipe.recv())
+                for reply in self._child.pipe.recv():
+                    self._take_in(reply)
             except (EOFError, OSError):
                 self._recover_from_crash()
             until = until or set()
@@ -95,7 +96,7 @@ class MaskClient(Generic[Job]):
         if constraint not in self._grammars:
             self._grammars[constraint] = next(self._numbers)
             finalize(constraint, self._ended.append, self._grammars[constraint])
-            source = constraint.masks.text, constraint.masks.lazy
+            source = constraint.masks.ebnf
         order = Order(next(self._numbers), self._grammars[constraint], source, list(map(self._ask, wanted)))
         self._out[order.number] = job, [self._answers[each.answer] for each in wanted]
         return order

@@ -22,8 +22,8 @@ class Order(NamedTuple):
 
     number: int
     grammar: int
-    source: tuple[str, bool] | None
-    """What `load_masks` takes, the first time that the grammar is used."""
+    ebnf: str | None
+    """Only the first time that the grammar is used."""
     asks: list[Ask]
 
 
@@ -31,6 +31,8 @@ class Orders(NamedTuple):
     new: list[Order]
     ended: list[int]
     """The grammars and answers that will not come again."""
+    reply_singly: bool
+    """After a crash, so that the next one shows which order is to blame."""
 
 
 class Rows(NamedTuple):

@@ -44,7 +44,7 @@ def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limit_s: flo
 
 @dataclass
 class _Grammar:
-    source: tuple[str, bool]
+    ebnf: str
     ready: xgrammar.CompiledGrammar | None = None
     loading: threading.Lock = field(default_factory=threading.Lock)
 
@@ -71,6 +71,8 @@ class _Server:
         self._grammars: dict[int, _Grammar] = {}
         self._answers: dict[int, _Answer] = {}
         self._unanswered: set[int] = set()
+        self._unsent: list[Reply] = []
+        self._replies_singly = False
         self._pipe = pipe
         self._sending = threading.Lock()
         self._workers = [_Worker(self)]
@@ -80,24 +82,31 @@ class _Server:
         while True:
             if self._pipe.poll(_PATIENCE_S if self._unanswered else None):
                 self._take(self._pipe.recv())
+            else:
+                self.send()
             if self._workers[-1].step_aside_if_slow():
                 self._workers.append(_Worker(self))
             self._workers = [worker for worker in self._workers if worker.is_alive()]
             for worker in self._workers[:-1]:
                 worker.enforce_limit()
 
-    def send(self, reply: Reply) -> None:
+    def send(self, *replies: Reply, may_wait: bool = False) -> None:
+        """A message costs more than a mask, so replies that `may_wait` go with the next ones."""
         with self._sending:
-            self._unanswered.discard(reply.number)
-            self._pipe.send(reply)
+            self._unsent += replies
+            if self._unsent and (self._replies_singly or not may_wait):
+                self._unanswered.difference_update(reply.number for reply in self._unsent)
+                self._pipe.send(self._unsent)
+                self._unsent = []
 
     def _take(self, orders: Orders) -> None:
+        self._replies_singly = orders.reply_singly
         for number in orders.ended:
             self._grammars.pop(number, None)
             self._answers.pop(number, _Answer()).has_ended = True
         for order in orders.new:
-            if order.source:
-                self._grammars[order.grammar] = _Grammar(order.source)
+            if order.ebnf:
+                self._grammars[order.grammar] = _Grammar(order.ebnf)
             asks = [(ask, self._answers.setdefault(ask.answer, _Answer())) for ask in order.asks]
             self._unanswered.add(order.number)
             self.queue.put(_Task(order.number, self._grammars[order.grammar], asks))
@@ -130,7 +139,7 @@ class _Worker(threading.Thread):
                 reply = Reply(task.number, error)
             with self._lock:
                 self._task, is_aside = None, self._is_aside
-            self._server.send(reply)
+            self._server.send(reply, may_wait=not (is_aside or self._server.queue.empty()))
 
     def step_aside_if_slow(self) -> bool:
         with self._lock:
@@ -152,7 +161,7 @@ class _Worker(threading.Thread):
 
     def _loaded(self, grammar: _Grammar) -> xgrammar.CompiledGrammar:
         with grammar.loading:
-            grammar.ready = grammar.ready or load_masks(*grammar.source, self._server.vocabulary)
+            grammar.ready = grammar.ready or load_masks(grammar.ebnf, self._server.vocabulary)
             return grammar.ready
 
     def _rows(self, grammar: xgrammar.CompiledGrammar, ask: Ask, answer: _Answer) -> Rows:

@@ -58,7 +58,7 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
     columns = min(max(count, _COLUMNS), len(scores))
     # Laid out in columns, at least `count` scores are as good as the best of the `count`th best column.
     peaks = scores[: len(scores) // columns * columns].reshape(-1, columns).max(axis=0)
-    few = scores[scores >= max(np.partition(peaks, -count)[-count], np.finfo(scores.dtype).min)]
+    few: np.ndarray = scores[scores >= max(np.partition(peaks, -count)[-count], np.finfo(scores.dtype).min)]
     return few[few >= np.partition(few, -count)[-count]] if len(few) > count else few
 
 

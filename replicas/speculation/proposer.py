@@ -89,7 +89,7 @@ class Proposer:
         piece = self._decoder.decode(self._context.vocabulary.tokens[token_id])
         self._output.append(token_id)
         self._text += piece
-        if self._json:
+        if self._json and not (self._json.word.startswith('"') and '"' not in piece):
             self._json.after(piece, self._context.whitespace)
         self._json = self._guide.state.last.json if self._guide else None
 

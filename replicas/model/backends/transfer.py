@@ -16,7 +16,7 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def huge_pages(size: int) -> torch.Tensor:
-    """Bytes that cost no memory until they are written. Unlike torch, numpy asks the system for huge pages."""
+    """Bytes that cost no memory until they are written. Unlike torch, numpy asks for huge pages."""
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return torch.from_numpy(memory[start : start + size])

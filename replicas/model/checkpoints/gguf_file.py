@@ -1,4 +1,4 @@
-"""The tensors of a GGUF file, as transformers names and orders them. The `gguf` package decodes the blocks."""
+"""The tensors of a GGUF file, as transformers names and orders them. The `gguf` package decodes them."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from gguf import GGMLQuantizationType as Type
 
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.stored import Source, StoredWeight
-from replicas.model.linear.quantised import INT4_LEVELS, Matrix, Quantised, quantise, stacked
+from replicas.model.linear.quantised import INT4_LEVELS, Matrix, Quantised, in_groups, quantise, stacked
 
 
 class _Grid(NamedTuple):
@@ -129,7 +129,7 @@ def _on_grid(data: np.ndarray, kind: Type) -> Quantised:
         blocks = data.reshape(len(data), -1, gguf.GGML_QUANT_SIZES[kind][1]).copy()
         if byte is not None:
             blocks[..., grid.code_bytes] = byte
-        return _decoded(blocks.reshape(data.shape), kind).unflatten(1, (-1, grid.group))
+        return in_groups(_decoded(blocks.reshape(data.shape), kind), grid.group)
 
     offsets = groups_with(0)[..., :1].clone()
     scales = (groups_with(255)[..., :1] - offsets) / grid.steps

@@ -1,4 +1,4 @@
-"""Writes a GGUF file's metadata out as a model folder, so that the rest reads its config and tokenizer as usual.
+"""Writes a GGUF file's metadata out as a model folder, with the usual config and tokenizer.
 
 transformers can read a config from GGUF too, but leaves out RoPE's scaling, some head sizes and Granite.
 """
@@ -39,6 +39,7 @@ _FIELDS = {
     "residual_scale": "residual_multiplier",
     "logit_scale": "logits_scaling",
 }
+_END_KEYS = [f"tokenizer.ggml.{kind}_token_id" for kind in ("eos", "eot", "eom")]
 # A file names one end token. llama.cpp knows the others by their text.
 _END_TOKENS = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"}
 _GEMMA_27B_LAYERS = 62
@@ -65,14 +66,14 @@ def _config(metadata: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> 
     own = {name.removeprefix(f"{architecture}."): value for name, value in metadata.items()}
     if architecture not in _MODEL_TYPES or (own.get("expert_count") and architecture != "qwen3moe"):
         raise EngineStartError(
-            f"GGUF files of {architecture}{' with experts' * (architecture in _MODEL_TYPES)} are not supported, "
-            f"only those of {', '.join(_MODEL_TYPES)}. Use the model's safetensors."
+            f"GGUF files of {architecture}{' with experts' * (architecture in _MODEL_TYPES)} "
+            f"are not supported, only those of {', '.join(_MODEL_TYPES)}. Use the model's safetensors."
         )
     config = {name: own[key] for key, name in _FIELDS.items() if key in own}
     config.setdefault("head_dim", config["hidden_size"] // config["num_attention_heads"])
     config.setdefault("num_key_value_heads", config["num_attention_heads"])
     tokens: list[str] = metadata["tokenizer.ggml.tokens"]
-    ends = {metadata.get(f"tokenizer.ggml.{kind}_token_id") for kind in ("eos", "eot", "eom")} - {None}
+    ends = {metadata[key] for key in _END_KEYS if key in metadata}
     config |= {
         "model_type": _MODEL_TYPES[architecture],
         "quantization_config": {"quant_method": "gguf"},

@@ -58,7 +58,7 @@ def unmet_needs(scheme: Scheme) -> Iterator[str]:
 
 def _unmet_by_compressed_tensors(scheme: Scheme) -> Iterator[str]:
     groups = (scheme.get("config_groups") or {}).values()
-    formats = {group.get("format") or scheme.get("format") for group in groups}
+    formats = {str(group.get("format") or scheme.get("format")) for group in groups}
     formats.add((scheme.get("sparsity_config") or {}).get("format", "dense"))
     yield from (f"compressed-tensors in the format {each}" for each in sorted(formats - _COMPRESSED_FORMATS))
     if odd := {group["weights"]["num_bits"] for group in groups if group.get("weights")} - {4, 8}:
@@ -202,7 +202,7 @@ def _scaled(
 
 
 def _span(size: int, count: int, scheme: Scheme) -> int:
-    """How many rows or columns share a scale. The last may have fewer, so what the config declares goes first."""
+    """How many rows or columns share a scale. The last may have fewer, so the config goes first."""
     declared = [scheme.get("group_size"), *(scheme.get("weight_block_size") or ())]
     for group in (scheme.get("config_groups") or {}).values():
         weights = group.get("weights") or {}

@@ -123,7 +123,7 @@ def is_quantised(weight: torch.Tensor) -> bool:
 
 
 def lookup_table(weight: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """An embedding in memory, in the form that its file has. Only the rows that are looked up are unpacked."""
+    """An embedding in memory, in the form that its file has. Rows are unpacked as they are looked up."""
     matrices = read(weight)
     matrix = (unpacked(weight) if matrices[1:] else matrices[0]).to(device)
     return StoredWeight([Source((lambda: matrix,))], weight.shape, weight.dtype, device)

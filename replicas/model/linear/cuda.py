@@ -1,4 +1,4 @@
-"""Quantised linear layers for GPUs: torch's own products where a matrix suits them, and our kernel for the rest."""
+"""Quantised linear layers for GPUs: torch's own products where they suit, and our kernel for the rest."""
 
 import torch
 from torch import nn

@@ -146,4 +146,4 @@ def _storable(scales: torch.Tensor) -> torch.Tensor:
 
 def in_groups(weights: torch.Tensor, group: int) -> torch.Tensor:
     missing = -weights.shape[1] % group
-    return (pad(weights, (0, missing)) if missing else weights).unflatten(1, (-1, group))
+    return torch.unflatten(pad(weights, (0, missing)) if missing else weights, 1, (-1, group))

@@ -1,4 +1,4 @@
-"""Linear layers for CPUs, which lay their weights out as the kernels in `backends/cpu/matmul.py` read them."""
+"""Linear layers for CPUs, which lay their weights out as `backends/cpu/matmul.py` reads them."""
 
 import numpy as np
 import torch
@@ -79,7 +79,7 @@ def _by_tile(matrix: torch.Tensor, run: int) -> torch.Tensor:
     if missing := -len(matrix) % TILE:
         matrix = pad(matrix, (0, 0, 0, missing))
     runs = matrix.contiguous().view({2: torch.int16, 4: torch.int32}[run * matrix.itemsize])
-    return runs.unflatten(0, (-1, TILE)).mT.contiguous().view(torch.uint8)
+    return torch.unflatten(runs, 0, (-1, TILE)).mT.contiguous().view(torch.uint8)
 
 
 def _blocks(factors: list[torch.Tensor], codes: torch.Tensor) -> np.ndarray:

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from replicas.engine.mailbox import Mailbox
@@ -19,3 +21,13 @@ async def test_a_failure_follows_the_events_before_it():
     assert await mailbox.take() == [Content(0, "a", (1,))]
     with pytest.raises(KeyError, match="lost"):
         await mailbox.take()
+
+
+async def test_a_rest_lasts_until_a_finish():
+    mailbox = Mailbox()
+    resting = asyncio.create_task(mailbox.rest(None))
+    mailbox.put([Content(0, "a", (1,))], None)
+    assert not (await asyncio.wait([resting], timeout=0.01))[0]
+    mailbox.put([Finish(0, "stop", None, 2, 0)], None)
+    await resting
+    assert len(await mailbox.take()) == 2

@@ -137,7 +137,7 @@ def test_a_guide_that_takes_too_long_fails_alone(core, job, monkeypatch):
             pass
         return consume(*arguments)
 
-    monkeypatch.setattr("replicas.engine.throttle.GUIDE_LIMIT_S", 0.05)
+    monkeypatch.setattr("replicas.engine.jobs.GUIDE_LIMIT_S", 0.05)
     monkeypatch.setattr(Parser, "_consume", crawl)
     failure, neighbour = run(core, slow, job())
     assert isinstance(failure, TooSlowError)

@@ -1,13 +1,15 @@
 """A runner's precision and its memory."""
 
+from itertools import pairwise
+
 import psutil
 import pytest
 import torch
-from replicas.model.linear.fbgemm import can_pack
 
 from replicas.errors import EngineStartError
 from replicas.model.runner import ModelRunner
-from replicas.scheduling.batch import PAGE_SIZE
+from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 from tests.replicas.model.architectures import ARCHITECTURES, model_type
 from tests.replicas.model.traffic import Traffic, plain_model, random_tokens
@@ -16,17 +18,19 @@ FUSED, GENERAL = frozenset({"fusion"}), frozenset()
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="tests the CPU path")
 
 
-def check_logits(folder, dtype, tolerance=1e-4, optimisations=FUSED):
+def check_logits(folder, dtype, tolerance=1e-4, optimisations=FUSED, quantization="none"):
     runner = ModelRunner(
-        EngineSettings(folder, 640, dtype, kv_cache_bytes=1 << 20, optimisations=optimisations)
+        EngineSettings(
+            folder, 640, dtype, kv_cache_bytes=1 << 20, optimisations=optimisations, quantization=quantization
+        )
     )
     Traffic(runner, folder, 512, tolerance).answer([random_tokens(40, 0), random_tokens(5, 1)], new_tokens=4)
     return runner
 
 
-@pytest.mark.skipif(torch.cuda.is_available() or not can_pack(), reason="needs FBGEMM on a CPU")
+@on_cpu
 @pytest.mark.parametrize("optimisations", [FUSED, GENERAL])
-def test_cpu_default_keeps_weights_in_16_bits(tiny_model, optimisations):
+def test_unquantised_weights_are_kept_in_16_bits(tiny_model, optimisations):
     folder = tiny_model("qwen2", tie_word_embeddings=True)
     with pytest.raises(AssertionError, match="not close"):
         check_logits(folder, "auto", optimisations=optimisations)
@@ -41,16 +45,40 @@ def test_checkpoints_in_bfloat16_are_computed_in_float32(tiny_model, tmp_path, n
 
 
 @on_cpu
-def test_cpu_default_without_fbgemm(tiny_model, monkeypatch):
-    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
-    check_logits(tiny_model(), "auto")
+@pytest.mark.parametrize("optimisations", [FUSED, GENERAL])
+def test_8_bits_are_the_default_unless_a_dtype_is_set(tiny_model, optimisations):
+    folder = tiny_model("qwen2", tie_word_embeddings=True)
+    with pytest.raises(AssertionError, match="not close"):
+        check_logits(folder, "auto", 0.02, optimisations, "auto")
+    assert check_logits(folder, "auto", 0.25, optimisations, "auto").cache.layers[0].dtype == torch.float16
+    assert check_logits(folder, "float16", 0.02, optimisations, "auto").cache.layers[0].dtype == torch.float32
+    check_logits(folder, "float32", 1e-4, optimisations, "auto")
 
 
 @on_cpu
-@pytest.mark.parametrize(("dtype", "tolerance"), [("bfloat16", 0.3), ("float16", 0.03)])
-def test_16_bit_arithmetic_on_request(tiny_model, monkeypatch, dtype, tolerance):
-    monkeypatch.setattr(torch.backends.quantized, "engine", "qnnpack")
-    assert check_logits(tiny_model(), dtype, tolerance).cache.layers[0].dtype == getattr(torch, dtype)
+@pytest.mark.parametrize(("quantization", "tolerance"), [("none", 0.3), ("int8", 0.5)])
+def test_bfloat16_arithmetic_on_request(tiny_model, quantization, tolerance):
+    runner = check_logits(tiny_model(), "bfloat16", tolerance, quantization=quantization)
+    assert runner.cache.layers[0].dtype == torch.bfloat16
+
+
+@on_cpu
+@pytest.mark.parametrize("quantization", ["none", "int8", "int4"])
+@pytest.mark.parametrize("name", ["mistral", "qwen3"])
+def test_a_rows_logits_do_not_depend_on_its_batch_by_a_bit(tiny_model, name, quantization):
+    """Rounded activations would magnify the least difference, and a draft could then change an answer."""
+    folder = tiny_model(name, **ARCHITECTURES[name] | {"intermediate_size": 200, "head_dim": 80})
+    runner = ModelRunner(EngineSettings(folder, 256, kv_cache_bytes=1 << 22, quantization=quantization))
+    tokens = random_tokens(90, 0)
+
+    def span(first_page, start, stop):
+        pages = list(range(first_page, first_page + 6))
+        return Span(Sequence(tokens, pages=pages), start, tuple(tokens[start:stop]), logits=stop - start)
+
+    singly = torch.cat([runner.run(Batch.of([span(0, at, at + 1)])) for at in range(90)])
+    for start, stop in pairwise([0, 7, 8, 45, 50, 90]):
+        together = runner.run(Batch.of([span(6, 0, 11), span(12, start, stop)]))
+        assert together[11:].equal(singly[start:stop])
 
 
 @on_cpu

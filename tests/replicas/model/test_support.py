@@ -23,7 +23,7 @@ DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
         ("llama4_text", {}, "chunked_attention"),
         ("bloom", {}, "AttentionInterface"),
         ("gemma3_text", {"use_bidirectional_attention": True}, "bidirectional"),
-        ("llama", {"quantization_config": {"quant_method": "awq"}}, "quantised"),
+        ("llama", {"quantization_config": {"quant_method": "bitsandbytes"}}, "quantised by bitsandbytes"),
         ("llama", {"rope_parameters": DYNAMIC_ROPE, "max_position_embeddings": 64}, "is 64 tokens"),
         ("llama", {"rope_parameters": YARN | {"factor": 3.0}, "max_position_embeddings": 32}, "is 96 tokens"),
     ],

@@ -1,6 +1,8 @@
 """Drafts change how many steps an answer takes, and nothing else."""
 
 import json
+import random
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -10,9 +12,12 @@ from grammar_cache.constraint import Regex, Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine.core import EngineCore
 from replicas.engine.generation import Job
-from replicas.events import Content
-from replicas.request import GenerationRequest, Sampling
+from replicas.engine.overlap import Overlap
+from replicas.events import Delta
+from replicas.model.backends.cpu.backend import CpuBackend
+from replicas.request import GenerationRequest, Sampling, ThinkingRule
 from replicas.settings import EngineSettings
+from tests.replicas.engine.runs import joined, run
 from tests.replicas.model.architectures import ARCHITECTURES
 
 FIELDS = {
@@ -45,7 +50,7 @@ def answers(settings, vocabulary, jobs):
         for job, events in progress.events.items():
             for event in events:
                 key = jobs.index(job), event.choice
-                if isinstance(event, Content):
+                if isinstance(event, Delta):
                     results.setdefault(key, []).extend(event.token_ids)
                     logprobs.setdefault(key, []).extend(each.logprob for each in event.logprobs)
                 else:
@@ -86,3 +91,69 @@ def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabular
     assert drafted == plain
     assert drafted_logprobs == pytest.approx(plain_logprobs, abs=1e-3)
     assert drafted_steps < plain_steps
+
+
+@pytest.fixture
+def settings(tiny_model):
+    return EngineSettings(tiny_model(), 128, "float32", kv_cache_bytes=1 << 20)
+
+
+def test_earlier_answers_are_drafts_within_their_salt(settings, byte_vocabulary):
+    constraint = compile_constraint(Regex("([a-z]{6} ){8}"), byte_vocabulary)
+    loaded = LoadedConstraint.unpack(constraint, byte_vocabulary)
+    core = EngineCore(replace(settings, optimisations=frozenset({"earlier_answers"})), byte_vocabulary)
+
+    def answer(salt):
+        before = core.stats().get("accepted_draft_tokens", 0)
+        [events] = run(core, Job(GenerationRequest(list(b"Tide"), 60, seed=1, cache_salt=salt), loaded))
+        return joined(events, "token_ids"), core.stats().get("accepted_draft_tokens", 0) - before
+
+    texts, accepted = zip(*map(answer, (b"one", b"one", b"other")), strict=True)
+    assert texts[0] == texts[1] == texts[2]
+    assert accepted[0] == accepted[2] < accepted[1] - 20
+
+
+def test_thoughts_are_drafted_too(settings, byte_vocabulary):
+    loaded = LoadedConstraint.unpack(compile_constraint(CONSTRAINTS[1], byte_vocabulary), byte_vocabulary)
+    rule = ThinkingRule((), tuple(b"</t>"), (), "</t>", limit=50)
+    request = GenerationRequest(
+        list(b"Tide"), 100, sampling=Sampling(0, logit_bias={ord("a"): 50}), thinking=rule
+    )
+    jobs = [Job(request, loaded)]
+    plain, _, plain_steps = answers(
+        replace(settings, optimisations=frozenset({"jump_forward"})), byte_vocabulary, jobs
+    )
+    only_lookup = frozenset({"jump_forward", "prompt_lookup"})
+    drafted, _, drafted_steps = answers(replace(settings, optimisations=only_lookup), byte_vocabulary, jobs)
+    assert drafted == plain
+    assert drafted_steps < plain_steps - 30
+
+
+class Queued:
+    """A step on a device that is never behind."""
+
+    def end_forward(self):
+        pass
+
+    def end(self):
+        pass
+
+    def results(self):
+        return nullcontext(0.0)
+
+
+@pytest.mark.parametrize("name", ["llama", "lfm2"])
+def test_answers_are_the_same_when_the_batch_runs_in_halves(tiny_model, byte_vocabulary, monkeypatch, name):
+    loaded = LoadedConstraint.unpack(compile_constraint(CONSTRAINTS[0], byte_vocabulary), byte_vocabulary)
+    request = GenerationRequest(list(b"The tide is high in Oban harbour."), 80, top_logprobs=0)
+    jobs = [Job(replace(request, seed=seed, n=1 + seed % 2), loaded if seed else None) for seed in range(5)]
+    folder = tiny_model(name, **ARCHITECTURES[name])
+    settings = EngineSettings(folder, 128, "float32", kv_cache_bytes=16 * 16 * 256, max_batch_size=4)
+    whole, whole_logprobs, whole_steps = answers(settings, byte_vocabulary, jobs)
+    chance = random.Random(0)
+    monkeypatch.setattr(CpuBackend, "begin_step", lambda _: Queued())
+    monkeypatch.setattr(Overlap, "pays", lambda _, sequences: sequences > 1 and chance.random() < 0.9)
+    halved, halved_logprobs, halved_steps = answers(settings, byte_vocabulary, jobs)
+    assert halved == whole
+    assert halved_logprobs == pytest.approx(whole_logprobs, abs=1e-3)
+    assert halved_steps > whole_steps

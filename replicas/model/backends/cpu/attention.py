@@ -1,7 +1,7 @@
 """Causal attention over the paged KV cache, for a ragged batch. A row's result never depends on its batch.
 
-On a CPU a page holds each head's values as [token, size], and its keys as [size, token]. So one vector has the
-same part of a page's sixteen keys, and both products repeat a number across a vector's lanes.
+On a CPU a page holds each head's values as [token, size], and its keys as [size, token]. So one vector has
+the same part of a page's sixteen keys, and both products repeat a number across a vector's lanes.
 """
 
 import numba

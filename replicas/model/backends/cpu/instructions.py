@@ -8,9 +8,8 @@ from numba.core.codegen import get_host_cpu_features
 
 from replicas.model.backends.cpu.vectors import F16, F32, I8, I16, I32, Pointer, Value, join
 
-_FEATURES = {
-    each[1:] for each in (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",") if each[:1] == "+"
-}
+_TARGET = numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[attr-defined]
+_FEATURES = {each[1:] for each in _TARGET.split(",") if each[:1] == "+"}
 
 LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
 """Of 32 bits, in one register."""
@@ -45,7 +44,7 @@ def load_floats(place: Pointer, lanes: int) -> Value:
 
 
 def narrowed(floats: Value, place: Pointer) -> Value:
-    """As `place` keeps them. A float16 saturates. A bfloat16 is cut short, so it should have been one before."""
+    """As `place` keeps them. A float16 saturates. A bfloat16 is cut short, so it should be exact."""
     if place.element == F32:
         return floats
     if place.is_unsigned:

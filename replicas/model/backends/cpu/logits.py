@@ -56,7 +56,7 @@ def _find_favourites(row: np.ndarray, token_ids: np.ndarray, logits: np.ndarray)
 
 @compiled_for_threads
 def favourites(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's likeliest tokens, their logits, and its log total. The first stands in for negligible ones."""
+    """Each row's likeliest tokens and logits, and its log total. The first stands in for negligible ones."""
     token_ids, logits = np.empty((len(rows), count), np.int64), np.empty((len(rows), count), np.float32)
     totals = np.empty(len(rows))
     for row in numba.prange(len(rows)):

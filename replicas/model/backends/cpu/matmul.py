@@ -1,14 +1,15 @@
-"""Multiplies float32 rows by weights of 16, 8 or 4 bits. A row's result never depends on the rest of its batch.
+"""Multiplies float32 rows by weights of 16, 8 or 4 bits. A row's result never depends on its batch.
 
 Weights lie in tiles of `TILE` outputs, each one run of bytes. Within a tile, each group of inputs has:
 
     16 bits   weights [input][output]
      8 bits   scales [output], codes [four inputs][output][4]
-     4 bits   scales [output], offsets [output], codes [eight inputs][output][4], the last four in the high nibbles
+     4 bits   scales [output], offsets [output], codes [eight inputs][output][4], two to a byte
 
-Scales and offsets are float16. For codes, each group of a row's inputs is rounded to 8 bits by a scale of its own,
-so that its products are summed in integers. One large input would leave the rest of its group few levels. So where
-the weights have been given a Hadamard rotation, the inputs get the same, which spreads it and keeps the product.
+Scales and offsets are float16. For codes, each group of a row's inputs is rounded to 8 bits by a scale of its
+own, so that its products are summed in integers. One large input would leave the rest of its group few
+levels. So where the weights have been given a Hadamard rotation, the inputs get the same, which spreads it
+and keeps the product.
 """
 
 from collections.abc import Iterator

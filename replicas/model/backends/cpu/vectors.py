@@ -267,4 +267,4 @@ def staged(write: Callable[..., Value | None]) -> Callable[..., Any]:
         return result(*map(types.unliteral, kinds)), generate
 
     infer.__name__, infer.__signature__ = write.__name__, signature  # type: ignore[attr-defined]
-    return intrinsic(infer)  # type: ignore[no-any-return]
+    return intrinsic(infer)

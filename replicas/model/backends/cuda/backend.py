@@ -49,7 +49,7 @@ class CudaBackend:
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         free = self._gpu.memory().free_within(self._settings.gpu_share or 1)
-        return room_for_cache(free, config, self._settings.max_step_tokens, is_fused)
+        return room_for_cache(free, config, self._settings, is_fused)
 
     def begin_step(self) -> QueuedStep:
         return self._gpu.begin_step()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from transformers import PreTrainedConfig
 
 from replicas.sampling.sampler import sampling_bytes
+from replicas.settings import EngineSettings
 
 # For cuBLAS's workspaces, loaded kernels, the graphs themselves and the allocator's rounding.
 _OVERHEAD = 1 << 30
@@ -32,13 +33,15 @@ class Memory(NamedTuple):
         return min(self.free, int(share * self.total) - self.held - _CONTEXT)
 
 
-def room_for_cache(free: int, config: PreTrainedConfig, max_step_tokens: int, is_fused: bool) -> int:
+def room_for_cache(free: int, config: PreTrainedConfig, settings: EngineSettings, is_fused: bool) -> int:
     """`free` is in bytes, with the weights in place."""
     config = config.get_text_config()
-    logits = _COPIES_OF_LOGITS * max_step_tokens * config.vocab_size * _FLOAT
-    room: int = free - _OVERHEAD - logits - sampling_bytes(max_step_tokens, config.vocab_size)
+    logits = _COPIES_OF_LOGITS * settings.max_logit_rows * config.vocab_size * _FLOAT
+    room: int = free - _OVERHEAD - logits - sampling_bytes(settings.max_logit_rows, config.vocab_size)
     if not is_fused:
         return max(0, int(room * _GENERAL_PATH_SHARE))
     # One layer's activations are alive at a time. Graphs keep theirs apart from those of other steps.
-    activations: int = max_step_tokens * (3 * config.intermediate_size + 16 * config.hidden_size) * _FLOAT
+    activations: int = (
+        settings.max_step_tokens * (3 * config.intermediate_size + 16 * config.hidden_size) * _FLOAT
+    )
     return max(0, room - 2 * activations)

@@ -12,6 +12,7 @@ from triton.backends.compiler import GPUTarget
 
 from replicas.model.backends.cuda.activation import silu_and_mul
 from replicas.model.backends.cuda.attention import attend
+from replicas.model.backends.cuda.matmul import multiply_codes
 from replicas.model.backends.cuda.metadata import Capacity, tilings
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
@@ -78,4 +79,6 @@ if __name__ == "__main__":
     hidden = torch.empty(1, 4096, dtype=torch.bfloat16)
     add_and_norm(hidden, hidden, hidden[0], 1e-5)
     silu_and_mul(torch.empty(1, 2 * 14336, dtype=torch.bfloat16))
+    codes, scales = torch.empty(1024, 2048, dtype=torch.uint8), torch.empty(1024, 32)
+    multiply_codes(hidden, codes, torch.empty(16), scales, scales, 128)
     keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)

@@ -16,6 +16,7 @@ KERNELS = {
     "_add_and_norm",
     "_silu_and_mul",
     "_fill_uniform",
+    "_multiply",
 }
 H100_SHARED_BYTES = 227 << 10
 
@@ -31,4 +32,4 @@ def test_every_kernel_compiles_for_sm_90(tmp_path, pytestconfig):
     assert {kernel["name"] for kernel in kernels if kernel["binary_bytes"]} == KERNELS
     for kernel in kernels:
         assert kernel["shared_bytes"] <= H100_SHARED_BYTES / 2
-        assert kernel["uses_tensor_cores"] == (kernel["name"] == "_attend_to_part")
+        assert kernel["uses_tensor_cores"] == (kernel["name"] in ("_attend_to_part", "_multiply"))

@@ -1,0 +1,43 @@
+"""Prints a workload of long prompts. Each is a ledger of its own, and asks for its last entry."""
+
+import argparse
+import json
+import random
+from typing import Any
+
+from transformers import AutoTokenizer
+
+_GOODS = ["rope", "canvas", "tar", "timber", "salt", "flour", "nails", "paint", "copper", "wool"]
+_PORTS = ["Oban", "Vigo", "Brest", "Bergen", "Cork", "Genoa", "Malmo", "Porto"]
+_FIELDS = {"goods": {"enum": _GOODS}, "port": {"enum": _PORTS}}
+_ROOM_FOR_THE_TEMPLATE = 60
+
+
+def ledger(seed: int, tokens: int, tokenizer: Any) -> dict[str, Any]:
+    chance, text, spent = random.Random(seed), "", _ROOM_FOR_THE_TEMPLATE
+    while spent < tokens:
+        last = {"goods": chance.choice(_GOODS), "port": chance.choice(_PORTS)}
+        line = f"We shipped {chance.randrange(1000)} crates of {last['goods']} to {last['port']}.\n"
+        text, spent = text + line, spent + len(tokenizer.encode(line))
+    return {
+        "id": f"ledger-{seed}",
+        "messages": [{"role": "user", "content": f"{text}\nWhat was shipped last, and where to?"}],
+        "schema": {"type": "object", "properties": _FIELDS, "required": list(_FIELDS)},
+        "expected": last,
+    }
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tokens", type=int, help="in each prompt")
+    parser.add_argument(
+        "--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s"
+    )
+    options = parser.parse_args(arguments)
+    tokenizer = AutoTokenizer.from_pretrained(options.tokenizer)
+    for index in range(8):
+        print(json.dumps(ledger(options.tokens + index, options.tokens, tokenizer)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+"""Keeps Python's garbage collector out of an engine's steps."""
+
+import gc
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""A token leaves a few dozen, which live as long as its answer. Python's default is 700."""
+
+
+def settle_collector() -> None:
+    """For a process to call once its model is loaded."""
+    # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
