@@ -54,8 +54,8 @@ class ModelConfig(_Section):
     num_cpus: float = Field(default=0, ge=0)
     max_model_len: int | None = Field(default=None, ge=2)
     kv_cache_bytes: Size | None = None
-    max_batch_size: int | None = Field(default=None, ge=1)
-    max_step_tokens: int | None = Field(default=None, ge=32)
+    max_batch_size: int = Field(default=ON_A_CPU.max_batch_size, ge=1)
+    max_step_tokens: int = Field(default=ON_A_CPU.max_step_tokens, ge=32)
     max_queued_requests: int = Field(default=256, ge=1)
     step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
     constraint_cache_bytes: Size = ByteSize(256 * 2**20)
@@ -77,10 +77,8 @@ class ModelConfig(_Section):
 
     def step_size(self, num_gpus: float) -> StepSize:
         """What is not set suits the device."""
-        default = ON_A_GPU if num_gpus else ON_A_CPU
-        return StepSize(
-            self.max_batch_size or default.max_batch_size, self.max_step_tokens or default.max_step_tokens
-        )
+        chosen = self.model_dump(include=set(StepSize._fields), exclude_unset=True)
+        return (ON_A_GPU if num_gpus else ON_A_CPU)._replace(**chosen)
 
 
 class CompilersConfig(_Section):

@@ -46,7 +46,8 @@ def compilers_version(config: AppConfig) -> str:
 
 
 def model_version(spec: ModelSpec, config: AppConfig) -> str:
-    return _version(_settings(spec, READ_ONLY_BY_INGRESS), config.recovery.model_dump(mode="json"))
+    on_a_gpu = spec.config.step_size(num_gpus=1)  # where naming a CPU's default is a change
+    return _version(_settings(spec, READ_ONLY_BY_INGRESS), on_a_gpu, config.recovery.model_dump(mode="json"))
 
 
 def ingress_version(specs: list[ModelSpec], config: AppConfig) -> str:

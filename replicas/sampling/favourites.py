@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import torch
 
-from replicas.model.backends.cpu.logits import favourites
-
 COUNT = 8
 
 
@@ -21,4 +19,6 @@ def favourites_of(logits: torch.Tensor) -> Favourites:
     if not logits.is_cpu:
         top = logits.topk(COUNT)
         return Favourites(top.indices, top.values, logits.logsumexp(dim=1))
+    from replicas.model.backends.cpu.logits import favourites  # a GPU needs no Numba
+
     return Favourites(*map(torch.from_numpy, favourites(logits.numpy(), COUNT)))

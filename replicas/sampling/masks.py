@@ -7,7 +7,6 @@ import torch
 import xgrammar
 
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.model.backends.cpu.logits import apply_masks
 from replicas.model.backends.transfer import upload
 
 
@@ -32,6 +31,8 @@ class TokenMasks:
     def apply(self, logits: torch.Tensor) -> None:
         """Sets the logits of forbidden tokens to minus infinity, in place. It does not wait for a GPU."""
         if logits.is_cpu:  # xgrammar's loop visits each forbidden token, and takes twenty times as long
+            from replicas.model.backends.cpu.logits import apply_masks  # a GPU needs no Numba
+
             apply_masks(logits.numpy(), self._size, self._rows)
         else:
             bitmask = upload(self._rows[: len(logits)], logits.device)

@@ -8,7 +8,6 @@ import hashlib
 import numpy as np
 import torch
 
-from replicas.model.backends.cpu import logits
 from replicas.model.backends.transfer import upload
 
 
@@ -20,8 +19,10 @@ def noise_key(seed: int, choice: int, position: int) -> int:
 def gumbel_noise(keys: list[int], size: int, device: torch.device) -> torch.Tensor:
     """[key, token id]"""
     if device.type == "cpu":
+        from replicas.model.backends.cpu import logits  # a GPU needs no Numba, and a CPU no Triton
+
         return torch.from_numpy(logits.gumbel_noise(np.array(keys, np.int64), size))
-    from replicas.sampling.cuda_noise import keyed_uniform  # only here is Triton sure to be installed
+    from replicas.sampling.cuda_noise import keyed_uniform
 
     uniform = keyed_uniform(upload(np.array(keys, np.int64), device), size)
     return uniform.clamp_(min=torch.finfo(uniform.dtype).tiny).log_().neg_().log_().neg_()

@@ -89,6 +89,16 @@ def test_resources_follow_the_cluster(entry, cluster_gpus, model_count, num_gpus
     assert options["autoscaling_config"]["max_replicas"] == max_replicas
 
 
+@pytest.mark.parametrize(
+    ("entry", "gpus", "size"),
+    [({}, 0, (32, 512)), ({}, 1, (128, 2048)), ({"max_batch_size": 32}, 1, (32, 2048))],
+)
+def test_a_step_is_sized_for_its_device(entry, gpus, size):
+    model = ModelConfig(id="a", **entry)
+    assert model.step_size(gpus) == size
+    assert model_options(model, gpus, 1)["autoscaling_config"]["target_ongoing_requests"] == 0.75 * size[0]
+
+
 def test_the_context_is_the_models_unless_the_config_asks_for_less():
     assert read_model_spec(ModelConfig(id=TEST_MODEL)).context == 8192
     assert read_model_spec(ModelConfig(id=TEST_MODEL, max_model_len=512)).context == 512

@@ -34,7 +34,7 @@ def stuck_job(job, byte_vocabulary):
     """After "b", its masks follow a grammar that xgrammar can read in too many ways to ever finish."""
     levels = "\n".join(f"e{i} ::= e{i + 1}{{1,100}}" for i in range(8))
     masks = f'root ::= "0b" e0 "!"\n{levels}\ne8 ::= [a-z]'
-    compiled = replace(compile_constraint(Regex("b[a-z]{50}!"), byte_vocabulary), masks=masks, lazy=True)
+    compiled = replace(compile_constraint(Regex("b[a-z]{50}!"), byte_vocabulary), masks=masks)
     request = job(max_tokens=55, starts_text=True).request
     return Job(request, LoadedConstraint.unpack(compiled, byte_vocabulary))
 
@@ -155,6 +155,7 @@ def slow_guide(monkeypatch):
 
     fake = SimpleNamespace(thread_time=lambda: clock[0], monotonic=lambda: 0)
     monkeypatch.setattr("replicas.engine.throttle.time", fake)
+    monkeypatch.setattr("grammar_cache.grammar.time_limit.time", fake)
     monkeypatch.setattr(Guide, "_take", slow_take)
 
 

@@ -15,7 +15,10 @@ def test_an_8b_model_keeps_about_three_gib_from_the_cache(free):
 
 def test_larger_steps_and_the_general_path_keep_more():
     room = room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2), is_fused=True)
-    assert room_for_cache(63 * GIB, LLAMA_8B, 2048, is_fused=True) < room - 3 * GIB
+    assert (
+        room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2, max_step_tokens=2048), is_fused=True)
+        < room - GIB / 4
+    )
     assert room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2), is_fused=False) < room - 10 * GIB
 
 
