@@ -22,6 +22,7 @@ from deployments.serve_compat import bind_replica_port_to_node_address
 from grammar_cache.constraint import Constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.pool.children import start_fork_server
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
@@ -43,6 +44,7 @@ _LONGEST_INTERVAL_S = 0.5
 class Model:
     def __init__(self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig) -> None:
         bind_replica_port_to_node_address()
+        start_fork_server()
         quiet_callers_faults()
         config = spec.config
         self._identity = spec.identity

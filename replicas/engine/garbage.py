@@ -1,6 +1,8 @@
-"""Keeps Python's garbage collector out of an engine's steps."""
+"""Clears up after loading, and keeps Python's garbage collector out of an engine's steps."""
 
+import ctypes
 import gc
+from contextlib import suppress
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 """A token leaves a few dozen, which live as long as its answer. Python's default is 700."""
@@ -12,3 +14,5 @@ def settle_collector() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    with suppress(AttributeError):  # only glibc has it, and keeps the 300 MB that quantising has freed
+        ctypes.CDLL(None).malloc_trim(0)
