@@ -30,7 +30,8 @@ from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
 from replicas.engine.garbage import settle_collector
-from replicas.engine.generation import Generation, Job
+from replicas.engine.generation import Generation
+from replicas.engine.job import Job
 from replicas.events import Content
 from replicas.masking.client import MaskClient
 from replicas.model.checkpoints.files import model_folder

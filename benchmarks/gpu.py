@@ -21,7 +21,7 @@ from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
 from replicas.engine.garbage import settle_collector
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.engine.jobs import Progress
 from replicas.events import Finish
 from replicas.model.architectures.mixing import ATTENTION_NAME

@@ -7,16 +7,16 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-_GOODS = ["rope", "canvas", "tar", "timber", "salt", "flour", "nails", "paint", "copper", "wool"]
-_PORTS = ["Oban", "Vigo", "Brest", "Bergen", "Cork", "Genoa", "Malmo", "Porto"]
-_FIELDS = {"goods": {"enum": _GOODS}, "port": {"enum": _PORTS}}
+GOODS = ["rope", "canvas", "tar", "timber", "salt", "flour", "nails", "paint", "copper", "wool"]
+PORTS = ["Oban", "Vigo", "Brest", "Bergen", "Cork", "Genoa", "Malmo", "Porto"]
+_FIELDS = {"goods": {"enum": GOODS}, "port": {"enum": PORTS}}
 _ROOM_FOR_THE_TEMPLATE = 60
 
 
 def ledger(seed: int, tokens: int, tokenizer: Any) -> dict[str, Any]:
     chance, text, spent = random.Random(seed), "", _ROOM_FOR_THE_TEMPLATE
     while spent < tokens:
-        last = {"goods": chance.choice(_GOODS), "port": chance.choice(_PORTS)}
+        last = {"goods": chance.choice(GOODS), "port": chance.choice(PORTS)}
         line = f"We shipped {chance.randrange(1000)} crates of {last['goods']} to {last['port']}.\n"
         text, spent = text + line, spent + len(tokenizer.encode(line))
     return {

@@ -55,5 +55,5 @@ def summarise(name: str, replies: list[Reply], seconds: float) -> Row:
     }
 
 
-def print_rows(rows: list[Row]) -> None:
-    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=".2f"))
+def print_rows(rows: list[Row], digits: int = 2) -> None:
+    print(tabulate(rows, headers="keys", tablefmt="github", floatfmt=f".{digits}f"))

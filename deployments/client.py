@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Coroutine, Iterable, Sized
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Literal, TypeVar, overload
 
 import tenacity
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from ray import serve
 from ray.exceptions import ObjectLostError, RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
@@ -19,6 +20,9 @@ T = TypeVar("T")
 
 Messages = str | list[dict[str, Any]]
 """A chat, or the user's only words."""
+
+Quote = Annotated[str, Field(json_schema_extra={"x-quote": True})]
+"""A string that is copied, character for character, from the user's or a tool's messages."""
 
 # From 0.5 s up to 16 s, of which half is random.
 _BACKOFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random_exponential(0.25, max=8)
@@ -36,8 +40,15 @@ class ClosedEarlyError(Exception):
         return f"The answer is marked {self.status}. Raise max_tokens, or pass allow_closed_early=True."
 
 
+@dataclass(frozen=True)
+class Assessed(Generic[Answer]):
+    value: Answer
+    fields: dict[str, dict[str, Any]]
+    """The reply's entries, by their pointers."""
+
+
 class Client:
-    """`fields` are more of a chat request's, such as `temperature` and `max_tokens`."""
+    """Other keywords go into the chat request. With `fields=True`, answers are `Assessed`."""
 
     def __init__(self, model: str, app_name: str = "gramserve", patience_s: float = 600) -> None:
         """A server that is overloaded or has lost its ingress is asked again, for up to `patience_s`."""
@@ -45,15 +56,39 @@ class Client:
         self._model = model
         self._patience_s = patience_s
 
-    def parse(self, messages: Messages, kind: type[Answer], **fields: Any) -> Answer:
+    @overload
+    def parse(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> Assessed[Answer]: ...
+    @overload
+    def parse(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> Answer: ...
+    def parse(self, messages: Messages, kind: type[Answer], **fields: Any) -> Any:
         return _wait_for(self.parse_async(messages, kind, **fields))
 
-    def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Answer | Exception]:
-        return _wait_for(self.map_async(inputs, kind, **fields))
+    @overload
+    def map(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> list[Assessed[Answer] | Exception]: ...
+    @overload
+    def map(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> list[Answer | Exception]: ...
+    def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Any]:
+        return list(_wait_for(self.map_async(inputs, kind, **fields)))
 
+    @overload
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> Assessed[Answer]: ...
+    @overload
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> Answer: ...
     async def parse_async(
         self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
-    ) -> Answer:
+    ) -> Any:
         """Raises `GramserveError`, `ClosedEarlyError`, or the `ValidationError` of `kind`'s own checks."""
         body = {
             "model": self._model,
@@ -65,8 +100,21 @@ class Client:
         choice = (await self._chat(body))["choices"][0]
         if choice["constraint_status"] != "satisfied" and not allow_closed_early:
             raise ClosedEarlyError(choice["constraint_status"], choice["message"]["content"])
-        return kind.model_validate_json(choice["message"]["content"])
+        value = kind.model_validate_json(choice["message"]["content"])
+        return (
+            Assessed(value, {each["pointer"]: each for each in choice["fields"]})
+            if "fields" in choice
+            else value
+        )
 
+    @overload
+    async def map_async(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> list[Assessed[Answer] | Exception]: ...
+    @overload
+    async def map_async(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> list[Answer | Exception]: ...
     async def map_async(
         self,
         inputs: Iterable[Messages],
@@ -75,7 +123,7 @@ class Client:
         concurrency: int = 32,
         progress: bool = True,
         **fields: Any,
-    ) -> list[Answer | Exception]:
+    ) -> list[Any]:
         """In the order of `inputs`. A row that fails has its error in place of its answer."""
         if concurrency < 1:
             raise ValueError("`concurrency` must be at least 1.")

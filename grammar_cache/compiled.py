@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 Intervention = Literal["closed_early", "substituted"]
 How = Literal["checked", "narrowed", "interpreted", "annotation"]

@@ -1,12 +1,13 @@
 """What a model replica answers with."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from grammar_cache.compiled import Intervention
 
 FinishReason = Literal["stop", "length"]
 ConstraintStatus = Literal["satisfied", "closed_early", "substituted", "truncated"]
+Origin = Literal["model", "forced", "overruled", "closed_early", "substituted"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,44 @@ class TokenLogprob:
     logprob: float
     """Always finite."""
     alternatives: tuple["TokenLogprob", ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenLogprob(TokenLogprob):
+    """Of a token that was given rather than drawn. No mask has touched it."""
+
+    token_id: int
+    rank: int | None = None
+    """1 for the likeliest. It is worked out only along with alternatives."""
+
+
+class Evidence(NamedTuple):
+    """What the model made of one token of an answer, before any mask."""
+
+    logit: float
+    favourites: dict[int, float]
+    """The logits of its few likeliest tokens, the likeliest first."""
+    log_total: float
+    sampled: int
+    """The token that was drawn, which the guide may have refused."""
+    steering: Intervention | None
+
+
+class Alternative(NamedTuple):
+    value: Any
+    probability: float
+
+
+@dataclass(frozen=True)
+class AssessedField:
+    pointer: str
+    call: int | None
+    text: str | None
+    """A string's value, or a number as it is written."""
+    is_number: bool
+    confidence: float
+    origin: Origin
+    alternatives: tuple[Alternative, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -28,6 +67,8 @@ class Delta:
     logprobs: tuple[TokenLogprob, ...] = ()
     intervention: Intervention | None = None
     """How the answer so far differs from what the model would have chosen, if it does."""
+    evidence: tuple[Evidence, ...] = ()
+    """For each token, if the request asks for fields. A replica that resumes the answer will need it."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +99,9 @@ class Finish:
     cached_prompt_tokens: int
     thinking_tokens: int = 0
     """How many of the completion's tokens came before the answer."""
+    fields: tuple[AssessedField, ...] | None = None
+    scores: tuple[tuple[GivenLogprob, ...], ...] = ()
+    """For a scoring request: each token of each label."""
 
 
 Event = Delta | Finish

@@ -1,10 +1,10 @@
 """What the ingress asks of a model replica. Plain data, already validated."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from grammar_cache.compiled import Intervention
-from replicas.events import Event, Finish, Thinking
+from replicas.events import Event, Evidence, Finish, Thinking
 
 OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 OnRepetition = Literal["close", "allow"]
@@ -49,6 +49,7 @@ class Delivered:
     answer: list[int] = field(default_factory=list)
     intervention: Intervention | None = None
     is_finished: bool = False
+    evidence: list[Evidence] = field(default_factory=list)
 
     def add(self, event: Event) -> None:
         if isinstance(event, Finish):
@@ -58,6 +59,7 @@ class Delivered:
             self.thought_is_closed = event.closes
         else:
             self.answer += event.token_ids
+            self.evidence += event.evidence
             self.intervention = event.intervention
 
 
@@ -87,7 +89,28 @@ class GenerationRequest:
     """Only requests with the same salt share cached prefixes."""
     group_id: str | None = None
     """Requests with the same one, such as the prompts of one completion, get one share of the engine."""
+    wants_fields: bool = False
+    quotable: tuple[str, ...] = ()
+    """The texts that `x-quote` may copy from."""
 
     def unfinished(self) -> dict[int, Delivered]:
         choices = enumerate(self.delivered or [Delivered() for _ in range(self.n)])
         return {choice: delivered for choice, delivered in choices if not delivered.is_finished}
+
+
+class Question(NamedTuple):
+    token_ids: list[int]
+    labels: list[list[int]]
+    """The ways to go on from there, whose tokens are each given a probability."""
+
+
+@dataclass(frozen=True)
+class ScoringRequest(GenerationRequest):
+    """Each choice is a question that follows the prompt. Nothing is drawn: its `Finish` has the scores."""
+
+    questions: tuple[Question, ...] = ()
+
+    @classmethod
+    def of(cls, prompt_ids: list[int], questions: list[Question], **fields: Any) -> Self:
+        longest = max(len(each.token_ids) + max(map(len, each.labels)) for each in questions)
+        return cls(prompt_ids, longest, n=len(questions), questions=tuple(questions), **fields)

@@ -24,7 +24,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.events import Event
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings

@@ -25,6 +25,7 @@ from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.decisions import DecisionRequest
 from deployments.wire.responses import ResponseRequest
 from grammar_cache.constraint import Constraint
 
@@ -77,6 +78,12 @@ class Ingress:
 
     def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
         return self._stream(ResponseRequest, body)
+
+    async def decide(self, body: object) -> Json:
+        with as_gramserve_errors(), self._in_flight.counted():
+            request = await asyncio.to_thread(DecisionRequest.parse, body)
+            model = self._model(request.model)
+            return await model.decide(request, await asyncio.to_thread(model.planner.decision, request))
 
     async def check(self, body: object) -> Json:
         with as_gramserve_errors(), self._in_flight.counted():

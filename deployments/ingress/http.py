@@ -21,6 +21,7 @@ from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.decisions import DecisionRequest
 from deployments.wire.responses import ResponseRequest
 
 _SCHEMA_REF = "#/components/schemas/{model}"
@@ -61,6 +62,10 @@ def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Coll
     async def respond(request: Request) -> Response:
         return await _generate(await read_json(request), ingress.respond, ingress.respond_stream)
 
+    @v1.post("/decisions", openapi_extra=_takes(DecisionRequest))
+    async def decide(request: Request) -> Response:
+        return JSONResponse(await ingress.decide(await read_json(request)))
+
     @v1.post("/constraints/check", openapi_extra=_takes(CheckRequest))
     async def check(request: Request) -> Response:
         return JSONResponse(await ingress.check(await read_json(request)))
@@ -83,7 +88,7 @@ def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Coll
         return JSONResponse(body, error.status_code, error.headers)
 
     app.include_router(v1)
-    _describe_bodies(app, ChatRequest, CompletionRequest, ResponseRequest, CheckRequest)
+    _describe_bodies(app, ChatRequest, CompletionRequest, ResponseRequest, DecisionRequest, CheckRequest)
     return app
 
 

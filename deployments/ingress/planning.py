@@ -11,18 +11,22 @@ from typing import Any
 
 from deployments.errors import bad_request
 from deployments.model.spec import ModelSpec
-from deployments.wire.completions import CompletionRequest
+from deployments.wire.completions import CompletionReply, CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
+from deployments.wire.decisions import DecisionRequest
 from deployments.wire.generation import GenerationFields
 from deployments.wire.reply import Reply
-from grammar_cache.constraint import Constraint, Schema, ToolCalls
+from grammar_cache.constraint import Choice, Constraint, Literal, Regex, Schema, ToolCalls
+from replicas.dialect.message import Message
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
+from replicas.dialect.questions import QuestionEncoder
 from replicas.dialect.schema_hint import with_schema_hint
 from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
 from replicas.model.checkpoints.files import model_folder
-from replicas.request import GenerationRequest
+from replicas.request import GenerationRequest, Question, ScoringRequest
 
 _SEED_BITS = 63
+MAX_QUESTION_TOKENS = 65_536
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,29 @@ class Plan:
     constraint: Constraint | None
     prompt_without_thinking: list[int] = field(default_factory=list)
     """A chat's prompt with an empty thought, in case the budget has no room for a real one."""
+    prompts: list[ReadPrompt] = field(default_factory=list)
+    """Those of a completion that echoes or scores them."""
+
+    @property
+    def generates(self) -> bool:
+        return self.asked.max_tokens != 0
+
+    def prompt_scorings(self) -> dict[int, ScoringRequest]:
+        """By prompt. All of one but its first token is a label."""
+        if not isinstance(self.asked, CompletionRequest) or (count := self.asked.prompt_alternatives) is None:
+            return {}
+        return {
+            index: ScoringRequest.of(
+                each.prompt_ids[:1],
+                [Question([], [each.prompt_ids[1:]])],
+                top_logprobs=count,
+                priority=each.priority,
+                cache_salt=each.cache_salt,
+                group_id=each.group_id,
+            )
+            for index, each in enumerate(self.requests)
+            if each.prompt_ids[1:]
+        }
 
     def fitted(self, min_budget: int, context: int) -> "Plan":
         """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
@@ -41,7 +68,7 @@ class Plan:
             with_room_to_answer(request, min_budget, context, self.prompt_without_thinking)
             for request in self.requests
         ]
-        for request in requests:
+        for request in requests if self.generates else ():
             least, param = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
             if request.max_tokens < least:
                 left = context - len(request.prompt_ids)
@@ -56,7 +83,10 @@ class Plan:
         return replace(self, requests=requests)
 
     def reply(self, request_id: str) -> Reply:
-        return self.asked.reply(request_id, [len(request.prompt_ids) for request in self.requests])
+        reply = self.asked.reply(request_id, [len(request.prompt_ids) for request in self.requests])
+        if self.prompts and isinstance(reply, CompletionReply):
+            reply.start_with(self.prompts)
+        return reply
 
 
 class Planner:
@@ -81,6 +111,7 @@ class Planner:
         """`answer` is the constraint on an answer that calls no tool."""
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
+        _check_fields(request, constraint)
         variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
             prompt = self._prompt(request, variables, answer)
@@ -97,6 +128,7 @@ class Planner:
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)
+        _check_fields(request, constraint)
         with _blaming("prompt"):
             prompts = [
                 self._encoder.text(prompt) if isinstance(prompt, str) else self._encoder.token_ids(prompt)
@@ -104,9 +136,46 @@ class Planner:
             ]
         for prompt in prompts:
             self._check_token_ids(prompt, "prompt")
-        requests = [self._generation(request, each, starts_text=False) for each in prompts]
+        if constraint or request.reads_prompt:
+            texts = [
+                each if isinstance(each, str) else self._encoder.decoded(each) for each in request.prompt
+            ]
+            request = request.model_copy(update={"prompt": texts})
+        requests = [self._generation(request, ids, False, index) for index, ids in enumerate(prompts)]
         group_id = secrets.token_hex(8)
-        return Plan(request, [replace(each, group_id=group_id) for each in requests], constraint)
+        read = [
+            ReadPrompt(str(text), self._encoder.decoded(ids[:1]))
+            for text, ids in zip(request.prompt, prompts, strict=True)
+            if request.reads_prompt
+        ]
+        return Plan(
+            request, [replace(each, group_id=group_id) for each in requests], constraint, prompts=read
+        )
+
+    def decision(self, request: DecisionRequest) -> ScoringRequest:
+        with _blaming("input"):
+            encoder = QuestionEncoder(request.turns(), self._without_thought, self._encoder.answer)
+        questions, tokens_left = [], MAX_QUESTION_TOKENS
+        for index, each in enumerate(request.questions):
+            with _blaming(f"questions.{index}"):
+                questions.append(question := encoder.question(each.query()))
+                longest = len(question.token_ids) + max(map(len, question.labels))
+                if len(encoder.prompt_ids) + longest > self._spec.context:
+                    raise PromptTooLongError(self._spec.context)
+            if (tokens_left := tokens_left - len(question.token_ids) - sum(map(len, question.labels))) < 0:
+                message = (
+                    f"The questions and their options have more than {MAX_QUESTION_TOKENS} tokens in all."
+                )
+                raise bad_request(message, "questions")
+        return ScoringRequest.of(
+            encoder.prompt_ids, questions, priority=request.priority, cache_salt=request.salt
+        )
+
+    def _without_thought(self, messages: list[Message]) -> list[int]:
+        variables = self.thinking.variables({"enable_thinking": False}, None)
+        prompt = self._encoder.chat(messages, variables)
+        rule = self.thinking.rule(prompt, variables, None, 0)
+        return [*(self.thinking.with_empty_thought(prompt, rule) if rule else prompt), *self._before_answer]
 
     def _prompt(
         self, request: ConversationFields, variables: Mapping[str, Any], answer: Constraint | None
@@ -133,7 +202,7 @@ class Planner:
         return request.token_limit or max(self._spec.config.default_max_tokens, request.min_tokens)
 
     def _generation(
-        self, request: GenerationFields, prompt: list[int], starts_text: bool
+        self, request: GenerationFields, prompt: list[int], starts_text: bool, index: int = 0
     ) -> GenerationRequest:
         sampling = request.sampling
         self._check_token_ids(sampling.logit_bias, "logit_bias")
@@ -156,12 +225,26 @@ class Planner:
             starts_text=starts_text,
             priority=request.priority,
             cache_salt=request.salt,
+            wants_fields=request.fields,
+            quotable=tuple(each.text for each in request.passages(index) if each.is_quotable),
         )
 
     def _check_token_ids(self, ids: Iterable[int], param: str) -> None:
         size = self._spec.vocabulary_size
         if not all(0 <= token_id < size for token_id in ids):
             raise bad_request(f"`{param}` has a token id outside the model's range, 0 to {size - 1}.", param)
+
+
+def _check_fields(request: GenerationFields, constraint: Constraint | None) -> None:
+    options = constraint.options if isinstance(constraint, Choice) else (constraint,)
+    has_fields = isinstance(constraint, Schema | ToolCalls) or all(
+        isinstance(o, Regex | Literal) for o in options
+    )
+    if request.fields and not has_fields and (constraint or not request.has_tools):
+        message = (
+            "`fields` needs a JSON Schema, tools, a regex or a choice. Free text and grammars have no fields."
+        )
+        raise bad_request(message, "fields", "unsupported_parameter")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 
 from deployments.compilers.client import CompilersClient
 from deployments.ingress.planning import Plan, Planner
@@ -12,9 +13,12 @@ from deployments.model.spec import ModelSpec
 from deployments.serve_compat import request_id
 from deployments.wire.body import Json
 from deployments.wire.check import check_reply
+from deployments.wire.decisions import DecisionRequest
 from grammar_cache.compiled import Verdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.pool.cache import SingleFlightCache
+from replicas.events import Event, Finish
+from replicas.request import ScoringRequest
 
 logger = logging.getLogger("ray.serve")
 
@@ -44,23 +48,45 @@ class ServedModel:
         verdict = await self._vet(constraint)
         return check_reply(verdict, await self._compilers.judge(constraint, samples) if samples else [])
 
+    async def decide(self, request: DecisionRequest, scoring: ScoringRequest) -> Json:
+        tokens = len(scoring.prompt_ids) + sum(len(question.token_ids) for question in scoring.questions)
+        return request.reply(await self._replicas.generate([scoring], None), tokens)
+
     async def answer(self, plan: Plan) -> Json:
-        plan = await self._vetted(plan)
-        return plan.reply(request_id()).whole(await self._replicas.generate(plan.requests, plan.constraint))
+        plan = await self._prepared(plan)
+        events = (
+            await self._replicas.generate(plan.requests, plan.constraint)
+            if plan.generates
+            else _no_tokens(plan)
+        )
+        return plan.reply(request_id()).whole(events)
 
     async def stream(self, plan: Plan) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
-        plan = await self._vetted(plan)
+        plan = await self._prepared(plan)
         reply = plan.reply(request_id())
+        if not plan.generates:
+            for chunk in reply.chunks(_no_tokens(plan)):
+                yield chunk
+            return
         async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
             async for events in batches:
                 for chunk in reply.chunks(events):
                     yield chunk
 
-    async def _vetted(self, plan: Plan) -> Plan:
-        """This comes first, so that a slow constraint never holds one of the model's slots."""
+    async def _prepared(self, plan: Plan) -> Plan:
+        """Vetting comes first, so that a slow constraint never holds one of the model's slots."""
         min_budget = (await self._vet(plan.constraint)).min_budget if plan.constraint else 1
-        return plan.fitted(min_budget, self.spec.context)
+        plan = plan.fitted(min_budget, self.spec.context)
+        if not (scorings := plan.prompt_scorings()):
+            return plan
+        prompts, indices = list(plan.prompts), list(scorings)
+        for event in await self._replicas.generate([*scorings.values()], None):
+            if isinstance(event, Finish):
+                prompts[indices[event.choice]] = prompts[indices[event.choice]]._replace(
+                    scored=event.scores[0]
+                )
+        return replace(plan, prompts=prompts)
 
     async def _vet(self, constraint: Constraint) -> Verdict:
         return await self._verdicts.get(
@@ -76,3 +102,7 @@ class ServedModel:
                 "taught the generic format, and may choose its calls less well. Set `tool_format` to choose.",
                 name,
             )
+
+
+def _no_tokens(plan: Plan) -> list[Event]:
+    return [Finish(choice, "length", None, 0, 0) for choice in range(len(plan.requests) * plan.asked.n)]

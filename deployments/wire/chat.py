@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from deployments.errors import bad_request
+from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
@@ -75,6 +76,9 @@ class ChatRequest(ConversationFields):
 
     def turns(self) -> list[Message]:
         return [message.turn() for message in self.messages]
+
+    def passages(self, prompt: int = 0) -> list[Passage]:
+        return [Passage(index, turn.role, turn.content) for index, turn in enumerate(self.turns())]
 
     @property
     def logprob_alternatives(self) -> int | None:

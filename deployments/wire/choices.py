@@ -4,8 +4,10 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import ClassVar
 
+from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
 from deployments.wire.generation import GenerationFields
 from deployments.wire.reply import Reply
@@ -22,6 +24,7 @@ class Piece:
     """Names and arguments. A call that began in an earlier piece has no name."""
     logprobs: list[TokenLogprob] = field(default_factory=list)
     finish: Finish | None = None
+    fields: list[Json] | None = None
 
     def add(self, event: Delta) -> None:
         self.logprobs += event.logprobs
@@ -39,7 +42,8 @@ class Piece:
     @property
     def status(self) -> Json:
         status = self.finish and self.finish.constraint_status
-        return {"constraint_status": status} if status else {}
+        fields = {} if self.fields is None else {"fields": self.fields}
+        return {"constraint_status": status, **fields} if status else fields
 
 
 class ChoicesReply(Reply):
@@ -52,6 +56,7 @@ class ChoicesReply(Reply):
         self._prompt_tokens = sum(prompt_lengths)
         self._choice_count = request.n * len(prompt_lengths)
         self._finishes: list[Finish] = []
+        self._field_writer = cache(lambda prompt: FieldWriter(request.passages(prompt)))
 
     def whole(self, events: Iterable[Event]) -> Json:
         choices = [self._choice(i, piece, self._whole_fields(i, piece)) for i, piece in self._pieces(events)]
@@ -89,6 +94,9 @@ class ChoicesReply(Reply):
             if isinstance(event, Finish):
                 pieces[event.choice].finish = event
                 self._finishes.append(event)
+                if self._request.fields:
+                    writer = self._field_writer(event.choice // self._request.n)
+                    pieces[event.choice].fields = writer.entries(event.fields or ())
             else:
                 pieces[event.choice].add(event)
         return sorted(pieces.items())

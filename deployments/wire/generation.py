@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
+from deployments.wire.assessed import Passage
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.reply import Reply
 from deployments.wire.spellings import ConstrainedRequest
@@ -26,7 +27,22 @@ class StreamOptions(WireObject):
     """Send `usage` in a chunk of its own, rather than on the last choice's."""
 
 
-class GenerationFields(ConstrainedRequest):
+class SharingFields(WireObject):
+    """A request's place among others."""
+
+    priority: int = Field(default=0, ge=-(2**63), lt=2**63)
+    """Lower goes first, as in vLLM."""
+    cache_salt: str | None = Field(default=None, min_length=1)
+    prompt_cache_key: str | None = None
+    """Requests share cached prefixes only if they agree in this and in `cache_salt`."""
+
+    @property
+    def salt(self) -> bytes:
+        keys = [self.cache_salt, self.prompt_cache_key or None]
+        return hashlib.sha256(json.dumps(keys).encode()).digest() if any(keys) else b""
+
+
+class GenerationFields(ConstrainedRequest, SharingFields):
     limit_field: ClassVar[str] = "max_tokens"
 
     max_tokens: int | None = Field(default=None, ge=1)
@@ -49,11 +65,8 @@ class GenerationFields(ConstrainedRequest):
     frequency_penalty: _Penalty = 0.0
     repetition_penalty: float = Field(default=1.0, ge=0.01, le=100)
     logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(default={})
-    priority: int = Field(default=0, ge=-(2**63), lt=2**63)
-    """Lower goes first, as in vLLM."""
-    cache_salt: str | None = Field(default=None, min_length=1)
-    prompt_cache_key: str | None = None
-    """Requests share cached prefixes only if they agree in this and in `cache_salt`."""
+    fields: bool = False
+    """Say how far each value of the answer can be trusted."""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
@@ -65,6 +78,10 @@ class GenerationFields(ConstrainedRequest):
     @abstractmethod
     def reply(self, request_id: str, prompt_lengths: list[int]) -> Reply: ...
 
+    @abstractmethod
+    def passages(self, prompt: int = 0) -> list[Passage]:
+        """The texts of the request's messages, or of that one of its prompts."""
+
     def with_defaults(self, defaults: Mapping[str, float]) -> Self:
         return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})
 
@@ -72,11 +89,6 @@ class GenerationFields(ConstrainedRequest):
     def token_limit(self) -> int | None:
         limits = self.max_tokens, self.max_completion_tokens, self.max_output_tokens
         return min(filter(None, limits), default=None)
-
-    @property
-    def salt(self) -> bytes:
-        keys = [self.cache_salt, self.prompt_cache_key or None]
-        return hashlib.sha256(json.dumps(keys).encode()).digest() if any(keys) else b""
 
     @property
     def sampling(self) -> Sampling:

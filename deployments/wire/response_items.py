@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
 from deployments.wire.reply import Reply, logprob_entries
 from replicas.dialect.call_ids import new_call_id
@@ -45,10 +46,11 @@ class _Item:
 class ResponseReply(Reply):
     id_prefix = "resp_"
 
-    def __init__(self, request_id: str, echoed: Json, prompt_tokens: int) -> None:
+    def __init__(self, request_id: str, echoed: Json, prompt_tokens: int, fields: FieldWriter | None) -> None:
         """`echoed` is what a response repeats of its request."""
         super().__init__(request_id)
         self._echoed = echoed
+        self._fields = fields
         self._prompt_tokens = prompt_tokens
         self._items: list[_Item] = []
         self._sequence_numbers = count()
@@ -87,6 +89,8 @@ class ResponseReply(Reply):
             response["incomplete_details"] = {"reason": "max_output_tokens"}
         if finish.constraint_status:
             response["constraint_status"] = finish.constraint_status
+        if self._fields:
+            response["fields"] = self._fields.entries(finish.fields or ())
         yield self._event(status, response=response)
 
     def _open(self, item: _Item) -> Iterator[Json]:

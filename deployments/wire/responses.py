@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
+from deployments.wire.assessed import FieldWriter, Passage
 from deployments.wire.body import Json
 from deployments.wire.conversation import (
     MAX_MESSAGES,
@@ -62,13 +63,14 @@ _Item = Annotated[
     BeforeValidator(_typed),
 ]
 _Items = Annotated[list[_Item], Field(min_length=1, max_length=MAX_MESSAGES)]
+Items = Annotated[_Items, or_string(_Items, lambda text: {"role": "user", "content": text})]
 
 
 class ResponseRequest(ConversationFields):
     turns_field: ClassVar[str] = "input"
     limit_field: ClassVar[str] = "max_output_tokens"
 
-    input: Annotated[_Items, or_string(_Items, lambda text: {"role": "user", "content": text})]
+    input: Items
     instructions: str | None = None
     include: list[str] = Field(default=[])
     metadata: dict[str, Any] = Field(default={})
@@ -88,20 +90,12 @@ class ResponseRequest(ConversationFields):
         return self
 
     def turns(self) -> list[Message]:
-        turns = [Message("system", self.instructions)] if self.instructions else []
-        for item in self.input:
-            turn = _as_turn(item)
-            # An assistant's turn comes as several items: its reasoning, then its text, then its calls.
-            if turns and _continues(turns[-1], item):
-                begun = turns.pop()
-                turn = replace(
-                    begun,
-                    content=begun.content + turn.content,
-                    reasoning=begun.reasoning or turn.reasoning,
-                    calls=begun.calls + turn.calls,
-                )
-            turns.append(turn)
-        return turns
+        return turns_of(self.input, [Message("system", self.instructions)] if self.instructions else [])
+
+    def passages(self, prompt: int = 0) -> list[Passage]:
+        return [
+            Passage(index, turn.role, turn.content) for index, turn in enumerate(map(_as_turn, self.input))
+        ]
 
     @property
     def logprob_alternatives(self) -> int | None:
@@ -121,7 +115,26 @@ class ResponseRequest(ConversationFields):
             "tools": [{"type": "function", **tool.function.model_dump()} for tool in self.tools],
             "tool_choice": choice.mode if choice.tools is None else narrowed,
         }
-        return ResponseReply(request_id, echoed, sum(prompt_lengths))
+        return ResponseReply(
+            request_id, echoed, sum(prompt_lengths), FieldWriter(self.passages()) if self.fields else None
+        )
+
+
+def turns_of(items: Items, turns: list[Message]) -> list[Message]:
+    """Adds them to `turns`."""
+    for item in items:
+        turn = _as_turn(item)
+        # An assistant's turn comes as several items: its reasoning, then its text, then its calls.
+        if turns and _continues(turns[-1], item):
+            begun = turns.pop()
+            turn = replace(
+                begun,
+                content=begun.content + turn.content,
+                reasoning=begun.reasoning or turn.reasoning,
+                calls=begun.calls + turn.calls,
+            )
+        turns.append(turn)
+    return turns
 
 
 def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> Message:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from grammar_cache.arguments.literal_reader import LiteralReader
 from grammar_cache.arguments.literal_syntax import LiteralSyntax
@@ -20,7 +20,6 @@ from grammar_cache.schema.checks import Term, Valid
 from grammar_cache.schema.containers import Containers, Contents, Field
 from grammar_cache.schema.guesses import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.languages import language_of
 from grammar_cache.schema.lowering import SchemaLowering
 from grammar_cache.schema.shapes import LITERALS, Constants, Object, Shape, String, product
 
@@ -152,7 +151,7 @@ class _TagLowering(_ArgumentsLowering):
     def _raw_string(self, shape: Shape) -> NodeId:
         if isinstance(shape, Constants):
             return self._raw.one_of(shape.values.values())
-        language = language_of(shape)
+        language = self._language(cast(String, shape))
         return self._checked(self._raw.string(language), shape, language.deferred, self._raw)
 
     def _by_kind(self, term: Term) -> tuple[list[Shape], list[Shape]]:

@@ -1,6 +1,7 @@
 """Strings that have no escapes, and so cannot hold the marker that closes them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from grammar_cache.arguments.reading import escaped
@@ -10,6 +11,7 @@ from grammar_cache.grammar.nodes import Approximated, NodeId, Quoted
 from grammar_cache.notations.free_text import risky_ends, text_without
 from grammar_cache.regular.dfa import ANY_TEXT
 from grammar_cache.schema.checks import ToJson
+from grammar_cache.schema.json_syntax import as_quote
 from grammar_cache.schema.languages import Language
 
 
@@ -26,7 +28,8 @@ class RawStrings:
 
     def string(self, language: Language) -> NodeId:
         b, dfa = self._b, language.dfa & self.allowed
-        inside = b.wrap(Quoted(b.automaton(dfa, language.min, language.max), self._closer))
+        inside = as_quote(b, b.automaton(dfa, language.min, language.max), replace(language, dfa=dfa))
+        inside = b.wrap(Quoted(inside, self._closer))
         if len(dfa.edges) > len(language.dfa.edges):
             # Masks must see the string end, which takes a costly state for each character of the marker.
             # So all strings that could hold it share one set of those.

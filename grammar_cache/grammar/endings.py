@@ -10,6 +10,7 @@ from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Checked,
+    Excerpts,
     Machine,
     Members,
     NodeId,
@@ -52,6 +53,9 @@ class Endings:
             pieces.append(self._rest_text(node_id, progress))
             node_id, progress, frame = self._way_out(frame)[1]
         return "".join(pieces)
+
+    def shortest(self, node_id: NodeId) -> str:
+        return self._rest_text(node_id, 0)
 
     def _cheapest(self, position: Position) -> tuple[int, Thread]:
         if (threads := position.threads).cheapest is None:
@@ -124,6 +128,8 @@ class Endings:
                 yield text[progress:], 1
             case Texts():
                 yield shortest_rest(node, progress), 1
+            case Excerpts(tree):
+                yield tree.shortest_rest(progress), 1
             case Seq(items):
                 yield from ((item, 1) for item in items[progress:])
             case Repeat(item, least):

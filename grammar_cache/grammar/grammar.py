@@ -10,6 +10,7 @@ from grammar_cache.grammar.nodes import (
     Alt,
     Chars,
     Checked,
+    Excerpts,
     Machine,
     Members,
     Node,
@@ -104,6 +105,8 @@ class CheapestSentences:
                 return self._measure(text)
             case Texts():
                 return self._measure(shortest_rest(node, 0))
+            case Excerpts(tree):
+                return self._measure(tree.shortest_rest(0))
             case Seq(items):
                 return sum(self.cost[item] for item in items)
             case Alt():
@@ -193,6 +196,8 @@ def _first_characters(
             own[node_id] = CharSet.of({member.key[0] for member in node.declared})
         elif isinstance(node, Texts):
             own[node_id] = CharSet.of({text[0] for text in node.texts})
+        elif isinstance(node, Excerpts):
+            own[node_id] = CharSet.of(character for character, _ in node.tree.steps(0))
     sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}
     return spread(own, sources)
 

@@ -1,9 +1,11 @@
 """The parts of a grammar. They refer to each other by number, so a grammar is flat however deep it goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from grammar_cache.regular.charset import CharSet
+from grammar_cache.regular.dfa import Dfa
 
 NodeId = int
 
@@ -163,7 +165,37 @@ class Embedded(Wrapper):
     check: LastCheck
 
 
-Node = Chars | Text | Texts | Seq | Alt | Repeat | Machine | Members | Wrapper
+@dataclass(frozen=True, slots=True)
+class Quote(Wrapper):
+    """The inside of a string that must be copied from the request. A replica puts `Excerpts` in its place."""
+
+    dfa: Dfa
+    min: int
+    max: int | None
+    escapes: tuple[tuple[str, str], ...]
+    """The characters that are not written as themselves."""
+    pointer: str
+
+
+class TextTree(Protocol):
+    """Texts, none of them empty, that are read a character at a time from progress 0."""
+
+    def steps(self, progress: int) -> list[tuple[str, int]]: ...
+
+    def may_end(self, progress: int) -> bool: ...
+
+    def likely_rest(self, progress: int) -> str: ...
+
+    @property
+    def shortest_rest(self) -> Callable[[int], str]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpts:
+    tree: TextTree
+
+
+Node = Chars | Text | Texts | Excerpts | Seq | Alt | Repeat | Machine | Members | Wrapper
 
 
 def children(node: Node) -> tuple[NodeId, ...]:

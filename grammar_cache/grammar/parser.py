@@ -15,7 +15,7 @@ from rpds import HashTrieMap
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar import texts
-from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.grammar import Grammar, leading
 from grammar_cache.grammar.members import MemberRules
 from grammar_cache.grammar.nodes import (
     Alt,
@@ -23,6 +23,7 @@ from grammar_cache.grammar.nodes import (
     Chars,
     Checked,
     Embedded,
+    Excerpts,
     Machine,
     Marked,
     Members,
@@ -227,6 +228,18 @@ class Parser:
             )
         return threads.following
 
+    def next_nodes(self, position: Position) -> set[NodeId]:
+        """Those that the next character may start, from the outermost in."""
+        grammar, found = self.grammar, set[NodeId]()
+        places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
+        pending = {child for place in places for _, child, _ in place.moves if child is not None}
+        while pending:
+            found.add(node_id := pending.pop())
+            pending |= {
+                *leading(grammar.nodes[node_id], grammar.cost, grammar.routes.get(node_id, []))
+            } - found
+        return found
+
     def _consume(self, position: Position, code: int) -> list[Thread]:
         """Enters every node that can start with the character, and returns the threads that took it."""
         places, nodes, offset = self._places, self.grammar.nodes, position.length
@@ -381,6 +394,8 @@ class Parser:
                 ]
             case Texts():
                 steps, may_end = list(texts.steps(node, progress)), texts.may_end(node, progress)
+            case Excerpts(tree):
+                steps, may_end = list(tree.steps(progress)), tree.may_end(progress)
             case Members():
                 rules = self.member_rules(node_id)
                 steps, may_end = list(rules.steps(progress)), rules.may_end(progress)

@@ -23,7 +23,6 @@ class Budget:
         """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
         self._endings = constraint.endings
         self._tokenizer = MinimalTokenizer(constraint.vocabulary)
-        self._tokens_by_id = constraint.vocabulary.tokens
         self._tokens = tokens
         self._allowance = ALLOWANCE
         notation = constraint.callables.format.arguments if constraint.callables else None
@@ -54,11 +53,7 @@ class Budget:
 
     def spelled(self, text: bytes) -> list[int]:
         """The fewest tokens that make up `text`."""
-        token_ids = []
-        while text:
-            token_ids.append(self.first_token(text))
-            text = text[len(self._tokens_by_id[token_ids[-1]]) :]
-        return token_ids
+        return self._tokenizer.spelled(text)
 
     def fits(self, ending: bytes, used: int) -> bool:
         return self._spare(ending, used) >= 0

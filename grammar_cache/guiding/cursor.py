@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
-from grammar_cache.grammar.nodes import Members, Quoted, Text
+from grammar_cache.grammar.nodes import Excerpts, Members, Quoted, Text
 from grammar_cache.grammar.parser import Parser, Position
 from grammar_cache.regular.charset import CharSet
 
@@ -62,6 +62,13 @@ class Cursor:
             elif isinstance(node, Text):
                 keys.append(node.text[progress:])
         return keys
+
+    def likely_quote(self) -> str:
+        """How the request's text goes on, if a quote of it has been begun."""
+        for node_id, progress, _ in self.position.threads:
+            if isinstance(node := self.parser.grammar.nodes[node_id], Excerpts):
+                return node.tree.likely_rest(progress)
+        return ""
 
     def open_string(self) -> tuple[int, str] | None:
         """Where the string in hand starts and what closes it, if it is not one of JSON's."""

@@ -39,6 +39,8 @@ class Guide:
         self.is_bounded = max_tokens is not None
         self.script: list[int] = []
         """What is left of a `Rewrite`. It is dropped at a rewind, or if a token of it is refused."""
+        self.steering: Intervention | None = None
+        """Why the guide wrote the newest token itself, if it was to end or mend the answer."""
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
         self._look_ahead = LookAhead(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
@@ -64,8 +66,10 @@ class Guide:
 
         Without `likelihood`, the guide does not look ahead.
         """
-        state = self.state
-        match self._decide(sampled, scores, likelihood):
+        state, goes_on = self.state, self.state.follows_ending or bool(self.script)
+        decision = self._decide(sampled, scores, likelihood)
+        self.steering = getattr(decision, "intervention", None) or (self.steering if goes_on else None)
+        match decision:
             case Take(prefix, intervention):
                 outcome = self._take(prefix)
                 state.note(intervention)

@@ -1,18 +1,25 @@
 """A compiled constraint, unpacked for use. All answers under one constraint share it."""
 
 import pickle
+from collections.abc import Sequence
+from dataclasses import replace
 
 from grammar_cache.compile.lowering import Lowered
 from grammar_cache.compile.masks import Masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
+from grammar_cache.grammar.nodes import Quote
 from grammar_cache.grammar.parser import Mark, Parser
+from grammar_cache.grammar.time_limit import time_limit
 from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.quoting.binding import bind_quotes
+from grammar_cache.quoting.excerpts import Source
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 # Roughly, with its share of the validator and of the tables that fill as it is used.
 _BYTES_PER_NODE = 2048
+_INDEX_LIMIT_S = 5.0
 
 
 class LoadedConstraint:
@@ -24,6 +31,9 @@ class LoadedConstraint:
         self.is_one_value = lowered.is_one_value
         self.masks = masks
         self.size = masks.size + _BYTES_PER_NODE * len(lowered.grammar.nodes)
+        self.awaits_text = any(isinstance(node, Quote) for node in lowered.grammar.nodes.values())
+        """Whether it has quotes that still take any string."""
+        self._lowered = lowered
         self._parser = Parser(lowered.grammar)
         self.endings = Endings(self._parser, token_counter(vocabulary))
 
@@ -33,6 +43,13 @@ class LoadedConstraint:
             raise ValueError(f"Compiled constraints of version {compiled.version} cannot be read.")
         masks = Masks(compiled.masks, vocabulary)
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
+
+    def quoting(self, texts: Sequence[str]) -> "LoadedConstraint":
+        """For one request. It shares the masks, which take a quote for any string."""
+        with time_limit(_INDEX_LIMIT_S):
+            source = Source(texts, self.vocabulary.alphabet)
+            grammar = bind_quotes(self._lowered.grammar, source, token_counter(self.vocabulary))
+        return LoadedConstraint(replace(self._lowered, grammar=grammar), self.masks, self.vocabulary)
 
     @property
     def is_json(self) -> bool:

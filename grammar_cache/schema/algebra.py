@@ -13,12 +13,14 @@ from grammar_cache.schema.checks import Term, meets
 from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Discriminator, Document, SchemaId
 from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
+from grammar_cache.schema.quotes import IN_A_CHECK, WITH_CONSTANTS, refuse_quote, refuse_quotes
 from grammar_cache.schema.shapes import (
     ANYTHING,
     Constants,
     Deferred,
     Object,
     Shape,
+    String,
     Tag,
     intersect,
     product,
@@ -37,6 +39,7 @@ MAX_UNNAMED_BRANCHES = 100
 Shapes = Sequence[Shape]
 
 _BRANCHING = ("oneOf", "anyOf", "if", "not", "dependentSchemas", "dependentRequired")
+_QUOTABLE_BRANCHES = ("oneOf", "anyOf", "then", "else", "dependentSchemas")
 
 
 class Algebra:
@@ -101,6 +104,9 @@ class Algebra:
             if keyword in _BRANCHING:
                 origin = Deferred(schema_id, keyword)
                 branched = self._branched(shapes, keywords, origin)
+                if branched is None:
+                    branches = self._document.subschemas[schema_id].held(_QUOTABLE_BRANCHES)
+                    refuse_quotes(self._document, [part for _, part in branches], IN_A_CHECK)
                 shapes = _deferring(shapes, origin) if branched is None else branched
         return shapes
 
@@ -127,6 +133,7 @@ class Algebra:
         for part in parts:
             both = self._within(shapes, self.shapes((part,)))
             if both is None:
+                refuse_quotes(self._document, [part] * (part >= 0), IN_A_CHECK)
                 keywords = self._document.subschema_of(part).keywords
                 both = _deferring(
                     shapes, Deferred(part, next(k for k in (*_BRANCHING, *keywords) if k in keywords))
@@ -138,10 +145,21 @@ class Algebra:
         """The intersection, or None if it has far more shapes than its two sides."""
         if len(left) * len(right) > MAX_PAIRS and min(len(left), len(right)) > len(TYPES):
             return None
+        self._refuse_quoted_constants(left, right)
+        self._refuse_quoted_constants(right, left)
         both = product(left, right)
         if len(both) > max(len(left), len(right)):
             both = self._prover.possible(both)
         return both if len(both) <= MAX_SHAPES + max(len(left), len(right)) else None
+
+    def _refuse_quoted_constants(self, left: Shapes, right: Shapes) -> None:
+        for shape in left:
+            if (
+                isinstance(shape, String)
+                and shape.quoted_by
+                and any(isinstance(s, Constants) for s in product([shape], right))
+            ):
+                refuse_quote(self._document.subschemas[shape.quoted_by].pointer, WITH_CONSTANTS)
 
     def _exactly_one(self, shapes: Shapes, branches: list[SchemaId], origin: Deferred) -> Shapes | None:
         narrowed = [self._within(shapes, self.shapes((branch,))) for branch in branches]

@@ -65,6 +65,7 @@ class Document:
     subschemas: list[Subschema]
     root: SchemaId
     notes: list[Note]
+    has_quotes: bool = False
 
     def add(self, subschema: Subschema) -> SchemaId:
         self.subschemas.append(subschema)

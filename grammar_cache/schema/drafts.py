@@ -14,7 +14,7 @@ def _names(text: str) -> frozenset[str]:
 _DRAFT_4 = _names("""
     $ref type enum nullable allOf anyOf oneOf not minimum maximum exclusiveMinimum exclusiveMaximum multipleOf
     minLength maxLength pattern format items additionalItems minItems maxItems uniqueItems properties
-    patternProperties additionalProperties required minProperties maxProperties dependencies
+    patternProperties additionalProperties required minProperties maxProperties dependencies x-quote
 """)
 _DRAFT_6 = _DRAFT_4 | _names("const contains propertyNames")
 _DRAFT_7 = _DRAFT_6 | _names("if then else")

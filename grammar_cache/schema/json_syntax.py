@@ -7,7 +7,7 @@ from string import hexdigits
 from typing import Any
 
 from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId, Scope
+from grammar_cache.grammar.nodes import NodeId, Quote, Scope
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.checks import ToJson
 from grammar_cache.schema.languages import Language
@@ -18,6 +18,15 @@ MAX_INDENT = 256
 
 _CONTROLS = CharSet.between(0, 0x1F)
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
+
+
+def as_quote(
+    builder: GrammarBuilder, inside: NodeId, language: Language, escapes: tuple[tuple[str, str], ...] = ()
+) -> NodeId:
+    if language.quoted_at is None:
+        return inside
+    least = max(language.min, 1)
+    return builder.wrap(Quote(inside, language.dfa, least, language.max, escapes, language.quoted_at))
 
 
 class JsonSyntax:
@@ -85,7 +94,10 @@ class JsonSyntax:
 
     def _escaped(self, language: Language, quote: str) -> NodeId:
         """What stands between two such quotes."""
-        return self._b.automaton(language.dfa, language.min, language.max, partial(self._spelled, quote))
+        inside = self._b.automaton(language.dfa, language.min, language.max, partial(self._spelled, quote))
+        escaped = (_CONTROLS | CharSet.of("\\" + quote)).characters() if language.quoted_at else ()
+        escapes = tuple((each, "\\" + self._short_escapes.get(each, f"u{ord(each):04x}")) for each in escaped)
+        return as_quote(self._b, inside, language, escapes)
 
     def _spelled(self, quote: str, members: CharSet) -> NodeId:
         """One character of a string: as itself, or as an escape."""

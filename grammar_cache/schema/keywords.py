@@ -48,7 +48,7 @@ _FORMS: list[tuple[frozenset[str] | set[str], str, Callable[[Any], bool]]] = [
     ({"exclusiveMinimum", "exclusiveMaximum"}, "a number", lambda value: isinstance(value, int | float)),
     ({"multipleOf"}, "a number above 0", lambda value: _is_number(value) and value > 0),
     ({"$ref", "$dynamicRef", "$recursiveRef", "pattern", "format"}, "a string", lambda v: isinstance(v, str)),
-    ({"uniqueItems", "nullable"}, "true or false", lambda value: isinstance(value, bool)),
+    ({"uniqueItems", "nullable", "x-quote"}, "true or false", lambda value: isinstance(value, bool)),
     ({"enum"}, "a list of values", lambda value: isinstance(value, list)),
     ({"required"}, "a list of property names, beside 'properties'", _is_names),
     ({"dependentRequired"}, "an object whose every value is a list of names", _is_map(_is_names)),

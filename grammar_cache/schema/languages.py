@@ -19,6 +19,8 @@ class Language:
     deferred: tuple[Deferred, ...] = ()
     unbuilt_patterns: tuple[str, ...] = ()
     """The patterns that a text must match although `dfa` does not say so."""
+    quoted_at: str | None = None
+    """The pointer of its `x-quote`, if it has one."""
 
 
 @cache

@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
-from grammar_cache.errors import ConstraintError
+from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Checked, LastCheck, NodeId
+from grammar_cache.schema import quotes
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
 from grammar_cache.schema.checks import Term, ToJson, Valid
@@ -187,8 +189,14 @@ class SchemaLowering:
                 self._note(origin, "narrowed", "Texts that only resemble the format are avoided too.")
             elif kind == "format" and FORMATS[name].left_out:
                 self._note(origin, "narrowed", f"Never generated: {FORMATS[name].left_out}.")
-        language = language_of(shape)
+        language = self._language(shape)
         return self._checked(self._syntax.string(language), shape, language.deferred, self._syntax)
+
+    def _language(self, shape: String) -> Language:
+        if shape.quoted_by is None:
+            return language_of(shape)
+        pointer = join_pointer(self._document.subschemas[shape.quoted_by].pointer, quotes.KEYWORD)
+        return replace(language_of(shape), quoted_at=pointer)
 
     def _array(self, shape: Array) -> NodeId:
         most, deferred = shape.max, shape.deferred

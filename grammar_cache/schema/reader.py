@@ -16,6 +16,7 @@ from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, dr
 from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
 from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
+from grammar_cache.schema.quotes import note_quotes
 from grammar_cache.schema.slips import mend_slips
 from grammar_cache.schema.source import parse_schema
 from grammar_cache.schema.spellings import modernise
@@ -43,6 +44,7 @@ def read_schema(text: str) -> Document:
     free_empty_objects(document)
     allow_points(document)
     bypass_aliases(document)
+    note_quotes(document)
     return document
 
 

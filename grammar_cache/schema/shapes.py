@@ -58,6 +58,8 @@ class String:
     max: int | None = None
     rules: tuple[TextRule, ...] = ()
     deferred: tuple[Deferred, ...] = ()
+    quoted_by: int | None = None
+    """The subschema with `x-quote`. That narrows what is generated, and not what is valid."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,8 @@ def intersect(left: Shape, right: Shape) -> Shape | None:
                 return None
             both = Number(left.integer or right.integer, low, high, joined(left.steps, right.steps))
         case String(), String():
-            both = String(*_counts(left, right), joined(left.rules, right.rules))
+            quoted_by = left.quoted_by or right.quoted_by
+            both = String(*_counts(left, right), joined(left.rules, right.rules), quoted_by=quoted_by)
         case Array(), Array():
             places = range(max(len(left.prefix), len(right.prefix)))
             both = Array(

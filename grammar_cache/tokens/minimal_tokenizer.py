@@ -39,6 +39,15 @@ class MinimalTokenizer:
         self.count(text)
         return self._firsts[len(text)][0]
 
+    def spelled(self, text: bytes) -> list[int]:
+        self.count(text)
+        token_ids, left = [], len(text)
+        while left:
+            token_id, size = self._firsts[left]
+            token_ids.append(token_id)
+            left -= size
+        return token_ids
+
 
 def token_counter(vocabulary: Vocabulary) -> Callable[[str], int]:
     return lambda text: MinimalTokenizer(vocabulary).count(text.encode())

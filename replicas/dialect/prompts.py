@@ -68,6 +68,14 @@ class PromptEncoder:
         self._refuse_if_far_too_long(text)
         return self.token_ids(self._tokenizer.encode(text, verbose=False))
 
+    def answer(self, text: str) -> list[int]:
+        """What a model would write. A control token typed in it stays text."""
+        self._refuse_if_far_too_long(text)
+        return self._control_tokens.encode(self._control_tokens.marked(text))
+
+    def decoded(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
     def token_ids(self, ids: list[int]) -> list[int]:
         if not ids:
             raise PromptError("The prompt is empty.")

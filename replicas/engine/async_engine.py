@@ -14,7 +14,7 @@ from queue import SimpleQueue
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.engine.jobs import Progress
 from replicas.engine.mailbox import Mailbox
 from replicas.errors import EngineStoppedError, EngineUnavailableError
@@ -49,6 +49,8 @@ class Engine:
         Between two batches it rests for `rest_s`, or with None for ever, unless a choice ends or fails first.
         """
         job = Job(request, constraint)
+        if job.awaits_text:
+            job = await asyncio.to_thread(job.with_quotes_bound)
         mailbox = self._mailboxes[job] = Mailbox()
         unfinished = len(request.unfinished())
         try:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from contextlib import nullcontext
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ import torch
 
 from grammar_cache.pool.children import start_fork_server
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.engine.generation import Generation, Job, Sampled
-from replicas.engine.jobs import Jobs, Progress
+from replicas.engine.generation import Generation
+from replicas.engine.job import Job, Sampled
+from replicas.engine.jobs import Choice, Jobs, Progress
 from replicas.engine.long_prompts import LongPrompts
 from replicas.engine.overlap import Overlap, other_half
 from replicas.masking.client import MaskClient, Wanted
@@ -20,7 +21,7 @@ from replicas.model.backends.interface import QueuedStep
 from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.loading import ReadCheckpoint
 from replicas.model.runner import ModelRunner
-from replicas.request import GenerationRequest, Sampling
+from replicas.request import GenerationRequest, Sampling, ScoringRequest
 from replicas.sampling.favourites import Favourites, favourites_of
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import Draw, sample
@@ -33,7 +34,7 @@ from replicas.speculation.proposer import SpeculationContext
 MASK_WAIT_S = 0.1
 """How long a step waits for its masks. A job whose masks are later is fed again."""
 
-_Drafts = list[tuple[Generation, tuple[int, ...]]]
+_Drafts = list[tuple[Choice, tuple[int, ...]]]
 """The generations that get a token in a step, in the order of their logits, each with its draft."""
 
 
@@ -159,7 +160,7 @@ class EngineCore:
             for (generation, draft), masked in zip(step.fed.drafts, step.masked_rows, strict=True):
                 self._hand_over(generation, draft, list(islice(rows, len(draft) + 1))[:masked])
 
-    def _hand_over(self, generation: Generation, draft: tuple[int, ...], rows: list[Sampled]) -> None:
+    def _hand_over(self, generation: Choice, draft: tuple[int, ...], rows: list[Sampled]) -> None:
         sequence, job = generation.sequence, generation.job
         if sequence not in self._generations or sequence.unfed:  # it was aborted or preempted meanwhile
             return
@@ -168,8 +169,9 @@ class EngineCore:
             return
         with self._jobs.working_on(job):
             events, accepted = generation.advance(draft[: len(rows) - 1], rows)
-            self._jobs.totals["drafted_tokens"] += len(draft)
-            self._jobs.totals["accepted_draft_tokens"] += accepted
+            if isinstance(generation, Generation):
+                self._jobs.totals["drafted_tokens"] += len(draft)
+                self._jobs.totals["accepted_draft_tokens"] += accepted
             self._jobs.record(generation, events)
 
     def _schedule(self) -> list[Span]:
@@ -282,5 +284,7 @@ class EngineCore:
             raise ValueError(
                 f"The prompt must not be empty, and with max_tokens must fit {self._max_model_len}."
             )
-        if not all(0 <= token_id < size for token_id in (*prompt, *request.sampling.logit_bias)):
+        questions = request.questions if isinstance(request, ScoringRequest) else ()
+        given = [each for question in questions for each in chain(question.token_ids, *question.labels)]
+        if not all(0 <= token_id < size for token_id in (*prompt, *given, *request.sampling.logit_bias)):
             raise ValueError(f"Token ids must be between 0 and {size - 1}.")

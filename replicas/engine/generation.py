@@ -7,24 +7,24 @@ The guide, the sequence, the KV cache, the answer's text and the proposer each h
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from grammar_cache.errors import TooSlowError
 from grammar_cache.grammar.time_limit import time_limit
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.likelihood import Likelihood
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
-from replicas.events import Delta, Event, Finish
+from replicas.engine.job import Job, Sampled
+from replicas.engine.scoring import Scoring
+from replicas.events import Delta, Event, Evidence, Finish, Thinking
+from replicas.fields.assessment import assess
 from replicas.output.answer import Answer
 from replicas.output.thought import Thought
-from replicas.request import Delivered, GenerationRequest, ThinkingRule
+from replicas.request import Delivered, ThinkingRule
 from replicas.sampling.logprobs import token_logprob
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import NO_TOKEN, Draw, rank
@@ -36,30 +36,15 @@ _DRAFT_S = 0.05
 """A draft is not worth more CPU time than this, to propose or to judge."""
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    """One submission of a request. Jobs are told apart by identity, so request ids need not be unique."""
-
-    request: GenerationRequest
-    constraint: LoadedConstraint | None = None
-
-
-class Sampled(NamedTuple):
-    """A row of masked logits, and the token that was drawn from it."""
-
-    token_id: int
-    logits: torch.Tensor
-    draw: Draw
-    favourites: dict[int, float]
-    """The logits of the likeliest tokens before the mask."""
-    log_total: float
-
-
 class Generation:
     def __init__(
         self, job: Job, choice: int, group: Group, scheduler: Scheduler, speculation: SpeculationContext
     ) -> None:
+        if job.awaits_text:
+            raise ValueError("The job's quotes have not been bound to its text.")
         self.job = job
+        self.successor: Scoring | None = None
+        """Set when the answer is over but its fields are still to be assessed. It finishes the choice."""
         self.sequence = Sequence(list(job.request.prompt_ids), group=group, salt=job.request.cache_salt)
         self.rewound_tokens = 0
         self._request = job.request
@@ -69,6 +54,9 @@ class Generation:
         self._vocabulary = speculation.vocabulary
         self._thought: Thought | None = None
         """Set while the model is thinking."""
+        self._evidence: list[Evidence] = []
+        """For each token of the answer and its end token, if the request asks for fields."""
+        self._sent_tokens = 0
 
     @property
     def guide(self) -> Guide | None:
@@ -88,6 +76,7 @@ class Generation:
             self._begin_thought(rule, delivered.thought)
             return
         self.sequence.tokens += delivered.answer
+        self._evidence, self._sent_tokens = list(delivered.evidence), len(delivered.answer)
         if self._guide:
             for token_id in delivered.answer:
                 self._guide.replay([token_id], None)
@@ -138,7 +127,7 @@ class Generation:
                 deltas += self._think(self._thought, _checked(row.token_id))
                 outcome: Outcome | None = Accept(row.token_id) if self._thought else None
             else:
-                deltas += self._apply(outcome := self._decide(row), row.logits)
+                deltas += self._apply(outcome := self._decide(row), row)
             is_right = accepted < len(draft) and outcome == Accept(draft[accepted])
             if self._answer.finish or not is_right or time.thread_time() > end:
                 break
@@ -158,13 +147,15 @@ class Generation:
             token_id if forced is None else forced, scores, None if may_stop else likelihood
         )
 
-    def _apply(self, outcome: Outcome, logits: torch.Tensor) -> list[Delta]:
+    def _apply(self, outcome: Outcome, row: Sampled) -> list[Delta]:
+        if self._request.wants_fields:
+            self._weigh(outcome, row)
         match outcome:
             case Accept(token_id):
                 self.sequence.tokens.append(token_id)
                 self._proposer.observe(token_id)
                 top = self._request.top_logprobs
-                logprob = None if top is None else token_logprob(logits, token_id, top, self._vocabulary)
+                logprob = None if top is None else token_logprob(row.logits, token_id, top, self._vocabulary)
                 return self._answer.append(token_id, logprob)
             case Rewind(length):
                 self.rewound_tokens += len(self._answer.token_ids) - length
@@ -180,6 +171,14 @@ class Generation:
                 if len(self._answer.token_ids) < self._answer.max_tokens:
                     self.sequence.tokens.append(token_id)
                 return self._answer.settle(is_over=True)
+
+    def _weigh(self, outcome: Outcome, row: Sampled) -> None:
+        if isinstance(outcome, Rewind):
+            del self._evidence[outcome.length :]
+            return
+        taken, steering = outcome.token_id, self._guide.steering if self._guide else None
+        logit = row.favourites[taken] if taken in row.favourites else float(row.logits[taken])
+        self._evidence.append(Evidence(logit, row.favourites, row.log_total, row.token_id, steering))
 
     @property
     def _optional_thought(self) -> ThinkingRule | None:
@@ -217,15 +216,26 @@ class Generation:
         self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide, request.cache_salt)
 
     def _with_finish(self, deltas: list[Delta]) -> list[Event]:
-        if not (finish := self._answer.finish):
-            return [*deltas]
+        events: list[Event] = [*map(self._with_evidence, deltas)] if self._request.wants_fields else [*deltas]
+        if not (ending := self._answer.finish):
+            return events
         self._proposer.finish()
         completion_tokens = len(self.sequence.tokens) - len(self._request.prompt_ids)
         cached_tokens = min(self.sequence.reused or 0, len(self._request.prompt_ids))
-        return [
-            *deltas,
-            Finish(self._choice, *finish, completion_tokens, cached_tokens, self._thinking_tokens),
-        ]
+        finish = Finish(self._choice, *ending, completion_tokens, cached_tokens, self._thinking_tokens)
+        if not (self._request.wants_fields and self._guide):
+            return [*events, finish]
+        before = self.sequence.tokens[: len(self._request.prompt_ids) + self._thinking_tokens]
+        work = assess(finish, self._guide.state, self._answer.text, self._evidence, before, self._speculation)
+        self.successor = Scoring(self.job, self.sequence, self._scheduler, self._vocabulary, work)
+        self.successor.rewound_tokens = self.rewound_tokens
+        return events
+
+    def _with_evidence(self, delta: Delta) -> Delta:
+        if isinstance(delta, Thinking):
+            return delta
+        start, self._sent_tokens = self._sent_tokens, self._sent_tokens + len(delta.token_ids)
+        return replace(delta, evidence=tuple(self._evidence[start : self._sent_tokens]))
 
 
 def _checked(token_id: int) -> int:

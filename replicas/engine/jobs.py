@@ -8,13 +8,19 @@ from weakref import WeakValueDictionary
 
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.grammar.time_limit import time_limit
-from replicas.engine.generation import Generation, Job
+from replicas.engine.generation import Generation
+from replicas.engine.job import Job
+from replicas.engine.scoring import Scoring, scoring_of
 from replicas.engine.throttle import GUIDE_LIMIT_S, Throttle
 from replicas.events import Event, Finish
 from replicas.masking.client import MaskClient
+from replicas.request import ScoringRequest
 from replicas.scheduling.scheduler import Scheduler
 from replicas.scheduling.sequence import Group, Sequence
 from replicas.speculation.proposer import SpeculationContext
+
+Choice = Generation | Scoring
+"""What steers one sequence."""
 
 
 @dataclass
@@ -29,14 +35,14 @@ class Jobs:
     def __init__(
         self, scheduler: Scheduler, mask_client: MaskClient[Job], speculation: SpeculationContext
     ) -> None:
-        self.generations: dict[Sequence, Generation] = {}
+        self.generations: dict[Sequence, Choice] = {}
         self.progress = Progress()
         self.totals: Counter[str] = Counter()
         self.throttle = Throttle()
         self._scheduler = scheduler
         self._mask_client = mask_client
         self._speculation = speculation
-        self._starting: dict[Generation, Iterator[list[Event]]] = {}
+        self._starting: dict[Choice, Iterator[list[Event]]] = {}
         self._groups: WeakValueDictionary[str | Job, Group] = WeakValueDictionary()
 
     @property
@@ -46,10 +52,15 @@ class Jobs:
     def add(self, job: Job) -> None:
         group = self._groups.setdefault(job.request.group_id or job, Group(job.request.priority))
         for choice, delivered in job.request.unfinished().items():
-            generation = Generation(job, choice, group, self._scheduler, self._speculation)
+            generation: Choice
+            if isinstance(job.request, ScoringRequest):
+                generation = scoring_of(job, choice, group, self._scheduler, self._speculation.vocabulary)
+                self._starting[generation] = generation.start()
+            else:
+                generation = Generation(job, choice, group, self._scheduler, self._speculation)
+                self._starting[generation] = generation.start(delivered)
             self._scheduler.add(generation.sequence)
             self.generations[generation.sequence] = generation
-            self._starting[generation] = generation.start(delivered)
 
     def start(self) -> None:
         """Goes on with each new job, for as long as its share of a step lasts."""
@@ -71,7 +82,7 @@ class Jobs:
         except Exception as error:
             self.fail(job, error)
 
-    def record(self, generation: Generation, events: list[Event]) -> None:
+    def record(self, generation: Choice, events: list[Event]) -> None:
         if events:
             self.progress.events[generation.job] += events
         if events and isinstance(finish := events[-1], Finish):
@@ -83,6 +94,10 @@ class Jobs:
                 early_closes=finish.constraint_status in ("closed_early", "substituted"),
             )
             self._retire(generation)
+        elif isinstance(generation, Generation) and (successor := generation.successor):
+            self._mask_client.forget(generation)
+            self._starting.pop(generation, None)
+            self.generations[generation.sequence], self._starting[successor] = successor, successor.start()
 
     def fail(self, job: Job, error: Exception) -> None:
         self.totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
@@ -93,10 +108,10 @@ class Jobs:
         for generation in self.generations_of(job):
             self._retire(generation)
 
-    def generations_of(self, job: Job) -> list[Generation]:
+    def generations_of(self, job: Job) -> list[Choice]:
         return [each for each in self.generations.values() if each.job is job]
 
-    def _retire(self, generation: Generation) -> None:
+    def _retire(self, generation: Choice) -> None:
         self._scheduler.remove(generation.sequence)
         self._mask_client.forget(generation)
         self._starting.pop(generation, None)

@@ -54,7 +54,10 @@ def _coalesce(events: list[Event]) -> list[Event]:
             text = "".join(piece.text for piece in pieces)
             token_ids = tuple(token_id for piece in pieces for token_id in piece.token_ids)
             logprobs = tuple(logprob for piece in pieces for logprob in piece.logprobs)
-            merged.append(replace(pieces[-1], text=text, token_ids=token_ids, logprobs=logprobs))
+            evidence = tuple(each for piece in pieces for each in piece.evidence)
+            merged.append(
+                replace(pieces[-1], text=text, token_ids=token_ids, logprobs=logprobs, evidence=evidence)
+            )
         else:
             merged += run
     return merged

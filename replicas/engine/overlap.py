@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from replicas.engine.generation import Generation, Job
+from replicas.engine.job import Job
+from replicas.engine.jobs import Choice
 from replicas.model.backends.interface import QueuedStep
 
 _LEARNING_RATE = 0.05
@@ -46,7 +47,7 @@ class Overlap:
         )
 
 
-def other_half(running: list[Generation], busy: set[Job]) -> set[Job]:
+def other_half(running: list[Choice], busy: set[Job]) -> set[Job]:
     """The jobs that sit a step out: the busy ones, and all but the half that has waited longest."""
     by_wait = sorted(running, key=lambda generation: generation.sequence.last_step)
     room, left_out = (len(running) + 1) // 2, set(busy)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 
 FREE_SECONDS = 0.01
 """The CPU time that one sequence's draft, masks or judging may take in a step. The usual is 0.2 ms."""

@@ -9,8 +9,8 @@ from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakSet, finalize
 
+from grammar_cache.compile.masks import Masks
 from grammar_cache.guiding.guide import Guide
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.matcher import shared_start
 from grammar_cache.pool.children import Child
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -92,12 +92,12 @@ class MaskClient(Generic[Job]):
                 self.order({})  # so that the work stops now
 
     def _order(self, job: Job, wanted: list[Wanted]) -> Order:
-        constraint, source = wanted[0].guide.state.constraint, None
-        if constraint not in self._grammars:
-            self._grammars[constraint] = next(self._numbers)
-            finalize(constraint, self._ended.append, self._grammars[constraint])
-            source = constraint.masks.ebnf
-        order = Order(next(self._numbers), self._grammars[constraint], source, list(map(self._ask, wanted)))
+        masks, source = wanted[0].guide.state.constraint.masks, None
+        if masks not in self._grammars:
+            self._grammars[masks] = next(self._numbers)
+            finalize(masks, self._ended.append, self._grammars[masks])
+            source = masks.ebnf
+        order = Order(next(self._numbers), self._grammars[masks], source, list(map(self._ask, wanted)))
         self._out[order.number] = job, [self._answers[each.answer] for each in wanted]
         return order
 
@@ -137,5 +137,5 @@ class MaskClient(Generic[Job]):
 
     def _start_process(self) -> None:
         self._child = Child(serve, {"": self._vocabulary}, MASK_LIMIT_S)
-        self._grammars: WeakKeyDictionary[LoadedConstraint, int] = WeakKeyDictionary()
+        self._grammars: WeakKeyDictionary[Masks, int] = WeakKeyDictionary()
         self._out: dict[int, tuple[Job, list[_Answer]]] = {}

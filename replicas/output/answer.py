@@ -45,6 +45,10 @@ class Answer:
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet rewind. They are not in the transcript."""
 
+    @property
+    def text(self) -> str:
+        return self._transcript.text
+
     def resume(self, token_ids: list[int]) -> None:
         """Takes up an answer that was sent as far as `token_ids`."""
         self.token_ids += token_ids

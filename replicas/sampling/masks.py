@@ -25,6 +25,9 @@ class TokenMasks:
         if not may_end and (going_on := self._rows[row] & self._all_but_eos).any():
             self._rows[row] = going_on
 
+    def allow_all(self, row: int) -> None:
+        self._rows[row] = -1
+
     def allow(self, row: int, token_id: int) -> None:
         self._rows[row] |= self._row_of([token_id])
 

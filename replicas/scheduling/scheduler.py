@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container
 from dataclasses import replace
+from os.path import commonprefix
 
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Group, Sequence, Span
@@ -44,6 +45,14 @@ class Scheduler:
         if not self._pool.rewind(sequence):
             self._slots.preempt(sequence)
         sequence.is_long |= sequence.unfed > self._max_step_tokens
+
+    def redirect(self, sequence: Sequence, tokens: list[int]) -> None:
+        """Gives a sequence other tokens, and keeps what it has cached of their start."""
+        kept = len(commonprefix([sequence.tokens, tokens]))  # noqa: RUF071 (these are not file paths)
+        sequence.tokens[:] = tokens
+        if sequence.pages:
+            self.rewind(sequence, min(kept + 1, len(tokens)))
+            sequence.tokens[:] = tokens
 
     def schedule(self, skipped: Container[Sequence] = (), long_tokens: int | None = None) -> list[Span]:
         """A sequence in `skipped` keeps its slot, but is not fed. Long prompts share `long_tokens`."""

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from grammar_cache.compile.masks import Masks
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.speculation.acceptance import Guess
 
@@ -50,7 +51,7 @@ class EarlierAnswers:
     """They are forgotten with their constraint."""
 
     def __init__(self) -> None:
-        self._kept: WeakKeyDictionary[LoadedConstraint, LRUCache[bytes, Precedents]] = WeakKeyDictionary()
+        self._kept: WeakKeyDictionary[Masks, LRUCache[bytes, Precedents]] = WeakKeyDictionary()
 
     def under(self, constraint: LoadedConstraint, salt: bytes) -> Precedents:
-        return self._kept.setdefault(constraint, LRUCache(_KEPT_SALTS)).setdefault(salt, Precedents())
+        return self._kept.setdefault(constraint.masks, LRUCache(_KEPT_SALTS)).setdefault(salt, Precedents())

@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.json_text import JsonText, WhitespaceHistory
+from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
@@ -32,6 +33,7 @@ class SpeculationContext:
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
         self.earlier_answers = EarlierAnswers() if "earlier_answers" in settings.optimisations else None
         self.vocabulary = vocabulary
+        self.max_model_len = settings.max_model_len
         self.acceptance = AcceptanceRates()
         self.whitespace: WhitespaceHistory = LRUCache(maxsize=1024)
         self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
@@ -51,6 +53,10 @@ class SpeculationContext:
                 if spelled == wanted:
                     return token_ids[-count:]
         return []
+
+    def spelled(self, preceding: str, text: str) -> list[int]:
+        """As `split`, or else in the fewest tokens."""
+        return self.split(preceding, text) or MinimalTokenizer(self.vocabulary).spelled(text.encode())
 
     def text_of(self, token_ids: list[int]) -> str:
         return b"".join(self.vocabulary.tokens[token_id] for token_id in token_ids).decode(errors="ignore")
@@ -175,6 +181,8 @@ class Proposer:
             yield from json_guesses(json, cursor, history) if json else forced(cursor)
         if prompt_lookup and json and is_in_value:
             yield from self._quotations(json)
+        if prompt_lookup and cursor:
+            yield Guess(cursor.likely_quote(), "rest of a quote")
         if prompt_lookup and (is_in_value or not json or not grammar_drafts):
             yield from continuations(self._text + drafted)
         if grammar_drafts and json and is_in_value and not json.word.startswith('"'):

@@ -1,14 +1,17 @@
 """The typed client, from a second Ray job."""
 
+import inspect
+from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
 import pytest
 import ray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from deployments.client import Client, ClosedEarlyError
+from deployments.client import Client, ClosedEarlyError, Quote
 from deployments.errors import GramserveError
+from examples.review_queue import review_queue
 from examples.typed_columns import with_typed_columns
 
 
@@ -35,6 +38,27 @@ def test_an_answer_closed_early_raises_unless_allowed(jobs):
         jobs.parse("Describe every knot.", Essay, **fields)
     allowed = jobs.parse("Describe every knot.", Essay, allow_closed_early=True, **fields)
     assert allowed == Essay.model_validate_json(caught.value.text)
+
+
+def test_fields_come_beside_the_answer_when_asked(jobs):
+    class Sighting(BaseModel):
+        bird: Quote = Field(max_length=12)
+        is_rare: bool
+
+    text = "Today I saw a puffin on the cliff. Which bird was it?"
+    answer = jobs.parse(text, Sighting, fields=True, temperature=0)
+    source = answer.fields["/bird"]["source"]
+    assert text[source["start"] : source["end"]] == answer.value.bird
+    assert {each["value"] for each in answer.fields["/is_rare"]["alternatives"]} == {True, False}
+    assert jobs.map([text], Sighting, temperature=0) == [answer.value]
+
+
+def test_the_review_queue_in_the_docs_puts_doubt_first(jobs, pytestconfig):
+    code = Path(inspect.getfile(review_queue)).read_text().split("\n\n", 1)[1]
+    assert code in (pytestconfig.rootpath / "docs/trust.md").read_text()
+    failed, *fields = review_queue(jobs, ["Harbour Stores, 12.50, paid in cash.", "word " * 9000], share=0.75)
+    assert "context" in failed["error"]
+    assert len(fields) == 2 and fields[0]["confidence"] <= fields[1]["confidence"]
 
 
 def test_map_keeps_the_order_and_each_error_to_its_row(jobs):

@@ -17,8 +17,10 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.generation import Generation, Job, Sampled
+from replicas.engine.generation import Generation
+from replicas.engine.job import Job, Sampled
 from replicas.events import Finish
+from replicas.sampling.favourites import COUNT
 from replicas.sampling.masks import TokenMasks
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
@@ -50,7 +52,7 @@ class Stage:
             return plan.fitted(self.verdict.min_budget if self.verdict else 1, 4096)
 
     def run(self, script, **fields):
-        """The whole reply and the chunks. `script` is the text that the model wants, or a seed."""
+        """The reply and its chunks. `script` is the wanted text, several with their chances, or a seed."""
         plan = self.plan(**fields)
         batches, streaming = self.generate(plan, script), plan.reply("id")
         chunks = [chunk for batch in batches if batch for chunk in streaming.chunks(batch)]
@@ -60,29 +62,53 @@ class Stage:
         """The events of each step."""
         [self.request] = plan.requests
         loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
-        self.loaded = loaded
+        job = Job(self.request, loaded).with_quotes_bound()
+        self.loaded = job.constraint
         scheduler = Scheduler(PagePool(256, 16), max_batch_size=1, max_step_tokens=4096)
-        generation = Generation(Job(self.request, loaded), 0, Group(), scheduler, self._speculation)
+        generation = Generation(job, 0, Group(), scheduler, self._speculation)
         scheduler.add(generation.sequence)
         bitmask = xgrammar.allocate_token_bitmask(1, len(self.vocabulary.tokens))
-        prefer = self._wanting(script) if isinstance(script, str) else self._rambling(script)
+        prefer = {str: self._wanting, int: self._rambling, dict: self._wavering}[type(script)](script)
         masks, batches = (
             TokenMasks(self.vocabulary, 1),
             [[event for events in generation.start(self.request.unfinished()[0]) for event in events]],
         )
         while not any(isinstance(event, Finish) for event in batches[-1]):
+            if successor := getattr(generation, "successor", None):
+                self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
+                generation = successor
+                batches.append([event for events in generation.start() for event in events])
+                continue
             scheduler.commit(scheduler.schedule())
             [draw] = generation.draws(())
-            logits = prefer(draw.output)[None]
+            logits = prefer(generation.sequence.tokens[len(self.request.prompt_ids) :])[None]
             if guide := generation.guide:
                 guide.fill_mask(bitmask, 0)
             generation.fill_masks(masks, 0, [guide and bitmask.numpy()[0]])
-            favourites, log_total = {int(logits.argmax()): float(logits.max())}, float(logits.logsumexp(1))
+            top = logits[0].topk(COUNT if isinstance(script, dict) else 1)
+            favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
+            log_total = float(logits.logsumexp(1))
             masks.apply(logits)
             row = Sampled(int(logits.argmax()), logits[0], draw, favourites, log_total)
             batches.append(generation.advance((), [row])[0])
-        self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
+        if isinstance(generation, Generation):
+            self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
         return batches
+
+    def _wavering(self, chances):
+        """Left free, this model writes each text with its chance, and then ends."""
+        texts = [
+            ([*self._ids(text), self.tokenizer.eos_token_id], chance) for text, chance in chances.items()
+        ]
+
+        def prefer(output):
+            weights = self._wanting("")(output).exp() * 1e-12
+            for ids, chance in texts:
+                if len(output) < len(ids) and ids[: len(output)] == output:
+                    weights[ids[len(output)]] += chance
+            return weights.log()
+
+        return prefer
 
     def _wanting(self, text):
         """Thrown off its text, this model ends as soon as it may."""

@@ -11,6 +11,7 @@ from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS
 from tests.replicas.families import TEMPLATES
 
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Öban"}}\n</tool_call>'
+QUOTES_OR_FLAGS = {"prefixItems": [{"x-quote": True}, {"type": "boolean"}, {"x-quote": True}], "maxItems": 3}
 
 
 def gist(events):
@@ -43,6 +44,9 @@ def gist(events):
             {"tools": TOOLS},
         ),
         ("pythonic", "[order(parts=['a', 'b'], eggs=24), tide_now(), tide_now()]", {"tools": TOOLS}),
+        ("hermes", f"<think>Hm</think>\n\n{CALL}", {"tools": TOOLS, "fields": True}),
+        ("llama3", '{"parts": ["a", "a", "b"], "eggs": 25}', {"guided_json": ORDER, "fields": True}),
+        ("llama3", '["Hi", true, "Ho"]', {"guided_json": QUOTES_OR_FLAGS, "fields": True}),
         *(
             ("mistral", seed, {"tools": TOOLS, "tool_choice": "required", "max_tokens": 90})
             for seed in range(6)

@@ -3,7 +3,7 @@ import pytest
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
 

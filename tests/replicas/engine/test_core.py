@@ -14,7 +14,7 @@ from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.state import AnswerState
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.events import Finish
 from replicas.request import GenerationRequest, Sampling
 from tests.replicas.engine.runs import joined, run

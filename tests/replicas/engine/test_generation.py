@@ -8,7 +8,8 @@ import torch
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
-from replicas.engine.generation import Generation, Job, Sampled
+from replicas.engine.generation import Generation
+from replicas.engine.job import Job, Sampled
 from replicas.request import Delivered, GenerationRequest
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler

@@ -15,7 +15,7 @@ from grammar_cache.grammar.parser import Parser
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.events import Finish
 from replicas.request import Delivered
 from tests.replicas.engine.runs import joined, run

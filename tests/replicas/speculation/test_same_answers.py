@@ -11,7 +11,7 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Regex, Schema
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.engine.overlap import Overlap
 from replicas.events import Delta
 from replicas.model.backends.cpu.backend import CpuBackend

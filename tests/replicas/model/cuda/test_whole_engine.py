@@ -10,7 +10,7 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Regex
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.engine.core import EngineCore
-from replicas.engine.generation import Job
+from replicas.engine.job import Job
 from replicas.events import Content
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings

@@ -1,0 +1,1 @@
+"""Fields, quotes and decisions."""

@@ -1,0 +1,105 @@
+"""How well `confidence` tells wrong fields from right ones, beside the least token probability in a value.
+
+All scores are of the same answers. A field is a leaf that the model wrote, and is wrong unless expected.
+"""
+
+import argparse
+from collections.abc import Iterator
+from itertools import accumulate
+from math import exp
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.documents.__main__ import run
+from benchmarks.report import Row, print_rows
+from benchmarks.trust.requests import Bench, add_arguments, tasks_of
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.events import Delta, Event
+from replicas.fields.leaves import json_leaves
+
+SCORES = {"confidence": "#1f6feb", "least token probability": "#9aa4b2", "least before the mask": "#d0a060"}
+
+
+def scores_of(
+    choice: dict[str, Any], events: list[Event], vocabulary: Vocabulary
+) -> Iterator[tuple[str, list[float]]]:
+    deltas = [event for event in events if isinstance(event, Delta) and event.evidence]
+    tokens = [vocabulary.tokens[token_id] for delta in deltas for token_id in delta.token_ids]
+    masked = [exp(each.logprob) for delta in deltas for each in delta.logprobs]
+    unmasked = [exp(each.logit - each.log_total) for delta in deltas for each in delta.evidence]
+    calls = choice["message"].get("tool_calls")
+    text = calls[0]["function"]["arguments"] if calls else choice["message"]["content"]
+    ends = np.array([*accumulate(map(len, tokens))]) - b"".join(tokens).rindex(text.encode())
+    confidence = {each["pointer"]: each["confidence"] for each in choice["fields"]}
+    for leaf in json_leaves(text, 0, is_cut=False):
+        if leaf.kind != "array" and leaf.pointer in confidence:
+            start, stop = (len(text[:offset].encode()) for offset in (leaf.start, leaf.stop))
+            own = slice(ends.searchsorted(start, "right"), ends.searchsorted(stop) + 1)
+            yield leaf.pointer, [confidence[leaf.pointer], min(masked[own]), min(unmasked[own])]
+
+
+def auroc(scores: np.ndarray, is_right: np.ndarray) -> float:
+    """The chance that a right field scores above a wrong one. A tie counts half."""
+    return float(np.sign(scores[is_right, None] - scores[~is_right]).mean() + 1) / 2
+
+
+def draw(results: dict[str, tuple[np.ndarray, np.ndarray]], path: Path) -> None:
+    figure = Figure(figsize=(3.6 * len(results), 3.2), layout="constrained")
+    for axes, (name, (scores, is_right)) in zip(
+        figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
+    ):
+        for column, (label, colour) in zip(scores.T, SCORES.items(), strict=True):
+            caught = np.cumsum([0, *~is_right[column.argsort()]])
+            axes.plot(np.linspace(0, 100, len(caught)), 100 * caught / caught[-1], label=label, color=colour)
+        axes.set(
+            title=name, xlabel="fields reviewed, %", ylabel="errors caught, %", xlim=(0, 100), ylim=(0, 101)
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=8, loc="lower right")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "workloads", nargs="+", help="JSON Lines files, or a half of the documents: tune or report"
+    )
+    parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    add_arguments(parser)
+    options = parser.parse_args(arguments)
+    bench, results, rows = Bench(options.model), {}, list[Row]()
+    for name in options.workloads:
+        tasks, fields = tasks_of(name, options.limit), []
+        plans, jobs = zip(*(bench.prepare(task, fields=True, logprobs=True) for task in tasks), strict=True)
+        for task, plan, events in zip(tasks, plans, run(bench.core, list(jobs)), strict=True):
+            right = task.judge(reply := plan.reply("").whole(events))
+            found = scores_of(reply["choices"][0], events, bench.vocabulary)
+            fields += [(scores, right.get(pointer, False)) for pointer, scores in found]
+        name = "documents" if name in ("tune", "report") else Path(name).stem
+        scores, is_right = results[name] = (
+            np.array([each[0] for each in fields]),
+            np.array([each[1] for each in fields]),
+        )
+        caught = (~is_right[scores[:, 0].argsort()[: len(fields) // 5]]).sum() / (~is_right).sum()
+        rows.append(
+            {
+                "workload": name,
+                "fields": len(fields),
+                "wrong": int((~is_right).sum()),
+                "caught in a fifth": caught,
+            }
+            | {
+                f"AUROC, {label}": auroc(column, is_right)
+                for label, column in zip(SCORES, scores.T, strict=True)
+            }
+        )
+    print_rows(rows, digits=3)
+    if options.chart:
+        draw(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()

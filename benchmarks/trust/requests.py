@@ -1,0 +1,71 @@
+"""Runs a workload, or the project's documents, on the bare engine at temperature 0."""
+
+import argparse
+import json
+from collections.abc import Callable
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.documents.__main__ import CONTEXT, KV_CACHE_BYTES, body_of, job_of, judged
+from benchmarks.documents.cases import Document, read_documents
+from benchmarks.judge import leaves
+from benchmarks.workload import Case, read_workload
+from deployments.config import ModelConfig
+from deployments.ingress.planning import Plan, Planner
+from deployments.model.spec import read_model_spec
+from deployments.wire.chat import ChatRequest
+from grammar_cache.errors import join_pointer
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.core import EngineCore
+from replicas.engine.job import Job
+from replicas.model.checkpoints.files import model_folder
+from replicas.settings import EngineSettings
+
+
+class Task(NamedTuple):
+    body: dict[str, Any]
+    judge: Callable[[dict[str, Any]], dict[str, bool]]
+    """Given a reply, whether it has each expected leaf right, by its pointer."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="ibm-granite/granite-4.0-350m", help="default: %(default)s")
+    parser.add_argument("--limit", type=int, help="take only the first LIMIT requests")
+
+
+def tasks_of(name: str, limit: int | None) -> list[Task]:
+    """`name` is a workload's file, or a half of the documents."""
+    if name == "tune" or name == "report":
+        return [Task(body_of(each), partial(_judge_document, each)) for each in read_documents(name)[:limit]]
+    return [task_of(case) for case in read_workload(Path(name), limit)]
+
+
+def task_of(case: Case) -> Task:
+    body = {"messages": case.messages, "guided_json": case.schema, "schema_in_prompt": False}
+    return Task(body, partial(_judge_case, case))
+
+
+def _judge_document(document: Document, reply: dict[str, Any]) -> dict[str, bool]:
+    return {f"/{path}": is_right for path, is_right in judged(document, reply)["right"].items()}
+
+
+def _judge_case(case: Case, reply: dict[str, Any]) -> dict[str, bool]:
+    answered = set(leaves(json.loads(reply["choices"][0]["message"]["content"])))
+    return {reduce(join_pointer, leaf[0], ""): leaf in answered for leaf in leaves(case.expected)}
+
+
+class Bench:
+    def __init__(self, model: str) -> None:
+        folder = model_folder(model, weights=True)
+        self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
+        self.core = EngineCore(
+            EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES), self.vocabulary
+        )
+        self._planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT)))
+
+    def prepare(self, task: Task, **more: Any) -> tuple[Plan, Job]:
+        request = ChatRequest.parse({"model": "", "temperature": 0, "max_tokens": 256} | task.body | more)
+        plan = self._planner.chat(request, request.constraint("refuse"))
+        return plan, job_of(plan, self.vocabulary, constrained=True)

@@ -1,0 +1,1 @@
+"""`x-quote`: strings that are copied from the request."""

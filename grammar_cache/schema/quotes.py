@@ -1,0 +1,36 @@
+"""Where `x-quote` can be kept. No validator knows it, so it must never be left to one."""
+
+from collections.abc import Iterable
+from typing import NoReturn
+
+from grammar_cache.errors import schema_error
+from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, Document, SchemaId
+
+KEYWORD = "x-quote"
+WITH_CONSTANTS = "applies to a value of 'enum' or 'const'"
+IN_A_CHECK = "stands in branches that are too many to spell out"
+_MAY_BE_CHECKED = "not if contains propertyNames patternProperties unevaluatedItems unevaluatedProperties"
+
+
+def note_quotes(document: Document) -> None:
+    if not (quoting := [each for each in document.subschemas if each.keywords.get(KEYWORD)]):
+        return
+    document.has_quotes = True
+    detail = "It is held to the request's text, so samples and `min_budget` take it for any string."
+    document.notes += (each.note(KEYWORD, "interpreted", detail) for each in quoting)
+    for keyword in _MAY_BE_CHECKED.split():
+        held = [part for each in document.subschemas for _, part in each.held([keyword])]
+        refuse_quotes(document, held, f"stands under '{keyword}'")
+    listing = [i for i, each in enumerate(document.subschemas) if each.keywords.keys() & {"enum", "const"}]
+    refuse_quotes(document, listing, WITH_CONSTANTS)
+
+
+def refuse_quotes(document: Document, within: Iterable[SchemaId], problem: str) -> None:
+    for schema_id in sorted(document.reached(within, HOLDS_SUBSCHEMAS)) if document.has_quotes else ():
+        if (subschema := document.subschemas[schema_id]).keywords.get(KEYWORD):
+            refuse_quote(subschema.pointer, problem)
+
+
+def refuse_quote(pointer: str, problem: str) -> NoReturn:
+    remedy = "Put it on a plain string under 'properties' or 'items'"
+    raise schema_error(pointer, KEYWORD, f"{problem}, where it cannot be kept", remedy)

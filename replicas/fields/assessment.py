@@ -1,0 +1,98 @@
+"""Assesses the fields of a finished answer. The answer is not changed by it, since it comes afterwards."""
+
+import json
+from collections import defaultdict
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+from grammar_cache.guiding.state import AnswerState
+from replicas.events import Alternative, AssessedField, Evidence, Finish, Origin
+from replicas.fields.confidence import Witness
+from replicas.fields.leaves import END, Leaf, leaves_of
+from replicas.fields.options import options_at
+from replicas.scoring.labels import Labels, Scores
+from replicas.scoring.shares import shares_of
+from replicas.speculation.proposer import SpeculationContext
+
+_MARGIN = 14.0
+"""An option that falls this far behind in log-probability, to under a millionth, is scored no further."""
+
+
+def assess(
+    finish: Finish,
+    state: AnswerState,
+    text: str,
+    evidence: list[Evidence],
+    before: list[int],
+    context: SpeculationContext,
+) -> Generator[Labels | None, Scores, Finish]:
+    """`before` is the prompt and the thought."""
+    witness, fields, choices = Witness(state, text, evidence), list[AssessedField](), []
+    for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
+        options = (
+            options_at(witness.cursor_at(leaf.start), leaf) if leaf.kind not in ("array", "empty") else {}
+        )
+        if field := _field(leaf, witness, values := len(set(map(json.dumps, options.values())))):
+            choices += [(len(fields), leaf, options)] * (values > 1)
+            fields.append(field)
+        yield None
+    tokens = [*before, *(prefix.token_id for prefix in state.prefixes[1:])]
+    for index, leaf, options in reversed(choices):  # so that each finds all before it still cached
+        length = state.length_within(leaf.start)
+        labels = _labels(leaf, options, state, text, context)
+        if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
+            scores = yield Labels(tokens[: len(before) + length], [label for _, label in labels], _MARGIN)
+            fields[index] = replace(
+                fields[index], alternatives=_ranked([value for value, _ in labels], scores)
+            )
+    return replace(finish, fields=tuple(fields))
+
+
+def _field(leaf: Leaf, witness: Witness, values: int) -> AssessedField | None:
+    weighed: tuple[float, Origin]
+    if leaf.kind != "array":
+        weighed = (1.0, "forced") if values == 1 else witness.weigh(leaf)
+    elif witness.was_closed_early(leaf):
+        weighed = witness.chance_of_closing(leaf), "closed_early"
+    else:
+        return None
+    text = (
+        json.loads(leaf.as_json) if leaf.kind == "string" else leaf.as_json if leaf.kind == "number" else None
+    )
+    return AssessedField(leaf.pointer, leaf.call, text, leaf.kind == "number", *weighed)
+
+
+def _labels(
+    leaf: Leaf, options: dict[str, Any], state: AnswerState, text: str, context: SpeculationContext
+) -> list[tuple[Any, list[int]]]:
+    """Each option in the leaf's place, the written one first. It runs on to what shows that it is whole."""
+    vocabulary, length = context.vocabulary, state.length_within(leaf.start)
+    starts_at = state.prefixes[length].cursor.position.length
+    is_bare = bool(leaf.closer) or leaf.kind != "string"
+    ends_at = state.prefixes[
+        min(state.length_within(leaf.stop - 1 + is_bare) + 1, len(state))
+    ].cursor.position.length
+    lead, tail = text[starts_at : leaf.start], text[leaf.stop : ends_at]
+    if not length and state.prefixes[0].cursor.skips_space and len(state):
+        lead = " " * vocabulary.tokens[state.prefixes[1].token_id].startswith(b" ") + lead
+    preceding = context.text_of(
+        [prefix.token_id for prefix in state.prefixes[max(length - 2, 1) : length + 1]]
+    )
+    ends = (
+        [[each] for each in vocabulary.eos_ids] if leaf.closer == END or not (tail or leaf.pointer) else [[]]
+    )
+    written = text[leaf.start : leaf.stop]
+    return [
+        (options[spelling], context.spelled(preceding, lead + spelling + tail) + end)
+        for spelling in sorted(options, key=written.__ne__)
+        for end in ends
+    ]
+
+
+def _ranked(values: list[Any], scores: Scores) -> tuple[Alternative, ...]:
+    by_value: defaultdict[str, float] = defaultdict(float)
+    for value, share in zip(values, shares_of(scores), strict=True):
+        by_value[json.dumps(value)] += share
+    ranked = sorted(by_value.items(), key=lambda pair: -pair[1])
+    return tuple(Alternative(json.loads(value), share) for value, share in ranked)

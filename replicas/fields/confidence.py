@@ -1,0 +1,129 @@
+"""A value's confidence and origin, from what the model made of its tokens before any mask."""
+
+from math import exp
+
+from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.state import AnswerState
+from grammar_cache.regular.charset import CharSet
+from replicas.events import Evidence, Origin
+from replicas.fields.leaves import END, Leaf
+from replicas.fields.spellings import NUMBER_CHARACTERS, agrees
+
+WHITESPACE = CharSet.of(" \t\r\n")
+_NEGLIGIBLE = 1e-4
+
+
+class Witness:
+    """One finished answer. `evidence` has an entry for each token, and for the end token if there was one."""
+
+    def __init__(self, state: AnswerState, text: str, evidence: list[Evidence]) -> None:
+        self._state, self._text, self._evidence = state, text, evidence
+        self._vocabulary = state.constraint.vocabulary
+
+    def cursor_at(self, offset: int) -> Cursor:
+        cursor = self._state.prefixes[self._state.length_within(offset)].cursor
+        return Cursor(
+            cursor.parser, cursor.parser.read(cursor.position, self._text[cursor.position.length : offset])
+        )
+
+    def weigh(self, leaf: Leaf) -> tuple[float, Origin]:
+        """The chance that the model, left free, would have written this value in some spelling."""
+        tokens = self._tokens_of(leaf)
+        chosen = [index for index in tokens if not self._is_forced(leaf, index)]
+        if not chosen:
+            return 1.0, "forced"
+        # Even a forced opening quote shows whether the model wanted a string.
+        confidence, origins = self._without_lost_digits(leaf, tokens[-1]), set[Origin | None]()
+        for index in {tokens[0], *chosen}:
+            confidence *= self._chance(leaf, index)
+            origins.add(self._origin(leaf, index))
+        ranked: list[Origin] = ["substituted", "closed_early", "overruled"]
+        return confidence, next(filter(origins.__contains__, ranked), "model")
+
+    def was_closed_early(self, array: Leaf) -> bool:
+        index = self._state.length_within(array.stop - 1)
+        return (
+            index < len(self._evidence)
+            and self._evidence[index].steering == "closed_early"
+            and ("]" not in self._spelled(self._evidence[index].sampled))
+        )
+
+    def chance_of_closing(self, array: Leaf) -> float:
+        return self._chance(array, self._state.length_within(array.stop - 1))
+
+    def _tokens_of(self, leaf: Leaf) -> range:
+        first = last = self._state.length_within(leaf.start)
+        while last < len(self._evidence) and self._offset(last) < self._decided_at(leaf):
+            last += 1
+        return range(first, last)
+
+    def _decided_at(self, leaf: Leaf) -> int:
+        """A value that has no closing quote is known to be whole only at the next character."""
+        return leaf.stop + (leaf.kind == "number" or bool(leaf.closer))
+
+    def _offset(self, index: int) -> int:
+        return self._state.prefixes[index].cursor.position.length
+
+    def _is_forced(self, leaf: Leaf, index: int) -> bool:
+        """Whether the constraint left no choice in what the token has of the value."""
+        start = max(self._offset(index), leaf.start)
+        stop = self._offset(index + 1) if index < len(self._state) else start
+        cursor = self.cursor_at(start)
+        parser, position = cursor.parser, cursor.position
+        for offset in range(start, min(max(stop, start + 1), self._decided_at(leaf))):
+            following = parser.next_characters(position)
+            if offset == leaf.stop and leaf.kind == "number":
+                return not following & CharSet.of(NUMBER_CHARACTERS)
+            if offset == leaf.start and not leaf.closer:
+                following -= WHITESPACE
+            if following.size + position.complete > 1:
+                return False
+            position = parser.read(position, self._text[offset : offset + 1])
+        return True
+
+    def _chance(self, leaf: Leaf, index: int) -> float:
+        evidence, taken = self._evidence[index], self._taken(index)
+        same, silent = exp(evidence.logit - evidence.log_total), 0.0
+        for token_id, logit in evidence.favourites.items():
+            if token_id != taken and (chance := exp(logit - evidence.log_total)) > _NEGLIGIBLE:
+                verdict = self._agrees(leaf, index, token_id)
+                same, silent = same + chance * (verdict is True), silent + chance * (verdict is None)
+        return min(same / max(1 - silent, _NEGLIGIBLE), 1.0)
+
+    def _without_lost_digits(self, leaf: Leaf, last: int) -> float:
+        """A model that copies 1,250 ends the number at its comma, and only then finds its digits barred."""
+        is_at_comma = last + 1 < len(self._evidence) and self._text[leaf.stop : self._offset(last + 1)] == ","
+        if leaf.kind != "number" or not is_at_comma or self._spelled(self._taken(last + 1))[:1].isdigit():
+            return 1.0
+        after = self._evidence[last + 1]
+        digits = (
+            logit for token_id, logit in after.favourites.items() if self._spelled(token_id)[:1].isdigit()
+        )
+        return max(1 - sum(exp(logit - after.log_total) for logit in digits), 0.0)
+
+    def _origin(self, leaf: Leaf, index: int) -> Origin | None:
+        evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
+        if self._agrees(leaf, index, evidence.sampled) is False and not self._is_forced(leaf, index):
+            return evidence.steering or "overruled"
+        if self._agrees(leaf, index, favourite := next(iter(evidence.favourites))) is False:
+            token = self._vocabulary.tokens[favourite]
+            if not (cursor.after(token).alive if token else cursor.complete):
+                return "overruled"
+        return None
+
+    def _agrees(self, leaf: Leaf, index: int, token_id: int) -> bool | None:
+        if token_id == self._taken(index):
+            return True
+        if self._state.prefixes[index].cursor.partial:
+            return False
+        return agrees(leaf, self._text, self._offset(index), self._spelled(token_id))
+
+    def _taken(self, index: int) -> int:
+        if index < len(self._state):
+            return self._state.prefixes[index + 1].token_id
+        evidence = self._evidence[index]
+        ends = (token_id for token_id, logit in evidence.favourites.items() if logit == evidence.logit)
+        return next(ends, self._vocabulary.eos_ids[0])
+
+    def _spelled(self, token_id: int) -> str:
+        return self._vocabulary.tokens[token_id].decode(errors="replace") or END

@@ -1,0 +1,1 @@
+"""The probabilities of tokens that are given rather than drawn."""
