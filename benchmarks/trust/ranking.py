@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.documents.__main__ import run
 from benchmarks.report import Row, print_rows
-from benchmarks.trust.requests import Bench, add_arguments, tasks_of
+from benchmarks.trust.requests import Bench, Task, add_arguments, tasks_of
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.events import Delta, Event
 from replicas.fields.leaves import json_leaves
@@ -35,7 +35,7 @@ def scores_of(
     ends = np.array([*accumulate(map(len, tokens))]) - b"".join(tokens).rindex(text.encode())
     confidence = {each["pointer"]: each["confidence"] for each in choice["fields"]}
     for leaf in json_leaves(text, 0, is_cut=False):
-        if leaf.kind != "array" and leaf.pointer in confidence:
+        if leaf.kind not in ("array", "separator") and leaf.pointer in confidence:
             start, stop = (len(text[:offset].encode()) for offset in (leaf.start, leaf.stop))
             own = slice(ends.searchsorted(start, "right"), ends.searchsorted(stop) + 1)
             yield leaf.pointer, [confidence[leaf.pointer], min(masked[own]), min(unmasked[own])]
@@ -44,6 +44,24 @@ def scores_of(
 def auroc(scores: np.ndarray, is_right: np.ndarray) -> float:
     """The chance that a right field scores above a wrong one. A tie counts half."""
     return float(np.sign(scores[is_right, None] - scores[~is_right]).mean() + 1) / 2
+
+
+def measure(bench: Bench, tasks: list[Task]) -> list[np.ndarray]:
+    """For each field: its scores, whether it is right, and whether any value was expected in its place."""
+    plans, jobs = zip(*(bench.prepare(task, fields=True, logprobs=True) for task in tasks), strict=True)
+    fields = []
+    for task, plan, events in zip(tasks, plans, run(bench.core, list(jobs)), strict=True):
+        right = task.judge(reply := plan.reply("").whole(events))
+        found = scores_of(reply["choices"][0], events, bench.vocabulary)
+        fields += [(scores, right.get(pointer, False), pointer in right) for pointer, scores in found]
+    return list(map(np.array, zip(*fields, strict=True)))
+
+
+def summary(name: str, scores: np.ndarray, is_right: np.ndarray) -> Row:
+    wrong, reviewed = int((~is_right).sum()), scores[:, 0].argsort()[: len(scores) // 5]
+    row: Row = {"fields": name, "count": len(scores), "wrong": wrong}
+    row |= {label: auroc(column, is_right) for label, column in zip(SCORES, scores.T, strict=True)}
+    return row | {"caught in a fifth": (~is_right[reviewed]).sum() / wrong}
 
 
 def draw(results: dict[str, tuple[np.ndarray, np.ndarray]], path: Path) -> None:
@@ -72,30 +90,11 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     bench, results, rows = Bench(options.model), {}, list[Row]()
     for name in options.workloads:
-        tasks, fields = tasks_of(name, options.limit), []
-        plans, jobs = zip(*(bench.prepare(task, fields=True, logprobs=True) for task in tasks), strict=True)
-        for task, plan, events in zip(tasks, plans, run(bench.core, list(jobs)), strict=True):
-            right = task.judge(reply := plan.reply("").whole(events))
-            found = scores_of(reply["choices"][0], events, bench.vocabulary)
-            fields += [(scores, right.get(pointer, False)) for pointer, scores in found]
+        scores, is_right, is_expected = measure(bench, tasks_of(name, options.limit))
         name = "documents" if name in ("tune", "report") else Path(name).stem
-        scores, is_right = results[name] = (
-            np.array([each[0] for each in fields]),
-            np.array([each[1] for each in fields]),
-        )
-        caught = (~is_right[scores[:, 0].argsort()[: len(fields) // 5]]).sum() / (~is_right).sum()
-        rows.append(
-            {
-                "workload": name,
-                "fields": len(fields),
-                "wrong": int((~is_right).sum()),
-                "caught in a fifth": caught,
-            }
-            | {
-                f"AUROC, {label}": auroc(column, is_right)
-                for label, column in zip(SCORES, scores.T, strict=True)
-            }
-        )
+        results[name] = scores, is_right
+        rows.append(summary(f"{name}, all written", scores, is_right))
+        rows.append(summary(f"{name}, in expected places", scores[is_expected], is_right[is_expected]))
     print_rows(rows, digits=3)
     if options.chart:
         draw(results, options.chart)

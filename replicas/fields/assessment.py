@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from grammar_cache.guiding.state import AnswerState
@@ -29,14 +30,21 @@ def assess(
 ) -> Generator[Labels | None, Scores, Finish]:
     """`before` is the prompt and the thought."""
     witness, fields, choices = Witness(state, text, evidence), list[AssessedField](), []
+    reached: dict[tuple[int | None, str], float] = {}  # for each array, the chance that it has come so far
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
-        options = (
-            options_at(witness.cursor_at(leaf.start), leaf) if leaf.kind not in ("array", "empty") else {}
-        )
-        if field := _field(leaf, witness, values := len(set(map(json.dumps, options.values())))):
+        yield None
+        if leaf.kind == "separator":
+            array = leaf.call, leaf.pointer
+            reached[array] = reached.get(array, 1) * witness.chance_of_going_on(leaf)
+            continue
+        if leaf.kind == "array":
+            del reached[leaf.call, leaf.pointer]
+        is_scalar = leaf.kind not in ("array", "empty")
+        options = options_at(witness.cursor_at(leaf.start), leaf) if is_scalar else {}
+        values = len(set(map(json.dumps, options.values())))
+        if field := _field(leaf, witness, values, prod(reached.values())):
             choices += [(len(fields), leaf, options)] * (values > 1)
             fields.append(field)
-        yield None
     tokens = [*before, *(prefix.token_id for prefix in state.prefixes[1:])]
     for index, leaf, options in reversed(choices):  # so that each finds all before it still cached
         length = state.length_within(leaf.start)
@@ -49,18 +57,18 @@ def assess(
     return replace(finish, fields=tuple(fields))
 
 
-def _field(leaf: Leaf, witness: Witness, values: int) -> AssessedField | None:
-    weighed: tuple[float, Origin]
+def _field(leaf: Leaf, witness: Witness, values: int, reached: float) -> AssessedField | None:
+    """`reached` is the chance that the arrays around it would not have ended before it."""
+    origin: Origin
     if leaf.kind != "array":
-        weighed = (1.0, "forced") if values == 1 else witness.weigh(leaf)
+        chance, origin = (1.0, "forced") if values == 1 else witness.weigh(leaf)
     elif witness.was_closed_early(leaf):
-        weighed = witness.chance_of_closing(leaf), "closed_early"
+        chance, origin = witness.chance_of_closing(leaf), "closed_early"
     else:
         return None
-    text = (
-        json.loads(leaf.as_json) if leaf.kind == "string" else leaf.as_json if leaf.kind == "number" else None
-    )
-    return AssessedField(leaf.pointer, leaf.call, text, leaf.kind == "number", *weighed)
+    confidence, is_number = 1.0 if origin == "forced" else chance * reached, leaf.kind == "number"
+    text = json.loads(leaf.as_json) if leaf.kind == "string" else leaf.as_json if is_number else None
+    return AssessedField(leaf.pointer, leaf.call, text, is_number, confidence, origin)
 
 
 def _labels(

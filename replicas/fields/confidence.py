@@ -1,5 +1,6 @@
 """A value's confidence and origin, from what the model made of its tokens before any mask."""
 
+import re
 from math import exp
 
 from grammar_cache.guiding.cursor import Cursor
@@ -50,6 +51,16 @@ class Witness:
 
     def chance_of_closing(self, array: Leaf) -> float:
         return self._chance(array, self._state.length_within(array.stop - 1))
+
+    def chance_of_going_on(self, separator: Leaf) -> float:
+        """Rather than ending the array there."""
+        index = self._state.length_within(separator.start)
+        evidence, is_first = self._evidence[index], separator.as_json == "["
+        before = self._text[self._offset(index) : separator.start + is_first].strip()
+        ending = re.compile(rf"\s*{re.escape(before)}\s*(?:]{'' if is_first else '|$'})")
+        rivals = (pair for pair in evidence.favourites.items() if pair[0] != self._taken(index))
+        ends = (logit for token_id, logit in rivals if ending.match(self._spelled(token_id)))
+        return max(1 - sum(exp(logit - evidence.log_total) for logit in ends), 0.0)
 
     def _tokens_of(self, leaf: Leaf) -> range:
         first = last = self._state.length_within(leaf.start)

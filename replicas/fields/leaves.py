@@ -17,7 +17,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 
 END = "\0"
 """Stands for an end token, which is what closes a regex or choice answer."""
-Kind = Literal["string", "number", "literal", "empty", "array"]
+Kind = Literal["string", "number", "literal", "empty", "array", "separator"]
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\[\s*]|\{\s*}|[][{},]|[\w.+-]+|(?=")', re.DOTALL)
 _KINDS: dict[str, Kind] = {
@@ -32,7 +32,7 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """An array with items is no leaf. It is here with its closing bracket, which may have come too soon."""
+    """Or a mark of an array with items: the `separator` before each, and the closing bracket as `array`."""
 
     pointer: str
     kind: Kind
@@ -72,6 +72,8 @@ def json_leaves(text: str, start: int, is_cut: bool) -> Iterator[Leaf]:
             return
         if written == ",":
             steps[-1] = steps[-1] + 1 if isinstance(steps[-1], int) else None
+            if steps[-1]:
+                yield Leaf(pointers[-1], "separator", written, *token.span())
         elif written in ("]", "}"):
             pointer, _ = pointers.pop(), steps.pop()
             if written == "]":
@@ -83,6 +85,8 @@ def json_leaves(text: str, start: int, is_cut: bool) -> Iterator[Leaf]:
             if written in ("[", "{"):
                 pointers.append(pointer)
                 steps.append(0 if written == "[" else None)
+                if written == "[":
+                    yield Leaf(pointer, "separator", written, *token.span())
             else:
                 yield Leaf(pointer, _KINDS.get(written[0], "number"), written, *token.span())
 
@@ -104,7 +108,7 @@ def _in_arguments(
 
 
 def _in_tags(leaf: Leaf, text: str, known: int, tags: Tags) -> Leaf:
-    if leaf.pointer.count("/") > 1 or leaf.kind in ("empty", "array"):  # it stands there as JSON
+    if leaf.pointer.count("/") > 1 or leaf.kind in ("empty", "array", "separator"):  # it stands there as JSON
         start = text.rindex(leaf.as_json, 0, known)
         return replace(leaf, start=start, stop=start + len(leaf.as_json))
     is_string, stop = leaf.kind == "string", known - len(tags.after_value)

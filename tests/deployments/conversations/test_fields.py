@@ -72,6 +72,12 @@ def test_confidence_is_the_free_models_chance_of_the_value(ask, schema, chances,
     assert (field["confidence"], field["origin"]) == (approx(confidence, abs=0.01), origin)
 
 
+def test_an_item_is_doubted_if_the_array_might_have_ended_before_it(ask):
+    chances = {'[{"a": 1}, {"a": 2}, {"a": 3}]': 0.5, '[{"a": 1}, {"a": 2}]': 0.3, '[{"a": 1}]': 0.2}
+    _, fields = ask(chances, guided_json={"type": "array", "items": holding(WHOLE)})
+    assert [each["confidence"] for each in fields.values()] == approx([1, 0.8, 0.5], abs=0.01)
+
+
 def test_a_number_that_ends_at_a_thousands_comma_is_doubted(ask):
     schema = {"properties": {"a": WHOLE, "b": WHOLE}, "required": ["a", "b"]}
     content, fields = ask({'{"a": 1,250, "b": 2}': 0.9, '{"a": 1, "b": 2}': 0.1}, guided_json=schema)
