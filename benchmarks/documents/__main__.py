@@ -16,7 +16,8 @@ from benchmarks.documents.cases import Document, read_documents
 from benchmarks.documents.scoring import fields_right, first_object
 from benchmarks.report import Row, print_rows
 from deployments.config import ModelConfig
-from deployments.ingress.planning import Plan, Planner
+from deployments.ingress.plan import Plan
+from deployments.ingress.planning import Planner
 from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.compile.compiler import compile_constraint

@@ -12,7 +12,8 @@ from benchmarks.documents.cases import Document, read_documents
 from benchmarks.judge import leaves
 from benchmarks.workload import Case, read_workload
 from deployments.config import ModelConfig
-from deployments.ingress.planning import Plan, Planner
+from deployments.ingress.plan import Plan
+from deployments.ingress.planning import Planner
 from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.errors import join_pointer

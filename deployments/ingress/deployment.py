@@ -16,7 +16,7 @@ from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.in_flight import InFlightRequests
-from deployments.ingress.planning import Plan
+from deployments.ingress.plan import Plan
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec

@@ -7,7 +7,8 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from deployments.compilers.client import CompilersClient
-from deployments.ingress.planning import Plan, Planner
+from deployments.ingress.plan import Plan
+from deployments.ingress.planning import Planner
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
 from deployments.serve_compat import request_id

@@ -12,6 +12,9 @@ from replicas.fields.spellings import NUMBER_CHARACTERS, agrees
 
 WHITESPACE = CharSet.of(" \t\r\n")
 _NEGLIGIBLE = 1e-4
+_DIGIT = re.compile(r"\d")
+_NULL = re.compile(r"\s*(?:n(?:ull)?|None)\b")
+"""A forced start costs a value nothing, unless the model meant that there is no value."""
 
 
 class Witness:
@@ -33,9 +36,10 @@ class Witness:
         chosen = [index for index in tokens if not self._is_forced(leaf, index)]
         if not chosen:
             return 1.0, "forced"
-        # Even a forced opening quote shows whether the model wanted a string.
-        confidence, origins = self._without_lost_digits(leaf, tokens[-1]), set[Origin | None]()
-        for index in {tokens[0], *chosen}:
+        no_value = 0.0 if tokens[0] in chosen else self._mass(tokens[0], _NULL)
+        confidence = (1 - no_value) * self._without_lost_digits(leaf, tokens[-1])
+        origins: set[Origin | None] = {"overruled" if no_value > 0.5 else None}
+        for index in chosen:
             confidence *= self._chance(leaf, index)
             origins.add(self._origin(leaf, index))
         ranked: list[Origin] = ["substituted", "closed_early", "overruled"]
@@ -55,12 +59,15 @@ class Witness:
     def chance_of_going_on(self, separator: Leaf) -> float:
         """Rather than ending the array there."""
         index = self._state.length_within(separator.start)
-        evidence, is_first = self._evidence[index], separator.as_json == "["
-        before = self._text[self._offset(index) : separator.start + is_first].strip()
-        ending = re.compile(rf"\s*{re.escape(before)}\s*(?:]{'' if is_first else '|$'})")
-        rivals = (pair for pair in evidence.favourites.items() if pair[0] != self._taken(index))
-        ends = (logit for token_id, logit in rivals if ending.match(self._spelled(token_id)))
-        return max(1 - sum(exp(logit - evidence.log_total) for logit in ends), 0.0)
+        is_first = separator.as_json == "["
+        before = re.escape(self._text[self._offset(index) : separator.start + is_first].strip())
+        return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})"))
+
+    def _mass(self, index: int, start: re.Pattern[str]) -> float:
+        """The chance of the tokens that were not taken, and start like that."""
+        evidence, taken = self._evidence[index], self._taken(index)
+        rivals = (each for each in evidence.favourites if each != taken and start.match(self._spelled(each)))
+        return min(sum(exp(evidence.favourites[each] - evidence.log_total) for each in rivals), 1.0)
 
     def _tokens_of(self, leaf: Leaf) -> range:
         first = last = self._state.length_within(leaf.start)
@@ -106,15 +113,11 @@ class Witness:
         is_at_comma = last + 1 < len(self._evidence) and self._text[leaf.stop : self._offset(last + 1)] == ","
         if leaf.kind != "number" or not is_at_comma or self._spelled(self._taken(last + 1))[:1].isdigit():
             return 1.0
-        after = self._evidence[last + 1]
-        digits = (
-            logit for token_id, logit in after.favourites.items() if self._spelled(token_id)[:1].isdigit()
-        )
-        return max(1 - sum(exp(logit - after.log_total) for logit in digits), 0.0)
+        return 1 - self._mass(last + 1, _DIGIT)
 
     def _origin(self, leaf: Leaf, index: int) -> Origin | None:
         evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
-        if self._agrees(leaf, index, evidence.sampled) is False and not self._is_forced(leaf, index):
+        if self._agrees(leaf, index, evidence.sampled) is False:
             return evidence.steering or "overruled"
         if self._agrees(leaf, index, favourite := next(iter(evidence.favourites))) is False:
             token = self._vocabulary.tokens[favourite]

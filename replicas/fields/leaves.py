@@ -120,7 +120,7 @@ def _in_tags(leaf: Leaf, text: str, known: int, tags: Tags) -> Leaf:
 def _read_bare(is_string: bool, text: str) -> Any:
     written = PYTHON_CONSTANTS.get(text, text)
     try:
-        return text if is_string and written != "null" else json.loads(written)
+        return text if is_string and written != "null" else json.loads(written, parse_constant=str)
     except ValueError:
         return text
 

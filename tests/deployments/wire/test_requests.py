@@ -125,7 +125,7 @@ def test_prompt_forms(prompt, prompts):
         {"prompt": [1, "a"]},
         {"prompt": [True]},
         {"prompt": ["a"] * 5, "n": 7},
-        {"echo": True},
+        {"max_tokens": 0},
         {"suffix": "x"},
         {"best_of": 2},
         {"schema_in_prompt": True},

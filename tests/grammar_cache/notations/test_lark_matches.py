@@ -6,9 +6,10 @@ import lark
 import pytest
 
 from grammar_cache.compile.lowering import lower
-from grammar_cache.compile.masks import compile_masks, new_matcher
+from grammar_cache.compile.masks import load_masks, new_matcher
 from grammar_cache.constraint import GrammarText
 from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.notations.lark.library import library_terminals
 from tests.grammar_cache.notations.lark_oracle import ALPHABET, all_texts, parses, random_grammar
@@ -104,7 +105,7 @@ def test_random_grammars_have_the_language_of_lark_and_masks_that_allow_it(byte_
         assert "sentence" in error.message and not parsed, source
         return
     assert list(filter(Parser(grammar).accepts, texts)) == parsed, source
-    masks = compile_masks(grammar, byte_vocabulary).ready
+    masks = load_masks(mask_grammar(grammar), byte_vocabulary)
     for text in parsed:
         matcher = new_matcher(masks)
         assert matcher.accept_string(text) and matcher.accept_token(byte_vocabulary.eos_ids[0]), (
@@ -121,7 +122,7 @@ def test_a_large_grammar_is_served_and_its_masks_allow_a_program(vocabulary, ans
     assert all(parses(outside, text) for text in [program, *answers(GrammarText(source), "{(;+ ", count=4)])
     grammar = lower(GrammarText(source), vocabulary).grammar
     assert Parser(grammar).accepts(program)
-    matcher = new_matcher(compile_masks(grammar, vocabulary).ready)
+    matcher = new_matcher(load_masks(mask_grammar(grammar), vocabulary))
     assert matcher.accept_string(program) and matcher.accept_token(vocabulary.eos_ids[0])
 
 
@@ -134,7 +135,7 @@ def test_guards_too_many_to_follow_are_narrowed_with_a_note(byte_vocabulary):
 
 
 def test_masks_offer_only_what_may_come_next_across_a_gap(vocabulary):
-    masks = compile_masks(lower(GrammarText(SQL + COMMON), vocabulary).grammar, vocabulary).ready
+    masks = load_masks(mask_grammar(lower(GrammarText(SQL + COMMON), vocabulary).grammar), vocabulary)
 
     def offered(text, *tokens):
         matcher = new_matcher(masks)

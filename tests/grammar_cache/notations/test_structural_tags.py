@@ -7,9 +7,10 @@ import pytest
 import xgrammar
 
 from grammar_cache.compile.lowering import lower
-from grammar_cache.compile.masks import compile_masks, new_matcher
+from grammar_cache.compile.masks import load_masks, new_matcher
 from grammar_cache.constraint import with_json_options
 from grammar_cache.errors import ConstraintError
+from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.notations.structural_tag import read_structural_tag
 
 SCHEMA = {"type": "object", "properties": {"n": {"enum": [1, 2]}}, "required": ["n"]}
@@ -128,7 +129,7 @@ def test_a_random_answer_has_its_end_once(answers):
 
 def test_masks_narrow_after_a_trigger(vocabulary):
     wanted = read(triggered(triggers=["<function="], tags=[tag("<function=", const("7"), ";")]))
-    matcher = new_matcher(compile_masks(lower(wanted, vocabulary).grammar, vocabulary).ready)
+    matcher = new_matcher(load_masks(mask_grammar(lower(wanted, vocabulary).grammar), vocabulary))
     bitmask = xgrammar.allocate_token_bitmask(1, len(vocabulary.tokens))
     assert matcher.accept_string("Calling <function=")
     matcher.fill_next_token_bitmask(bitmask)

@@ -1,0 +1,71 @@
+"""What the ingress will ask of a model replica for one request."""
+
+from dataclasses import dataclass, field, replace
+
+from deployments.errors import bad_request
+from deployments.wire.completions import CompletionReply, CompletionRequest, ReadPrompt
+from deployments.wire.generation import GenerationFields
+from deployments.wire.reply import Reply
+from grammar_cache.constraint import Constraint
+from replicas.dialect.thinking import with_room_to_answer
+from replicas.request import GenerationRequest, Question, ScoringRequest
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to ask of a model replica: a request for each prompt, all under one constraint."""
+
+    asked: GenerationFields
+    requests: list[GenerationRequest]
+    constraint: Constraint | None
+    prompt_without_thinking: list[int] = field(default_factory=list)
+    """A chat's prompt with an empty thought, in case the budget has no room for a real one."""
+    prompts: list[ReadPrompt] = field(default_factory=list)
+    """Those of a completion that echoes or scores them."""
+
+    @property
+    def generates(self) -> bool:
+        return self.asked.max_tokens != 0
+
+    def prompt_scorings(self) -> dict[int, ScoringRequest]:
+        """By prompt. All of one but its first token is a label."""
+        if not isinstance(self.asked, CompletionRequest) or (count := self.asked.prompt_alternatives) is None:
+            return {}
+        return {
+            index: ScoringRequest.of(
+                each.prompt_ids[:1],
+                [Question([], [each.prompt_ids[1:]])],
+                top_logprobs=count,
+                priority=each.priority,
+                cache_salt=each.cache_salt,
+                group_id=each.group_id,
+            )
+            for index, each in enumerate(self.requests)
+            if each.prompt_ids[1:]
+        }
+
+    def fitted(self, min_budget: int, context: int) -> "Plan":
+        """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
+        requests = [
+            with_room_to_answer(request, min_budget, context, self.prompt_without_thinking)
+            for request in self.requests
+        ]
+        for request in requests if self.generates else ():
+            least, param = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
+            if request.max_tokens < least:
+                left = context - len(request.prompt_ids)
+                shorten = f"The prompt leaves only {left} of the model's context: shorten it"
+                remedy = f"Raise `{param}`" if least <= left else shorten
+                raise bad_request(
+                    f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
+                    f'{request.max_tokens}. {remedy}, or set `on_max_tokens` to "truncate".',
+                    param,
+                    "budget_too_small",
+                )
+        return replace(self, requests=requests)
+
+    def reply(self, request_id: str) -> Reply:
+        reply = self.asked.reply(request_id, [len(request.prompt_ids) for request in self.requests])
+        if self.prompts and isinstance(reply, CompletionReply):
+            reply.start_with(self.prompts)
+        return reply
