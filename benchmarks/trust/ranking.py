@@ -35,7 +35,7 @@ def scores_of(
     ends = np.array([*accumulate(map(len, tokens))]) - b"".join(tokens).rindex(text.encode())
     confidence = {each["pointer"]: each["confidence"] for each in choice["fields"]}
     for leaf in json_leaves(text, 0, is_cut=False):
-        if leaf.kind not in ("array", "separator") and leaf.pointer in confidence:
+        if leaf.kind not in ("array", "separator", "key") and leaf.pointer in confidence:
             start, stop = (len(text[:offset].encode()) for offset in (leaf.start, leaf.stop))
             own = slice(ends.searchsorted(start, "right"), ends.searchsorted(stop) + 1)
             yield leaf.pointer, [confidence[leaf.pointer], min(masked[own]), min(unmasked[own])]

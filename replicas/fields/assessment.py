@@ -30,15 +30,20 @@ def assess(
 ) -> Generator[Labels | None, Scores, Finish]:
     """`before` is the prompt and the thought."""
     witness, fields, choices = Witness(state, text, evidence), list[AssessedField](), []
-    reached: dict[tuple[int | None, str], float] = {}  # for each array, the chance that it has come so far
+    reached: dict[tuple[int | None, str], float] = {}
+    """For each value that is open, the chance that the model meant it to be there."""
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
         yield None
-        if leaf.kind == "separator":
-            array = leaf.call, leaf.pointer
-            reached[array] = reached.get(array, 1) * witness.chance_of_going_on(leaf)
+        place = leaf.call, leaf.pointer
+        reached = {
+            at: p
+            for at, p in reached.items()
+            if at[0] == leaf.call and f"{leaf.pointer}/".startswith(f"{at[1]}/")
+        }
+        if leaf.kind in ("separator", "key"):
+            weigh = witness.chance_of_allowed if leaf.kind == "key" else witness.chance_of_going_on
+            reached[place] = reached.get(place, 1) * weigh(leaf)
             continue
-        if leaf.kind == "array":
-            del reached[leaf.call, leaf.pointer]
         is_scalar = leaf.kind not in ("array", "empty")
         options = options_at(witness.cursor_at(leaf.start), leaf) if is_scalar else {}
         values = len(set(map(json.dumps, options.values())))
@@ -58,7 +63,7 @@ def assess(
 
 
 def _field(leaf: Leaf, witness: Witness, values: int, reached: float) -> AssessedField | None:
-    """`reached` is the chance that the arrays around it would not have ended before it."""
+    """`reached` is the chance that the model meant to come to it."""
     origin: Origin
     if leaf.kind != "array":
         chance, origin = (1.0, "forced") if values == 1 else witness.weigh(leaf)

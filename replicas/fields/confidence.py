@@ -12,6 +12,7 @@ from replicas.fields.spellings import NUMBER_CHARACTERS, agrees
 
 WHITESPACE = CharSet.of(" \t\r\n")
 _NEGLIGIBLE = 1e-4
+_SLIGHT = 0.01
 _DIGIT = re.compile(r"\d")
 _NULL = re.compile(r"\s*(?:n(?:ull)?|None)\b")
 """A forced start costs a value nothing, unless the model meant that there is no value."""
@@ -62,6 +63,18 @@ class Witness:
         is_first = separator.as_json == "["
         before = re.escape(self._text[self._offset(index) : separator.start + is_first].strip())
         return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})"))
+
+    def chance_of_allowed(self, key: Leaf) -> float:
+        """That the model, where it had a choice of keys, wanted one that there is."""
+        chance = 1.0
+        for index in self._tokens_of(key)[1:]:
+            evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
+            chances = {each: exp(logit - evidence.log_total) for each, logit in evidence.favourites.items()}
+            rivals = [each for each in chances if chances[each] > _SLIGHT and each != self._taken(index)]
+            if rivals and not self._is_forced(key, index):
+                barred = (each for each in rivals if not cursor.after(self._spelled(each).encode()).alive)
+                chance *= max(1 - sum(map(chances.__getitem__, barred)), 0.0)
+        return chance
 
     def _mass(self, index: int, start: re.Pattern[str]) -> float:
         """The chance of the tokens that were not taken, and start like that."""

@@ -17,7 +17,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 
 END = "\0"
 """Stands for an end token, which is what closes a regex or choice answer."""
-Kind = Literal["string", "number", "literal", "empty", "array", "separator"]
+Kind = Literal["string", "number", "literal", "empty", "array", "separator", "key"]
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\[\s*]|\{\s*}|[][{},]|[\w.+-]+|(?=")', re.DOTALL)
 _KINDS: dict[str, Kind] = {
@@ -32,7 +32,7 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """Or a mark of an array with items: the `separator` before each, and the closing bracket as `array`."""
+    """Or a mark on the way to one: a `key`, the `separator` before an item, or an `array`'s last bracket."""
 
     pointer: str
     kind: Kind
@@ -79,7 +79,8 @@ def json_leaves(text: str, start: int, is_cut: bool) -> Iterator[Leaf]:
             if written == "]":
                 yield Leaf(pointer, "array", written, *token.span())
         elif steps and steps[-1] is None:
-            steps[-1] = json.loads(written)
+            steps[-1] = key = json.loads(written)
+            yield Leaf(join_pointer(pointers[-1], key), "key", written, *token.span())
         else:
             pointer = join_pointer(pointers[-1], str(steps[-1])) if steps else ""
             if written in ("[", "{"):
@@ -101,9 +102,11 @@ def _in_arguments(
     known_at = [stop for stop, piece in enumerate(pieces, 1) for _ in piece]
     """For each character of the JSON, how much of the text the reader had by then."""
     for leaf in json_leaves("".join(pieces), 0, is_cut):
-        if leaf.pointer and isinstance(notation, Tags):
+        if leaf.kind == "key" or not leaf.pointer:
+            continue
+        if isinstance(notation, Tags):
             yield _in_tags(leaf, text, known_at[leaf.stop - 1], notation)
-        elif leaf.pointer and isinstance(notation, Literals):
+        else:
             yield _in_literals(leaf, text, known_at[leaf.start], known_at[leaf.stop - 1], notation)
 
 

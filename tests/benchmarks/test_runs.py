@@ -3,12 +3,14 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
-from benchmarks import engine, load, tools
+from benchmarks import engine, load, peer, tools
 from benchmarks.conformance import __main__ as conformance
 from benchmarks.documents import __main__ as documents
 from benchmarks.endings import __main__ as endings
+from benchmarks.trust import ranking
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family
 
@@ -135,3 +137,12 @@ def test_tools_times_a_call_of_each_tool(tmp_path, small_model, capsys):
     [row] = printed_rows(capsys)
     assert row["tools"] == "2"
     assert int(row["masks"]) > 40
+
+
+def test_auroc_counts_a_tie_as_half():
+    assert ranking.auroc(np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False])) == 3.5 / 4
+
+
+def test_a_peer_is_fair_if_it_is_about_as_often_right():
+    assert peer.fair_peers({"gramserve": 0.8, "a": 0.9, "b": 0.78, "c": 0.7}) == ["a", "b"]
+    assert peer.fair_peers({"gramserve": 0.9, "a": 0.75, "b": 0.73, "c": 0.6}) == ["a", "b"]

@@ -79,6 +79,13 @@ def test_an_item_is_doubted_if_the_array_might_have_ended_before_it(ask):
     assert [each["confidence"] for each in fields.values()] == approx([1, 0.8, 0.5], abs=0.01)
 
 
+def test_all_under_a_key_is_doubted_if_the_model_wanted_one_that_is_barred(ask):
+    schema = {"type": "object", "properties": {"a": {"type": "array"}, "b": TEXT, "c": TEXT}}
+    chances = {'{"a": [1, 2], "b": "x"}': 0.3, '{"c": "x"}': 0.1, '{"z": 1}': 0.6}
+    fields = ask(chances, guided_json=schema)[1]
+    assert [each["confidence"] for each in fields.values()] == approx([0.4, 0.4, 1], abs=0.01)
+
+
 def test_a_number_that_ends_at_a_thousands_comma_is_doubted(ask):
     schema = {"properties": {"a": WHOLE, "b": WHOLE}, "required": ["a", "b"]}
     content, fields = ask({'{"a": 1,250, "b": 2}': 0.9, '{"a": 1, "b": 2}': 0.1}, guided_json=schema)
