@@ -57,8 +57,9 @@ class QuestionEncoder:
 
 def _worded(query: Query) -> str:
     meanings = (f"{_in_json(each)}: {each.description}\n" for each in query.options if each.description)
-    form = _ANSWER.format(" | ".join(map(_in_json, query.options)))
-    return f"{query.instructions.strip()}\n{''.join(meanings)}Answer as {form}"
+    # Shown the form of the answer, a small model copies the first option in it.
+    options = ", ".join(map(_in_json, query.options))
+    return f"{query.instructions.strip()}\nOptions: {options}\n{''.join(meanings)}Answer in JSON."
 
 
 def _in_json(option: Option) -> str:

@@ -34,7 +34,7 @@ def test_the_pieces_join_to_the_tokens_of_the_whole_chat(planner):
     tokenizer = AutoTokenizer.from_pretrained(TEST_MODEL)
     scoring = planned(planner, [choice("billing", "billing_refund")])
     [(asked, labels)] = scoring.questions
-    content = 'A ticket.\n\nQuestion: Which?\nAnswer as {"answer": "billing" | "billing_refund"}'
+    content = 'A ticket.\n\nQuestion: Which?\nOptions: "billing", "billing_refund"\nAnswer in JSON.'
     chat = tokenizer.apply_chat_template(
         [{"role": "user", "content": content}], tokenize=False, add_generation_prompt=True
     )
