@@ -16,6 +16,7 @@ from grammar_cache.pool.compiler_pool import CompilerPool
 from grammar_cache.pool.settings import PoolSettings
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
+from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
 
 
@@ -30,7 +31,8 @@ class Compilers:
         self._loading = asyncio.Lock()
         self._pool = CompilerPool({}, settings, partial(self._metrics.observe, "compile_seconds"))
         for model_id in model_ids:
-            with suppress(OSError, ValueError):  # it may have left the config since, and the disk too
+            # It may have left the config since, and the disk too.
+            with suppress(OSError, ValueError, EngineStartError):
                 await self._load_vocabulary(model_id)
         await self._pool.start()
 

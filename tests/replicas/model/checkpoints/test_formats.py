@@ -187,3 +187,21 @@ def test_a_gguf_file_that_cannot_be_served_says_why(tmp_path, change, cause):
     Path(path := tmp_path / "model.gguf").write_bytes(change((SAMPLES / "qwen2.gguf").read_bytes()))
     with pytest.raises(EngineStartError, match=cause):
         model_folder(str(path))
+
+
+def test_a_gguf_file_on_the_hub_is_named_by_its_type_or_in_full(tmp_path, monkeypatch):
+    """The hub is out of reach, so its copy on disk serves."""
+    repo, commit = tmp_path / "models--org--tiny", "0" * 40
+    for folder in (repo / "refs", snapshot := repo / "snapshots" / commit):
+        folder.mkdir(parents=True)
+    (repo / "refs/main").write_text(commit)
+    for name in ("tiny-q8_0.gguf", "a.Q4_0.gguf", "b.Q4_0.gguf"):
+        shutil.copy(SAMPLES / "qwen2.gguf", snapshot / name)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    folders = set(
+        map(model_folder, ["org/tiny:Q8_0", "org/tiny/tiny-q8_0.gguf", str(snapshot / "tiny-q8_0.gguf")])
+    )
+    assert len(folders) == 1
+    with pytest.raises(EngineStartError, match="has 2 files like"):
+        model_folder("org/tiny:Q4_0")
