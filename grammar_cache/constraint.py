@@ -181,3 +181,9 @@ def with_json_options(constraint: Constraint, **options: Any) -> Constraint:
         case Repetition(item, least, most, separator):
             return Repetition(rebuilt(item), least, most, rebuilt(separator))
     return constraint
+
+
+def is_one_value(constraint: Constraint | None) -> bool:
+    """Whether it is a regex or a choice of strings."""
+    options = constraint.options if isinstance(constraint, Choice) else (constraint,)
+    return all(isinstance(option, Regex | Literal) for option in options)

@@ -103,6 +103,11 @@ class Question(NamedTuple):
     labels: list[list[int]]
     """The ways to go on from there, whose tokens are each given a probability."""
 
+    @property
+    def longest(self) -> int:
+        """Its tokens with those of its longest label."""
+        return len(self.token_ids) + max(map(len, self.labels))
+
 
 @dataclass(frozen=True)
 class ScoringRequest(GenerationRequest):
@@ -112,5 +117,5 @@ class ScoringRequest(GenerationRequest):
 
     @classmethod
     def of(cls, prompt_ids: list[int], questions: list[Question], **fields: Any) -> Self:
-        longest = max(len(each.token_ids) + max(map(len, each.labels)) for each in questions)
+        longest = max(each.longest for each in questions)
         return cls(prompt_ids, longest, n=len(questions), questions=tuple(questions), **fields)

@@ -16,7 +16,7 @@ from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.generation import GenerationFields
-from grammar_cache.constraint import Choice, Constraint, Literal, Regex, Schema, ToolCalls
+from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
 from replicas.dialect.message import Message
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.questions import QuestionEncoder
@@ -99,8 +99,7 @@ class Planner:
         for index, each in enumerate(request.questions):
             with _blaming(f"questions.{index}"):
                 questions.append(question := encoder.question(each.query()))
-                longest = len(question.token_ids) + max(map(len, question.labels))
-                if len(encoder.prompt_ids) + longest > self._spec.context:
+                if len(encoder.prompt_ids) + question.longest > self._spec.context:
                     raise PromptTooLongError(self._spec.context)
             if (tokens_left := tokens_left - len(question.token_ids) - sum(map(len, question.labels))) < 0:
                 message = (
@@ -176,10 +175,7 @@ class Planner:
 
 
 def _check_fields(request: GenerationFields, constraint: Constraint | None) -> None:
-    options = constraint.options if isinstance(constraint, Choice) else (constraint,)
-    has_fields = isinstance(constraint, Schema | ToolCalls) or all(
-        isinstance(o, Regex | Literal) for o in options
-    )
+    has_fields = isinstance(constraint, Schema | ToolCalls) or is_one_value(constraint)
     if request.fields and not has_fields and (constraint or not request.has_tools):
         message = (
             "`fields` needs a JSON Schema, tools, a regex or a choice. Free text and grammars have no fields."

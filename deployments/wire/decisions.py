@@ -11,6 +11,7 @@ from deployments.wire.body import Json, as_json_object
 from deployments.wire.conversation import TextParts, joined
 from deployments.wire.fields import WireObject, validate
 from deployments.wire.generation import SharingFields
+from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
 from deployments.wire.stray_fields import refuse_stray_fields
 from replicas.dialect.message import Message
@@ -127,14 +128,9 @@ class DecisionRequest(SharingFields):
             {"type": question.type, "name": question.name, **question.answer(shares_of(finish.scores))}
             for question, finish in zip(self.questions, finishes, strict=True)
         ]
-        usage = {
-            "input_tokens": input_tokens,
-            "input_tokens_details": {
-                "cached_tokens": finishes[0].cached_prompt_tokens,
-                "cache_write_tokens": 0,
-            },
-            "output_tokens": 0,
-            "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": input_tokens,
+        return {
+            "object": "decision",
+            "model": self.model,
+            "answers": answers,
+            "usage": usage(input_tokens, finishes[0]),
         }
-        return {"object": "decision", "model": self.model, "answers": answers, "usage": usage}

@@ -84,7 +84,7 @@ class ResponseReply(Reply):
         is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
         status = "incomplete" if is_cut else "completed"
         yield from self._close(status)
-        response = self._response(status) | {"usage": self._usage(finish)}
+        response = self._response(status) | {"usage": usage(self._prompt_tokens, finish)}
         if finish.reason == "length":
             response["incomplete_details"] = {"reason": "max_output_tokens"}
         if finish.constraint_status:
@@ -137,11 +137,12 @@ class ResponseReply(Reply):
             **self._echoed,
         }
 
-    def _usage(self, finish: Finish) -> Json:
-        return {
-            "input_tokens": self._prompt_tokens,
-            "input_tokens_details": {"cached_tokens": finish.cached_prompt_tokens, "cache_write_tokens": 0},
-            "output_tokens": finish.completion_tokens,
-            "output_tokens_details": {"reasoning_tokens": finish.thinking_tokens},
-            "total_tokens": self._prompt_tokens + finish.completion_tokens,
-        }
+
+def usage(input_tokens: int, finish: Finish) -> Json:
+    return {
+        "input_tokens": input_tokens,
+        "input_tokens_details": {"cached_tokens": finish.cached_prompt_tokens, "cache_write_tokens": 0},
+        "output_tokens": finish.completion_tokens,
+        "output_tokens_details": {"reasoning_tokens": finish.thinking_tokens},
+        "total_tokens": input_tokens + finish.completion_tokens,
+    }

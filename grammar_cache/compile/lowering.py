@@ -19,6 +19,7 @@ from grammar_cache.constraint import (
     Repetition,
     Schema,
     ToolCalls,
+    is_one_value,
 )
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.ambiguity import remove_ambiguity
@@ -79,9 +80,7 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
     answer = constraint.otherwise if isinstance(constraint, ToolCalls) else constraint
     whole_answer = lowering.schemas[answer].last_check if isinstance(answer, Schema) else None
     has_schemas = bool(lowering.schemas) and not lowering.callables
-    options = constraint.options if isinstance(constraint, Choice) else (constraint,)
-    is_one_value = all(isinstance(option, Regex | Literal) for option in options)
-    return Lowered(grammar, notes, whole_answer, lowering.callables, has_schemas, is_one_value)
+    return Lowered(grammar, notes, whole_answer, lowering.callables, has_schemas, is_one_value(constraint))
 
 
 class _Lowering:

@@ -20,7 +20,8 @@ from grammar_cache.grammar.nodes import (
     Texts,
     Wrapper,
 )
-from grammar_cache.grammar.parser import ACCEPT, Frame, Parser, Position, Thread
+from grammar_cache.grammar.parser import ACCEPT, Parser
+from grammar_cache.grammar.position import Frame, Position, Thread
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.texts import shortest_rest
 from grammar_cache.grammar.time_limit import check_time

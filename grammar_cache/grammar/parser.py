@@ -7,11 +7,8 @@ an older one.
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, cast
-
-from rpds import HashTrieMap
+from typing import NamedTuple, cast
 
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar import texts
@@ -36,122 +33,13 @@ from grammar_cache.grammar.nodes import (
     Texts,
     Wrapper,
 )
+from grammar_cache.grammar.position import Found, Frame, Mark, Position, Siblings, Thread, Threads, Trail
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.time_limit import check_time
 from grammar_cache.regular.charset import CharSet
 
 MAX_THREADS = 20_000
 """For one character. Only a grammar that can read one text in very many ways comes near it."""
-
-
-class Frame:
-    """One visit to a node, shared by all threads that entered it at the same character."""
-
-    __slots__ = ("callers", "checking", "exits", "scope", "start", "way_out")
-
-    def __init__(self, start: int, scope: tuple[int, int]) -> None:
-        self.start = start
-        self.scope = scope
-        """Where the innermost `Scope` around this frame starts, and how many there are."""
-        self.checking = False
-        """Whether a check has yet to pass before this frame's text is certain."""
-        self.callers: list[Thread] = []
-        """Where to go on once the node is complete."""
-        self.exits: list[Thread] | None = None
-        self.way_out: tuple[int, Thread] | None = None
-        """Kept here by `Endings`."""
-
-
-Thread = tuple[NodeId, int, Frame]
-"""A node, the progress made in it, and its frame."""
-
-
-class Threads(list[Thread]):
-    """Those of a position. Inside a string they stay the same, so what is known of them is kept."""
-
-    unchanged_by: tuple[int, ...] = ()
-    """The edges of the characters that lead back to them, and do nothing else."""
-    following: CharSet | None = None
-    cheapest: tuple[int, Thread] | None = None
-    """Kept here by `Endings`."""
-
-
-class _Trail(NamedTuple):
-    """The text so far, as a chain of pieces."""
-
-    before: "_Trail | None"
-    start: int
-    piece: str
-
-    def between(self, start: int, stop: int) -> str:
-        pieces = [self.piece[: stop - self.start]]
-        trail = self
-        while trail.start > start and trail.before:
-            trail = trail.before
-            pieces.append(trail.piece)
-        return "".join(reversed(pieces))[start - trail.start :]
-
-
-class _Siblings(NamedTuple):
-    """The keys and items that may not come again."""
-
-    starts: "HashTrieMap[Any, int]" = HashTrieMap()
-    newest: tuple[Any, int] = (None, -1)
-
-    def adding(self, key: Any, start: int) -> "_Siblings | None":
-        # A number is complete after each of its digits, and only its last form counts.
-        starts = self.starts.discard(self.newest[0]) if self.newest[1] == start else self.starts
-        return None if key in starts else _Siblings(starts.insert(key, start), (key, start))
-
-
-class Mark(NamedTuple):
-    """Where a `Marked` node ended, or an `Announced` one began."""
-
-    label: str | None
-    offset: int
-
-
-class Found(NamedTuple):
-    """Where an `Embedded` node was whole, in any reading of the text. Each links to the one found before."""
-
-    node: Embedded
-    start: int
-    stop: int
-    before: "Found | None"
-
-
-@dataclass(slots=True)
-class Position:
-    """Where a text has led. With no threads and not `complete`, it has left the grammar."""
-
-    threads: Threads
-    complete: bool
-    length: int
-    failed_check: int | None
-    """Where the value starts whose check failed at the last character that fitted, or at the next."""
-    trail: _Trail | None
-    siblings: _Siblings
-    marks: tuple[Mark, ...] = ()
-    found: Found | None = None
-
-    @property
-    def alive(self) -> bool:
-        return self.complete or bool(self.threads)
-
-    @property
-    def checking(self) -> bool:
-        return not self.complete and any(frame.checking for _, _, frame in self.threads)
-
-    @property
-    def depth(self) -> int:
-        return max((frame.scope[1] for _, _, frame in self.threads), default=0)
-
-    @property
-    def text(self) -> str:
-        return self.text_from(0)
-
-    def text_from(self, offset: int) -> str:
-        return self.trail.between(offset, self.length) if self.trail else ""
 
 
 class _Place(NamedTuple):
@@ -180,11 +68,11 @@ class Parser:
         outside, root = Frame(0, (0, 0)), self.grammar.root
         frame, threads = self._enter(root, 0, outside)
         frame.callers.append((ACCEPT, 0, outside))
-        return Position(Threads(threads), not self.grammar.cost[root], 0, None, None, _Siblings())
+        return Position(Threads(threads), not self.grammar.cost[root], 0, None, None, Siblings())
 
     def read(self, before: Position, text: str) -> Position:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
-        trail = _Trail(before.trail, before.length, text)
+        trail = Trail(before.trail, before.length, text)
         reached = before.threads, before.complete, before.length, before.failed_check
         now = Position(*reached, trail, before.siblings, before.marks, before.found)
         for character in text:
@@ -194,7 +82,7 @@ class Parser:
                 break
         return now
 
-    def _step(self, now: Position, code: int, trail: _Trail) -> bool:
+    def _step(self, now: Position, code: int, trail: Trail) -> bool:
         """Returns whether the character fits."""
         check_time()
         before, landed = now.threads, self._consume(now, code)
@@ -270,7 +158,7 @@ class Parser:
             _pass_down_checking(list(entered.values()))
         return landed
 
-    def _settle(self, pending: list[Thread], position: Position, trail: _Trail) -> bool:
+    def _settle(self, pending: list[Thread], position: Position, trail: Trail) -> bool:
         """Completes every node that may end here, and leaves in `position` the threads that go on.
 
         Returns whether that is all: no node was checked, marked or found.
@@ -431,7 +319,7 @@ def _pass_down_checking(frames: list[Frame]) -> None:
             break
 
 
-def _passes(node: Checked, frame: Frame, position: Position, trail: _Trail) -> bool:
+def _passes(node: Checked, frame: Frame, position: Position, trail: Trail) -> bool:
     text = trail.between(frame.start, position.length)
     passes = node.check.passes(text)
     if passes and (identity := node.check.identity(text)) is not None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
 from grammar_cache.grammar.nodes import Excerpts, Members, Quoted, Text
-from grammar_cache.grammar.parser import Parser, Position
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.position import Position
 from grammar_cache.regular.charset import CharSet
 
 MAX_LOOKAHEAD = 64

@@ -9,7 +9,8 @@ from grammar_cache.compile.masks import Masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.nodes import Quote
-from grammar_cache.grammar.parser import Mark, Parser
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.position import Mark
 from grammar_cache.grammar.time_limit import time_limit
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.quoting.binding import bind_quotes

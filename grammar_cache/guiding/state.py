@@ -8,7 +8,7 @@ from grammar_cache.compiled import Intervention
 from grammar_cache.constraint import Literals, Tags
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.grammar.nodes import Embedded
-from grammar_cache.grammar.parser import Mark
+from grammar_cache.grammar.position import Mark
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.json_text import JsonText
 from grammar_cache.guiding.loaded import LoadedConstraint

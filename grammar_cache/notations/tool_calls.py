@@ -10,7 +10,7 @@ from grammar_cache.arguments.reading import NewReader
 from grammar_cache.constraint import CallFormat, Literals, Tags
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Announced, LastCheck, Marked, NodeId
-from grammar_cache.grammar.parser import Mark
+from grammar_cache.grammar.position import Mark
 from grammar_cache.regular.charset import CharSet
 
 _MAX_NUMBER_DIGITS = 4

@@ -9,7 +9,7 @@ from typing import Any
 
 from grammar_cache.guiding.state import AnswerState
 from replicas.events import Alternative, AssessedField, Evidence, Finish, Origin
-from replicas.fields.confidence import Witness
+from replicas.fields.confidence import Assessor
 from replicas.fields.leaves import END, Leaf, leaves_of
 from replicas.fields.options import options_at
 from replicas.scoring.labels import Labels, Scores
@@ -29,7 +29,7 @@ def assess(
     context: SpeculationContext,
 ) -> Generator[Labels | None, Scores, Finish]:
     """`before` is the prompt and the thought."""
-    witness, fields, choices = Witness(state, text, evidence), list[AssessedField](), []
+    assessor, fields, choices = Assessor(state, text, evidence), list[AssessedField](), []
     reached: dict[tuple[int | None, str], float] = {}
     """For each value that is open, the chance that the model meant it to be there."""
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
@@ -41,13 +41,13 @@ def assess(
             if at[0] == leaf.call and f"{leaf.pointer}/".startswith(f"{at[1]}/")
         }
         if leaf.kind in ("separator", "key"):
-            weigh = witness.chance_of_allowed if leaf.kind == "key" else witness.chance_of_going_on
+            weigh = assessor.chance_of_allowed if leaf.kind == "key" else assessor.chance_of_going_on
             reached[place] = reached.get(place, 1) * weigh(leaf)
             continue
         is_scalar = leaf.kind not in ("array", "empty")
-        options = options_at(witness.cursor_at(leaf.start), leaf) if is_scalar else {}
+        options = options_at(assessor.cursor_at(leaf.start), leaf) if is_scalar else {}
         values = len(set(map(json.dumps, options.values())))
-        if field := _field(leaf, witness, values, prod(reached.values())):
+        if field := _field(leaf, assessor, values, prod(reached.values())):
             choices += [(len(fields), leaf, options)] * (values > 1)
             fields.append(field)
     tokens = [*before, *(prefix.token_id for prefix in state.prefixes[1:])]
@@ -62,13 +62,13 @@ def assess(
     return replace(finish, fields=tuple(fields))
 
 
-def _field(leaf: Leaf, witness: Witness, values: int, reached: float) -> AssessedField | None:
+def _field(leaf: Leaf, assessor: Assessor, values: int, reached: float) -> AssessedField | None:
     """`reached` is the chance that the model meant to come to it."""
     origin: Origin
     if leaf.kind != "array":
-        chance, origin = (1.0, "forced") if values == 1 else witness.weigh(leaf)
-    elif witness.was_closed_early(leaf):
-        chance, origin = witness.chance_of_closing(leaf), "closed_early"
+        chance, origin = (1.0, "forced") if values == 1 else assessor.weigh(leaf)
+    elif assessor.was_closed_early(leaf):
+        chance, origin = assessor.chance_of_closing(leaf), "closed_early"
     else:
         return None
     confidence, is_number = 1.0 if origin == "forced" else chance * reached, leaf.kind == "number"

@@ -18,7 +18,7 @@ _NULL = re.compile(r"\s*(?:n(?:ull)?|None)\b")
 """A forced start costs a value nothing, unless the model meant that there is no value."""
 
 
-class Witness:
+class Assessor:
     """One finished answer. `evidence` has an entry for each token, and for the end token if there was one."""
 
     def __init__(self, state: AnswerState, text: str, evidence: list[Evidence]) -> None:

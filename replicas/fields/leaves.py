@@ -12,8 +12,9 @@ from grammar_cache.arguments.literal_reader import literal_to_json
 from grammar_cache.arguments.reading import PYTHON_CONSTANTS, NewReader
 from grammar_cache.constraint import Literals, Tags
 from grammar_cache.errors import join_pointer
-from grammar_cache.grammar.parser import Mark
+from grammar_cache.grammar.position import Mark
 from grammar_cache.guiding.loaded import LoadedConstraint
+from replicas.output.calls import reached_marks
 
 END = "\0"
 """Stands for an end token, which is what closes a regex or choice answer."""
@@ -52,7 +53,7 @@ def leaves_of(
 ) -> Iterator[Leaf]:
     """If the answer `is_cut`, those that are whole."""
     callables = constraint.callables
-    marks = tuple(mark for mark in marks if mark.offset + bool(mark.label) <= len(text))
+    marks = reached_marks(marks, text)
     if callables and marks:
         calls = [pair for pair in pairwise((*marks, Mark(None, len(text)))) if pair[0].label]
         for call, ((name, opens), (_, closes)) in enumerate(calls):

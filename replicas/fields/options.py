@@ -3,7 +3,8 @@
 from typing import Any
 
 from grammar_cache.grammar.nodes import Excerpts, Machine, Relaxed, Repeat, Scope, Texts
-from grammar_cache.grammar.parser import Parser, Position
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.position import Position
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.values import plainest

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from grammar_cache.arguments.reading import JsonReader, Reader
-from grammar_cache.grammar.parser import Mark
+from grammar_cache.grammar.position import Mark
 from grammar_cache.notations.tool_calls import Callables
 from grammar_cache.schema.values import identity_of
 from replicas.events import Arguments, CallStart, ConstraintStatus, Content, Delta
@@ -26,14 +26,14 @@ class CallSplitter:
 
     def settled_length(self, text: str, marks: tuple[Mark, ...]) -> int:
         """The length of the text without a tail that may yet lead into a call, or repeat an earlier one."""
-        if not (marks := _reached(marks, text)):
+        if not (marks := reached_marks(marks, text)):
             return self._before_any_head(text)
         *earlier, (name, opens) = marks
         return opens if name and any(mark.label == name for mark in earlier) else len(text)
 
     def end_before_repeat(self, text: str, marks: tuple[Mark, ...]) -> int | None:
         """If a whole call is the same as an earlier one: where the call before it ends."""
-        marks = _reached(marks, text)
+        marks = reached_marks(marks, text)
         for name, arguments in self._callables.whole_calls(text, marks[2 * len(self._made) :]):
             if (call := (name, identity_of(json.loads(arguments)))) in self._made:
                 return marks[2 * len(self._made) - 1].offset
@@ -45,7 +45,7 @@ class CallSplitter:
     ) -> list[Delta]:
         """The parts of the next piece. The last of them has all its tokens."""
         start, stop = self._done, self._done + len(piece.text)
-        marks = _reached(marks, text)
+        marks = reached_marks(marks, text)
         # An answer that was closed is whole, unless it is free text that had begun to lead into a call.
         is_cut = status == "truncated" or (status == "closed_early" and self._callables.follow_text)
         content_start = max(start, len(self._callables.format.before_answer))
@@ -79,6 +79,6 @@ class CallSplitter:
         )
 
 
-def _reached(marks: tuple[Mark, ...], text: str) -> tuple[Mark, ...]:
+def reached_marks(marks: tuple[Mark, ...], text: str) -> tuple[Mark, ...]:
     """The guide may be ahead of the text. A call counts once its arguments have begun."""
     return tuple(mark for mark in marks if mark.offset + bool(mark.label) <= len(text))

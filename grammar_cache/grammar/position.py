@@ -1,0 +1,119 @@
+"""Where a text has led in a grammar. The parser makes positions, and the guide keeps one for each token."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rpds import HashTrieMap
+
+from grammar_cache.grammar.nodes import Embedded, NodeId
+from grammar_cache.regular.charset import CharSet
+
+
+class Frame:
+    """One visit to a node, shared by all threads that entered it at the same character."""
+
+    __slots__ = ("callers", "checking", "exits", "scope", "start", "way_out")
+
+    def __init__(self, start: int, scope: tuple[int, int]) -> None:
+        self.start = start
+        self.scope = scope
+        """Where the innermost `Scope` around this frame starts, and how many there are."""
+        self.checking = False
+        """Whether a check has yet to pass before this frame's text is certain."""
+        self.callers: list[Thread] = []
+        """Where to go on once the node is complete."""
+        self.exits: list[Thread] | None = None
+        self.way_out: tuple[int, Thread] | None = None
+        """Kept here by `Endings`."""
+
+
+Thread = tuple[NodeId, int, Frame]
+"""A node, the progress made in it, and its frame."""
+
+
+class Threads(list[Thread]):
+    """Those of a position. Inside a string they stay the same, so what is known of them is kept."""
+
+    unchanged_by: tuple[int, ...] = ()
+    """The edges of the characters that lead back to them, and do nothing else."""
+    following: CharSet | None = None
+    cheapest: tuple[int, Thread] | None = None
+    """Kept here by `Endings`."""
+
+
+class Trail(NamedTuple):
+    """The text so far, as a chain of pieces."""
+
+    before: "Trail | None"
+    start: int
+    piece: str
+
+    def between(self, start: int, stop: int) -> str:
+        pieces = [self.piece[: stop - self.start]]
+        trail = self
+        while trail.start > start and trail.before:
+            trail = trail.before
+            pieces.append(trail.piece)
+        return "".join(reversed(pieces))[start - trail.start :]
+
+
+class Siblings(NamedTuple):
+    """The keys and items that may not come again."""
+
+    starts: "HashTrieMap[Any, int]" = HashTrieMap()
+    newest: tuple[Any, int] = (None, -1)
+
+    def adding(self, key: Any, start: int) -> "Siblings | None":
+        # A number is complete after each of its digits, and only its last form counts.
+        starts = self.starts.discard(self.newest[0]) if self.newest[1] == start else self.starts
+        return None if key in starts else Siblings(starts.insert(key, start), (key, start))
+
+
+class Mark(NamedTuple):
+    """Where a `Marked` node ended, or an `Announced` one began."""
+
+    label: str | None
+    offset: int
+
+
+class Found(NamedTuple):
+    """Where an `Embedded` node was whole, in any reading of the text. Each links to the one found before."""
+
+    node: Embedded
+    start: int
+    stop: int
+    before: "Found | None"
+
+
+@dataclass(slots=True)
+class Position:
+    """Where a text has led. With no threads and not `complete`, it has left the grammar."""
+
+    threads: Threads
+    complete: bool
+    length: int
+    failed_check: int | None
+    """Where the value starts whose check failed at the last character that fitted, or at the next."""
+    trail: Trail | None
+    siblings: Siblings
+    marks: tuple[Mark, ...] = ()
+    found: Found | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self.complete or bool(self.threads)
+
+    @property
+    def checking(self) -> bool:
+        return not self.complete and any(frame.checking for _, _, frame in self.threads)
+
+    @property
+    def depth(self) -> int:
+        return max((frame.scope[1] for _, _, frame in self.threads), default=0)
+
+    @property
+    def text(self) -> str:
+        return self.text_from(0)
+
+    def text_from(self, offset: int) -> str:
+        return self.trail.between(offset, self.length) if self.trail else ""
