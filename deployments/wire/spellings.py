@@ -35,7 +35,6 @@ _Options = Annotated[list[str], Field(min_length=1)]
 
 _ANY_OBJECT = Schema('{"type":"object"}')
 _EMPTY_SCHEMA = Schema("{}")
-_MAX_FIELDS = 256
 _SCHEMA_KEYWORD = re.compile(r"\$schema|\$ref|type|properties|items|enum|const|anyOf|oneOf|allOf")
 
 
@@ -116,8 +115,6 @@ class ConstrainedRequest(WireObject):
     @classmethod
     def parse(cls, body: object) -> Self:
         fields = as_json_object(body)
-        if len(fields) > _MAX_FIELDS:
-            raise bad_request(f"The body has more than {_MAX_FIELDS} fields.")
         refuse_stray_fields(fields, cls.model_fields)
         return validate(cls, fields)
 

@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from deployments.errors import bad_request
 from deployments.wire.body import Json
 
+_MAX_FIELDS = 256
+
 # What OpenAI, vLLM and llama.cpp offer and we lack, each after the values of it that ask for nothing.
 _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([], "add_special_tokens allowed_token_ids audio chat_template enable_thinking"),
@@ -36,6 +38,8 @@ _SOUNDS_LIKE_A_CONSTRAINT = re.compile(
 
 
 def refuse_stray_fields(body: Json, known: Collection[str]) -> None:
+    if len(body) > _MAX_FIELDS:
+        raise bad_request(f"The body has more than {_MAX_FIELDS} fields.")
     by_letters = {_letters(name): name for name in known}
     for name, value in body.items():
         if value is None or name in known or name in _HARMLESS:

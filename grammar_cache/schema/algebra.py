@@ -13,9 +13,10 @@ from grammar_cache.schema.checks import Term, meets
 from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Discriminator, Document, SchemaId
 from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
-from grammar_cache.schema.quotes import IN_A_CHECK, WITH_CONSTANTS, refuse_quote, refuse_quotes
+from grammar_cache.schema.quotes import IN_A_CHECK, WITH_CONSTANTS, refuse_quotes
 from grammar_cache.schema.shapes import (
     ANYTHING,
+    Array,
     Constants,
     Deferred,
     Object,
@@ -153,13 +154,11 @@ class Algebra:
         return both if len(both) <= MAX_SHAPES + max(len(left), len(right)) else None
 
     def _refuse_quoted_constants(self, left: Shapes, right: Shapes) -> None:
-        for shape in left:
-            if (
-                isinstance(shape, String)
-                and shape.quoted_by
-                and any(isinstance(s, Constants) for s in product([shape], right))
-            ):
-                refuse_quote(self._document.subschemas[shape.quoted_by].pointer, WITH_CONSTANTS)
+        """An intersection with constants keeps only them, and would lose a quote in or under the shape."""
+        constants = [shape for shape in right if isinstance(shape, Constants)]
+        for shape in left if self._document.has_quotes else ():
+            if not isinstance(shape, Constants) and product([shape], constants):
+                refuse_quotes(self._document, _quoting_parts(shape), WITH_CONSTANTS)
 
     def _exactly_one(self, shapes: Shapes, branches: list[SchemaId], origin: Deferred) -> Shapes | None:
         narrowed = [self._within(shapes, self.shapes((branch,))) for branch in branches]
@@ -221,7 +220,8 @@ class Algebra:
             ):
                 kept.append(shape)
                 continue
-            pieces = self._prover.possible(product([shape], _as_conditions(self.shapes((~unwanted,)))))
+            self._refuse_quoted_constants([shape], others := _as_conditions(self.shapes((~unwanted,))))
+            pieces = self._prover.possible(product([shape], others))
             is_exact = all(
                 isinstance(piece, Constants) or piece.deferred == shape.deferred for piece in pieces
             )
@@ -248,6 +248,19 @@ class Algebra:
                         yield from product([Object(required=(name,))], self.shapes((~each,)))
                 case _:
                     yield from refused_by(keyword, keywords, schema_id)
+
+
+def _quoting_parts(shape: Shape) -> list[SchemaId]:
+    """The subschemas in which its `x-quote`, or that of a value inside it, may stand."""
+    terms: list[Term] = []
+    match shape:
+        case String(quoted_by=int(schema_id)):
+            terms = [(schema_id,)]
+        case Array():
+            terms = [*shape.prefix, shape.items]
+        case Object():
+            terms = [term for rule in shape.rules for term in (*rule.named.values(), rule.others)]
+    return [part for term in terms for part in term if part >= 0]
 
 
 def _are_constants(shapes: Iterable[Shape]) -> bool:

@@ -1,7 +1,6 @@
 """Where `x-quote` can be kept. No validator knows it, so it must never be left to one."""
 
 from collections.abc import Iterable
-from typing import NoReturn
 
 from grammar_cache.errors import schema_error
 from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, Document, SchemaId
@@ -28,9 +27,5 @@ def note_quotes(document: Document) -> None:
 def refuse_quotes(document: Document, within: Iterable[SchemaId], problem: str) -> None:
     for schema_id in sorted(document.reached(within, HOLDS_SUBSCHEMAS)) if document.has_quotes else ():
         if (subschema := document.subschemas[schema_id]).keywords.get(KEYWORD):
-            refuse_quote(subschema.pointer, problem)
-
-
-def refuse_quote(pointer: str, problem: str) -> NoReturn:
-    remedy = "Put it on a plain string under 'properties' or 'items'"
-    raise schema_error(pointer, KEYWORD, f"{problem}, where it cannot be kept", remedy)
+            remedy = "Put it on a plain string under 'properties' or 'items'"
+            raise schema_error(subschema.pointer, KEYWORD, f"{problem}, where it cannot be kept", remedy)

@@ -158,6 +158,9 @@ def test_a_quote_that_cannot_be_filled_says_why(stage, schema, body, cause):
     [
         (QUOTE | {"enum": ["a"]}, "'enum' or 'const'"),
         ({"allOf": [QUOTE, {"const": "a"}]}, "'enum' or 'const'"),
+        ({"allOf": [{"properties": {"a": QUOTE}}, {"const": {"a": "made up"}}]}, "'enum' or 'const'"),
+        ({"allOf": [{"enum": [["made up"]]}, {"items": QUOTE}]}, "'enum' or 'const'"),
+        (QUOTE | {"not": {"not": {"const": "made up"}}}, "'enum' or 'const'"),
         ({"not": QUOTE}, "under 'not'"),
         ({"contains": QUOTE}, "under 'contains'"),
         ({"type": "string", "x-quote": "yes"}, "true or false"),

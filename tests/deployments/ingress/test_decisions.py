@@ -82,3 +82,8 @@ def test_calls_and_their_outputs_are_input_too(planner):
 def test_what_cannot_be_asked_says_why(planner, questions, cause):
     with pytest.raises(GramserveError, match=cause):
         planned(planner, questions)
+
+
+def test_a_body_has_the_same_limit_on_fields_as_any_other():
+    with pytest.raises(GramserveError, match=r"more than \d+ fields"):
+        DecisionRequest.parse({str(number): 1 for number in range(5000)})
