@@ -16,7 +16,7 @@ export RAY_USAGE_STATS_ENABLED := 0
 install: $(INSTALLED)
 
 serve: $(INSTALLED)
-	$(BIN)/gramserve run cluster.yaml
+	$(BIN)/gramserve serve --config cluster.yaml
 
 test: $(INSTALLED)
 	$(PYTEST)
@@ -39,6 +39,6 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	nvidia-smi -L >/dev/null 2>&1 || $(BIN)/pip install --no-deps --retries 0 --timeout 15 --extra-index-url $(CPU_WHEELS) $(TORCH)
 	$(BIN)/pip install -e '.[dev]'
-	$(BIN)/python -m compileall -q deployments replicas grammar_cache
+	$(BIN)/python -m compileall -q gramserve deployments replicas grammar_cache
 	$(BIN)/python -c 'from replicas.model.checkpoints.files import model_folder; model_folder("$(TEST_MODEL)", weights=True)'
 	touch $@

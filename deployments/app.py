@@ -130,10 +130,8 @@ def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> di
     }
     # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
     options = _options(2 * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
-    # Serve uses a deployment's name in file names and ids.
-    name = model.served_name.replace("/", "--").replace("#", "--")
     return {
-        "name": f"model:{name}",
+        "name": model.deployment_name,
         "max_queued_requests": model.max_queued_requests,
         "request_router_config": {"request_router_class": PrefixAffinityRouter},
         **options,

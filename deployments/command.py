@@ -1,8 +1,7 @@
-"""The `gramserve` command: Ray's `serve`, but strict about its config, honest in its exit, and gentle."""
+"""Ray's `serve` commands, but strict about their config, honest in their exit, and gentle."""
 
 import os
-import signal
-from contextlib import suppress
+from contextlib import ExitStack
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -11,40 +10,49 @@ import click
 from ray import serve
 from ray.serve import scripts
 
-from deployments.config import DRAIN_S
-from deployments.launch.config_file import read_config_file
+from deployments.launch.config_file import is_ours, read_config_file
 from deployments.launch.deploys import wait_until_running, watch_updates
+from deployments.launch.own_ray import set_node_variables
 from deployments.launch.raylet import exiting_with_the_raylet
-from deployments.serve_compat import PROXY_MIDDLEWARES_VARIABLE, WORKER_NICENESS_VARIABLE
+from deployments.launch.shadowing import as_file_out_of_shadow, is_shadowed
+from deployments.launch.stopping import stopping_gently
 
 
 def main() -> None:
-    # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
-    os.environ.setdefault(WORKER_NICENESS_VARIABLE, "0")
-    os.environ.setdefault(PROXY_MIDDLEWARES_VARIABLE, "deployments.ingress.proxy.middlewares")
+    click.Group(commands=ray_commands(), help=scripts.cli.help)()
+
+
+def ray_commands() -> dict[str, click.Command]:
     commands = dict(scripts.cli.commands)
     for name, callback in (("run", _run), ("deploy", _deploy)):
         commands[name] = copy(commands[name])
         commands[name].callback = callback
-    try:
-        click.Group(commands=commands, help=scripts.cli.help)()
-    except SystemExit as stop:
-        if stop.code != signal.SIGTERM:  # Ray's handler exits with the signal's number
-            raise
-        signal.alarm(0)  # Ray's crash reporter sees the signal too, and would abort in three seconds
-        _stop_gently()
+    return commands
 
 
 def _deploy(**options: Any) -> None:
-    _checked_names(options)
+    if (path := Path(options["config_or_import_path"])).is_file():
+        read_config_file(path)
     click.get_current_context().invoke(scripts.deploy, **options)
 
 
 def _run(**options: Any) -> None:
-    names = _checked_names(options)
+    set_node_variables()
     # Serve only submits the deploy, unless it is to watch for changed files too.
     submit = options | {"blocking": options["blocking"] and options["reload"]}
-    with exiting_with_the_raylet():
+    names = [options["name"]]
+    with ExitStack() as stack:
+        if (path := Path(options["config_or_import_path"])).is_file():
+            config = read_config_file(path)
+            names = [application.name for application in config.applications]
+            if is_shadowed() and any(map(is_ours, config.applications)):
+                paths = ("working_dir", "runtime_env", "app_dir")
+                submit |= {
+                    key: os.path.abspath(at) for key in paths if os.path.exists(at := options[key] or "")
+                }
+                submit["config_or_import_path"] = stack.enter_context(as_file_out_of_shadow(config))
+        stack.enter_context(stopping_gently())
+        stack.enter_context(exiting_with_the_raylet())
         try:
             click.get_current_context().invoke(scripts.run, **submit)
             wait_until_running(names)
@@ -56,23 +64,3 @@ def _run(**options: Any) -> None:
             if not stop.code and isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error
                 raise click.ClickException(str(stop.__context__)) from None
             raise
-
-
-def _checked_names(options: dict[str, Any]) -> list[str]:
-    """The applications that the command names. If a file holds them, it must pass our checks."""
-    if (path := Path(options["config_or_import_path"])).is_file():
-        return [application.name for application in read_config_file(path).applications]
-    return [options["name"]]
-
-
-def _stop_gently() -> None:
-    """`serve.shutdown` alone would kill the proxies first, and every connection with them."""
-    for name, application in serve.status().applications.items():
-        ingress = application.deployments.get("ingress")
-        if ingress and "RUNNING" in ingress.replica_states:
-            with suppress(TimeoutError):
-                serve.get_app_handle(name).broadcast("drain").results(
-                    timeout_s=DRAIN_S, return_exceptions=True
-                )
-            serve.delete(name)  # which waits for the last bytes to be sent
-    serve.shutdown()

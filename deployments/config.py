@@ -75,6 +75,16 @@ class ModelConfig(_Section):
         """What requests put in `model`."""
         return self.name or self.id
 
+    @property
+    def deployment_name(self) -> str:
+        """Serve uses it in file names and ids."""
+        return "model:" + self.served_name.replace("/", "--").replace("#", "--")
+
+    @property
+    def rests_at_start(self) -> bool:
+        scaling = self.autoscaling_config
+        return scaling.get("min_replicas") == 0 and not scaling.get("initial_replicas")
+
     def step_size(self, num_gpus: float) -> StepSize:
         """What is not set suits the device."""
         chosen = self.model_dump(include=set(StepSize._fields), exclude_unset=True)
@@ -104,6 +114,7 @@ class AppConfig(_Section):
     ingress: IngressConfig = IngressConfig()
     recovery: RecoveryConfig = RecoveryConfig()
     empty_schema: EmptySchemaRule = "refuse"
+    log_prompts: bool = False
     allowed_origins: list[Origin] = []
     """The sites whose pages may call the server, besides those on loopback."""
 

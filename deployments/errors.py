@@ -1,29 +1,13 @@
-"""The one error that callers see, over HTTP and through a handle."""
+"""The one error that callers see, over HTTP and through a handle.
 
-from typing import Any
+Its class lives with the client, so that a caller can unpickle it without importing this package.
+"""
 
-RETRY_STATUSES = (429, 503)
+from gramserve.errors import RETRY_STATUSES, GramserveError
+
+__all__ = ["RETRY_AFTER_S", "RETRY_STATUSES", "GramserveError", "bad_request"]
+
 RETRY_AFTER_S = 2
-
-
-class GramserveError(Exception):
-    """A request that failed. `status` and `body` are what the HTTP route answers with."""
-
-    def __init__(self, status: int, message: str, code: str, param: str | None = None) -> None:
-        # An exception crosses a handle only with all its arguments in `args`.
-        super().__init__(status, message, code, param)
-        self.status = status
-        self.message = message
-        self.code = code
-        self.param = param
-
-    @property
-    def body(self) -> dict[str, Any]:
-        kind = "invalid_request_error" if self.status < 500 else "server_error"
-        return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}
-
-    def __str__(self) -> str:
-        return self.message
 
 
 def bad_request(message: str, param: str | None = None, code: str = "invalid_request") -> GramserveError:

@@ -24,6 +24,16 @@ def is_allowed(origin: str, listed: Collection[str]) -> bool:
     return _ANY in listed or origin in listed or bool(match and is_loopback(match["host"]))
 
 
+def is_own(origin: str, host: str) -> bool:
+    """Whether it is the server's own page. A name proves nothing: its owner can point it anywhere."""
+    if not (match := _ORIGIN.fullmatch(origin)) or origin.partition("://")[2] != host:
+        return False
+    try:
+        return bool(ip_address(match["host"].strip("[]")))
+    except ValueError:
+        return False
+
+
 def _as_browsers_send_it(origin: str) -> str:
     if origin == _ANY:
         return origin

@@ -1,12 +1,16 @@
 """Every name of Ray's that is private, experimental or undocumented. Its test fails when Ray moves one."""
 
+import os
 from contextvars import Context
 from typing import Any
 
 import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
+from ray._private import ray_constants, ray_logging
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray._private.state import available_resources_per_node
+from ray._private.utils import read_ray_address
 from ray.serve import Deployment
 from ray.serve._private import replica
 from ray.serve._private.config import DeploymentConfig
@@ -21,12 +25,40 @@ SessionHashRouter = ConsistentHashRouter
 HEAD_NODE_RESOURCE = "node:__internal_head__"
 WORKER_NICENESS_VARIABLE = "RAY_worker_niceness"
 PROXY_MIDDLEWARES_VARIABLE = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
+CONTROLLER_VARIABLES = {
+    PROXY_MIDDLEWARES_VARIABLE: "deployments.ingress.proxy.middlewares",
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
+}
+"""As in cluster.yaml, which says why."""
 REPLICA_VARIABLES = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }
+
+
+def log_plainly() -> None:
+    """For a driver whose output is a file. Ray would colour its lines, and fold those that look alike."""
+    os.environ["RAY_COLOR_PREFIX"] = "0"
+    ray_logging.stdout_deduplicator.agg_window_s = ray_logging.stderr_deduplicator.agg_window_s = 0
+
+
+def keep_ray_private() -> None:
+    """A Ray that this process starts then binds only loopback, and sends no usage statistics."""
+    os.environ |= {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    ray_constants.ENABLE_RAY_CLUSTER = False  # read when Ray was imported
+
+
+def cluster_address() -> str | None:
+    """Of the cluster that `ray.init` would join."""
+    return os.environ.get("RAY_ADDRESS") or read_ray_address()
+
+
+def is_serve_running() -> bool:
+    return _get_global_client(raise_if_no_controller_running=False) is not None
 
 
 def request_id() -> str:
@@ -79,6 +111,22 @@ def pin_version(deployment: Deployment, version: str) -> Deployment:
 
 def free_resources_by_node() -> list[Resources]:
     return list(available_resources_per_node().values())
+
+
+def metrics_urls() -> dict[str, str]:
+    """By node."""
+    return {
+        node["NodeID"][
+            :12
+        ]: f"http://{build_address(node['NodeManagerAddress'], node['MetricsExportPort'])}/metrics"
+        for node in ray.nodes()
+        if node["Alive"]
+    }
+
+
+def token_headers() -> dict[str, str]:
+    """For Ray's own ports."""
+    return get_auth_headers_if_auth_enabled({})
 
 
 def running_replicas() -> dict[tuple[str, str], int]:

@@ -132,6 +132,8 @@ class CallFormat:
 class Tool:
     name: str
     parameters: Schema
+    strings: Regex | GrammarText | None = None
+    """What each string value among its arguments must match, once its escapes are undone."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from grammar_cache.compiled import Intervention
 FinishReason = Literal["stop", "length"]
 ConstraintStatus = Literal["satisfied", "closed_early", "substituted", "truncated"]
 Origin = Literal["model", "forced", "overruled", "closed_early", "substituted"]
+TokenOrigin = Literal["chosen", "drafted", "forced"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Evidence(NamedTuple):
     sampled: int
     """The token that was drawn, which the guide may have refused."""
     steering: Intervention | None
+
+
+class TracedToken(NamedTuple):
+    token: bytes
+    how: TokenOrigin
+    step: int
+    """Counted from 1, among the steps that its choice took part in."""
+    seconds: float
+    """Since the choice reached the engine."""
 
 
 class Alternative(NamedTuple):
@@ -69,6 +79,8 @@ class Delta:
     """How the answer so far differs from what the model would have chosen, if it does."""
     evidence: tuple[Evidence, ...] = ()
     """For each token, if the request asks for fields. A replica that resumes the answer will need it."""
+    trace: tuple[TracedToken, ...] = ()
+    """For each token, if the request asks for it."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,8 @@ class Finish:
     fields: tuple[AssessedField, ...] | None = None
     scores: tuple[tuple[GivenLogprob, ...], ...] = ()
     """For a scoring request: each token of each label."""
+    stopped_by: str | int | None = None
+    """The request's stop string or stop token, if one ended the answer."""
 
 
 Event = Delta | Finish

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 from grammar_cache.compiled import Intervention
-from replicas.events import Event, Evidence, Finish, Thinking
+from replicas.events import Event, Evidence, Finish, Thinking, TracedToken
 
 OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
 OnRepetition = Literal["close", "allow"]
@@ -50,11 +50,15 @@ class Delivered:
     intervention: Intervention | None = None
     is_finished: bool = False
     evidence: list[Evidence] = field(default_factory=list)
+    last_traced: TracedToken | None = None
 
     def add(self, event: Event) -> None:
         if isinstance(event, Finish):
             self.is_finished = True
-        elif isinstance(event, Thinking):
+            return
+        if event.trace:
+            self.last_traced = event.trace[-1]
+        if isinstance(event, Thinking):
             self.thought += event.token_ids
             self.thought_is_closed = event.closes
         else:
@@ -73,6 +77,7 @@ class GenerationRequest:
     n: int = 1
     min_tokens: int = 0
     stop: tuple[str, ...] = ()
+    stop_token_ids: frozenset[int] = frozenset()
     on_max_tokens: OnMaxTokens = "close"
     """Unless this is "truncate", `max_tokens` is at least the constraint's `min_budget`."""
     on_repetition: OnRepetition = "close"
@@ -90,6 +95,7 @@ class GenerationRequest:
     group_id: str | None = None
     """Requests with the same one, such as the prompts of one completion, get one share of the engine."""
     wants_fields: bool = False
+    wants_trace: bool = False
     quotable: tuple[str, ...] = ()
     """The texts that `x-quote` may copy from."""
 

@@ -43,10 +43,24 @@ class Metrics:
         self._histograms = {
             n: metrics.Histogram(f"gramserve_{n}", text, _SECONDS) for n, text in _HISTOGRAMS.items()
         }
+        tags: Any = ("model", "method")  # Ray's annotation allows only one
+        with_status: Any = (*tags, "status")
+        self._requests = metrics.Counter("gramserve_requests", "Requests that have ended", with_status)
+        self._request_seconds = metrics.Histogram(
+            "gramserve_request_seconds",
+            "From a request's arrival at the ingress to its end",
+            _SECONDS,
+            tags,
+        )
         self._reported: Counter[str] = Counter()
 
     def count(self, name: str) -> None:
         self._counters[name].inc()
+
+    def count_request(self, model: str, method: str, status: int, seconds: float) -> None:
+        tags = {"model": model, "method": method}
+        self._requests.inc(tags=tags | {"status": str(status)})
+        self._request_seconds.observe(seconds, tags)
 
     def observe(self, name: str, seconds: float) -> None:
         self._histograms[name].observe(seconds)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deployments.errors import GramserveError
 from deployments.ingress.error_response import error_response
-from deployments.origins import is_allowed, is_loopback
+from deployments.origins import is_allowed, is_loopback, is_own
 
 logger = logging.getLogger("ray.serve")
 
@@ -34,7 +34,8 @@ def require_key() -> None:
 def check_key(headers: Headers, key: bytes) -> None:
     # Starlette reads a header's bytes as Latin-1.
     scheme, _, token = headers.get("Authorization", "").encode("latin-1").partition(b" ")
-    if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), key):
+    offered = (token if scheme.lower() == b"bearer" else b"", headers.get("X-API-Key", "").encode("latin-1"))
+    if not any(hmac.compare_digest(each.strip(), key) for each in offered):
         raise GramserveError(401, "Send the API key as `Authorization: Bearer <key>`.", "invalid_api_key")
 
 
@@ -70,10 +71,16 @@ class OriginMiddleware(CORSMiddleware):
     def is_allowed_origin(self, origin: str) -> bool:
         return is_allowed(origin, self._listed())
 
+    def _is_welcome(self, headers: Headers) -> bool:
+        host = headers.get("Host", "")
+        return all(self.is_allowed_origin(each) or is_own(each, host) for each in headers.getlist("Origin"))
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_judged = scope["type"] == "http" and (scope["method"] == "OPTIONS" or not self._has_key)
-        if is_judged and not all(map(self.is_allowed_origin, Headers(scope=scope).getlist("Origin"))):
+        if is_judged and not self._is_welcome(Headers(scope=scope)):
             message = "This `Origin` may not call the server. Add it to `allowed_origins` in the config."
-            await error_response(GramserveError(403, message, "origin_not_allowed"))(scope, receive, send)
+            await error_response(GramserveError(403, message, "origin_not_allowed"), scope)(
+                scope, receive, send
+            )
         else:
             await super().__call__(scope, receive, send)

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Any
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any, TypeVar
 
 from ray.serve.handle import DeploymentHandle
 
@@ -17,6 +17,7 @@ from deployments.errors import GramserveError, bad_request
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.in_flight import InFlightRequests
 from deployments.ingress.plan import Plan
+from deployments.ingress.request_log import RequestRecord, logged
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
@@ -25,11 +26,17 @@ from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
+from deployments.wire.fields import ModelField
+from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
+from deployments.wire.spellings import ConstrainedRequest
+from deployments.wire.tokens import DetokenizeRequest, TokenizeText, parse_tokenize
 from grammar_cache.constraint import Constraint
 
-_Generating = type[ChatRequest | CompletionRequest | ResponseRequest]
+_Generating = type[ChatRequest | CompletionRequest | ResponseRequest | MessagesRequest]
+_Named = TypeVar("_Named", bound=ModelField)
 
 
 class Ingress:
@@ -44,16 +51,17 @@ class Ingress:
     ) -> None:
         bind_replica_port_to_node_address()
         quiet_callers_faults()
-        metrics = Metrics()
+        self._metrics = Metrics()
         self._models = {
             spec.config.served_name: ServedModel(
                 spec,
-                ModelClient(handle, spec.identity, config.recovery, metrics),
+                ModelClient(handle, spec.identity, config.recovery, self._metrics),
                 CompilersClient(compilers, spec.config.id, config.recovery),
             )
             for spec, handle in zip(specs, replicas, strict=True)
         }
         self._empty_schema = config.empty_schema
+        self._log_prompts = config.log_prompts
         self._allowed_origins = config.allowed_origins
         self._in_flight = InFlightRequests()
         self._started = int(time.time())
@@ -62,41 +70,61 @@ class Ingress:
         wait_to_take_over(self._deployments)
 
     async def chat(self, body: object) -> Json:
-        return await self._answer(ChatRequest, body)
+        return await self._answer("chat", ChatRequest, body)
 
     def chat_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(ChatRequest, body)
+        return self._stream("chat_stream", ChatRequest, body)
 
     async def complete(self, body: object) -> Json:
-        return await self._answer(CompletionRequest, body)
+        return await self._answer("complete", CompletionRequest, body)
 
     def complete_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(CompletionRequest, body)
+        return self._stream("complete_stream", CompletionRequest, body)
 
     async def respond(self, body: object) -> Json:
-        return await self._answer(ResponseRequest, body)
+        return await self._answer("respond", ResponseRequest, body)
 
     def respond_stream(self, body: object) -> AsyncGenerator[Json, None]:
-        return self._stream(ResponseRequest, body)
+        return self._stream("respond_stream", ResponseRequest, body)
+
+    async def message(self, body: object) -> Json:
+        return await self._answer("message", MessagesRequest, body)
+
+    def message_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        return self._stream("message_stream", MessagesRequest, body)
 
     async def decide(self, body: object) -> Json:
-        with as_gramserve_errors(), self._in_flight.counted():
-            request = await asyncio.to_thread(DecisionRequest.parse, body)
-            model = self._model(request.model)
-            return await model.decide(request, await asyncio.to_thread(model.planner.decision, request))
+        with self._serving("decide") as record:
+            model, request = self._route(await asyncio.to_thread(DecisionRequest.parse, body), record)
+            scoring = await asyncio.to_thread(model.planner.decision, request)
+            await asyncio.to_thread(self._note_prompts, record, model, [scoring.prompt_ids])
+            return await model.decide(request, scoring, record)
 
     async def check(self, body: object) -> Json:
-        with as_gramserve_errors(), self._in_flight.counted():
-            model, constraint, samples = await asyncio.to_thread(self._prepare_check, body)
+        with self._serving("check") as record:
+            model, constraint, samples = await asyncio.to_thread(self._prepare_check, body, record)
             return await model.check(constraint, samples)
 
+    async def count_tokens(self, body: object) -> Json:
+        with self._serving("count_tokens") as record:
+            model, request = self._route(await asyncio.to_thread(MessagesRequest.parse, body), record)
+            return {"input_tokens": len(await asyncio.to_thread(self._chat_tokens, model, request))}
+
+    async def tokenize(self, body: object) -> Json:
+        with self._serving("tokenize") as record:
+            return await asyncio.to_thread(self._tokenize, body, record)
+
+    async def detokenize(self, body: object) -> Json:
+        with self._serving("detokenize") as record:
+            request = await asyncio.to_thread(DetokenizeRequest.parse, body)
+            planner = self._model(request.model, record).planner
+            return {"prompt": await asyncio.to_thread(planner.text_of, request.tokens)}
+
     async def models(self) -> Json:
-        common = {"object": "model", "created": self._started, "owned_by": "gramserve"}
-        cards = [
-            {"id": name, **common, "max_model_len": model.spec.context, "dialect": model.dialect}
-            for name, model in self._models.items()
-        ]
-        return {"object": "list", "data": cards}
+        return {"object": "list", "data": list(map(self._card, self._models.values()))}
+
+    async def model(self, name: str) -> Json:
+        return self._card(self._model(name, RequestRecord()))
 
     async def health(self) -> Json:
         with as_gramserve_errors(), self._in_flight.counted():
@@ -108,38 +136,82 @@ class Ingress:
         """Turns new requests away for good, and returns when this replica has answered the others."""
         await self._in_flight.drain()
 
-    async def _answer(self, kind: _Generating, body: object) -> Json:
-        with as_gramserve_errors(), self._in_flight.counted():
-            model, plan = await asyncio.to_thread(self._plan, kind, body)
-            return await model.answer(plan)
+    @contextmanager
+    def _serving(self, method: str) -> Iterator[RequestRecord]:
+        with logged(method, self._metrics) as record, as_gramserve_errors(), self._in_flight.counted():
+            yield record
 
-    async def _stream(self, kind: _Generating, body: object) -> AsyncGenerator[Json, None]:
-        with as_gramserve_errors(), self._in_flight.counted():
-            model, plan = await asyncio.to_thread(self._plan, kind, body)
-            async with aclosing(model.stream(plan)) as chunks:
+    async def _answer(self, method: str, kind: _Generating, body: object) -> Json:
+        with self._serving(method) as record:
+            model, plan = await asyncio.to_thread(self._plan, kind, body, record)
+            return await model.answer(plan, record)
+
+    async def _stream(self, method: str, kind: _Generating, body: object) -> AsyncGenerator[Json, None]:
+        with self._serving(method) as record:
+            model, plan = await asyncio.to_thread(self._plan, kind, body, record)
+            async with aclosing(model.stream(plan, record)) as chunks:
                 async for chunk in chunks:
                     yield chunk
 
-    def _plan(self, kind: _Generating, body: object) -> tuple[ServedModel, Plan]:
-        request = kind.parse(body)
-        model = self._model(request.model)
-        constraint = request.constraint(self._empty_schema, model.spec.config.key_order)
+    def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
+        model, request = self._route(kind.parse(body), record)
+        constraint = self._constraint(model, request)
         if isinstance(request, CompletionRequest):
-            return model, model.planner.completion(request, constraint)
-        return model, model.planner.chat(request, constraint)
+            plan = model.planner.completion(request, constraint)
+        else:
+            plan = model.planner.chat(request, constraint)
+        self._note_prompts(record, model, [each.prompt_ids for each in plan.requests])
+        return model, plan
 
-    def _prepare_check(self, body: object) -> tuple[ServedModel, Constraint, list[str]]:
-        request = CheckRequest.parse(body)
-        model = self._model(request.model)
-        key_order = model.spec.config.key_order
-        answer = request.constraint(self._empty_schema, key_order)
-        constraint = request.with_calls(answer, model.planner.call_format, key_order)
+    def _prepare_check(
+        self, body: object, record: RequestRecord
+    ) -> tuple[ServedModel, Constraint, list[str]]:
+        model, request = self._route(CheckRequest.parse(body), record)
+        answer = self._constraint(model, request)
+        constraint = request.with_calls(answer, model.planner.call_format, model.spec.config.key_order)
         if constraint is None:
             raise bad_request("The request has no constraint to check.")
         return model, constraint, request.samples
 
-    def _model(self, name: str) -> ServedModel:
+    def _tokenize(self, body: object, record: RequestRecord) -> Json:
+        request = parse_tokenize(body)
+        model = self._model(request.model, record)
+        if isinstance(request, TokenizeText):
+            ids = model.planner.text_tokens(request)
+        else:
+            ids = self._chat_tokens(model, request)
+        names = model.planner.token_names(ids) if request.return_token_strs else None
+        return {"count": len(ids), "max_model_len": model.spec.context, "tokens": ids, "token_strs": names}
+
+    def _chat_tokens(self, model: ServedModel, request: ConversationFields) -> list[int]:
+        return model.planner.chat_tokens(request, self._constraint(model, request))
+
+    def _constraint(self, model: ServedModel, request: ConstrainedRequest) -> Constraint | None:
+        return request.constraint(self._empty_schema, model.spec.config.key_order)
+
+    def _note_prompts(self, record: RequestRecord, model: ServedModel, prompts: list[list[int]]) -> None:
+        record.prompts = prompts
+        if self._log_prompts:
+            record.prompt_texts = list(map(model.planner.text_of, prompts))
+
+    def _card(self, model: ServedModel) -> Json:
+        card = {"id": model.spec.config.served_name, "object": "model", "created": self._started}
+        return {
+            **card,
+            "owned_by": "gramserve",
+            "max_model_len": model.spec.context,
+            "dialect": model.dialect,
+        }
+
+    def _route(self, request: _Named, record: RequestRecord) -> tuple[ServedModel, _Named]:
+        """Gives the request its model's name, if it left that out."""
+        model = self._model(request.model, record)
+        return model, request.model_copy(update={"model": record.model})
+
+    def _model(self, name: str, record: RequestRecord) -> ServedModel:
+        name = name or next(iter(self._models))
         if name not in self._models:
             message = f"There is no model {name!r:.200}. The models are: {', '.join(self._models)}."
             raise GramserveError(404, message, "model_not_found", "model")
+        record.model = name
         return self._models[name]

@@ -1,12 +1,15 @@
 """An error as an HTTP response."""
 
 from starlette.responses import JSONResponse
+from starlette.types import Scope
 
 from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
+from deployments.wire.message_blocks import message_error
 
 
-def error_response(error: GramserveError) -> JSONResponse:
-    return JSONResponse(error.body, error.status, _headers(error))
+def error_response(error: GramserveError, scope: Scope) -> JSONResponse:
+    body = message_error(error) if "/v1/messages" in scope["path"] else error.body
+    return JSONResponse(body, error.status, _headers(error))
 
 
 def _headers(error: GramserveError) -> dict[str, str]:

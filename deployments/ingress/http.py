@@ -10,10 +10,12 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
+from deployments.cluster.scrape import CONTENT_TYPE, scrape
 from deployments.errors import GramserveError
 from deployments.ingress.access import OriginMiddleware, api_key, check_key, require_key, warn_if_unguarded
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
+from deployments.ingress.page import add_page
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
 from deployments.serve_compat import http_host
@@ -22,9 +24,22 @@ from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.decisions import DecisionRequest
+from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
+from deployments.wire.tokens import DetokenizeRequest, TokenizeChat, TokenizeText
 
 _SCHEMA_REF = "#/components/schemas/{model}"
+_BODIES = (
+    ChatRequest,
+    CompletionRequest,
+    ResponseRequest,
+    MessagesRequest,
+    DecisionRequest,
+    CheckRequest,
+    TokenizeText,
+    TokenizeChat,
+    DetokenizeRequest,
+)
 # Half of the ingress's slots. Uploads get this far unfinished only from a proxy without our middlewares.
 _MOST_UPLOADS = 512
 
@@ -47,48 +62,73 @@ def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Coll
 
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorise)] if key else [])
+    api = APIRouter(dependencies=[Depends(authorise)] if key else [])
     read_json = partial(_read_json, Uploads(_MOST_UPLOADS))
 
-    @v1.post("/chat/completions", openapi_extra=_takes(ChatRequest))
+    @api.post("/v1/chat/completions", openapi_extra=_takes(ChatRequest))
     async def chat(request: Request) -> Response:
         return await _generate(await read_json(request), ingress.chat, ingress.chat_stream)
 
-    @v1.post("/completions", openapi_extra=_takes(CompletionRequest))
+    @api.post("/v1/completions", openapi_extra=_takes(CompletionRequest))
     async def complete(request: Request) -> Response:
         return await _generate(await read_json(request), ingress.complete, ingress.complete_stream)
 
-    @v1.post("/responses", openapi_extra=_takes(ResponseRequest))
+    @api.post("/v1/responses", openapi_extra=_takes(ResponseRequest))
     async def respond(request: Request) -> Response:
         return await _generate(await read_json(request), ingress.respond, ingress.respond_stream)
 
-    @v1.post("/decisions", openapi_extra=_takes(DecisionRequest))
+    @api.post("/v1/messages", openapi_extra=_takes(MessagesRequest))
+    async def message(request: Request) -> Response:
+        return await _generate(await read_json(request), ingress.message, ingress.message_stream)
+
+    @api.post("/v1/messages/count_tokens", openapi_extra=_takes(MessagesRequest))
+    async def count_tokens(request: Request) -> Response:
+        return JSONResponse(await ingress.count_tokens(await read_json(request)))
+
+    @api.post("/tokenize", openapi_extra=_takes(TokenizeText, TokenizeChat))
+    async def tokenize(request: Request) -> Response:
+        return JSONResponse(await ingress.tokenize(await read_json(request)))
+
+    @api.post("/detokenize", openapi_extra=_takes(DetokenizeRequest))
+    async def detokenize(request: Request) -> Response:
+        return JSONResponse(await ingress.detokenize(await read_json(request)))
+
+    @api.post("/v1/decisions", openapi_extra=_takes(DecisionRequest))
     async def decide(request: Request) -> Response:
         return JSONResponse(await ingress.decide(await read_json(request)))
 
-    @v1.post("/constraints/check", openapi_extra=_takes(CheckRequest))
+    @api.post("/v1/constraints/check", openapi_extra=_takes(CheckRequest))
     async def check(request: Request) -> Response:
         return JSONResponse(await ingress.check(await read_json(request)))
 
-    @v1.get("/models")
+    @api.get("/v1/models")
     async def models() -> Response:
         return JSONResponse(await ingress.models())
+
+    @api.get("/v1/models/{name:path}")
+    async def model(name: str) -> Response:
+        return JSONResponse(await ingress.model(name))
+
+    @api.get("/metrics")
+    async def metrics() -> Response:
+        return Response(await scrape(), media_type=CONTENT_TYPE)
 
     @app.get("/health")
     async def health() -> Response:
         return JSONResponse(await ingress.health())
 
     @app.exception_handler(GramserveError)
-    async def refuse(_: Request, error: GramserveError) -> Response:
-        return error_response(error)
+    async def refuse(request: Request, error: GramserveError) -> Response:
+        return error_response(error, request.scope)
 
     @app.exception_handler(HTTPException)
     async def refuse_route(_: Request, error: HTTPException) -> Response:
         body = GramserveError(error.status_code, error.detail, "unknown_route").body
         return JSONResponse(body, error.status_code, error.headers)
 
-    app.include_router(v1)
-    _describe_bodies(app, ChatRequest, CompletionRequest, ResponseRequest, DecisionRequest, CheckRequest)
+    app.include_router(api)
+    add_page(app)
+    _describe_bodies(app)
     return app
 
 
@@ -111,12 +151,13 @@ async def _generate(
     return JSONResponse(await whole(body))
 
 
-def _takes(body: type[BaseModel]) -> Json:
+def _takes(*bodies: type[BaseModel]) -> Json:
     """Describes a body that FastAPI does not validate itself, because handle calls need the same checks."""
-    schema = {"$ref": _SCHEMA_REF.format(model=body.__name__)}
+    refs = [{"$ref": _SCHEMA_REF.format(model=body.__name__)} for body in bodies]
+    schema = {"anyOf": refs} if refs[1:] else refs[0]
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
 
 
-def _describe_bodies(app: FastAPI, *bodies: type[BaseModel]) -> None:
-    _, schemas = models_json_schema([(body, "validation") for body in bodies], ref_template=_SCHEMA_REF)
+def _describe_bodies(app: FastAPI) -> None:
+    _, schemas = models_json_schema([(body, "validation") for body in _BODIES], ref_template=_SCHEMA_REF)
     app.openapi()["components"] = {"schemas": schemas["$defs"]}  # FastAPI keeps the document that it returns.

@@ -5,28 +5,30 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from deployments.errors import bad_request
+from deployments.errors import GramserveError, bad_request
 from deployments.ingress.plan import Plan
 from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.generation import GenerationFields
+from deployments.wire.tokens import TokenizeText
 from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
 from replicas.dialect.message import Message
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.questions import QuestionEncoder
 from replicas.dialect.schema_hint import with_schema_hint
-from replicas.dialect.thinking import ThinkingDialect
+from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest, ScoringRequest
 
 _SEED_BITS = 63
 MAX_QUESTION_TOKENS = 65_536
+MAX_COUNTED_TOKENS = 2**20
+"""For a prompt that is only counted, or will be cut."""
 
 
 class Planner:
@@ -40,6 +42,7 @@ class Planner:
         if not tokenizer.chat_template and (processors := Path(folder, "chat_template.json")).exists():
             tokenizer.chat_template = json.loads(processors.read_bytes())["chat_template"]
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
+        self._counter = self._encoder.with_context(max(MAX_COUNTED_TOKENS, spec.context))
         self.call_format = self._encoder.tools.format
         self.tools = self._encoder.tools
         self._before_answer = tuple(
@@ -55,6 +58,8 @@ class Planner:
         variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
             prompt = self._prompt(request, variables, answer)
+        if request.chat_end != "new_turn":
+            return Plan(request, [self._generation(request, prompt, starts_text=False)], constraint)
         # Harmony names a channel before the answer. With tools, that is the model's to choose.
         lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
@@ -70,12 +75,13 @@ class Planner:
         request = request.with_defaults(self._spec.sampling)
         _check_fields(request, constraint)
         with _blaming("prompt"):
-            prompts = [
-                self._encoder.text(prompt) if isinstance(prompt, str) else self._encoder.token_ids(prompt)
-                for prompt in request.prompt
-            ]
-        for prompt in prompts:
+            encoder = self._encoder_for(request)
+            whole = [encoder.text(each) if isinstance(each, str) else each for each in request.prompt]
+            prompts = [self._fitted(request, ids) for ids in whole]
+        for prompt in whole:
             self._check_token_ids(prompt, "prompt")
+        if request.reads_prompt and prompts != whole:
+            request = request.model_copy(update={"prompt": prompts})
         if constraint or request.reads_prompt:
             texts = [
                 each if isinstance(each, str) else self._encoder.decoded(each) for each in request.prompt
@@ -91,6 +97,30 @@ class Planner:
         return Plan(
             request, [replace(each, group_id=group_id) for each in requests], constraint, prompts=read
         )
+
+    def chat_tokens(self, request: ConversationFields, answer: Constraint | None) -> list[int]:
+        """The prompt of `chat`. It may pass the context, since clients count to learn whether it does."""
+        try:
+            plan = self.chat(request, answer)
+        except GramserveError as error:
+            if error.code != "context_length_exceeded":
+                raise
+            variables = self.thinking.variables(request.template_variables, request.effort)
+            with _blaming(request.turns_field):
+                return self._counter.chat(request.turns(), variables, request.shown_tools(), request.chat_end)
+        [generation] = plan.requests
+        return with_room_to_answer(generation, 1, self._spec.context, plan.prompt_without_thinking).prompt_ids
+
+    def text_tokens(self, request: TokenizeText) -> list[int]:
+        with _blaming("prompt"):
+            return self._counter.tokenized(request.prompt, request.add_special_tokens)
+
+    def token_names(self, ids: list[int]) -> list[str]:
+        return self._encoder.names(ids)
+
+    def text_of(self, ids: list[int]) -> str:
+        self._check_token_ids(ids, "tokens")
+        return self._encoder.decoded(ids)
 
     def decision(self, request: DecisionRequest) -> ScoringRequest:
         with _blaming("input"):
@@ -119,8 +149,13 @@ class Planner:
     def _prompt(
         self, request: ConversationFields, variables: Mapping[str, Any], answer: Constraint | None
     ) -> list[int]:
-        messages, asked = request.turns(), request.schema_in_prompt
-        encode = partial(self._encoder.chat, variables=variables, tools=request.shown_tools())
+        messages, asked, tools = request.turns(), request.schema_in_prompt, request.shown_tools()
+
+        def encode(turns: list[Message]) -> list[int]:
+            return self._fitted(
+                request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end)
+            )
+
         if not isinstance(answer, Schema):
             return encode(messages)
         how = self._spec.config.schema_in_prompt if asked is None else asked
@@ -137,6 +172,15 @@ class Planner:
                 return prompt
         return encode(messages)
 
+    def _encoder_for(self, request: GenerationFields) -> PromptEncoder:
+        return self._counter if request.truncate_prompt_tokens else self._encoder
+
+    def _fitted(self, request: GenerationFields, prompt: list[int]) -> list[int]:
+        kept, context = request.truncate_prompt_tokens or len(prompt), self._spec.context
+        if kept == -1:
+            kept = context - min(self._wanted_tokens(request), context // 2)
+        return self._encoder.token_ids(prompt[-kept:])
+
     def _wanted_tokens(self, request: GenerationFields) -> int:
         return request.token_limit or max(self._spec.config.default_max_tokens, request.min_tokens)
 
@@ -145,6 +189,7 @@ class Planner:
     ) -> GenerationRequest:
         sampling = request.sampling
         self._check_token_ids(sampling.logit_bias, "logit_bias")
+        self._check_token_ids(request.stop_token_ids, "stop_token_ids")
         max_tokens = min(self._wanted_tokens(request), self._spec.context - len(prompt))
         if request.min_tokens > max_tokens:
             raise bad_request(
@@ -159,12 +204,14 @@ class Planner:
             on_max_tokens=request.on_max_tokens or self._spec.config.on_max_tokens,
             on_repetition=request.on_repetition or self._spec.config.on_repetition,
             min_tokens=request.min_tokens,
-            stop=tuple(request.stop),
+            stop=request.stop_strings,
+            stop_token_ids=frozenset(request.stop_token_ids),
             top_logprobs=request.logprob_alternatives,
             starts_text=starts_text,
             priority=request.priority,
             cache_salt=request.salt,
             wants_fields=request.fields,
+            wants_trace=request.token_trace,
             quotable=tuple(each.text for each in request.passages(index) if each.is_quotable),
         )
 

@@ -13,6 +13,7 @@ from deployments.ingress.uploads import Uploads
 logger = logging.getLogger("ray.serve")
 
 _REQUEST_ID = re.compile(rb"[!-~]{1,128}")
+_OUR_PATHS = re.compile(r"/v1/|/(de)?tokenize$")
 _MOST_UPLOADS = 2048
 
 
@@ -43,14 +44,14 @@ class _WholeBodies:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # The ingress reads no other body, and the proxy may serve other applications.
-        if scope.get("method") != "POST" or "/v1/" not in scope["path"]:
+        if scope.get("method") != "POST" or not _OUR_PATHS.search(scope["path"]):
             await self._app(scope, receive, send)
             return
         try:
             unread = [await self._uploads.read(receive)]
         except GramserveError as error:
             logger.info("Dropped a stalled upload")
-            await error_response(error)(scope, receive, send)
+            await error_response(error, scope)(scope, receive, send)
             return
 
         async def replay() -> Message:

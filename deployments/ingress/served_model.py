@@ -9,6 +9,7 @@ from dataclasses import replace
 from deployments.compilers.client import CompilersClient
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
+from deployments.ingress.request_log import RequestRecord
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
 from deployments.serve_compat import request_id
@@ -49,20 +50,22 @@ class ServedModel:
         verdict = await self._vet(constraint)
         return check_reply(verdict, await self._compilers.judge(constraint, samples) if samples else [])
 
-    async def decide(self, request: DecisionRequest, scoring: ScoringRequest) -> Json:
+    async def decide(self, request: DecisionRequest, scoring: ScoringRequest, record: RequestRecord) -> Json:
         tokens = len(scoring.prompt_ids) + sum(len(question.token_ids) for question in scoring.questions)
-        return request.reply(await self._replicas.generate([scoring], None), tokens)
+        record.note(events := await self._replicas.generate([scoring], None))
+        return request.reply(events, tokens)
 
-    async def answer(self, plan: Plan) -> Json:
+    async def answer(self, plan: Plan, record: RequestRecord) -> Json:
         plan = await self._prepared(plan)
         events = (
             await self._replicas.generate(plan.requests, plan.constraint)
             if plan.generates
             else _no_tokens(plan)
         )
+        record.note(events)
         return plan.reply(request_id()).whole(events)
 
-    async def stream(self, plan: Plan) -> AsyncGenerator[Json, None]:
+    async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
         plan = await self._prepared(plan)
         reply = plan.reply(request_id())
@@ -72,6 +75,7 @@ class ServedModel:
             return
         async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
             async for events in batches:
+                record.note(events)
                 for chunk in reply.chunks(events):
                     yield chunk
 

@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from deployments.errors import GramserveError
 from deployments.wire.body import Json
+from deployments.wire.message_blocks import message_error
 
 
 class EventStreamResponse(StreamingResponse):
@@ -27,18 +28,27 @@ class EventStreamResponse(StreamingResponse):
 
 
 async def _events(first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[str]:
-    """The Responses API names and numbers its events. The others mark their stream's end."""
-    is_typed, last = "type" in first, first
+    """Messages names its events, and Responses numbers them too. The others mark their stream's end."""
+    last = first
     yield _event(first)
     try:
         async for last in rest:
             yield _event(last)
     except GramserveError as error:
-        number = last.get("sequence_number", 0) + 1
-        typed = error.body["error"] | {"type": "error", "sequence_number": number}
-        yield _event(error.body | typed if is_typed else error.body)
-    if not is_typed:
+        yield _event(_error_after(last, error))
+    if "type" not in first:
         yield "data: [DONE]\n\n"
+
+
+def _error_after(last: Json, error: GramserveError) -> Json:
+    if "sequence_number" in last:
+        return {
+            **error.body,
+            **error.body["error"],
+            "type": "error",
+            "sequence_number": last["sequence_number"] + 1,
+        }
+    return message_error(error) if "type" in last else error.body
 
 
 def _event(data: Json) -> str:

@@ -7,11 +7,15 @@ from pathlib import Path
 import yaml
 from click import ClickException
 from pydantic import BaseModel, ValidationError
-from ray.serve.schema import ServeDeploySchema
+from ray.serve.schema import ServeApplicationSchema, ServeDeploySchema
 
 from deployments.config import AppConfig
 
-_OUR_BUILDER = "deployments.app.build"
+BUILDER = "deployments.app:build"
+
+
+def is_ours(application: ServeApplicationSchema) -> bool:
+    return application.import_path.replace(":", ".") == BUILDER.replace(":", ".")
 
 
 def read_config_file(path: Path) -> ServeDeploySchema:
@@ -44,7 +48,7 @@ def _unknown_keys(written: object, read: object, at: str) -> Iterator[str]:
 
 def _bad_args(config: ServeDeploySchema) -> Iterator[str]:
     for index, application in enumerate(config.applications):
-        if application.import_path.replace(":", ".") == _OUR_BUILDER:
+        if is_ours(application):
             try:
                 AppConfig.model_validate(application.args)
             except ValidationError as error:

@@ -1,7 +1,7 @@
 """Follows the applications' status, of which `serve run` takes no notice."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NoReturn
 
@@ -10,16 +10,19 @@ from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.schema import ApplicationStatusOverview
 
-_POLL_S = 1
+_POLL_S = 0.5
 _LATER_POLL_S = 5
 
 
-def wait_until_running(names: Collection[str]) -> None:
+def wait_until_running(
+    names: Collection[str], on_status: Callable[[ApplicationStatusOverview], None] = lambda _: None
+) -> None:
     while True:
         applications = serve.status().applications
         for name in names:
             if name not in applications:
                 raise ClickException(f"The application {name!r} was deleted before it ran.")
+            on_status(applications[name])
             if applications[name].status == "DEPLOY_FAILED":
                 raise _failure(name, applications[name])
         if all(applications[name].status == "RUNNING" for name in names):

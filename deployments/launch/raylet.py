@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TextIO
 
 import ray
 from click import ClickException
@@ -12,10 +13,10 @@ _POLL_S = 2
 
 
 @contextmanager
-def exiting_with_the_raylet() -> Iterator[None]:
+def exiting_with_the_raylet(terminal: TextIO | None = None) -> Iterator[None]:
     """The watch has a thread of its own, since any call to Serve hangs once the raylet is gone."""
     is_over = threading.Event()
-    thread = threading.Thread(target=_watch, args=(is_over,), name="raylet-watch", daemon=True)
+    thread = threading.Thread(target=_watch, args=(is_over, terminal), name="raylet-watch", daemon=True)
     thread.start()
     try:
         yield
@@ -24,10 +25,10 @@ def exiting_with_the_raylet() -> Iterator[None]:
         thread.join(1)
 
 
-def _watch(is_over: threading.Event) -> None:
+def _watch(is_over: threading.Event, terminal: TextIO | None) -> None:
     while not is_over.wait(_POLL_S):
         if node := _own_node_if_dead():
-            ClickException(f"This node's raylet has died: {node.get('DeathReasonMessage')}").show()
+            ClickException(f"This node's raylet has died: {node.get('DeathReasonMessage')}").show(terminal)
             os._exit(1)  # the processes that Ray started end with this one
 
 

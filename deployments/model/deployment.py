@@ -70,7 +70,8 @@ class Model:
             gpu_share=gpu_share,
         )
         self._engine = Engine(settings, self._vocabulary)
-        logging.getLogger("ray.serve").info("%s runs on %s.", config.id, describe_device(settings.gpu_share))
+        self._device = describe_device(gpu_share)
+        logging.getLogger("ray.serve").info("%s runs on %s.", config.id, self._device)
         settle_collector()
 
     async def stream(
@@ -93,6 +94,9 @@ class Model:
         """All that `stream` would yield, in one piece."""
         batches = self._answer(requests, constraint, made_for, rest_s=lambda: None)
         return [event async for events in batches for event in events]
+
+    async def describe(self) -> dict[str, str]:
+        return {"device": self._device, "weights": self._engine.weights}
 
     async def check_health(self) -> None:
         """Serve calls this every two seconds, which suits the metrics too."""

@@ -36,6 +36,10 @@ class ModelSpec:
 
 def read_model_spec(config: ModelConfig) -> ModelSpec:
     folder = model_folder(config.id)
+    if not Path(folder, "config.json").exists():
+        raise ValueError(
+            f"{config.id} has no config.json. If it holds GGUF files, name one, or a type as in ID:Q4_K_M."
+        )
     model = transformers.AutoConfig.from_pretrained(folder).get_text_config()
     longest = longest_context(model)
     if longest and config.max_model_len and config.max_model_len > longest:

@@ -14,7 +14,7 @@ from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Mess
 from deployments.wire.fields import WireObject
 from deployments.wire.reply import logprob_entries
 from replicas.dialect.call_ids import new_call_id
-from replicas.dialect.message import Message
+from replicas.dialect.message import ChatEnd, Message
 from replicas.events import Finish, TokenLogprob
 
 
@@ -67,12 +67,34 @@ class ChatRequest(ConversationFields):
 
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
     logprobs: bool = False
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+    """The answer goes on from the end of the last message."""
 
     @model_validator(mode="after")
     def _alternatives_need_logprobs(self) -> Self:
         if self.top_logprobs and not self.logprobs:
             raise bad_request("`top_logprobs` needs `logprobs` to be true.", "top_logprobs")
         return self
+
+    @model_validator(mode="after")
+    def _ends_in_one_way(self) -> Self:
+        param = "continue_final_message"
+        if (
+            self.continue_final_message
+            and self.add_generation_prompt
+            and "add_generation_prompt" in self.model_fields_set
+        ):
+            raise bad_request(f"`{param}` and `add_generation_prompt` cannot both be true.", param)
+        if self.continue_final_message and self.messages[-1].tool_calls:
+            raise bad_request(f"`{param}` cannot go on from a message with `tool_calls`.", param)
+        return self
+
+    @property
+    def chat_end(self) -> ChatEnd:
+        if self.continue_final_message:
+            return "open_turn"
+        return "new_turn" if self.add_generation_prompt else "closed_turn"
 
     def turns(self) -> list[Message]:
         return [message.turn() for message in self.messages]

@@ -10,7 +10,7 @@ from typing import ClassVar
 from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
 from deployments.wire.generation import GenerationFields
-from deployments.wire.reply import Reply
+from deployments.wire.reply import Reply, trace_entries
 from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking, TokenLogprob
 
 
@@ -23,11 +23,13 @@ class Piece:
     calls: list[tuple[str | None, str]] = field(default_factory=list)
     """Names and arguments. A call that began in an earlier piece has no name."""
     logprobs: list[TokenLogprob] = field(default_factory=list)
+    trace: list[Json] = field(default_factory=list)
     finish: Finish | None = None
     fields: list[Json] | None = None
 
     def add(self, event: Delta) -> None:
         self.logprobs += event.logprobs
+        self.trace += trace_entries(event.trace)
         match event:
             case Thinking():
                 self.thinking += event.text
@@ -109,6 +111,12 @@ class ChoicesReply(Reply):
             "logprobs": self._logprobs(index, piece.logprobs) if wants_logprobs else None,
             "finish_reason": piece.finish and self._finish_reason(piece.finish),
             **piece.status,
+            **(
+                {"stop_reason": stop}
+                if piece.finish and (stop := piece.finish.stopped_by) is not None
+                else {}
+            ),
+            **({"token_trace": piece.trace} if self._request.token_trace else {}),
         }
 
     def _chunk(self, index: int, piece: Piece, fields: Json) -> Json:

@@ -1,4 +1,4 @@
-"""What chat and Responses requests share: turns of text, tools, and a bound on thinking."""
+"""What chat, Responses and Messages requests share: turns of text, tools, and a bound on thinking."""
 
 import sys
 from abc import abstractmethod
@@ -12,7 +12,7 @@ from deployments.wire.body import parse_nested_json
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.tools import ToolFields
-from replicas.dialect.message import Call, Message
+from replicas.dialect.message import Call, ChatEnd, Message
 
 MAX_MESSAGES = 4096
 
@@ -114,6 +114,10 @@ class ConversationFields(GenerationFields, ToolFields):
 
     @abstractmethod
     def turns(self) -> list[Message]: ...
+
+    @property
+    def chat_end(self) -> ChatEnd:
+        return "new_turn"
 
     @property
     def effort(self) -> Effort | None:

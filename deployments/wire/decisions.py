@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from deployments.errors import bad_request
 from deployments.wire.body import Json, as_json_object
 from deployments.wire.conversation import TextParts, joined
-from deployments.wire.fields import WireObject, validate
+from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.generation import SharingFields
 from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
@@ -33,14 +33,8 @@ def _json_as_text(parts: Any) -> Any:
 
 def _as_response_items(items: Any) -> Any:
     def as_item(item: Any) -> Any:
-        match item:
-            case {"type": "custom_tool_call", "input": text}:
-                return {**item, "type": "function_call", "arguments": {"input": text}}
-            case {"type": "custom_tool_call_output"}:
-                return {**item, "type": "function_call_output"}
-            case {"content": content}:
-                return {**item, "content": _json_as_text(content)}
-        return item
+        has_content = isinstance(item, dict) and "content" in item
+        return {**item, "content": _json_as_text(item["content"])} if has_content else item
 
     return list(map(as_item, items)) if isinstance(items, list) else items
 
@@ -106,8 +100,7 @@ class ScoreQuestion(_Question):
         return {"score": score, "confidence": max(shares), "probabilities": listed}
 
 
-class DecisionRequest(SharingFields):
-    model: str
+class DecisionRequest(ModelField, SharingFields):
     input: Annotated[Items, BeforeValidator(_as_response_items)]
     questions: list[Annotated[Predicate | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]] = (
         Field(min_length=1, max_length=MAX_QUESTIONS)

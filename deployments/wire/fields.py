@@ -17,6 +17,11 @@ class WireObject(BaseModel):
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
+class ModelField(WireObject):
+    model: str = ""
+    """By default the first in the config."""
+
+
 W = TypeVar("W", bound=WireObject)
 
 # Pydantic's own words for these speak of Python classes.

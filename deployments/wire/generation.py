@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from deployments.wire.assessed import Passage
 from deployments.wire.fields import WireObject, or_string
@@ -19,7 +19,13 @@ MAX_TOP_LOGPROBS = 20
 
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
 _TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
-_StopStrings = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=16)]
+StopStrings = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=16)]
+
+
+def _not_zero(count: int) -> int:
+    if not count:
+        raise ValueError("Input should be at least 1, or -1")
+    return count
 
 
 class StreamOptions(WireObject):
@@ -53,7 +59,10 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     on_repetition: OnRepetition | None = None
     """Whether a JSON string or array that loops is closed. The model's config has the default."""
     min_tokens: int = Field(default=0, ge=0)
-    stop: Annotated[_StopStrings, or_string(_StopStrings, str)] = Field(default=[])
+    stop: Annotated[StopStrings, or_string(StopStrings, str)] = Field(default=[])
+    stop_token_ids: list[int] = Field(default=[], max_length=256)
+    truncate_prompt_tokens: Annotated[int, Field(ge=-1), AfterValidator(_not_zero)] | None = None
+    """Keep so many of the prompt's last tokens. -1 leaves the answer its budget, up to half the context."""
     n: int = Field(default=1, ge=1, le=MAX_CHOICES)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     temperature: float = Field(default=1.0, ge=0, le=2)
@@ -67,6 +76,8 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(default={})
     fields: bool = False
     """Say how far each value of the answer can be trusted."""
+    token_trace: bool = False
+    """Say how and when each token came to be written."""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
@@ -84,6 +95,10 @@ class GenerationFields(ConstrainedRequest, SharingFields):
 
     def with_defaults(self, defaults: Mapping[str, float]) -> Self:
         return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return tuple(self.stop)
 
     @property
     def token_limit(self) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from deployments.wire.body import Json
-from replicas.events import Event, TokenLogprob
+from replicas.events import Event, TokenLogprob, TracedToken
 
 
 class Reply(ABC):
@@ -30,6 +30,16 @@ def logprob_entries(tokens: Iterable[TokenLogprob]) -> list[Json]:
     return [{**_entry(token), "top_logprobs": list(map(_entry, token.alternatives))} for token in tokens]
 
 
+def trace_entries(tokens: Iterable[TracedToken]) -> list[Json]:
+    return [
+        {**_spelled(each.token), "how": each.how, "step": each.step, "seconds": round(each.seconds, 4)}
+        for each in tokens
+    ]
+
+
 def _entry(token: TokenLogprob) -> Json:
-    text = token.token.decode(errors="replace")
-    return {"token": text, "logprob": token.logprob, "bytes": list(token.token)}
+    return {**_spelled(token.token), "logprob": token.logprob}
+
+
+def _spelled(token: bytes) -> Json:
+    return {"token": token.decode(errors="replace"), "bytes": list(token)}

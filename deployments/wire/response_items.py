@@ -1,13 +1,14 @@
 """The replies of /v1/responses: a list of output items, and the typed events that build it up."""
 
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
+from deployments.wire.extras import Extras
 from deployments.wire.reply import Reply, logprob_entries
+from deployments.wire.response_tools import InputReader, ResponseFunction
 from replicas.dialect.call_ids import new_call_id
 from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
 
@@ -18,14 +19,20 @@ _ID_PREFIXES = {Thinking: "rs", Content: "msg", Arguments: "fc"}
 @dataclass
 class _Item:
     kind: type[Delta]
-    name: str = ""
+    function: ResponseFunction | None = None
     status: str = "in_progress"
     text: str = ""
     logprobs: list[Json] = field(default_factory=list)
     call_id: str = field(default_factory=new_call_id)
 
     def __post_init__(self) -> None:
-        self.id = f"{_ID_PREFIXES[self.kind]}_{uuid.uuid4().hex}"
+        self.input_reader = InputReader() if self.function and self.function.format else None
+        """A custom tool's call has one."""
+        self.id = f"{'ctc' if self.input_reader else _ID_PREFIXES[self.kind]}_{uuid.uuid4().hex}"
+
+    @property
+    def text_event(self) -> str:
+        return "custom_tool_call_input" if self.input_reader else _TEXT_EVENTS[self.kind]
 
     @property
     def part(self) -> Json:
@@ -37,20 +44,31 @@ class _Item:
         content = [] if self.status == "in_progress" else [self.part]
         if self.kind is Thinking:
             return {"type": "reasoning", **common, "summary": [], "content": content}
-        if self.kind is Content:
+        if self.function is None:
             return {"type": "message", **common, "role": "assistant", "content": content}
-        call = {"call_id": self.call_id, "name": self.name, "arguments": self.text}
-        return {"type": "function_call", **common, **call}
+        call = {**common, "call_id": self.call_id, "name": self.function.own_name}
+        call |= {"namespace": self.function.namespace} if self.function.namespace else {}
+        if self.input_reader:
+            return {"type": "custom_tool_call", **call, "input": self.text}
+        return {"type": "function_call", **call, "arguments": self.text}
 
 
 class ResponseReply(Reply):
     id_prefix = "resp_"
 
-    def __init__(self, request_id: str, echoed: Json, prompt_tokens: int, fields: FieldWriter | None) -> None:
+    def __init__(
+        self,
+        request_id: str,
+        echoed: Json,
+        prompt_tokens: int,
+        extras: Extras,
+        functions: Mapping[str, ResponseFunction],
+    ) -> None:
         """`echoed` is what a response repeats of its request."""
         super().__init__(request_id)
         self._echoed = echoed
-        self._fields = fields
+        self._extras = extras
+        self._functions = functions
         self._prompt_tokens = prompt_tokens
         self._items: list[_Item] = []
         self._sequence_numbers = count()
@@ -68,15 +86,17 @@ class ResponseReply(Reply):
         return chunks
 
     def _add(self, piece: Delta) -> Iterator[Json]:
+        self._extras.add(piece)
         if isinstance(piece, CallStart):
-            yield from self._open(_Item(Arguments, name=piece.text))
+            yield from self._open(_Item(Arguments, self._functions[piece.text]))
         elif piece.text:
             if not self._items or self._items[-1].kind is not type(piece):
                 yield from self._open(_Item(type(piece)))
-            logprobs = logprob_entries(piece.logprobs)
-            self._items[-1].text += piece.text
-            self._items[-1].logprobs += logprobs
-            yield self._text_event("delta", logprobs, delta=piece.text)
+            item, logprobs = self._items[-1], logprob_entries(piece.logprobs)
+            if text := item.input_reader.feed(piece.text) if item.input_reader else piece.text:
+                item.text += text
+                item.logprobs += logprobs
+                yield self._text_event("delta", logprobs, delta=text)
 
     def _finish(self, finish: Finish) -> Iterator[Json]:
         if not self._items or self._items[-1].kind is Thinking:
@@ -87,11 +107,7 @@ class ResponseReply(Reply):
         response = self._response(status) | {"usage": usage(self._prompt_tokens, finish)}
         if finish.reason == "length":
             response["incomplete_details"] = {"reason": "max_output_tokens"}
-        if finish.constraint_status:
-            response["constraint_status"] = finish.constraint_status
-        if self._fields:
-            response["fields"] = self._fields.entries(finish.fields or ())
-        yield self._event(status, response=response)
+        yield self._event(status, response=response | self._extras.at(finish))
 
     def _open(self, item: _Item) -> Iterator[Json]:
         if self._items:
@@ -104,8 +120,10 @@ class ResponseReply(Reply):
     def _close(self, status: str) -> Iterator[Json]:
         item = self._items[-1]
         item.status = status
-        if item.kind is Arguments:
-            yield self._text_event("done", [], name=item.name, arguments=item.text)
+        if item.input_reader:
+            yield self._text_event("done", [], input=item.text)
+        elif item.function:
+            yield self._text_event("done", [], name=item.function.own_name, arguments=item.text)
         else:
             yield self._text_event("done", item.logprobs, text=item.text)
             yield self._item_event("content_part.done", item_id=item.id, content_index=0, part=item.part)
@@ -115,7 +133,7 @@ class ResponseReply(Reply):
         item = self._items[-1]
         fields |= {} if item.kind is Arguments else {"content_index": 0}
         fields |= {"logprobs": logprobs} if item.kind is Content else {}
-        return self._item_event(f"{_TEXT_EVENTS[item.kind]}.{stage}", item_id=item.id, **fields)
+        return self._item_event(f"{item.text_event}.{stage}", item_id=item.id, **fields)
 
     def _item_event(self, event_name: str, /, **fields: object) -> Json:
         return self._event(event_name, output_index=len(self._items) - 1, **fields)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.assessed import FieldWriter, Passage
+from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
 from deployments.wire.conversation import (
     MAX_MESSAGES,
@@ -17,12 +17,22 @@ from deployments.wire.conversation import (
     TextParts,
     joined,
 )
+from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.response_items import ResponseReply
-from replicas.dialect.message import Message
+from deployments.wire.response_tools import INPUT, ResponseFunction, ResponseTool, echoed, functions_of
+from deployments.wire.tools import MAX_TOOLS, qualified
+from replicas.dialect.message import Call, Message
 
 _STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
-_ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning")
+_ITEM_TYPES = (
+    "message",
+    "function_call",
+    "function_call_output",
+    "custom_tool_call",
+    "custom_tool_call_output",
+    "reasoning",
+)
 
 
 class MessageItem(MessageFields):
@@ -34,10 +44,19 @@ class MessageItem(MessageFields):
 class CallItem(PastCall):
     type: Literal["function_call"]
     call_id: str
+    namespace: str | None = None
+
+
+class CustomCallItem(WireObject):
+    type: Literal["custom_tool_call"]
+    call_id: str
+    name: str
+    namespace: str | None = None
+    input: str
 
 
 class CallOutputItem(WireObject):
-    type: Literal["function_call_output"]
+    type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
     output: TextParts
 
@@ -58,7 +77,7 @@ def _typed(item: object) -> object:
 
 
 _Item = Annotated[
-    MessageItem | CallItem | CallOutputItem | ReasoningItem,
+    MessageItem | CallItem | CustomCallItem | CallOutputItem | ReasoningItem,
     Field(discriminator="type"),
     BeforeValidator(_typed),
 ]
@@ -71,6 +90,7 @@ class ResponseRequest(ConversationFields):
     limit_field: ClassVar[str] = "max_output_tokens"
 
     input: Items
+    tools: list[ResponseTool] = Field(default=[], max_length=MAX_TOOLS)  # type: ignore[assignment]
     instructions: str | None = None
     include: list[str] = Field(default=[])
     metadata: dict[str, Any] = Field(default={})
@@ -89,6 +109,9 @@ class ResponseRequest(ConversationFields):
             raise bad_request("A response has one answer, so `n` must be 1.", "n", "unsupported_parameter")
         return self
 
+    def functions(self) -> list[ResponseFunction]:
+        return [function for tool in self.tools for function in functions_of(tool)]
+
     def turns(self) -> list[Message]:
         return turns_of(self.input, [Message("system", self.instructions)] if self.instructions else [])
 
@@ -102,22 +125,21 @@ class ResponseRequest(ConversationFields):
         return self.top_logprobs or (0 if "message.output_text.logprobs" in self.include else None)
 
     def reply(self, request_id: str, prompt_lengths: list[int]) -> ResponseReply:
-        choice = self.tool_choice
-        names = [{"type": "function", "name": tool.function.name} for tool in choice.tools or ()]
+        choice, functions = self.tool_choice, {function.name: function for function in self.functions()}
+        custom = {function.own_name for function in functions.values() if function.format}
+        names = [{"type": "custom" if name in custom else "function", "name": name} for name in choice.names]
         allowed = {"type": "allowed_tools", "mode": choice.mode, "tools": names}
         narrowed = names[0] if choice.mode == "named" else allowed
-        echoed = {
+        repeated = {
             **self.model_dump(
                 include={"model", "instructions", "metadata", "reasoning", "temperature", "top_p"}
             ),
             **self.model_dump(include={"parallel_tool_calls", "max_output_tokens"}),
             "text": {"format": {"type": "text"}} | self.text.model_dump(by_alias=True, exclude_none=True),
-            "tools": [{"type": "function", **tool.function.model_dump()} for tool in self.tools],
+            "tools": list(map(echoed, self.tools)),
             "tool_choice": choice.mode if choice.tools is None else narrowed,
         }
-        return ResponseReply(
-            request_id, echoed, sum(prompt_lengths), FieldWriter(self.passages()) if self.fields else None
-        )
+        return ResponseReply(request_id, repeated, sum(prompt_lengths), Extras(self), functions)
 
 
 def turns_of(items: Items, turns: list[Message]) -> list[Message]:
@@ -137,12 +159,16 @@ def turns_of(items: Items, turns: list[Message]) -> list[Message]:
     return turns
 
 
-def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> Message:
+def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | ReasoningItem) -> Message:
     match item:
         case MessageItem():
             return item.turn()
         case CallItem():
-            return Message("assistant", "", calls=(item.as_call(item.call_id),))
+            call = replace(item.as_call(item.call_id), name=qualified(item.namespace, item.name))
+            return Message("assistant", "", calls=(call,))
+        case CustomCallItem():
+            call = Call(item.call_id, qualified(item.namespace, item.name), {INPUT: item.input})
+            return Message("assistant", "", calls=(call,))
         case CallOutputItem():
             return Message("tool", joined(item.output), call_id=item.call_id)
         case ReasoningItem():
@@ -151,4 +177,6 @@ def _as_turn(item: MessageItem | CallItem | CallOutputItem | ReasoningItem) -> M
 
 def _continues(turn: Message, item: object) -> bool:
     is_text = isinstance(item, MessageItem) and item.role == "assistant"
-    return turn.role == "assistant" and (isinstance(item, CallItem) or (is_text and not turn.content))
+    return turn.role == "assistant" and (
+        isinstance(item, CallItem | CustomCallItem) or (is_text and not turn.content)
+    )

@@ -3,13 +3,13 @@
 import re
 import typing
 from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from deployments.errors import bad_request
 from deployments.wire.body import as_json_object, compact_json, parse_json, parse_nested_json
-from deployments.wire.fields import WireObject, validate
+from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.stray_fields import refuse_stray_fields
 from grammar_cache.constraint import (
     Choice,
@@ -70,7 +70,8 @@ class TextOptions(WireObject):
     model_config = ConfigDict(extra="forbid")
 
     format: ResponseFormat | None = None
-    verbosity: typing.Literal["medium"] | None = None
+    verbosity: typing.Literal["low", "medium", "high"] | None = None
+    """It changes nothing."""
 
 
 class StructuredOutputs(WireObject):
@@ -95,10 +96,12 @@ class StructuredOutputs(WireObject):
         return options | {"key_order": self.key_order or key_order}
 
 
-class ConstrainedRequest(WireObject):
+class ConstrainedRequest(ModelField):
     """The fields that all requests share."""
 
-    model: str
+    ignored_fields: ClassVar[tuple[str, ...]] = ()
+    """Those of its API that change no answer, but would be taken for a slip."""
+
     response_format: ResponseFormat | None = None
     text: TextOptions = TextOptions()
     structured_outputs: StructuredOutputs = StructuredOutputs()
@@ -115,7 +118,7 @@ class ConstrainedRequest(WireObject):
     @classmethod
     def parse(cls, body: object) -> Self:
         fields = as_json_object(body)
-        refuse_stray_fields(fields, cls.model_fields)
+        refuse_stray_fields(fields, [*cls.model_fields, *cls.ignored_fields])
         return validate(cls, fields)
 
     @property
@@ -125,7 +128,7 @@ class ConstrainedRequest(WireObject):
     @property
     def schema_description(self) -> str:
         """What OpenAI's wrapper says that the answer is for."""
-        formats = [each for each in (self.response_format, self.text.format) if each]
+        formats = list(filter(None, self._formats().values()))
         wrappers = [self.json_schema, *(each.json_schema for each in formats)]
         wrappers = [parse_json(each, "json_schema") if isinstance(each, str) else each for each in wrappers]
         descriptions = [
@@ -154,8 +157,11 @@ class ConstrainedRequest(WireObject):
                 raise bad_request(message, param, "conflicting_constraints")
         return with_json_options(constraint, **options.for_json(key_order or "required"))
 
+    def _formats(self) -> dict[str, ResponseFormat | None]:
+        return {"response_format": self.response_format, "text.format": self.text.format}
+
     def _spellings(self) -> Iterator[tuple[str, Constraint]]:
-        for param, wanted in (("response_format", self.response_format), ("text.format", self.text.format)):
+        for param, wanted in self._formats().items():
             if wanted:
                 yield from _response_format_spellings(wanted, param)
         nested = self.structured_outputs

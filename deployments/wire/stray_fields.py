@@ -13,17 +13,16 @@ _MAX_FIELDS = 256
 _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([], "add_special_tokens allowed_token_ids audio chat_template enable_thinking"),
     ([], "guided_whitespace_pattern prompt_embeds prompt_logprobs structural_tag thinking thinking_budget"),
-    ([], "truncate_prompt_tokens web_search_options"),
+    ([], "web_search_options"),
     ([False], "continue_final_message echo ignore_eos include_stop_str_in_output return_token_ids"),
     ([False], "use_beam_search"),
     ([True], "add_generation_prompt skip_special_tokens"),
-    ([[]], "bad_words documents functions logits_processors stop_token_ids tools"),
+    ([[]], "bad_words documents functions logits_processors mcp_servers tools"),
     ([1], "best_of length_penalty repeat_penalty typical_p"),
     ([0], "mirostat"),
     ([-1], "n_predict"),
     ([""], "suffix"),
     (["none", "auto"], "function_call tool_choice"),
-    (["medium"], "verbosity"),
     ([["text"]], "modalities"),
 ]
 _UNSUPPORTED = {name: values for values, names in _NEUTRAL_VALUES for name in names.split()}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -11,17 +11,34 @@ from deployments.errors import bad_request
 from deployments.wire.body import Json, compact_json, parse_nested_json
 from deployments.wire.fields import WireObject
 from deployments.wire.spellings import ConstrainedRequest, SchemaValue
-from grammar_cache.constraint import CallFormat, Constraint, FreeText, KeyOrder, Schema, Tool, ToolCalls
+from grammar_cache.constraint import (
+    CallFormat,
+    Constraint,
+    FreeText,
+    GrammarText,
+    KeyOrder,
+    Regex,
+    Schema,
+    Tool,
+    ToolCalls,
+)
 from grammar_cache.errors import join_pointer
 from replicas.dialect.message import Function
 
 MAX_TOOLS = 512
 MAX_CALLS = 16
 
+ToolName = Annotated[str, Field(pattern=r"^[\w.:/-]{1,128}$")]
+
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 _SOUNDS_LIKE_PARAMETERS = re.compile(
     r"par[ae]m|^args|argument|properties|^required$|^inputs?$|^(input|json)?_?schema$", re.IGNORECASE
 )
+
+
+def qualified(namespace: str | None, name: str) -> str:
+    """What the model calls a tool."""
+    return f"{namespace}.{name}" if namespace else name
 
 
 def _refuse_stray_schema(keys: Iterable[str]) -> None:
@@ -30,7 +47,7 @@ def _refuse_stray_schema(keys: Iterable[str]) -> None:
 
 
 class FunctionDefinition(WireObject):
-    name: str = Field(pattern=r"^[\w.:/-]{1,128}$")
+    name: ToolName
     description: str = ""
     parameters: SchemaValue = None
     strict: bool | None = None
@@ -41,6 +58,14 @@ class FunctionDefinition(WireObject):
     def _has_no_stray_schema(cls, function: Any) -> Any:
         _refuse_stray_schema(function.keys() - {"parameters"} if isinstance(function, dict) else ())
         return function
+
+    @property
+    def strings(self) -> Regex | GrammarText | None:
+        return None
+
+    def answers_to(self, name: str) -> bool:
+        """In `tool_choice`."""
+        return name == self.name
 
     def shown(self) -> Function:
         param = f"tools.{self.name}.parameters"
@@ -63,7 +88,8 @@ class ToolDefinition(WireObject):
             return tool
         if (kind := tool.get("type") or "function") != "function":
             raise ValueError(
-                f"Only function tools are supported, not hosted or custom ones like {kind!r:.100}"
+                f"Tools of the type {kind!r:.100} are not supported here. Tools are not hosted, and "
+                "`custom` and `namespace` ones are for /v1/responses"
             )
         if "function" not in tool:
             return {"function": tool}
@@ -76,20 +102,38 @@ class ToolChoice(WireObject):
     tools: list[ToolDefinition] | None = Field(default=None, max_length=MAX_TOOLS)
     """Those that may be called, by name. None allows all."""
 
+    @property
+    def names(self) -> list[str]:
+        return [tool.function.name for tool in self.tools or ()]
+
+
+def _by_name(tools: list[Any]) -> list[Any]:
+    """Only their names matter, so all kinds are read as functions."""
+
+    def as_function(tool: Any) -> Any:
+        match tool:
+            case {"name": str(name), "namespace": str(namespace)}:
+                return {"name": qualified(namespace, name)}
+            case {"type": "custom" | "namespace"}:
+                return {**tool, "type": "function"}
+        return tool
+
+    return list(map(as_function, tools))
+
 
 def _as_tool_choice(choice: object) -> Json:
     match choice:
         case "none" | "auto" | "required":
             return {"mode": choice}
-        case {"type": "function"}:
-            return {"mode": "named", "tools": [choice]}
+        case {"type": "function" | "custom"}:
+            return {"mode": "named", "tools": _by_name([choice])}
         case {
             "type": "allowed_tools",
-            "allowed_tools": {"mode": "auto" | "required" as mode, "tools": tools},
+            "allowed_tools": {"mode": "auto" | "required" as mode, "tools": [*tools]},
         }:
-            return {"mode": mode, "tools": tools}
-        case {"type": "allowed_tools", "mode": "auto" | "required" as mode, "tools": tools}:
-            return {"mode": mode, "tools": tools}
+            return {"mode": mode, "tools": _by_name(tools)}
+        case {"type": "allowed_tools", "mode": "auto" | "required" as mode, "tools": [*tools]}:
+            return {"mode": mode, "tools": _by_name(tools)}
     raise ValueError('Input should be "none", "auto", "required", a function, or `allowed_tools` with a mode')
 
 
@@ -102,11 +146,13 @@ class ToolFields(ConstrainedRequest):
 
     @model_validator(mode="after")
     def _choice_fits_the_tools(self) -> Self:
-        counts = Counter(tool.function.name for tool in self.tools)
+        if len(functions := self.functions()) > MAX_TOOLS:
+            raise bad_request(f"There are more than {MAX_TOOLS} tools.", "tools")
+        counts = Counter(function.name for function in functions)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise bad_request(f"Two tools are named {repeated[0]!r}.", "tools")
         if unknown := [
-            t.function.name for t in self.tool_choice.tools or () if t.function.name not in counts
+            name for name in self.tool_choice.names if not any(f.answers_to(name) for f in functions)
         ]:
             raise bad_request(f"`tool_choice` names {unknown[0]!r}, which is not in `tools`.", "tool_choice")
         if self.tool_choice.mode == "required" and not self._callable():
@@ -117,9 +163,12 @@ class ToolFields(ConstrainedRequest):
     def has_tools(self) -> bool:
         return bool(self.tools)
 
+    def functions(self) -> Sequence[FunctionDefinition]:
+        return [tool.function for tool in self.tools]
+
     def shown_tools(self) -> list[Function]:
         """All of them, so that narrowing the choice keeps the prompt cached. None if none may be called."""
-        return [tool.function.shown() for tool in self.tools] if self._callable() else []
+        return [function.shown() for function in self.functions()] if self._callable() else []
 
     def with_calls(
         self, answer: Constraint | None, call_format: CallFormat, key_order: KeyOrder | None = None
@@ -135,10 +184,12 @@ class ToolFields(ConstrainedRequest):
         max_calls = MAX_CALLS if self.parallel_tool_calls and mode != "named" else 1
         return ToolCalls(tools, call_format, max_calls, (answer or FreeText()) if mode == "auto" else None)
 
-    def _callable(self) -> list[FunctionDefinition]:
-        choice = self.tool_choice
-        allowed = {tool.function.name for tool in (self.tools if choice.tools is None else choice.tools)}
-        return [t.function for t in self.tools if t.function.name in allowed and choice.mode != "none"]
+    def _callable(self) -> Sequence[FunctionDefinition]:
+        choice, functions = self.tool_choice, self.functions()
+        if choice.tools is None:
+            return [] if choice.mode == "none" else functions
+        names = choice.names
+        return [function for function in functions if any(map(function.answers_to, names))]
 
     def _tool(self, function: FunctionDefinition, key_order: KeyOrder) -> Tool:
         schema = Schema(
@@ -147,4 +198,4 @@ class ToolFields(ConstrainedRequest):
             objects_only=True,
             **self.structured_outputs.for_json(key_order),
         )
-        return Tool(function.name, schema)
+        return Tool(function.name, schema, function.strings)

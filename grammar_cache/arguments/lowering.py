@@ -14,6 +14,7 @@ from grammar_cache.arguments.tag_syntax import TagSyntax, syntax_in_tags
 from grammar_cache.constraint import Literals, Schema, Tags
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
+from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Checked, NodeId
 from grammar_cache.regular.dfa import TooComplexError
 from grammar_cache.schema.checks import Term, Valid
@@ -25,30 +26,32 @@ from grammar_cache.schema.shapes import LITERALS, Constants, Object, Shape, Stri
 
 
 def lower_arguments(
-    builder: GrammarBuilder, schema: Schema, notation: Tags | Literals | None
+    builder: GrammarBuilder, schema: Schema, notation: Tags | Literals | None, strings: Grammar | None
 ) -> tuple[SchemaLowering, NewReader]:
     try:
         match notation:
             case Tags():
-                in_tags = _TagLowering(builder, schema, notation)
+                in_tags = _TagLowering(builder, schema, notation, strings)
                 return in_tags, partial(TagReader, notation, in_tags.types)
             case Literals():
-                return _LiteralLowering(builder, schema, notation), partial(LiteralReader, notation)
+                return _LiteralLowering(builder, schema, notation, strings), partial(LiteralReader, notation)
     except TooComplexError as error:
         raise ConstraintError(
             f"A string's 'pattern' or 'minLength' is too complex for the model's call format: {error}. "
             "Simplify it.",
             "constraint_too_complex",
         ) from None
-    return SchemaLowering(builder, schema), JsonReader
+    return SchemaLowering(builder, schema, strings=strings), JsonReader
 
 
 class _ArgumentsLowering(SchemaLowering, ABC):
     """The outermost object has a syntax of its own, even if the same schema recurs inside it."""
 
-    def __init__(self, builder: GrammarBuilder, schema: Schema, inner: JsonSyntax) -> None:
+    def __init__(
+        self, builder: GrammarBuilder, schema: Schema, inner: JsonSyntax, strings: Grammar | None
+    ) -> None:
         self._key_order = schema.key_order
-        super().__init__(builder, schema, inner)
+        super().__init__(builder, schema, inner, strings)
 
     @abstractmethod
     def _parameter(self, term: Term) -> NodeId:
@@ -75,10 +78,12 @@ class _ArgumentsLowering(SchemaLowering, ABC):
 
 
 class _LiteralLowering(_ArgumentsLowering):
-    def __init__(self, builder: GrammarBuilder, schema: Schema, literals: Literals) -> None:
+    def __init__(
+        self, builder: GrammarBuilder, schema: Schema, literals: Literals, strings: Grammar | None
+    ) -> None:
         syntax = partial(LiteralSyntax, builder, not schema.disable_any_whitespace, literals)
         self._outer = syntax(inner := syntax())
-        super().__init__(builder, schema, inner)
+        super().__init__(builder, schema, inner, strings)
 
     def _root(self) -> NodeId:
         return self._b.alt(*(self._arguments(shape, self._outer) for shape in self._objects()))
@@ -91,12 +96,11 @@ class _LiteralLowering(_ArgumentsLowering):
 
 
 class _TagLowering(_ArgumentsLowering):
-    def __init__(self, builder: GrammarBuilder, schema: Schema, tags: Tags) -> None:
+    def __init__(self, builder: GrammarBuilder, schema: Schema, tags: Tags, strings: Grammar | None) -> None:
         self._tags = tags
         self._raw = RawStrings(builder, tags.before_string, tags.after_value)
-        super().__init__(
-            builder, schema, syntax_in_tags(builder, not schema.disable_any_whitespace, tags, self._raw)
-        )
+        inner = syntax_in_tags(builder, not schema.disable_any_whitespace, tags, self._raw)
+        super().__init__(builder, schema, inner, strings)
 
     def _root(self) -> NodeId:
         shapes = self._objects()

@@ -1,15 +1,19 @@
 """Strings that have no escapes, and so cannot hold the marker that closes them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from grammar_cache.arguments.reading import escaped
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.builder import GrammarBuilder
-from grammar_cache.grammar.nodes import Approximated, NodeId, Quoted
+from grammar_cache.grammar.endings import Endings
+from grammar_cache.grammar.grammar import Grammar
+from grammar_cache.grammar.nodes import Approximated, Checked, NodeId, Quoted
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.respelling import respell
 from grammar_cache.notations.free_text import risky_ends, text_without
-from grammar_cache.regular.dfa import ANY_TEXT
+from grammar_cache.regular.dfa import ANY_TEXT, Dfa
 from grammar_cache.schema.checks import ToJson
 from grammar_cache.schema.json_syntax import as_quote
 from grammar_cache.schema.languages import Language
@@ -27,6 +31,8 @@ class RawStrings:
             self.allowed = text_without((marker,), risky_ends((marker,), frozenset({closer})))
 
     def string(self, language: Language) -> NodeId:
+        if language.grammar:
+            return self._sentence(language.grammar)
         b, dfa = self._b, language.dfa & self.allowed
         inside = as_quote(b, b.automaton(dfa, language.min, language.max), replace(language, dfa=dfa))
         inside = b.wrap(Quoted(inside, self._closer))
@@ -47,8 +53,28 @@ class RawStrings:
             raise unwritable(text)
         return text
 
+    def _sentence(self, grammar: Grammar) -> NodeId:
+        """A grammar is too large to multiply by the automaton, so a check keeps the marker out."""
+        b = self._b
+        inside = b.wrap(Quoted(respell(b, grammar, b.chars), self._closer))
+        if self.allowed is not ANY_TEXT:
+            shortest = self.writable(Endings(Parser(grammar), len).shortest(grammar.root))
+            inside = b.wrap(Checked(inside, _Within(self.allowed), shortest))
+        return self._enclosed(inside)
+
     def _enclosed(self, inside: NodeId) -> NodeId:
         return self._b.seq(self._b.framing(self._opener), inside, self._b.framing(self._closer))
+
+
+@dataclass(frozen=True)
+class _Within:
+    texts: Dfa
+
+    def passes(self, text: str) -> bool:
+        return self.texts.accepts(text)
+
+    def identity(self, text: str) -> None:
+        return None
 
 
 def unwritable(text: str) -> ConstraintError:

@@ -18,6 +18,7 @@ from grammar_cache.constraint import (
     Regex,
     Repetition,
     Schema,
+    Tool,
     ToolCalls,
     is_one_value,
 )
@@ -132,7 +133,7 @@ class _Lowering:
 
     def _tool_calls(self, constraint: ToolCalls) -> NodeId:
         b, call_format = self.builder, with_stand_ins(constraint.format, self._vocabulary.stand_ins)
-        signatures = {tool.name: self._signature(tool.parameters, call_format) for tool in constraint.tools}
+        signatures = {tool.name: self._signature(tool, call_format) for tool in constraint.tools}
         follow_text = isinstance(constraint.otherwise, FreeText) and bool(call_format.triggers)
         self.callables = Callables(call_format, signatures, follow_text)
         arguments = {tool.name: self.schemas[tool.parameters].root for tool in constraint.tools}
@@ -151,12 +152,23 @@ class _Lowering:
                 return b.alt(calls, self.node(other_text, NO_TEXT))
         return calls
 
-    def _signature(self, schema: Schema, call_format: CallFormat) -> Signature:
+    def _signature(self, tool: Tool, call_format: CallFormat) -> Signature:
+        schema = tool.parameters
         with _locating(schema.pointer):
+            strings = tool.strings and self._apart(tool.strings, schema.pointer)
             self.schemas[schema], reader = self._lower_arguments(
-                replace(schema, pointer=""), call_format.arguments
+                replace(schema, pointer=""), call_format.arguments, strings
             )
         return Signature(self.schemas[schema].last_check, reader)
+
+    def _apart(self, constraint: Regex | GrammarText, pointer: str) -> Grammar:
+        lowered = lower(constraint, self._vocabulary)
+        if lowered.has_schemas:
+            raise ConstraintError(
+                "A tool's grammar cannot have `%json`. Use a function tool.", "invalid_grammar"
+            )
+        self.notes += (replace(note, pointer=pointer + note.pointer) for note in lowered.notes)
+        return lowered.grammar
 
     def _schema(self, schema: Schema) -> NodeId:
         with _locating(schema.pointer):

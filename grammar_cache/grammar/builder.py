@@ -168,7 +168,10 @@ class GrammarBuilder:
             if least * len(edges) > MAX_ROUTE_TABLE:
                 raise TooComplexError("its least length is too great to combine with the pattern")
             machine = replace(machine, min=least)
-        return self._shared(machine)
+        return self.machine(machine)
+
+    def machine(self, node: Machine) -> NodeId:
+        return self._shared(node)
 
     def members(self, node: Members) -> NodeId:
         required = sum(member.required for member in node.declared)

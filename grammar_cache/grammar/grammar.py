@@ -32,7 +32,7 @@ T = TypeVar("T")
 _PREFERRED_CHARACTERS = " a0A1"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grammar:
     """Every node that the root reaches has a finite sentence, so no prefix is a dead end."""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId, Quote, Scope
+from grammar_cache.grammar.respelling import respell
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.checks import ToJson
 from grammar_cache.schema.languages import Language
@@ -94,6 +95,8 @@ class JsonSyntax:
 
     def _escaped(self, language: Language, quote: str) -> NodeId:
         """What stands between two such quotes."""
+        if language.grammar:
+            return respell(self._b, language.grammar, partial(self._spelled, quote))
         inside = self._b.automaton(language.dfa, language.min, language.max, partial(self._spelled, quote))
         escaped = (_CONTROLS | CharSet.of("\\" + quote)).characters() if language.quoted_at else ()
         escapes = tuple((each, "\\" + self._short_escapes.get(each, f"u{ord(each):04x}")) for each in escaped)

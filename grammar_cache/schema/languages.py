@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
 from grammar_cache.grammar.builder import MAX_ROUTE_TABLE
+from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.regular.determinize import determinize, matches_of
 from grammar_cache.regular.dfa import ANY_TEXT, Dfa, TooComplexError, one_of
 from grammar_cache.regular.reader import read_pattern
@@ -21,6 +22,8 @@ class Language:
     """The patterns that a text must match although `dfa` does not say so."""
     quoted_at: str | None = None
     """The pointer of its `x-quote`, if it has one."""
+    grammar: Grammar | None = None
+    """If it has one, it is that grammar's sentences, and the fields above say nothing."""
 
 
 @cache

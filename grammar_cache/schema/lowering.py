@@ -9,6 +9,7 @@ from grammar_cache.compiled import How, Note
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
+from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Checked, LastCheck, NodeId
 from grammar_cache.schema import quotes
 from grammar_cache.schema.algebra import Algebra
@@ -52,8 +53,16 @@ class Spelling(Protocol):
 
 
 class SchemaLowering:
-    def __init__(self, builder: GrammarBuilder, schema: Schema, syntax: JsonSyntax | None = None) -> None:
+    def __init__(
+        self,
+        builder: GrammarBuilder,
+        schema: Schema,
+        syntax: JsonSyntax | None = None,
+        strings: Grammar | None = None,
+    ) -> None:
+        """With `strings`, each string value is a sentence of that grammar, whatever the schema says."""
         self._b = builder
+        self._strings = strings
         self._objects_only = schema.objects_only
         self._document = read_schema(schema.text)
         self._validator = Validator(self._document)
@@ -193,6 +202,8 @@ class SchemaLowering:
         return self._checked(self._syntax.string(language), shape, language.deferred, self._syntax)
 
     def _language(self, shape: String) -> Language:
+        if self._strings:
+            return Language(grammar=self._strings)
         if shape.quoted_by is None:
             return language_of(shape)
         pointer = join_pointer(self._document.subschemas[shape.quoted_by].pointer, quotes.KEYWORD)

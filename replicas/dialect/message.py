@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
+"""Where a prompt stops: at the start of the assistant's answer, or inside or after the chat's last turn."""
+
 
 @dataclass(frozen=True)
 class Call:

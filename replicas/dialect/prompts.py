@@ -1,14 +1,15 @@
 """From a chat or a text to the token ids of a prompt."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from transformers import PreTrainedTokenizerBase
 
 from replicas.dialect.control_tokens import ControlTokens
 from replicas.dialect.families import ToolFormat
-from replicas.dialect.message import Function, Message
+from replicas.dialect.message import ChatEnd, Function, Message
 from replicas.dialect.template import ChatTemplate, TemplateError
 from replicas.dialect.tools import ToolDialect
 from replicas.dialect.tracing import TracedChat, without_tags
@@ -46,8 +47,18 @@ class PromptEncoder:
         self.tools = ToolDialect.of(self.template, tool_format)
         self._control_tokens = ControlTokens(tokenizer, [self.template.source, self.tools.framing])
 
+    def with_context(self, context: int) -> Self:
+        """For prompts that are only counted, or will be cut."""
+        wider = copy(self)
+        wider._context = context
+        return wider
+
     def chat(
-        self, messages: list[Message], variables: Mapping[str, Any], tools: Sequence[Function] = ()
+        self,
+        messages: list[Message],
+        variables: Mapping[str, Any],
+        tools: Sequence[Function] = (),
+        end: ChatEnd = "new_turn",
     ) -> list[int]:
         """Every message is in the prompt. A control token typed in one, or in a variable, stays text."""
         if not self.template.source:
@@ -55,18 +66,24 @@ class PromptEncoder:
         if reserved := sorted(self.template.reserved_names.intersection(variables)):
             raise PromptError(f"`{reserved[0]}` is reserved, and cannot be set in `chat_template_kwargs`.")
         try:
-            chosen = self._first_whole_form(TracedChat(messages, tools), variables)
+            chosen = self._first_whole_form(TracedChat(messages, tools), variables, end)
             messages, tools, variables = self._control_tokens.marked((messages, tools, dict(variables)))
             [form] = islice(self._forms(messages, list(tools)), chosen, chosen + 1)
-            prompt = self.template.render(*form, variables)
+            prompt = self.template.render(*form, variables, end)
         except TemplateError as error:
             raise PromptError(str(error)) from error
         return self.token_ids(self._control_tokens.encode(prompt))
 
     def text(self, text: str) -> list[int]:
+        return self.token_ids(self.tokenized(text))
+
+    def tokenized(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The caller is the template here, so a control token in `text` is that token."""
         self._refuse_if_far_too_long(text)
-        return self.token_ids(self._tokenizer.encode(text, verbose=False))
+        return [*self._tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)]
+
+    def names(self, ids: list[int]) -> list[str]:
+        return [*self._tokenizer.convert_ids_to_tokens(ids)]
 
     def answer(self, text: str) -> list[int]:
         """What a model would write. A control token typed in it stays text."""
@@ -90,7 +107,7 @@ class PromptEncoder:
             yield one_system_turn(turns), listed
             yield no_system_turn(turns), listed
 
-    def _first_whole_form(self, chat: TracedChat, variables: Mapping[str, Any]) -> int:
+    def _first_whole_form(self, chat: TracedChat, variables: Mapping[str, Any], end: ChatEnd) -> int:
         """The number of the first form that the template takes, and of which it leaves nothing out."""
         tried, errors = [], []
         for number, form in enumerate(self._forms(chat.messages, chat.tools)):
@@ -98,7 +115,7 @@ class PromptEncoder:
                 continue
             tried.append(form)
             try:
-                prompt = self.template.render(*form, variables)
+                prompt = self.template.render(*form, variables, end)
             except TemplateError as error:
                 errors.append(error)
                 continue

@@ -25,6 +25,7 @@ def with_schema_hint(
         return messages
     last = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
     if last is None:
-        return [*messages, Message("user", hint)]
+        at = len(messages) - (messages[-1].role == "assistant")  # which the answer may go on from
+        return [*messages[:at], Message("user", hint), *messages[at:]]
     hinted = replace(messages[last], content=f"{messages[last].content}\n\n{hint}")
     return [*messages[:last], hinted, *messages[last + 1 :]]

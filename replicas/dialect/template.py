@@ -13,7 +13,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from replicas.dialect.call_ids import as_call_id
 from replicas.dialect.families import CALL_FORMATS
-from replicas.dialect.message import Call, Function, Message
+from replicas.dialect.message import Call, ChatEnd, Function, Message
 from replicas.dialect.probe import PROBE_CHAT, PROBE_QUESTION, PROBE_TOOL, family_that_writes
 
 PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
@@ -64,14 +64,19 @@ class ChatTemplate:
         return _ARGUMENT_NAMES | set(self.tokenizer.special_tokens_map)
 
     def render(
-        self, messages: Sequence[Message], tools: Sequence[Function], variables: Mapping[str, Any]
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Function],
+        variables: Mapping[str, Any],
+        end: ChatEnd = "new_turn",
     ) -> str:
         functions: list[Any] = [{"type": "function", "function": asdict(tool)} for tool in tools]
         try:
             rendered = self.tokenizer.apply_chat_template(
                 self._conversation(messages),
                 tools=functions if functions or self.needs_a_tool_list else None,
-                add_generation_prompt=True,
+                add_generation_prompt=end == "new_turn",
+                continue_final_message=end == "open_turn",
                 tokenize=False,
                 **variables,
             )

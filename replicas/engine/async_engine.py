@@ -37,6 +37,7 @@ class Engine:
         self._thread = threading.Thread(target=self._run, args=(settings, vocabulary, loaded), daemon=True)
         self._thread.start()
         loaded.result()
+        self.weights = self._core.weights
 
     async def generate(
         self,

@@ -67,6 +67,7 @@ class EngineCore:
         self._vocabulary = vocabulary
         start_fork_server()
         self._runner = ModelRunner(settings, read)
+        self.weights = self._runner.weights
         self._pool = pool = self._runner.new_pool()
         share_prefill = "shared_prefill" in settings.optimisations
         self._free_rows = self._runner.backend.memory_bound_tokens

@@ -20,7 +20,8 @@ from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
 from replicas.engine.job import Job, Sampled
 from replicas.engine.scoring import Scoring
-from replicas.events import Delta, Event, Evidence, Finish, Thinking
+from replicas.engine.trace import Trace
+from replicas.events import Delta, Event, Evidence, Finish, Thinking, TokenOrigin
 from replicas.fields.assessment import assess
 from replicas.output.answer import Answer
 from replicas.output.thought import Thought
@@ -57,6 +58,7 @@ class Generation:
         self._evidence: list[Evidence] = []
         """For each token of the answer and its end token, if the request asks for fields."""
         self._sent_tokens = 0
+        self._trace: Trace | None = None
 
     @property
     def guide(self) -> Guide | None:
@@ -69,6 +71,7 @@ class Generation:
         It pauses after each token, since there may be many. Nothing else may be called until it is done.
         """
         rule = self._request.thinking
+        self._trace = Trace(self._vocabulary, delivered) if self._request.wants_trace else None
         if delivered.thought_is_closed:
             self.sequence.tokens += delivered.thought
         self._begin_answer()
@@ -117,22 +120,42 @@ class Generation:
 
         Each token is drawn as it would be without a draft. A row counts if the draft before it was right.
         """
+        if self._trace:
+            self._trace.begin_step()
         if (rule := self._optional_thought) and rows[0].token_id == rule.opening[0]:
             self._begin_thought(rule, [])
+            self._note("chosen")
             return [], 0
         deltas: list[Delta] = []
         end = time.thread_time() + _DRAFT_S
         for accepted, row in enumerate(rows):
+            is_dictated = self._trace is not None and self._is_dictated()
             if self._thought:
                 deltas += self._think(self._thought, _checked(row.token_id))
                 outcome: Outcome | None = Accept(row.token_id) if self._thought else None
             else:
                 deltas += self._apply(outcome := self._decide(row), row)
             is_right = accepted < len(draft) and outcome == Accept(draft[accepted])
+            if self._trace:
+                is_forced = is_dictated or self.sequence.tokens[-1] != row.token_id
+                self._note("forced" if is_forced else "drafted" if is_right else "chosen")
             if self._answer.finish or not is_right or time.thread_time() > end:
                 break
             self._scheduler.commit_drafted(self.sequence)
         return self._with_finish(deltas), accepted
+
+    def _is_dictated(self) -> bool:
+        """Whether the next token is the grammar's or the guide's, whatever the model draws."""
+        if (guide := self.guide) is None:
+            return False
+        return (
+            bool(guide.script or guide.state.follows_ending)
+            or self._proposer.jump_forward_token() is not None
+        )
+
+    def _note(self, how: TokenOrigin) -> None:
+        if self._trace:
+            self._trace.follow(self.sequence.tokens[len(self._request.prompt_ids) :], how)
 
     def _decide(self, row: Sampled) -> Outcome:
         token_id = _checked(row.token_id)
@@ -141,7 +164,9 @@ class Generation:
         forced = self._proposer.jump_forward_token()
         likelihood = Likelihood(row.favourites, row.log_total, row.logits, self._request.sampling.logit_bias)
         # A stop string may end a regex in the middle, so that there is no whole value to look ahead to.
-        may_stop = self._request.stop and self._guide.state.constraint.is_one_value
+        may_stop = (
+            self._request.stop or self._request.stop_token_ids
+        ) and self._guide.state.constraint.is_one_value
         scores = partial(rank, row.logits, row.draw)
         return self._guide.advance(
             token_id if forced is None else forced, scores, None if may_stop else likelihood
@@ -216,13 +241,15 @@ class Generation:
         self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide, request.cache_salt)
 
     def _with_finish(self, deltas: list[Delta]) -> list[Event]:
+        deltas = [*map(self._trace.attached_to, deltas)] if self._trace else deltas
         events: list[Event] = [*map(self._with_evidence, deltas)] if self._request.wants_fields else [*deltas]
         if not (ending := self._answer.finish):
             return events
         self._proposer.finish()
         completion_tokens = len(self.sequence.tokens) - len(self._request.prompt_ids)
         cached_tokens = min(self.sequence.reused or 0, len(self._request.prompt_ids))
-        finish = Finish(self._choice, *ending, completion_tokens, cached_tokens, self._thinking_tokens)
+        counts = completion_tokens, cached_tokens, self._thinking_tokens
+        finish = Finish(self._choice, *ending, *counts, stopped_by=self._answer.stopped_by)
         if not (self._request.wants_fields and self._guide):
             return [*events, finish]
         before = self.sequence.tokens[: len(self._request.prompt_ids) + self._thinking_tokens]

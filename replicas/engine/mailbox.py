@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from replicas.events import CallStart, Delta, Event, Finish
 
@@ -52,12 +53,11 @@ def _coalesce(events: list[Event]) -> list[Event]:
         pieces = [event for event in run if isinstance(event, Delta)]
         if pieces and kind is not CallStart:
             text = "".join(piece.text for piece in pieces)
-            token_ids = tuple(token_id for piece in pieces for token_id in piece.token_ids)
-            logprobs = tuple(logprob for piece in pieces for logprob in piece.logprobs)
-            evidence = tuple(each for piece in pieces for each in piece.evidence)
-            merged.append(
-                replace(pieces[-1], text=text, token_ids=token_ids, logprobs=logprobs, evidence=evidence)
-            )
+            by_token: dict[str, Any] = {
+                name: tuple(each for piece in pieces for each in getattr(piece, name))
+                for name in ("token_ids", "logprobs", "evidence", "trace")
+            }
+            merged.append(replace(pieces[-1], text=text, **by_token))
         else:
             merged += run
     return merged

@@ -5,6 +5,9 @@ import os
 import torch
 
 from replicas.errors import EngineStartError
+from replicas.model.checkpoints.schemes import Scheme
+from replicas.model.linear.precision import Precision
+from replicas.settings import DType
 
 
 def require_given_gpu(gpu_share: float) -> None:
@@ -19,6 +22,17 @@ def describe_device(gpu_share: float) -> str:
     if not torch.cuda.is_available():
         return "the CPU"
     return f"{torch.cuda.get_device_name()}, with {gpu_share or 1:.0%} of its memory"
+
+
+def describe_weights(precision: Precision, scheme: Scheme, dtype: DType) -> str:
+    if scheme:
+        return f"{scheme.get('quant_method')}, " + (
+            f"at most {precision.bits} bits" if precision.bits else "as stored"
+        )
+    if precision.bits:
+        return f"int{precision.bits}"
+    is_packed = precision.device.type == "cpu" and dtype in ("auto", "float16")
+    return "float16" if is_packed else str(precision.activations).removeprefix("torch.")
 
 
 def _why_no_gpu() -> str:

@@ -9,7 +9,8 @@ from replicas.model.caches.layout import CacheLayout
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import RecurrentCache
 from replicas.model.checkpoints.reading import read_checkpoint
-from replicas.model.device import require_given_gpu
+from replicas.model.checkpoints.schemes import scheme_of
+from replicas.model.device import describe_weights, require_given_gpu
 from replicas.model.loading import ReadCheckpoint, load_model
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.pages import PagePool
@@ -21,6 +22,7 @@ class ModelRunner:
     def __init__(self, settings: EngineSettings, read: ReadCheckpoint = read_checkpoint) -> None:
         self.backend = backend = _choose_backend(settings)
         model = load_model(settings, backend, read)
+        self.weights = describe_weights(backend.precision, scheme_of(model.config), settings.dtype)
         dtype, needs = backend.precision.cache, model.needs
         self._layout = layout = CacheLayout(needs, settings, dtype)
         is_fused = isinstance(model.decoder, FusedDecoder)

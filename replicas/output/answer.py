@@ -27,6 +27,7 @@ class Answer:
         """`spent` is how many of the request's tokens went on thinking."""
         self.token_ids: list[int] = []
         self.finish: FinishState | None = None
+        self.stopped_by: str | int | None = None
         self.max_tokens = request.max_tokens - spent
         self.min_tokens = request.min_tokens - spent
         self._request = request
@@ -73,9 +74,9 @@ class Answer:
         is_cut = length >= self.max_tokens and not self._is_bounded
         certain = length if state is None or is_cut or is_over else state.certain
         while (count := length - len(self._uncertain)) < certain:
-            self._transcript.append(
-                *self._uncertain.popleft(), state is None or state.is_settled_at(count + 1)
-            )
+            token_id, logprob = self._uncertain.popleft()
+            before = len(self.text)
+            self._transcript.append(token_id, logprob, state is None or state.is_settled_at(count + 1))
             if (
                 state
                 and self._calls
@@ -84,7 +85,7 @@ class Answer:
                 self._transcript.cut(end)
                 state.confirm_calls(self._transcript.text)
                 return self._finish_validly(state.intervention)
-            if count + 1 >= self.min_tokens and self._transcript.cut_at_stop_string(self._may_stop_at):
+            if count + 1 >= self.min_tokens and self._cut_at_stop(token_id, before):
                 return self._end() if self._is_bounded else self._finish("stop", "truncated")
         if is_over:
             return self._end()
@@ -94,6 +95,15 @@ class Answer:
             settled = self._calls.settled_length(self._transcript.text, state.marks)
             return self._deltas(self._transcript.release(settled))
         return self._deltas(self._transcript.release())
+
+    def _cut_at_stop(self, token_id: int, before: int) -> bool:
+        """`before` is the text's length without the newest token."""
+        if token_id in self._request.stop_token_ids and self._may_stop_at(before):
+            self._transcript.cut(before)
+            self.stopped_by = token_id
+        else:
+            self.stopped_by = self._transcript.cut_at_stop_string(self._may_stop_at)
+        return self.stopped_by is not None
 
     def _may_stop_at(self, length: int) -> bool:
         return self._state is None or not self._is_bounded or self._state.may_stop_at(length)

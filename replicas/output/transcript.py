@@ -55,20 +55,20 @@ class Transcript:
             _HeldToken(token_id, logprob, start, len(self.text), is_resumable and not undecoded)
         )
 
-    def cut_at_stop_string(self, may_stop_at: Callable[[int], bool]) -> bool:
-        """If the token just appended completed a stop string, ends the text before that string."""
+    def cut_at_stop_string(self, may_stop_at: Callable[[int], bool]) -> str | None:
+        """If the token just appended completed a stop string, ends the text before that, and returns it."""
         newest = self._held[-1].start
-        starts = {
-            start
+        found = {
+            start: stop
             for stop in self._stop_strings
             for start in range(max(0, newest - len(stop) + 1), len(self.text))
             if self.text.startswith(stop, start)
         }
-        cut = next(filter(may_stop_at, sorted(starts)), None)
+        cut = next(filter(may_stop_at, sorted(found)), None)
         if cut is None:
-            return False
+            return None
         self.cut(cut)
-        return True
+        return found[cut]
 
     def cut(self, length: int) -> None:
         self.text = self.text[:length]

@@ -22,10 +22,12 @@ def fields(schema, definitions, path):
         yield from fields(branch, definitions, path)
     for name, held in schema.get("properties", {}).items():
         default = held.get("default")
-        is_plain = isinstance(default, bool | int | float | str)
-        yield f"{path}.{name} is {default!r} by default" if is_plain else f"{path}.{name}"
+        yield f"{path}.{name}"
+        if isinstance(default, bool | int | float | str):
+            yield f"{path}.{name} is {default!r} by default"
         if name in schema.get("required", ()):
-            yield f"{path}.{name} is required"
+            kind = schema["properties"].get("type", {}).get("const")
+            yield f"{path}.{name} is required" + (f" if {path}.type may be {kind!r}" if kind else "")
         yield from fields(held, definitions, f"{path}.{name}")
 
 
@@ -53,8 +55,9 @@ def metric_names(metrics_class):
 def arguments(name, function):
     for index, each in enumerate(inspect.signature(function).parameters.values()):
         place = f"argument {index}" if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.description
-        default = "" if each.default is each.empty else f"={each.default!r}"
-        yield f"{name}: {place} {each.name}{default}"
+        yield f"{name}: {place} {each.name}"
+        if each.default is not each.empty:
+            yield f"{name}: {place} {each.name}={each.default!r}"
     yield name
 
 

@@ -24,5 +24,7 @@ def test_all_that_was_released_is_still_there(today):
 
 def test_nothing_has_become_required_in_a_released_object(today):
     objects = {line.split()[0].rpartition(".")[0] for line in RELEASED}
-    required = [line for line in today - RELEASED if line.endswith(" is required")]
+    # A new `type` of object may need what it likes.
+    rules = (line.partition(" if ") for line in today if " is required" in line)
+    required = [line for line, _, kind in rules if line not in RELEASED and (not kind or kind in RELEASED)]
     assert [line for line in required if line.split()[0].rpartition(".")[0] in objects] == []

@@ -6,12 +6,19 @@ network. Given a folder, it asks nothing.
 
 import hashlib
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from huggingface_hub import cached_assets_path, hf_hub_download, list_repo_files, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
 
 from replicas.errors import EngineStartError
@@ -29,10 +36,40 @@ def model_folder(model_id: str, *, weights: bool = False) -> str:
     if Path(model_id).is_file():
         return str(_gguf_folder(Path(model_id)))
     if named := _GGUF_ON_THE_HUB.fullmatch(model_id):
-        return str(_gguf_folder(_download_gguf(named["repo"], named["file"], named["type"])))
+        with _explaining(named["repo"]):
+            file = _download_gguf(named["repo"], named["file"], named["type"])
+        return str(_gguf_folder(file))
     if model_id.endswith(".gguf") and model_id.count("/") != 1:
         raise EngineStartError(f"There is no file {model_id}.")
-    return str(_download(model_id, _CONFIG_AND_TOKENIZER + _WEIGHTS if weights else _CONFIG_AND_TOKENIZER))
+    with _explaining(model_id):
+        return str(
+            _download(model_id, _CONFIG_AND_TOKENIZER + _WEIGHTS if weights else _CONFIG_AND_TOKENIZER)
+        )
+
+
+def has_weights(folder: str) -> bool:
+    return any(next(Path(folder).glob(pattern), None) for pattern in (*_WEIGHTS, GGUF_NAME))
+
+
+@contextmanager
+def _explaining(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except HFValidationError:
+        problem = "is no folder, no GGUF file, and no hub id like ibm-granite/granite-4.0-350m"
+    except GatedRepoError:
+        problem = f"is gated: accept its terms at https://huggingface.co/{repo}, then run `hf auth login`"
+    except RepositoryNotFoundError:
+        problem = (
+            "is no folder here, nor on the hub: check its spelling or, if it is private, `hf auth login`"
+        )
+    except HfHubHTTPError as error:
+        problem = f"is not on this disk, and the hub answers {error.response.status_code} for it"
+    except LocalEntryNotFoundError:
+        problem = "is not on this disk, and the hub is out of reach"
+    else:
+        return
+    raise EngineStartError(f"{repo} {problem}.")
 
 
 def _download(repo: str, patterns: list[str]) -> Path:

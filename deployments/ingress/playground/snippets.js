@@ -1,0 +1,41 @@
+// The request as code to copy. The key is read from the environment, and never written out.
+
+import { written } from "./json.js";
+
+const OPENAI_FIELDS = ["model", "messages", "response_format", "tools", "tool_choice", "max_tokens", "temperature"];
+const PYTHON_CONSTANTS = { true: "True", false: "False", null: "None" };
+
+const baseUrl = () => new URL("v1", document.baseURI).href;
+const inShellQuotes = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+export function asCurl(body, hasKey) {
+  return [
+    `curl ${inShellQuotes(`${baseUrl()}/chat/completions`)}`,
+    "-H 'Content-Type: application/json'",
+    ...(hasKey ? ['-H "Authorization: Bearer $GRAMSERVE_API_KEY"'] : []),
+    `-d ${inShellQuotes(written(body))}`,
+  ].join(" \\\n  ");
+}
+
+export function asPython(body, hasKey) {
+  const entries = Object.entries(body).filter(([, value]) => value !== undefined);
+  const known = entries.filter(([key]) => OPENAI_FIELDS.includes(key));
+  const extra = entries.filter(([key]) => !OPENAI_FIELDS.includes(key));
+  if (extra.length) known.push(["extra_body", Object.fromEntries(extra)]);
+  const key = hasKey ? 'os.environ["GRAMSERVE_API_KEY"]' : '"unused"';
+  return [
+    `${hasKey ? "import os\n\n" : ""}from openai import OpenAI\n`,
+    `client = OpenAI(base_url=${JSON.stringify(baseUrl())}, api_key=${key})`,
+    "reply = client.chat.completions.create(",
+    ...known.map(([name, value]) => `    ${name}=${inPython(written(value, "    "))},`),
+    ")",
+    `print(reply.choices[0].message.${body.tools ? "tool_calls" : "content"})`,
+  ].join("\n");
+}
+
+/** Strings are written anew, since Python reads `\/` and a surrogate pair's escapes otherwise. */
+function inPython(json) {
+  return json.replace(/"(?:[^"\\]|\\.)*"|true|false|null/g, (word) =>
+    word[0] === '"' ? JSON.stringify(JSON.parse(word)) : PYTHON_CONSTANTS[word],
+  );
+}

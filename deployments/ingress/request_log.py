@@ -1,0 +1,62 @@
+"""One log line, and one count, for each request."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from deployments.cluster.metrics import Metrics
+from deployments.errors import GramserveError
+from deployments.serve_compat import request_id
+from deployments.wire.body import Json
+from replicas.events import Event, Finish
+
+logger = logging.getLogger("ray.serve")
+
+
+class RequestRecord:
+    """Those who serve a request fill it in."""
+
+    def __init__(self) -> None:
+        self.model: str | None = None
+        self.prompts: list[list[int]] = []
+        self.prompt_texts: list[str] = []
+        self.first_chunk_s: float | None = None
+        self.finishes: list[Finish] = []
+        self._began = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._began, 3)
+
+    def note(self, events: Iterable[Event]) -> None:
+        self.first_chunk_s = self.first_chunk_s or self.seconds
+        self.finishes += (event for event in events if isinstance(event, Finish))
+
+    def worded(self) -> Json:
+        statuses = sorted({finish.constraint_status for finish in self.finishes if finish.constraint_status})
+        return {
+            "model": self.model,
+            "prompt_tokens": sum(map(len, self.prompts)),
+            "completion_tokens": sum(finish.completion_tokens for finish in self.finishes),
+            "first_chunk_s": self.first_chunk_s,
+            "total_s": self.seconds,
+            "constraint_status": ",".join(statuses) or None,
+            **({"prompts": self.prompt_texts} if self.prompt_texts else {}),
+        }
+
+
+@contextmanager
+def logged(method: str, metrics: Metrics) -> Iterator[RequestRecord]:
+    record, status, code = RequestRecord(), 200, None
+    name = request_id()  # a stream may be closed outside its request's context
+    try:
+        yield record
+    except BaseException as error:
+        status, code = (error.status, error.code) if isinstance(error, GramserveError) else (499, "cancelled")
+        raise
+    finally:
+        line = {"id": name, "method": method, "status": status, "code": code, **record.worded()}
+        logger.info("request %s", json.dumps(line))  # in ASCII, so that no text can forge a line
+        metrics.count_request(record.model or "", method, status, record.seconds)

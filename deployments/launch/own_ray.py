@@ -1,0 +1,34 @@
+"""A Ray that one command starts for itself."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import ray
+
+from deployments.serve_compat import (
+    CONTROLLER_VARIABLES,
+    PROXY_MIDDLEWARES_VARIABLE,
+    WORKER_NICENESS_VARIABLE,
+    keep_ray_private,
+    log_plainly,
+)
+
+
+def set_node_variables() -> None:
+    # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
+    os.environ.setdefault(WORKER_NICENESS_VARIABLE, "0")
+    os.environ.setdefault(PROXY_MIDDLEWARES_VARIABLE, CONTROLLER_VARIABLES[PROXY_MIDDLEWARES_VARIABLE])
+
+
+@contextmanager
+def own_ray(with_dashboard: bool) -> Iterator[None]:
+    """`serve status` and `serve deploy` need the dashboard."""
+    set_node_variables()
+    keep_ray_private()
+    log_plainly()
+    try:
+        ray.init(address="local", namespace="serve", include_dashboard=None if with_dashboard else False)
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,49 @@
+"""Ray's workers look for modules in the current folder first, where a user may have a `deployments` too."""
+
+import os
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+from typing import Any
+
+import yaml
+from ray.serve.schema import ServeDeploySchema
+
+from deployments.launch.config_file import is_ours
+
+_PACKAGES = ("gramserve", "deployments", "replicas", "grammar_cache")
+
+
+def is_shadowed() -> bool:
+    """A folder with no `__init__.py` has no origin, and hides nothing."""
+    found = ((PathFinder.find_spec(name, [os.getcwd()]), find_spec(name)) for name in _PACKAGES)
+    return any(
+        here and here.origin and ours and ours.origin and not Path(here.origin).samefile(ours.origin)
+        for here, ours in found
+    )
+
+
+@contextmanager
+def out_of_shadow(*args: dict[str, Any]) -> Iterator[None]:
+    """Leaves such a folder. The `args` of our applications then get absolute paths for their local models."""
+    if not is_shadowed():
+        yield
+        return
+    for model in (model for each in args for model in each["models"]):
+        if Path(model["id"]).exists():
+            model |= {"name": model.get("name") or model["id"], "id": os.path.abspath(model["id"])}
+    with TemporaryDirectory() as empty, chdir(empty):
+        yield
+
+
+@contextmanager
+def as_file_out_of_shadow(config: ServeDeploySchema) -> Iterator[str]:
+    """The path of a copy, since Serve's own `run` reads only files."""
+    ours = [application.args for application in config.applications if is_ours(application)]
+    with out_of_shadow(*ours), NamedTemporaryFile("w", suffix=".yaml") as file:
+        yaml.safe_dump(config.model_dump(mode="json", exclude_unset=True), file)
+        file.flush()
+        yield file.name

@@ -1,0 +1,202 @@
+"""The requests of Anthropic's /v1/messages."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from deployments.errors import bad_request
+from deployments.wire.assessed import Passage
+from deployments.wire.body import Json
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort, TextParts, joined
+from deployments.wire.extras import Extras
+from deployments.wire.fields import WireObject, or_string
+from deployments.wire.generation import StopStrings
+from deployments.wire.message_blocks import MessageReply
+from deployments.wire.spellings import ResponseFormat
+from deployments.wire.tools import MAX_TOOLS, ToolChoice, ToolDefinition, ToolName
+from replicas.dialect.message import Call, ChatEnd, Message
+
+_BLOCK_TYPES = ("text", "thinking", "redacted_thinking", "tool_use", "tool_result")
+
+
+class TextBlock(WireObject):
+    type: Literal["text"]
+    text: str
+
+
+class ThinkingBlock(WireObject):
+    type: Literal["thinking", "redacted_thinking"]
+    thinking: str = ""
+
+
+class ToolUseBlock(WireObject):
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+class ToolResultBlock(WireObject):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: TextParts = Field(default=[])
+    is_error: bool = False
+
+    def turn(self) -> Message:
+        return Message("tool", "Error: " * self.is_error + joined(self.content), call_id=self.tool_use_id)
+
+
+def _supported(block: Any) -> object:
+    match block:
+        case {"type": "document", "source": {"type": "text", "data": str(text)}}:
+            lines = (block.get("title"), block.get("context"), text)
+            return {"type": "text", "text": "\n".join(map(str, filter(None, lines)))}
+        case {"type": kind} if kind not in _BLOCK_TYPES:
+            raise ValueError(f"Blocks of the type {kind!r:.100} are not supported")
+    return block
+
+
+_Blocks = list[
+    Annotated[
+        TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock,
+        Field(discriminator="type"),
+        BeforeValidator(_supported),
+    ]
+]
+
+
+class BlockMessage(WireObject):
+    role: Literal["system", "user", "assistant"]
+    content: Annotated[_Blocks, or_string(_Blocks, lambda text: {"type": "text", "text": text})]
+
+    @model_validator(mode="after")
+    def _blocks_fit_its_role(self) -> Self:
+        for block in self.content:
+            owner = "user" if isinstance(block, ToolResultBlock) else "assistant"
+            if not isinstance(block, TextBlock) and self.role != owner:
+                raise ValueError(f"Only the {owner} has `{block.type}` blocks")
+        return self
+
+    def turns(self) -> Iterator[Message]:
+        """Each result is a turn of its own, before the user's words."""
+        results = [block.turn() for block in self.content if isinstance(block, ToolResultBlock)]
+        yield from results
+        text = "\n".join(block.text for block in self.content if isinstance(block, TextBlock))
+        thought = "\n".join(block.thinking for block in self.content if isinstance(block, ThinkingBlock))
+        calls = (
+            Call(each.id, each.name, each.input) for each in self.content if isinstance(each, ToolUseBlock)
+        )
+        if text or not results:
+            yield Message(self.role, text, reasoning=thought or None, calls=tuple(calls))
+
+
+class MessageTool(WireObject):
+    type: Literal["custom"] = "custom"
+    name: ToolName
+    description: str = ""
+    input_schema: dict[str, Any]
+
+
+def _as_function(tool: object) -> Json:
+    if isinstance(tool, dict) and (kind := tool.get("type") or "custom") != "custom":
+        raise ValueError(
+            f"Only tools with an `input_schema` are supported, not built-in ones like {kind!r:.100}"
+        )
+    read = MessageTool.model_validate(tool)
+    return {"name": read.name, "description": read.description, "parameters": read.input_schema}
+
+
+def _as_tool_choice(choice: object) -> Json:
+    match choice:
+        case {"type": "auto" | "none" as mode}:
+            return {"mode": mode}
+        case {"type": "any"}:
+            return {"mode": "required"}
+        case {"type": "tool", "name": name}:
+            return {"mode": "named", "tools": [{"name": name}]}
+    raise ValueError('Its `type` should be "auto", "any", "none", or "tool" with a `name`')
+
+
+class ThinkingOptions(WireObject):
+    type: Literal["enabled", "adaptive", "disabled"]
+    budget_tokens: int | None = Field(default=None, ge=0)
+
+
+class OutputConfig(WireObject):
+    model_config = ConfigDict(extra="forbid")
+
+    format: ResponseFormat | None = None
+    effort: Effort | None = None
+
+
+class MessagesRequest(ConversationFields):
+    turns_field: ClassVar[str] = "messages"
+    ignored_fields: ClassVar[tuple[str, ...]] = ("speed",)
+
+    messages: list[BlockMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    system: TextParts = Field(default=[])
+    tools: list[Annotated[ToolDefinition, BeforeValidator(_as_function, MessageTool)]] = Field(
+        default=[], max_length=MAX_TOOLS
+    )
+    tool_choice: Annotated[ToolChoice, BeforeValidator(_as_tool_choice, Json)] = ToolChoice(mode="auto")
+    stop_sequences: StopStrings = Field(default=[])
+    thinking: ThinkingOptions = ThinkingOptions(type="disabled")
+    output_config: OutputConfig = OutputConfig()
+    output_format: ResponseFormat | None = None
+    """Where the beta had `output_config.format`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _reads_parallel_use(cls, body: Json) -> Json:
+        match body:
+            case {"tool_choice": {"disable_parallel_tool_use": True}}:
+                return body | {"parallel_tool_calls": False}
+        return body
+
+    @model_validator(mode="after")
+    def _has_one_choice(self) -> Self:
+        if self.n > 1 or self.top_logprobs:
+            param = "n" if self.n > 1 else "top_logprobs"
+            raise bad_request(f"A message has no place for `{param}`.", param, "unsupported_parameter")
+        return self
+
+    def turns(self) -> list[Message]:
+        system = [Message("system", joined(self.system))] if self.system else []
+        return [*system, *(turn for message in self.messages for turn in message.turns())]
+
+    def passages(self, prompt: int = 0) -> list[Passage]:
+        return [
+            Passage(index, message.role, "\n".join(turn.content for turn in message.turns()))
+            for index, message in enumerate(self.messages)
+        ]
+
+    @property
+    def chat_end(self) -> ChatEnd:
+        """A last message of the assistant's is the start of the answer."""
+        *_, last = self.messages[-1].turns()
+        return "open_turn" if last.role == "assistant" and not last.calls else "new_turn"
+
+    @property
+    def effort(self) -> Effort | None:
+        return "none" if self.thinking.type == "disabled" else self.output_config.effort or "max"
+
+    @property
+    def thinking_limit(self) -> int:
+        limit, budget = super().thinking_limit, self.thinking.budget_tokens
+        return limit if budget is None else min(limit, budget)
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return (*self.stop, *self.stop_sequences)
+
+    @property
+    def logprob_alternatives(self) -> None:
+        return None
+
+    def reply(self, request_id: str, prompt_lengths: list[int]) -> MessageReply:
+        return MessageReply(request_id, self.model, sum(prompt_lengths), Extras(self))
+
+    def _formats(self) -> dict[str, ResponseFormat | None]:
+        own = {"output_config.format": self.output_config.format, "output_format": self.output_format}
+        return own | super()._formats()

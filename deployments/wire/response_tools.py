@@ -1,0 +1,135 @@
+"""The kinds of tool that only /v1/responses has. A model is shown each as a function."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from deployments.wire.body import Json
+from deployments.wire.fields import WireObject
+from deployments.wire.tools import MAX_TOOLS, FunctionDefinition, ToolDefinition, ToolName, qualified
+from grammar_cache.constraint import GrammarText, Regex
+
+INPUT = "input"
+"""The one argument of a custom tool's function."""
+
+_ONE_TEXT = {
+    "type": "object",
+    "properties": {INPUT: {"type": "string"}},
+    "required": [INPUT],
+    "additionalProperties": False,
+}
+_UP_TO_THE_INPUT = re.compile(r'[^:]*:\s*"')
+# A surrogate pair is read only when it is whole.
+_WHOLE_CHARACTERS = re.compile(r'(?:[^"\\]|\\[^u]|\\u(?![dD][89abAB]).{4}|\\u.{4}\\u.{4})*+')
+
+
+class InputFormat(WireObject):
+    type: Literal["text", "grammar"] = "text"
+    syntax: Literal["lark", "regex"] | None = None
+    definition: str | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if {self.syntax is None, self.definition is None} != {self.type == "text"}:
+            raise ValueError('`syntax` and `definition` go together, and with `"type": "grammar"`')
+        return self
+
+
+class CustomTool(WireObject):
+    """It takes one text, and no JSON."""
+
+    type: Literal["custom"]
+    name: ToolName
+    description: str = ""
+    format: InputFormat = InputFormat()
+
+
+def _one_of(**kinds: type[WireObject]) -> Any:
+    """By its `type`. Unlike a tagged union, this adds nothing to an error's `param`."""
+
+    def read(tool: Any) -> WireObject:
+        kind = tool.get("type") if isinstance(tool, dict) else None
+        return kinds.get(str(kind), ToolDefinition).model_validate(tool)
+
+    return read
+
+
+class Namespace(WireObject):
+    type: Literal["namespace"]
+    name: ToolName
+    description: str = ""
+    tools: list[
+        Annotated[
+            ToolDefinition | CustomTool,
+            PlainValidator(_one_of(custom=CustomTool), ToolDefinition | CustomTool),
+        ]
+    ] = Field(max_length=MAX_TOOLS)
+
+
+_Tool = ToolDefinition | CustomTool | Namespace
+ResponseTool = Annotated[_Tool, PlainValidator(_one_of(custom=CustomTool, namespace=Namespace), _Tool)]
+
+
+class ResponseFunction(FunctionDefinition):
+    """Any of those tools. Its `name` has its namespace."""
+
+    own_name: str
+    namespace: str | None
+    format: InputFormat | None
+    """A custom tool's."""
+
+    @property
+    def strings(self) -> Regex | GrammarText | None:
+        if not self.format or self.format.definition is None:
+            return None
+        return (Regex if self.format.syntax == "regex" else GrammarText)(self.format.definition)
+
+    def answers_to(self, name: str) -> bool:
+        return name in (self.name, self.own_name, self.namespace)
+
+
+def functions_of(tool: _Tool, namespace: Namespace | None = None) -> Iterator[ResponseFunction]:
+    if isinstance(tool, Namespace):
+        yield from (function for each in tool.tools for function in functions_of(each, tool))
+        return
+    own, form = (tool, tool.format) if isinstance(tool, CustomTool) else (tool.function, None)
+    said = [namespace.description if namespace else "", own.description]
+    if form and form.definition:
+        said.append(f"Its `{INPUT}` must match this {form.syntax} grammar:\n{form.definition}")
+    yield ResponseFunction.model_construct(
+        name=qualified(namespace.name if namespace else None, own.name),
+        description="\n".join(filter(None, said)),
+        parameters=own.parameters if isinstance(own, FunctionDefinition) else _ONE_TEXT,
+        own_name=own.name,
+        namespace=namespace.name if namespace else None,
+        format=form,
+    )
+
+
+def echoed(tool: _Tool) -> Json:
+    match tool:
+        case ToolDefinition():
+            return {"type": "function", **tool.function.model_dump()}
+        case Namespace():
+            return tool.model_dump(exclude={"tools"}) | {"tools": list(map(echoed, tool.tools))}
+    return tool.model_dump(exclude_none=True)
+
+
+class InputReader:
+    """Takes a custom tool's text out of its function's arguments, as they arrive."""
+
+    def __init__(self) -> None:
+        self._unread = ""
+        self._has_begun = False
+
+    def feed(self, arguments: str) -> str:
+        self._unread += arguments
+        if not self._has_begun and (head := _UP_TO_THE_INPUT.match(self._unread)):
+            self._has_begun, self._unread = True, self._unread[head.end() :]
+        if not (self._has_begun and (whole := _WHOLE_CHARACTERS.match(self._unread))):
+            return ""
+        self._unread = self._unread[whole.end() :]
+        return str(json.loads(f'"{whole[0]}"'))

@@ -1,0 +1,34 @@
+"""The wire formats of /tokenize and /detokenize, which are vLLM's."""
+
+from typing import Literal, Self
+
+from deployments.wire.body import as_json_object
+from deployments.wire.chat import ChatRequest
+from deployments.wire.fields import ModelField, validate
+
+
+class TokenizeText(ModelField):
+    prompt: str
+    add_special_tokens: bool = True
+    return_token_strs: bool = False
+
+
+class TokenizeChat(ChatRequest):
+    """A whole chat request, since its tools, its schema and its thinking all shape the prompt."""
+
+    add_special_tokens: Literal[False] = False
+    """The chat template adds them."""
+    return_token_strs: bool = False
+
+
+def parse_tokenize(body: object) -> TokenizeText | TokenizeChat:
+    fields = as_json_object(body)
+    return TokenizeChat.parse(fields) if "messages" in fields else validate(TokenizeText, fields)
+
+
+class DetokenizeRequest(ModelField):
+    tokens: list[int]
+
+    @classmethod
+    def parse(cls, body: object) -> Self:
+        return validate(cls, as_json_object(body))

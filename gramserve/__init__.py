@@ -1,0 +1,9 @@
+"""Language models that answer inside a JSON Schema, regex, grammar or tool signature.
+
+The client imports none of the server's packages, whose names a user's own folders may have taken.
+"""
+
+from gramserve.client import Assessed, Client, Partial, Quote
+from gramserve.errors import ClosedEarlyError, GramserveError
+
+__all__ = ["Assessed", "Client", "ClosedEarlyError", "GramserveError", "Partial", "Quote"]

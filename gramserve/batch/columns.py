@@ -1,0 +1,33 @@
+"""Finds a column by its name, as a person would."""
+
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+from gramserve.batch.errors import BatchError
+
+
+def plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """Case and spacing count only where two columns differ in nothing else."""
+    alike = [column for column in columns if plain(column) == plain(name)]
+    found = [column for column in alike if column == name] or alike
+    if found[1:]:
+        raise BatchError(f"{len(found)} columns are named {name!r}. Rename all but one.")
+    return found[0] if found else None
+
+
+def no_column(name: str, columns: Collection[str]) -> BatchError:
+    listed = ", ".join(f"{column!r:.40}" for column in list(columns)[:30])
+    return BatchError(f"The input has no column {name!r}. Its columns are: {listed or 'none'}.")
+
+
+def require_columns(wanted: Sequence[str], columns: list[str]) -> dict[str, str]:
+    found = {}
+    for name in wanted:
+        if (column := find_column(name, columns)) is None:
+            raise no_column(name, list(filter(None, columns)))
+        found[name] = column
+    return found

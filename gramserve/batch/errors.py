@@ -1,0 +1,5 @@
+"""What stops a batch job."""
+
+
+class BatchError(Exception):
+    """Its message names the cause, and what to do."""

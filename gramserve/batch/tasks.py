@@ -1,0 +1,168 @@
+"""The two kinds of job: labelling rows under a schema, and a file of requests in OpenAI's batch format."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gramserve.batch.errors import BatchError
+from gramserve.batch.inputs import FILE, Row, Source
+from gramserve.batch.journal import Line
+from gramserve.batch.outputs import Csv, JsonLines, Labelled, json_line
+from gramserve.batch.template import Template
+from gramserve.errors import GramserveError
+from gramserve.servers import ROUTES, Json, Server, is_passing
+
+_METHODS = {ROUTES[method]: method for method in ("chat", "complete", "respond", "message", "decide")}
+_FAULTS_OF_THE_JOB = {"invalid_api_key", "unknown_route", "unreachable"}
+
+
+class Task(ABC):
+    header = b""
+
+    def __init__(self, source: Path, encoding: str, output: Path) -> None:
+        self._source = Source(source, encoding)
+        if output.resolve().is_relative_to(source.resolve()):
+            raise BatchError("--output must lie outside the input.")
+
+    def count(self) -> int:
+        """Reads every row, so that a file which is broken at its end stops the job before it begins."""
+        if not (count := sum(1 for _ in self.rows())):
+            raise BatchError(f"{self._source.path.name} has no rows.")
+        return count
+
+    def identity(self) -> Json:
+        return {"input": self._source.digest(), "encoding": self._source.encoding}
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]: ...
+
+    @abstractmethod
+    async def check(self, server: Server, model: str | None) -> None:
+        """Raises what would fail every row."""
+
+    @abstractmethod
+    async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line: ...
+
+
+def _raise_unless_the_rows(error: GramserveError) -> None:
+    """A row that failed for another cause is left unwritten, so that the next run asks again."""
+    if (is_passing(error) and error.code != "out_of_memory") or error.code in _FAULTS_OF_THE_JOB:
+        raise error
+
+
+class Labelling(Task):
+    def __init__(
+        self,
+        source: Path,
+        encoding: str,
+        output: Path,
+        schema: Any,
+        prompt: str,
+        id_column: str | None,
+        options: Json,
+    ) -> None:
+        super().__init__(source, encoding, output)
+        self._schema, self._template = schema, Template(prompt)
+        self._id_column = id_column or (FILE if source.is_dir() else None)
+        self._options = {"temperature": 0.0} | options
+        self._format: JsonLines | Csv
+        match output.suffix.lower():
+            case ".jsonl" | ".ndjson":
+                self._format = JsonLines("fields" in options)
+            case ".csv":
+                self._format = Csv("fields" in options, _properties(schema))
+            case _:
+                raise BatchError(
+                    "--output must be a .jsonl or a .csv file, since rows are added as they finish."
+                )
+        self.header = self._format.header
+
+    def identity(self) -> Json:
+        own = {"schema": self._schema, "prompt": self._template.text, "id column": self._id_column}
+        return (
+            super().identity()
+            | own
+            | {f"--{key.replace('_', '-')}": value for key, value in self._options.items()}
+        )
+
+    def rows(self) -> Iterator[Row]:
+        return self._source.rows([*self._template.columns, *filter(None, [self._id_column])])
+
+    async def check(self, server: Server, model: str | None) -> None:
+        least = (await server.call("check", {"model": model, "json_schema": self._schema}))["min_budget"]
+        if least > self._options.get("max_tokens", least):
+            raise BatchError(f"A valid answer needs --max-tokens of at least {least}.")
+
+    async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
+        name = row.values.get(self._id_column) if self._id_column else number
+        labelled = Labelled(name, "error", error=row.problem)
+        if not row.problem:
+            messages = [{"role": "user", "content": self._template.filled(row.values)}]
+            body = {
+                "model": model,
+                "messages": messages,
+                "json_schema": self._schema,
+                "on_max_tokens": "close",
+            }
+            try:
+                [choice] = (await server.call("chat", body | self._options))["choices"]
+                answer = choice["message"]["content"]
+                labelled = Labelled(name, choice["constraint_status"], answer, fields=choice.get("fields"))
+            except GramserveError as error:
+                _raise_unless_the_rows(error)
+                labelled = labelled._replace(error=error.message)
+        return Line(number, self._format.line(labelled), labelled.answer is None)
+
+
+def _properties(schema: Any) -> list[str]:
+    match schema:
+        case {"schema": wrapped}:
+            return _properties(wrapped)
+        case {"properties": dict(properties)}:
+            return list(properties)
+    return []
+
+
+class OpenAIBatch(Task):
+    def __init__(self, source: Path, encoding: str, output: Path) -> None:
+        super().__init__(source, encoding, output)
+        if source.is_dir() or source.suffix.lower() != ".jsonl" or output.suffix.lower() != ".jsonl":
+            raise BatchError(
+                "Give --schema and --prompt, or else an OpenAI batch file and an output, both .jsonl."
+            )
+
+    def rows(self) -> Iterator[Row]:
+        for number, request in self._source.objects():
+            if not (request.keys() >= {"custom_id", "url"} and isinstance(request.get("body"), dict)):
+                raise BatchError(
+                    f"Line {number} lacks the `custom_id`, `url` or `body` of an OpenAI batch. "
+                    "To label rows, give --schema and --prompt."
+                )
+            yield Row(request)
+
+    async def check(self, server: Server, model: str | None) -> None:
+        served = [card["id"] for card in (await server.call("models"))["data"]]
+        asked = model or next(self.rows()).values["body"].get("model")
+        if asked and asked not in served:
+            raise BatchError(
+                f"The server has no model {asked!r}. Give one of its own as --model: {', '.join(served)}."
+            )
+
+    async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
+        request, failure = row.values, None
+        try:
+            if (method := _METHODS.get(str(request["url"]))) is None:
+                raise GramserveError(
+                    400, f"`url` must be one of {', '.join(_METHODS)}.", "invalid_url", "url"
+                )
+            body = request["body"] | {"stream": False} | ({"model": model} if model else {})
+            status, reply = 200, await server.call(method, body)
+        except GramserveError as error:
+            _raise_unless_the_rows(error)
+            status, reply, failure = error.status, error.body, {"code": error.code, "message": error.message}
+        name = f"batch_req_{uuid.uuid4().hex}"
+        response = {"status_code": status, "request_id": reply.get("id", name), "body": reply}
+        line = {"id": name, "custom_id": request["custom_id"], "response": response, "error": failure}
+        return Line(number, json_line(line), failure is not None)

@@ -1,0 +1,203 @@
+"""A typed client: messages and a pydantic model go in, and an instance comes out."""
+
+from collections.abc import AsyncGenerator, Generator, Iterable, Sized
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, Literal, TypeVar, overload
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json
+from tqdm.auto import tqdm
+
+from gramserve.concurrency import each_of, finishing, wait_for
+from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.servers import HttpServer, Json, RayServer
+
+Answer = TypeVar("Answer", bound=BaseModel)
+
+Messages = str | list[dict[str, Any]]
+"""A chat, or the user's only words."""
+
+Quote = Annotated[str, Field(json_schema_extra={"x-quote": True})]
+"""A string that is copied, character for character, from the user's or a tool's messages."""
+
+
+@dataclass(frozen=True)
+class Assessed(Generic[Answer]):
+    value: Answer
+    fields: dict[str, Json]
+    """The reply's entries, by their pointers."""
+
+
+@dataclass(frozen=True)
+class Partial(Generic[Answer]):
+    data: Any
+    """The answer so far, as plain JSON values. Its last string may be unfinished, but no number is."""
+    value: Answer | None = None
+    """Only the last of a stream has it, and `fields`."""
+    fields: dict[str, Json] = field(default_factory=dict)
+
+
+class Client:
+    """Other keywords go into the chat request. With `fields=True`, answers are `Assessed`."""
+
+    def __init__(
+        self,
+        model: str | None = None,
+        app_name: str = "gramserve",
+        patience_s: float = 600,
+        *,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        """Without `url`, it calls `app_name` in this job's Ray cluster. It tries for up to `patience_s`."""
+        if model and model.startswith(("http://", "https://")):
+            raise ValueError(f"The first argument names a model. Write Client(url={model!r}).")
+        self._server = HttpServer(url, api_key, patience_s) if url else RayServer(app_name, patience_s)
+        self._model = model
+
+    @overload
+    def parse(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> Assessed[Answer]: ...
+    @overload
+    def parse(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> Answer: ...
+    def parse(self, messages: Messages, kind: type[Answer], **fields: Any) -> Any:
+        return wait_for(self.parse_async(messages, kind, **fields))
+
+    @overload
+    def map(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> list[Assessed[Answer] | Exception]: ...
+    @overload
+    def map(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> list[Answer | Exception]: ...
+    def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Any]:
+        return list(wait_for(self.map_async(inputs, kind, **fields)))
+
+    @overload
+    def as_completed(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> Generator[tuple[int, Assessed[Answer] | Exception], None, None]: ...
+    @overload
+    def as_completed(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> Generator[tuple[int, Answer | Exception], None, None]: ...
+    def as_completed(
+        self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any
+    ) -> Generator[tuple[int, Any], None, None]:
+        return each_of(self.as_completed_async(inputs, kind, **fields))
+
+    def stream(
+        self, messages: Messages, kind: type[Answer], **fields: Any
+    ) -> Generator[Partial[Answer], None, None]:
+        return each_of(self.stream_async(messages, kind, **fields))
+
+    @overload
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> Assessed[Answer]: ...
+    @overload
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> Answer: ...
+    async def parse_async(
+        self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
+    ) -> Any:
+        """Raises `GramserveError`, `ClosedEarlyError`, or the `ValidationError` of `kind`'s own checks."""
+        choice = (await self._server.call("chat", self._body(messages, kind, fields)))["choices"][0]
+        answer = _read(choice["message"]["content"], choice, kind, allow_closed_early)
+        return answer if "fields" in choice else answer.value
+
+    @overload
+    async def map_async(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+    ) -> list[Assessed[Answer] | Exception]: ...
+    @overload
+    async def map_async(
+        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+    ) -> list[Answer | Exception]: ...
+    async def map_async(
+        self,
+        inputs: Iterable[Messages],
+        kind: type[Answer],
+        *,
+        concurrency: int = 32,
+        progress: bool = True,
+        **fields: Any,
+    ) -> list[Any]:
+        """In the order of `inputs`. A row that fails has its error in place of its answer."""
+        rows = self.as_completed_async(inputs, kind, concurrency=concurrency, progress=progress, **fields)
+        results = {index: result async for index, result in rows}
+        return [results[index] for index in range(len(results))]
+
+    async def as_completed_async(
+        self,
+        inputs: Iterable[Messages],
+        kind: type[Answer],
+        *,
+        concurrency: int = 32,
+        progress: bool = True,
+        **fields: Any,
+    ) -> AsyncGenerator[tuple[int, Any], None]:
+        """Each input's index, with what `map` has for it, as soon as that is known."""
+
+        async def answer(index: int, messages: Messages) -> tuple[int, Any]:
+            try:
+                return index, await self.parse_async(messages, kind, **fields)
+            except (GramserveError, ClosedEarlyError, ValidationError) as error:
+                return index, error
+
+        work = (answer(*row) for row in enumerate(inputs))
+        with tqdm(total=len(inputs) if isinstance(inputs, Sized) else None, disable=not progress) as bar:
+            async with aclosing(finishing(work, concurrency)) as batches:
+                async for batch in batches:
+                    bar.update(len(batch))
+                    for row in batch:
+                        yield row
+
+    async def stream_async(
+        self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
+    ) -> AsyncGenerator[Partial[Answer], None]:
+        """The answer as it grows. If the ingress is lost, it grows again from nothing."""
+        async for attempt in self._server.attempts():
+            with attempt:
+                text, shown = "", None
+                async with aclosing(self._server.chat_stream(self._body(messages, kind, fields))) as chunks:
+                    async for chunk in chunks:
+                        for choice in (each for each in chunk["choices"] if each["index"] == 0):
+                            text += choice["delta"].get("content") or ""
+                            if choice["finish_reason"]:
+                                answer = _read(text, choice, kind, allow_closed_early)
+                                last = Partial(from_json(text), answer.value, answer.fields)
+                            elif (data := _so_far(text)) != shown:
+                                yield Partial(shown := data)
+        yield last
+
+    def _body(self, messages: Messages, kind: type[BaseModel], fields: Json) -> Json:
+        return {
+            "model": self._model,
+            "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
+            "response_format": {"type": "json_schema", "schema": kind.model_json_schema()},
+            "on_max_tokens": "close",
+            **fields,
+        }
+
+
+def _read(text: str, choice: Json, kind: type[Answer], allow_closed_early: bool) -> Assessed[Answer]:
+    if choice["constraint_status"] != "satisfied" and not allow_closed_early:
+        raise ClosedEarlyError(choice["constraint_status"], text)
+    return Assessed(
+        kind.model_validate_json(text), {each["pointer"]: each for each in choice.get("fields", ())}
+    )
+
+
+def _so_far(text: str) -> Any:
+    """Digits at the end are held back, since 12 may become 125."""
+    try:
+        return from_json(text.rstrip("0123456789.+-"), allow_partial="trailing-strings")
+    except ValueError:  # nothing has begun
+        return None

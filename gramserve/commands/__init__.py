@@ -1,0 +1,1 @@
+"""The subcommands: their flags, and what they print."""

@@ -1,0 +1,65 @@
+"""Runs many coroutines a few at a time, and lets plain code wait for them."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable
+from functools import cache
+from itertools import islice
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def finishing(
+    work: Iterable[Coroutine[Any, Any, T]], concurrency: int
+) -> AsyncGenerator[list[T], None]:
+    """Yields the results since it last did. A failure cancels the rest, and so does closing it."""
+    if concurrency < 1:
+        raise ValueError("`concurrency` must be at least 1.")
+    unstarted, running = iter(work), set[asyncio.Task[T]]()
+    try:
+        while True:
+            running.update(map(asyncio.create_task, islice(unstarted, concurrency - len(running))))
+            if not running:
+                return
+            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            failures = [error for task in done if (error := task.exception())]
+            yield [task.result() for task in done if not task.exception()]
+            if failures:
+                raise failures[0]
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C cancels it."""
+    future = asyncio.run_coroutine_threadsafe(coroutine, _loop(os.getpid()))
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def each_of(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    async def at_most_one() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    try:
+        while found := wait_for(at_most_one()):
+            yield found[0]
+    finally:
+        # Not waited for, since this may run as Python exits, when the loop's thread has stopped.
+        asyncio.run_coroutine_threadsafe(items.aclose(), _loop(os.getpid()))
+
+
+@cache
+def _loop(_process: int) -> asyncio.AbstractEventLoop:
+    """On a thread of its own, since the caller's may be running a loop already, as in a notebook."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="gramserve", daemon=True).start()
+    return loop

@@ -1,0 +1,39 @@
+"""Notes how and when each token of a choice came to be written."""
+
+import time
+from dataclasses import replace
+
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.events import Delta, TokenOrigin, TracedToken
+from replicas.request import Delivered
+
+
+class Trace:
+    """Throughout, `output` is all that the choice has after its prompt."""
+
+    def __init__(self, vocabulary: Vocabulary, delivered: Delivered) -> None:
+        last = delivered.last_traced
+        self._vocabulary = vocabulary
+        self._step, self._began = (
+            (last.step, time.monotonic() - last.seconds) if last else (0, time.monotonic())
+        )
+        self._sent = len(delivered.thought) + len(delivered.answer)
+        self._unsent: list[TracedToken] = []
+
+    def begin_step(self) -> None:
+        self._step += 1
+
+    def follow(self, output: list[int], how: TokenOrigin) -> None:
+        """Takes in the tokens that `output` has gained, and lets go of those that it has lost."""
+        del self._unsent[len(output) - self._sent :]
+        seconds = time.monotonic() - self._began
+        self._unsent += (
+            TracedToken(self._vocabulary.spelling(token_id), how, self._step, seconds)
+            for token_id in output[self._sent + len(self._unsent) :]
+        )
+
+    def attached_to(self, delta: Delta) -> Delta:
+        count = len(delta.token_ids)
+        sent, self._unsent = self._unsent[:count], self._unsent[count:]
+        self._sent += count
+        return replace(delta, trace=tuple(sent))
