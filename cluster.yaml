@@ -1,4 +1,4 @@
-# Start with `serve run cluster.yaml`. Every setting is in docs/config.md.
+# Start with `gramserve serve --config cluster.yaml`, or `serve run cluster.yaml`. Every setting is in docs/config.md.
 http_options:
   # Before you open this to a network, set GRAMSERVE_API_KEY.
   host: 127.0.0.1

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
-from ray._private import ray_constants, ray_logging
+from ray._private import ray_constants
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray._private.state import available_resources_per_node
 from ray._private.utils import read_ray_address
@@ -24,6 +24,7 @@ SessionHashRouter = ConsistentHashRouter
 
 HEAD_NODE_RESOURCE = "node:__internal_head__"
 WORKER_NICENESS_VARIABLE = "RAY_worker_niceness"
+LOG_COLOUR_VARIABLE = "RAY_COLOR_PREFIX"
 PROXY_MIDDLEWARES_VARIABLE = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
 CONTROLLER_VARIABLES = {
     PROXY_MIDDLEWARES_VARIABLE: "deployments.ingress.proxy.middlewares",
@@ -38,12 +39,6 @@ REPLICA_VARIABLES = {
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }
-
-
-def log_plainly() -> None:
-    """For a driver whose output is a file. Ray would colour its lines, and fold those that look alike."""
-    os.environ["RAY_COLOR_PREFIX"] = "0"
-    ray_logging.stdout_deduplicator.agg_window_s = ray_logging.stderr_deduplicator.agg_window_s = 0
 
 
 def keep_ray_private() -> None:

@@ -1,6 +1,5 @@
 # For KubeRay: `kubectl apply -f examples/ray_service.yaml`.
-# It needs a secret `gramserve` with the key `api-key`, and an image with gramserve installed.
-# The image also needs bash and wget, which KubeRay's probes run. Slim Python images have no wget.
+# It needs a secret `gramserve` with the key `api-key`, and the Dockerfile's image, built with DEVICE=gpu.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from deployments.client import Client, Quote
+from gramserve import Client, Quote
 
 
 class Receipt(BaseModel):

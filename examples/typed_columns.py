@@ -7,7 +7,7 @@ import pyarrow as pa
 import ray
 from pydantic import BaseModel
 
-from deployments.client import Client
+from gramserve import Client
 
 
 class Review(BaseModel):

@@ -8,10 +8,10 @@ import ray
 
 from deployments.serve_compat import (
     CONTROLLER_VARIABLES,
+    LOG_COLOUR_VARIABLE,
     PROXY_MIDDLEWARES_VARIABLE,
     WORKER_NICENESS_VARIABLE,
     keep_ray_private,
-    log_plainly,
 )
 
 
@@ -26,7 +26,7 @@ def own_ray(with_dashboard: bool) -> Iterator[None]:
     """`serve status` and `serve deploy` need the dashboard."""
     set_node_variables()
     keep_ray_private()
-    log_plainly()
+    os.environ[LOG_COLOUR_VARIABLE] = "0"  # its log is a file
     try:
         ray.init(address="local", namespace="serve", include_dashboard=None if with_dashboard else False)
         yield

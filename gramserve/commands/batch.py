@@ -125,7 +125,9 @@ def _finish(
                     reached.terminal,
                 )
                 asyncio.run(rows)
-        click.echo(f"{output} has all {total:,} rows. {journal.failed:,} of them failed.", err=True)
+        click.echo(
+            f"{output} is complete: {total - journal.failed:,} answered, {journal.failed:,} failed.", err=True
+        )
 
 
 @contextmanager

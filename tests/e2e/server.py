@@ -1,4 +1,4 @@
-"""A real `serve run`, with its own Ray cluster, ports and temporary folder."""
+"""A real `gramserve serve`, with its own Ray cluster, ports and temporary folder."""
 
 import os
 import signal
@@ -18,6 +18,8 @@ import yaml
 API_KEY = "a-key-for-tests"
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
+COMMAND = Path(sys.executable).with_name("gramserve")
+
 _ROOT = Path(__file__).parents[2]
 # Shared, because each new client loads the root certificates. Each probe still gets a new connection.
 _PROBES = httpx.Client(timeout=30, limits=httpx.Limits(max_keepalive_connections=0))
@@ -30,11 +32,19 @@ class Server:
     process: psutil.Popen
     folder: Path
 
+    @property
+    def terminal(self):
+        return (self.folder / "terminal.txt").read_text()
+
+    @property
+    def log(self):
+        return (self.folder / "log.txt").read_text()
+
     def health(self):
         try:
             return _PROBES.get(f"{self.url}/health").status_code
         except httpx.TransportError:
-            assert self.process.poll() is None, "serve run has exited"
+            assert self.process.poll() is None, self.terminal
             return None
 
     def replicas(self, deployment):
@@ -67,15 +77,24 @@ def serve_run(args):
         path = Path(folder, "cluster.yaml")
         path.write_text(yaml.safe_dump(config))
         settings = {"RAY_TMPDIR": folder, "RAY_GCS_SERVER_PORT": str(ray_port), "GRAMSERVE_API_KEY": API_KEY}
-        process = psutil.Popen(
-            [Path(sys.executable).with_name("gramserve"), "run", "--address", "local", path],
-            cwd=_ROOT,
-            env={**os.environ, **LOOPBACK_ONLY, **settings},
-            stdin=subprocess.DEVNULL,
-        )
+        # The command must keep Ray private by itself, and run beside a user's own package of that name.
+        inherited = {name: value for name, value in os.environ.items() if name not in LOOPBACK_ONLY}
+        Path(folder, "deployments").mkdir()
+        Path(folder, "deployments/__init__.py").touch()
+        with Path(folder, "terminal.txt").open("w") as terminal:
+            process = psutil.Popen(
+                [COMMAND, "serve", "--log-file", "log.txt", "--config", path],
+                cwd=folder,
+                env=inherited | settings,
+                stdin=subprocess.DEVNULL,
+                stdout=terminal,
+                stderr=terminal,
+            )
         try:
             server = Server(f"http://127.0.0.1:{http_port}", f"127.0.0.1:{ray_port}", process, Path(folder))
-            wait_until(lambda: server.health() == 200, "the server is healthy")
+            wait_until(
+                lambda: server.health() == 200 and "is ready" in server.terminal, "the server is ready"
+            )
             yield server
         finally:
             _stop(process)

@@ -3,6 +3,7 @@ import socket
 import uuid
 from contextlib import ExitStack
 
+import anthropic
 import httpx
 import jsonschema
 import openai
@@ -124,3 +125,23 @@ def test_stalled_uploads_do_not_reach_the_ingress(server, http):
             stalled[0].recv(1, socket.MSG_DONTWAIT)
         stalled[0].sendall(b"}")
         assert stalled[0].recv(12) == b"HTTP/1.1 401"
+
+
+def test_a_model_may_be_left_out_or_looked_up(client, http):
+    assert http.post("/v1/completions", json={"prompt": "a", "max_tokens": 1}).json()["model"] == "smol"
+    assert client.models.retrieve("org/one-slot").max_model_len == 4096
+    with pytest.raises(openai.NotFoundError, match="smol"):
+        client.models.retrieve("other")
+
+
+def test_anthropics_sdk_counts_thinks_and_reads_errors(server):
+    sdk = anthropic.Anthropic(base_url=server.url, api_key=API_KEY, max_retries=0)
+    thinking = {"type": "enabled", "budget_tokens": 5}
+    asked = {"model": "org/one-slot", "messages": chat()["messages"], "thinking": thinking}
+    reply = sdk.messages.create(**asked, max_tokens=50, extra_body={"guided_choice": ["a"], "temperature": 0})
+    assert ([block.type for block in reply.content], reply.content[1].text) == (["thinking", "text"], "a")
+    counted = sdk.messages.count_tokens(**asked).input_tokens
+    assert counted == reply.usage.input_tokens + reply.usage.cache_read_input_tokens
+    with pytest.raises(anthropic.AuthenticationError) as caught:
+        sdk.with_options(api_key="wrong").messages.count_tokens(**asked)
+    assert caught.value.body["error"]["type"] == "authentication_error"

@@ -9,10 +9,10 @@ import pytest
 import ray
 from pydantic import BaseModel, Field
 
-from deployments.client import Client, ClosedEarlyError, Quote
-from deployments.errors import GramserveError
 from examples.review_queue import review_queue
 from examples.typed_columns import with_typed_columns
+from gramserve import Client, ClosedEarlyError, GramserveError, Quote
+from tests.e2e.server import API_KEY
 
 
 class Echo(BaseModel):
@@ -82,3 +82,12 @@ def test_the_ray_data_example_adds_typed_columns(handle):
         None,
     )
     assert (too_long["sentiment"], "context" in too_long["error"]) == (None, True)
+
+
+def test_a_stream_is_the_same_through_the_handle_and_the_url(server, jobs):
+    fields = {"max_tokens": 16, "temperature": 0, "allow_closed_early": True}
+    whole = jobs.parse("Describe every knot.", Essay, **fields)
+    for client in (jobs, Client(url=server.url, api_key=API_KEY)):
+        *earlier, last = client.stream("Describe every knot.", Essay, **fields)
+        assert last.value == whole
+        assert all(whole.text.startswith(each.data.get("text", "")) and not each.value for each in earlier)

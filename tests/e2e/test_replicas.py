@@ -1,14 +1,10 @@
 """Replicas come and go under requests."""
 
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import httpx
-import ray
+from prometheus_client.parser import text_string_to_metric_families
 from ray import serve
 
+from deployments.cluster.scrape import SERVE_METRICS
 from tests.e2e.bodies import chat, endless
 from tests.e2e.server import wait_until
 
@@ -49,10 +45,8 @@ def test_a_stream_outlives_its_replica_and_a_compiler(server, client):
     wait_until(lambda: server.health() == 200, "the replicas are replaced")
 
 
-def test_metrics_reach_prometheus(handle):
-    [node] = ray.nodes()
-    url = f"http://127.0.0.1:{node['MetricsExportPort']}"
-    token = subprocess.check_output([Path(sys.executable).with_name("ray"), "get-auth-token"], text=True)
+def test_metrics_are_on_the_apis_port_under_its_key(server, http, handle):
+    assert httpx.get(f"{server.url}/metrics").status_code == 401
     handle.chat.remote(chat(regex="(ab){6}c+", max_tokens=8, logit_bias={"83": 100})).result()
     missing = {
         "time_to_first_token_seconds_count",
@@ -63,11 +57,16 @@ def test_metrics_reach_prometheus(handle):
         "waiting_sequences",
         "drafted_tokens_total",
         "early_closes_total",
+        "requests_total",
+        "request_seconds_bucket",
+        "node_up",
+        *SERVE_METRICS,
     }
 
     def all_were_seen():
-        reply = httpx.get(url, headers={"Authorization": f"Bearer {token.strip()}"}).raise_for_status()
-        missing.difference_update(re.findall(r"^ray_gramserve_(\w+)\{", reply.text, re.MULTILINE))
+        families = text_string_to_metric_families(http.get("/metrics").raise_for_status().text)
+        names = {sample.name for family in families for sample in family.samples}
+        missing.difference_update(name.removeprefix("ray_gramserve_") for name in names)
         return not missing
 
     wait_until(all_were_seen, missing, timeout_s=60)

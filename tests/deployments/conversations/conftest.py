@@ -35,19 +35,19 @@ class Stage:
         folder = save_family(family, folder, control_tokens)
         self.tokenizer = family_tokenizer(family, control_tokens)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
-        self._planner = Planner(read_model_spec(ModelConfig(id=folder, tool_format=tool_format)))
+        self.planner = Planner(read_model_spec(ModelConfig(id=folder, tool_format=tool_format)))
         self._speculation = SpeculationContext(EngineSettings(folder, 4096), self.vocabulary)
         self._compiled = cache(lambda constraint: compile_constraint(constraint, self.vocabulary))
 
-    def plan(self, **fields):
+    def plan(self, api=None, **fields):
         kind, turns = (
             (ResponseRequest, {})
             if "input" in fields
             else (ChatRequest, {"messages": [{"role": "user", "content": "Hi"}]})
         )
         with as_gramserve_errors():
-            request = kind.parse({"model": "m", "seed": 0, **turns, **fields})
-            plan = self._planner.chat(request, request.constraint("refuse"))
+            request = (api or kind).parse({"model": "m", "seed": 0, **turns, **fields})
+            plan = self.planner.chat(request, request.constraint("refuse"))
             self.verdict = plan.constraint and self._compiled(plan.constraint).verdict
             return plan.fitted(self.verdict.min_budget if self.verdict else 1, 4096)
 

@@ -84,3 +84,10 @@ def test_a_replica_on_a_node_that_lacks_the_key_refuses_to_start(monkeypatch):
     monkeypatch.delenv("GRAMSERVE_API_KEY", raising=False)
     with pytest.raises(RuntimeError, match="not on this node"):
         HttpIngress(needs_key=True)
+
+
+@pytest.mark.parametrize(("host", "status"), [("10.0.0.5:8000", 200), ("rebound.example:8000", 403)])
+async def test_the_servers_own_page_may_call_it_by_address_but_not_by_any_name(serving, host, status):
+    *_, client = serving()
+    headers = {"Host": host, "Origin": f"http://{host}"}
+    assert (await client.post("/v1/chat/completions", json={}, headers=headers)).status_code == status

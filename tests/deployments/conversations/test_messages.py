@@ -1,0 +1,159 @@
+"""/v1/messages, as Anthropic's SDK sends and reads it."""
+
+import anthropic
+import httpx2
+import pytest
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from deployments.errors import GramserveError
+from deployments.ingress.error_response import error_response
+from deployments.ingress.sse import EventStreamResponse
+from deployments.wire.messages import MessagesRequest
+from tests.deployments.conversations.tools import TIDE
+
+OBAN = '{"harbour": "Oban"}'
+CALL = f'<tool_call>\n{{"name": "tide", "arguments": {OBAN}}}\n</tool_call>'
+TOOLS = [{"name": "tide", "input_schema": TIDE, "cache_control": {"type": "ephemeral"}}]
+HI = [{"role": "user", "content": "Hi"}]
+THINKING = {"type": "enabled", "budget_tokens": 1024}
+
+
+class Tide(BaseModel):
+    harbour: str
+
+
+@pytest.fixture
+def sdk(stage):
+    """Of a model that wants to write `script`. With `failure`, its streams end in that."""
+
+    def over(script, failure=None):
+        async def rest(chunks):
+            for chunk in chunks[: 2 if failure else None]:
+                yield chunk
+            if failure:
+                raise failure
+
+        async def app(scope, receive, send):
+            request = Request(scope, receive)
+            body = await request.json()
+            try:
+                whole, (first, *chunks) = stage("hermes").run(script, api=MessagesRequest, **body)
+                response = (
+                    EventStreamResponse(first, rest(chunks)) if body.get("stream") else JSONResponse(whole)
+                )
+            except GramserveError as error:
+                response = error_response(error, scope)
+            await response(scope, receive, send)
+
+        http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app))
+        return anthropic.AsyncAnthropic(base_url="http://localhost", api_key="k", http_client=http).messages
+
+    return over
+
+
+def gist(message):
+    def held(block):
+        return getattr(block, {"tool_use": "input"}.get(block.type, block.type))
+
+    return (
+        [(block.type, held(block)) for block in message.content],
+        message.stop_reason,
+        message.stop_sequence,
+    )
+
+
+async def create(messages, /, **fields):
+    """The message, once the SDK has read the same from the stream."""
+    fields = {"model": "m", "max_tokens": 400, "messages": HI} | fields
+    whole = await messages.create(**fields)
+    anthropic.types.Message.model_validate(whole.to_dict())
+    async with messages.stream(**fields) as stream:
+        streamed = await stream.get_final_message()
+    assert (gist(streamed), streamed.usage) == (gist(whole), whole.usage)
+    return whole
+
+
+async def test_a_thought_text_and_a_call_go_out_and_come_back(sdk, stage):
+    reply = await create(sdk(f"<think>Hm</think>\n\nSo.\n{CALL}"), tools=TOOLS, thinking=THINKING)
+    blocks = [("thinking", "Hm"), ("text", "So."), ("tool_use", {"harbour": "Oban"})]
+    assert gist(reply) == (blocks, "tool_use", None)
+
+    result = {"type": "tool_result", "tool_use_id": reply.content[2].id, "content": "Low", "is_error": True}
+    turns = [*HI, {"role": "assistant", "content": reply.content}]
+    turns += [{"role": "user", "content": [result, {"type": "text", "text": "And now?"}]}]
+    await create(sdk("Ok"), tools=TOOLS, messages=turns, system=[{"type": "text", "text": "Be brief."}])
+    prompt = stage("hermes").tokenizer.decode(stage("hermes").request.prompt_ids)
+    places = [prompt.index(each) for each in ("Be brief.", "So.", "Oban", "Error: Low", "And now?")]
+    assert places == sorted(places)
+
+
+async def test_structured_output_is_parsed_and_has_its_fields(sdk):
+    fields = {"model": "m", "max_tokens": 99, "messages": [{"role": "user", "content": "To Oban"}]}
+    reply = await sdk(OBAN).parse(**fields, output_format=Tide, extra_body={"fields": True})
+    assert (reply.parsed_output, reply.constraint_status) == (Tide(harbour="Oban"), "satisfied")
+    assert reply.fields[0]["source"] == {"message": 0, "start": 3, "end": 7}
+
+
+async def test_an_answer_that_was_closed_early_is_valid_and_stops_at_max_tokens(sdk):
+    config = {"format": {"type": "json_schema", "schema": TIDE}}
+    reply = await create(sdk(OBAN.replace("Oban", "Oban and on and on")), output_config=config, max_tokens=20)
+    assert (reply.stop_reason, reply.constraint_status) == ("max_tokens", "closed_early")
+    Tide.model_validate_json(reply.content[0].text)
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "expected"),
+    [
+        ("ab;c", {"stop_sequences": ["x", ";"]}, ([("text", "ab")], "stop_sequence", ";")),
+        ("", {}, ([("text", "")], "end_turn", None)),
+        (
+            " a",
+            {"messages": [*HI, {"role": "assistant", "content": "Once"}]},
+            ([("text", " a")], "end_turn", None),
+        ),
+        (
+            CALL,
+            {"tools": TOOLS, "tool_choice": {"type": "tool", "name": "tide"}},
+            ([("tool_use", {"harbour": "Oban"})], "tool_use", None),
+        ),
+        (
+            f"{CALL}\n{CALL.replace('Oban', 'Wick')}",
+            {"tools": TOOLS, "tool_choice": {"type": "any", "disable_parallel_tool_use": True}},
+            ([("tool_use", {"harbour": "Oban"})], "tool_use", None),
+        ),
+        (
+            "<think>abcdef",
+            {"thinking": THINKING | {"budget_tokens": 3}},
+            ([("thinking", "abc"), ("text", "")], "end_turn", None),
+        ),
+    ],
+)
+async def test_how_a_message_ends(sdk, script, fields, expected):
+    assert gist(await create(sdk(script), **fields)) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "built-in"),
+        ({"tools": [{"name": "a"}]}, "tools.0.input_schema"),
+        ({"messages": [{"role": "user", "content": [{"type": "search_result"}]}]}, "search_result"),
+        ({"tool_choice": {"type": "tool", "name": "other"}, "tools": TOOLS}, "other"),
+        ({"output_config": {"formt": {}}}, "formt"),
+        ({"extra_body": {"mcp_servers": [{}]}}, "mcp_servers"),
+    ],
+)
+async def test_a_refusal_names_its_cause(sdk, fields, cause):
+    with pytest.raises(anthropic.BadRequestError, match=cause) as caught:
+        await create(sdk(""), **fields)
+    assert (caught.value.body["type"], caught.value.body["error"]["type"]) == (
+        "error",
+        "invalid_request_error",
+    )
+
+
+async def test_the_sdk_raises_an_error_in_a_stream(sdk):
+    with pytest.raises(anthropic.APIStatusError, match="overloaded_error"):
+        await create(sdk("abc", GramserveError(503, "Lost.", "too_many_resumes")))

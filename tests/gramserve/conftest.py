@@ -1,0 +1,75 @@
+"""A stand-in for the server, so that a test decides when a request ends and how."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+from aiohttp import web
+
+from gramserve import GramserveError
+
+
+class Echo:
+    """Its answer is `{"said": <the user's words>}`. Some words make it fail, or wait."""
+
+    def __init__(self):
+        self.asked, self.waiting, self.is_holding = [], 0, True
+        self.troubles = []
+        """Statuses for the next requests. None breaks the connection."""
+        self.app = web.Application()
+        self.app.router.add_post("/v1/chat/completions", self.chat)
+        self.app.router.add_post("/v1/constraints/check", self.check)
+        self.app.router.add_get("/v1/models", self.models)
+
+    async def models(self, _):
+        return web.json_response({"data": [{"id": "echo"}]})
+
+    async def check(self, _):
+        return web.json_response({"min_budget": 5})
+
+    async def chat(self, request):
+        body = await request.json()
+        self.asked.append(words := body["messages"][-1]["content"])
+        if words.endswith("too long"):
+            return web.json_response(
+                GramserveError(400, "Too long.", "context_length_exceeded").body, status=400
+            )
+        if words.endswith("hold"):
+            self.waiting += 1
+            try:
+                while self.is_holding:
+                    await asyncio.sleep(0.01)
+            finally:
+                self.waiting -= 1
+        content = body.get("content") or json.dumps({"said": words}, indent=1)
+        ending = {"index": 0, "constraint_status": "satisfied", "finish_reason": "stop"}
+        trouble = self.troubles.pop(0) if self.troubles else 200
+        if trouble not in (200, None):
+            return web.Response(status=trouble)
+        if not body.get("stream"):
+            fields = {"fields": [{"pointer": "/said"}]} if body.get("fields") else {}
+            return web.json_response(
+                {"model": body["model"], "choices": [{"message": {"content": content}, **ending, **fields}]}
+            )
+        await (response := web.StreamResponse()).prepare(request)
+        choices = [{"index": 0, "delta": {"content": each}, "finish_reason": None} for each in content]
+        for choice in [*choices, {"delta": {}, **ending}] if trouble else choices[:-3]:
+            await response.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+        await response.write(b"data: [DONE]\n\n" if trouble else b"")
+        return response
+
+
+@pytest.fixture
+def echo():
+    server, loop = Echo(), asyncio.new_event_loop()
+    runner = web.AppRunner(server.app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    server.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+    (thread := threading.Thread(target=loop.run_forever)).start()
+    yield server
+    asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
