@@ -97,8 +97,8 @@ class Labelling(Task):
 
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
         name = row.values.get(self._id_column) if self._id_column else number
-        labelled = Labelled(name, "error", error=row.problem)
-        if not row.problem:
+        labelled = Labelled(name, "error", error=row.problem or self._template.lack_in(row.values))
+        if not labelled.error:
             messages = [{"role": "user", "content": self._template.filled(row.values)}]
             body = {
                 "model": model,

@@ -21,6 +21,11 @@ class Template:
         if not self.columns:
             raise BatchError("The prompt names no {column}, so every row would get the same answer.")
 
+    def lack_in(self, values: Mapping[str, Any]) -> str | None:
+        """Asked about nothing, a model would make an answer up."""
+        is_blank = not any(_as_text(values[column]).strip() for column in self.columns)
+        return f"The row has nothing in {' or '.join(map(repr, self.columns))}." if is_blank else None
+
     def filled(self, values: Mapping[str, Any]) -> str:
         return _PLACE.sub(lambda place: _as_text(values[_column(place)]), self.text)
 

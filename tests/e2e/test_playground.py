@@ -53,7 +53,7 @@ def test_a_field_lights_its_source_and_text_stays_text(page):
     answer = json.loads(page.inner_text("#answer-text"))
     page.get_by_role("button", name="/tag").hover()
     expect(page.locator(".editor mark")).to_have_text(MARKUP)
-    page.get_by_role("button", name=re.compile(r"/bird.*confidence \d+%")).focus()
+    page.get_by_role("button", name=re.compile(r"bird.*confidence \d+%")).focus()
     expect(page.locator(".editor mark")).to_have_text(answer["bird"])
     expect(page.get_by_role("list", name="Alternatives").get_by_role("listitem")).to_have_count(2)
 

@@ -40,8 +40,8 @@ def read_lines(name="out.jsonl"):
 
 
 def test_each_row_has_its_answer_or_its_error(batch):
-    write_rows("é\n  a", "too long")
-    assert "1 answered, 1 failed" in batch(*LABEL, "-o", "out.jsonl", "--fields").output
+    write_rows("é\n  a", "too long", " ")
+    assert "1 answered, 2 failed" in batch(*LABEL, "-o", "out.jsonl", "--fields").output
     assert sorted(read_lines(), key=lambda row: row["id"]) == [
         {
             "id": 1,
@@ -51,6 +51,13 @@ def test_each_row_has_its_answer_or_its_error(batch):
             "fields": [{"pointer": "/said"}],
         },
         {"id": 2, "answer": None, "status": "error", "error": "Too long.", "fields": None},
+        {
+            "id": 3,
+            "answer": None,
+            "status": "error",
+            "error": "The row has nothing in 'text'.",
+            "fields": None,
+        },
     ]
 
 
