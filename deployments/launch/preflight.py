@@ -1,5 +1,7 @@
 """Finds what would stop a model from starting while that takes seconds, and fetches its weights."""
 
+from collections.abc import Callable
+
 import torch
 import transformers
 
@@ -13,7 +15,7 @@ from replicas.model.device import require_given_gpu
 from replicas.settings import EngineSettings
 
 
-def prepare(config: ModelConfig) -> None:
+def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
     """For a model that is to run on this machine. It raises `EngineStartError`."""
     require_given_gpu(config.num_gpus or 0)
     try:
@@ -29,7 +31,11 @@ def prepare(config: ModelConfig) -> None:
                 folder, spec.context, **config.step_size(config.num_gpus or 0)._asdict()
             )
             CacheLayout(needs, settings, torch.float16).sizes_within(config.kv_cache_bytes)
-    if not config.rests_at_start and not has_weights(model_folder(config.id, weights=True)):
+    if config.rests_at_start:
+        return
+    if folder != config.id and not has_weights(folder):
+        say(f"Downloading {config.id}")
+    if not has_weights(model_folder(config.id, weights=True)):
         raise EngineStartError(
             f"{config.id} has no weights in safetensors or GGUF, on this disk or on the hub."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
@@ -67,7 +68,7 @@ def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None
             from deployments.launch.preflight import prepare
 
             for model in models:
-                prepare(model)
+                prepare(model, partial(click.echo, err=True))
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Term
     def follow(application: ApplicationStatusOverview) -> None:
         # Serve would try such a replica again and again.
         if refused := [
-            each.message for each in application.deployments.values() if "EngineStartError" in each.message
+            each.message for each in application.deployments.values() if "failed to start" in each.message
         ]:
             raise click.ClickException(refused[0])
         waiting = [name for name, each in application.deployments.items() if each.status != "HEALTHY"]
