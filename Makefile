@@ -25,7 +25,7 @@ test-quick: $(INSTALLED)
 	$(PYTEST) -m 'not ray'
 
 gpu-check: $(INSTALLED)
-	$(BIN)/python -m pytest -m cuda tests/replicas/model/cuda tests/replicas/sampling
+	$(BIN)/python -m pytest -m cuda tests/replicas/model/cuda tests/replicas/sampling tests/replicas/images tests/replicas/adapters
 	$(BIN)/python -m benchmarks.gpu --shape llama-8b --tokenizer $(TOKENIZER)
 
 lint: $(INSTALLED)

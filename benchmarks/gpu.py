@@ -75,7 +75,7 @@ def write_model_folder(folder: str, shape: str, tokenizer_id: str, max_model_len
     return config
 
 
-def random_weights(folder: str, dtype: torch.dtype) -> PreTrainedModel:
+def random_weights(folder: str, dtype: torch.dtype, with_vision: bool) -> PreTrainedModel:
     with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
         model = AutoModelForCausalLM.from_config(
             AutoConfig.from_pretrained(folder),

@@ -51,7 +51,9 @@ def build(config: AppConfig) -> serve.Application:
     ]
 
     options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
-    ingress = serve.deployment(serve.ingress()(HttpIngress), **options)
+    # Serve hands this to replicas as they run.
+    adapters = {model.served_name: model.adapters for model in config.models}
+    ingress = serve.deployment(serve.ingress()(HttpIngress), user_config=adapters, **options)
     ingress = pin_version(ingress, ingress_version(specs, config))
     return ingress.bind(specs, models, compilers, config, needs_key=bool(api_key()))
 
@@ -96,7 +98,7 @@ def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.
     wanted = {
         each["name"]: Footprint(
             model_version(spec, config),
-            reserved_by(each["ray_actor_options"]),
+            reserved_by(each["ray_actor_options"], each.get("placement_group_bundles")),
             _replicas_at_start(each["autoscaling_config"]),
         )
         for spec, each in zip(specs, options, strict=True)
@@ -114,26 +116,38 @@ def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.
 
 
 def models_options(models: list[ModelConfig], cluster_gpus: int) -> list[dict[str, Any]]:
-    on_gpus = sum(model.num_gpus != 0 for model in models)
-    return [model_options(model, cluster_gpus, on_gpus) for model in models]
+    ranks = [model.tensor_parallel for model in models if model.num_gpus != 0]
+    left = max(cluster_gpus - sum(count for count in ranks if count > 1), 1)
+    share = 1 / math.ceil(max(ranks.count(1), 1) / left)
+    return [model_options(model, cluster_gpus, share) for model in models]
 
 
-def model_options(model: ModelConfig, cluster_gpus: int, model_count: int) -> dict[str, Any]:
-    """By default a model takes a GPU if there is one, or a share if there are more models than GPUs."""
+def model_options(model: ModelConfig, cluster_gpus: int, share: float = 1) -> dict[str, Any]:
+    """By default a model takes a GPU if there is one, or its `share` if there are too few."""
     num_gpus = model.num_gpus
     if num_gpus is None:
-        num_gpus = 1 / math.ceil(model_count / cluster_gpus) if cluster_gpus else 0
+        num_gpus = (share if model.tensor_parallel == 1 else 1) if cluster_gpus else 0
     batch_size = model.step_size(num_gpus).max_batch_size
     scaling = {
-        "max_replicas": cluster_gpus if num_gpus else 1,
+        "max_replicas": cluster_gpus // model.tensor_parallel if num_gpus else 1,
         "target_ongoing_requests": 0.75 * batch_size,
     }
     # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
     options = _options(2 * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
+    if model.tensor_parallel > 1:
+        # A bundle must ask for something.
+        bundle = {"CPU": max(model.num_cpus, 0.01)} | ({"GPU": num_gpus} if num_gpus else {})
+        options |= {
+            "placement_group_bundles": [bundle] * model.tensor_parallel,
+            "placement_group_strategy": "PACK",
+        }
     return {
         "name": model.deployment_name,
         "max_queued_requests": model.max_queued_requests,
-        "request_router_config": {"request_router_class": PrefixAffinityRouter},
+        "request_router_config": {
+            "request_router_class": PrefixAffinityRouter,
+            "request_routing_stats_period_s": 2,
+        },
         **options,
     }
 

@@ -1,5 +1,6 @@
 """The `args` of the application in cluster.yaml. Ray logs them, so they hold no secrets."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -26,8 +27,15 @@ def _known_to_serve(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def _as_host(host: str) -> str:
+    if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?", host, re.ASCII):
+        raise ValueError(f"{host!r} is no host, like images.example.com or 10.0.0.5:9000")
+    return host.lower().removesuffix(":80").removesuffix(":443")
+
+
 _Autoscaling = Annotated[dict[str, Any], AfterValidator(_known_to_serve)]
-_Marker = Annotated[str, Field(min_length=1)]
+_Host = Annotated[str, AfterValidator(_as_host)]
+_Name = Annotated[str, Field(min_length=1)]
 
 
 class _Section(BaseModel):
@@ -52,6 +60,7 @@ class ModelConfig(_Section):
     quantization: Quantization = "auto"
     num_gpus: float | None = Field(default=None, ge=0, le=1)
     num_cpus: float = Field(default=0, ge=0)
+    tensor_parallel: int = Field(default=1, ge=1)
     max_model_len: int | None = Field(default=None, ge=2)
     kv_cache_bytes: Size | None = None
     max_batch_size: int = Field(default=ON_A_CPU.max_batch_size, ge=1)
@@ -67,8 +76,21 @@ class ModelConfig(_Section):
     key_order: KeyOrder | None = None
     schema_in_prompt: SchemaInPrompt = "auto"
     tool_format: ToolFormat = "auto"
-    thinking_markers: Literal["auto"] | tuple[_Marker, _Marker] | None = "auto"
+    thinking_markers: Literal["auto"] | tuple[_Name, _Name] | None = "auto"
+    max_images: int = Field(default=8, ge=0)
+    """In one request. With 0, the vision tower is not loaded."""
+    max_image_pixels: int = Field(default=2048 * 2048, ge=64 * 64)
+    """A larger image is shrunk to this."""
+    adapters: dict[_Name, _Name] = {}
+    """From what requests put in `model` to a PEFT folder or a hub id."""
+    adapter_cache_bytes: Size = ByteSize(2**30)
     autoscaling_config: _Autoscaling = {}
+
+    @model_validator(mode="after")
+    def _ranks_share_no_gpu(self) -> Self:
+        if self.tensor_parallel > 1 and self.num_gpus not in (None, 0, 1):
+            raise ValueError("With `tensor_parallel`, `num_gpus` is for each rank, and must be 0 or 1")
+        return self
 
     @property
     def served_name(self) -> str:
@@ -115,12 +137,16 @@ class AppConfig(_Section):
     recovery: RecoveryConfig = RecoveryConfig()
     empty_schema: EmptySchemaRule = "refuse"
     log_prompts: bool = False
+    image_hosts: list[_Host] = []
+    """Those from which an image may be fetched."""
     allowed_origins: list[Origin] = []
     """The sites whose pages may call the server, besides those on loopback."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
-        [(name, count)] = Counter(model.served_name for model in self.models).most_common(1)
+        [(name, count)] = Counter(
+            name for model in self.models for name in (model.served_name, *model.adapters)
+        ).most_common(1)
         if count > 1:
             raise ValueError(f"{count} models are served as {name!r}. Give each its own `name`")
         return self

@@ -136,7 +136,7 @@ def running_footprints() -> dict[str, Footprint]:
     return {
         key.name: Footprint(
             info.version,
-            reserved_by(info.replica_config.ray_actor_options),
+            reserved_by(info.replica_config.ray_actor_options, info.replica_config.placement_group_bundles),
             replicas.get((key.app_name, key.name), 0),
         )
         for key, (info, _route) in _ask_controller("list_deployments_internal").items()

@@ -116,7 +116,7 @@ class HttpServer(Server):
         # Serve's proxy and load balancers have words of their own.
         if response.status >= 500:
             return _lost()
-        code = "overloaded" if response.status == 429 else "unknown_route"
+        code = {413: "body_too_large", 429: "overloaded"}.get(response.status, "unknown_route")
         return GramserveError(response.status, f"{response.url} answers {response.status}.", code)
 
 

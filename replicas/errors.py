@@ -1,4 +1,4 @@
-"""What can go wrong with an engine as a whole."""
+"""What can go wrong with an engine as a whole, or with what a request brings to it."""
 
 
 class EngineStartError(Exception):
@@ -11,3 +11,16 @@ class EngineStoppedError(Exception):
 
 class EngineUnavailableError(Exception):
     """The engine had stopped before this request came, so the request is not to blame."""
+
+
+class InputError(Exception):
+    """One request's image or adapter cannot be served. The message says why."""
+
+    def __init__(self, message: str, code: str) -> None:
+        # An exception crosses a process boundary only with all its arguments in `args`.
+        super().__init__(message, code)
+        self.message = message
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.message

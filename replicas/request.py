@@ -40,6 +40,14 @@ class ThinkingRule:
     """The most tokens between the markers."""
 
 
+class ImageFile(NamedTuple):
+    content: bytes
+    size: tuple[int, int]
+    """The width and the height at which the processor gets it, once it is upright."""
+    digest: bytes
+    """Of both."""
+
+
 @dataclass
 class Delivered:
     """What a caller has been sent of one choice, which is all that another replica needs to resume it."""
@@ -98,6 +106,10 @@ class GenerationRequest:
     wants_trace: bool = False
     quotable: tuple[str, ...] = ()
     """The texts that `x-quote` may copy from."""
+    images: tuple[ImageFile, ...] = ()
+    """In the order of their tokens in the prompt."""
+    adapter: str | None = None
+    """A folder or a hub id, from the config."""
 
     def unfinished(self) -> dict[int, Delivered]:
         choices = enumerate(self.delivered or [Delivered() for _ in range(self.n)])

@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import cache
 
 import pytest
 
@@ -63,3 +64,14 @@ def byte_vocabulary():
 
     tokens = (*(bytes([byte]) for byte in range(256)), *[b""] * 14)
     return Vocabulary(tokens, {256: "<end>", 257: "<mark>"}, eos_ids=(256,), adds_prefix_space=False)
+
+
+@pytest.fixture(scope="session")
+def vision_model(tmp_path_factory):
+    """Saves a family's small vision model with random weights, and returns its folder."""
+    from tests.replicas.conftest import TINY_SHAPE, byte_tokenizer
+    from tests.replicas.images.models import save_vision_model
+
+    return cache(
+        lambda name: save_vision_model(name, tmp_path_factory.mktemp(name), TINY_SHAPE, byte_tokenizer())
+    )

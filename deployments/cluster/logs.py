@@ -7,6 +7,7 @@ from ray.serve.exceptions import BackPressureError
 
 from deployments.errors import GramserveError
 from grammar_cache.errors import ConstraintError, PoolBusyError
+from replicas.errors import InputError
 
 
 def quiet_callers_faults() -> None:
@@ -18,4 +19,6 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, GramserveError):
         return error.status >= 500
-    return not isinstance(error, ConstraintError | PoolBusyError | BackPressureError | TaskCancelledError)
+    return not isinstance(
+        error, ConstraintError | InputError | PoolBusyError | BackPressureError | TaskCancelledError
+    )

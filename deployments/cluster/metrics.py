@@ -19,6 +19,7 @@ _COUNTERS = {
     "constraint_cache_hits": "Constraints found in this replica's cache",
     "constraint_cache_misses": "Constraints that had to be fetched or compiled",
     "early_closes": "Answers that were closed early or had a value substituted",
+    "encoded_images": "Images that were not in this replica's cache",
     "resumes": "Requests that were moved from a lost replica",
     "compiler_errors": "Compiles that failed by a bug of the compiler's",
     "invalid_answers": "Answers that the final validator caught",

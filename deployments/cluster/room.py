@@ -19,7 +19,10 @@ class Footprint:
     """How many run now or, of a deployment that is wanted, how many must."""
 
 
-def reserved_by(actor_options: Mapping[str, Any]) -> Resources:
+def reserved_by(actor_options: Mapping[str, Any], bundles: list[Resources] | None = None) -> Resources:
+    """A group's ranks are counted as if they had to share a node."""
+    if bundles:
+        return {kind: sum(bundle.get(kind, 0) for bundle in bundles) for kind in ("CPU", "GPU")}
     return {"CPU": actor_options.get("num_cpus", 0), "GPU": actor_options.get("num_gpus", 0)}
 
 

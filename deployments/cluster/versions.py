@@ -16,12 +16,14 @@ from deployments.config import AppConfig
 from deployments.model.spec import ModelSpec
 
 # Of a model's settings. Serve applies the first kind to replicas as they run.
-_READ_BY_SERVE = {"autoscaling_config", "max_queued_requests"}
+_READ_BY_SERVE = {"autoscaling_config", "max_queued_requests", "adapters"}
 READ_ONLY_BY_REPLICAS = {
     "dtype",
     "quantization",
     "num_gpus",
     "num_cpus",
+    "tensor_parallel",
+    "adapter_cache_bytes",
     "kv_cache_bytes",
     "max_batch_size",
     "max_step_tokens",
@@ -37,6 +39,8 @@ READ_ONLY_BY_INGRESS = {
     "schema_in_prompt",
     "tool_format",
     "thinking_markers",
+    "max_images",
+    "max_image_pixels",
 }
 
 
@@ -58,7 +62,11 @@ def ingress_version(specs: list[ModelSpec], config: AppConfig) -> str:
 
 
 def _settings(spec: ModelSpec, unread: set[str]) -> object:
-    return spec.config.model_dump(mode="json", exclude=_READ_BY_SERVE | unread), spec.context
+    return (
+        spec.config.model_dump(mode="json", exclude=_READ_BY_SERVE | unread),
+        spec.context,
+        spec.takes_images,
+    )
 
 
 def _version(*settings: object) -> str:

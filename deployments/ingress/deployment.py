@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ray.serve.handle import DeploymentHandle
 
@@ -52,14 +52,16 @@ class Ingress:
         bind_replica_port_to_node_address()
         quiet_callers_faults()
         self._metrics = Metrics()
-        self._models = {
+        self._bases = {
             spec.config.served_name: ServedModel(
                 spec,
                 ModelClient(handle, spec.identity, config.recovery, self._metrics),
                 CompilersClient(compilers, spec.config.id, config.recovery),
+                config.image_hosts,
             )
             for spec, handle in zip(specs, replicas, strict=True)
         }
+        self._models = dict(self._bases)
         self._empty_schema = config.empty_schema
         self._log_prompts = config.log_prompts
         self._allowed_origins = config.allowed_origins
@@ -68,6 +70,14 @@ class Ingress:
         self._deployments = [handle.deployment_name for handle in (compilers, *replicas)]
         # Serve stops the old ingress once this returns, and /health must not fall to 503 for a new model.
         wait_to_take_over(self._deployments)
+
+    async def reconfigure(self, adapters: dict[str, dict[str, str]]) -> None:
+        """Serve calls this at the start, and whenever the config's adapters change. They are by model."""
+        self._models = self._bases | {
+            name: base.with_adapter(name, adapter_id)
+            for base in self._bases.values()
+            for name, adapter_id in adapters.get(base.name, {}).items()
+        }
 
     async def chat(self, body: object) -> Json:
         return await self._answer("chat", ChatRequest, body)
@@ -96,7 +106,8 @@ class Ingress:
     async def decide(self, body: object) -> Json:
         with self._serving("decide") as record:
             model, request = self._route(await asyncio.to_thread(DecisionRequest.parse, body), record)
-            scoring = await asyncio.to_thread(model.planner.decision, request)
+            images = await model.images.read(request.turns(), "input")
+            scoring = await asyncio.to_thread(model.planner.decision, request, images)
             await asyncio.to_thread(self._note_prompts, record, model, [scoring.prompt_ids])
             return await model.decide(request, scoring, record)
 
@@ -108,11 +119,25 @@ class Ingress:
     async def count_tokens(self, body: object) -> Json:
         with self._serving("count_tokens") as record:
             model, request = self._route(await asyncio.to_thread(MessagesRequest.parse, body), record)
-            return {"input_tokens": len(await asyncio.to_thread(self._chat_tokens, model, request))}
+            return {"input_tokens": len(await self._chat_tokens(model, request))}
 
     async def tokenize(self, body: object) -> Json:
         with self._serving("tokenize") as record:
-            return await asyncio.to_thread(self._tokenize, body, record)
+            request = await asyncio.to_thread(parse_tokenize, body)
+            model = self._model(request.model, record)
+            if isinstance(request, TokenizeText):
+                ids = await asyncio.to_thread(model.planner.text_tokens, request)
+            else:
+                ids = await self._chat_tokens(model, request)
+            names = (
+                await asyncio.to_thread(model.planner.token_names, ids) if request.return_token_strs else None
+            )
+            return {
+                "count": len(ids),
+                "max_model_len": model.spec.context,
+                "tokens": ids,
+                "token_strs": names,
+            }
 
     async def detokenize(self, body: object) -> Json:
         with self._serving("detokenize") as record:
@@ -143,25 +168,34 @@ class Ingress:
 
     async def _answer(self, method: str, kind: _Generating, body: object) -> Json:
         with self._serving(method) as record:
-            model, plan = await asyncio.to_thread(self._plan, kind, body, record)
+            model, plan = await self._plan(kind, body, record)
             return await model.answer(plan, record)
 
     async def _stream(self, method: str, kind: _Generating, body: object) -> AsyncGenerator[Json, None]:
         with self._serving(method) as record:
-            model, plan = await asyncio.to_thread(self._plan, kind, body, record)
+            model, plan = await self._plan(kind, body, record)
             async with aclosing(model.stream(plan, record)) as chunks:
                 async for chunk in chunks:
                     yield chunk
 
-    def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
-        model, request = self._route(kind.parse(body), record)
-        constraint = self._constraint(model, request)
-        if isinstance(request, CompletionRequest):
-            plan = model.planner.completion(request, constraint)
-        else:
-            plan = model.planner.chat(request, constraint)
-        self._note_prompts(record, model, [each.prompt_ids for each in plan.requests])
-        return model, plan
+    async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
+        model, request = self._route(await asyncio.to_thread(kind.parse, body), record)
+        images = (
+            await model.images.read(request.turns(), request.turns_field)
+            if isinstance(request, ConversationFields)
+            else []
+        )
+
+        def planned() -> Plan:
+            constraint = self._constraint(model, request)
+            if isinstance(request, ConversationFields):
+                plan = model.planner.chat(request, constraint, images)
+            else:
+                plan = model.planner.completion(cast(CompletionRequest, request), constraint)
+            self._note_prompts(record, model, [each.prompt_ids for each in plan.requests])
+            return plan
+
+        return model, await asyncio.to_thread(planned)
 
     def _prepare_check(
         self, body: object, record: RequestRecord
@@ -173,18 +207,11 @@ class Ingress:
             raise bad_request("The request has no constraint to check.")
         return model, constraint, request.samples
 
-    def _tokenize(self, body: object, record: RequestRecord) -> Json:
-        request = parse_tokenize(body)
-        model = self._model(request.model, record)
-        if isinstance(request, TokenizeText):
-            ids = model.planner.text_tokens(request)
-        else:
-            ids = self._chat_tokens(model, request)
-        names = model.planner.token_names(ids) if request.return_token_strs else None
-        return {"count": len(ids), "max_model_len": model.spec.context, "tokens": ids, "token_strs": names}
-
-    def _chat_tokens(self, model: ServedModel, request: ConversationFields) -> list[int]:
-        return model.planner.chat_tokens(request, self._constraint(model, request))
+    async def _chat_tokens(self, model: ServedModel, request: ConversationFields) -> list[int]:
+        images = await model.images.read(request.turns(), request.turns_field)
+        return await asyncio.to_thread(
+            lambda: model.planner.chat_tokens(request, self._constraint(model, request), images)
+        )
 
     def _constraint(self, model: ServedModel, request: ConstrainedRequest) -> Constraint | None:
         return request.constraint(self._empty_schema, model.spec.config.key_order)
@@ -195,11 +222,15 @@ class Ingress:
             record.prompt_texts = list(map(model.planner.text_of, prompts))
 
     def _card(self, model: ServedModel) -> Json:
-        card = {"id": model.spec.config.served_name, "object": "model", "created": self._started}
+        base = model.spec.config.served_name
         return {
-            **card,
+            "id": model.name,
+            "object": "model",
+            "created": self._started,
             "owned_by": "gramserve",
+            "parent": None if base == model.name else base,
             "max_model_len": model.spec.context,
+            "max_images": model.spec.config.max_images if model.spec.takes_images else 0,
             "dialect": model.dialect,
         }
 

@@ -9,6 +9,7 @@ from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
 from deployments.errors import GramserveError, bad_request
 from grammar_cache.errors import ConstraintError, InvalidAnswerError, PoolBusyError
+from replicas.errors import InputError
 
 logger = logging.getLogger("ray.serve")
 
@@ -19,7 +20,7 @@ def as_gramserve_errors() -> Iterator[None]:
         yield
     except GramserveError as error:  # it may be wrapped in Ray's own, from a model replica
         raise GramserveError(error.status, error.message, error.code, error.param) from None
-    except ConstraintError as error:
+    except (ConstraintError, InputError) as error:
         raise bad_request(error.message, code=error.code) from None
     except TaskCancelledError:
         raise GramserveError(499, "The request was cancelled.", "cancelled") from None

@@ -136,7 +136,7 @@ async def _read_json(uploads: Uploads, request: Request) -> Any:
     message = await uploads.read(request.receive)
     if message["type"] == "http.disconnect":
         raise GramserveError(499, "The request was cancelled.", "cancelled")
-    check_size(len(message["body"]))
+    check_size(message["body"])
     return parse_json(message["body"])
 
 

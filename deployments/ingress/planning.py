@@ -2,13 +2,15 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from deployments.errors import GramserveError, bad_request
+from deployments.ingress.images import PromptImage
 from deployments.ingress.plan import Plan
 from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest, ReadPrompt
@@ -34,14 +36,14 @@ MAX_COUNTED_TOKENS = 2**20
 class Planner:
     """Its methods tokenise, so they belong off the event loop."""
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, image_placeholder: str = "") -> None:
         self._spec = spec
         folder = model_folder(spec.config.id)
         tokenizer = spec.tokenizer_class.from_pretrained(folder)
         # A multimodal checkpoint may give its template only to its processor.
         if not tokenizer.chat_template and (processors := Path(folder, "chat_template.json")).exists():
             tokenizer.chat_template = json.loads(processors.read_bytes())["chat_template"]
-        self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format)
+        self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format, image_placeholder)
         self._counter = self._encoder.with_context(max(MAX_COUNTED_TOKENS, spec.context))
         self.call_format = self._encoder.tools.format
         self.tools = self._encoder.tools
@@ -50,26 +52,34 @@ class Planner:
         )
         self.thinking = ThinkingDialect(tokenizer, self._encoder.template, spec.config.thinking_markers)
 
-    def chat(self, request: ConversationFields, answer: Constraint | None) -> Plan:
+    def chat(
+        self, request: ConversationFields, answer: Constraint | None, images: Sequence[PromptImage] = ()
+    ) -> Plan:
         """`answer` is the constraint on an answer that calls no tool."""
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
         _check_fields(request, constraint)
+        if images and request.truncate_prompt_tokens:
+            param = "truncate_prompt_tokens"
+            raise bad_request(f"`{param}` cannot be used with images.", param, "unsupported_parameter")
         variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
-            prompt = self._prompt(request, variables, answer)
+            prompt = self._prompt(request, variables, answer, [each.text for each in images])
+
+        def generation(tokens: list[int], starts_text: bool = True) -> GenerationRequest:
+            return replace(
+                self._generation(request, tokens, starts_text), images=tuple(each.file for each in images)
+            )
+
         if request.chat_end != "new_turn":
-            return Plan(request, [self._generation(request, prompt, starts_text=False)], constraint)
+            return Plan(request, [generation(prompt, starts_text=False)], constraint)
         # Harmony names a channel before the answer. With tools, that is the model's to choose.
         lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
-            return Plan(
-                request, [self._generation(request, [*prompt, *lead_in], starts_text=True)], constraint
-            )
+            return Plan(request, [generation([*prompt, *lead_in])], constraint)
         without_thinking = [*self.thinking.with_empty_thought(prompt, rule), *lead_in]
         rule = replace(rule, closing=rule.closing + lead_in, gap=rule.gap + lead_in)
-        generation = replace(self._generation(request, prompt, starts_text=True), thinking=rule)
-        return Plan(request, [generation], constraint, without_thinking)
+        return Plan(request, [replace(generation(prompt), thinking=rule)], constraint, without_thinking)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)
@@ -98,16 +108,19 @@ class Planner:
             request, [replace(each, group_id=group_id) for each in requests], constraint, prompts=read
         )
 
-    def chat_tokens(self, request: ConversationFields, answer: Constraint | None) -> list[int]:
+    def chat_tokens(
+        self, request: ConversationFields, answer: Constraint | None, images: Sequence[PromptImage] = ()
+    ) -> list[int]:
         """The prompt of `chat`. It may pass the context, since clients count to learn whether it does."""
         try:
-            plan = self.chat(request, answer)
+            plan = self.chat(request, answer, images)
         except GramserveError as error:
             if error.code != "context_length_exceeded":
                 raise
             variables = self.thinking.variables(request.template_variables, request.effort)
             with _blaming(request.turns_field):
-                return self._counter.chat(request.turns(), variables, request.shown_tools(), request.chat_end)
+                turns, texts = request.turns(), [each.text for each in images]
+                return self._counter.chat(turns, variables, request.shown_tools(), request.chat_end, texts)
         [generation] = plan.requests
         return with_room_to_answer(generation, 1, self._spec.context, plan.prompt_without_thinking).prompt_ids
 
@@ -122,9 +135,11 @@ class Planner:
         self._check_token_ids(ids, "tokens")
         return self._encoder.decoded(ids)
 
-    def decision(self, request: DecisionRequest) -> ScoringRequest:
+    def decision(self, request: DecisionRequest, images: Sequence[PromptImage] = ()) -> ScoringRequest:
         with _blaming("input"):
-            encoder = QuestionEncoder(request.turns(), self._without_thought, self._encoder.answer)
+            encoder = QuestionEncoder(
+                request.turns(), partial(self._without_thought, images), self._encoder.answer
+            )
         questions, tokens_left = [], MAX_QUESTION_TOKENS
         for index, each in enumerate(request.questions):
             with _blaming(f"questions.{index}"):
@@ -137,23 +152,32 @@ class Planner:
                 )
                 raise bad_request(message, "questions")
         return ScoringRequest.of(
-            encoder.prompt_ids, questions, priority=request.priority, cache_salt=request.salt
+            encoder.prompt_ids,
+            questions,
+            priority=request.priority,
+            cache_salt=request.salt,
+            images=tuple(each.file for each in images),
         )
 
-    def _without_thought(self, messages: list[Message]) -> list[int]:
+    def _without_thought(self, images: Sequence[PromptImage], messages: list[Message]) -> list[int]:
         variables = self.thinking.variables({"enable_thinking": False}, None)
-        prompt = self._encoder.chat(messages, variables)
+        has_input = any(message.image_urls for message in messages)  # a question is also encoded alone
+        prompt = self._encoder.chat(messages, variables, images=[each.text for each in images] * has_input)
         rule = self.thinking.rule(prompt, variables, None, 0)
         return [*(self.thinking.with_empty_thought(prompt, rule) if rule else prompt), *self._before_answer]
 
     def _prompt(
-        self, request: ConversationFields, variables: Mapping[str, Any], answer: Constraint | None
+        self,
+        request: ConversationFields,
+        variables: Mapping[str, Any],
+        answer: Constraint | None,
+        images: list[str],
     ) -> list[int]:
         messages, asked, tools = request.turns(), request.schema_in_prompt, request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
             return self._fitted(
-                request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end)
+                request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end, images)
             )
 
         if not isinstance(answer, Schema):

@@ -50,7 +50,7 @@ class _WholeBodies:
         try:
             unread = [await self._uploads.read(receive)]
         except GramserveError as error:
-            logger.info("Dropped a stalled upload")
+            logger.info("Dropped an upload: %s", error.code)
             await error_response(error, scope)(scope, receive, send)
             return
 

@@ -2,11 +2,13 @@
 
 import json
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
+from copy import copy
 from dataclasses import replace
 
 from deployments.compilers.client import CompilersClient
+from deployments.ingress.images import ImageReader
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
 from deployments.ingress.request_log import RequestRecord
@@ -29,15 +31,24 @@ _BYTES_PER_ENTRY = 512
 
 
 class ServedModel:
-    def __init__(self, spec: ModelSpec, replicas: ModelClient, compilers: CompilersClient) -> None:
+    def __init__(
+        self, spec: ModelSpec, replicas: ModelClient, compilers: CompilersClient, image_hosts: Collection[str]
+    ) -> None:
         self.spec = spec
-        self.planner = Planner(spec)
+        self.name = spec.config.served_name
+        self.images = ImageReader(spec, image_hosts)
+        self.planner = Planner(spec, self.images.placeholder)
         self._replicas = replicas
         self._compilers = compilers
         self._verdicts = SingleFlightCache[Verdict](
             _VERDICT_CACHE_BYTES, size_of=lambda verdict: _BYTES_PER_ENTRY + len(repr(verdict))
         )
         self._log_dialect()
+
+    def with_adapter(self, name: str, adapter_id: str) -> "ServedModel":
+        adapted = copy(self)
+        adapted.name, adapted._replicas = name, self._replicas.with_adapter(adapter_id)
+        return adapted
 
     @property
     def dialect(self) -> Json:
@@ -99,7 +110,7 @@ class ServedModel:
         )
 
     def _log_dialect(self) -> None:
-        name = self.spec.config.served_name
+        name = self.name
         logger.info("%s has the dialect %s.", name, json.dumps(self.dialect, ensure_ascii=False))
         if self.planner.tools.is_fallback:
             logger.warning(

@@ -5,9 +5,11 @@ import asyncio
 from starlette.types import Message, Receive
 
 from deployments.errors import GramserveError
-from deployments.wire.body import MAX_BODY_BYTES
+from deployments.wire.body import MAX_BODY_BYTES, MAX_TEXT_BYTES
 
 DEADLINE_S = 60
+_MOST_BYTES = 2**30
+"""In all unfinished bodies. Past it, those with large images are turned away."""
 _GRACE_S = 2
 """A burst of sound requests may pass the bound too, and their bodies are only a moment behind."""
 
@@ -17,6 +19,7 @@ class Uploads:
 
     def __init__(self, most: int) -> None:
         self._most = most
+        self._bytes = 0
         self._last_heard: dict[asyncio.Timeout, float] = {}  # the idlest is first
 
     async def read(self, receive: Receive) -> Message:
@@ -27,7 +30,10 @@ class Uploads:
                 self._make_room()
                 self._last_heard[deadline] = clock()
                 while (message := await receive())["type"] == "http.request":
-                    body += message.get("body", b"")
+                    body += (piece := message.get("body", b""))
+                    self._bytes += len(piece)
+                    if len(body) > MAX_TEXT_BYTES and self._bytes > _MOST_BYTES:
+                        raise GramserveError(429, "Too many large bodies are on their way.", "overloaded")
                     if not message.get("more_body") or len(body) > MAX_BODY_BYTES:
                         return {**message, "body": bytes(body)}
                     if self._last_heard.pop(deadline, None) is not None:
@@ -36,6 +42,7 @@ class Uploads:
         except TimeoutError:
             raise GramserveError(408, "The request's body did not arrive in time.", "body_timeout") from None
         finally:
+            self._bytes -= len(body)
             self._last_heard.pop(deadline, None)
 
     def _make_room(self) -> None:

@@ -28,14 +28,16 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
             options = {"runtime_env": {"env_vars": CONTROLLER_VARIABLES}}
             serve.start(proxy_location="Disabled", controller_options=options)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        config = AppConfig.model_validate({"models": [spread_over(nodes) | model]})
+        config = AppConfig.model_validate(
+            {"models": [spread_over(nodes, model.get("tensor_parallel", 1)) | model]}
+        )
         serve.run(build(config), name=name, route_prefix=None)
         [spread] = config.models
         step = spread.step_size(any("GPU" in node for node in nodes) and spread.num_gpus != 0)
         yield 2 * step.max_batch_size * spread.autoscaling_config["max_replicas"]
 
 
-def spread_over(nodes: list[dict[str, float]]) -> dict[str, Any]:
+def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
     """A replica for each GPU, or else for each node. It begins with one: the cluster may be busy."""
     replicas, settings = int(sum(node.get("GPU", 0) for node in nodes)), {}
     if not replicas:
@@ -43,7 +45,7 @@ def spread_over(nodes: list[dict[str, float]]) -> dict[str, Any]:
         replicas = int(sum(each // min(cpus) for each in cpus)) if cpus[1:] else 1
         settings = {"num_cpus": min(cpus)} if cpus[1:] else {}
     scaling = {
-        "max_replicas": replicas,
+        "max_replicas": max(replicas // ranks, 1),
         "upscale_delay_s": 0,
         "look_back_period_s": 4,
         "metrics_interval_s": 1,

@@ -7,7 +7,8 @@ import transformers
 
 from deployments.config import ModelConfig
 from deployments.model.spec import read_model_spec
-from replicas.errors import EngineStartError
+from replicas.adapters.files import find_adapter
+from replicas.errors import EngineStartError, InputError
 from replicas.model.architectures.support import check_support
 from replicas.model.caches.layout import CacheLayout
 from replicas.model.checkpoints.files import has_weights, model_folder
@@ -18,14 +19,23 @@ from replicas.settings import EngineSettings
 def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
     """For a model that is to run on this machine. It raises `EngineStartError`."""
     require_given_gpu(config.num_gpus or 0)
+    if config.num_gpus != 0 and 0 < (gpus := torch.cuda.device_count()) < config.tensor_parallel:
+        raise EngineStartError(f"`tensor_parallel` is {config.tensor_parallel}, and there are {gpus} GPUs.")
+    for name, adapter_id in config.adapters.items():
+        try:
+            find_adapter(adapter_id)
+        except InputError as error:
+            raise EngineStartError(error.message.replace("adapter", f"adapter {name!r}", 1)) from None
     try:
         spec = read_model_spec(config)
     except (OSError, ValueError) as error:  # transformers goes on for paragraphs
         raise EngineStartError(str(error).strip().partition("\n")[0]) from None
     folder = model_folder(config.id)
     # It takes seconds, which are well spent only before a download, or on a size that the user chose.
-    if config.kv_cache_bytes or not has_weights(folder):
-        needs = check_support(transformers.AutoConfig.from_pretrained(folder), spec.context)
+    if config.kv_cache_bytes or config.tensor_parallel > 1 or not has_weights(folder):
+        needs = check_support(
+            transformers.AutoConfig.from_pretrained(folder), spec.context, config.tensor_parallel
+        )
         if config.kv_cache_bytes:
             settings = EngineSettings(
                 folder, spec.context, **config.step_size(config.num_gpus or 0)._asdict()

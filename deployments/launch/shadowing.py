@@ -35,6 +35,8 @@ def out_of_shadow(*args: dict[str, Any]) -> Iterator[None]:
     for model in (model for each in args for model in each["models"]):
         if Path(model["id"]).exists():
             model |= {"name": model.get("name") or model["id"], "id": os.path.abspath(model["id"])}
+        for name, adapter in model.get("adapters", {}).items():
+            model["adapters"][name] = os.path.abspath(adapter) if Path(adapter).exists() else adapter
     with TemporaryDirectory() as empty, chdir(empty):
         yield
 

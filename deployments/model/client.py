@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -29,6 +30,12 @@ class ModelClient:
         self._replicas = replicas
         self._identity = identity
         self._retries = RetryPolicy(replicas.deployment_name, recovery, partial(metrics.count, "resumes"))
+        self._adapter: str | None = None
+
+    def with_adapter(self, adapter_id: str) -> "ModelClient":
+        adapted = copy(self)
+        adapted._adapter = adapter_id
+        return adapted
 
     async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
         """Nothing is delivered before the end, so a new replica starts over, with the same seed."""
@@ -58,6 +65,8 @@ class ModelClient:
                 yield events
 
     def _send(self, method: str, requests: list[GenerationRequest], constraint: Constraint | None) -> object:
-        key = affinity_key(requests[0].prompt_ids, constraint)
+        if self._adapter:
+            requests = [replace(request, adapter=self._adapter) for request in requests]
+        key = affinity_key(requests[0], constraint)
         handle = self._replicas.options(method_name=method, stream=method == "stream", session_id=key)
         return handle.remote(requests, constraint, self._identity)

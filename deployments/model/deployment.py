@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-import ray
-import transformers
 from ray.serve.handle import DeploymentHandle
 
 from deployments.cluster.logs import quiet_callers_faults
@@ -16,7 +14,10 @@ from deployments.cluster.metrics import Metrics
 from deployments.compilers.client import CompilersClient
 from deployments.config import RecoveryConfig
 from deployments.errors import GramserveError
+from deployments.model.followers import Followers
 from deployments.model.interleave import EventStream, interleave
+from deployments.model.router import routing_stats
+from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelIdentity, ModelSpec
 from deployments.serve_compat import bind_replica_port_to_node_address
 from grammar_cache.constraint import Constraint
@@ -28,11 +29,8 @@ from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.async_engine import Engine
 from replicas.engine.garbage import settle_collector
 from replicas.events import Event
-from replicas.model.architectures.support import check_support
-from replicas.model.checkpoints.files import model_folder
 from replicas.model.device import describe_device
 from replicas.request import GenerationRequest
-from replicas.settings import EngineSettings
 
 # A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
 _CHUNK_INTERVAL_S = 0.05
@@ -51,26 +49,16 @@ class Model:
         self._compilers = CompilersClient(compilers, config.id, recovery)
         self._metrics = Metrics()
         self._streams = 0
-        check_support(transformers.AutoConfig.from_pretrained(model_folder(config.id)), spec.context)
-        folder = model_folder(config.id, weights=True)
-        self._vocabulary = load_vocabulary(folder, CALL_MARKERS)
+        self._followers = Followers(spec) if config.tensor_parallel > 1 else None
+        if ranks := self._followers.ranks if self._followers else None:
+            ranks.meet()
+        settings = engine_settings(spec)
+        self._vocabulary = load_vocabulary(settings.model_id, CALL_MARKERS)
         self._constraints = SingleFlightCache[LoadedConstraint](
             config.constraint_cache_bytes, size_of=lambda loaded: loaded.size
         )
-        gpu_share = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
-        settings = EngineSettings(
-            model_id=folder,
-            max_model_len=spec.context,
-            dtype=config.dtype,
-            quantization=config.quantization,
-            kv_cache_bytes=config.kv_cache_bytes,
-            **config.step_size(gpu_share)._asdict(),
-            step_timeout_s=config.step_timeout_s,
-            threads=int(config.num_cpus) or None,
-            gpu_share=gpu_share,
-        )
-        self._engine = Engine(settings, self._vocabulary)
-        self._device = describe_device(gpu_share)
+        self._engine = Engine(settings, self._vocabulary, ranks)
+        self._device = describe_device(settings.gpu_share) + (f", in {ranks.count} ranks" if ranks else "")
         logging.getLogger("ray.serve").info("%s runs on %s.", config.id, self._device)
         settle_collector()
 
@@ -103,6 +91,13 @@ class Model:
         self._metrics.report(self._engine.stats())
         self._metrics.report_cache(self._constraints)
         self._engine.check_health()
+        if self._followers and (fault := await self._followers.fault()):
+            self._engine.stop(fault)
+            self._engine.check_health()
+
+    async def record_routing_stats(self) -> dict[str, Any]:
+        """Serve passes this on to the routers."""
+        return routing_stats(self._engine.adapters.ids)
 
     def _chunk_interval(self) -> float:
         return min(max(self._streams / _CHUNKS_PER_SECOND, _CHUNK_INTERVAL_S), _LONGEST_INTERVAL_S)
@@ -136,3 +131,5 @@ class Model:
     def __del__(self) -> None:
         if hasattr(self, "_engine"):  # Serve calls this after a failed start too
             self._engine.close()
+        if followers := getattr(self, "_followers", None):
+            followers.close()

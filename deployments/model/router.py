@@ -1,20 +1,36 @@
-"""Sends requests with the same prefix to the replica whose prefix cache has it, unless that is busier."""
+"""Sends requests with the same prefix to the replica whose prefix cache has it, unless that is busier.
+
+A request with an adapter goes to a replica that holds it, by the same rule.
+"""
 
 import hashlib
+from typing import Any
 
 from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
 
 from grammar_cache.constraint import Constraint
+from replicas.request import GenerationRequest
 
+_ADAPTERS = "adapters"
 _PREFIX_TOKENS = 128
 _MOST_EXTRA_LOAD = 4
 """How many more requests than the idlest replica the warm one may have."""
 
 
-def affinity_key(prompt_ids: list[int], constraint: Constraint | None) -> str:
-    """The start of the prompt or, if that is short and so cheap to compute again, the constraint."""
-    shared = prompt_ids[:_PREFIX_TOKENS] if len(prompt_ids) > _PREFIX_TOKENS or not constraint else constraint
-    return hashlib.sha256(ascii(shared).encode()).hexdigest()
+def affinity_key(request: GenerationRequest, constraint: Constraint | None) -> str:
+    """The first image, the start of the prompt or, if that is short and so cheap to redo, the constraint."""
+    ids = request.prompt_ids
+    shared = ids[:_PREFIX_TOKENS] if len(ids) > _PREFIX_TOKENS or not constraint else constraint
+    key = _hashed(request.images[0].digest if request.images else shared)
+    return f"{key}-{_hashed(request.adapter)}" if request.adapter else key
+
+
+def routing_stats(adapter_ids: list[str]) -> dict[str, Any]:
+    return {_ADAPTERS: list(map(_hashed, adapter_ids))}
+
+
+def _hashed(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 class PrefixAffinityRouter(RequestRouter):
@@ -28,15 +44,22 @@ class PrefixAffinityRouter(RequestRouter):
         # Otherwise Serve asks full replicas for room again and again, with no pause.
         pending_request.routing_context.should_backoff = True
 
+        prefix, _, adapter = (pending_request.metadata.session_id or "").partition("-")
+        holders = [
+            each
+            for each in candidate_replicas
+            if adapter and adapter in each.routing_stats.get(_ADAPTERS, ())
+        ]
+        key = adapter if adapter and not holders else prefix  # its first requests all choose one replica
+
         # Rendezvous hashing: every ingress agrees, and a new replica takes only its share of the keys.
-        def weight(replica: RunningReplica) -> bytes:
-            return hashlib.sha256(
-                f"{pending_request.metadata.session_id}{replica.replica_id}".encode()
-            ).digest()
+        def weight(replica: RunningReplica) -> str:
+            return _hashed(f"{key}{replica.replica_id}")
 
         def load(replica: RunningReplica) -> int:
             return self.replica_queue_len_cache.get(replica.replica_id) or 0
 
-        warm = max(candidate_replicas, key=weight)
-        is_busier = load(warm) > min(map(load, candidate_replicas)) + _MOST_EXTRA_LOAD
-        return [candidate_replicas] if is_busier else [[warm], candidate_replicas]
+        most = min(map(load, candidate_replicas)) + _MOST_EXTRA_LOAD
+        warm = max(holders or candidate_replicas, key=weight)
+        ranks = ([each for each in rank if load(each) <= most] for rank in ([warm], holders))
+        return [*filter(None, ranks), candidate_replicas]

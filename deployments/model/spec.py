@@ -8,6 +8,7 @@ from pathlib import Path
 import transformers  # its Auto classes load torch when they are first named, which the ingress never does
 
 from deployments.config import ModelConfig, SamplingDefaults
+from replicas.images.processor import can_see
 from replicas.model.architectures.context import longest_context
 from replicas.model.checkpoints.files import model_folder
 
@@ -28,6 +29,7 @@ class ModelSpec:
     """What `AutoTokenizer` chose. With it, the ingress starts without torch."""
     sampling: dict[str, float] = field(default_factory=dict)
     """Defaults for a request's fields."""
+    takes_images: bool = False
 
     @property
     def identity(self) -> ModelIdentity:
@@ -51,7 +53,14 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
         exclude_none=True
     )
     tokenizer_class = type(transformers.AutoTokenizer.from_pretrained(folder))
-    return ModelSpec(config, context, model.vocab_size, tokenizer_class, sampling)
+    return ModelSpec(
+        config,
+        context,
+        model.vocab_size,
+        tokenizer_class,
+        sampling,
+        config.max_images > 0 and can_see(folder),
+    )
 
 
 def _own_sampling(file: Path) -> dict[str, float]:

@@ -1,21 +1,31 @@
 """Limits on a request body as a whole, whatever its fields."""
 
 import json
+import re
 from typing import Any
 
 from deployments.errors import GramserveError, bad_request
 
 Json = dict[str, Any]
 
-MAX_BODY_BYTES = 4 * 2**20
+MAX_BODY_BYTES = 32 * 2**20
+MAX_TEXT_BYTES = 4 * 2**20
+"""Of all but its images."""
 MAX_NESTING = 128
 
+_BASE64 = re.compile(rb'(?:;base64,|"data"\s?:\s?")[\w+/=\\-]{1024,}+')
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
-def check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise GramserveError(413, f"The body is larger than {MAX_BODY_BYTES} bytes.", "body_too_large")
+def check_size(body: bytes) -> None:
+    """Before it is parsed. Long strings are quick to read, and as many small values would not be."""
+    size = len(body)
+    if size > MAX_TEXT_BYTES and (
+        size > MAX_BODY_BYTES
+        or size - sum(found.end() - found.start() for found in _BASE64.finditer(body)) > MAX_TEXT_BYTES
+    ):
+        message = f"The body is larger than {MAX_TEXT_BYTES} bytes, or {MAX_BODY_BYTES} with its images."
+        raise GramserveError(413, message, "body_too_large")
 
 
 def parse_json(text: str | bytes, param: str | None = None) -> Any:
@@ -40,7 +50,7 @@ def compact_json(value: object, param: str | None = None) -> str:
     """Writes `value` in its own key order, and refuses all that Python allows but JSON does not."""
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-        check_size(len(text.encode()))
+        check_size(text.encode())
     except RecursionError:
         raise _not_json(_TOO_DEEP, param) from None
     except UnicodeEncodeError:

@@ -100,7 +100,7 @@ class ChatRequest(ConversationFields):
         return [message.turn() for message in self.messages]
 
     def passages(self, prompt: int = 0) -> list[Passage]:
-        return [Passage(index, turn.role, turn.content) for index, turn in enumerate(self.turns())]
+        return [Passage(index, turn.role, turn.text) for index, turn in enumerate(self.turns())]
 
     @property
     def logprob_alternatives(self) -> int | None:

@@ -3,14 +3,15 @@
 import sys
 from abc import abstractmethod
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from deployments.errors import GramserveError
 from deployments.wire.body import parse_nested_json
-from deployments.wire.fields import WireObject, or_string
+from deployments.wire.fields import WireObject
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
+from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, image_urls, joined
 from deployments.wire.tools import ToolFields
 from replicas.dialect.message import Call, ChatEnd, Message
 
@@ -18,49 +19,6 @@ MAX_MESSAGES = 4096
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _TOKENS_BY_EFFORT = {"none": 0, "minimal": 64, "low": 512, "medium": 2048, "high": 8192}
-_TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
-_ASSISTANTS_PARTS = ("thinking", "refusal")
-
-
-class TextPart(WireObject):
-    text: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _text_only(cls, part: Any) -> Any:
-        if isinstance(part, dict) and part.get("type", "text") not in _TEXT_PARTS:
-            raise ValueError(f"Only text parts are supported, not {part['type']!r:.100}")
-        return part
-
-
-TextParts = Annotated[list[TextPart], or_string(list[TextPart], lambda text: {"text": text})]
-
-
-def joined(parts: list[TextPart]) -> str:
-    return "\n".join(part.text for part in parts)
-
-
-class MessagePart(TextPart):
-    """A part of a message. An assistant's may be a thought or a refusal, whose text is under that name."""
-
-    type: str = "text"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _text_only(cls, part: Any) -> Any:
-        if not isinstance(part, dict) or (kind := part.get("type", "text")) in _TEXT_PARTS:
-            return part
-        if kind not in _ASSISTANTS_PARTS:
-            raise ValueError(f"Only text parts are supported, not {kind!r:.100}")
-        text = part.get(kind, part.get("text"))
-        if isinstance(text, list):  # Mistral's API has parts in a thought
-            text = joined([TextPart.model_validate(each) for each in text])
-        if not isinstance(text, str):
-            raise ValueError(f"`{kind}` must be a string")
-        return {"type": kind, "text": text}
-
-
-MessageParts = Annotated[list[MessagePart], or_string(list[MessagePart], lambda text: {"text": text})]
 
 
 class MessageFields(WireObject):
@@ -70,14 +28,17 @@ class MessageFields(WireObject):
     @model_validator(mode="after")
     def _parts_fit_its_role(self) -> Self:
         for part in self.content:
-            if part.type in _ASSISTANTS_PARTS and self.role != "assistant":
+            if part.type in ASSISTANTS_PARTS and self.role != "assistant":
                 raise ValueError(f"Only the assistant has `{part.type}` parts")
+            if part.type == "image" and self.role not in ("user", "tool"):
+                raise ValueError("Only the user and tools have images")
         return self
 
     def turn(self) -> Message:
         said = joined([part for part in self.content if part.type != "thinking"])
         thought = joined([part for part in self.content if part.type == "thinking"])
-        return Message("system" if self.role == "developer" else self.role, said, reasoning=thought or None)
+        role = "system" if self.role == "developer" else self.role
+        return Message(role, said, reasoning=thought or None, image_urls=image_urls(self.content))
 
 
 class PastCall(WireObject):

@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json, as_json_object
-from deployments.wire.conversation import TextParts, joined
 from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.generation import SharingFields
+from deployments.wire.parts import TextParts, joined
 from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
 from deployments.wire.stray_fields import refuse_stray_fields

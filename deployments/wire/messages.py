@@ -8,21 +8,21 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from deployments.errors import bad_request
 from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
-from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort, TextParts, joined
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
+from deployments.wire.parts import ContentPart, ContentParts, TextParts, image_urls, joined
 from deployments.wire.spellings import ResponseFormat
 from deployments.wire.tools import MAX_TOOLS, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
 
-_BLOCK_TYPES = ("text", "thinking", "redacted_thinking", "tool_use", "tool_result")
+_BLOCK_TYPES = ("text", "image", "thinking", "redacted_thinking", "tool_use", "tool_result")
 
 
-class TextBlock(WireObject):
-    type: Literal["text"]
-    text: str
+class ContentBlock(ContentPart):
+    type: Literal["text", "image"]
 
 
 class ThinkingBlock(WireObject):
@@ -40,11 +40,12 @@ class ToolUseBlock(WireObject):
 class ToolResultBlock(WireObject):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: TextParts = Field(default=[])
+    content: ContentParts = Field(default=[])
     is_error: bool = False
 
     def turn(self) -> Message:
-        return Message("tool", "Error: " * self.is_error + joined(self.content), call_id=self.tool_use_id)
+        content = "Error: " * self.is_error + joined(self.content)
+        return Message("tool", content, call_id=self.tool_use_id, image_urls=image_urls(self.content))
 
 
 def _supported(block: Any) -> object:
@@ -59,7 +60,7 @@ def _supported(block: Any) -> object:
 
 _Blocks = list[
     Annotated[
-        TextBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock,
+        ContentBlock | ThinkingBlock | ToolUseBlock | ToolResultBlock,
         Field(discriminator="type"),
         BeforeValidator(_supported),
     ]
@@ -73,8 +74,8 @@ class BlockMessage(WireObject):
     @model_validator(mode="after")
     def _blocks_fit_its_role(self) -> Self:
         for block in self.content:
-            owner = "user" if isinstance(block, ToolResultBlock) else "assistant"
-            if not isinstance(block, TextBlock) and self.role != owner:
+            owner = "user" if block.type in ("image", "tool_result") else "assistant"
+            if block.type != "text" and self.role != owner:
                 raise ValueError(f"Only the {owner} has `{block.type}` blocks")
         return self
 
@@ -82,13 +83,13 @@ class BlockMessage(WireObject):
         """Each result is a turn of its own, before the user's words."""
         results = [block.turn() for block in self.content if isinstance(block, ToolResultBlock)]
         yield from results
-        text = "\n".join(block.text for block in self.content if isinstance(block, TextBlock))
+        parts = [block for block in self.content if isinstance(block, ContentBlock)]
         thought = "\n".join(block.thinking for block in self.content if isinstance(block, ThinkingBlock))
         calls = (
             Call(each.id, each.name, each.input) for each in self.content if isinstance(each, ToolUseBlock)
         )
-        if text or not results:
-            yield Message(self.role, text, reasoning=thought or None, calls=tuple(calls))
+        if (said := joined(parts)) or not results:
+            yield Message(self.role, said, None, thought or None, tuple(calls), image_urls=image_urls(parts))
 
 
 class MessageTool(WireObject):
@@ -167,7 +168,7 @@ class MessagesRequest(ConversationFields):
 
     def passages(self, prompt: int = 0) -> list[Passage]:
         return [
-            Passage(index, message.role, "\n".join(turn.content for turn in message.turns()))
+            Passage(index, message.role, "\n".join(turn.text for turn in message.turns()))
             for index, message in enumerate(self.messages)
         ]
 

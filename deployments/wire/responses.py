@@ -8,17 +8,10 @@ from pydantic import BeforeValidator, Field, model_validator
 from deployments.errors import bad_request
 from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
-from deployments.wire.conversation import (
-    MAX_MESSAGES,
-    ConversationFields,
-    MessageFields,
-    MessageParts,
-    PastCall,
-    TextParts,
-    joined,
-)
+from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
+from deployments.wire.parts import ContentParts, MessageParts, TextParts, image_urls, joined
 from deployments.wire.response_items import ResponseReply
 from deployments.wire.response_tools import INPUT, ResponseFunction, ResponseTool, echoed, functions_of
 from deployments.wire.tools import MAX_TOOLS, qualified
@@ -58,7 +51,7 @@ class CustomCallItem(WireObject):
 class CallOutputItem(WireObject):
     type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
-    output: TextParts
+    output: ContentParts
 
 
 class ReasoningItem(WireObject):
@@ -116,9 +109,7 @@ class ResponseRequest(ConversationFields):
         return turns_of(self.input, [Message("system", self.instructions)] if self.instructions else [])
 
     def passages(self, prompt: int = 0) -> list[Passage]:
-        return [
-            Passage(index, turn.role, turn.content) for index, turn in enumerate(map(_as_turn, self.input))
-        ]
+        return [Passage(index, turn.role, turn.text) for index, turn in enumerate(map(_as_turn, self.input))]
 
     @property
     def logprob_alternatives(self) -> int | None:
@@ -170,7 +161,9 @@ def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | Re
             call = Call(item.call_id, qualified(item.namespace, item.name), {INPUT: item.input})
             return Message("assistant", "", calls=(call,))
         case CallOutputItem():
-            return Message("tool", joined(item.output), call_id=item.call_id)
+            return Message(
+                "tool", joined(item.output), call_id=item.call_id, image_urls=image_urls(item.output)
+            )
         case ReasoningItem():
             return Message("assistant", "", reasoning=joined(item.content) or None)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 
 from gramserve.batch.columns import find_column, no_column, require_columns
 from gramserve.batch.errors import BatchError
+from gramserve.batch.scans import SUFFIXES, Scan
 from gramserve.batch.spreadsheets import csv_rows
 
 FILE, TEXT = "file", "text"
@@ -107,7 +108,9 @@ class Source:
         columns = require_columns(wanted, [FILE, TEXT])
         for file in self._names:
             try:
-                values, problem = {FILE: file, TEXT: (self.path / file).read_text(self.encoding)}, None
+                path = self.path / file
+                content = Scan(path) if path.suffix.lower() in SUFFIXES else path.read_text(self.encoding)
+                values, problem = {FILE: file, TEXT: content}, None
             except UnicodeError:
                 values, problem = {FILE: file, TEXT: ""}, f"The file {self._is_not_text}"
             yield Row({name: values[column] for name, column in columns.items()}, problem)

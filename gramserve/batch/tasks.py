@@ -1,15 +1,18 @@
 """The two kinds of job: labelling rows under a schema, and a file of requests in OpenAI's batch format."""
 
+import asyncio
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gramserve.batch.errors import BatchError
-from gramserve.batch.inputs import FILE, Row, Source
+from gramserve.batch.inputs import FILE, TEXT, Row, Source
 from gramserve.batch.journal import Line
 from gramserve.batch.outputs import Csv, JsonLines, Labelled, json_line
+from gramserve.batch.scans import Scan, UnreadableError
 from gramserve.batch.template import Template
 from gramserve.errors import GramserveError
 from gramserve.servers import ROUTES, Json, Server, is_passing
@@ -64,7 +67,7 @@ class Labelling(Task):
         options: Json,
     ) -> None:
         super().__init__(source, encoding, output)
-        self._schema, self._template = schema, Template(prompt)
+        self._schema, self._template = schema, Template(prompt, TEXT if source.is_dir() else None)
         self._id_column = id_column or (FILE if source.is_dir() else None)
         self._options = {"temperature": 0.0} | options
         self._format: JsonLines | Csv
@@ -99,21 +102,23 @@ class Labelling(Task):
         name = row.values.get(self._id_column) if self._id_column else number
         labelled = Labelled(name, "error", error=row.problem or self._template.lack_in(row.values))
         if not labelled.error:
-            messages = [{"role": "user", "content": self._template.filled(row.values)}]
-            body = {
-                "model": model,
-                "messages": messages,
-                "json_schema": self._schema,
-                "on_max_tokens": "close",
-            }
             try:
-                [choice] = (await server.call("chat", body | self._options))["choices"]
+                [choice] = (await server.call("chat", await self._body(model, row)))["choices"]
                 answer = choice["message"]["content"]
                 labelled = Labelled(name, choice["constraint_status"], answer, fields=choice.get("fields"))
+            except UnreadableError as error:
+                labelled = labelled._replace(error=str(error))
             except GramserveError as error:
                 _raise_unless_the_rows(error)
                 labelled = labelled._replace(error=error.message)
         return Line(number, self._format.line(labelled), labelled.answer is None)
+
+    async def _body(self, model: str | None, row: Row) -> Json:
+        has_scan = any(isinstance(value, Scan) for value in row.values.values())
+        fill = partial(self._template.filled, row.values)
+        messages = [{"role": "user", "content": await asyncio.to_thread(fill) if has_scan else fill()}]
+        body = {"model": model, "messages": messages, "json_schema": self._schema, "on_max_tokens": "close"}
+        return body | self._options
 
 
 def _properties(schema: Any) -> list[str]:

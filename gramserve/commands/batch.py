@@ -71,7 +71,7 @@ def batch(
     concurrency: int | None,
     **settings: Any,
 ) -> None:
-    """Labels each row of INPUT: a JSONL, CSV or Parquet file, or a folder of texts.
+    """Labels each row of INPUT: a JSONL, CSV or Parquet file, or a folder of texts, images and PDFs.
 
     Without --schema and --prompt, INPUT is a file of requests in OpenAI's batch format.
     If the job is stopped, the same command goes on with it.

@@ -28,6 +28,7 @@ _FLAGS = [
     click.option("--max-model-len", type=int, metavar="TOKENS", help="Of a prompt and its answer together."),
     click.option("--max-batch-size", type=int, metavar="N", help="The most sequences that run at once."),
     click.option("--kv-cache-bytes", metavar="SIZE", help="The KV cache's budget, as in 4GiB."),
+    click.option("--tensor-parallel", type=int, metavar="N", help="Split the model over N GPUs."),
     click.option("--num-gpus", type=float, metavar="SHARE", help="From 0, for the CPU, to 1."),
 ]
 

@@ -10,6 +10,13 @@ import yaml
 from gramserve.commands.models import DEFAULT_MODEL, checked, given, model_flags
 
 
+def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
+    found = dict(pair.partition("=")[::2] for pair in pairs)
+    if len(found) < len(pairs) or not all(found.values()):
+        raise click.BadParameter("Give each its own name, as in invoices=./invoice-lora.")
+    return found or None
+
+
 @click.command(short_help="Serve models on this machine.")
 @click.argument("models", nargs=-1, metavar="[MODEL]...")
 @click.option("--name", help="What requests call the model. By default, its id.")
@@ -19,6 +26,14 @@ from gramserve.commands.models import DEFAULT_MODEL, checked, given, model_flags
     "--api-key", envvar="GRAMSERVE_API_KEY", show_envvar=True, metavar="KEY", help="Callers must send it."
 )
 @model_flags
+@click.option(
+    "--adapter",
+    "adapters",
+    multiple=True,
+    metavar="NAME=ID",
+    callback=_by_name,
+    help="A LoRA adapter's folder or hub id.",
+)
 @click.option("--tool-format", metavar="FAMILY", help="How the model writes calls, if it is not detected.")
 @click.option("--allowed-origins", multiple=True, metavar="ORIGIN", help="A site whose pages may call.")
 @click.option("--log-prompts", is_flag=True, help="Put prompts in the log.")

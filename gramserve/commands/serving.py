@@ -97,7 +97,7 @@ def _ready_block(config: ServeDeploySchema, log: Path) -> Text:
         url = origin + (application.route_prefix or "").rstrip("/")
         rows += [("Address", f"{url}/v1"), ("Page", f"{url}/")]
         cards = serve.get_app_handle(application.name).models.remote().result()["data"]
-        for model, card in zip(_models(application), cards, strict=True):
+        for model, card in zip(_models(application), cards, strict=False):
             rows += _model_rows(application.name, model, card)
     if os.environ.get("GRAMSERVE_API_KEY", "").strip():
         rows.append(("Key", "required"))
@@ -120,4 +120,6 @@ def _model_rows(application: str, model: ModelConfig, card: dict[str, Any]) -> l
     else:
         replica = serve.get_deployment_handle(model.deployment_name, application).describe.remote().result()
         rows += [("  Device", replica["device"]), ("  Weights", replica["weights"])]
-    return [*rows, ("  Dialect", dialect)]
+    rows.append(("  Dialect", dialect))
+    rows += [("  Images", f"up to {card['max_images']} in a request")] if card["max_images"] else []
+    return [*rows, *([("  Adapters", ", ".join(model.adapters))] if model.adapters else [])]

@@ -26,7 +26,8 @@ class ControlTokens:
         ]
         any_token = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
         self._token = re.compile(any_token)
-        start, end = map(_any_escape_of, mark_control_tokens("x", re.compile("x")).split("x"))
+        self._opening, closing = mark_control_tokens("x", re.compile("x")).split("x")
+        start, end = map(_any_escape_of, (self._opening, closing))
         self._escaped_mark = re.compile(f"{start}({any_token}){end}")
 
     def marked(self, value: Any) -> Any:
@@ -39,11 +40,16 @@ class ControlTokens:
             return type(value)(*map(self.marked, vars(value).values()))
         return mark_control_tokens(value, self._token)
 
+    def split_at(self, token: str, prompt: str) -> list[str]:
+        """Only where the template wrote it."""
+        return re.split(f"(?<!{re.escape(self._opening)}){re.escape(token)}", self._restored(prompt))
+
     def encode(self, prompt: str) -> list[int]:
-        """A template that prints a dict, or JSON in ASCII, has escaped the marks, so they are restored."""
-        return encode_marked_chat(
-            self._tokenizer, self._escaped_mark.sub(lambda m: self.marked(m[1]), prompt)
-        )
+        return encode_marked_chat(self._tokenizer, self._restored(prompt))
+
+    def _restored(self, prompt: str) -> str:
+        """A template that prints a dict, or JSON in ASCII, has escaped the marks."""
+        return self._escaped_mark.sub(lambda m: self.marked(m[1]), prompt)
 
 
 def _any_escape_of(character: str) -> str:

@@ -1,7 +1,13 @@
 """The turns of a chat and its tools, whichever wire format they came in."""
 
+import re
+import secrets
 from dataclasses import dataclass
 from typing import Any, Literal
+
+IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
+"""Keeps an image's place in a message's content as turns are joined and added to. No caller can type it."""
+_IMAGE_MARKS = re.compile(f"(?:{IMAGE_MARK})+")
 
 ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
 """Where a prompt stops: at the start of the assistant's answer, or inside or after the chat's last turn."""
@@ -24,6 +30,13 @@ class Message:
     calls: tuple[Call, ...] = ()
     call_id: str | None = None
     """The call that a tool's turn answers."""
+    image_urls: tuple[str, ...] = ()
+    """One for each mark."""
+
+    @property
+    def text(self) -> str:
+        """Its text parts, joined by newlines."""
+        return "\n".join(filter(None, _IMAGE_MARKS.split(self.content)))
 
 
 @dataclass(frozen=True)

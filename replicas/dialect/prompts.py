@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import islice
+from operator import add
 from typing import Any, Self
 
 from transformers import PreTrainedTokenizerBase
@@ -37,15 +39,22 @@ class PromptEncoder:
     """Makes prompts that leave room for an answer. Its methods block, and may run in several threads."""
 
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, context: int, tool_format: ToolFormat = "auto"
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        context: int,
+        tool_format: ToolFormat = "auto",
+        image_placeholder: str = "",
     ) -> None:
         self._tokenizer = tokenizer
         self._context = context
+        self._image_placeholder = image_placeholder
         # The first call clears any truncation that the tokenizer was saved with, and must not race.
         tokenizer.encode("")
         self.template = ChatTemplate.of(tokenizer)
         self.tools = ToolDialect.of(self.template, tool_format)
-        self._control_tokens = ControlTokens(tokenizer, [self.template.source, self.tools.framing])
+        self._control_tokens = ControlTokens(
+            tokenizer, [self.template.source, self.tools.framing, image_placeholder]
+        )
 
     def with_context(self, context: int) -> Self:
         """For prompts that are only counted, or will be cut."""
@@ -59,19 +68,27 @@ class PromptEncoder:
         variables: Mapping[str, Any],
         tools: Sequence[Function] = (),
         end: ChatEnd = "new_turn",
+        images: Sequence[str] = (),
     ) -> list[int]:
-        """Every message is in the prompt. A control token typed in one, or in a variable, stays text."""
+        """Every message is in the prompt. A control token typed in one, or in a variable, stays text.
+
+        `images` has what the model's processor writes for each of the chat's images.
+        """
         if not self.template.source:
             raise PromptError("This model has no chat template. Use /v1/completions.")
         if reserved := sorted(self.template.reserved_names.intersection(variables)):
             raise PromptError(f"`{reserved[0]}` is reserved, and cannot be set in `chat_template_kwargs`.")
         try:
-            chosen = self._first_whole_form(TracedChat(messages, tools), variables, end)
+            messages = [replace(each, image_urls=()) for each in messages]
             messages, tools, variables = self._control_tokens.marked((messages, tools, dict(variables)))
+            chosen = self._first_whole_form(TracedChat(messages, tools), variables, end, len(images))
             [form] = islice(self._forms(messages, list(tools)), chosen, chosen + 1)
             prompt = self.template.render(*form, variables, end)
         except TemplateError as error:
             raise PromptError(str(error)) from error
+        if images:
+            pieces = self._control_tokens.split_at(self._image_placeholder, prompt)
+            prompt = "".join(map(add, pieces, [*images, ""]))
         return self.token_ids(self._control_tokens.encode(prompt))
 
     def text(self, text: str) -> list[int]:
@@ -107,7 +124,9 @@ class PromptEncoder:
             yield one_system_turn(turns), listed
             yield no_system_turn(turns), listed
 
-    def _first_whole_form(self, chat: TracedChat, variables: Mapping[str, Any], end: ChatEnd) -> int:
+    def _first_whole_form(
+        self, chat: TracedChat, variables: Mapping[str, Any], end: ChatEnd, images: int
+    ) -> int:
         """The number of the first form that the template takes, and of which it leaves nothing out."""
         tried, errors = [], []
         for number, form in enumerate(self._forms(chat.messages, chat.tools)):
@@ -120,7 +139,10 @@ class PromptEncoder:
                 errors.append(error)
                 continue
             self._refuse_if_far_too_long(without_tags(prompt))
-            if (missing := chat.first_missing(prompt)) is None:
+            missing = chat.first_missing(prompt)
+            if images and len(self._control_tokens.split_at(self._image_placeholder, prompt)) != images + 1:
+                missing = missing or "an image"
+            if missing is None:
                 return number
             errors.append(TemplateError(f"The model's chat template leaves out {missing}."))
         raise errors[-1]

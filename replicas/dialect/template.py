@@ -13,7 +13,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 
 from replicas.dialect.call_ids import as_call_id
 from replicas.dialect.families import CALL_FORMATS
-from replicas.dialect.message import Call, ChatEnd, Function, Message
+from replicas.dialect.message import IMAGE_MARK, Call, ChatEnd, Function, Message
 from replicas.dialect.probe import PROBE_CHAT, PROBE_QUESTION, PROBE_TOOL, family_that_writes
 
 PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
@@ -117,12 +117,11 @@ class ChatTemplate:
             answered = (
                 None if message.call_id is None else ids.get(message.call_id) or as_call_id(message.call_id)
             )
-            text = message.content
             no_thought = "" if self.needs_a_thought and message.role == "assistant" else None
             conversation.append(
                 {
                     "role": message.role,
-                    "content": [{"type": "text", "text": text}] if self.content_as_parts else text,
+                    "content": self._content(message.content),
                     "name": message.name or called.get(message.call_id),
                     self.thought_key: message.reasoning or no_thought,
                     "tool_calls": calls or None,
@@ -130,6 +129,15 @@ class ChatTemplate:
                 }
             )
         return conversation
+
+    def _content(self, content: str) -> str | list[dict[str, str]]:
+        first, *later = content.split(IMAGE_MARK)
+        if not later:
+            return [{"type": "text", "text": first}] if self.content_as_parts else first
+        parts = [{"type": "text", "text": first}]
+        for text in later:
+            parts += [{"type": "image"}, {"type": "text", "text": text}]
+        return [part for part in parts if part.get("text") != ""]
 
     def _call(self, call: Call, call_id: str) -> dict[str, Any]:
         arguments = call.arguments

@@ -30,7 +30,7 @@ class TracedChat:
     def _message(self, message: Message) -> Message:
         text = message.content
         if text.strip():
-            text = self._tag(text, f"the {message.role} message that starts {text[:40]!r}")
+            text = self._tag(text, f"the {message.role} message that starts {message.text[:40]!r}")
         calls = (replace(c, name=self._tag(c.name, f"a call of {c.name:.128}")) for c in message.calls)
         return replace(message, content=text, calls=tuple(calls))
 

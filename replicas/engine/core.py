@@ -16,11 +16,13 @@ from replicas.engine.job import Job, Sampled
 from replicas.engine.jobs import Choice, Jobs, Progress
 from replicas.engine.long_prompts import LongPrompts
 from replicas.engine.overlap import Overlap, other_half
+from replicas.errors import InputError
 from replicas.masking.client import MaskClient, Wanted
 from replicas.model.backends.interface import QueuedStep
 from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.loading import ReadCheckpoint
 from replicas.model.runner import ModelRunner
+from replicas.parallel.ranks import JoinedRanks
 from replicas.request import GenerationRequest, Sampling, ScoringRequest
 from replicas.sampling.favourites import Favourites, favourites_of
 from replicas.sampling.masks import TokenMasks
@@ -61,16 +63,19 @@ class _Drawn(NamedTuple):
 
 class EngineCore:
     def __init__(
-        self, settings: EngineSettings, vocabulary: Vocabulary, read: ReadCheckpoint = read_checkpoint
+        self,
+        settings: EngineSettings,
+        vocabulary: Vocabulary,
+        read: ReadCheckpoint = read_checkpoint,
+        ranks: JoinedRanks | None = None,
     ) -> None:
         self._max_model_len = settings.max_model_len
         self._vocabulary = vocabulary
         start_fork_server()
-        self._runner = ModelRunner(settings, read)
-        self.weights = self._runner.weights
-        self._pool = pool = self._runner.new_pool()
+        self.runner = ModelRunner(settings, read, ranks)
+        self._pool = pool = self.runner.new_pool()
         share_prefill = "shared_prefill" in settings.optimisations
-        self._free_rows = self._runner.backend.memory_bound_tokens
+        self._free_rows = self.runner.backend.memory_bound_tokens
         self._scheduler = Scheduler(
             pool, settings.max_batch_size, settings.max_step_tokens, share_prefill, self._free_rows
         )
@@ -105,6 +110,7 @@ class EngineCore:
     def add(self, job: Job) -> None:
         with self._jobs.working_on(job):
             self._check_runnable(job.request)
+            self._check_blocks(job)
             self._jobs.add(job)
 
     def abort(self, job: Job) -> None:
@@ -125,7 +131,7 @@ class EngineCore:
         if not (spans := self._schedule()):
             self._receive_masks(0 if self._jobs.starting or self._drawn else MASK_WAIT_S)
         self._long_prompts.begin_step(spans := self._with_drafts(spans) if self._has_drafts else spans)
-        queued = self._runner.backend.begin_step()
+        queued = self.runner.backend.begin_step()
         drafts, logits = self._forward(spans)
         if queued:
             queued.end_forward()
@@ -232,7 +238,7 @@ class EngineCore:
     def _forward(self, spans: list[Span]) -> tuple[_Drafts, torch.Tensor]:
         """A batch that runs out of memory is halved, so that only what cannot run alone fails."""
         spans = [span for span in spans if span.sequence in self._generations]
-        if spans and (logits := self._runner.run_if_it_fits(Batch.of(spans))) is not None:
+        if spans and (logits := self.runner.run_if_it_fits(Batch.of(spans))) is not None:
             self._scheduler.commit(spans)
             return [(self._generations[span.sequence], span.draft) for span in spans if span.logits], logits
         if half := len(spans) // 2:
@@ -244,7 +250,7 @@ class EngineCore:
             self._jobs.fail(
                 self._generations[spans[0].sequence].job, MemoryError("One step ran out of memory.")
             )
-        return [], torch.empty(0, device=self._runner.backend.device)
+        return [], torch.empty(0, device=self.runner.backend.device)
 
     def _sample(self, fed: _Fed) -> _Drawn:
         draws: list[Draw] = []
@@ -273,10 +279,18 @@ class EngineCore:
         # Triton compiles xgrammar's kernel for one row, for a multiple of 16, and for any other number.
         for rows in (1, 2, 16):
             shape = min(rows, self._max_logit_rows), len(self._vocabulary.tokens)
-            logits = torch.zeros(shape, device=self._runner.backend.device)
+            logits = torch.zeros(shape, device=self.runner.backend.device)
             favourites_of(logits)
             self._masks.apply(logits)
             sample(logits, [draw] * len(logits)).tolist()
+
+    def _check_blocks(self, job: Job) -> None:
+        longest = max((len(block) for each in job.images for block in each.blocks), default=0)
+        if longest > self._max_step_tokens:
+            message = (
+                f"The model takes an image's {longest} tokens in one step, so `max_step_tokens` is too low."
+            )
+            raise InputError(message, "invalid_image")
 
     def _check_runnable(self, request: GenerationRequest) -> None:
         """The ingress checks these too. Here, a mistake would stall or crash the whole batch."""

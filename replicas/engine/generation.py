@@ -30,7 +30,7 @@ from replicas.sampling.logprobs import token_logprob
 from replicas.sampling.masks import TokenMasks
 from replicas.sampling.sampler import NO_TOKEN, Draw, rank
 from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Group, Sequence
+from replicas.scheduling.sequence import Group
 from replicas.speculation.proposer import Proposer, SpeculationContext
 
 _DRAFT_S = 0.05
@@ -46,7 +46,7 @@ class Generation:
         self.job = job
         self.successor: Scoring | None = None
         """Set when the answer is over but its fields are still to be assessed. It finishes the choice."""
-        self.sequence = Sequence(list(job.request.prompt_ids), group=group, salt=job.request.cache_salt)
+        self.sequence = job.new_sequence(list(job.request.prompt_ids), group)
         self.rewound_tokens = 0
         self._request = job.request
         self._choice = choice
@@ -238,7 +238,7 @@ class Generation:
             called_for = CalledFor(self._speculation.text_of(self.sequence.tokens), budget)
         self._guide = Guide(constraint, budget, called_for, not request.starts_text) if constraint else None
         self._answer = Answer(request, self._choice, self._vocabulary, self._guide, spent)
-        self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide, request.cache_salt)
+        self._proposer = Proposer(self._speculation, self.sequence.tokens, self._guide, self.job.salt)
 
     def _with_finish(self, deltas: list[Delta]) -> list[Event]:
         deltas = [*map(self._trace.attached_to, deltas)] if self._trace else deltas

@@ -8,8 +8,13 @@ import torch
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.budget import min_budget_of
 from grammar_cache.guiding.loaded import LoadedConstraint
+from replicas.adapters.lora import Lora
 from replicas.request import GenerationRequest
 from replicas.sampling.sampler import Draw
+from replicas.scheduling.images import PlacedImage
+from replicas.scheduling.sequence import Group, Sequence
+
+_NO_ADAPTER = bytes(32)  # as long as a digest, so that no salt can stand for one
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +23,16 @@ class Job:
 
     request: GenerationRequest
     constraint: LoadedConstraint | None = None
+    images: tuple[PlacedImage, ...] = ()
+    adapter: Lora | None = None
+
+    @property
+    def salt(self) -> bytes:
+        """What one adapter has computed is of no use to another."""
+        return (self.adapter.digest if self.adapter else _NO_ADAPTER) + self.request.cache_salt
+
+    def new_sequence(self, tokens: list[int], group: Group) -> Sequence:
+        return Sequence(tokens, group=group, salt=self.salt, images=self.images, adapter=self.adapter)
 
     @property
     def awaits_text(self) -> bool:
@@ -39,7 +54,7 @@ class Job:
             )
         if rule and 0 <= spare < rule.limit:
             request = replace(request, thinking=replace(rule, limit=spare + 1))
-        return type(self)(request, constraint)
+        return replace(self, request=request, constraint=constraint)
 
 
 class Sampled(NamedTuple):

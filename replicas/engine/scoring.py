@@ -81,7 +81,7 @@ def scoring_of(job: Job, choice: int, group: Group, scheduler: Scheduler, vocabu
     """For one question of a scoring request."""
     request = cast(ScoringRequest, job.request)
     question = request.questions[choice]
-    sequence = Sequence([*request.prompt_ids, *question.token_ids], group=group, salt=request.cache_salt)
+    sequence = job.new_sequence([*request.prompt_ids, *question.token_ids], group)
 
     def work() -> Work:
         scores = yield Labels(list(sequence.tokens), question.labels)

@@ -1,20 +1,27 @@
 """From a checkpoint to a decoder, in the precision that its back end wants."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
+from replicas.adapters.layers import AdaptedLayers
+from replicas.images.processor import ImageProcessor
+from replicas.images.tower import VisionTower, with_whole_images
 from replicas.model.architectures.fused import FusedDecoder, can_fuse
 from replicas.model.architectures.general import GeneralDecoder
 from replicas.model.architectures.support import check_support
+from replicas.model.architectures.towers import take_vision
 from replicas.model.backends.interface import Backend, Decoder
 from replicas.model.caches.layout import CacheNeeds
+from replicas.model.linear.layers import LinearLayers
+from replicas.parallel.ranks import Ranks
+from replicas.parallel.sharding import shard
 from replicas.settings import EngineSettings
 
-ReadCheckpoint = Callable[[str, torch.dtype], PreTrainedModel]
-"""From a model's id and a dtype. A benchmark passes one that makes up the weights."""
+ReadCheckpoint = Callable[[str, torch.dtype, bool], PreTrainedModel]
+"""From a model's id, a dtype, and whether it is to see. A benchmark passes one that makes up the weights."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +29,30 @@ class LoadedModel:
     config: PreTrainedConfig
     decoder: Decoder
     needs: CacheNeeds
+    adapted: AdaptedLayers
+    vision: VisionTower | None
 
 
-def load_model(settings: EngineSettings, backend: Backend, read: ReadCheckpoint) -> LoadedModel:
+def load_model(
+    settings: EngineSettings, backend: Backend, read: ReadCheckpoint, ranks: Ranks | None
+) -> LoadedModel:
     config = AutoConfig.from_pretrained(settings.model_id)
-    needs = check_support(config, settings.max_model_len)
-    model = read(settings.model_id, backend.precision.activations)
+    needs = check_support(config, settings.max_model_len, ranks.count if ranks else 1)
+    model = read(settings.model_id, backend.precision.activations, settings.takes_images)
+    vision = None
+    if settings.takes_images:
+        attention = with_whole_images(config, needs.attention)
+        needs, tower = replace(needs, attention=attention), take_vision(model)
+        if not (ranks and ranks.rank):
+            is_seen_whole = any(spec.sees_whole_images for spec in attention)
+            vision = VisionTower(tower, ImageProcessor(settings.model_id), backend.precision, is_seen_whole)
+    if ranks:
+        shard(model, ranks)
+    adapted = AdaptedLayers(backend.adapter_products)
+    layers = LinearLayers(model, backend.precision, adapted)
+    decoder: Decoder
     if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config, needs):
-        return LoadedModel(config, FusedDecoder(model, backend.precision, settings.max_model_len), needs)
-    return LoadedModel(config, GeneralDecoder(model, backend, needs, settings.max_model_len), needs)
+        decoder = FusedDecoder(model, layers, settings.max_model_len)
+    else:
+        decoder = GeneralDecoder(model, backend, layers, needs, settings.max_model_len)
+    return LoadedModel(config, decoder, needs, adapted, vision)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,13 @@ PAGE_SIZE = 16
 """Tokens in one page of the KV cache. Token `i` of page `p` is in slot `p * PAGE_SIZE + i`."""
 NO_SNAPSHOT = -1
 """What a span reads at the start of its sequence, and all that it has if the model is not recurrent."""
+
+
+class ImageRows(NamedTuple):
+    rows: np.ndarray
+    features: np.ndarray
+    rope: np.ndarray | None
+    """As in `EncodedImage`, for those rows."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,13 @@ class Batch:
     """For each span, the recurrent state before it."""
     snapshots_written: np.ndarray
     """Where the state goes that it has reached before its draft."""
+    rope_positions: np.ndarray
+    """They differ from `positions` after an image that has a grid of its own."""
+    horizons: np.ndarray
+    """The last position that each row sees in layers that take an image whole. Elsewhere it is its own."""
+    images: ImageRows | None
+    adapters: list[Any]
+    """Each span's, or None."""
 
     @classmethod
     def of(cls, spans: list[Span]) -> "Batch":
@@ -57,6 +72,7 @@ class Batch:
             page_starts.repeat(lengths) + positions // PAGE_SIZE,
             positions % PAGE_SIZE,
         )
+        rope_positions, horizons, images = _with_images(spans, query_starts, positions)
         ends = zip(spans, query_starts[1:].tolist(), strict=True)
         return cls(
             token_ids=_integers([token_id for span in spans for token_id in span.token_ids]),
@@ -72,11 +88,40 @@ class Batch:
             draft_lengths=_integers([len(span.draft) for span in spans]),
             snapshots_read=_integers([_snapshot(span, span.start) for span in spans]),
             snapshots_written=_integers([_snapshot(span, span.known_stop) for span in spans]),
+            rope_positions=rope_positions,
+            horizons=horizons,
+            images=images,
+            adapters=[span.sequence.adapter for span in spans],
         )
 
     @property
     def query_lengths(self) -> np.ndarray:
         return np.diff(self.query_starts)
+
+
+def _with_images(
+    spans: list[Span], query_starts: np.ndarray, positions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, ImageRows | None]:
+    rope_positions, horizons = positions.copy(), positions.copy()
+    rows, features, ropes = [], [], []
+    for span, first_row in zip(spans, query_starts.tolist(), strict=False):
+        own, shift = slice(first_row, first_row + len(span)), 0
+        for each in span.sequence.images:
+            fed = slice(*each.positions.searchsorted([span.start, span.stop]))
+            if fed.start < fed.stop:
+                rows.append(each.positions[fed] - span.start + first_row)
+                features.append(each.image.features[:, fed])
+                if each.image.rope is not None:
+                    ropes.append(each.image.rope[:, fed] + each.positions[0] + shift)
+                for block in each.blocks:
+                    horizons[own][(block.start <= positions[own]) & (positions[own] < block.stop)] = block[-1]
+            if each.rope_shift:
+                rope_positions[own][positions[own] > each.positions[-1]] += each.rope_shift
+                shift += each.rope_shift
+    if not rows:
+        return rope_positions, horizons, None
+    rope = np.concatenate(ropes, axis=1) if ropes else None
+    return rope_positions, horizons, ImageRows(np.concatenate(rows), np.concatenate(features, axis=1), rope)
 
 
 def _snapshot(span: Span, position: int) -> int:

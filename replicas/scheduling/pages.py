@@ -67,7 +67,10 @@ class PagePool:
         """Whether `feeding` has yet to fill a page that `sequence` could then share."""
         end = (feeding.cached // self._page_size + 1) * self._page_size
         both_go_on = end < min(len(sequence.tokens), len(feeding.tokens))
-        return both_go_on and feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
+        is_alike = (
+            both_go_on and feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
+        )
+        return is_alike and feeding.digests_between(0, end) == sequence.digests_between(0, end)
 
     def grow(self, sequence: Sequence, extra: int = 0) -> bool:
         """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""
@@ -159,8 +162,9 @@ class PagePool:
 
     def _key(self, sequence: Sequence, index: int, previous_key: bytes) -> bytes:
         # Not `hash()`: a collision would hand one caller's prompt to another.
-        tokens = sequence.tokens[index * self._page_size : (index + 1) * self._page_size]
-        return hashlib.sha256(previous_key + array("I", tokens).tobytes()).digest()
+        start, stop = index * self._page_size, (index + 1) * self._page_size
+        tokens = array("I", sequence.tokens[start:stop]).tobytes()
+        return hashlib.sha256(previous_key + tokens + sequence.digests_between(start, stop)).digest()
 
     def _pages_for(self, sequence: Sequence, extra: int = 0) -> int:
         return ceil((len(sequence.tokens) + extra) / self._page_size)

@@ -64,7 +64,10 @@ class Scheduler:
         spans = []
         for sequence in sorted(ready, key=lambda each: (each.unfed > _FEW_TOKENS, each.last_step)):
             length = min(self._pool.span_limit(sequence), budget, long_budget if sequence.is_long else budget)
-            if length and rows_left[sequence.group]:
+            if length > 0 and (block := sequence.block_around(sequence.cached + length)):
+                fits = block.start <= sequence.cached and block.stop - sequence.cached <= budget
+                length = (block.stop if fits else block.start) - sequence.cached
+            if length > 0 and rows_left[sequence.group]:
                 token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + length])
                 spans.append(Span(sequence, sequence.cached, token_ids, logits=int(length == sequence.unfed)))
                 self._pool.prepare(spans[-1])

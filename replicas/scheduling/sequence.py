@@ -1,6 +1,9 @@
 """A sequence: its tokens so far, and how many of them are in the KV cache already."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from replicas.scheduling.images import PlacedImage
 
 
 @dataclass(eq=False)
@@ -37,6 +40,18 @@ class Sequence:
     """When it was last fed or admitted."""
     is_long: bool = False
     """Whether it is still feeding a prompt that was too long for one step."""
+    images: tuple[PlacedImage, ...] = ()
+    adapter: Any = None
+    """Only the model looks inside it. `salt` tells adapters apart."""
+
+    def digests_between(self, start: int, stop: int) -> bytes:
+        """Of the images that begin there. Their tokens alone are the same for any picture."""
+        return b"".join(each.image.digest for each in self.images if start <= each.positions[0] < stop)
+
+    def block_around(self, stop: int) -> range | None:
+        """The block of an image that a span must not end within."""
+        blocks = (block for each in self.images for block in each.blocks)
+        return next((block for block in blocks if block.start < stop < block.stop), None)
 
     @property
     def unfed(self) -> int:

@@ -81,10 +81,11 @@ def test_a_size_is_never_read_in_part(read_size):
         ({"num_gpus": 1}, 0, 1, 1, 1),
         ({"autoscaling_config": {"min_replicas": 3}}, 0, 1, 0, 3),
         ({"autoscaling_config": {"max_replicas": 2}}, 4, 1, 1, 2),
+        ({"tensor_parallel": 2}, 5, 1, 1, 2),
     ],
 )
 def test_resources_follow_the_cluster(entry, cluster_gpus, model_count, num_gpus, max_replicas):
-    options = model_options(ModelConfig(id="a", **entry), cluster_gpus, model_count)
+    options, *_ = models_options([ModelConfig(id="a", **entry)] * model_count, cluster_gpus)
     assert options["ray_actor_options"]["num_gpus"] == num_gpus
     assert options["autoscaling_config"]["max_replicas"] == max_replicas
 

@@ -10,7 +10,7 @@ import openai
 import psutil
 import pytest
 
-from deployments.wire.body import MAX_BODY_BYTES
+from deployments.wire.body import MAX_TEXT_BYTES
 from tests.e2e.bodies import chat
 from tests.e2e.server import API_KEY
 
@@ -48,7 +48,7 @@ def test_requests_are_routed_by_model(client):
         ("chat/completions", b"\xff\xfe\xfd", 400, "invalid_json"),
         ("chat/completions", b"[" * 100_000, 400, "invalid_json"),
         ("chat/completions", b'{"n": ' + b"9" * 5000 + b"}", 400, "invalid_json"),
-        ("chat/completions", b" " * (MAX_BODY_BYTES + 1), 413, "body_too_large"),
+        ("chat/completions", b" " * (MAX_TEXT_BYTES + 1), 413, "body_too_large"),
         ("chat/completions", chat("\ud800"), 400, "invalid_json"),
         ("chat/completions", chat("word " * 500_000), 400, "context_length_exceeded"),
         ("chat/completions", chat(guided_jsn={}, stream=True), 400, "unknown_parameter"),

@@ -1,13 +1,17 @@
 """Files as people save them give the rows of the clean one, or a message that names the cause."""
 
+import base64
+import io
 import json
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from PIL import Image
 
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs import Source
+from gramserve.batch.scans import UnreadableError
 from gramserve.batch.template import Template
 
 ROWS = [{"ref": "007", "text": 'Crème, "brûlée"; hot'}, {"ref": "2", "text": "Two\nlines"}]
@@ -92,3 +96,24 @@ def test_a_template_keeps_json_and_reads_no_place_in_a_value():
     assert filled == '{tags}\\1 ["é", true]: answer like {"a": {"b": 1}} or {}. '
     with pytest.raises(BatchError, match="same answer"):
         Template("No place.")
+
+
+def test_images_and_the_pages_of_a_pdf_are_shown_before_a_prompt_that_gives_them_no_place(tmp_path):
+    pages = [Image.new("RGB", (72, 144), colour) for colour in ("red", "blue")]
+    pages[0].save(tmp_path / "a.PNG")
+    pages[0].save(tmp_path / "b.pdf", save_all=True, append_images=pages[1:])
+    (tmp_path / "c.pdf").write_text("No PDF.")
+    template = Template("What is it?", "text")
+    image, pdf, broken = (row.values for row in Source(tmp_path, "utf-8").rows(template.columns))
+
+    def shown(values):
+        *parts, text = template.filled(values)
+        assert text == {"type": "text", "text": "\nWhat is it?"}
+        files = (base64.b64decode(part["image_url"]["url"].partition(",")[2]) for part in parts)
+        return [
+            (each.width, each.getpixel((9, 9))[2] > 200) for each in map(Image.open, map(io.BytesIO, files))
+        ]
+
+    assert (shown(image), shown(pdf)) == ([(72, False)], [(150, False), (150, True)])
+    with pytest.raises(UnreadableError, match="PDF cannot be read"):
+        shown(broken)

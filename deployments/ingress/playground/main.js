@@ -5,6 +5,7 @@ import { KINDS } from "./constraints.js";
 import { byId, element } from "./dom.js";
 import { Editor } from "./editor.js";
 import { EXAMPLES } from "./examples.js";
+import { pictureUrls, removePictures, takePictures } from "./pictures.js";
 import { ask, complain, say } from "./reply.js";
 import { asCurl, asPython } from "./snippets.js";
 import { checkSoon } from "./verdict.js";
@@ -23,7 +24,9 @@ const numberIn = (id) => (byId(id).value === "" ? undefined : byId(id).valueAsNu
 function requestBody() {
   const constraint = constraintEditor.text.trim() && constraintEditor.text;
   // The document comes first, so that a field's source has the same place in both.
-  const content = [documentEditor.text, byId("instruction").value].filter(Boolean).join("\n\n");
+  const text = [documentEditor.text, byId("instruction").value].filter(Boolean).join("\n\n");
+  const images = pictureUrls().map((url) => ({ type: "image_url", image_url: { url } }));
+  const content = images.length ? [...images, { type: "text", text }] : text;
   return {
     model: byId("model").value,
     messages: [{ role: "user", content }],
@@ -35,6 +38,7 @@ function requestBody() {
 }
 
 function showCode() {
+  if (byId("code").hidden) return; // a picture makes it megabytes long
   for (const [id, write] of Object.entries({ curl: asCurl, python: asPython })) {
     try {
       byId(id).textContent = write(requestBody(), hasKey());
@@ -58,6 +62,7 @@ function showKind() {
 }
 
 function load(example) {
+  removePictures();
   documentEditor.text = example.document;
   byId("instruction").value = example.instruction;
   form.elements.kind.value = example.kind;
@@ -103,6 +108,8 @@ async function listModels() {
   try {
     const { data } = await call("v1/models");
     byId("model").replaceChildren(...data.map(({ id }) => new Option(id, id)));
+    byId("model").oninput = () => (byId("add-picture").hidden = !data[byId("model").selectedIndex].max_images);
+    byId("model").oninput();
   } catch (error) {
     complain(error);
   }
@@ -133,5 +140,6 @@ for (const [name, example] of Object.entries(EXAMPLES)) {
   byId("examples").append(element("button", { type: "button", onclick: () => load(example) }, name));
 }
 
+takePictures(showCode, complain);
 load(Object.values(EXAMPLES)[0]);
 listModels();

@@ -23,7 +23,8 @@ export function complain(error) {
 
 export async function ask(body, documentEditor, signal) {
   const answer = { thought: "", content: "", calls: [] };
-  const [{ content: message }] = body.messages;
+  const [{ content }] = body.messages;
+  const message = Array.isArray(content) ? content.at(-1).text : content;
   const tokens = new TokenView();
   const began = performance.now();
   let last, usage;

@@ -36,6 +36,10 @@ class GroupedExperts(nn.Module):
     ) -> torch.Tensor:
         chosen, order = top_k_index.flatten().sort(stable=True)
         active, counts = (each.tolist() for each in chosen.unique_consecutive(return_counts=True))
+        if active[-1] == len(self.up):  # another rank's
+            if not (active := active[:-1]):
+                return torch.zeros_like(hidden)
+            order = order[: -counts.pop()]
 
         def through(layers: nn.ModuleList, rows: torch.Tensor) -> torch.Tensor:
             groups = zip(active, rows.split(counts), strict=True)

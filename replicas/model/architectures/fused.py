@@ -14,9 +14,11 @@ from torch.nn.functional import embedding
 from transformers import PreTrainedConfig
 
 from replicas.model.backends.interface import Kernels, Rope
+from replicas.model.backends.transfer import upload
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.stored import lookup_table
-from replicas.model.linear.precision import Precision
+from replicas.model.linear.layers import LinearLayers
+from replicas.parallel.sharding import split_of
 
 _FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}
 # Multimodal models that do nothing to text but hand it to their language model.
@@ -50,22 +52,21 @@ def can_fuse(config: PreTrainedConfig, needs: CacheNeeds) -> bool:
 
 
 class FusedDecoder:
-    def __init__(self, model: Any, precision: Precision, max_model_len: int) -> None:
+    def __init__(self, model: Any, layers: LinearLayers, max_model_len: int) -> None:
         """Takes `model` apart layer by layer, so that the weights are never all held twice."""
 
         def fuse(*parts: nn.Linear) -> _Linear:
-            bias = None if parts[0].bias is None else torch.cat([part.bias.detach() for part in parts])
-            return precision.linear(torch.cat([part.weight.detach() for part in parts]), bias).forward
+            return layers.of(*parts).forward
 
-        body = model.get_decoder()
+        body, precision = model.get_decoder(), layers.precision
         self._epsilon: float = body.config.rms_norm_eps
         is_granite = body.config.model_type.startswith("granite")
         self._embedding_scale: float = body.config.embedding_multiplier if is_granite else 1
         update_scale: float = body.config.residual_multiplier if is_granite else 1
         # The largest matrix goes first, while there is most room for the copies that packing makes.
-        head = precision.linear(model.lm_head.weight, None, is_head=True).forward
-        self._head = _scaled(head, 1 / body.config.logits_scaling if is_granite else 1)
+        self._head = _scaled(fuse(model.lm_head), 1 / body.config.logits_scaling if is_granite else 1)
         self._embedding = lookup_table(body.embed_tokens.weight, precision.device)
+        self._embedding_split = split_of(body.embed_tokens)
         positions = torch.arange(max_model_len, device=precision.device)
         cos, sin = body.rotary_emb.to(precision.device)(positions.float(), positions[None])
         angles = torch.stack((cos[0], sin[0]), dim=1).chunk(2, dim=2)[0].contiguous()
@@ -94,6 +95,12 @@ class FusedDecoder:
 
     def __call__(self, kernels: Kernels) -> torch.Tensor:
         update = embedding(kernels.token_ids, self._embedding).mul_(self._embedding_scale)
+        if split := self._embedding_split:
+            update = split.ranks.gathered(update, split.whole[0])
+        if images := kernels.images:
+            update[upload(images.rows, update.device)] = upload(images.features[0], update.device).type_as(
+                update
+            )
         residual = torch.zeros_like(update)
         for index, layer in enumerate(self._layers):
             normed = kernels.add_and_norm(residual, update, layer.attention_norm, self._epsilon)

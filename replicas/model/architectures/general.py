@@ -13,20 +13,27 @@ from replicas.model.architectures.long_rope import LongRope
 from replicas.model.architectures.mixing import run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
 from replicas.model.backends.interface import Backend, Kernels
+from replicas.model.backends.transfer import upload
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
 from replicas.model.checkpoints.stored import bring_to, is_quantised
+from replicas.model.linear.layers import LinearLayers
+from replicas.scheduling.batch import ImageRows
 
 
 class GeneralDecoder:
-    def __init__(self, model: Any, backend: Backend, needs: CacheNeeds, max_model_len: int) -> None:
+    def __init__(
+        self, model: Any, backend: Backend, layers: LinearLayers, needs: CacheNeeds, max_model_len: int
+    ) -> None:
         self._specs = needs.attention
         route_recurrent_layers(model)
         keep_compressed(model)
-        _replace_linear_layers(model, backend, model.get_output_embeddings())
+        _replace_linear_layers(model, backend, layers)
         bring_to(backend.device, model)
         self._model = model
+        self._images: ImageRows | None = None
+        model.get_decoder().register_forward_pre_hook(self._put_in_images, with_kwargs=True)
         self._long_rope = None
         if needs.short_rope_length:
             body = model.get_decoder()
@@ -38,8 +45,25 @@ class GeneralDecoder:
     def __call__(self, kernels: Kernels) -> torch.Tensor:
         if self._long_rope:
             self._long_rope.is_long = kernels.long_rope
-        mixers = _Mixers(kernels, self._specs)
-        return run_packed(self._model, kernels.token_ids, kernels.positions, kernels.logit_rows, mixers)
+        mixers, self._images = _Mixers(kernels, self._specs), kernels.images
+        return run_packed(self._model, kernels.token_ids, kernels.rope_positions, kernels.logit_rows, mixers)
+
+    def _put_in_images(
+        self, body: nn.Module, positional: Any, given: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Between the multimodal model, which has embedded the placeholders, and its text tower."""
+        if (images := self._images) is None:
+            return positional, given
+        embedded = given["inputs_embeds"]
+        rows = upload(images.rows, embedded.device)
+        embedded[0, rows], *deeper = upload(images.features, embedded.device).type_as(embedded)
+        if images.rope is not None:
+            given["position_ids"] = given["position_ids"].repeat(len(images.rope), 1, 1)
+            given["position_ids"][:, 0, rows] = upload(images.rope, embedded.device)
+        if deeper:
+            is_image = torch.zeros_like(embedded[..., 0], dtype=torch.bool).index_fill_(1, rows, True)
+            given |= {"visual_pos_masks": is_image, "deepstack_visual_embeds": deeper}
+        return positional, given
 
 
 class _Mixers:
@@ -66,15 +90,20 @@ class _Mixers:
         return self._kernels.scan(next(self._recurrent_layers), recurrence, *inputs)
 
 
-def _replace_linear_layers(module: nn.Module, backend: Backend, head: nn.Module) -> None:
-    precision = backend.precision
+def _replace_linear_layers(module: nn.Module, backend: Backend, layers: LinearLayers) -> None:
     child: Any
     for name, child in module.named_children():
         if type(child) is nn.Linear:  # a subclass may compute something else
-            setattr(module, name, precision.linear(child.weight, child.bias, is_head=child is head))
-        elif not is_experts(child):
-            _replace_linear_layers(child, backend, head)
-        elif backend.has_grouped_matmul and not (precision.bits or is_quantised(child.down_proj)):
-            child.config._experts_implementation = "grouped_mm"
+            setattr(module, name, layers.of(child))
+        elif is_experts(child):
+            experts = _fast_experts(child, backend)
+            setattr(module, name, child.around(experts) if hasattr(child, "around") else experts)
         else:
-            setattr(module, name, GroupedExperts(child, precision))
+            _replace_linear_layers(child, backend, layers)
+
+
+def _fast_experts(experts: Any, backend: Backend) -> Any:
+    if not backend.has_grouped_matmul or backend.precision.bits or is_quantised(experts.down_proj):
+        return GroupedExperts(experts, backend.precision)
+    experts.config._experts_implementation = "grouped_mm"
+    return experts

@@ -13,8 +13,11 @@ from replicas.model.architectures.latent import is_latent, keep_compressed
 from replicas.model.architectures.mixing import call_attend, run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
 from replicas.model.architectures.towers import auto_class, drop_other_towers
+from replicas.model.architectures.unsupported import UnsupportedError
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
+from replicas.parallel.ranks import Ranks
+from replicas.parallel.sharding import shard, split_of
 
 _PROBE_NAME = "gramserve_probe"
 _TOKENS = 2
@@ -22,12 +25,11 @@ _TOKENS = 2
 _KNOWN_TENSORS = {"attention_mask", "position_ids", "logits_to_keep", "s_aux"}
 
 
-class UnsupportedError(Exception):
-    """Names what the model needs."""
-
-
-def probe(config: PreTrainedConfig, max_model_len: int) -> tuple[list[AttentionSpec], list[StateShape]]:
-    model, observer = _skeleton(config), _Observer(max_model_len)
+def probe(
+    config: PreTrainedConfig, max_model_len: int, ranks: Ranks | None = None
+) -> tuple[list[AttentionSpec], list[StateShape]]:
+    """With `ranks`, it is what one of them keeps."""
+    model, observer = _skeleton(config, ranks), _Observer(max_model_len)
     model.get_input_embeddings().register_forward_hook(
         lambda _, __, embedded: embedded.index_fill(1, torch.tensor(0), torch.nan)
     )
@@ -108,7 +110,7 @@ AttentionInterface.register(_PROBE_NAME, call_attend)
 AttentionMaskInterface.register(_PROBE_NAME, _mask)
 
 
-def _skeleton(config: PreTrainedConfig) -> Any:
+def _skeleton(config: PreTrainedConfig, ranks: Ranks | None) -> Any:
     with torch.device("meta"):
         model = auto_class(config).from_config(config, dtype=torch.float32, attn_implementation=_PROBE_NAME)
     drop_other_towers(model)
@@ -120,6 +122,11 @@ def _skeleton(config: PreTrainedConfig) -> Any:
             setattr(module, name, torch.zeros_like(buffer, device="cpu"))
         if is_experts(module):
             module.forward = lambda hidden, *_, **__: hidden
+    if ranks:
+        shard(model, ranks)
+        for path, module in list(model.named_modules()):
+            if isinstance(module, nn.Linear) and (split := split_of(module)):
+                model.set_submodule(path, split.around(module))
     route_recurrent_layers(model)
     keep_compressed(model)
     return model.eval()

@@ -5,6 +5,7 @@ It reads only the config, so it can be asked before any weights are downloaded.
 
 from collections.abc import Iterator
 from copy import deepcopy
+from math import gcd
 from typing import NoReturn
 
 from transformers import PreTrainedConfig
@@ -12,15 +13,19 @@ from transformers import PreTrainedConfig
 from replicas.errors import EngineStartError
 from replicas.model.architectures.context import longest_context
 from replicas.model.architectures.long_rope import short_rope_length
-from replicas.model.architectures.probe import UnsupportedError, probe
+from replicas.model.architectures.probe import probe
 from replicas.model.architectures.towers import auto_class
+from replicas.model.architectures.unsupported import UnsupportedError
 from replicas.model.caches.layout import CacheNeeds
+from replicas.model.caches.paged import AttentionSpec
 from replicas.model.checkpoints import schemes
+from replicas.parallel.ranks import Ranks
 
 _LAYER_TYPES = {"full_attention", "sliding_attention", "linear_attention", "conv", "hybrid", "mlp", "moe"}
 
 
-def check_support(config: PreTrainedConfig, max_model_len: int) -> CacheNeeds:
+def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel: int = 1) -> CacheNeeds:
+    """Returns the needs of one rank."""
     if needs := list(_unmet_needs(config)):
         _refuse(config, "; ".join(needs))
     text_config = config.get_text_config()
@@ -30,11 +35,27 @@ def check_support(config: PreTrainedConfig, max_model_len: int) -> CacheNeeds:
         )
     try:
         attention, states = probe(deepcopy(config), max_model_len)
+        if tensor_parallel > 1:
+            _check_heads(config, attention, tensor_parallel)
+            attention, states = probe(deepcopy(config), max_model_len, Ranks(tensor_parallel))
+    except EngineStartError:
+        raise
     except UnsupportedError as need:
         _refuse(config, str(need))
     except Exception as error:
         _refuse(config, f"a forward pass that cannot run on a packed batch ({error!r})")
     return CacheNeeds(attention, states, short_rope_length(text_config, max_model_len))
+
+
+def _check_heads(config: PreTrainedConfig, attention: list[AttentionSpec], ranks: int) -> None:
+    """Every rank keeps the one head of a latent cache."""
+    heads = gcd(*(spec.heads if spec.is_latent else spec.kv_heads for spec in attention))
+    if heads % ranks:
+        counts = ", ".join(str(count) for count in range(1, heads + 1) if not heads % count)
+        raise EngineStartError(
+            f"`tensor_parallel` is {ranks}, which does not divide the heads of {config.name_or_path}. "
+            f"These do: {counts}."
+        )
 
 
 def _unmet_needs(config: PreTrainedConfig) -> Iterator[str]:

@@ -1,5 +1,6 @@
-"""A multimodal checkpoint is served for text alone."""
+"""Finds a checkpoint's class, and parts its text tower from the others."""
 
+from copy import copy
 from typing import Any
 
 from transformers import (
@@ -19,15 +20,29 @@ def auto_class(config: PreTrainedConfig) -> Any:
     return AutoModelForImageTextToText if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING else None
 
 
-def model_class(config: PreTrainedConfig) -> tuple[Any, PreTrainedConfig]:
+def model_class(config: PreTrainedConfig, with_vision: bool) -> tuple[Any, PreTrainedConfig]:
     """What the auto class would choose, and the part of the config that it would pass on."""
-    chosen = auto_class(config)._model_mapping[type(config)]
+    chosen: Any = (AutoModelForImageTextToText if with_vision else auto_class(config))._model_mapping[
+        type(config)
+    ]
     return chosen, config if isinstance(config, chosen.config_class) else config.get_text_config()
 
 
-def drop_other_towers(model: Any) -> None:
+def drop_other_towers(model: Any, keep_vision: bool = False) -> None:
     embedding = model.get_input_embeddings()
     for parent in (model, model.base_model):
         for name, child in parent.named_children():
-            if isinstance(child, PreTrainedModel) and embedding not in child.modules():
+            is_kept = keep_vision and "audio" not in name
+            if isinstance(child, PreTrainedModel) and embedding not in child.modules() and not is_kept:
                 setattr(parent, name, None)
+
+
+def take_vision(model: Any) -> Any:
+    """Leaves `model` its text tower. The rest goes to a copy of its wrapper, which can encode images."""
+    wrapper, text = model.base_model, model.get_decoder()
+    vision = copy(wrapper)
+    vision._modules = {name: child for name, child in wrapper.named_children() if child is not text}
+    for name in vision._modules:
+        setattr(wrapper, name, None)
+    vision.config.vision_config._attn_implementation = "sdpa"
+    return vision

@@ -8,10 +8,11 @@ from typing import Protocol
 import torch
 from transformers import PreTrainedConfig
 
+from replicas.adapters.products import Part, Products
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache
 from replicas.model.linear.precision import Precision
-from replicas.scheduling.batch import Batch
+from replicas.scheduling.batch import Batch, ImageRows
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Kernels(Protocol):
     """One batch on a device, and the operations on it. There may be rows of padding at the end."""
 
     token_ids: torch.Tensor
-    positions: torch.Tensor
+    rope_positions: torch.Tensor
     logit_rows: torch.Tensor
     long_rope: torch.Tensor
+    images: ImageRows | None
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         """Writes the batch's keys and values to the KV cache."""
@@ -89,7 +91,11 @@ class Backend(Protocol):
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
 
+    def adapter_products(self, parts: list[Part]) -> Products:
+        """`parts` is complete by the first step."""
+
     def begin_step(self) -> QueuedStep | None:
         """None where a call returns only once its work is done."""
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward: ...
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache, is_alone: bool) -> Forward:
+        """A decoder that is not alone talks to other ranks."""

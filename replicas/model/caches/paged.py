@@ -25,6 +25,8 @@ class AttentionSpec:
     """Its keys serve as its values too, and are stored once."""
     borrows_from: int | None = None
     """The earlier layer whose keys and values it reads. It stores none of its own."""
+    sees_whole_images: bool = False
+    """Whether a row sees as far as its horizon, rather than only its own position."""
 
     @property
     def first_value_head(self) -> int:

@@ -41,10 +41,12 @@ def model_folder(model_id: str, *, weights: bool = False) -> str:
         return str(_gguf_folder(file))
     if model_id.endswith(".gguf") and model_id.count("/") != 1:
         raise EngineStartError(f"There is no file {model_id}.")
-    with _explaining(model_id):
-        return str(
-            _download(model_id, _CONFIG_AND_TOKENIZER + _WEIGHTS if weights else _CONFIG_AND_TOKENIZER)
-        )
+    return str(hub_folder(model_id, _CONFIG_AND_TOKENIZER + _WEIGHTS if weights else _CONFIG_AND_TOKENIZER))
+
+
+def hub_folder(repo: str, patterns: list[str]) -> Path:
+    with _explaining(repo):
+        return _download(repo, patterns)
 
 
 def has_weights(folder: str) -> bool:

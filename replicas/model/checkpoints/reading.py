@@ -14,7 +14,7 @@ from replicas.model.checkpoints.files import GGUF_NAME, model_folder
 from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
 
 
-def read_checkpoint(model_id: str, dtype: torch.dtype) -> PreTrainedModel:
+def read_checkpoint(model_id: str, dtype: torch.dtype, with_vision: bool = False) -> PreTrainedModel:
     folder = Path(model_folder(model_id, weights=True))
     config: Any = AutoConfig.from_pretrained(folder)
     scheme = schemes.scheme_of(config)
@@ -24,7 +24,7 @@ def read_checkpoint(model_id: str, dtype: torch.dtype) -> PreTrainedModel:
         weights = gguf_file.stored_weights(folder / GGUF_NAME, config)
     else:
         weights = schemes.stored_weights(SafetensorsFiles(folder), scheme)
-    architecture, config = model_class(config)
+    architecture, config = model_class(config, with_vision)
     model, report = architecture.from_pretrained(
         None,
         config=config,
@@ -33,7 +33,7 @@ def read_checkpoint(model_id: str, dtype: torch.dtype) -> PreTrainedModel:
         attn_implementation=ATTENTION_NAME,
         output_loading_info=True,
     )
-    drop_other_towers(model)
+    drop_other_towers(model, keep_vision=with_vision)
     # transformers only warns, and makes them up.
     if missing := sorted(model.state_dict().keys() & report["missing_keys"]):
         raise EngineStartError(

@@ -27,6 +27,8 @@ def versions_of(a=None, more=(), **args):
         ({"a": {"id": "y"}}, {"a", "ingress"}),
         ({"a": {"max_model_len": 32}}, {"a", "ingress"}),
         ({"a": {"autoscaling_config": {"max_replicas": 2}, "max_queued_requests": 1}}, set()),
+        ({"a": {"adapters": {"mine": "org/lora"}}}, set()),
+        ({"a": {"tensor_parallel": 2}}, {"a"}),
         ({"more": [{"id": "c"}]}, {"ingress"}),
         ({"compilers": {"workers": 3}}, {"compilers"}),
         ({"compilers": {"autoscaling_config": {"max_replicas": 2}}}, set()),
@@ -51,6 +53,7 @@ def test_new_code_changes_every_version(monkeypatch):
     [
         ("ingress/*.py", versions.READ_ONLY_BY_REPLICAS),
         ("model/deployment.py", versions.READ_ONLY_BY_INGRESS),
+        ("model/settings.py", versions.READ_ONLY_BY_INGRESS),
     ],
 )
 def test_no_deployment_reads_a_setting_that_its_version_leaves_out(files, left_out):

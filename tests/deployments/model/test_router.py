@@ -5,11 +5,12 @@ import pytest
 from ray.serve._private.common import DeploymentHandleSource, DeploymentID, RequestMetadata
 from ray.serve.request_router import PendingRequest, ReplicaID
 
-from deployments.model.router import PrefixAffinityRouter, affinity_key
+from deployments.model.router import PrefixAffinityRouter, affinity_key, routing_stats
 from grammar_cache.constraint import Schema
+from replicas.request import GenerationRequest, ImageFile
 
 DEPLOYMENT = DeploymentID("model")
-REPLICAS = [SimpleNamespace(replica_id=ReplicaID(name, DEPLOYMENT)) for name in "abcd"]
+REPLICAS = [SimpleNamespace(replica_id=ReplicaID(name, DEPLOYMENT), routing_stats={}) for name in "abcd"]
 
 
 @pytest.fixture
@@ -28,12 +29,25 @@ async def warm_one(router, replicas, key):
 
 
 def test_a_long_prompt_is_known_by_its_start_and_a_short_one_by_its_constraint():
+    def key(prompt, constraint=None, **fields):
+        return affinity_key(GenerationRequest(prompt, 1, **fields), constraint)
+
     start, one, other = list(range(128)), Schema('{"const": 1}'), Schema('{"const": 2}')
-    assert (
-        affinity_key([*start, 1], one) == affinity_key([*start, 2], other) != affinity_key([0, *start], one)
-    )
-    assert affinity_key([1], one) == affinity_key([2], one) != affinity_key([1], other)
-    assert affinity_key([1], None) != affinity_key([2], None)
+    assert key([*start, 1], one) == key([*start, 2], other) != key([0, *start], one)
+    assert key([1], one) == key([2], one) != key([1], other)
+    assert key([1]) != key([2])
+    assert len({key([1], images=(ImageFile(b"", (1, 1), digest),)) for digest in (b"a", b"b")}) == 2
+
+
+async def test_requests_go_where_their_adapter_is_or_all_load_it_in_one_place(router):
+    keys = [affinity_key(GenerationRequest([number], 1, adapter="x"), None) for number in range(40)]
+    assert len({await warm_one(router, REPLICAS, key) for key in keys}) == 1
+    holders = [
+        SimpleNamespace(**vars(each) | {"routing_stats": routing_stats(["x"])}) for each in REPLICAS[2:]
+    ]
+    ranks = [await router.choose_replicas([*REPLICAS[:2], *holders], request(key)) for key in keys]
+    assert {each[0][0].replica_id for each in ranks} == {holder.replica_id for holder in holders}
+    assert all(each[1] == holders for each in ranks)
 
 
 async def test_a_new_replica_takes_only_its_share_of_the_keys(router):

@@ -4,7 +4,7 @@ from functools import reduce
 import pytest
 
 from deployments.errors import GramserveError
-from deployments.wire.body import MAX_BODY_BYTES, MAX_NESTING
+from deployments.wire.body import MAX_NESTING, MAX_TEXT_BYTES
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
@@ -147,7 +147,7 @@ def test_what_json_cannot_carry_is_refused_from_a_handle_too(value):
 
 def test_the_limits_on_a_body():
     ChatRequest.parse(CHAT | {"metadata": nested(MAX_NESTING - 1)})
-    assert refusal(ChatRequest, CHAT | {"user": "x" * MAX_BODY_BYTES}).status == 413
+    assert refusal(ChatRequest, CHAT | {"user": "x" * MAX_TEXT_BYTES}).status == 413
     assert refusal(ChatRequest, [CHAT]).status == 400
 
 

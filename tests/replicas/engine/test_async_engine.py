@@ -117,7 +117,7 @@ async def test_only_the_unfinished_choices_of_a_request_are_resumed(engine):
 
 
 async def test_a_broken_forward_pass_fails_the_request_and_the_health_check(engine):
-    del engine._core._runner._forward
+    del engine._core.runner._forward
     with pytest.raises(EngineStoppedError, match="_forward"):
         await collect(engine.generate(letters(1), None))
     with pytest.raises(EngineStoppedError, match="died"):

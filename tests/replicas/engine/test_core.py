@@ -207,7 +207,7 @@ def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkey
 
 
 def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monkeypatch):
-    forward, output = core._runner._forward, torch.empty(12, 270)
+    forward, output = core.runner._forward, torch.empty(12, 270)
 
     def cramped(batch):
         if len(batch.token_ids) > len(output):
@@ -216,7 +216,7 @@ def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monke
 
     jobs = [job(prompt=prompt) for prompt in (b"Hello", b"A long, long prompt", b"Hello you", b"Good day")]
     expected = [joined(run(core, each)[0], "token_ids") for each in (jobs[0], *jobs[2:])]
-    monkeypatch.setattr(core._runner, "_forward", cramped)
+    monkeypatch.setattr(core.runner, "_forward", cramped)
     first, long, *others = run(core, *jobs)
     assert isinstance(long, MemoryError)
     assert [joined(events, "token_ids") for events in (first, *others)] == expected

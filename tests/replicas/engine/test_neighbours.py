@@ -184,14 +184,14 @@ def test_others_run_while_a_resumed_answer_is_read_again(core, job, slow_guide):
 
 def test_a_long_prompt_yields_for_as_long_as_its_chunks_take(settings, byte_vocabulary, job, monkeypatch):
     core = EngineCore(replace(settings, max_model_len=1024, max_step_tokens=128), byte_vocabulary)
-    clock, forward, sizes = [0.0], core._runner._forward, []
+    clock, forward, sizes = [0.0], core.runner._forward, []
 
     def hundred_tokens_a_second(batch):
         sizes.append(len(batch.token_ids))
         clock[0] += 0.1 + sizes[-1] / 100
         return forward(batch)
 
-    monkeypatch.setattr(core._runner, "_forward", hundred_tokens_a_second)
+    monkeypatch.setattr(core.runner, "_forward", hundred_tokens_a_second)
     monkeypatch.setattr("replicas.engine.long_prompts.time", SimpleNamespace(perf_counter=lambda: clock[0]))
     core.add(long := job(prompt=b"ab" * 400, max_tokens=1))
     core.step()

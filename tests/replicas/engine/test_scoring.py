@@ -58,8 +58,8 @@ def test_questions_beside_other_work(tiny_model, byte_vocabulary, job, name, set
 
 def test_the_input_and_shared_starts_are_computed_once(tiny_model, byte_vocabulary, monkeypatch):
     core, fed = engine(tiny_model(), byte_vocabulary), []
-    forward = core._runner._forward
-    monkeypatch.setattr(core._runner, "_forward", lambda batch: fed.extend(batch.token_ids) or forward(batch))
+    forward = core.runner._forward
+    monkeypatch.setattr(core.runner, "_forward", lambda batch: fed.extend(batch.token_ids) or forward(batch))
     labels = [[7] * 10 + [end, end] for end in (1, 2, 3)]
     run(core, Job(ScoringRequest.of([9] * 160, [Question([first], labels) for first in range(20, 30)])))
     assert (fed.count(9), fed.count(7)) == (160, 10 * 10)

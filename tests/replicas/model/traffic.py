@@ -29,10 +29,16 @@ def spoil_memory(runner):
         layer.fill_(torch.nan)
 
 
+def _fresh(old):
+    return Sequence(list(old.tokens), salt=old.salt, images=old.images, adapter=old.adapter)
+
+
 class Traffic:
-    def __init__(self, runner, folder, step_tokens, tolerance=1e-3):
+    def __init__(self, runner, folder, step_tokens, tolerance=1e-3, reference=None):
+        """`reference` gives the logits of a sequence's tokens, if it has more to it than those."""
         self.seen = Counter()
-        self._runner, self._reference = runner, plain_model(folder)
+        self._runner, plain = runner, None if reference else plain_model(folder)
+        self._reference = reference or (lambda _, tokens: plain(tokens, use_cache=False).logits)
         self._step_tokens, self._tolerance = step_tokens, tolerance
         self._random = random.Random(0)
         self._final_lengths = {}
@@ -40,7 +46,8 @@ class Traffic:
 
     def answer(self, prompts, new_tokens, dies_at_step=None):
         for prompt in prompts:
-            self._final_lengths[sequence := Sequence(list(prompt))] = len(prompt) + new_tokens
+            sequence = _fresh(prompt) if isinstance(prompt, Sequence) else Sequence(list(prompt))
+            self._final_lengths[sequence] = len(sequence.tokens) + new_tokens
             self._scheduler.add(sequence)
         for step in range(500):
             if not self._final_lengths:
@@ -54,7 +61,7 @@ class Traffic:
         """Only the tokens outlive a replica."""
         spoil_memory(self._runner)
         self._scheduler = Scheduler(self._runner.new_pool(), 8, self._step_tokens)
-        self._final_lengths = {Sequence(old.tokens): length for old, length in self._final_lengths.items()}
+        self._final_lengths = {_fresh(old): length for old, length in self._final_lengths.items()}
         for sequence in self._final_lengths:
             self._scheduler.add(sequence)
             self.seen["resume"] += 1
@@ -79,7 +86,7 @@ class Traffic:
     @torch.inference_mode()
     def _compare(self, span, rows):
         tokens = torch.tensor([[*span.sequence.tokens, *span.draft]])
-        expected = self._reference(tokens, use_cache=False).logits[0, -span.logits :]
+        expected = self._reference(span.sequence, tokens)[0, -span.logits :]
         torch.testing.assert_close(rows, expected, atol=self._tolerance, rtol=0)
 
     def _advance(self, span):
@@ -93,7 +100,10 @@ class Traffic:
             self._scheduler.remove(sequence)
             del self._final_lengths[sequence]
         elif self._random.random() < 0.2:
-            self._scheduler.rewind(sequence, max(1, len(sequence.tokens) - self._random.choice([0, 1, 2, 9])))
+            least = sequence.images[-1].positions[-1] + 3 if sequence.images else 1
+            self._scheduler.rewind(
+                sequence, max(least, len(sequence.tokens) - self._random.choice([0, 1, 2, 9]))
+            )
             self.seen["take_back"] += 1
 
     def _tokens_left(self, sequence):

@@ -37,7 +37,8 @@ class CacheLayer:
         if self.spec.is_latent:  # all heads share these, so turning them costs little beside the products
             keys = self.pages[table].reshape(len(table), self.spec.head_size, PAGE_SIZE)
             values, value_table = keys.mT.reshape(len(table), 1, -1), np.arange(len(table))
-        spans = batch.query_starts, batch.page_starts, batch.positions
+        horizons = batch.horizons if self.spec.sees_whole_images else batch.positions
+        spans = batch.query_starts, batch.page_starts, batch.positions, horizons
         sinks = self._no_sinks if sinks is None else sinks
         out: np.ndarray = _attend(
             queries, sinks, self.pages, table, values, value_table, *spans, *self._options, self._threads
@@ -175,6 +176,7 @@ def _attend(
     query_starts: np.ndarray,
     page_starts: np.ndarray,
     positions: np.ndarray,
+    horizons: np.ndarray,
     kv_heads: int,
     window: int,
     scale: float,
@@ -188,7 +190,7 @@ def _attend(
     for _ in numba.prange(threads):
         _work_through(
             tasks, claimed, queries, sinks, keys, table, values, value_table, page_starts, positions,
-            kv_heads, window, np.float32(scale), np.float32(softcap), out,
+            horizons, kv_heads, window, np.float32(scale), np.float32(softcap), out,
         )  # fmt: skip
     return out
 
@@ -220,6 +222,7 @@ def _work_through(
     value_table: np.ndarray,
     page_starts: np.ndarray,
     positions: np.ndarray,
+    horizons: np.ndarray,
     kv_heads: int,
     window: int,
     scale: np.float32,
@@ -240,7 +243,7 @@ def _work_through(
         count = last - first
         # From here on, tokens are counted from the first page that the block can see.
         skipped, start = divmod(max(positions[first // group] + 1 - window, 0), PAGE_SIZE)
-        stop = positions[(last - 1) // group] + 1 - skipped * PAGE_SIZE
+        stop = horizons[(last - 1) // group] + 1 - skipped * PAGE_SIZE
         first_page, pages = page_starts[span] + skipped, -(-stop // PAGE_SIZE)
         for row in range(count):
             token, head = divmod(first + row, group)
@@ -254,7 +257,7 @@ def _work_through(
             if softcap:
                 _soft_cap(own, stop, softcap)
             own[: max(seen - window, 0)] = -np.inf
-            own[seen : pages * PAGE_SIZE] = -np.inf
+            own[horizons[token] + 1 - skipped * PAGE_SIZE : pages * PAGE_SIZE] = -np.inf
             _softmax(own, stop, sinks[kv_head * group + head], totals[row:])
         own_values = values[0, values.shape[1] - kv_heads + kv_head]
         _mix(

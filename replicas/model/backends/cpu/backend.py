@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from transformers import PreTrainedConfig
 
+from replicas.adapters.products import Part, Products
 from replicas.model.backends.cpu import kernels
+from replicas.model.backends.cpu.adapters import RowProducts
 from replicas.model.backends.cpu.attention import CacheLayer, store
 from replicas.model.backends.interface import Decoder, Forward, Rope
 from replicas.model.caches.paged import PagedKVCache
@@ -33,15 +35,19 @@ class CpuBackend:
         numba.set_num_threads(min(threads, numba.get_num_threads()))
         torch.set_num_threads(threads)
         self.precision = _precision(settings)
+        self._adapter_dtype = torch.float32 if settings.dtype == "float32" else torch.float16
         self.can_fuse = self.precision.activations == torch.float32
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         return max(_CACHE_BYTES, one_sequence)
 
+    def adapter_products(self, parts: list[Part]) -> Products:
+        return RowProducts(parts, self._adapter_dtype)
+
     def begin_step(self) -> None:
         return None
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache, is_alone: bool) -> Forward:
         layers = list(map(CacheLayer, cache.specs, cache.layers))
         return lambda batch: decoder(_CpuKernels(batch, layers, states))
 
@@ -59,7 +65,8 @@ def _precision(settings: EngineSettings) -> Precision:
 class _CpuKernels:
     def __init__(self, batch: Batch, layers: list[CacheLayer], states: RecurrentCache) -> None:
         self.token_ids = torch.from_numpy(batch.token_ids)
-        self.positions = torch.from_numpy(batch.positions)
+        self.rope_positions = torch.from_numpy(batch.rope_positions)
+        self.images = batch.images
         self.logit_rows = torch.from_numpy(batch.logit_rows)
         self.long_rope = torch.from_numpy(batch.long_rope)
         self._batch = batch

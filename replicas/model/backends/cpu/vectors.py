@@ -172,6 +172,15 @@ class Pointer:
     def view(self, element: ir.Type, is_unsigned: bool = False) -> "Pointer":
         return Pointer(self._builder, self._raw, element, is_unsigned)
 
+    def at(self, address: Value) -> "Pointer":
+        """To the same kind of element, elsewhere."""
+        return Pointer(
+            self._builder,
+            self._builder.inttoptr(address.raw, I8.as_pointer()),
+            self.element,
+            self.is_unsigned,
+        )
+
     def load(self, lanes: int = 1) -> Value:
         return Value(self._builder, self._builder.load(self._to(_shaped(self.element, lanes)), align=1))
 

@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from replicas.model.backends.cuda.metadata import Tables, Tiling, stacked_heads
+from replicas.model.backends.cuda.metadata import Tables, Tiling, TokenMetadata, stacked_heads
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import PAGE_SIZE
 
@@ -43,8 +43,10 @@ def attend(
         cache,
         tables.tasks,
         tables.pages,
+        tables.places[:, TokenMetadata._fields.index("horizon")] if spec.sees_whole_images else None,
         means,
         log_weights,
+        PLACE_FIELDS=tables.places.shape[1],
         TASK_FIELDS=tables.tasks.shape[1],
         HEADS=heads,
         GROUP=heads // spec.kv_heads,
@@ -93,8 +95,10 @@ def _attend_to_part(
     cache: tl.tensor,
     tasks: tl.tensor,
     pages: tl.tensor,
+    horizons: tl.tensor,
     means: tl.tensor,
     log_weights: tl.tensor,
+    PLACE_FIELDS: tl.constexpr,
     TASK_FIELDS: tl.constexpr,
     HEADS: tl.constexpr,
     GROUP: tl.constexpr,
@@ -127,6 +131,10 @@ def _attend_to_part(
     query = tl.load(queries + query_at[:, None] * SIZE + columns, inside, 0.0)
 
     oldest, end = tl.maximum(first_position - WINDOW + 1, 0), first_position + tokens
+    horizon = first_position + token
+    if horizons is not None:
+        horizon = tl.load(horizons + (first_row + token) * PLACE_FIELDS, token < tokens, 0)
+        end = tl.max(horizon, 0) + 1
     share = tl.cdiv(end - oldest, parts * KEYS) * KEYS
     start = oldest + part * share
     stop = tl.minimum(start + share, end)
@@ -146,7 +154,7 @@ def _attend_to_part(
         values = tl.load(key_at + FIRST_VALUE_HEAD * SIZE, written, 0.0) if FIRST_VALUE_HEAD else keys
 
         distance = (first_position + token)[:, None] - positions[None, :]
-        visible = in_part[None, :] & (distance >= 0) & (distance < WINDOW)
+        visible = in_part[None, :] & (positions[None, :] <= horizon[:, None]) & (distance < WINDOW)
         scores = tl.dot(query, tl.trans(keys), input_precision="ieee") * SCALE
         if SOFTCAP > 0:  # Triton has no tanh but libdevice's, which its interpreter lacks
             scores = SOFTCAP * (2 / (1 + tl.exp(-2 / SOFTCAP * scores)) - 1)

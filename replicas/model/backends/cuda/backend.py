@@ -6,7 +6,9 @@ from math import ceil
 import torch
 from transformers import PreTrainedConfig
 
+from replicas.adapters.products import Part, Products
 from replicas.model.backends.cuda.activation import silu_and_mul
+from replicas.model.backends.cuda.adapters import StackedProducts
 from replicas.model.backends.cuda.attention import attend
 from replicas.model.backends.cuda.buckets import LONGEST_GRAPHED_SPAN, bucket_for, graph_buckets
 from replicas.model.backends.cuda.gpu import Gpu
@@ -28,7 +30,7 @@ from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
 from replicas.model.linear.cuda import quantised_linear
 from replicas.model.linear.dense import dense_linear
 from replicas.model.linear.precision import Precision
-from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.scheduling.batch import PAGE_SIZE, Batch, ImageRows
 from replicas.settings import QUANTIZED_BITS, EngineSettings
 
 
@@ -49,16 +51,21 @@ class CudaBackend:
 
     def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
         free = self._gpu.memory().free_within(self._settings.gpu_share or 1)
-        return room_for_cache(free, config, self._settings, is_fused)
+        return room_for_cache(free - self._settings.adapter_bytes, config, self._settings, is_fused)
+
+    def adapter_products(self, parts: list[Part]) -> Products:
+        return StackedProducts(parts, self.precision.activations, self.device)
 
     def begin_step(self) -> QueuedStep:
         return self._gpu.begin_step()
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache, is_alone: bool) -> Forward:
         eager = _EagerForward(self._gpu, decoder, cache, states)
         logits = eager.launch(Batch.of([]), eager.large_tiles)  # compiles the kernels for large tiles
-        # A scan's shapes follow the lengths of a step's spans, and a graph's are fixed.
-        return eager if states.layers else _GraphedForward(self._gpu, self._settings, eager, logits.shape[1])
+        # A scan's shapes follow the lengths of a step's spans, and a graph's are fixed. NCCL is not captured.
+        if states.layers or not is_alone:
+            return eager
+        return _GraphedForward(self._gpu, self._settings, eager, logits.shape[1])
 
 
 class _EagerForward:
@@ -81,7 +88,7 @@ class _EagerForward:
         capacity = metadata.least_capacity
         tables = capacity.unpack(upload(metadata.pack(capacity), self._states.device))
         scan = Scan(batch, self._states) if self._states.layers else None
-        return self.decoder(_CudaKernels(tables, tiling, self.cache, scan))
+        return self.decoder(_CudaKernels(tables, tiling, self.cache, scan, batch.images))
 
 
 class _GraphedForward:
@@ -116,7 +123,7 @@ class _GraphedForward:
         return self._graph_output[: len(batch.logit_rows)]
 
     def _graphed_pass(self, bucket: Capacity) -> None:
-        kernels = _CudaKernels(bucket.unpack(self._graph_input), self._tiling, self._eager.cache, scan=None)
+        kernels = _CudaKernels(bucket.unpack(self._graph_input), self._tiling, self._eager.cache, None, None)
         self._graph_output[: bucket.logits].copy_(self._eager.decoder(kernels))
 
 
@@ -124,10 +131,13 @@ class _CudaKernels:
     add_and_norm = staticmethod(add_and_norm)
     silu_and_mul = staticmethod(silu_and_mul)
 
-    def __init__(self, tables: Tables, tiling: Tiling, cache: PagedKVCache, scan: Scan | None) -> None:
+    def __init__(
+        self, tables: Tables, tiling: Tiling, cache: PagedKVCache, scan: Scan | None, images: ImageRows | None
+    ) -> None:
         self._columns = dict(zip(TokenMetadata._fields, tables.places.unbind(1), strict=True))
         self.token_ids = tables.token_ids
-        self.positions = self._columns["position"]
+        self.rope_positions = self._columns["rope_position"]
+        self.images = images
         self.logit_rows = tables.logit_rows
         self.long_rope = self._columns["long_rope"]
         self._tables = tables

@@ -16,6 +16,6 @@ def graph_buckets(max_step_tokens: int, tiling: Tiling) -> list[Capacity]:
 
 def bucket_for(batch: Batch, buckets: list[Capacity]) -> Capacity | None:
     """None if no graph suits the step."""
-    if batch.query_lengths.max() > LONGEST_GRAPHED_SPAN:
+    if batch.query_lengths.max() > LONGEST_GRAPHED_SPAN or batch.images or any(batch.adapters):
         return None
     return next((bucket for bucket in buckets if bucket.tokens >= len(batch.token_ids)), None)

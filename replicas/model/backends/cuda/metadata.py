@@ -80,6 +80,8 @@ class TokenMetadata(NamedTuple):
     parts: int
     window_slot: int
     long_rope: int
+    rope_position: int
+    horizon: int
 
 
 class Tables(NamedTuple):
@@ -133,6 +135,7 @@ class AttentionMetadata:
         self._batch = batch
         positions, slots = batch.positions.tolist(), batch.slots.tolist()
         window_slots, long_rope = batch.window_slots.tolist(), batch.long_rope.tolist()
+        rope_positions, horizons = batch.rope_positions.tolist(), batch.horizons.tolist()
         spans = zip(pairwise(batch.query_starts.tolist()), batch.page_starts.tolist(), strict=True)
         tiles = [
             (range(row, min(row + tiling.tokens, stop)), first_page)
@@ -146,7 +149,16 @@ class AttentionMetadata:
             parts = max(1, min(fair_share, ceil(context / _LEAST_PART), tiling.most_parts))
             partials = enumerate(rows, len(self.tasks) * tiling.tokens)
             self.places += (
-                TokenMetadata(positions[row], slots[row], partial, parts, window_slots[row], long_rope[row])
+                TokenMetadata(
+                    positions[row],
+                    slots[row],
+                    partial,
+                    parts,
+                    window_slots[row],
+                    long_rope[row],
+                    rope_positions[row],
+                    horizons[row],
+                )
                 for partial, row in partials
             )
             self.tasks += (

@@ -35,14 +35,10 @@ def test_a_batch_is_padded_with_zeros():
     assert tables.token_ids.tolist() == [1, 2, 1, 0]
     assert tables.logit_rows.tolist() == [0, 1, 0, 0]
     assert tables.pages.tolist() == [7, 7, 3, 3, 5, 5]
-    assert [TokenMetadata(*row) for row in tables.places.tolist()] == [
-        TokenMetadata(
-            position=15, slot=7 * 16 + 15, first_partial=0, parts=1, window_slot=7 * 16 + 15, long_rope=0
-        ),
-        TokenMetadata(position=16, slot=3 * 16, first_partial=1, parts=1, window_slot=3 * 16, long_rope=0),
-        TokenMetadata(position=0, slot=5 * 16, first_partial=4, parts=1, window_slot=5 * 16, long_rope=0),
-        TokenMetadata(0, 0, 0, 0, 0, 0),
-    ]
+    columns = dict(zip(TokenMetadata._fields, tables.places.T.tolist(), strict=True))
+    assert columns["position"] == columns["rope_position"] == columns["horizon"] == [15, 16, 0, 0]
+    assert columns["slot"] == columns["window_slot"] == [7 * 16 + 15, 3 * 16, 5 * 16, 0]
+    assert (columns["first_partial"], columns["parts"]) == ([0, 1, 4, 0], [1, 1, 1, 0])
     assert [Task(*row) for row in tables.tasks[:2].tolist()] == [
         Task(first_row=0, tokens=2, first_position=15, first_page=0, part=0, parts=1),
         Task(first_row=2, tokens=1, first_position=0, first_page=2, part=0, parts=1),

@@ -1,0 +1,60 @@
+"""Gets a request's images, and finds the tokens that each will take."""
+
+import asyncio
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from deployments.errors import bad_request
+from deployments.ingress.image_urls import data_of, fetched, is_data_url
+from deployments.model.spec import ModelSpec
+from replicas.dialect.message import Message
+from replicas.errors import InputError
+from replicas.images.files import inspected
+from replicas.images.processor import ImageProcessor
+from replicas.model.checkpoints.files import model_folder
+from replicas.request import ImageFile
+
+# Not the threads that plan, so that requests with no image never wait for one.
+_THREADS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="images")
+
+
+class PromptImage(NamedTuple):
+    file: ImageFile
+    text: str
+    """What stands for it in the prompt."""
+
+
+class ImageReader:
+    def __init__(self, spec: ModelSpec, hosts: Collection[str] = ()) -> None:
+        self._config, self._hosts = spec.config, hosts
+        self._processor = ImageProcessor(model_folder(spec.config.id)) if spec.takes_images else None
+        self.placeholder = self._processor.placeholder if self._processor else ""
+
+    async def read(self, turns: list[Message], param: str) -> list[PromptImage]:
+        if not (urls := [url for turn in turns for url in turn.image_urls]):
+            return []
+        if self._processor is None:
+            raise bad_request(
+                f"The model {self._config.served_name} takes no images.", param, "invalid_image"
+            )
+        if len(urls) > (most := self._config.max_images):
+            message = f"The request has {len(urls)} images, and the model's `max_images` is {most}."
+            raise bad_request(message, param, "invalid_image")
+        images: list[PromptImage] = []
+        try:
+            for url in urls:
+                source = url if is_data_url(url) else await fetched(url, self._hosts)
+                images.append(
+                    await asyncio.wrap_future(_THREADS.submit(self._inspect, self._processor, source))
+                )
+        except InputError as error:
+            message = error.message.replace("The image", f"Image {len(images) + 1}", 1)
+            raise bad_request(message, param, error.code) from None
+        return images
+
+    def _inspect(self, processor: ImageProcessor, source: str | bytes) -> PromptImage:
+        file = inspected(
+            data_of(source) if isinstance(source, str) else source, self._config.max_image_pixels
+        )
+        return PromptImage(file, processor.text_for(file.size))

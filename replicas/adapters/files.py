@@ -1,0 +1,105 @@
+"""Finds a PEFT adapter, and refuses by name any that is more than plain LoRA. It loads no torch."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError, safe_open
+
+from replicas.errors import EngineStartError, InputError
+from replicas.model.checkpoints.files import hub_folder
+
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+_UNSUPPORTED_SETTINGS = (
+    "use_dora use_qalora use_bdlora lora_bias modules_to_save layer_replication trainable_token_indices "
+    "target_parameters alora_invocation_tokens arrow_config"
+)
+# These change the base model's weights before training.
+_REWRITING_STARTS = ("pissa", "olora", "corda", "loftq", "lora_ga")
+_MATRIX = re.compile(r"(?P<module>.+)\.lora_(?P<which>[AB])\.weight")
+_WRAPPERS = re.compile(r"^((base_model|model|language_model|text_model|transformer|backbone)\.)+")
+
+
+class Target(NamedTuple):
+    """One module that an adapter changes."""
+
+    stored_as: str
+    rank: int
+    inputs: int
+    outputs: int
+    scale: float
+
+
+class AdapterFiles(NamedTuple):
+    weights: Path
+    targets: dict[str, Target]
+    """By `module_name`."""
+
+    @property
+    def weight_count(self) -> int:
+        return sum(each.rank * (each.inputs + each.outputs) for each in self.targets.values())
+
+
+def module_name(path: str) -> str:
+    """The same for a module whichever of a model's classes it was reached through."""
+    return _WRAPPERS.sub("", path)
+
+
+def refusal(problem: str) -> InputError:
+    """It does not name the adapter's folder, which is no business of a caller's."""
+    return InputError(f"The adapter cannot be served: {problem}.", "unsupported_adapter")
+
+
+def find_adapter(adapter_id: str) -> AdapterFiles:
+    try:
+        folder = Path(adapter_id) if Path(adapter_id).is_dir() else hub_folder(adapter_id, [CONFIG, WEIGHTS])
+    except EngineStartError as error:
+        raise refusal(str(error).replace(adapter_id, "it").removesuffix(".")) from None
+    if missing := [name for name in (CONFIG, WEIGHTS) if not (folder / name).exists()]:
+        raise refusal(f"it has no {missing[0]}")
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+        _check_kind(config)
+        with safe_open(folder / WEIGHTS, "numpy") as file:
+            shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        return AdapterFiles(folder / WEIGHTS, _targets(config, shapes))
+    except (ValueError, KeyError, SafetensorError) as error:
+        raise refusal(f"its files are damaged ({error!r:.100})") from None
+
+
+def _check_kind(config: dict[str, Any]) -> None:
+    if config.get("peft_type") != "LORA":
+        raise refusal(f"it is {config.get('peft_type')}, and only LORA is supported")
+    variants = (
+        key for key in config if key.endswith("_config") and key not in ("eva_config", "megatron_config")
+    )
+    if used := next(filter(config.get, [*_UNSUPPORTED_SETTINGS.split(), *variants]), None):
+        raise refusal(f"`{used}` is not supported")
+    if config.get("bias", "none") != "none":
+        raise refusal("a trained `bias` is not supported")
+    if str(start := config.get("init_lora_weights")).startswith(_REWRITING_STARTS):
+        raise refusal(f"it was begun with {start}, on other base weights. Have PEFT convert it to plain LoRA")
+
+
+def _targets(config: dict[str, Any], shapes: dict[str, list[int]]) -> dict[str, Target]:
+    targets = {}
+    for name in shapes:
+        if not ((found := _MATRIX.fullmatch(name)) and len(shapes[name]) == 2):
+            raise refusal(f"{module_name(name)} is no LoRA matrix of a linear layer")
+        module = found["module"]
+        (rank, inputs), (outputs, same_rank) = (shapes[f"{module}.lora_{which}.weight"] for which in "AB")
+        if rank != same_rank:
+            raise ValueError(f"{module} has two ranks")
+        patterns = (config.get("alpha_pattern") or {}).items()
+        path = module.removeprefix("base_model.model.")
+        alpha = next(
+            (each for key, each in patterns if re.fullmatch(rf"(.*\.)?({key})", path)), config["lora_alpha"]
+        )
+        scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
+        targets[module_name(module)] = Target(module, rank, inputs, outputs, scale)
+    if not targets:
+        raise ValueError("no weights")
+    return targets

@@ -1,0 +1,16 @@
+"""For work with torch beside the engine."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+async def in_own_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """A thread that lived on would keep a second OpenMP team, which slows every step."""
+    thread = ThreadPoolExecutor(max_workers=1)
+    future = thread.submit(work, *arguments)
+    thread.shutdown(wait=False)
+    return await asyncio.wrap_future(future)

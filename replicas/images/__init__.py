@@ -1,0 +1,1 @@
+"""Images: their files, transformers' processor, and the vision tower."""

@@ -1,0 +1,67 @@
+"""transformers' processor, for images alone. Making one loads torch."""
+
+import json
+import sys
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import transformers
+from PIL import Image
+from transformers.utils import is_torchvision_available
+
+from replicas.images.files import refusal
+
+FAMILIES = ("idefics3", "mistral3", "gemma3", "gemma4", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe")
+
+
+def can_see(folder: str) -> bool:
+    """Whether it is of a family whose images we serve, and has a tower and a processor for them."""
+    config = json.loads(Path(folder, "config.json").read_bytes())
+    has_processor = any(Path(folder).glob("*processor_config.json"))
+    return config.get("model_type") in FAMILIES and bool(config.get("vision_config")) and has_processor
+
+
+class ImageProcessor:
+    def __init__(self, folder: str) -> None:
+        whole = _processor_class(transformers.AutoConfig.from_pretrained(folder))
+
+        class ForImages(whole):  # type: ignore[misc]
+            def check_argument_for_proper_class(self, *_: object) -> None:
+                """Its parts for video and sound would need torchvision, so they are stand-ins."""
+
+        parts: dict[str, Any] = dict.fromkeys(whole.get_attributes(), False)
+        parts["tokenizer"] = transformers.AutoTokenizer.from_pretrained(folder)
+        # With torchvision installed, it would resize otherwise, and nodes might differ.
+        parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+        self._processor = ForImages.from_pretrained(folder, **parts)
+        self.placeholder: str = self._processor.image_token
+        """What the chat template writes for an image."""
+        self.text_for = lru_cache(maxsize=4096)(self._text_for)
+
+    def inputs(self, image: Image.Image) -> dict[str, Any]:
+        """For the vision tower."""
+        return dict(self._process(image, return_tensors="pt"))
+
+    def _text_for(self, size: tuple[int, int]) -> str:
+        """What takes the placeholder's place. It depends on nothing but the size."""
+        processed = self._process(Image.new("RGB", size), return_text_replacement_offsets=True)
+        return str(processed["text_replacement_offsets"][0][0]["replacement"])
+
+    def _process(self, image: Image.Image, **options: Any) -> Any:
+        try:
+            return self._processor(images=[image], text=[self.placeholder], **options)
+        except (ValueError, ArithmeticError) as error:
+            raise refusal(f"is refused by the model's processor ({error!s:.200})") from None
+
+
+def _processor_class(config: Any) -> Any:
+    if config.model_type != "mistral3" or is_torchvision_available():
+        return transformers.PROCESSOR_MAPPING[type(config)]
+    # It takes one sum from the module for torchvision, and the module for Pillow has the same.
+    package = "transformers.models.pixtral"
+    sys.modules[f"{package}.image_processing_pixtral"] = import_module(
+        f"{package}.image_processing_pil_pixtral"
+    )
+    return import_module(f"{package}.processing_pixtral").PixtralProcessor

@@ -1,0 +1,67 @@
+"""Adapters on a GPU. All are stacked into one of a higher rank, and each row keeps only its own part.
+
+That wastes arithmetic, of which a GPU has plenty, and launches as few kernels for eight adapters as for one.
+"""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from replicas.adapters.lora import Lora
+from replicas.adapters.products import NO_ADAPTER, Addition, Part
+from replicas.model.backends.transfer import upload
+
+
+class _Stack(NamedTuple):
+    down: torch.Tensor
+    up: torch.Tensor
+    """[rank, input] and [rank, output]"""
+    owners: torch.Tensor
+    """For each rank, its adapter's number."""
+
+
+class StackedProducts:
+    def __init__(self, parts: list[Part], dtype: torch.dtype, device: torch.device) -> None:
+        self.dtype = dtype
+        self._parts = parts
+        self._device = device
+        self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
+        self._stacks: list[_Stack | None] = []
+
+    def get_ready(self) -> None:
+        """It has no kernels of its own to compile."""
+
+    def for_rows(self, adapters: list[Lora], owners: np.ndarray) -> Addition:
+        if any(adapter not in self._numbers for adapter in adapters):
+            self._restack([*dict.fromkeys([*self._numbers, *adapters])])
+        numbers = np.array([*(self._numbers[adapter] for adapter in adapters), NO_ADAPTER])
+        by_row = upload(numbers[owners], self._device)[:, None]
+
+        def add(parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
+            rows, sums = inputs.reshape(len(owners), -1), outputs.reshape(len(owners), -1)
+            for index in parts:
+                if stack := self._stacks[index]:
+                    hidden = (rows @ stack.down.T).masked_fill_(by_row != stack.owners, 0)
+                    sums.narrow(1, self._parts[index].column, stack.up.shape[1]).addmm_(hidden, stack.up)
+            return sums.view_as(outputs)
+
+        return add
+
+    def _restack(self, adapters: list[Lora]) -> None:
+        """Those that the cache still holds stay, so that this is done only when one is loaded."""
+        self._numbers = WeakKeyDictionary({adapter: number for number, adapter in enumerate(adapters)})
+        self._stacks.clear()
+        self._stacks += (self._stack(part, adapters) for part in self._parts)
+
+    def _stack(self, part: Part, adapters: list[Lora]) -> _Stack | None:
+        pairs = {
+            n: each.matrices(part.module) for n, each in enumerate(adapters) if part.module in each.targets
+        }
+        if not pairs:
+            return None
+        down = torch.cat([down.narrow(1, part.inputs.start, len(part.inputs)) for down, _ in pairs.values()])
+        up = torch.cat([up.narrow(1, part.outputs.start, len(part.outputs)) for _, up in pairs.values()])
+        owners = torch.cat([torch.full([len(pair[0])], number) for number, pair in pairs.items()])
+        return _Stack(*(each.to(self._device) for each in (down, up, owners)))

@@ -1,0 +1,38 @@
+"""Makes a decoder's linear layers: quantised, open to adapters, and joined to those of other ranks."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from replicas.adapters.files import module_name
+from replicas.adapters.layers import AdaptedLayers
+from replicas.adapters.products import Part
+from replicas.model.linear.precision import Precision
+from replicas.parallel.sharding import split_of
+
+
+class LinearLayers:
+    def __init__(self, model: Any, precision: Precision, adapted: AdaptedLayers) -> None:
+        self.precision = precision
+        self._adapted = adapted
+        self._head = id(model.get_output_embeddings())
+        self._names = {id(module): module_name(path) for path, module in model.named_modules()}
+
+    def of(self, *modules: nn.Linear) -> nn.Module:
+        """Their outputs lie side by side."""
+        first = modules[0]
+        weight = torch.cat([each.weight.detach() for each in modules]) if modules[1:] else first.weight
+        bias = None if first.bias is None else torch.cat([each.bias.detach() for each in modules])
+        layer = self.precision.linear(weight, bias, is_head=id(first) == self._head)
+        parts, shapes, column = [], {}, 0
+        for module in modules:
+            name, split = self._names[id(module)], split_of(module)
+            outputs, inputs = shapes[name] = (
+                split.whole if split else (module.weight.shape[0], module.weight.shape[1])
+            )
+            for own in split.outputs if split else [range(outputs)]:
+                parts.append(Part(name, split.inputs if split else range(inputs), own, column))
+                column += len(own)
+        layer = self._adapted.wrap(layer, parts, shapes)
+        return split.around(layer) if split else layer

@@ -1,0 +1,1 @@
+"""Tensor parallelism: one model in several processes, which all run every step."""

@@ -1,0 +1,111 @@
+"""The ranks of one replica, and how they talk. Tensors go by NCCL between GPUs, and all else by gloo."""
+
+import pickle
+import socket
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed
+from torch.nn.functional import pad
+
+dist: Any = torch.distributed  # its stubs lack most of what groups are made with
+
+_MEETING_TIME = timedelta(minutes=10)
+# A follower waits for the next step for as long as no request comes. The engine's own watch finds a hang.
+_FOR_EVER = timedelta(days=3650)
+
+
+def share_of(size: int, rank: int, count: int) -> range:
+    """All shares but the last have one length."""
+    length = -(-size // count)
+    return range(min(rank * length, size), min((rank + 1) * length, size))
+
+
+class Ranks:
+    """One rank that has no others to talk to. It gives the right shapes, which is all that a probe needs."""
+
+    def __init__(self, count: int, rank: int = 0) -> None:
+        self.count, self.rank = count, rank
+
+    def share_of(self, size: int) -> range:
+        return share_of(size, self.rank, self.count)
+
+    def summed(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor
+
+    def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
+        """The shares side by side, in the last dimension."""
+        return pad(tensor, (0, size - tensor.shape[-1]))
+
+
+class Meeting(NamedTuple):
+    host: str
+    port: int
+    ranks: int
+
+
+class JoinedRanks(Ranks):
+    def __init__(self, store: Any, host: str, count: int, rank: int) -> None:
+        super().__init__(count, rank)
+        self._store, self._host = store, host
+
+    @classmethod
+    def lead(cls, host: str, count: int) -> tuple["JoinedRanks", Meeting]:
+        """Given no socket, torch would listen on every interface."""
+        listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        port = listener.getsockname()[1]
+        store = dist.TCPStore(
+            host, port, count, True, _MEETING_TIME, wait_for_workers=False, master_listen_fd=listener.detach()
+        )
+        return cls(store, host, count, rank=0), Meeting(host, port, count)
+
+    @classmethod
+    def follow(cls, meeting: Meeting, host: str, rank: int) -> "JoinedRanks":
+        store = dist.TCPStore(meeting.host, meeting.port, meeting.ranks, timeout=_MEETING_TIME)
+        return cls(store, host, meeting.ranks, rank)
+
+    def meet(self) -> None:
+        """Returns once all have come. From then on, one that dies makes the others' calls fail."""
+        self._store.set(f"here {self.rank}", "")
+        self._store.wait([f"here {rank}" for rank in range(self.count)])
+        options = dist.ProcessGroupGloo._Options()
+        options._devices, options._timeout = [dist.ProcessGroupGloo.create_device(self._host)], _FOR_EVER
+        self._gloo: Any = dist.ProcessGroupGloo(
+            dist.PrefixStore("gloo", self._store), self.rank, self.count, options
+        )
+
+    def summed(self, tensor: torch.Tensor) -> torch.Tensor:
+        if tensor.numel():
+            self._group_for(tensor).allreduce([tensor := tensor.contiguous()]).wait()
+        return tensor
+
+    def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
+        own = pad(tensor, (0, len(share_of(size, 0, self.count)) - tensor.shape[-1])).contiguous()
+        shares = [torch.empty_like(own) for _ in range(self.count)]
+        if own.numel():
+            self._group_for(own).allgather([shares], [own]).wait()
+        return torch.cat(shares, dim=-1)[..., :size].contiguous()
+
+    def least(self, number: int) -> int:
+        return int(self.gathered(torch.tensor([number]), self.count).min())
+
+    def send(self, message: object) -> None:
+        """From the leader to all others."""
+        data = torch.frombuffer(bytearray(pickle.dumps(message)), dtype=torch.uint8)
+        for tensor in (torch.tensor([len(data)]), data):
+            self._gloo.broadcast([tensor]).wait()
+
+    def receive(self) -> Any:
+        self._gloo.broadcast([size := torch.tensor([0])]).wait()
+        self._gloo.broadcast([data := torch.empty(int(size), dtype=torch.uint8)]).wait()
+        return pickle.loads(data.numpy().data)
+
+    def _group_for(self, tensor: torch.Tensor) -> Any:
+        return self._nccl if tensor.is_cuda else self._gloo
+
+    @cached_property
+    def _nccl(self) -> Any:
+        store = dist.PrefixStore("nccl", self._store)
+        return dist.ProcessGroupNCCL(store, self.rank, self.count, dist.ProcessGroupNCCL.Options())

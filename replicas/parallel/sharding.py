@@ -1,0 +1,180 @@
+"""Cuts a transformers model down to one rank's share, while its matrices are still in their files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from math import gcd
+from typing import Any, Literal
+
+import torch
+from torch import nn
+
+from replicas.model.architectures.experts import is_experts
+from replicas.model.architectures.unsupported import UnsupportedError
+from replicas.model.checkpoints.stored import Source, StoredWeight, unpacked
+from replicas.model.linear.quantised import Matrix, Quantised
+from replicas.parallel.plans import plan_of, style_of
+from replicas.parallel.ranks import Ranks
+
+
+@dataclass(frozen=True)
+class Split:
+    """What a rank has of a linear layer or an embedding."""
+
+    ranks: Ranks
+    whole: tuple[int, int]
+    """The outputs and the inputs that there are in all."""
+    outputs: list[range]
+    inputs: range
+    join: Literal["sum", "gather"] | None = None
+    is_given_all_inputs: bool = False
+
+    def around(self, layer: nn.Module) -> nn.Module:
+        return _Joined(layer, self) if self.join else layer
+
+
+def split_of(module: nn.Module) -> Split | None:
+    split: Split | None = getattr(module, "split", None)
+    return split
+
+
+def shard(model: Any, ranks: Ranks) -> None:
+    """Each module that it cuts gets a `split`, which says what must be done around it."""
+    body, plan = model.get_decoder(), plan_of(model.config.get_text_config())
+    if not any(style.startswith("rowwise") for style in plan.values()):
+        raise UnsupportedError("`tensor_parallel`, for which transformers has no plan of its layers")
+    for path, module in list(body.named_modules()):
+        if is_experts(module):
+            _shard_experts(module, ranks)
+        elif isinstance(module, nn.Embedding):
+            _shard_embedding(module, ranks)
+        elif style := style_of(path, plan):
+            _shard_linear(module, style, ranks)
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if weight.ndim == 1 and style_of(f"{path}.{name}", plan):
+                _keep(module, name, _rows(weight, [ranks.share_of(len(weight))]))
+    _shard_linear(model.get_output_embeddings(), "colwise_gather_output", ranks)
+
+
+def _shard_linear(module: Any, style: str, ranks: Ranks) -> None:
+    if type(module) is not nn.Linear:
+        raise UnsupportedError(f"`tensor_parallel` through a {type(module).__name__}")
+    outputs, inputs = module.weight.shape
+    split = Split(ranks, (outputs, inputs), [range(outputs)], range(inputs))
+    match style:
+        case "colwise":
+            split = replace(split, outputs=[ranks.share_of(outputs)])
+        case "colwise_gather_output":
+            split = replace(split, outputs=[ranks.share_of(outputs)], join="gather")
+        case "packed_colwise":
+            gate, half = ranks.share_of(outputs // 2), outputs // 2
+            split = replace(split, outputs=[gate, range(half + gate.start, half + gate.stop)])
+        case "rowwise" | "rowwise_split_input":
+            split = replace(
+                split, inputs=ranks.share_of(inputs), join="sum", is_given_all_inputs=style != "rowwise"
+            )
+        case _:
+            raise UnsupportedError(f"`tensor_parallel` in the style {style}")
+    _keep(module, "weight", _block(module.weight, split.outputs, split.inputs))
+    if module.bias is not None:
+        # A sum must have it once.
+        _keep(module, "bias", _rows(module.bias, split.outputs) * (split.join != "sum" or not ranks.rank))
+    vars(module)["split"] = split
+
+
+def _shard_embedding(module: Any, ranks: Ranks) -> None:
+    """By width, so that every rank looks up every token."""
+    tokens, width = module.weight.shape
+    own = ranks.share_of(width)
+    _keep(module, "weight", _block(module.weight, [range(tokens)], own))
+    module.split = Split(ranks, (width, tokens), [own], range(tokens), "gather")
+    module.register_forward_hook(lambda _, __, embedded: ranks.gathered(embedded, width))
+
+
+def _shard_experts(experts: Any, ranks: Ranks) -> None:
+    own = ranks.share_of(count := len(experts.down_proj))
+    if experts.has_post_expert_norm or (ranks.count - 1) * -(-count // ranks.count) >= count:
+        raise UnsupportedError("`tensor_parallel` over experts that are too few, or have a norm")
+    for name, weight in list(experts.named_parameters(recurse=False)):
+        if isinstance(weight, StoredWeight) and weight.ndim == 3:
+            kept = StoredWeight(
+                weight.sources[own.start : own.stop], (len(own), *weight.shape[1:]), weight.dtype
+            )
+            _keep(experts, name, kept)
+        else:
+            _keep(experts, name, _rows(weight, [own]))
+    experts.num_experts, experts._is_expert_parallel = len(own), True
+    experts.around = partial(_JoinedExperts, own=own, ranks=ranks)
+
+
+def _keep(module: nn.Module, name: str, weight: torch.Tensor) -> None:
+    setattr(module, name, nn.Parameter(weight, requires_grad=False))
+
+
+def _rows(weight: torch.Tensor, rows: list[range]) -> torch.Tensor:
+    whole = unpacked(weight)
+    if not whole.stride(0):  # a skeleton's, which takes no memory
+        return whole[: sum(map(len, rows))]
+    return torch.cat([whole[each.start : each.stop] for each in rows])
+
+
+def _block(weight: torch.Tensor, rows: list[range], columns: range) -> torch.Tensor:
+    if not isinstance(weight, StoredWeight):
+        return _rows(weight[:, columns.start : columns.stop], rows)
+    [source] = weight.sources
+    parts: list[Callable[[], Matrix]] = [partial(_read_block, source, each, columns) for each in rows]
+    return StoredWeight(
+        [Source(tuple(parts), source.is_quantised)], (sum(map(len, rows)), len(columns)), weight.dtype
+    )
+
+
+def _read_block(source: Source, rows: range, columns: range) -> Matrix:
+    """Only the copy outlives this, so no more than one matrix is ever whole."""
+    matrices = source.read()
+    matrix = (source.dense() if matrices[1:] else matrices[0])[rows.start : rows.stop]
+    if not isinstance(matrix, Quantised):
+        return matrix[:, columns.start : columns.stop].clone()
+    if len(columns) == matrix.shape[1]:
+        return replace(matrix, codes=matrix.codes.clone())
+    if matrix.input_order is not None:  # its groups are strewn over all the ranks
+        return matrix.float()[:, columns.start : columns.stop].clone()
+    matrix = matrix.regrouped(group := gcd(matrix.group, columns.start, columns.stop))
+    groups = slice(columns.start // group, columns.stop // group)
+    offsets = None if matrix.offsets is None else matrix.offsets[:, groups].contiguous()
+    codes = matrix.codes[:, columns.start : columns.stop].contiguous()
+    return replace(matrix, codes=codes, scales=matrix.scales[:, groups].contiguous(), offsets=offsets)
+
+
+class _Joined(nn.Module):
+    def __init__(self, layer: nn.Module, split: Split) -> None:
+        super().__init__()
+        self._layer, self._split = layer, split
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        split = self._split
+        if split.is_given_all_inputs:
+            inputs = inputs[..., split.inputs.start : split.inputs.stop]
+        outputs = self._layer.forward(inputs)
+        return (
+            split.ranks.summed(outputs)
+            if split.join == "sum"
+            else split.ranks.gathered(outputs, split.whole[0])
+        )
+
+
+class _JoinedExperts(nn.Module):
+    def __init__(self, experts: nn.Module, own: range, ranks: Ranks) -> None:
+        super().__init__()
+        self._experts, self._own, self._ranks = experts, own, ranks
+
+    def forward(
+        self, hidden: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
+    ) -> torch.Tensor:
+        """As in transformers, the index after the last stands for another rank's expert."""
+        local = top_k_index - self._own.start
+        is_others = (local < 0) | (local >= len(self._own))
+        indices, weights = (
+            local.masked_fill(is_others, len(self._own)),
+            top_k_weights.masked_fill(is_others, 0),
+        )
+        return self._ranks.summed(self._experts(hidden, indices, weights))

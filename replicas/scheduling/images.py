@@ -1,0 +1,45 @@
+"""Images as a sequence holds them: rows of features that take the place of some of its tokens."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedImage:
+    digest: bytes
+    features: np.ndarray
+    """[depth, token, width]. The first is the embedding, and any others are added after the first layers."""
+    rope: np.ndarray | None = None
+    """[axis, token]: its tokens' positions in time, height and width, if the model has such."""
+    is_seen_whole: bool = False
+    """Whether its tokens attend to their later neighbours too, so that one step must feed them all."""
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedImage:
+    image: EncodedImage
+    positions: np.ndarray
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        """The runs of tokens that must be fed together."""
+        runs = np.split(self.positions, np.flatnonzero(np.diff(self.positions) > 1) + 1)
+        return [range(run[0], run[-1] + 1) for run in runs] if self.image.is_seen_whole else []
+
+    @cached_property
+    def rope_shift(self) -> int:
+        """What it adds to the rotary positions of all that follows. A grid takes fewer than it has tokens."""
+        return 0 if self.image.rope is None else int(self.image.rope.max()) + 1 - len(self.positions)
+
+
+def placed(images: Iterable[EncodedImage], tokens: list[int], placeholder: int) -> tuple[PlacedImage, ...]:
+    free, found = np.flatnonzero(np.array(tokens) == placeholder), []
+    for image in images:
+        own, free = np.split(free, [image.features.shape[1]])
+        found.append(PlacedImage(image, own))
+    if len(free) or any(len(each.positions) != each.image.features.shape[1] for each in found):
+        raise ValueError("The prompt's placeholders do not match its images.")
+    return tuple(found)

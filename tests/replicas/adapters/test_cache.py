@@ -1,0 +1,85 @@
+import asyncio
+
+import pytest
+import torch
+from peft import IA3Config, get_peft_model
+from safetensors.torch import load_file, save_file
+
+from replicas.adapters.cache import AdapterCache
+from replicas.adapters.files import find_adapter
+from replicas.errors import InputError
+from replicas.model.runner import ModelRunner
+from replicas.settings import EngineSettings
+from tests.replicas.adapters.loras import save_lora
+from tests.replicas.model.traffic import plain_model
+
+PLAIN = {"r": 2, "target_modules": ["q_proj"]}
+
+
+@pytest.fixture(scope="module")
+def layers(tiny_model):
+    return ModelRunner(EngineSettings(tiny_model(), 64)).adapted
+
+
+async def refusal(layers, folder, max_bytes=1 << 20):
+    with pytest.raises(InputError) as caught:
+        async with AdapterCache(layers, max_bytes).using(str(folder)):
+            pass
+    assert str(folder) not in caught.value.message
+    return caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"use_dora": True}, "use_dora"),
+        ({"modules_to_save": ["lm_head"]}, "modules_to_save"),
+        ({"bias": "all"}, "bias"),
+        ({"init_lora_weights": "pissa"}, "pissa"),
+        ({"target_modules": ["embed_tokens"]}, "embed_tokens"),
+        ({"alora_invocation_tokens": [1], "task_type": "CAUSAL_LM"}, "alora"),
+    ],
+)
+async def test_another_kind_of_lora_is_refused_by_name(layers, tiny_model, tmp_path, config, cause):
+    save_lora(tiny_model(), tmp_path, **PLAIN | config)
+    assert cause in await refusal(layers, tmp_path)
+
+
+async def test_so_are_other_methods_other_models_and_damaged_files(layers, tiny_model, tmp_path):
+    assert "no adapter_config.json" in await refusal(layers, tmp_path)
+    assert "is no folder" in await refusal(layers, tmp_path / "missing")
+    get_peft_model(plain_model(tiny_model()), IA3Config()).save_pretrained(tmp_path)
+    assert "IA3" in await refusal(layers, tmp_path)
+    save_lora(tiny_model(hidden_size=48), tmp_path, **PLAIN)
+    assert "made for another" in await refusal(layers, tmp_path)
+    save_lora(tiny_model(num_hidden_layers=3), tmp_path, **PLAIN)
+    assert "layers.2.self_attn.q_proj" in await refusal(layers, tmp_path)
+    save_lora(tiny_model(), tmp_path, **PLAIN)
+    assert "adapter_cache_bytes" in await refusal(layers, tmp_path, max_bytes=9)
+    file = tmp_path / "adapter_model.safetensors"
+    save_file({name: each * torch.inf for name, each in load_file(file).items()}, file)
+    assert "not finite" in await refusal(layers, tmp_path)
+    file.write_bytes(file.read_bytes()[:99])
+    assert "damaged" in await refusal(layers, tmp_path)
+
+
+async def test_the_cache_is_bounded_and_drops_none_that_is_in_use(layers, tiny_model, tmp_path):
+    a, b, c = folders = [str(tmp_path / name) for name in "abc"]
+    for seed, folder in enumerate(folders):
+        save_lora(tiny_model(), folder, seed, **PLAIN)
+    cache, order = AdapterCache(layers, 2 * layers.size_of(find_adapter(a))), []
+
+    async def use(folder):
+        async with cache.using(folder):
+            order.append(folder)
+
+    async with cache.using(a) as first, cache.using(a) as again:
+        async with cache.using(b):
+            waiting = asyncio.create_task(use(c))
+            while not cache._turn.locked():
+                await asyncio.sleep(0.01)
+            later = asyncio.create_task(use(b))  # it is here, but must not keep the other waiting
+            await asyncio.sleep(0.05)
+            assert (order, set(cache.ids), first) == ([], {a, b}, again)
+        await asyncio.gather(waiting, later)
+        assert (order, set(cache.ids)) == ([c, b], {a, b})
