@@ -8,6 +8,7 @@ import torch
 from safetensors import safe_open
 
 from replicas.adapters.files import AdapterFiles, Target, refusal
+from replicas.model.backends.transfer import huge_pages
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,8 @@ def read_lora(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]], dtype:
             down, up = (file.get_tensor(f"{target.stored_as}.lora_{which}.weight") for which in "AB")
             pieces += [down.to(dtype).flatten(), (up.float() * target.scale).T.to(dtype).flatten()]
             offsets[module], at = at, at + down.numel() + up.numel()
-    if not (weights := torch.cat(pieces)).isfinite().all():
+    weights = torch.cat(pieces, out=huge_pages(at * dtype.itemsize).view(dtype))
+    if not weights.isfinite().all():
         raise refusal("some of its weights are not finite")
     digest = hashlib.sha256(ascii(files.targets).encode())
     digest.update(weights.view(torch.uint8).numpy().data)

@@ -1,12 +1,13 @@
 """Runs a model's vision tower, which is transformers' own code, a little at a time."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch import nn
+from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedConfig
 
@@ -19,7 +20,8 @@ from replicas.request import ImageFile
 from replicas.scheduling.images import EncodedImage
 
 _PRODUCTS_AT_ONCE = 1 << 32
-"""About a twentieth of a second on two cores."""
+"""About a tenth of a second on two cores."""
+_LEAST_ROWS = 64
 
 
 def with_whole_images(config: PreTrainedConfig, attention: list[AttentionSpec]) -> list[AttentionSpec]:
@@ -37,6 +39,10 @@ class VisionTower:
     def __init__(
         self, model: Any, processor: ImageProcessor, precision: Precision, is_seen_whole: bool
     ) -> None:
+        self._pause: Callable[[], None] = lambda: None
+        for path, module in list(model.named_modules()):
+            if type(module) is nn.Linear:
+                model.set_submodule(path, _Linear(module, precision, lambda: self._pause()))
         bring_to(precision.device, model)
         self.placeholder: int = model.config.image_token_id
         self._model, self._processor, self._precision = model, processor, precision
@@ -57,42 +63,69 @@ class VisionTower:
             name: each.to(device, dtype if each.is_floating_point() else None)
             for name, each in inputs.items()
         }
-        with _Pausing(pause):
-            encoded = self._model.get_image_features(**inputs, return_dict=True)
-        depths = [encoded.pooler_output, *(getattr(encoded, "deepstack_features", None) or ())]
-        features = torch.stack([torch.cat([*each]) for each in depths]).float().cpu()
+
+        def outside_the_mode() -> None:
+            with torch._C.DisableTorchFunction():
+                pause()
+
+        self._pause = outside_the_mode
+        with _AttentionInPieces(pause):
+            features = torch.cat([self._features(each) for each in _by_tile(inputs)], dim=1)
         rope = None
         if "image_grid_thw" in inputs:
             ones = torch.ones(1, features.shape[1], dtype=torch.long)
             rope = self._model.get_rope_index(ones, ones, inputs["image_grid_thw"].cpu())[0][:, 0].numpy()
         return EncodedImage(digest, features.numpy(), rope, self._is_seen_whole)
 
+    def _features(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        encoded = self._model.get_image_features(**inputs, return_dict=True)
+        depths = [encoded.pooler_output, *(getattr(encoded, "deepstack_features", None) or ())]
+        return torch.stack([torch.cat([*each]) for each in depths]).float().cpu()
 
-class _Pausing(TorchFunctionMode):
-    """Pauses before each product. On a CPU, where one can take many seconds, it does them in pieces."""
 
+def _by_tile(inputs: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
+    """SmolVLM's tiles never meet in its tower. One at a time, they stay in a CPU's cache."""
+    pixels = inputs["pixel_values"]
+    if not (pixels.is_cpu and pixels.ndim == 5):
+        return [inputs]
+    return [{name: each[:, [tile]] for name, each in inputs.items()} for tile in range(pixels.shape[1])]
+
+
+def _pieces(rows: torch.Tensor, products_each: int, pause: Callable[[], None]) -> Iterator[slice]:
+    """On a CPU, one call on all the rows can take many seconds."""
+    count = rows.shape[-2]
+    size = max(_PRODUCTS_AT_ONCE // products_each, _LEAST_ROWS) if rows.is_cpu else count
+    for start in range(0, count, size):
+        pause()
+        yield slice(start, start + size)
+
+
+class _Linear(nn.Module):
+    """The engine's own, which is several times as fast on a CPU. It keeps 8 bits at least."""
+
+    def __init__(self, module: nn.Linear, precision: Precision, pause: Callable[[], None]) -> None:
+        super().__init__()
+        self.weight = torch.empty(0, dtype=precision.activations, device=precision.device)
+        """Some towers ask it for their dtype."""
+        self._multiply = precision.linear(module.weight, module.bias, is_head=True).forward
+        self._size, self._pause = module.weight.numel(), pause
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        outputs = [self._multiply(rows[piece]) for piece in _pieces(rows, self._size, self._pause)]
+        return (torch.cat(outputs) if outputs[1:] else outputs[0]).view(*inputs.shape[:-1], -1)
+
+
+class _AttentionInPieces(TorchFunctionMode):
     def __init__(self, pause: Callable[[], None]) -> None:
         self._pause = pause
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func is not linear and func is not scaled_dot_product_attention:
+        if func is not scaled_dot_product_attention:
             return func(*args, **kwargs)
-        first, second, *rest = args
-        rows = first.reshape(-1, first.shape[-1]) if func is linear else first
-        count = rows.shape[-2]
-        size = (
-            max(_PRODUCTS_AT_ONCE // (second.numel() * (1 if func is linear else 2)), 64)
-            if rows.is_cpu
-            else count
-        )
-        pieces, mask = [], kwargs.get("attn_mask")
-        for start in range(0, count, size):
-            self._pause()
-            own = (
-                {}
-                if mask is None or mask.shape[-2] == 1
-                else {"attn_mask": mask[..., start : start + size, :]}
-            )
-            pieces.append(func(rows[..., start : start + size, :], second, *rest, **kwargs | own))
-        return (torch.cat(pieces, dim=-2) if pieces[1:] else pieces[0]).reshape(*first.shape[:-1], -1)
+        (queries, keys, *rest), mask, outputs = args, kwargs.get("attn_mask"), []
+        for piece in _pieces(queries, keys.numel(), self._pause):
+            own = {} if mask is None or mask.shape[-2] == 1 else {"attn_mask": mask[..., piece, :]}
+            outputs.append(func(queries[..., piece, :], keys, *rest, **kwargs | own))
+        return torch.cat(outputs, dim=-2)

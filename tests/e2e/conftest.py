@@ -10,6 +10,7 @@ from ray import serve
 from replicas.model.checkpoints.files import model_folder
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import API_KEY, LOOPBACK_ONLY, serve_run
+from tests.replicas.adapters.loras import save_lora
 
 # A start takes most of a minute, so all tests share one server.
 ARGS = {
@@ -30,6 +31,7 @@ ARGS = {
                 "look_back_period_s": 2,
             },
         },
+        {"name": "eyes", "tensor_parallel": 2, "num_gpus": 0, "dtype": "float32", "kv_cache_bytes": "4MiB"},
     ],
     "compilers": {"timeout_s": 5},
 }
@@ -48,8 +50,15 @@ def thinking_model(folder):
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory):
+def server(tmp_path_factory, vision_model):
     ARGS["models"][1]["id"] = thinking_model(tmp_path_factory.mktemp("thinker"))
+    save_lora(
+        eyes := vision_model("qwen3_vl"),
+        lora := tmp_path_factory.mktemp("lora"),
+        r=4,
+        target_modules=["q_proj", "down_proj"],
+    )
+    ARGS["models"][2] |= {"id": eyes, "adapters": {"tuned": str(lora)}}
     with serve_run(ARGS) as running:
         yield running
 

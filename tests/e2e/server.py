@@ -37,6 +37,10 @@ class Server:
         return (self.folder / "terminal.txt").read_text()
 
     @property
+    def config(self):
+        return yaml.safe_load((self.folder / "cluster.yaml").read_text())
+
+    @property
     def log(self):
         return (self.folder / "log.txt").read_text()
 
@@ -48,11 +52,14 @@ class Server:
             return None
 
     def replicas(self, deployment):
-        """The processes of a deployment's replicas, known by the titles that Ray gives them."""
+        return self.titled(f"ServeReplica:gramserve:{deployment}")
+
+    def titled(self, title):
+        """Actors' processes are known by the titles that Ray gives them."""
         found = []
         for child in self.process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if f"ServeReplica:gramserve:{deployment}" in " ".join(child.cmdline()):
+                if title in " ".join(child.cmdline()):
                     found.append(child)
         return found
 

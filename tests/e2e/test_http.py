@@ -34,6 +34,8 @@ def test_requests_are_routed_by_model(client):
     assert {model.id: model.max_model_len for model in client.models.list()} == {
         "smol": 8192,
         "org/one-slot": 4096,
+        "eyes": 1024,
+        "tuned": 1024,
     }
     with pytest.raises(openai.BadRequestError, match="4096 tokens"):
         client.completions.create(model="org/one-slot", prompt=[5] * 5000)

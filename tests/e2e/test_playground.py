@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.server import API_KEY, wait_until
+from tests.replicas.images.models import picture, saved
 
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=60_000)
@@ -28,14 +29,14 @@ def tab(server):
             expect(tab.get_by_role("dialog")).to_contain_text(hint)
             tab.get_by_role("textbox", name="API key").fill(key)
             tab.keyboard.press("Enter")
-        expect(tab.get_by_role("option")).to_have_text(["smol", "org/one-slot"])
+        expect(tab.get_by_role("option")).to_have_text(["smol", "org/one-slot", "eyes", "tuned"])
         yield tab
 
 
 @pytest.fixture
 def page(tab):
     tab.reload()
-    expect(tab.get_by_role("option")).to_have_count(2)
+    expect(tab.get_by_role("option")).to_have_count(4)
     yield tab
     assert tab.faults == []
 
@@ -131,3 +132,18 @@ def test_stop_ends_the_request(page, server):
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("status")).to_contain_text("Stopped")
     wait_until(lambda: server.log.count(cancelled) > before, "the server has dropped it")
+
+
+def test_a_dropped_picture_is_sent(page):
+    drop = """bytes => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], "scan.png", {type: "image/png"}));
+        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+    }"""
+    page.get_by_label("Model").select_option("eyes")
+    expect(page.get_by_role("button", name="Add a picture")).to_be_visible()
+    page.get_by_role("button", name="Time of day").click()
+    page.evaluate(drop, list(saved(picture(0))))
+    expect(page.get_by_role("img", name="scan.png")).to_have_js_property("naturalWidth", 40)
+    run(page)
+    expect(page.locator("#prompt-text")).to_contain_text("[<|image_pad|>")

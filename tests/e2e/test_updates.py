@@ -38,12 +38,29 @@ async def test_the_typed_client_rides_out_the_death_of_the_ingress(server, handl
     assert isinstance(await answer, Essay)
 
 
+def deploy(config, folder):
+    (folder / "new.yaml").write_text(yaml.safe_dump(config))
+    dashboard = f"http://{ray.init(ignore_reinit_error=True).dashboard_url}"
+    subprocess.run(
+        [Path(sys.executable).with_name("serve"), "deploy", "-a", dashboard, folder / "new.yaml"], check=True
+    )
+
+
+def test_adding_an_adapter_restarts_nothing(server, handle, http, tmp_path):
+    config, before = server.config, [server.replicas(name) for name in ("compilers", "model:eyes", "ingress")]
+    adapters = config["applications"][0]["args"]["models"][2]["adapters"]
+    adapters["added"] = adapters["tuned"]
+    deploy(config, tmp_path)
+    wait_until(lambda: http.get("/v1/models/added").is_success, "the adapter is listed")
+    http.post("/v1/chat/completions", json=chat(model="added", max_tokens=1)).raise_for_status()
+    assert [server.replicas(name) for name in ("compilers", "model:eyes", "ingress")] == before
+
+
 def test_serve_deploy_replaces_only_the_changed_model_and_the_ingress(server, handle, http, tmp_path):
-    config = yaml.safe_load(Path(server.process.args[-1]).read_text())
+    config = server.config
     entry = config["applications"][0]["args"]["models"][1]
     made_for = (entry["id"], entry["max_model_len"])
     entry["max_model_len"] = 2048
-    (tmp_path / "new.yaml").write_text(yaml.safe_dump(config))
     before = {name: server.replicas(name) for name in ("compilers", "model:smol", ONE_SLOT, "ingress")}
 
     def is_done():
@@ -51,9 +68,7 @@ def test_serve_deploy_replaces_only_the_changed_model_and_the_ingress(server, ha
         http.post("/v1/chat/completions", json=chat(max_tokens=1)).raise_for_status()
         return not any(old.is_running() for old in (*before[ONE_SLOT], *before["ingress"]))
 
-    dashboard = f"http://{ray.init(ignore_reinit_error=True).dashboard_url}"
-    command = [Path(sys.executable).with_name("serve"), "deploy", "-a", dashboard, tmp_path / "new.yaml"]
-    subprocess.run(command, check=True)
+    deploy(config, tmp_path)
     wait_until(is_done, "the old replicas have gone")
 
     assert [name for name, old in before.items() if server.replicas(name) == old] == [

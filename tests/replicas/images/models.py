@@ -123,7 +123,7 @@ def save_vision_model(name, folder, shape, tokenizer):
     for parameter in model.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
     model.save_pretrained(folder)
-    tokenizer.add_special_tokens({"eos_token": "<end>"})
+    tokenizer.add_special_tokens({"eos_token": "<end>", "pad_token": "<end>"})
     tokenizer.add_tokens(list(family["tokens"].values()), special_tokens=True)
     tokenizer.chat_template = TEMPLATE % family["written"]
     tokenizer.save_pretrained(folder)

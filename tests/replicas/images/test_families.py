@@ -26,7 +26,7 @@ def test_logits_equal_those_of_transformers(vision_model, monkeypatch, family):
     traffic.answer([sequence("Look: ", 1, "What is it?")], new_tokens=3)  # the same tokens
     assert not traffic.seen["reuse"] or family == "idefics3"  # whose first page is all text
     chats = [("Look: ", 0, "And ", 2, 0), ("Look: ", 0, "What is it?"), (2,), ("No picture.",)]
-    traffic.answer([sequence(*parts) for parts in chats], new_tokens=8, dies_at_step=9)
+    traffic.answer([sequence(*parts) for parts in chats], new_tokens=8, dies_at_step=4)
     assert set(+traffic.seen) >= {"chunk", "reuse", "accepted_draft", "resume"}
 
 

@@ -1,5 +1,6 @@
 """Adapters on a CPU. Each row is multiplied by its own adapter alone, whatever else is in its batch."""
 
+from itertools import product
 from weakref import WeakKeyDictionary
 
 import numba
@@ -15,6 +16,10 @@ from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Varia
 _BLOCK = 4
 """Rows that share each weight as it is loaded."""
 _WIDTH = 4 * LANES if LANES == 16 else 16
+_LINE = 32
+"""Weights in a cache line."""
+_AHEAD = 4096
+"""How many weights ahead memory is asked for. Past the end of A, that is B."""
 # What a table says of one part. The matrices are given by their addresses, and each has a stride.
 _FIELDS = _RANK, _DOWN, _DOWN_STRIDE, _UP, _UP_STRIDE, _COLUMN, _OUTPUTS = range(7)
 
@@ -40,7 +45,11 @@ class RowProducts:
                 listed.append([index, len(block), *block, *[0] * (_BLOCK - len(block))])
         blocks = np.array(listed, np.int64).reshape(-1, 2 + _BLOCK)
 
+        is_adapted = tables[..., _RANK].any(axis=0).tolist()
+
         def add(parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
+            if not any(is_adapted[parts.start : parts.stop]):
+                return outputs
             if outputs.dtype != torch.float32:
                 return add(parts, inputs.float(), outputs.float()).type_as(outputs)
             rows = np.ascontiguousarray(inputs.numpy()).reshape(len(owners), -1)
@@ -70,17 +79,19 @@ def _shrink(
     rank, address, stride = ((part + field).load() for field in (_RANK, _DOWN, _DOWN_STRIDE))
     for count in code.cases((block + 1).load(), range(1, _BLOCK + 1)):
         rows = [inputs + (block + 2 + row).load() * size for row in range(count)]
-        for index in code.range(0, rank):
-            weights = kind.at(address) + index * stride
-            sums = {width: [Variable(code.full(F32, width)) for _ in rows] for width in (_WIDTH, 8, 1)}
-            for start, width in code.strips(size, _WIDTH, 8):
-                (weights + stride + start).prefetch()
-                loaded = load_floats(weights + start, width)
-                for row, each in zip(rows, sums[width], strict=True):
-                    each.value = each.value.plus_product(loaded, (row + start).load(width))
-            for number in range(count):
-                wide, narrow, single = (each[number].value.fold(Value.__add__) for each in sums.values())
-                (hidden + index * _BLOCK + number).store(wide + narrow + single)
+        for first, ranks in code.strips(rank, _BLOCK // count):
+            weights = [kind.at(address) + (first + index) * stride for index in range(ranks)]
+            sums = [[Variable(code.full(F32, _LINE)) for _ in rows] for _ in weights]
+            rests = [[Variable(code.full(F32, 1)) for _ in rows] for _ in weights]
+            for start, width in code.strips(size, _LINE):
+                for own, totals in zip(weights, sums if width > 1 else rests, strict=True):
+                    (own + _AHEAD + start).prefetch()
+                    loaded = load_floats(own + start, width)
+                    for row, each in zip(rows, totals, strict=True):
+                        each.value = each.value.plus_product(loaded, (row + start).load(width))
+            for index, number in product(range(ranks), range(count)):
+                total = sums[index][number].value.fold(Value.__add__) + rests[index][number].value
+                (hidden + (first + index) * _BLOCK + number).store(total)
 
 
 @staged
@@ -95,7 +106,8 @@ def _expand(
             sums = [Variable((row + start).load(width)) for row in rows]
             for index in code.range(0, rank):
                 weights = kind.at(address) + index * stride + start
-                (weights + 2 * _WIDTH).prefetch()
+                for line in range(0, width, _LINE):
+                    (weights + 4 * _WIDTH + line).prefetch()
                 loaded = load_floats(weights, width)
                 for number, each in enumerate(sums):
                     each.value = each.value.plus_product(loaded, (hidden + index * _BLOCK + number).load())
