@@ -1,11 +1,14 @@
 import gc
 import os
+import signal
 from functools import cache
 
 import pytest
 
 # Test workers and servers share the cores, and OpenMP's threads would spin on them. It is read on import.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.disable()  # until the imports are done: it would walk them again and again
 
 import torch  # noqa: E402

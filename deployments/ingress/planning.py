@@ -40,8 +40,9 @@ class Planner:
         self._spec = spec
         folder = model_folder(spec.config.id)
         tokenizer = spec.tokenizer_class.from_pretrained(folder)
-        # A multimodal checkpoint may give its template only to its processor.
-        if not tokenizer.chat_template and (processors := Path(folder, "chat_template.json")).exists():
+        # A multimodal checkpoint may give its template, or the one that knows images, only to its processor.
+        processors = Path(folder, "chat_template.json")
+        if processors.exists() and (spec.takes_images or not tokenizer.chat_template):
             tokenizer.chat_template = json.loads(processors.read_bytes())["chat_template"]
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format, image_placeholder)
         self._counter = self._encoder.with_context(max(MAX_COUNTED_TOKENS, spec.context))

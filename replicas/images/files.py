@@ -1,4 +1,4 @@
-"""Reads image files as phones and scanners save them. Only `decoded` unpacks any pixels."""
+"""Reads image files as phones and scanners save them, and refuses a huge one by its header."""
 
 import hashlib
 import io

@@ -9,7 +9,7 @@ from typing import Any
 
 import transformers
 from PIL import Image
-from transformers.utils import is_torchvision_available
+from transformers.utils.import_utils import is_torchvision_available
 
 from replicas.images.files import refusal
 
@@ -25,7 +25,7 @@ def can_see(folder: str) -> bool:
 
 class ImageProcessor:
     def __init__(self, folder: str) -> None:
-        whole = _processor_class(transformers.AutoConfig.from_pretrained(folder))
+        whole: Any = _processor_class(transformers.AutoConfig.from_pretrained(folder))
 
         class ForImages(whole):  # type: ignore[misc]
             def check_argument_for_proper_class(self, *_: object) -> None:

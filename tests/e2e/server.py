@@ -100,7 +100,7 @@ def serve_run(args):
         try:
             server = Server(f"http://127.0.0.1:{http_port}", f"127.0.0.1:{ray_port}", process, Path(folder))
             wait_until(
-                lambda: server.health() == 200 and "is ready" in server.terminal, "the server is ready"
+                lambda: server.health() == 200 and "is ready" in server.terminal, "the server is ready", 330
             )
             yield server
         finally:

@@ -26,6 +26,7 @@ def pages_with(language):
 
 def for_this_server(example, server):
     example = example.replace("http://127.0.0.1:8000", server.url).replace('"unused"', f'"{API_KEY}"')
+    example = example.replace('"HuggingFaceTB/SmolVLM-256M-Instruct"', '"eyes"')
     return re.sub(f'"(ibm-granite/granite-4.0-350m|{TEST_MODEL})"', '"smol"', example)
 
 

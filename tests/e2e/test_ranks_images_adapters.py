@@ -16,7 +16,8 @@ CHAT = "/v1/chat/completions"
 
 def test_the_image_and_the_adapter_each_change_the_answer_over_http_and_the_handle(http, handle):
     bodies = [
-        looking(*each, guided_json=WEATHER, fields=True) for each in (("eyes", 0), ("eyes", 1), ("tuned", 0))
+        looking(*each, guided_json=WEATHER, fields=True, cache_salt="unseen")
+        for each in (("eyes", 0), ("eyes", 1), ("tuned", 0))
     ]
     replies = [http.post(CHAT, json=body).raise_for_status().json() for body in bodies]
     choices = [reply["choices"][0] for reply in replies]

@@ -113,7 +113,7 @@ def test_a_responses_output_makes_the_same_prompt_as_a_chat(stage):
         ({"previous_response_id": "resp_1"}, "nothing is stored"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "nothing is stored"),
         ({"tools": [{"type": "file_search"}]}, "not hosted"),
-        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "Only text parts"),
+        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "needs a URL"),
         ({"text": {"fromat": TEXT["format"]}}, "text.fromat"),
         ({"text": {"format": {"type": "json_schema", "name": "a"}}}, "`text.format` has no schema"),
         ({"text": TEXT, "max_output_tokens": 2}, "Raise `max_output_tokens`"),

@@ -45,7 +45,7 @@ class RowProducts:
                 listed.append([index, len(block), *block, *[0] * (_BLOCK - len(block))])
         blocks = np.array(listed, np.int64).reshape(-1, 2 + _BLOCK)
 
-        is_adapted = tables[..., _RANK].any(axis=0).tolist()
+        is_adapted = list(map(bool, tables[..., _RANK].sum(axis=0)))
 
         def add(parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
             if not any(is_adapted[parts.start : parts.stop]):
