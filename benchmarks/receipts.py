@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolVLM-256M-Instruct", help="the one that it serves"
     )
-    parser.add_argument("--count", type=int, default=12, help="default: %(default)s")
+    parser.add_argument("--count", type=int, default=8, help="default: %(default)s")
     options = parser.parse_args()
     ways = {"gramserve": served(options.url), "transformers.generate": generated(options.model)}
     results: dict[str, list[tuple[bool, float, float]]] = {name: [] for name in ways}

@@ -33,9 +33,9 @@ def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
     folder = model_folder(config.id)
     # It takes seconds, which are well spent only before a download, or on a size that the user chose.
     if config.kv_cache_bytes or config.tensor_parallel > 1 or not has_weights(folder):
-        needs = check_support(
-            transformers.AutoConfig.from_pretrained(folder), spec.context, config.tensor_parallel
-        )
+        architecture = transformers.AutoConfig.from_pretrained(folder)
+        architecture.name_or_path = config.id  # a refusal names it
+        needs = check_support(architecture, spec.context, config.tensor_parallel)
         if config.kv_cache_bytes:
             settings = EngineSettings(
                 folder, spec.context, **config.step_size(config.num_gpus or 0)._asdict()
