@@ -22,9 +22,10 @@ def test_a_batch_is_plain_arrays_that_another_process_can_read():
         token_ids=(31,),
         logits=1,
     )
-    batch = pickle.loads(pickle.dumps(Batch.of([across_pages, in_a_prompt, decoding])))
-    assert {array.dtype for array in vars(batch).values()} == {np.dtype(np.int64)}
-    assert {name: array.tolist() for name, array in vars(batch).items()} == {
+    arrays = vars(pickle.loads(pickle.dumps(Batch.of([across_pages, in_a_prompt, decoding]))))
+    assert (arrays.pop("images"), arrays.pop("adapters")) == (None, [None] * 3)
+    assert {array.dtype for array in arrays.values()} == {np.dtype(np.int64)}
+    assert {name: array.tolist() for name, array in arrays.items()} == {
         "token_ids": [11, 12, 13, 21, 22, 31],
         "positions": [15, 16, 17, 0, 1, 20],
         "slots": [7 * 16 + 15, 3 * 16, 3 * 16 + 1, 5 * 16, 5 * 16 + 1, 2 * 16 + 4],
@@ -38,4 +39,6 @@ def test_a_batch_is_plain_arrays_that_another_process_can_read():
         "draft_lengths": [1, 0, 0],
         "snapshots_read": [2, -1, 5],
         "snapshots_written": [3, 4, 6],
+        "rope_positions": [15, 16, 17, 0, 1, 20],
+        "horizons": [15, 16, 17, 0, 1, 20],
     }
