@@ -1,16 +1,15 @@
 """The replies of /v1/messages: a list of content blocks, and the typed events that build it up."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic_core import from_json
 
 from deployments.errors import GramserveError
+from deployments.wire.blocks import Block, BlockReply
 from deployments.wire.body import Json
 from deployments.wire.extras import Extras
-from deployments.wire.reply import Reply
-from replicas.dialect.call_ids import new_call_id
-from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
+from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
 
 _DELTAS = {
     Thinking: ("thinking_delta", "thinking"),
@@ -28,11 +27,8 @@ _ERROR_TYPES = {
 
 
 @dataclass
-class _Block:
-    kind: type[Delta]
-    name: str = ""
-    text: str = ""
-    call_id: str = field(default_factory=new_call_id)
+class _Block(Block):
+    name: str
 
     def worded(self) -> Json:
         if self.kind is Thinking:
@@ -43,43 +39,37 @@ class _Block:
         return {"type": "tool_use", "id": self.call_id, "name": self.name, "input": arguments}
 
 
-class MessageReply(Reply):
+class MessageReply(BlockReply[_Block]):
     id_prefix = "msg_"
 
     def __init__(self, request_id: str, model: str, prompt_tokens: int, extras: Extras) -> None:
-        super().__init__(request_id)
+        super().__init__(request_id, prompt_tokens, extras)
         self._model = model
-        self._prompt_tokens = prompt_tokens
-        self._extras = extras
-        self._blocks: list[_Block] = []
 
     def whole(self, events: Iterable[Event]) -> Json:
         start, *_, end, _ = self.chunks(events)
         content = [block.worded() for block in self._blocks]
         return {**start["message"], **end["delta"], "content": content, "usage": end["usage"]}
 
-    def chunks(self, events: Iterable[Event]) -> list[Json]:
-        chunks = [] if self._opened else [{"type": "message_start", "message": self._empty_message()}]
-        self._opened = True
-        for event in events:
-            chunks += self._finish(event) if isinstance(event, Finish) else self._add(event)
-        return chunks
+    def _new_block(self, kind: type[Delta], tool: str) -> _Block:
+        return _Block(kind, tool)
 
-    def _add(self, piece: Delta) -> Iterator[Json]:
-        self._extras.add(piece)
-        if isinstance(piece, CallStart):
-            yield from self._open(_Block(Arguments, piece.text))
-        elif piece.text:
-            if not self._blocks or self._blocks[-1].kind is not type(piece):
-                yield from self._open(_Block(type(piece)))
-            self._blocks[-1].text += piece.text
-            kind, key = _DELTAS[type(piece)]
-            yield self._block_event("delta", delta={"type": kind, key: piece.text})
+    def _begin(self) -> Iterator[Json]:
+        yield {"type": "message_start", "message": self._empty_message()}
+
+    def _open(self) -> Iterator[Json]:
+        yield self._block_event("start", content_block=self._blocks[-1].worded())
+
+    def _write(self, piece: Delta) -> Iterator[Json]:
+        self._blocks[-1].text += piece.text
+        kind, key = _DELTAS[type(piece)]
+        yield self._block_event("delta", delta={"type": kind, key: piece.text})
+
+    def _close(self) -> Iterator[Json]:
+        yield self._block_event("stop")
 
     def _finish(self, finish: Finish) -> Iterator[Json]:
-        if not self._blocks or self._blocks[-1].kind is Thinking:
-            yield from self._open(_Block(Content))
-        yield self._block_event("stop")
+        yield from self._close()
         sequence = finish.stopped_by if isinstance(finish.stopped_by, str) else None
         if finish.reason == "length":
             reason = "max_tokens"
@@ -96,12 +86,6 @@ class MessageReply(Reply):
         }
         yield {"type": "message_delta", "delta": delta, "usage": usage}
         yield {"type": "message_stop"}
-
-    def _open(self, block: _Block) -> Iterator[Json]:
-        if self._blocks:
-            yield self._block_event("stop")
-        self._blocks.append(block)
-        yield self._block_event("start", content_block=block.worded())
 
     def _block_event(self, stage: str, **fields: object) -> Json:
         return {"type": f"content_block_{stage}", "index": len(self._blocks) - 1, **fields}

@@ -5,25 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from deployments.wire.blocks import Block, BlockReply
 from deployments.wire.body import Json
 from deployments.wire.extras import Extras
-from deployments.wire.reply import Reply, logprob_entries
+from deployments.wire.reply import logprob_entries
 from deployments.wire.response_tools import InputReader, ResponseFunction
-from replicas.dialect.call_ids import new_call_id
-from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
+from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
 
 _TEXT_EVENTS = {Thinking: "reasoning_text", Content: "output_text", Arguments: "function_call_arguments"}
 _ID_PREFIXES = {Thinking: "rs", Content: "msg", Arguments: "fc"}
 
 
 @dataclass
-class _Item:
-    kind: type[Delta]
-    function: ResponseFunction | None = None
+class _Item(Block):
+    function: ResponseFunction | None
     status: str = "in_progress"
-    text: str = ""
     logprobs: list[Json] = field(default_factory=list)
-    call_id: str = field(default_factory=new_call_id)
 
     def __post_init__(self) -> None:
         self.input_reader = InputReader() if self.function and self.function.format else None
@@ -53,7 +50,7 @@ class _Item:
         return {"type": "function_call", **call, "arguments": self.text}
 
 
-class ResponseReply(Reply):
+class ResponseReply(BlockReply[_Item]):
     id_prefix = "resp_"
 
     def __init__(
@@ -65,42 +62,30 @@ class ResponseReply(Reply):
         functions: Mapping[str, ResponseFunction],
     ) -> None:
         """`echoed` is what a response repeats of its request."""
-        super().__init__(request_id)
+        super().__init__(request_id, prompt_tokens, extras)
         self._echoed = echoed
-        self._extras = extras
         self._functions = functions
-        self._prompt_tokens = prompt_tokens
-        self._items: list[_Item] = []
         self._sequence_numbers = count()
 
     def whole(self, events: Iterable[Event]) -> Json:
         response: Json = self.chunks(events)[-1]["response"]
         return response
 
-    def chunks(self, events: Iterable[Event]) -> list[Json]:
-        opening = () if self._opened else ("created", "in_progress")
-        self._opened = True
-        chunks = [self._event(name, response=self._response("in_progress")) for name in opening]
-        for event in events:
-            chunks += self._finish(event) if isinstance(event, Finish) else self._add(event)
-        return chunks
+    def _new_block(self, kind: type[Delta], tool: str) -> _Item:
+        return _Item(kind, self._functions[tool] if kind is Arguments else None)
 
-    def _add(self, piece: Delta) -> Iterator[Json]:
-        self._extras.add(piece)
-        if isinstance(piece, CallStart):
-            yield from self._open(_Item(Arguments, self._functions[piece.text]))
-        elif piece.text:
-            if not self._items or self._items[-1].kind is not type(piece):
-                yield from self._open(_Item(type(piece)))
-            item, logprobs = self._items[-1], logprob_entries(piece.logprobs)
-            if text := item.input_reader.feed(piece.text) if item.input_reader else piece.text:
-                item.text += text
-                item.logprobs += logprobs
-                yield self._text_event("delta", logprobs, delta=text)
+    def _begin(self) -> Iterator[Json]:
+        for name in ("created", "in_progress"):
+            yield self._event(name, response=self._response("in_progress"))
+
+    def _write(self, piece: Delta) -> Iterator[Json]:
+        item, logprobs = self._blocks[-1], logprob_entries(piece.logprobs)
+        if text := item.input_reader.feed(piece.text) if item.input_reader else piece.text:
+            item.text += text
+            item.logprobs += logprobs
+            yield self._text_event("delta", logprobs, delta=text)
 
     def _finish(self, finish: Finish) -> Iterator[Json]:
-        if not self._items or self._items[-1].kind is Thinking:
-            yield from self._open(_Item(Content))
         is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
         status = "incomplete" if is_cut else "completed"
         yield from self._close(status)
@@ -109,16 +94,14 @@ class ResponseReply(Reply):
             response["incomplete_details"] = {"reason": "max_output_tokens"}
         yield self._event(status, response=response | self._extras.at(finish))
 
-    def _open(self, item: _Item) -> Iterator[Json]:
-        if self._items:
-            yield from self._close("completed")
-        self._items.append(item)
+    def _open(self) -> Iterator[Json]:
+        item = self._blocks[-1]
         yield self._item_event("output_item.added", item=item.worded())
         if item.kind is not Arguments:
             yield self._item_event("content_part.added", item_id=item.id, content_index=0, part=item.part)
 
-    def _close(self, status: str) -> Iterator[Json]:
-        item = self._items[-1]
+    def _close(self, status: str = "completed") -> Iterator[Json]:
+        item = self._blocks[-1]
         item.status = status
         if item.input_reader:
             yield self._text_event("done", [], input=item.text)
@@ -130,13 +113,13 @@ class ResponseReply(Reply):
         yield self._item_event("output_item.done", item=item.worded())
 
     def _text_event(self, stage: str, logprobs: list[Json], **fields: object) -> Json:
-        item = self._items[-1]
+        item = self._blocks[-1]
         fields |= {} if item.kind is Arguments else {"content_index": 0}
         fields |= {"logprobs": logprobs} if item.kind is Content else {}
         return self._item_event(f"{item.text_event}.{stage}", item_id=item.id, **fields)
 
     def _item_event(self, event_name: str, /, **fields: object) -> Json:
-        return self._event(event_name, output_index=len(self._items) - 1, **fields)
+        return self._event(event_name, output_index=len(self._blocks) - 1, **fields)
 
     def _event(self, event_name: str, /, **fields: object) -> Json:
         return {"type": f"response.{event_name}", "sequence_number": next(self._sequence_numbers), **fields}
@@ -149,7 +132,7 @@ class ResponseReply(Reply):
             "status": status,
             "error": None,
             "incomplete_details": None,
-            "output": [item.worded() for item in self._items],
+            "output": [item.worded() for item in self._blocks],
             "store": False,
             "usage": None,
             **self._echoed,

@@ -1,0 +1,79 @@
+"""A reply that is a list of blocks, each a thought, a text or a call, as in Responses and Messages."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from deployments.wire.body import Json
+from deployments.wire.extras import Extras
+from deployments.wire.reply import Reply
+from replicas.dialect.call_ids import new_call_id
+from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
+
+
+@dataclass
+class Block:
+    kind: type[Delta]
+    text: str = field(default="", init=False)
+    call_id: str = field(default_factory=new_call_id, init=False)
+
+
+_B = TypeVar("_B", bound=Block)
+
+
+class BlockReply(Reply, Generic[_B]):
+    """Decides where blocks begin and end. The methods that word a step act on the last block."""
+
+    def __init__(self, request_id: str, prompt_tokens: int, extras: Extras) -> None:
+        super().__init__(request_id)
+        self._prompt_tokens = prompt_tokens
+        self._extras = extras
+        self._blocks: list[_B] = []
+
+    def chunks(self, events: Iterable[Event]) -> list[Json]:
+        chunks = [] if self._opened else [*self._begin()]
+        self._opened = True
+        for event in events:
+            chunks += self._follow(event)
+        return chunks
+
+    def _follow(self, event: Event) -> Iterator[Json]:
+        last = self._blocks[-1].kind if self._blocks else None
+        if isinstance(event, Finish):
+            if last in (None, Thinking):  # clients expect an answer, even an empty one
+                yield from self._next_block(Content)
+            yield from self._finish(event)
+            return
+        self._extras.add(event)
+        if isinstance(event, CallStart):
+            yield from self._next_block(Arguments, event.text)
+        elif event.text:
+            if last is not type(event):
+                yield from self._next_block(type(event))
+            yield from self._write(event)
+
+    def _next_block(self, kind: type[Delta], tool: str = "") -> Iterator[Json]:
+        if self._blocks:
+            yield from self._close()
+        self._blocks.append(self._new_block(kind, tool))
+        yield from self._open()
+
+    @abstractmethod
+    def _new_block(self, kind: type[Delta], tool: str) -> _B: ...
+
+    @abstractmethod
+    def _begin(self) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _open(self) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _write(self, piece: Delta) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _close(self) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _finish(self, finish: Finish) -> Iterator[Json]:
+        """Closes the last block too."""
