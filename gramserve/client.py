@@ -1,17 +1,20 @@
 """A typed client: messages and a pydantic model go in, and an instance comes out."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Sized
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Sized
+from contextlib import aclosing, closing
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Annotated, Any, Generic, Literal, TypeVar, overload
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 from tqdm.auto import tqdm
 
-from gramserve.concurrency import each_of, finishing, wait_for
+from gramserve.concurrency import each_of, finishing, wait_for, wait_for_each
 from gramserve.errors import ClosedEarlyError, GramserveError
 from gramserve.servers import HttpServer, Json, RayServer
+
+_CONCURRENCY = 32
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -76,7 +79,7 @@ class Client:
         self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> list[Answer | Exception]: ...
     def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Any]:
-        return list(wait_for(self.map_async(inputs, kind, **fields)))
+        return _in_order(dict(self.as_completed(inputs, kind, **fields)))
 
     @overload
     def as_completed(
@@ -87,9 +90,19 @@ class Client:
         self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> Generator[tuple[int, Answer | Exception], None, None]: ...
     def as_completed(
-        self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any
+        self,
+        inputs: Iterable[Messages],
+        kind: type[Answer],
+        *,
+        concurrency: int = _CONCURRENCY,
+        progress: bool = True,
+        **fields: Any,
     ) -> Generator[tuple[int, Any], None, None]:
-        return each_of(self.as_completed_async(inputs, kind, **fields))
+        rows = wait_for_each(self._answers(inputs, kind, fields), concurrency)
+        with _bar(inputs, progress) as bar, closing(rows):
+            for row in rows:
+                bar.update()
+                yield row
 
     def stream(
         self, messages: Messages, kind: type[Answer], **fields: Any
@@ -125,35 +138,26 @@ class Client:
         inputs: Iterable[Messages],
         kind: type[Answer],
         *,
-        concurrency: int = 32,
+        concurrency: int = _CONCURRENCY,
         progress: bool = True,
         **fields: Any,
     ) -> list[Any]:
         """In the order of `inputs`. A row that fails has its error in place of its answer."""
         rows = self.as_completed_async(inputs, kind, concurrency=concurrency, progress=progress, **fields)
-        results = {index: result async for index, result in rows}
-        return [results[index] for index in range(len(results))]
+        return _in_order({index: result async for index, result in rows})
 
     async def as_completed_async(
         self,
         inputs: Iterable[Messages],
         kind: type[Answer],
         *,
-        concurrency: int = 32,
+        concurrency: int = _CONCURRENCY,
         progress: bool = True,
         **fields: Any,
     ) -> AsyncGenerator[tuple[int, Any], None]:
         """Each input's index, with what `map` has for it, as soon as that is known."""
-
-        async def answer(index: int, messages: Messages) -> tuple[int, Any]:
-            try:
-                return index, await self.parse_async(messages, kind, **fields)
-            except (GramserveError, ClosedEarlyError, ValidationError) as error:
-                return index, error
-
-        work = (answer(*row) for row in enumerate(inputs))
-        with tqdm(total=len(inputs) if isinstance(inputs, Sized) else None, disable=not progress) as bar:
-            async with aclosing(finishing(work, concurrency)) as batches:
+        with _bar(inputs, progress) as bar:
+            async with aclosing(finishing(self._answers(inputs, kind, fields), concurrency)) as batches:
                 async for batch in batches:
                     bar.update(len(batch))
                     for row in batch:
@@ -177,6 +181,17 @@ class Client:
                                 yield Partial(shown := data)
         yield last
 
+    def _answers(
+        self, inputs: Iterable[Messages], kind: type[Answer], fields: Json
+    ) -> Iterator[Coroutine[Any, Any, tuple[int, Any]]]:
+        async def answer(index: int, messages: Messages) -> tuple[int, Any]:
+            try:
+                return index, await self.parse_async(messages, kind, **fields)
+            except (GramserveError, ClosedEarlyError, ValidationError) as error:
+                return index, error
+
+        return starmap(answer, enumerate(inputs))
+
     def _body(self, messages: Messages, kind: type[BaseModel], fields: Json) -> Json:
         return {
             "model": self._model,
@@ -185,6 +200,14 @@ class Client:
             "on_max_tokens": "close",
             **fields,
         }
+
+
+def _bar(inputs: Iterable[Messages], is_shown: bool) -> "tqdm[Any]":
+    return tqdm(total=len(inputs) if isinstance(inputs, Sized) else None, disable=not is_shown)
+
+
+def _in_order(results: dict[int, Any]) -> list[Any]:
+    return [results[index] for index in range(len(results))]
 
 
 def _read(text: str, choice: Json, kind: type[Answer], allow_closed_early: bool) -> Assessed[Answer]:

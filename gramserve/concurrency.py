@@ -4,19 +4,21 @@ import asyncio
 import os
 import threading
 from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable
+from concurrent import futures
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_THREAD = "gramserve-client"
+
 
 async def finishing(
     work: Iterable[Coroutine[Any, Any, T]], concurrency: int
 ) -> AsyncGenerator[list[T], None]:
     """Yields the results since it last did. A failure cancels the rest, and so does closing it."""
-    if concurrency < 1:
-        raise ValueError("`concurrency` must be at least 1.")
+    _check(concurrency)
     unstarted, running = iter(work), set[asyncio.Task[T]]()
     try:
         while True:
@@ -34,9 +36,25 @@ async def finishing(
         await asyncio.gather(*running, return_exceptions=True)
 
 
+def wait_for_each(work: Iterable[Coroutine[Any, Any, T]], concurrency: int) -> Generator[T, None, None]:
+    """`finishing` for plain code. It reads `work` on the caller's thread, as a database's cursor demands."""
+    _check(concurrency)
+    unstarted, running = iter(work), set[futures.Future[T]]()
+    try:
+        while True:
+            running.update(map(_start, islice(unstarted, concurrency - len(running))))
+            if not running:
+                return
+            done, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+    finally:
+        for future in running:
+            future.cancel()
+
+
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     """Ctrl-C cancels it."""
-    future = asyncio.run_coroutine_threadsafe(coroutine, _loop(os.getpid()))
+    future = _start(coroutine)
     try:
         return future.result()
     finally:
@@ -57,9 +75,21 @@ def each_of(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         asyncio.run_coroutine_threadsafe(items.aclose(), _loop(os.getpid()))
 
 
+def _check(concurrency: int) -> None:
+    if concurrency < 1:
+        raise ValueError("`concurrency` must be at least 1.")
+
+
+def _start(coroutine: Coroutine[Any, Any, T]) -> futures.Future[T]:
+    if threading.current_thread().name == _THREAD:
+        coroutine.close()
+        raise RuntimeError("A validator cannot call the client, which would then wait for itself.")
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop(os.getpid()))
+
+
 @cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
     """On a thread of its own, since the caller's may be running a loop already, as in a notebook."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="gramserve", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop

@@ -1,5 +1,6 @@
 """The two ways to reach a server: its URL, or its handle in a Ray cluster."""
 
+import asyncio
 import json
 import os
 from abc import ABC, abstractmethod
@@ -29,6 +30,7 @@ PATIENCE_S = 600
 _BACKOFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random_exponential(0.25, max=8)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
 _LONGEST_EVENT_BYTES = 2**24
+_SILENCE_S = 30
 
 
 class Server(ABC):
@@ -89,14 +91,7 @@ class HttpServer(Server):
     async def _response(self, method: str, body: Json | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
         url, verb = self._url + ROUTES[method], "GET" if body is None else "POST"
         try:
-            async with aiohttp.request(
-                verb,
-                url,
-                json=body,
-                headers=self._headers,
-                timeout=_TIMEOUT,
-                read_bufsize=_LONGEST_EVENT_BYTES,
-            ) as response:
+            async with self._watched_session() as session, session.request(verb, url, json=body) as response:
                 self._has_answered = True
                 if not response.ok:
                     raise await self._refusal(response)
@@ -108,6 +103,32 @@ class HttpServer(Server):
             if self._has_answered:
                 raise _lost() from None
             raise GramserveError(503, f"No server answers at {self._url}: {error}", "unreachable") from None
+
+    @asynccontextmanager
+    async def _watched_session(self) -> AsyncIterator[aiohttp.ClientSession]:
+        """An answer may rightly take any time, so only a server that is silent to a probe too is given up."""
+
+        async def close_when_silent() -> None:
+            while True:
+                await asyncio.sleep(_SILENCE_S)
+                try:
+                    (
+                        await session.get(f"{self._url}/health", timeout=aiohttp.ClientTimeout(_SILENCE_S))
+                    ).close()
+                except TimeoutError:
+                    break
+                except aiohttp.ClientError:  # one that is stopping may still finish our request
+                    pass
+            await session.close()
+
+        async with aiohttp.ClientSession(
+            headers=self._headers, timeout=_TIMEOUT, read_bufsize=_LONGEST_EVENT_BYTES
+        ) as session:
+            watch = asyncio.create_task(close_when_silent())
+            try:
+                yield session
+            finally:
+                watch.cancel()
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> GramserveError:
         match await response.json() if response.content_type == "application/json" else None:

@@ -10,15 +10,15 @@ from ray import serve
 from deployments.app import build
 from deployments.config import AppConfig
 from deployments.launch.own_ray import own_ray
-from deployments.launch.shadowing import out_of_shadow
+from deployments.launch.shadowing import make_paths_absolute, out_of_shadow
 from deployments.serve_compat import CONTROLLER_VARIABLES, cluster_address, is_serve_running
 
 
 @contextmanager
 def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
     """Joins a cluster if there is one. Yields how many requests keep all its replicas busy."""
-    args = {"models": [model]}
-    with out_of_shadow(args), ExitStack() as stack:
+    make_paths_absolute(model)  # a cluster's workers may have begun in another folder
+    with out_of_shadow(), ExitStack() as stack:
         if address := cluster_address():
             stack.enter_context(ray.init(address=address))
             stack.enter_context(_leaving_nothing(name))

@@ -26,6 +26,13 @@ def is_shadowed() -> bool:
     )
 
 
+def make_paths_absolute(model: dict[str, Any]) -> None:
+    if Path(model["id"]).exists():
+        model |= {"name": model.get("name") or model["id"], "id": os.path.abspath(model["id"])}
+    for name, adapter in model.get("adapters", {}).items():
+        model["adapters"][name] = os.path.abspath(adapter) if Path(adapter).exists() else adapter
+
+
 @contextmanager
 def out_of_shadow(*args: dict[str, Any]) -> Iterator[None]:
     """Leaves such a folder. The `args` of our applications then get absolute paths for their local models."""
@@ -33,10 +40,7 @@ def out_of_shadow(*args: dict[str, Any]) -> Iterator[None]:
         yield
         return
     for model in (model for each in args for model in each["models"]):
-        if Path(model["id"]).exists():
-            model |= {"name": model.get("name") or model["id"], "id": os.path.abspath(model["id"])}
-        for name, adapter in model.get("adapters", {}).items():
-            model["adapters"][name] = os.path.abspath(adapter) if Path(adapter).exists() else adapter
+        make_paths_absolute(model)
     with TemporaryDirectory() as empty, chdir(empty):
         yield
 

@@ -4,8 +4,9 @@ import codecs
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -19,6 +20,7 @@ FILE, TEXT = "file", "text"
 
 _JSON_LINES, _TABLES = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv", ".txt")
 _PARQUET_ROWS = 256
+_SAMPLED_ROWS = 200
 
 
 class Row(NamedTuple):
@@ -43,6 +45,15 @@ class Source:
                 f"{path} must be a .jsonl, .csv or .parquet file, or a folder. Save a workbook as CSV."
             )
 
+    @property
+    def has_a_file_for_each_row(self) -> bool:
+        return self.path.is_dir() and not self._parquet_files
+
+    def has_column(self, name: str) -> bool:
+        with suppress(BatchError):
+            return any(name in row.values for row in islice(self.rows([name]), _SAMPLED_ROWS))
+        return False
+
     def digest(self) -> str:
         whole = hashlib.sha256()
         for name in self._names if self.path.is_dir() else [""]:
@@ -51,10 +62,11 @@ class Source:
         return whole.hexdigest()
 
     def rows(self, wanted: Sequence[str]) -> Iterator[Row]:
-        if self.path.is_dir():
+        if self.has_a_file_for_each_row:
             yield from self._texts(wanted)
-        elif self._suffix == ".parquet":
-            yield from self._parquet_rows(wanted)
+        elif self._parquet_files:
+            for path in self._parquet_files:
+                yield from _parquet_rows(path, wanted)
         elif self._suffix in _JSON_LINES:
             yield from self._json_rows(wanted)
         else:
@@ -88,22 +100,6 @@ class Source:
         if first and unseen:
             raise no_column(unseen[0], first)
 
-    def _parquet_rows(self, wanted: Sequence[str]) -> Iterator[Row]:
-        import pyarrow
-        import pyarrow.parquet
-
-        try:
-            with pyarrow.parquet.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False) as file:
-                columns = require_columns(wanted, file.schema_arrow.names)
-                for rows in file.iter_batches(
-                    _PARQUET_ROWS, columns=list({*columns.values()}), use_threads=False
-                ):
-                    yield from (
-                        Row({name: row[key] for name, key in columns.items()}) for row in rows.to_pylist()
-                    )
-        except pyarrow.ArrowException as error:
-            raise BatchError(f"{self.path.name} cannot be read as Parquet: {error}") from None
-
     def _texts(self, wanted: Sequence[str]) -> Iterator[Row]:
         columns = require_columns(wanted, [FILE, TEXT])
         for file in self._names:
@@ -118,8 +114,14 @@ class Source:
     @cached_property
     def _names(self) -> list[str]:
         """Of a folder's files, at any depth. Hidden ones are left out."""
-        files = (file.relative_to(self.path) for file in self.path.rglob("*") if file.is_file())
-        return sorted(file.as_posix() for file in files if not any(part[0] == "." for part in file.parts))
+        return sorted(file.relative_to(self.path).as_posix() for file in _files_in(self.path))
+
+    @cached_property
+    def _parquet_files(self) -> list[Path]:
+        """Spark and Ray Data write a table as a folder of parts, beside marks such as _SUCCESS."""
+        paths = [self.path / name for name in self._names] if self.path.is_dir() else [self.path]
+        parts = [path for path in paths if path == self.path or not path.name.startswith("_")]
+        return parts if all(part.suffix.lower() == ".parquet" for part in parts) else []
 
     @property
     def _is_not_text(self) -> str:
@@ -133,3 +135,41 @@ class Source:
                 yield file
         except UnicodeError:
             raise BatchError(f"{self.path.name} {self._is_not_text}") from None
+
+
+def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, but not in a circle."""
+    if (real := folder.resolve()) not in above:
+        for path in folder.iterdir():
+            if path.name.startswith("."):
+                continue
+            if path.is_dir():
+                yield from _files_in(path, (*above, real))
+            elif path.is_file():
+                yield path
+
+
+def _parquet_rows(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            columns = require_columns(wanted, file.schema_arrow.names)
+            for rows in file.iter_batches(
+                _PARQUET_ROWS, columns=list({*columns.values()}), use_threads=False
+            ):
+                for row in rows.to_pylist():
+                    yield _decoded({name: row[key] for name, key in columns.items()})
+    except (pyarrow.ArrowException, OverflowError, ValueError) as error:  # Python's dates end at 9999
+        raise BatchError(f"{path.name} cannot be read as Parquet: {error}") from None
+
+
+def _decoded(values: dict[str, Any]) -> Row:
+    """Some writers store text as bytes."""
+    try:
+        return Row(
+            {name: each.decode() if isinstance(each, bytes) else each for name, each in values.items()}
+        )
+    except UnicodeError:
+        return Row(values, "The row holds bytes that are not UTF-8 text.")

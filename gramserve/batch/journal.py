@@ -33,6 +33,7 @@ class Journal:
         self.finished = self.failed = 0
         self._path, self._own_path = output, output.with_name(f"{output.name}.resume")
         self._job, self._header = job, header
+        self._row_ending = b"\r\n" if header.endswith(b"\r\n") else b"\n"
         self._is_done = bytearray()
 
     def __enter__(self) -> Self:
@@ -81,7 +82,8 @@ class Journal:
                 row, size, checksum, has_failed = map(int, entry.split())
             except ValueError:
                 raise self._in_the_way(f"cannot be resumed, since {self._own_path.name} is damaged") from None
-            if len(content := self._output.read(size)) < size:
+            content = self._output.read(size)
+            if len(content) < size and not content.endswith(self._row_ending):  # a whole row was not cut off
                 break
             if zlib.crc32(content) != checksum:
                 raise self._in_the_way("has been changed since the job wrote it")

@@ -18,7 +18,7 @@ from gramserve.errors import GramserveError
 from gramserve.servers import ROUTES, Json, Server, is_passing
 
 _METHODS = {ROUTES[method]: method for method in ("chat", "complete", "respond", "message", "decide")}
-_FAULTS_OF_THE_JOB = {"invalid_api_key", "unknown_route", "unreachable"}
+_FAULTS_OF_THE_JOB = {"body_timeout", "invalid_api_key", "unknown_route", "unreachable"}
 
 
 class Task(ABC):
@@ -49,9 +49,10 @@ class Task(ABC):
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line: ...
 
 
-def _raise_unless_the_rows(error: GramserveError) -> None:
+def _raise_unless_the_rows(error: GramserveError, jobs_model: str | None) -> None:
     """A row that failed for another cause is left unwritten, so that the next run asks again."""
-    if (is_passing(error) and error.code != "out_of_memory") or error.code in _FAULTS_OF_THE_JOB:
+    is_the_jobs = error.code in _FAULTS_OF_THE_JOB or (jobs_model and error.code == "model_not_found")
+    if is_the_jobs or (is_passing(error) and error.code != "out_of_memory"):
         raise error
 
 
@@ -67,8 +68,10 @@ class Labelling(Task):
         options: Json,
     ) -> None:
         super().__init__(source, encoding, output)
-        self._schema, self._template = schema, Template(prompt, TEXT if source.is_dir() else None)
-        self._id_column = id_column or (FILE if source.is_dir() else None)
+        of_files = self._source.has_a_file_for_each_row
+        self._schema = schema
+        self._template = Template(prompt, self._source.has_column, TEXT if of_files else None)
+        self._id_column = id_column or (FILE if of_files else None)
         self._options = {"temperature": 0.0} | options
         self._format: JsonLines | Csv
         match output.suffix.lower():
@@ -109,7 +112,7 @@ class Labelling(Task):
             except UnreadableError as error:
                 labelled = labelled._replace(error=str(error))
             except GramserveError as error:
-                _raise_unless_the_rows(error)
+                _raise_unless_the_rows(error, model)
                 labelled = labelled._replace(error=error.message)
         return Line(number, self._format.line(labelled), labelled.answer is None)
 
@@ -165,7 +168,7 @@ class OpenAIBatch(Task):
             body = request["body"] | {"stream": False} | ({"model": model} if model else {})
             status, reply = 200, await server.call(method, body)
         except GramserveError as error:
-            _raise_unless_the_rows(error)
+            _raise_unless_the_rows(error, model)
             status, reply, failure = error.status, error.body, {"code": error.code, "message": error.message}
         name = f"batch_req_{uuid.uuid4().hex}"
         response = {"status_code": status, "request_id": reply.get("id", name), "body": reply}

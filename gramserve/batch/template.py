@@ -2,26 +2,34 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any
 
+from gramserve.batch.columns import plain
 from gramserve.batch.errors import BatchError
 from gramserve.batch.scans import Scan
 from gramserve.servers import Json
 
-# Braces around quotes, commas or colons are an example of JSON, and stay as they are.
-_NAME = r'(?=[^{}]*\w)[^{}"\n,:]+'
-_PLACE = re.compile(rf"\{{\{{(?P<doubled>{_NAME})\}}\}}|\{{(?P<single>{_NAME})\}}")
+_NAME = r"(?=[^{}]*\w)[^{}\n]+"
+_BRACES = re.compile(rf"\{{\{{(?P<doubled>{_NAME})\}}\}}|\{{(?P<single>{_NAME})\}}")
+_LIKE_JSON = re.compile(r'[",:]')
 
 
 class Template:
     """`{column}`, or `{{column}}` as in Jinja. A value is never read for places of its own."""
 
-    def __init__(self, text: str, first: str | None = None) -> None:
-        """If it names no column, it follows the column `first`."""
-        self.text = text = text if _PLACE.search(text) or not first else f"{{{first}}}\n{text}"
-        self.columns = list(dict.fromkeys(map(_column, _PLACE.finditer(text))))
+    def __init__(self, text: str, has_column: Callable[[str], bool], first: str | None = None) -> None:
+        """What looks like JSON stays, unless it is a column. `first` leads a text with no place for it."""
+        if first and first not in (plain(_column(each)) for each in _BRACES.finditer(text)):
+            text = f"{{{first}}}\n{text}"
+        self.text = text
+        self._places = [
+            each
+            for each in _BRACES.finditer(text)
+            if not _LIKE_JSON.search(each[0]) or has_column(_column(each))
+        ]
+        self.columns = list(dict.fromkeys(map(_column, self._places)))
         if not self.columns:
             raise BatchError("The prompt names no {column}, so every row would get the same answer.")
 
@@ -34,7 +42,7 @@ class Template:
         """A message's content."""
         pieces: list[str | Scan] = []
         at = 0
-        for place in _PLACE.finditer(self.text):
+        for place in self._places:
             value = values[_column(place)]
             pieces += [self.text[at : place.start()], value if isinstance(value, Scan) else _as_text(value)]
             at = place.end()
@@ -54,4 +62,4 @@ def _column(place: re.Match[str]) -> str:
 def _as_text(value: Any) -> str:
     if isinstance(value, dict | list | bool):
         return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None else str(value)
+    return "" if value is None or value != value else str(value)  # pandas writes NaN for a missing value

@@ -111,7 +111,8 @@ def _finish(
     total = task.count()
     if running and not model and isinstance(task, Labelling):
         model = asyncio.run(running.call("models"))["data"][0]["id"]
-    with Journal(output, task.identity() | {"model": model}, task.header) as journal:
+    weights = {f"--{key}": settings[key] for key in ("quantization", "dtype") if key in settings}
+    with Journal(output, task.identity() | {"model": model} | weights, task.header) as journal:
         if journal.finished < total:
             at_hand = nullcontext(_Reached(running, _CONCURRENCY, sys.stderr)) if running else None
             with at_hand or _started({"id": model, **settings}, output) as reached:
@@ -137,12 +138,14 @@ def _started(model: dict[str, Any], output: Path) -> Iterator[_Reached]:
     config = checked({"models": [model]})
     prepare_all(config.models, runs_here=not cluster_address())
     from deployments.launch.job_application import job_application
+    from deployments.launch.raylet import exiting_with_the_raylet
 
     # A job that was killed leaves its application on a cluster, and its next run finds it by this name.
     name = f"gramserve-batch-{hashlib.sha256(bytes(output.resolve())).hexdigest()[:8]}"
     with logging_to(None) as terminal, ExitStack() as running:
         with Stages(terminal.err) as stages:
             stages.show(f"Starting {model['id']}. Ray logs to {terminal.log}")
+            running.enter_context(exiting_with_the_raylet(terminal.err))
             try:
                 concurrency = running.enter_context(job_application(name, model))
             except (RuntimeError, ConnectionError) as error:

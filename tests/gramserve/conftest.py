@@ -16,11 +16,19 @@ class Echo:
     def __init__(self):
         self.asked, self.waiting, self.is_holding = [], 0, True
         self.troubles = []
-        """Statuses for the next requests. None breaks the connection."""
+        """Statuses or errors for the next requests. None breaks the connection."""
         self.app = web.Application()
         self.app.router.add_post("/v1/chat/completions", self.chat)
         self.app.router.add_post("/v1/constraints/check", self.check)
         self.app.router.add_get("/v1/models", self.models)
+        self.app.router.add_get("/health", self.health)
+        self.probes, self.is_frozen = 0, False
+
+    async def health(self, _):
+        self.probes += 1
+        while self.is_frozen:
+            await asyncio.sleep(0.01)
+        return web.Response(status=503)
 
     async def models(self, _):
         return web.json_response({"data": [{"id": "echo"}]})
@@ -45,6 +53,8 @@ class Echo:
         content = body.get("content") or json.dumps({"said": words}, indent=1)
         ending = {"index": 0, "constraint_status": "satisfied", "finish_reason": "stop"}
         trouble = self.troubles.pop(0) if self.troubles else 200
+        if isinstance(trouble, GramserveError):
+            return web.json_response(trouble.body, status=trouble.status)
         if trouble not in (200, None):
             return web.Response(status=trouble)
         if not body.get("stream"):

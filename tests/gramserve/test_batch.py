@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from deployments.launch.job_application import spread_over
+from gramserve import GramserveError
 from gramserve.command import main
 from tests.e2e.server import COMMAND, wait_until
 
@@ -40,7 +41,7 @@ def read_lines(name="out.jsonl"):
 
 
 def test_each_row_has_its_answer_or_its_error(batch):
-    write_rows("é\n  a", "too long", " ")
+    write_rows("é\n  a", "too long", float("nan"))
     assert "1 answered, 2 failed" in batch(*LABEL, "-o", "out.jsonl", "--fields").output
     assert sorted(read_lines(), key=lambda row: row["id"]) == [
         {
@@ -59,6 +60,11 @@ def test_each_row_has_its_answer_or_its_error(batch):
             "fields": None,
         },
     ]
+
+
+def test_a_blank_row_is_not_asked_about(echo, batch):
+    write_rows(" ", None)
+    assert ("2 failed" in batch(*LABEL, "-o", "out.jsonl").output, echo.asked) == (True, [])
 
 
 def test_no_cell_is_a_formula(batch):
@@ -119,6 +125,7 @@ def test_a_stop_within_any_write_loses_and_doubles_nothing(batch):
         (lambda: None, ["--fields"], "another --fields"),
         (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text().upper()), [], "changed"),
         (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text() + "mine"), [], "added to"),
+        (lambda: Path("out.jsonl").write_text('{"id": 1}\n'), [], "changed"),
         (lambda: Path("out.jsonl.resume").unlink(), [], "no job of gramserve's"),
         (
             lambda: Path("out.jsonl.resume").write_text('{"format": "gramserve-batch", "version": 99}\n'),
@@ -136,9 +143,10 @@ def test_it_refuses_to_go_on_with_another_job_and_leaves_the_output(batch, chang
     assert (result.exit_code, cause in result.output, Path("out.jsonl").read_bytes()) == (1, True, before)
 
 
-def test_a_fault_of_the_server_is_no_fault_of_the_row(echo, batch):
+@pytest.mark.parametrize("trouble", [404, GramserveError(404, "No such model.", "model_not_found")])
+def test_a_fault_of_the_server_is_no_fault_of_the_row(echo, batch, trouble):
     write_rows("a", "b")
-    echo.troubles = [200, 404]
+    echo.troubles = [200, trouble]
     assert batch(*LABEL, "-o", "out.jsonl", "--concurrency", "1").exit_code == 1
     assert "2 answered, 0 failed" in batch(*LABEL, "-o", "out.jsonl").output
 

@@ -19,6 +19,10 @@ CLEAN = 'ref,text\n007,"Crème, ""brûlée""; hot"\n2,"Two\nlines"\n'
 SEMICOLONS = 'ref;text\n007;"Crème, ""brûlée""; hot"\n2;"Two\nlines"\n'
 
 
+def has_no_column(_):
+    return False
+
+
 @pytest.fixture
 def read(tmp_path):
     def rows(content, name="a.csv", wanted=("ref", "text"), encoding="utf-8"):
@@ -51,6 +55,48 @@ def test_spreadsheets(read, content):
 def test_one_column_may_hold_any_separator(read):
     assert read("text\na, b\nc; d\n", wanted=["text"]) == [{"text": "a, b"}, {"text": "c; d"}]
     assert read('text\n"a, b"\nc\n', wanted=["text"]) == [{"text": "a, b"}, {"text": "c"}]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        (",text\n0,a\n1,Text\n2,b\n", ["a", "Text", "b"]),  # pandas' index has no name
+        ("text\na\nb; text; c\nd\n", ["a", "b; text; c", "d"]),
+        ("text\n" + "a\n" * 300 + "b, c\n", ["a"] * 300 + ["b, c"]),
+        ("Text,Printer faults,\nref,text,more\n1,a,b\n", ["a"]),
+        ("kind,text\ntext,a\ntext,b\nimage,c\n", ["a", "b", "c"]),
+        (
+            'ref\ttext\n1\t"Best\n2\t"Good" is kind\n3\t"a ""b"""\n4\t12"\n',
+            ['"Best', '"Good" is kind', 'a "b"', '12"'],
+        ),
+    ],
+)
+def test_no_row_is_lost_to_a_value_that_looks_like_a_header_or_a_quote(read, content, texts):
+    assert read(content, wanted=["text"]) == [{"text": text} for text in texts]
+
+
+def test_a_title_that_could_be_the_header_is_refused(read):
+    with pytest.raises(BatchError, match="Rows 1 and 2"):
+        read("Text,Q3\nref,text\n1,a\n", wanted=["text"])
+
+
+def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    for number, text in enumerate(["é".encode(), b"\xff"]):
+        pyarrow.parquet.write_table(pyarrow.table({"text": [text]}), tmp_path / f"part-{number}.parquet")
+    good, bad = Source(tmp_path, "utf-8").rows(["text"])
+    assert (good.values, "not UTF-8" in bad.problem) == ({"text": "é"}, True)
+
+
+def test_links_to_folders_are_followed_but_not_in_a_circle(tmp_path):
+    for name in ("input", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/a.txt").touch()
+    (tmp_path / "input/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "input")
+    assert [row.values for row in Source(tmp_path / "input", "utf-8").rows(["file"])] == [
+        {"file": "linked/a.txt"}
+    ]
 
 
 def test_json_lines_parquet_and_a_named_encoding(read, tmp_path):
@@ -91,11 +137,27 @@ def test_a_refusal_names_its_cause(read, content, name, cause):
 
 
 def test_a_template_keeps_json_and_reads_no_place_in_a_value():
-    template = Template('{First name} {{ tags }}: answer like {"a": {"b": 1}} or {}. {note}')
+    template = Template('{First name} {{ tags }}: answer like {"a": {"b": 1}} or {}. {note}', has_no_column)
     filled = template.filled({"First name": "{tags}\\1", "tags": ["é", True], "note": None})
     assert filled == '{tags}\\1 ["é", true]: answer like {"a": {"b": 1}} or {}. '
     with pytest.raises(BatchError, match="same answer"):
-        Template("No place.")
+        Template("No place.", has_no_column)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.csv", 'Q1: Why?,"City, State"\na,b\n'), ("a.jsonl", '{"Q1: Why?": "a", "City, State": "b"}')],
+)
+def test_a_columns_name_may_look_like_json(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    source = Source(tmp_path / name, "utf-8")
+    template = Template("{Q1: Why?} in {City, State}: {yes, no}", source.has_column)
+    assert [template.filled(row.values) for row in source.rows(template.columns)] == ["a in b: {yes, no}"]
+
+
+def test_a_files_text_is_sent_though_the_prompt_names_only_the_file():
+    assert Template("Sum {file}", has_no_column, "text").filled({"file": "a", "text": "1 2"}) == "1 2\nSum a"
+    assert Template("Sum {Text}", has_no_column, "text").filled({"Text": "1 2"}) == "Sum 1 2"
 
 
 def test_images_and_the_pages_of_a_pdf_are_shown_before_a_prompt_that_gives_them_no_place(tmp_path):
@@ -103,7 +165,7 @@ def test_images_and_the_pages_of_a_pdf_are_shown_before_a_prompt_that_gives_them
     pages[0].save(tmp_path / "a.PNG")
     pages[0].save(tmp_path / "b.pdf", save_all=True, append_images=pages[1:])
     (tmp_path / "c.pdf").write_text("No PDF.")
-    template = Template("What is it?", "text")
+    template = Template("What is it?", has_no_column, "text")
     image, pdf, broken = (row.values for row in Source(tmp_path, "utf-8").rows(template.columns))
 
     def shown(values):

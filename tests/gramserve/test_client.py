@@ -1,6 +1,8 @@
+import asyncio
 import json
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 
@@ -74,3 +76,33 @@ def test_an_address_that_never_answered_fails_without_waiting():
     with socket.socket() as unheard, pytest.raises(GramserveError, match="No server answers"):
         unheard.bind(("127.0.0.1", 0))
         Client(url=f"127.0.0.1:{unheard.getsockname()[1]}").parse("a", Said)
+
+
+def test_inputs_may_come_from_a_cursor_or_from_the_client_itself(echo):
+    client = Client(url=echo.url)
+    rows = sqlite3.connect(":memory:").execute("select 'a' union select 'b'")
+    first = client.as_completed((text for [text] in rows), Said, concurrency=1, progress=False)
+    assert client.map((answer.said * 2 for _, answer in first), Said, progress=False) == [
+        Said(said="aa"),
+        Said(said="bb"),
+    ]
+
+
+def test_a_validator_that_calls_the_client_is_refused(echo):
+    class Checked(Said):
+        def model_post_init(self, _):
+            Client(url=echo.url).parse("b", Said)
+
+    with pytest.raises(RuntimeError, match="wait for itself"):
+        Client(url=echo.url).parse("a", Checked)
+
+
+async def test_a_slow_server_is_waited_for_and_a_silent_one_is_not(echo, monkeypatch):
+    monkeypatch.setattr("gramserve.servers._SILENCE_S", 1)
+    client = Client(url=echo.url, patience_s=0)
+    await client.parse_async("a", Said)
+    answer = asyncio.create_task(client.parse_async("hold", Said))
+    await asyncio.to_thread(wait_until, lambda: echo.probes > 1, "it has been probed twice", 30)
+    echo.is_frozen = True
+    with pytest.raises(GramserveError, match="was lost"):
+        await answer

@@ -16,6 +16,7 @@ from deployments.config import AppConfig
 from deployments.launch.config_file import read_config_file
 from deployments.launch.shadowing import out_of_shadow
 from gramserve.command import main
+from gramserve.commands.schemas import read_schema
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import COMMAND
 
@@ -155,3 +156,13 @@ def test_check_reads_a_model_of_a_users_own_deployments_and_its_exit_suits_ci(tm
     ]:
         status, output = check(*arguments)
         assert (status, cause in output) == (1, True)
+
+
+def test_a_yaml_schema_keeps_its_words(tmp_path):
+    (tmp_path / "a.yaml").write_text("enum: [yes, NO, 12:30, true]")
+    assert read_schema(str(tmp_path / "a.yaml")) == {"enum": ["yes", "NO", "12:30", True]}
+
+
+def test_a_model_may_lie_outside_the_current_folder(tmp_path):
+    (tmp_path / "kinds.py").write_text("Tags = list[str]")
+    assert read_schema(f"{tmp_path}/kinds.py:Tags") == {"items": {"type": "string"}, "type": "array"}
