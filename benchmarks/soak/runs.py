@@ -109,12 +109,13 @@ async def _change(cluster: SoakCluster, name: str, models: list[dict[str, Any]],
         await _until(cluster.is_whole)
 
     async def watch_health() -> set[int]:
-        statuses = set()
+        """/health lags by up to a second. This waits for its 200, or the next change would get the 503."""
+        statuses: list[int] = []
         async with connect(cluster.url) as http:
-            while not update.done():
-                statuses.add((await http.get("/health")).status_code)
+            while not (update.done() and statuses[-1:] == [200]):
+                statuses.append((await http.get("/health")).status_code)
                 await asyncio.sleep(0.5)
-        return statuses
+        return set(statuses)
 
     before = {each: set(cluster.processes(each)) for each in cluster.deployments()}
     update = asyncio.create_task(apply())
