@@ -13,7 +13,6 @@ from tabulate import tabulate
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from grammar_cache.tokens.vocabulary import load_vocabulary
-from replicas.adapters.files import find_adapter
 from replicas.adapters.lora import Lora
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.core import EngineCore
@@ -37,7 +36,7 @@ def random_adapters(core: EngineCore, folder: str, targets: str | list[str]) -> 
         }
         with tempfile.TemporaryDirectory() as saved:
             model.save_pretrained(saved, state_dict=weights, save_embedding_layers=False)
-            adapters.append(core.runner.adapted.read(find_adapter(saved)))
+            adapters.append(core.runner.adapted.read(core.runner.adapted.find(saved)))
     return adapters
 
 

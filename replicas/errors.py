@@ -5,6 +5,10 @@ class EngineStartError(Exception):
     """The model cannot be served with these settings. The message names what is in the way."""
 
 
+class HubUnavailableError(EngineStartError):
+    """The files may well exist, but the hub does not answer now."""
+
+
 class EngineStoppedError(Exception):
     """The engine was closed or has died, and will answer no more requests."""
 
@@ -24,3 +28,7 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class AdapterUnavailableError(InputError):
+    """It may be served later."""

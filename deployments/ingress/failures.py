@@ -9,7 +9,7 @@ from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
 from deployments.errors import GramserveError, bad_request
 from grammar_cache.errors import ConstraintError, InvalidAnswerError, PoolBusyError
-from replicas.errors import InputError
+from replicas.errors import AdapterUnavailableError, InputError
 
 logger = logging.getLogger("ray.serve")
 
@@ -20,6 +20,10 @@ def as_gramserve_errors() -> Iterator[None]:
         yield
     except GramserveError as error:  # it may be wrapped in Ray's own, from a model replica
         raise GramserveError(error.status, error.message, error.code, error.param) from None
+    except AdapterUnavailableError:
+        raise GramserveError(
+            503, "The adapter's hub is out of reach. Try again.", "adapter_unavailable"
+        ) from None
     except (ConstraintError, InputError) as error:
         raise bad_request(error.message, code=error.code) from None
     except TaskCancelledError:

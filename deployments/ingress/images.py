@@ -10,7 +10,7 @@ from deployments.ingress.image_urls import data_of, fetched, is_data_url
 from deployments.model.spec import ModelSpec
 from replicas.dialect.message import Message
 from replicas.errors import InputError
-from replicas.images.files import inspected
+from replicas.images.files import inspected, numbered
 from replicas.images.processor import ImageProcessor
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import ImageFile
@@ -49,8 +49,7 @@ class ImageReader:
                     await asyncio.wrap_future(_THREADS.submit(self._inspect, self._processor, source))
                 )
         except InputError as error:
-            message = error.message.replace("The image", f"Image {len(images) + 1}", 1)
-            raise bad_request(message, param, error.code) from None
+            raise bad_request(numbered(error, len(images) + 1).message, param, error.code) from None
         return images
 
     def _inspect(self, processor: ImageProcessor, source: str | bytes) -> PromptImage:

@@ -4,8 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
-from replicas.adapters.files import find_adapter, refusal
+from grammar_cache.pool.cache import SingleFlightCache
+from replicas.adapters.files import AdapterFiles, refusal
 from replicas.adapters.layers import AdaptedLayers
 from replicas.adapters.lora import Lora
 from replicas.engine.threads import in_own_thread
@@ -19,7 +21,9 @@ class AdapterCache:
         self._max_bytes = max_bytes
         self._held: dict[str, Lora] = {}  # the least recently used is first
         self._users: Counter[str] = Counter()
-        # Even a request whose adapter is here queues behind one that waits, or that could wait for ever.
+        self._leaving: str | None = None
+        """It takes no new users, or the request that waits for its room could wait for ever."""
+        self._finding = SingleFlightCache[AdapterFiles](0, size_of=lambda _: 1)  # shares work, keeps nothing
         self._turn = asyncio.Lock()
         self._released = asyncio.Event()
 
@@ -30,15 +34,15 @@ class AdapterCache:
     @asynccontextmanager
     async def using(self, adapter_id: str) -> AsyncIterator[Lora]:
         files = None
-        while True:
-            if adapter_id not in self._held:
-                files = await in_own_thread(find_adapter, adapter_id)  # a download holds up no one
+        while adapter_id not in self._held or adapter_id == self._leaving:
+            if adapter_id not in self._held and not files:  # outside the lock, so a download holds up no one
+                files = await self._finding.get(
+                    adapter_id, partial(in_own_thread, self._layers.find, adapter_id)
+                )
             async with self._turn:
                 if adapter_id not in self._held and files:
                     await self._make_room(self._layers.size_of(files))
                     self._held[adapter_id] = await in_own_thread(self._layers.read, files)
-                if adapter_id in self._held:  # or else it was dropped while this request queued
-                    break
         self._held[adapter_id] = adapter = self._held.pop(adapter_id)
         self._users[adapter_id] += 1
         try:
@@ -54,5 +58,9 @@ class AdapterCache:
             if idle := next((each for each in self._held if not self._users[each]), None):
                 del self._held[idle]
             else:
+                self._leaving = next(iter(self._held))
                 self._released.clear()
-                await self._released.wait()
+                try:
+                    await self._released.wait()
+                finally:
+                    self._leaving = None

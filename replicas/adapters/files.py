@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
-from replicas.errors import EngineStartError, InputError
+from replicas.errors import AdapterUnavailableError, EngineStartError, HubUnavailableError, InputError
 from replicas.model.checkpoints.files import hub_folder
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -17,8 +17,10 @@ _UNSUPPORTED_SETTINGS = (
     "use_dora use_qalora use_bdlora lora_bias modules_to_save layer_replication trainable_token_indices "
     "target_parameters alora_invocation_tokens arrow_config"
 )
-# These change the base model's weights before training.
-_REWRITING_STARTS = ("pissa", "olora", "corda", "loftq", "lora_ga")
+# Other starts, such as PiSSA, change the base model's weights before training.
+_PLAIN_STARTS = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
+# These say how training began or ran, and stay in the config when PEFT converts an adapter.
+_HARMLESS_SETTINGS = {f"{each}_config" for each in ("eva", "megatron", "corda", "astra", "lora_ga")}
 _MATRIX = re.compile(r"(?P<module>.+)\.lora_(?P<which>[AB])\.weight")
 _WRAPPERS = re.compile(r"^((base_model|model|language_model|text_model|transformer|backbone)\.)+")
 
@@ -57,7 +59,10 @@ def find_adapter(adapter_id: str) -> AdapterFiles:
     try:
         folder = Path(adapter_id) if Path(adapter_id).is_dir() else hub_folder(adapter_id, [CONFIG, WEIGHTS])
     except EngineStartError as error:
-        raise refusal(str(error).replace(adapter_id, "it").removesuffix(".")) from None
+        refused = refusal(str(error).replace(adapter_id, "it").removesuffix("."))
+        raise (
+            AdapterUnavailableError(*refused.args) if isinstance(error, HubUnavailableError) else refused
+        ) from None
     if missing := [name for name in (CONFIG, WEIGHTS) if not (folder / name).exists()]:
         raise refusal(f"it has no {missing[0]}")
     try:
@@ -73,20 +78,22 @@ def find_adapter(adapter_id: str) -> AdapterFiles:
 def _check_kind(config: dict[str, Any]) -> None:
     if config.get("peft_type") != "LORA":
         raise refusal(f"it is {config.get('peft_type')}, and only LORA is supported")
-    variants = (
-        key for key in config if key.endswith("_config") and key not in ("eva_config", "megatron_config")
-    )
+    variants = (key for key in config if key.endswith("_config") and key not in _HARMLESS_SETTINGS)
     if used := next(filter(config.get, [*_UNSUPPORTED_SETTINGS.split(), *variants]), None):
         raise refusal(f"`{used}` is not supported")
     if config.get("bias", "none") != "none":
         raise refusal("a trained `bias` is not supported")
-    if str(start := config.get("init_lora_weights")).startswith(_REWRITING_STARTS):
+    if str(start := config.get("init_lora_weights", True)).lower() not in _PLAIN_STARTS:
         raise refusal(f"it was begun with {start}, on other base weights. Have PEFT convert it to plain LoRA")
 
 
 def _targets(config: dict[str, Any], shapes: dict[str, list[int]]) -> dict[str, Target]:
     targets = {}
     for name in shapes:
+        if name.endswith(".base_layer.weight"):
+            raise refusal(
+                f"it holds {module_name(name)}. If that is untrained, use `save_embedding_layers=False`"
+            )
         if not ((found := _MATRIX.fullmatch(name)) and len(shapes[name]) == 2):
             raise refusal(f"{module_name(name)} is no LoRA matrix of a linear layer")
         module = found["module"]

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from replicas.adapters.files import AdapterFiles
-from replicas.adapters.lora import Lora, read_lora
+from replicas.adapters.files import AdapterFiles, find_adapter
+from replicas.adapters.lora import Lora, fitted, read_lora
 from replicas.adapters.products import NO_ADAPTER, Addition, Part, Products
 from replicas.scheduling.batch import Batch
 
@@ -30,13 +30,17 @@ class AdaptedLayers:
         self._shapes |= shapes
         return _Adapted(layer, self, range(first, len(self._parts)))
 
+    def find(self, adapter_id: str) -> AdapterFiles:
+        """Refuses one that does not fit these layers. It may download."""
+        return fitted(find_adapter(adapter_id), self._shapes)
+
     def size_of(self, files: AdapterFiles) -> int:
         return files.weight_count * self._products.dtype.itemsize
 
     def read(self, files: AdapterFiles) -> Lora:
         """Any thread may call it."""
         self._products.get_ready()
-        return read_lora(files, self._shapes, self._products.dtype)
+        return read_lora(files, self._products.dtype)
 
     def begin_step(self, batch: Batch) -> None:
         self._adapters, self._additions = [*dict.fromkeys(filter(None, batch.adapters))], {}
@@ -52,7 +56,12 @@ class AdaptedLayers:
         """The last layers see only the rows that need logits, and a few others see several for each token."""
         if rows not in self._additions:
             owners = self._owners
-            owners = owners[self._logit_rows] if rows < len(owners) else owners.repeat(rows // len(owners))
+            if rows >= len(owners):
+                owners = owners.repeat(rows // len(owners))
+            else:  # a GPU runs one such row even if no logits are needed
+                owners = np.pad(
+                    owners[self._logit_rows], (0, rows - len(self._logit_rows)), constant_values=NO_ADAPTER
+                )
             self._additions[rows] = self._products.for_rows(self._adapters, owners)
         return self._additions[rows]
 

@@ -26,17 +26,26 @@ class Lora:
         return down.view(target.rank, -1), up.view(target.rank, -1)
 
 
-def read_lora(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]], dtype: torch.dtype) -> Lora:
+def fitted(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
     """`shapes` has the outputs and the inputs of each of the model's layers that can be adapted."""
-    pieces, offsets, at = [], {}, 0
     with safe_open(files.weights, "pt") as file:
         for module, target in files.targets.items():
-            if module not in shapes:
+            # Names such as q_proj match a vision tower's layers too. Training on text leaves those at zero.
+            if module not in shapes and file.get_tensor(f"{target.stored_as}.lora_B.weight").any():
                 raise refusal(
                     f"it changes {module}, which is no plain linear layer of this model's text tower"
                 )
-            if shapes[module] != (target.outputs, target.inputs):
+            if module in shapes and shapes[module] != (target.outputs, target.inputs):
                 raise refusal(f"its {module} has another shape than this model's, so it was made for another")
+    if not (targets := {module: each for module, each in files.targets.items() if module in shapes}):
+        raise refusal("it changes no linear layer of this model's text tower")
+    return files._replace(targets=targets)
+
+
+def read_lora(files: AdapterFiles, dtype: torch.dtype) -> Lora:
+    pieces, offsets, at = [], {}, 0
+    with safe_open(files.weights, "pt") as file:
+        for module, target in files.targets.items():
             down, up = (file.get_tensor(f"{target.stored_as}.lora_{which}.weight") for which in "AB")
             pieces += [down.to(dtype).flatten(), (up.float() * target.scale).T.to(dtype).flatten()]
             offsets[module], at = at, at + down.numel() + up.numel()

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Literal
 
-from replicas.dialect.message import Message
+from replicas.dialect.message import ChatEnd, Message
 from replicas.dialect.sketch import sketch
 
 _AS_SCHEMA = "Answer with JSON that follows this JSON Schema:\n{}"
@@ -12,7 +12,11 @@ _AS_SKETCH = "Answer with JSON of this form:\n{}"
 
 
 def with_schema_hint(
-    messages: list[Message], schema: str, description: str, how: bool | Literal["auto"]
+    messages: list[Message],
+    schema: str,
+    description: str,
+    how: bool | Literal["auto"],
+    end: ChatEnd = "new_turn",
 ) -> list[Message]:
     """Adds the schema to the last user turn: every template has those, and earlier turns stay cached."""
     if not how:
@@ -27,5 +31,6 @@ def with_schema_hint(
     if last is None:
         at = len(messages) - (messages[-1].role == "assistant")  # which the answer may go on from
         return [*messages[:at], Message("user", hint), *messages[at:]]
-    hinted = replace(messages[last], content=f"{messages[last].content}\n\n{hint}")
+    said, is_open = messages[last].content, end == "open_turn" and last == len(messages) - 1
+    hinted = replace(messages[last], content=f"{hint}\n\n{said}" if is_open else f"{said}\n\n{hint}")
     return [*messages[:last], hinted, *messages[last + 1 :]]

@@ -5,9 +5,9 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import Future, InvalidStateError
-from contextlib import nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from queue import SimpleQueue
 
@@ -15,6 +15,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.pool.cache import SingleFlightCache
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.adapters.cache import AdapterCache
+from replicas.engine.budget import ByteBudget
 from replicas.engine.core import EngineCore
 from replicas.engine.encodings import Encoding, Encodings
 from replicas.engine.job import Job
@@ -23,6 +24,7 @@ from replicas.engine.mailbox import Mailbox
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, EngineUnavailableError, InputError
 from replicas.events import Event, Finish
+from replicas.images.files import numbered
 from replicas.images.tower import VisionTower
 from replicas.parallel.ranks import JoinedRanks
 from replicas.request import GenerationRequest, ImageFile
@@ -32,6 +34,8 @@ from replicas.settings import EngineSettings
 logger = logging.getLogger(__name__)
 
 _IMAGE_CACHE_BYTES = 1 << 30
+_HELD_IMAGE_BYTES = 4 << 30
+"""A request keeps its encoded images to its end, since it may be preempted."""
 _IMAGES_AT_ONCE = 2
 """One is prepared while the tower has the other. A prepared image is tens of megabytes."""
 
@@ -53,6 +57,7 @@ class Engine:
         self._encodings = Encodings(self._step_if_needed)
         self._awaited_images: set[Future[EncodedImage]] = set()
         self._images = SingleFlightCache[EncodedImage](_IMAGE_CACHE_BYTES, lambda each: each.features.nbytes)
+        self._held_images = ByteBudget(_HELD_IMAGE_BYTES)
         self._preparing = asyncio.Semaphore(_IMAGES_AT_ONCE)
         loaded: Future[None] = Future()
         self._thread = threading.Thread(
@@ -73,8 +78,10 @@ class Engine:
 
         Between two batches it rests for `rest_s`, or with None for ever, unless a choice ends or fails first.
         """
-        images = await self._placed(request)
-        async with self.adapters.using(request.adapter) if request.adapter else nullcontext() as adapter:
+        async with (
+            self._placed(request) if request.images else nullcontext(()) as images,
+            self.adapters.using(request.adapter) if request.adapter else nullcontext() as adapter,
+        ):
             job = Job(request, constraint, images, adapter)
             if job.awaits_text:
                 job = await asyncio.to_thread(job.with_quotes_bound)
@@ -134,17 +141,20 @@ class Engine:
             loaded.set_result(None)
             self._serve()
 
-    async def _placed(self, request: GenerationRequest) -> tuple[PlacedImage, ...]:
-        if not request.images:
-            return ()
+    @asynccontextmanager
+    async def _placed(self, request: GenerationRequest) -> AsyncIterator[tuple[PlacedImage, ...]]:
         if (tower := self._core.runner.vision) is None:
             raise InputError("The model's replica takes no images.", "invalid_image")
-        # One at a time, so that a request with many takes turns with the others.
-        encoded = [
-            await self._images.get(file.digest.hex(), partial(self._encode, tower, file))
-            for file in request.images
-        ]
-        return placed(encoded, request.prompt_ids, tower.placeholder)
+        async with self._held_images.holding(request.prompt_ids.count(tower.placeholder) * tower.token_bytes):
+            encoded: list[EncodedImage] = []
+            try:
+                for file in request.images:  # one at a time, so that a request with many takes turns
+                    encoded.append(
+                        await self._images.get(file.digest.hex(), partial(self._encode, tower, file))
+                    )
+            except InputError as error:
+                raise numbered(error, len(encoded) + 1) from None
+            yield placed(encoded, request.prompt_ids, tower.placeholder)
 
     async def _encode(self, tower: VisionTower, file: ImageFile) -> EncodedImage:
         async with self._preparing:

@@ -9,8 +9,14 @@ T = TypeVar("T")
 
 
 async def in_own_thread(work: Callable[..., T], *arguments: Any) -> T:
-    """A thread that lived on would keep a second OpenMP team, which slows every step."""
+    """A thread that lived on would keep a second OpenMP team, which slows every step.
+
+    It cannot be stopped, so a cancelled call still waits for it, and keeps whatever bounds such work.
+    """
     thread = ThreadPoolExecutor(max_workers=1)
-    future = thread.submit(work, *arguments)
+    future = asyncio.wrap_future(thread.submit(work, *arguments))
     thread.shutdown(wait=False)
-    return await asyncio.wrap_future(future)
+    try:
+        return await asyncio.shield(future)
+    finally:
+        await asyncio.gather(future, return_exceptions=True)

@@ -28,6 +28,10 @@ def refusal(problem: str) -> InputError:
     return InputError(f"The image {problem}.", "invalid_image")
 
 
+def numbered(error: InputError, number: int) -> InputError:
+    return InputError(error.message.replace("The image", f"Image {number}", 1), error.code)
+
+
 def inspected(content: bytes, shown_pixels: int) -> ImageFile:
     """From its header. One with more than `shown_pixels` will be shrunk to that."""
     if len(content) > MAX_BYTES:
@@ -42,7 +46,7 @@ def inspected(content: bytes, shown_pixels: int) -> ImageFile:
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise refusal("has several frames or pages. Send each as an image of its own")
         # Pillow has turned a TIFF's size already.
-        if image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED_SIDEWAYS:
+        if image.format != "TIFF" and _orientation(image, content) in _TURNED_SIDEWAYS:
             width, height = height, width
     scale = min(math.sqrt(shown_pixels / (width * height)), 1)
     size = max(int(width * scale), 1), max(int(height * scale), 1)
@@ -52,7 +56,7 @@ def inspected(content: bytes, shown_pixels: int) -> ImageFile:
 def decoded(file: ImageFile) -> Image.Image:
     """Upright, in RGB, and on white where it is transparent."""
     with _opened(file.content) as opened:
-        image = ImageOps.exif_transpose(opened)
+        image = ImageOps.exif_transpose(opened) if _orientation(opened, file.content) else opened
         if image.mode.startswith(("I", "F")):  # Pillow would clip them at 255
             levels = np.nan_to_num(np.asarray(image, np.float32))
             white = 65535 if image.mode.startswith("I;16") else max(levels.max(), 1)
@@ -60,6 +64,12 @@ def decoded(file: ImageFile) -> Image.Image:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return image.convert("RGB").resize(file.size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def _orientation(image: Image.Image, content: bytes) -> int | None:
+    """To look for EXIF behind a PNG's pixels, Pillow decodes them."""
+    has_none_behind = image.format == "PNG" and b"eXIf" not in content
+    return (Image.Image.getexif(image) if has_none_behind else image.getexif()).get(ExifTags.Base.Orientation)
 
 
 @contextmanager

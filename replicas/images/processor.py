@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 from transformers.utils.import_utils import is_torchvision_available
 
 from replicas.images.files import refusal
@@ -25,7 +25,13 @@ def can_see(folder: str) -> bool:
 
 class ImageProcessor:
     def __init__(self, folder: str) -> None:
-        whole: Any = _processor_class(transformers.AutoConfig.from_pretrained(folder))
+        config: Any = transformers.AutoConfig.from_pretrained(folder)
+        whole: Any = _processor_class(config)
+        # Mistral 3's tower fails on a picture that makes only one token.
+        is_mistral = config.model_type == "mistral3"
+        self._least_side = (
+            2 * config.spatial_merge_size * config.vision_config.patch_size if is_mistral else 0
+        )
 
         class ForImages(whole):  # type: ignore[misc]
             def check_argument_for_proper_class(self, *_: object) -> None:
@@ -50,6 +56,8 @@ class ImageProcessor:
         return str(processed["text_replacement_offsets"][0][0]["replacement"])
 
     def _process(self, image: Image.Image, **options: Any) -> Any:
+        if max(image.size) < self._least_side:
+            image = ImageOps.contain(image, (self._least_side, self._least_side))
         try:
             return self._processor(images=[image], text=[self.placeholder], **options)
         except (ValueError, ArithmeticError) as error:

@@ -45,6 +45,9 @@ class VisionTower:
                 model.set_submodule(path, _Linear(module, precision, lambda: self._pause()))
         bring_to(precision.device, model)
         self.placeholder: int = model.config.image_token_id
+        depths = 1 + len(getattr(model.config.vision_config, "deepstack_visual_indexes", None) or ())
+        self.token_bytes: int = depths * model.config.get_text_config().hidden_size * torch.float32.itemsize
+        """Of an encoded image."""
         self._model, self._processor, self._precision = model, processor, precision
         self._is_seen_whole = is_seen_whole
 

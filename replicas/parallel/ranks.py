@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 dist: Any = torch.distributed  # its stubs lack most of what groups are made with
 
 _MEETING_TIME = timedelta(minutes=10)
+_LOADING_TIME = timedelta(hours=1)
 # A follower waits for the next step for as long as no request comes. The engine's own watch finds a hang.
 _FOR_EVER = timedelta(days=3650)
 
@@ -89,7 +90,11 @@ class JoinedRanks(Ranks):
         return torch.cat(shares, dim=-1)[..., :size].contiguous()
 
     def least(self, number: int) -> int:
-        return int(self.gathered(torch.tensor([number]), self.count).min())
+        """The first call once a rank has loaded. No health check runs yet, so it has its own deadline."""
+        options = dist.AllreduceOptions()
+        options.reduceOp, options.timeout = dist.ReduceOp.MIN, _LOADING_TIME
+        self._gloo.allreduce([least := torch.tensor([number])], options).wait()
+        return int(least)
 
     def send(self, message: object) -> None:
         """From the leader to all others."""

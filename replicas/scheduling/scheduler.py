@@ -28,6 +28,8 @@ class Scheduler:
         self._max_step_tokens = max_step_tokens
         self._free_rows = free_rows or max_batch_size
         self._step = 0
+        self._crowded_out: set[Sequence] = set()
+        """Those whose image did not fit what decodes left of the last step. They go first in the next."""
 
     @property
     def running(self) -> list[Sequence]:
@@ -61,12 +63,17 @@ class Scheduler:
         ready = [sequence for sequence in self.running if sequence not in skipped]
         rows_left = self._rows_by_group(ready)
         budget, long_budget = self._max_step_tokens, long_tokens or self._max_step_tokens
-        spans = []
-        for sequence in sorted(ready, key=lambda each: (each.unfed > _FEW_TOKENS, each.last_step)):
+        spans: list[Span] = []
+        first, self._crowded_out = self._crowded_out, set()
+        for sequence in sorted(
+            ready, key=lambda each: (each not in first, each.unfed > _FEW_TOKENS, each.last_step)
+        ):
             length = min(self._pool.span_limit(sequence), budget, long_budget if sequence.is_long else budget)
             if length > 0 and (block := sequence.block_around(sequence.cached + length)):
                 fits = block.start <= sequence.cached and block.stop - sequence.cached <= budget
                 length = (block.stop if fits else block.start) - sequence.cached
+                if length <= 0 and all(len(span) <= _FEW_TOKENS for span in spans):
+                    self._crowded_out.add(sequence)
             if length > 0 and rows_left[sequence.group]:
                 token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + length])
                 spans.append(Span(sequence, sequence.cached, token_ids, logits=int(length == sequence.unfed)))

@@ -21,7 +21,7 @@ from huggingface_hub.errors import (
 )
 from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
 
-from replicas.errors import EngineStartError
+from replicas.errors import EngineStartError, HubUnavailableError
 
 GGUF_NAME = "model.gguf"
 _CONFIG_AND_TOKENIZER = ["*.json", "*.jinja", "*.model", "*.txt"]
@@ -55,6 +55,7 @@ def has_weights(folder: str) -> bool:
 
 @contextmanager
 def _explaining(repo: str) -> Iterator[None]:
+    is_passing = False
     try:
         yield
     except HFValidationError:
@@ -67,11 +68,12 @@ def _explaining(repo: str) -> Iterator[None]:
         )
     except HfHubHTTPError as error:
         problem = f"is not on this disk, and the hub answers {error.response.status_code} for it"
+        is_passing = error.response.status_code == 429 or error.response.status_code >= 500
     except LocalEntryNotFoundError:
-        problem = "is not on this disk, and the hub is out of reach"
+        problem, is_passing = "is not on this disk, and the hub is out of reach", True
     else:
         return
-    raise EngineStartError(f"{repo} {problem}.")
+    raise (HubUnavailableError if is_passing else EngineStartError)(f"{repo} {problem}.")
 
 
 def _download(repo: str, patterns: list[str]) -> Path:

@@ -3,7 +3,6 @@
 import torch
 from peft import LoraConfig, get_peft_model
 
-from replicas.adapters.files import find_adapter
 from replicas.engine.job import Job
 from replicas.request import GenerationRequest
 from replicas.scheduling.sequence import Group
@@ -32,7 +31,7 @@ def save_lora(base, folder, seed=0, **config):
 def sequences_and_reference(runner, base, folder, kinds=KINDS):
     """A maker of sequences under the nth adapter or, past the last, none; and their right logits."""
     models = [save_lora(base, folder / str(n), n, **kind) for n, kind in enumerate(kinds)]
-    adapters = [runner.adapted.read(find_adapter(str(folder / str(n)))) for n in range(len(kinds))]
+    adapters = [runner.adapted.read(runner.adapted.find(str(folder / str(n)))) for n in range(len(kinds))]
     by_adapter = dict(zip([*adapters, None], [*models, plain_model(base)], strict=True))
 
     def sequence(number, tokens):

@@ -5,6 +5,8 @@ import torch
 from peft import IA3Config, get_peft_model
 from safetensors.torch import load_file, save_file
 
+from deployments.errors import GramserveError
+from deployments.ingress.failures import as_gramserve_errors
 from replicas.adapters.cache import AdapterCache
 from replicas.adapters.files import find_adapter
 from replicas.errors import InputError
@@ -36,6 +38,7 @@ async def refusal(layers, folder, max_bytes=1 << 20):
         ({"modules_to_save": ["lm_head"]}, "modules_to_save"),
         ({"bias": "all"}, "bias"),
         ({"init_lora_weights": "pissa"}, "pissa"),
+        ({"init_lora_weights": "OLoRA"}, "OLoRA"),
         ({"target_modules": ["embed_tokens"]}, "embed_tokens"),
         ({"alora_invocation_tokens": [1], "task_type": "CAUSAL_LM"}, "alora"),
     ],
@@ -67,19 +70,38 @@ async def test_the_cache_is_bounded_and_drops_none_that_is_in_use(layers, tiny_m
     a, b, c = folders = [str(tmp_path / name) for name in "abc"]
     for seed, folder in enumerate(folders):
         save_lora(tiny_model(), folder, seed, **PLAIN)
+    save_lora(tiny_model(hidden_size=48), misfit := str(tmp_path / "misfit"), **PLAIN)
     cache, order = AdapterCache(layers, 2 * layers.size_of(find_adapter(a))), []
 
     async def use(folder):
         async with cache.using(folder):
             order.append(folder)
 
-    async with cache.using(a) as first, cache.using(a) as again:
-        async with cache.using(b):
+    async with cache.using(b):
+        async with cache.using(a) as first, cache.using(a) as again:
+            await use(b)
             waiting = asyncio.create_task(use(c))
-            while not cache._turn.locked():
+            while not cache._leaving:
                 await asyncio.sleep(0.01)
-            later = asyncio.create_task(use(b))  # it is here, but must not keep the other waiting
-            await asyncio.sleep(0.05)
-            assert (order, set(cache.ids), first) == ([], {a, b}, again)
+            later = asyncio.create_task(use(a))  # it is here, but must not keep the other waiting
+            await use(b)
+            with pytest.raises(InputError, match="made for another"):
+                await use(misfit)
+            assert (order, set(cache.ids), first) == ([b, b], {a, b}, again)
         await asyncio.gather(waiting, later)
-        assert (order, set(cache.ids)) == ([c, b], {a, b})
+        assert (order, set(cache.ids)) == ([b, b, c, a], {a, b})
+
+
+async def test_untrained_matrices_on_a_vision_tower_are_left_out(vision_model, tmp_path):
+    folder = vision_model("gemma3")
+    save_lora(folder, tmp_path, **PLAIN, init_lora_weights=True)
+    assert any("vision" in module for module in find_adapter(str(tmp_path)).targets)
+    files = ModelRunner(EngineSettings(folder, 64)).adapted.find(str(tmp_path))
+    assert files.targets and all(module.startswith("layers.") for module in files.targets)
+
+
+def test_a_hub_that_is_out_of_reach_is_worth_another_try(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(GramserveError) as caught, as_gramserve_errors():
+        find_adapter("someone/lora")
+    assert (caught.value.status, caught.value.code) == (503, "adapter_unavailable")

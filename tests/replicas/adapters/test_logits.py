@@ -1,8 +1,11 @@
 """Whatever shares its step, a row's logits are those of PEFT with its adapter alone."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 
+from replicas.model.backends.cuda.adapters import StackedProducts
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Span
@@ -66,3 +69,20 @@ def test_stacked_products_follow_a_changing_set_of_adapters(tiny_model, tmp_path
         sequences = [sequence(number, random_tokens(2, number)) for number in numbers]
         expected = [reference(each, torch.tensor([each.tokens]))[0, -1] for each in sequences]
         torch.testing.assert_close(one_step(runner, sequences), torch.stack(expected), atol=1e-3, rtol=0)
+
+    (chunked := sequence(0, random_tokens(4, 0))).pages = [0]
+    assert not len(runner.run(Batch.of([Span(chunked, 0, tuple(chunked.tokens[:3]), logits=0)])))
+
+
+@pytest.mark.usefixtures("gpu_path")
+def test_a_step_that_runs_out_of_memory_while_it_stacks_can_be_run_again(tiny_model, tmp_path):
+    runner = ModelRunner(EngineSettings(folder := tiny_model(), 64, "float32", kv_cache_bytes=1 << 16))
+    sequence, reference = sequences_and_reference(runner, folder, tmp_path, KINDS[:1])
+    alone = sequence(0, random_tokens(2, 0))
+    with (
+        patch.object(StackedProducts, "_stack", side_effect=torch.OutOfMemoryError),
+        pytest.raises(torch.OutOfMemoryError),
+    ):
+        one_step(runner, [alone])
+    expected = reference(alone, torch.tensor([alone.tokens]))[:, -1]
+    torch.testing.assert_close(one_step(runner, [alone]), expected, atol=1e-3, rtol=0)

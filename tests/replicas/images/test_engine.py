@@ -7,6 +7,8 @@ from unittest.mock import patch
 import pytest
 
 from replicas.engine.async_engine import Engine
+from replicas.engine.budget import ByteBudget
+from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError
 from replicas.images.files import inspected
 from replicas.images.tower import VisionTower
@@ -65,6 +67,7 @@ async def test_a_repeated_image_is_encoded_once_and_a_damaged_one_fails_alone(en
         again = await answer(engine, requests[0])
     first, same, other = (each[0].logprobs[0].logprob for each in answers)
     assert (encode.call_count, again[-1].cached_prompt_tokens, type(failure)) == (2, 16, InputError)
+    assert failure.message.startswith("Image 1 is damaged")
     assert first == pytest.approx(same, abs=1e-4) != other
 
 
@@ -93,3 +96,27 @@ async def test_an_image_that_no_step_can_hold_is_refused(vision_model, byte_voca
     with pytest.raises(InputError, match="max_step_tokens"):
         await answer(engine := Engine(settings, byte_vocabulary), looking_at(file_of(0)))
     engine.close()
+
+
+async def test_images_wait_while_those_in_flight_fill_their_budget(engine):
+    engine._held_images = ByteBudget(2 * 25 * engine._core.runner.vision.token_bytes)
+    streams = [engine.generate(looking_at(file_of(seed)), None) for seed in range(3)]
+    for stream in streams[:2]:
+        await anext(stream)
+    third = asyncio.ensure_future(anext(streams[2]))
+    await answer(engine, TEXT)
+    assert engine.stats()["encoded_images"] == 2
+    await streams[0].aclose()
+    assert await third
+    for stream in streams[1:]:
+        await stream.aclose()
+
+
+async def test_a_cancelled_call_waits_for_its_thread():
+    call = asyncio.create_task(in_own_thread((may_end := threading.Event()).wait))
+    await asyncio.sleep(0)
+    call.cancel()
+    done, _ = await asyncio.wait([call], timeout=0.05)
+    may_end.set()
+    await asyncio.wait([call])
+    assert not done and call.cancelled()

@@ -1,11 +1,13 @@
 """Whatever the scheduler does, tokens and logits are those of transformers' processor and model."""
 
 import pytest
+from PIL import Image
 
 from replicas.images import processor, tower
+from replicas.images.files import inspected
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
-from tests.replicas.images.models import sequences_with_images
+from tests.replicas.images.models import saved, sequences_with_images
 from tests.replicas.model.traffic import Traffic
 
 
@@ -28,6 +30,17 @@ def test_logits_equal_those_of_transformers(vision_model, monkeypatch, family):
     chats = [("Look: ", 0, "And ", 2, 0), ("Look: ", 0, "What is it?"), (2,), ("No picture.",)]
     traffic.answer([sequence(*parts) for parts in chats], new_tokens=8, dies_at_step=4)
     assert set(+traffic.seen) >= {"chunk", "reuse", "accepted_draft", "resume"}
+
+
+@pytest.mark.parametrize("family", ["mistral3", "qwen3_vl", "idefics3"])
+def test_one_pixel_is_an_image_whose_size_is_known_beforehand(vision_model, family):
+    settings = EngineSettings(folder := vision_model(family), 400, "float32", 1 << 21, takes_images=True)
+    vision, images = ModelRunner(settings).vision, processor.ImageProcessor(folder)
+    file = inspected(saved(Image.new("RGB", (1, 1))), 10**6)
+    encoded = vision.encode(file.digest, vision.prepare(file), lambda: None)
+    assert (
+        encoded.features.nbytes == images.text_for(file.size).count(images.placeholder) * vision.token_bytes
+    )
 
 
 @pytest.mark.usefixtures("gpu_path")

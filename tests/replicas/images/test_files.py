@@ -74,3 +74,14 @@ def test_it_is_refused_before_any_pixel_is_decoded(content, cause):
 def test_one_that_was_cut_short_is_refused():
     with pytest.raises(InputError, match="damaged"):
         decoded(inspected(saved(PLAIN, "JPEG")[:-60], 10**6))
+
+
+def test_a_png_is_decoded_early_only_for_exif_behind_its_pixels():
+    with patch.object(ImageFile.ImageFile, "load") as load:
+        inspected(saved(PLAIN), 10**6)
+    load.assert_not_called()
+    content = turned("PNG")
+    start = content.index(b"eXIf") - 4
+    stop = start + 12 + int.from_bytes(content[start : start + 4])
+    behind = content[:start] + content[stop:-12] + content[start:stop] + content[-12:]
+    assert decoded(inspected(behind, 10**6)).tobytes() == PLAIN.tobytes()

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from replicas.scheduling.images import EncodedImage, PlacedImage
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.scheduler import Scheduler
 from replicas.scheduling.sequence import Group, Sequence
@@ -148,3 +150,11 @@ def test_a_rewind_writes_over_no_page_that_is_shared():
     assert step(scheduler)[0] == (first, 2, 4)
     assert first.tokens[:4] == [1, 2, 3, 9]
     assert first.pages[1] not in second.pages
+
+
+def test_an_image_that_needs_a_whole_step_is_not_kept_out_by_decodes():
+    scheduler, short, looking = scheduler_with([1], range(10, 40), step_tokens=20)
+    looking.images = (PlacedImage(EncodedImage(b"", np.empty(0), is_seen_whole=True), np.arange(20)),)
+    assert step(scheduler) == [(short, 0, 1)]
+    assert step(scheduler) == [(looking, 0, 20)]
+    assert step(scheduler) == [(short, 1, 2), (looking, 20, 30)]

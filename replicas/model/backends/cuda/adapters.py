@@ -51,9 +51,10 @@ class StackedProducts:
 
     def _restack(self, adapters: list[Lora]) -> None:
         """Those that the cache still holds stay, so that this is done only when one is loaded."""
-        self._numbers = WeakKeyDictionary({adapter: number for number, adapter in enumerate(adapters)})
+        self._numbers.clear()  # if memory runs out, the next step starts over
         self._stacks.clear()
         self._stacks += (self._stack(part, adapters) for part in self._parts)
+        self._numbers.update({adapter: number for number, adapter in enumerate(adapters)})
 
     def _stack(self, part: Part, adapters: list[Lora]) -> _Stack | None:
         pairs = {
