@@ -15,6 +15,7 @@ from deployments.compilers.client import CompilersClient
 from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
 from deployments.ingress.failures import as_gramserve_errors
+from deployments.ingress.images import PromptImage
 from deployments.ingress.in_flight import InFlightRequests
 from deployments.ingress.plan import Plan
 from deployments.ingress.request_log import RequestRecord, logged
@@ -106,7 +107,7 @@ class Ingress:
     async def decide(self, body: object) -> Json:
         with self._serving("decide") as record:
             model, request = self._route(await asyncio.to_thread(DecisionRequest.parse, body), record)
-            images = await model.images.read(request.turns(), "input")
+            images = await _images_in(model, request, "input")
             scoring = await asyncio.to_thread(model.planner.decision, request, images)
             await asyncio.to_thread(self._note_prompts, record, model, [scoring.prompt_ids])
             return await model.decide(request, scoring, record)
@@ -181,7 +182,7 @@ class Ingress:
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
         model, request = self._route(await asyncio.to_thread(kind.parse, body), record)
         images = (
-            await model.images.read(request.turns(), request.turns_field)
+            await _images_in(model, request, request.turns_field)
             if isinstance(request, ConversationFields)
             else []
         )
@@ -208,7 +209,7 @@ class Ingress:
         return model, constraint, request.samples
 
     async def _chat_tokens(self, model: ServedModel, request: ConversationFields) -> list[int]:
-        images = await model.images.read(request.turns(), request.turns_field)
+        images = await _images_in(model, request, request.turns_field)
         return await asyncio.to_thread(
             lambda: model.planner.chat_tokens(request, self._constraint(model, request), images)
         )
@@ -246,3 +247,10 @@ class Ingress:
             raise GramserveError(404, message, "model_not_found", "model")
         record.model = name
         return self._models[name]
+
+
+async def _images_in(
+    model: ServedModel, request: ConversationFields | DecisionRequest, param: str
+) -> list[PromptImage]:
+    """Making the turns parses every earlier call's arguments, which can take a second."""
+    return await model.images.read(await asyncio.to_thread(request.turns), param)

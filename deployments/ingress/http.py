@@ -1,7 +1,6 @@
 """The HTTP routes. They check access, read the body, and leave the rest to the ingress's methods."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
-from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -10,12 +9,14 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
+from deployments.cluster.metrics import Metrics
 from deployments.cluster.scrape import CONTENT_TYPE, scrape
 from deployments.errors import GramserveError
 from deployments.ingress.access import OriginMiddleware, api_key, check_key, require_key, warn_if_unguarded
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
 from deployments.ingress.page import add_page
+from deployments.ingress.request_log import refusal_logged
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
 from deployments.serve_compat import http_host
@@ -53,17 +54,24 @@ class HttpIngress(Ingress):
     def __serve_build_asgi_app__(self) -> FastAPI:
         """Serve calls this in each replica, after the constructor."""
         warn_if_unguarded(http_host())
-        return _create_app(self, api_key(), lambda: self._allowed_origins)
+        return _create_app(self, api_key(), lambda: self._allowed_origins, self._metrics)
 
 
-def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Collection[str]]) -> FastAPI:
+def _create_app(
+    ingress: Ingress, key: bytes, allowed_origins: Callable[[], Collection[str]], counts: Metrics
+) -> FastAPI:
     async def authorise(request: Request) -> None:
-        check_key(request.headers, key)
+        with refusal_logged(request.scope["route"].name, counts):
+            check_key(request.headers, key)
+
+    async def read_json(request: Request) -> Any:
+        with refusal_logged(request.scope["route"].name, counts):
+            return await _read_json(uploads, request)
 
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
     api = APIRouter(dependencies=[Depends(authorise)] if key else [])
-    read_json = partial(_read_json, Uploads(_MOST_UPLOADS))
+    uploads = Uploads(_MOST_UPLOADS)
 
     @api.post("/v1/chat/completions", openapi_extra=_takes(ChatRequest))
     async def chat(request: Request) -> Response:
@@ -122,9 +130,12 @@ def _create_app(ingress: Ingress, key: bytes, allowed_origins: Callable[[], Coll
         return error_response(error, request.scope)
 
     @app.exception_handler(HTTPException)
-    async def refuse_route(_: Request, error: HTTPException) -> Response:
-        body = GramserveError(error.status_code, error.detail, "unknown_route").body
-        return JSONResponse(body, error.status_code, error.headers)
+    async def refuse_route(request: Request, error: HTTPException) -> Response:
+        response = error_response(
+            GramserveError(error.status_code, error.detail, "unknown_route"), request.scope
+        )
+        response.headers.update(error.headers or {})
+        return response
 
     app.include_router(api)
     add_page(app)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from deployments.errors import GramserveError, bad_request
 from deployments.ingress.images import PromptImage
@@ -63,6 +63,11 @@ class Planner:
         if images and request.truncate_prompt_tokens:
             param = "truncate_prompt_tokens"
             raise bad_request(f"`{param}` cannot be used with images.", param, "unsupported_parameter")
+        if request.chat_end != "new_turn" and isinstance(constraint, ToolCalls) and self._before_answer:
+            message = (
+                "This model begins a new message to call a tool, so with tools it cannot go on from one."
+            )
+            raise bad_request(message, "tools", "unsupported_parameter")
         variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
             prompt = self._prompt(request, variables, answer, [each.text for each in images])
@@ -120,7 +125,9 @@ class Planner:
                 raise
             variables = self.thinking.variables(request.template_variables, request.effort)
             with _blaming(request.turns_field):
-                turns, texts = request.turns(), [each.text for each in images]
+                how = self._how_to_hint(request)  # an unasked hint gives way when the context is short
+                turns = self._hinted(request, answer, how != "auto" and how)
+                texts = [each.text for each in images]
                 return self._counter.chat(turns, variables, request.shown_tools(), request.chat_end, texts)
         [generation] = plan.requests
         return with_room_to_answer(generation, 1, self._spec.context, plan.prompt_without_thinking).prompt_ids
@@ -174,18 +181,15 @@ class Planner:
         answer: Constraint | None,
         images: list[str],
     ) -> list[int]:
-        messages, asked, tools = request.turns(), request.schema_in_prompt, request.shown_tools()
+        tools = request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
             return self._fitted(
                 request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end, images)
             )
 
-        if not isinstance(answer, Schema):
-            return encode(messages)
-        how = self._spec.config.schema_in_prompt if asked is None else asked
-        hinted = with_schema_hint(messages, answer.text, request.schema_description, how)
-        if how != "auto":
+        hinted = self._hinted(request, answer, how := self._how_to_hint(request))
+        if how != "auto" or not isinstance(answer, Schema):
             return encode(hinted)
         # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
         context = self._spec.context
@@ -193,16 +197,30 @@ class Planner:
             room = context - len(prompt := encode(hinted))
             if room >= self._wanted_tokens(request):
                 return prompt
-            if room >= max(request.min_tokens, 0.75 * (context - len(encode(messages)))):
+            if room >= max(request.min_tokens, 0.75 * (context - len(encode(request.turns())))):
                 return prompt
-        return encode(messages)
+        return encode(request.turns())
+
+    def _how_to_hint(self, request: ConversationFields) -> bool | Literal["auto"]:
+        asked = request.schema_in_prompt
+        return self._spec.config.schema_in_prompt if asked is None else asked
+
+    @staticmethod
+    def _hinted(
+        request: ConversationFields, answer: Constraint | None, how: bool | Literal["auto"]
+    ) -> list[Message]:
+        if not isinstance(answer, Schema):
+            return request.turns()
+        return with_schema_hint(
+            request.turns(), answer.text, request.schema_description, how, request.chat_end
+        )
 
     def _encoder_for(self, request: GenerationFields) -> PromptEncoder:
         return self._counter if request.truncate_prompt_tokens else self._encoder
 
     def _fitted(self, request: GenerationFields, prompt: list[int]) -> list[int]:
         kept, context = request.truncate_prompt_tokens or len(prompt), self._spec.context
-        if kept == -1:
+        if kept == -1 or (request.truncate_prompt_tokens and min(kept, len(prompt)) >= context):
             kept = context - min(self._wanted_tokens(request), context // 2)
         return self._encoder.token_ids(prompt[-kept:])
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,7 @@ class RequestRecord:
         self.prompt_texts: list[str] = []
         self.first_chunk_s: float | None = None
         self.finishes: list[Finish] = []
+        self._tokens: Counter[int] = Counter()
         self._began = time.monotonic()
 
     @property
@@ -32,14 +34,19 @@ class RequestRecord:
 
     def note(self, events: Iterable[Event]) -> None:
         self.first_chunk_s = self.first_chunk_s or self.seconds
-        self.finishes += (event for event in events if isinstance(event, Finish))
+        for event in events:
+            if isinstance(event, Finish):
+                self.finishes.append(event)
+                self._tokens[event.choice] = event.completion_tokens
+            else:  # a stream may never reach its end
+                self._tokens[event.choice] += len(event.token_ids)
 
     def worded(self) -> Json:
         statuses = sorted({finish.constraint_status for finish in self.finishes if finish.constraint_status})
         return {
             "model": self.model,
             "prompt_tokens": sum(map(len, self.prompts)),
-            "completion_tokens": sum(finish.completion_tokens for finish in self.finishes),
+            "completion_tokens": self._tokens.total(),
             "first_chunk_s": self.first_chunk_s,
             "total_s": self.seconds,
             "constraint_status": ",".join(statuses) or None,
@@ -60,3 +67,13 @@ def logged(method: str, metrics: Metrics) -> Iterator[RequestRecord]:
         line = {"id": name, "method": method, "status": status, "code": code, **record.worded()}
         logger.info("request %s", json.dumps(line))  # in ASCII, so that no text can forge a line
         metrics.count_request(record.model or "", method, status, record.seconds)
+
+
+@contextmanager
+def refusal_logged(method: str, metrics: Metrics) -> Iterator[None]:
+    """For what HTTP checks before `method` is called."""
+    try:
+        yield
+    except GramserveError:
+        with logged(method, metrics):
+            raise

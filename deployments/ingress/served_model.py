@@ -67,7 +67,7 @@ class ServedModel:
         return request.reply(events, tokens)
 
     async def answer(self, plan: Plan, record: RequestRecord) -> Json:
-        plan = await self._prepared(plan)
+        plan = await self._prepared(plan, record)
         events = (
             await self._replicas.generate(plan.requests, plan.constraint)
             if plan.generates
@@ -78,7 +78,7 @@ class ServedModel:
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
-        plan = await self._prepared(plan)
+        plan = await self._prepared(plan, record)
         reply = plan.reply(request_id())
         if not plan.generates:
             for chunk in reply.chunks(_no_tokens(plan)):
@@ -90,10 +90,11 @@ class ServedModel:
                 for chunk in reply.chunks(events):
                     yield chunk
 
-    async def _prepared(self, plan: Plan) -> Plan:
+    async def _prepared(self, plan: Plan, record: RequestRecord) -> Plan:
         """Vetting comes first, so that a slow constraint never holds one of the model's slots."""
         min_budget = (await self._vet(plan.constraint)).min_budget if plan.constraint else 1
         plan = plan.fitted(min_budget, self.spec.context)
+        record.prompts = [each.prompt_ids for each in plan.requests]
         if not (scorings := plan.prompt_scorings()):
             return plan
         prompts, indices = list(plan.prompts), list(scorings)

@@ -76,7 +76,8 @@ class MessageReply(BlockReply[_Block]):
         elif sequence:
             reason = "stop_sequence"
         else:
-            reason = "tool_use" if self._blocks[-1].kind is Arguments else "end_turn"
+            has_whole_call = self._blocks[-1].kind is Arguments and finish.constraint_status != "truncated"
+            reason = "tool_use" if has_whole_call else "end_turn"
         delta = {"stop_reason": reason, "stop_sequence": sequence, **self._extras.at(finish)}
         usage = {
             "input_tokens": self._prompt_tokens - finish.cached_prompt_tokens,

@@ -7,18 +7,20 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.assessed import Passage
-from deployments.wire.body import Json
+from deployments.wire.body import Json, compact_json
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
-from deployments.wire.parts import ContentPart, ContentParts, TextParts, image_urls, joined
+from deployments.wire.parts import ContentPart, TextParts, image_urls, joined
 from deployments.wire.spellings import ResponseFormat
+from deployments.wire.stray_fields import refuse_stored_state
 from deployments.wire.tools import MAX_TOOLS, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
 
 _BLOCK_TYPES = ("text", "image", "thinking", "redacted_thinking", "tool_use", "tool_result")
+_STORED_STATE = ("thread", "compaction", "container")
 
 
 class ContentBlock(ContentPart):
@@ -37,10 +39,25 @@ class ToolUseBlock(WireObject):
     input: dict[str, Any]
 
 
+def _document_as_text(block: Any) -> object:
+    match block:
+        case {"type": "document", "citations": {"enabled": True}}:
+            raise ValueError("`citations` are not supported. `fields` gives each value's source")
+        case {"type": "document", "source": {"type": "text", "data": str(text)}}:
+            lines = (block.get("title"), block.get("context"), text)
+            return {"type": "text", "text": "\n".join(map(str, filter(None, lines)))}
+        case {"type": "document"}:
+            raise ValueError("Only documents of plain text are supported. Send a PDF's pages as images")
+    return block
+
+
+_ResultParts = list[Annotated[ContentPart, BeforeValidator(_document_as_text)]]
+
+
 class ToolResultBlock(WireObject):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: ContentParts = Field(default=[])
+    content: Annotated[_ResultParts, or_string(_ResultParts, lambda text: {"text": text})] = Field(default=[])
     is_error: bool = False
 
     def turn(self) -> Message:
@@ -49,10 +66,7 @@ class ToolResultBlock(WireObject):
 
 
 def _supported(block: Any) -> object:
-    match block:
-        case {"type": "document", "source": {"type": "text", "data": str(text)}}:
-            lines = (block.get("title"), block.get("context"), text)
-            return {"type": "text", "text": "\n".join(map(str, filter(None, lines)))}
+    match block := _document_as_text(block):
         case {"type": kind} if kind not in _BLOCK_TYPES:
             raise ValueError(f"Blocks of the type {kind!r:.100} are not supported")
     return block
@@ -97,6 +111,7 @@ class MessageTool(WireObject):
     name: ToolName
     description: str = ""
     input_schema: dict[str, Any]
+    input_examples: list[Any] = Field(default=[])
 
 
 def _as_function(tool: object) -> Json:
@@ -105,7 +120,8 @@ def _as_function(tool: object) -> Json:
             f"Only tools with an `input_schema` are supported, not built-in ones like {kind!r:.100}"
         )
     read = MessageTool.model_validate(tool)
-    return {"name": read.name, "description": read.description, "parameters": read.input_schema}
+    said = [read.description, *(f"Example input: {compact_json(each)}" for each in read.input_examples)]
+    return {"name": read.name, "description": "\n".join(filter(None, said)), "parameters": read.input_schema}
 
 
 def _as_tool_choice(choice: object) -> Json:
@@ -155,6 +171,23 @@ class MessagesRequest(ConversationFields):
                 return body | {"parallel_tool_calls": False}
         return body
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_stateless(cls, body: Json) -> Json:
+        return refuse_stored_state(body, _STORED_STATE, cls.turns_field)
+
+    @model_validator(mode="after")
+    def _begins_its_own_json(self) -> Self:
+        has_format = self.output_config.format or self.output_format
+        if (
+            has_format
+            and self.chat_end == "open_turn"
+            and any(each.text for each in self.messages[-1].turns())
+        ):
+            message = "An output format holds the whole answer, so leave out the assistant's last message."
+            raise bad_request(message, "messages", "unsupported_parameter")
+        return self
+
     @model_validator(mode="after")
     def _has_one_choice(self) -> Self:
         if self.n > 1 or self.top_logprobs:
@@ -180,6 +213,8 @@ class MessagesRequest(ConversationFields):
 
     @property
     def effort(self) -> Effort | None:
+        if "thinking" not in self.model_fields_set and (super().effort or self.thinking_token_budget):
+            return super().effort
         return "none" if self.thinking.type == "disabled" else self.output_config.effort or "max"
 
     @property

@@ -87,8 +87,9 @@ class ResponseFunction(FunctionDefinition):
             return None
         return (Regex if self.format.syntax == "regex" else GrammarText)(self.format.definition)
 
-    def answers_to(self, name: str) -> bool:
-        return name in (self.name, self.own_name, self.namespace)
+    @property
+    def place(self) -> tuple[str | None, str]:
+        return self.namespace, self.own_name
 
 
 def functions_of(tool: _Tool, namespace: Namespace | None = None) -> Iterator[ResponseFunction]:
@@ -107,6 +108,11 @@ def functions_of(tool: _Tool, namespace: Namespace | None = None) -> Iterator[Re
         namespace=namespace.name if namespace else None,
         format=form,
     )
+
+
+def echoed_choice(function: ResponseFunction) -> Json:
+    named = {"type": "custom" if function.format else "function", "name": function.own_name}
+    return named | ({"namespace": function.namespace} if function.namespace else {})
 
 
 def echoed(tool: _Tool) -> Json:

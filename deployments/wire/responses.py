@@ -13,7 +13,15 @@ from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.parts import ContentParts, MessageParts, TextParts, image_urls, joined
 from deployments.wire.response_items import ResponseReply
-from deployments.wire.response_tools import INPUT, ResponseFunction, ResponseTool, echoed, functions_of
+from deployments.wire.response_tools import (
+    INPUT,
+    ResponseFunction,
+    ResponseTool,
+    echoed,
+    echoed_choice,
+    functions_of,
+)
+from deployments.wire.stray_fields import refuse_stored_state
 from deployments.wire.tools import MAX_TOOLS, qualified
 from replicas.dialect.message import Call, Message
 
@@ -91,10 +99,7 @@ class ResponseRequest(ConversationFields):
     @model_validator(mode="before")
     @classmethod
     def _is_stateless(cls, body: Json) -> Json:
-        for name in filter(body.get, _STORED_STATE):
-            message = f"`{name}` is not supported: nothing is stored. Send the whole conversation in `input`."
-            raise bad_request(message, name, "unsupported_parameter")
-        return body
+        return refuse_stored_state(body, _STORED_STATE, cls.turns_field)
 
     @model_validator(mode="after")
     def _has_one_choice(self) -> Self:
@@ -117,8 +122,7 @@ class ResponseRequest(ConversationFields):
 
     def reply(self, request_id: str, prompt_lengths: list[int]) -> ResponseReply:
         choice, functions = self.tool_choice, {function.name: function for function in self.functions()}
-        custom = {function.own_name for function in functions.values() if function.format}
-        names = [{"type": "custom" if name in custom else "function", "name": name} for name in choice.names]
+        names = [echoed_choice(functions[each.name]) for each in self._callable() if choice.tools]
         allowed = {"type": "allowed_tools", "mode": choice.mode, "tools": names}
         narrowed = names[0] if choice.mode == "named" else allowed
         repeated = {

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from deployments.wire.body import as_json_object
 from deployments.wire.chat import ChatRequest
 from deployments.wire.fields import ModelField, validate
+from deployments.wire.stray_fields import refuse_stray_fields
 
 
 class TokenizeText(ModelField):
@@ -23,7 +24,10 @@ class TokenizeChat(ChatRequest):
 
 def parse_tokenize(body: object) -> TokenizeText | TokenizeChat:
     fields = as_json_object(body)
-    return TokenizeChat.parse(fields) if "messages" in fields else validate(TokenizeText, fields)
+    if fields.get("messages") is not None:
+        return TokenizeChat.parse(fields)
+    refuse_stray_fields(fields, TokenizeText.model_fields)
+    return validate(TokenizeText, fields)
 
 
 class DetokenizeRequest(ModelField):

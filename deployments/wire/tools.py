@@ -63,9 +63,10 @@ class FunctionDefinition(WireObject):
     def strings(self) -> Regex | GrammarText | None:
         return None
 
-    def answers_to(self, name: str) -> bool:
-        """In `tool_choice`."""
-        return name == self.name
+    @property
+    def place(self) -> tuple[str | None, str]:
+        """Its namespace, and its name within that."""
+        return None, self.name
 
     def shown(self) -> Function:
         param = f"tools.{self.name}.parameters"
@@ -137,6 +138,18 @@ def _as_tool_choice(choice: object) -> Json:
     raise ValueError('Input should be "none", "auto", "required", a function, or `allowed_tools` with a mode')
 
 
+def _chosen_by(name: str, functions: Sequence[FunctionDefinition]) -> list[FunctionDefinition]:
+    """A whole name comes before a short one, so that no choice lets in another tool that is named alike."""
+    whole = [each for each in functions if each.name == name]
+    members = [each for each in functions if each.place[0] == name]
+    short = [] if whole or members else [each for each in functions if each.place[1] == name]
+    if (whole and members) or short[1:]:
+        raise bad_request(f"`tool_choice` names {name!r}, which could be several of `tools`.", "tool_choice")
+    if not (chosen := whole or members or short):
+        raise bad_request(f"`tool_choice` names {name!r}, which is not in `tools`.", "tool_choice")
+    return chosen
+
+
 class ToolFields(ConstrainedRequest):
     tools: list[ToolDefinition] = Field(default=[], max_length=MAX_TOOLS)
     tool_choice: Annotated[
@@ -151,10 +164,8 @@ class ToolFields(ConstrainedRequest):
         counts = Counter(function.name for function in functions)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise bad_request(f"Two tools are named {repeated[0]!r}.", "tools")
-        if unknown := [
-            name for name in self.tool_choice.names if not any(f.answers_to(name) for f in functions)
-        ]:
-            raise bad_request(f"`tool_choice` names {unknown[0]!r}, which is not in `tools`.", "tool_choice")
+        for name in self.tool_choice.names:
+            _chosen_by(name, functions)
         if self.tool_choice.mode == "required" and not self._callable():
             raise bad_request("`tool_choice` requires a call, but there is no tool to call.", "tool_choice")
         return self
@@ -188,8 +199,8 @@ class ToolFields(ConstrainedRequest):
         choice, functions = self.tool_choice, self.functions()
         if choice.tools is None:
             return [] if choice.mode == "none" else functions
-        names = choice.names
-        return [function for function in functions if any(map(function.answers_to, names))]
+        chosen = {function.name for name in choice.names for function in _chosen_by(name, functions)}
+        return [function for function in functions if function.name in chosen]
 
     def _tool(self, function: FunctionDefinition, key_order: KeyOrder) -> Tool:
         schema = Schema(

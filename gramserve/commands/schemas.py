@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import click
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 _MODEL = re.compile(r"(?P<module>.+?)(\.py)?:(?P<name>[\w.]+)")
 _PRINT_SCHEMA = """

@@ -45,7 +45,7 @@ export async function ask(body, documentEditor, signal) {
   const seconds = ((performance.now() - began) / 1000).toFixed(1);
   say(
     status ? element("span", { className: `badge ${status === "satisfied" ? "good" : "warn"}` }, status) : "",
-    ` ${STATUSES[status] ?? ""} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
+    ` ${STATUSES[status] ?? (last.finish_reason === "length" ? "It was cut at Max tokens." : "")} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
   );
 }
 

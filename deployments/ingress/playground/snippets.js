@@ -13,7 +13,8 @@ export function asCurl(body, hasKey) {
     `curl ${inShellQuotes(`${baseUrl()}/chat/completions`)}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey ? ['-H "Authorization: Bearer $GRAMSERVE_API_KEY"'] : []),
-    `-d ${inShellQuotes(written(body))}`,
+    // As an argument, a picture would pass the system's limit.
+    `--data-binary @- <<'JSON'\n${written(body)}\nJSON\n`,
   ].join(" \\\n  ");
 }
 

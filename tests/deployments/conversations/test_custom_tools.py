@@ -136,3 +136,27 @@ def test_a_refusal_names_its_cause(stage, tool, cause):
 def test_escapes_are_undone_however_they_are_cut():
     reader = InputReader()
     assert "".join(map(reader.feed, r'{ "input" : "a\"\\\n\u00e9\ud83d\udc26:"}')) == 'a"\\\né🐦:'
+
+
+def test_a_choice_lets_in_no_other_tool_of_the_same_name(stage):
+    tide = {"type": "function", "name": "tide"}
+    sea, bay = ({"type": "namespace", "name": name, "tools": [tide]} for name in ("sea", "bay"))
+
+    def callable_names(tools, choice):
+        return [
+            each.name
+            for each in stage("hermes").plan(input="Hi", tools=tools, tool_choice=choice).constraint.tools
+        ]
+
+    assert callable_names([tide, sea], tide) == ["tide"]
+    assert (
+        callable_names([sea], tide)
+        == callable_names([tide, sea, bay], tide | {"namespace": "sea"})
+        == ["sea.tide"]
+    )
+    whole_bay = {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "namespace", "name": "bay"}]}
+    assert callable_names([tide, sea, bay], whole_bay) == ["bay.tide"]
+    with pytest.raises(GramserveError, match="several"):
+        callable_names([sea, bay], tide)
+    reply, _ = stage("hermes").run("", input="Hi", tools=[sea], tool_choice=tide | {"namespace": "sea"})
+    assert reply["tool_choice"] == tide | {"namespace": "sea"}

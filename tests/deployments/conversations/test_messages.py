@@ -17,6 +17,7 @@ OBAN = '{"harbour": "Oban"}'
 CALL = f'<tool_call>\n{{"name": "tide", "arguments": {OBAN}}}\n</tool_call>'
 TOOLS = [{"name": "tide", "input_schema": TIDE, "cache_control": {"type": "ephemeral"}}]
 HI = [{"role": "user", "content": "Hi"}]
+NOTE = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Ebb"}}
 THINKING = {"type": "enabled", "budget_tokens": 1024}
 
 
@@ -125,6 +126,16 @@ async def test_an_answer_that_was_closed_early_is_valid_and_stops_at_max_tokens(
         ),
         (
             "<think>abcdef",
+            {"extra_body": {"thinking_token_budget": 2}},
+            ([("thinking", "ab"), ("text", "")], "end_turn", None),
+        ),
+        (
+            CALL.replace("Oban", "O;ban"),
+            {"tools": TOOLS, "extra_body": {"on_max_tokens": "truncate", "stop_token_ids": [ord(";")]}},
+            ([("tool_use", {})], "end_turn", None),
+        ),
+        (
+            "<think>abcdef",
             {"thinking": THINKING | {"budget_tokens": 3}},
             ([("thinking", "abc"), ("text", "")], "end_turn", None),
         ),
@@ -142,6 +153,16 @@ async def test_how_a_message_ends(sdk, script, fields, expected):
         ({"messages": [{"role": "user", "content": [{"type": "search_result"}]}]}, "search_result"),
         ({"tool_choice": {"type": "tool", "name": "other"}, "tools": TOOLS}, "other"),
         ({"output_config": {"formt": {}}}, "formt"),
+        ({"extra_body": {"thread": {"type": "continue"}}}, "nothing is stored"),
+        ({"messages": [{"role": "user", "content": [NOTE | {"source": {"type": "base64"}}]}]}, "PDF"),
+        ({"messages": [{"role": "user", "content": [NOTE | {"citations": {"enabled": True}}]}]}, "citations"),
+        (
+            {
+                "messages": [*HI, {"role": "assistant", "content": "{"}],
+                "output_config": {"format": {"type": "json_schema", "schema": TIDE}},
+            },
+            "whole answer",
+        ),
         ({"extra_body": {"mcp_servers": [{}]}}, "mcp_servers"),
     ],
 )
@@ -157,3 +178,11 @@ async def test_a_refusal_names_its_cause(sdk, fields, cause):
 async def test_the_sdk_raises_an_error_in_a_stream(sdk):
     with pytest.raises(anthropic.APIStatusError, match="overloaded_error"):
         await create(sdk("abc", GramserveError(503, "Lost.", "too_many_resumes")))
+
+
+def test_examples_and_a_results_document_reach_the_prompt(stage):
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "tide", "input": {}}]}
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": [NOTE]}]}
+    tools = [TOOLS[0] | {"input_examples": [{"harbour": "Wick"}]}]
+    [request] = stage("hermes").plan(MessagesRequest, messages=[*HI, call, result], tools=tools).requests
+    assert all(word in stage("hermes").tokenizer.decode(request.prompt_ids) for word in ("Wick", "Ebb"))

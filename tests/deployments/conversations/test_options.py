@@ -33,6 +33,25 @@ def test_a_final_message_is_left_open_or_closed(stage):
     assert stage("hermes").plan(messages=CHAT, continue_final_message=True).requests[0].thinking is None
 
 
+def test_an_open_message_stays_last_and_has_no_room_for_a_channel(stage):
+    asked = [{"role": "user", "content": "The JSON is:"}]
+    [request] = stage("hermes").plan(messages=asked, guided_json=TIDE, continue_final_message=True).requests
+    prompt = stage("hermes").tokenizer.decode(request.prompt_ids)
+    assert "harbour" in prompt and prompt.endswith("The JSON is:")
+    with pytest.raises(GramserveError, match="cannot go on"):
+        stage("harmony").plan(messages=CHAT, tools=[{"name": "tide"}], continue_final_message=True)
+
+
+def test_a_prompt_that_is_too_long_is_counted_with_the_schema_that_it_asks_for(stage):
+    def count(**fields):
+        request = ChatRequest.parse(
+            {"messages": [{"role": "user", "content": "ab" * 5000}], "guided_json": TIDE, **fields}
+        )
+        return len(stage("llama3").planner.chat_tokens(request, request.constraint("refuse")))
+
+    assert count(schema_in_prompt=True) > count() == count(schema_in_prompt=False)
+
+
 def test_a_prompt_is_cut_from_its_start(stage):
     llama, long = stage("llama3"), [{"role": "user", "content": "ab" * 5000}]
     whole = llama.planner.chat_tokens(ChatRequest.parse({"messages": long}), None)
@@ -40,6 +59,7 @@ def test_a_prompt_is_cut_from_its_start(stage):
     assert llama.plan(messages=long, truncate_prompt_tokens=50).requests[0].prompt_ids == whole[-50:]
     [fitted] = llama.plan(messages=long, truncate_prompt_tokens=-1, max_tokens=96).requests
     assert (fitted.prompt_ids, fitted.max_tokens) == (whole[-4000:], 96)
+    assert llama.plan(messages=long, truncate_prompt_tokens=4096, max_tokens=96).requests == [fitted]
     echo = CompletionRequest.parse({"prompt": "abcdef", "truncate_prompt_tokens": 2, "echo": True})
     assert llama.planner.completion(echo, None).prompts[0].text == "ef"
 

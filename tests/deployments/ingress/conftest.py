@@ -1,5 +1,7 @@
 """The HTTP routes without Ray, over an ingress that echoes."""
 
+from unittest.mock import Mock
+
 import httpx
 import pytest
 
@@ -10,6 +12,7 @@ from deployments.ingress.http import HttpIngress
 class Echo(HttpIngress):
     def __init__(self, **args):
         self._allowed_origins = AppConfig(models=[{"id": "a"}], **args).allowed_origins
+        self._metrics = Mock()
         self.bodies = []
 
     async def chat(self, body):
