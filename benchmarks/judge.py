@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, NoReturn
 from unittest.mock import patch
@@ -23,15 +23,19 @@ def is_valid(text: str, schema: dict[str, Any] | bool) -> bool:
         value = _parse(text)
     except ValueError:
         return False
-    draft = validators.validator_for(schema, default=Draft202012Validator)
-    keywords = draft.VALIDATORS | {"multipleOf": _multiple_of}
-    keywords = {name: partial(_unless_nullable, keyword) for name, keyword in keywords.items()}
+    judge = _judge_of(validators.validator_for(schema, default=Draft202012Validator))
     if isinstance(schema, dict):
         # On meeting `$schema` again through a `$ref`, jsonschema would go back to its own class.
         schema = {keyword: argument for keyword, argument in schema.items() if keyword != "$schema"}
-    judge = validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
     with _ecmascript_patterns():
         return bool(judge(schema, format_checker=Draft202012Validator.FORMAT_CHECKER).is_valid(value))
+
+
+@cache
+def _judge_of(draft: Any) -> Any:
+    keywords = draft.VALIDATORS | {"multipleOf": _multiple_of}
+    keywords = {name: partial(_unless_nullable, keyword) for name, keyword in keywords.items()}
+    return validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
 
 
 class _Written(float):

@@ -72,10 +72,11 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
     return [_row("faults", results) | {"sent again": sum(result.resends > 0 for result in results)} | kills]
 
 
-async def changes(cluster: SoakCluster, requests: int) -> list[Row]:
+async def changes(cluster: SoakCluster, requests: int, pause_s: float = 0) -> list[Row]:
     """The config changes under load, at one replica each. The model then rests at zero, and is woken.
 
     The model starts with a whole node's CPUs, so on one worker node only its second change has room.
+    Clients that pause between requests leave the cores to the replicas that are starting.
     """
     cpus, added = cluster.model["num_cpus"], {"name": "added", "num_cpus": 0}
     resting = {"min_replicas": 0, "initial_replicas": 1, "max_replicas": 1}
@@ -87,7 +88,10 @@ async def changes(cluster: SoakCluster, requests: int) -> list[Row]:
         f"num_cpus to {cpus / 4:g}": [{"num_cpus": cpus / 4}, added],
         "remove a model": [{"num_cpus": cpus / 4}],
     }
-    rows = [await _change(cluster, name, models, min(requests, CLIENTS)) for name, models in steps.items()]
+    rows = [
+        await _change(cluster, name, models, min(requests, CLIENTS), pause_s)
+        for name, models in steps.items()
+    ]
 
     await asyncio.to_thread(_deploy_lone, cluster, [{"num_cpus": cpus / 4, "autoscaling_config": resting}])
     await _until(lambda: not cluster.processes("model"))
@@ -101,7 +105,9 @@ def _deploy_lone(cluster: SoakCluster, models: list[dict[str, Any]]) -> None:
     cluster.deploy(*models, ingress={"autoscaling_config": {"max_replicas": 1}})
 
 
-async def _change(cluster: SoakCluster, name: str, models: list[dict[str, Any]], clients: int) -> Row:
+async def _change(
+    cluster: SoakCluster, name: str, models: list[dict[str, Any]], clients: int, pause_s: float
+) -> Row:
     """The row names the deployments that got a new replica, and every status that /health had."""
 
     async def apply() -> None:
@@ -121,7 +127,7 @@ async def _change(cluster: SoakCluster, name: str, models: list[dict[str, Any]],
     update = asyncio.create_task(apply())
     bodies = (ordinary(n, schemas=10**9) for n in takewhile(lambda _: not update.done(), count()))
     results, statuses, _ = await asyncio.gather(
-        send_all(cluster.url, bodies, clients, name), watch_health(), update
+        send_all(cluster.url, bodies, clients, name, pause_s=pause_s), watch_health(), update
     )
     restarted = [each for each, old in before.items() if set(cluster.processes(each)) - old]
     return _row(name, results) | {

@@ -77,7 +77,7 @@ async def send_again_if_lost(http: httpx.AsyncClient, body: dict[str, Any], rese
 
 
 async def send_all(
-    url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str, resends: int = 0
+    url: str, bodies: Iterable[dict[str, Any]], clients: int, name: str, resends: int = 0, pause_s: float = 0
 ) -> list[Result]:
     results: list[Result] = []
     waiting = iter(bodies)
@@ -86,6 +86,7 @@ async def send_all(
         for body in waiting:
             results.append(await send_again_if_lost(http, body, resends))
             bar.update()
+            await asyncio.sleep(pause_s)
 
     with tqdm(desc=name, mininterval=5) as bar:
         async with connect(url) as http:

@@ -49,7 +49,7 @@ async def test_all_are_answered_though_a_replica_a_compiler_an_ingress_and_a_nod
 
 
 async def test_a_change_restarts_only_what_it_touches_and_fails_no_request(cluster):
-    rows = await runs.changes(cluster, 2)
+    rows = await runs.changes(cluster, 2, pause_s=1)
     assert all(row["valid"] == row["requests"] > 0 for row in rows)
     _, added, with_no_room, with_room, removed, from_zero = rows
     assert (added["restarted"], added["health"]) == ("ingress", "200")

@@ -67,7 +67,8 @@ INTERPRETED = {"mistral", "gpt_oss", "gemma4_text with experts", "deepseek_v3", 
     [name if name in INTERPRETED else pytest.param(name, marks=pytest.mark.cuda) for name in ARCHITECTURES],
 )
 def test_each_architecture(tiny_model, name):
-    folder = tiny_model(model_type(name), **ARCHITECTURES[name])
+    fewer_heads = ONE_KV_HEAD if name.startswith("gemma4_text") else {}  # it has the most layers
+    folder = tiny_model(model_type(name), **fewer_heads | ARCHITECTURES[name])
     runner = ModelRunner(EngineSettings(folder, 128, "float32", kv_cache_bytes=1 << 17, max_step_tokens=8))
     length = 61 if name == "phi3" else 35  # past LongRoPE's short length, or a page past the window
     Traffic(runner, folder, 8).answer([random_tokens(length, 0), random_tokens(2, 1)], new_tokens=3)
