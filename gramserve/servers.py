@@ -108,27 +108,25 @@ class HttpServer(Server):
     async def _watched_session(self) -> AsyncIterator[aiohttp.ClientSession]:
         """An answer may rightly take any time, so only a server that is silent to a probe too is given up."""
 
-        async def close_when_silent() -> None:
-            while True:
-                await asyncio.sleep(_SILENCE_S)
-                try:
-                    (
-                        await session.get(f"{self._url}/health", timeout=aiohttp.ClientTimeout(_SILENCE_S))
-                    ).close()
-                except TimeoutError:
-                    break
-                except aiohttp.ClientError:  # one that is stopping may still finish our request
-                    pass
-            await session.close()
-
         async with aiohttp.ClientSession(
             headers=self._headers, timeout=_TIMEOUT, read_bufsize=_LONGEST_EVENT_BYTES
         ) as session:
-            watch = asyncio.create_task(close_when_silent())
+            watch = asyncio.create_task(self._close_when_silent(session))
             try:
                 yield session
             finally:
                 watch.cancel()
+
+    async def _close_when_silent(self, session: aiohttp.ClientSession) -> None:
+        while not session.closed:
+            await asyncio.sleep(_SILENCE_S)
+            try:
+                probe = await session.get(f"{self._url}/health", timeout=aiohttp.ClientTimeout(_SILENCE_S))
+                probe.close()
+            except TimeoutError:
+                await session.close()
+            except aiohttp.ClientError:  # a server that is stopping may still finish our request
+                pass
 
     async def _refusal(self, response: aiohttp.ClientResponse) -> GramserveError:
         match await response.json() if response.content_type == "application/json" else None:

@@ -1,7 +1,7 @@
 """A request's tools and its choice among them. Chat nests these objects, and Responses need not."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -138,15 +138,21 @@ def _as_tool_choice(choice: object) -> Json:
     raise ValueError('Input should be "none", "auto", "required", a function, or `allowed_tools` with a mode')
 
 
-def _chosen_by(name: str, functions: Sequence[FunctionDefinition]) -> list[FunctionDefinition]:
+def _chosen_by(names: list[str], functions: Sequence[FunctionDefinition]) -> set[str]:
     """A whole name comes before a short one, so that no choice lets in another tool that is named alike."""
-    whole = [each for each in functions if each.name == name]
-    members = [each for each in functions if each.place[0] == name]
-    short = [] if whole or members else [each for each in functions if each.place[1] == name]
-    if (whole and members) or short[1:]:
-        raise bad_request(f"`tool_choice` names {name!r}, which could be several of `tools`.", "tool_choice")
-    if not (chosen := whole or members or short):
-        raise bad_request(f"`tool_choice` names {name!r}, which is not in `tools`.", "tool_choice")
+    whole, chosen = {function.name for function in functions}, set[str]()
+    by_namespace, by_short_name = defaultdict(list), defaultdict(list)
+    for function in functions:
+        namespace, short_name = function.place
+        by_namespace[namespace].append(function.name)
+        by_short_name[short_name].append(function.name)
+    for name in names:
+        readings = [each for each in (whole & {name}, by_namespace[name]) if each]
+        readings = readings or [[each] for each in by_short_name[name]]
+        if len(readings) != 1:
+            problem = "could be several of" if readings else "is not in"
+            raise bad_request(f"`tool_choice` names {name!r}, which {problem} `tools`.", "tool_choice")
+        chosen.update(*readings)
     return chosen
 
 
@@ -164,8 +170,7 @@ class ToolFields(ConstrainedRequest):
         counts = Counter(function.name for function in functions)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise bad_request(f"Two tools are named {repeated[0]!r}.", "tools")
-        for name in self.tool_choice.names:
-            _chosen_by(name, functions)
+        _chosen_by(self.tool_choice.names, functions)
         if self.tool_choice.mode == "required" and not self._callable():
             raise bad_request("`tool_choice` requires a call, but there is no tool to call.", "tool_choice")
         return self
@@ -199,7 +204,7 @@ class ToolFields(ConstrainedRequest):
         choice, functions = self.tool_choice, self.functions()
         if choice.tools is None:
             return [] if choice.mode == "none" else functions
-        chosen = {function.name for name in choice.names for function in _chosen_by(name, functions)}
+        chosen = _chosen_by(choice.names, functions)
         return [function for function in functions if function.name in chosen]
 
     def _tool(self, function: FunctionDefinition, key_order: KeyOrder) -> Tool:

@@ -60,9 +60,8 @@ def find_adapter(adapter_id: str) -> AdapterFiles:
         folder = Path(adapter_id) if Path(adapter_id).is_dir() else hub_folder(adapter_id, [CONFIG, WEIGHTS])
     except EngineStartError as error:
         refused = refusal(str(error).replace(adapter_id, "it").removesuffix("."))
-        raise (
-            AdapterUnavailableError(*refused.args) if isinstance(error, HubUnavailableError) else refused
-        ) from None
+        is_passing = isinstance(error, HubUnavailableError)
+        raise (AdapterUnavailableError(*refused.args) if is_passing else refused) from None
     if missing := [name for name in (CONFIG, WEIGHTS) if not (folder / name).exists()]:
         raise refusal(f"it has no {missing[0]}")
     try:

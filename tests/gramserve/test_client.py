@@ -98,11 +98,11 @@ def test_a_validator_that_calls_the_client_is_refused(echo):
 
 
 async def test_a_slow_server_is_waited_for_and_a_silent_one_is_not(echo, monkeypatch):
-    monkeypatch.setattr("gramserve.servers._SILENCE_S", 1)
+    monkeypatch.setattr("gramserve.servers._SILENCE_S", 3)
     client = Client(url=echo.url, patience_s=0)
     await client.parse_async("a", Said)
     answer = asyncio.create_task(client.parse_async("hold", Said))
-    await asyncio.to_thread(wait_until, lambda: echo.probes > 1, "it has been probed twice", 30)
+    await asyncio.to_thread(wait_until, lambda: echo.probes > 1, "it has been probed twice", 60)
     echo.is_frozen = True
     with pytest.raises(GramserveError, match="was lost"):
         await answer

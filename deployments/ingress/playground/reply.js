@@ -43,9 +43,10 @@ export async function ask(body, documentEditor, signal) {
   showFields(last.fields ?? [], answer, message, documentEditor);
   const status = last.constraint_status;
   const seconds = ((performance.now() - began) / 1000).toFixed(1);
+  const verdict = STATUSES[status] ?? (last.finish_reason === "length" ? "It was cut at Max tokens." : "");
   say(
     status ? element("span", { className: `badge ${status === "satisfied" ? "good" : "warn"}` }, status) : "",
-    ` ${STATUSES[status] ?? (last.finish_reason === "length" ? "It was cut at Max tokens." : "")} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
+    ` ${verdict} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
   );
 }
 
