@@ -14,6 +14,7 @@ _NO_SEPARATOR = "\0"
 _SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
 _SAMPLED_LINES = 200
 _SAMPLED_ROWS = 20
+_MOST_TITLE_ROWS = 3
 _LONGEST_CELL = 2**24
 
 
@@ -44,10 +45,10 @@ def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[dict[str, str]]:
     places = {name: header.index(column) for name, column in require_columns(wanted, header).items()}
     _refuse_a_second_header(layout, layouts)
     for line, cells in islice(_records(file, layout), layout.header_at + 1, None):
-        if _width(cells) > len(header):
+        if (width := _width(cells)) > len(header):
             cause = f"it has {len(cells)} cells and the header has {len(header)}, so one lacks its quotes"
             raise _unreadable(file, line, cause)
-        if _width(cells) and cells != header:
+        if width and cells != header:
             yield {name: cells[place] if place < len(cells) else "" for name, place in places.items()}
 
 
@@ -73,7 +74,7 @@ def _refuse_a_second_header(chosen: _Layout, layouts: list[_Layout]) -> None:
         and each.places != chosen.places
     ]
     match rivals:
-        case [rival] if rival.heads_a_table and rival.header_at - chosen.header_at <= 3:
+        case [rival] if rival.heads_a_table and rival.header_at - chosen.header_at <= _MOST_TITLE_ROWS:
             raise BatchError(
                 f"Rows {chosen.header_at + 1} and {rival.header_at + 1} could each be the header. "
                 "Delete the first if it is a title, or else rename the columns that the prompt uses."
