@@ -126,7 +126,7 @@ class Planner:
             variables = self.thinking.variables(request.template_variables, request.effort)
             with _blaming(request.turns_field):
                 how = self._how_to_hint(request)  # an unasked hint gives way when the context is short
-                turns = self._hinted(request, answer, how != "auto" and how)
+                turns = _hinted(request.turns(), request, answer, how != "auto" and how)
                 texts = [each.text for each in images]
                 return self._counter.chat(turns, variables, request.shown_tools(), request.chat_end, texts)
         [generation] = plan.requests
@@ -181,14 +181,15 @@ class Planner:
         answer: Constraint | None,
         images: list[str],
     ) -> list[int]:
-        tools = request.shown_tools()
+        messages, tools = request.turns(), request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
             return self._fitted(
                 request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end, images)
             )
 
-        hinted = self._hinted(request, answer, how := self._how_to_hint(request))
+        how = self._how_to_hint(request)
+        hinted = _hinted(messages, request, answer, how)
         if how != "auto" or not isinstance(answer, Schema):
             return encode(hinted)
         # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
@@ -197,23 +198,13 @@ class Planner:
             room = context - len(prompt := encode(hinted))
             if room >= self._wanted_tokens(request):
                 return prompt
-            if room >= max(request.min_tokens, 0.75 * (context - len(encode(request.turns())))):
+            if room >= max(request.min_tokens, 0.75 * (context - len(encode(messages)))):
                 return prompt
-        return encode(request.turns())
+        return encode(messages)
 
     def _how_to_hint(self, request: ConversationFields) -> bool | Literal["auto"]:
         asked = request.schema_in_prompt
         return self._spec.config.schema_in_prompt if asked is None else asked
-
-    @staticmethod
-    def _hinted(
-        request: ConversationFields, answer: Constraint | None, how: bool | Literal["auto"]
-    ) -> list[Message]:
-        if not isinstance(answer, Schema):
-            return request.turns()
-        return with_schema_hint(
-            request.turns(), answer.text, request.schema_description, how, request.chat_end
-        )
 
     def _encoder_for(self, request: GenerationFields) -> PromptEncoder:
         return self._counter if request.truncate_prompt_tokens else self._encoder
@@ -262,6 +253,14 @@ class Planner:
         size = self._spec.vocabulary_size
         if not all(0 <= token_id < size for token_id in ids):
             raise bad_request(f"`{param}` has a token id outside the model's range, 0 to {size - 1}.", param)
+
+
+def _hinted(
+    turns: list[Message], request: ConversationFields, answer: Constraint | None, how: bool | Literal["auto"]
+) -> list[Message]:
+    if not isinstance(answer, Schema):
+        return turns
+    return with_schema_hint(turns, answer.text, request.schema_description, how, request.chat_end)
 
 
 def _check_fields(request: GenerationFields, constraint: Constraint | None) -> None:
