@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deployments.errors import GramserveError
-from deployments.wire.body import parse_nested_json
+from deployments.errors import GramserveError, bad_request
+from deployments.wire.body import Json, parse_nested_json
 from deployments.wire.fields import WireObject
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, image_urls, joined
@@ -66,12 +66,22 @@ class Reasoning(WireObject):
 
 class ConversationFields(GenerationFields, ToolFields):
     turns_field: ClassVar[str]
+    stored_state_fields: ClassVar[tuple[str, ...]] = ()
 
     chat_template_kwargs: dict[str, Any] = Field(default={})
     top_logprobs: int = Field(default=0, ge=0, le=MAX_TOP_LOGPROBS)
     reasoning_effort: Effort | None = None
     reasoning: Reasoning = Reasoning()
     thinking_token_budget: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_stateless(cls, body: Json) -> Json:
+        for name in filter(body.get, cls.stored_state_fields):
+            remedy = f"Send the whole conversation in `{cls.turns_field}`"
+            message = f"`{name}` is not supported: nothing is stored. {remedy}."
+            raise bad_request(message, name, "unsupported_parameter")
+        return body
 
     @abstractmethod
     def turns(self) -> list[Message]: ...

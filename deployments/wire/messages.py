@@ -15,12 +15,10 @@ from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
 from deployments.wire.parts import ContentPart, TextParts, image_urls, joined
 from deployments.wire.spellings import ResponseFormat
-from deployments.wire.stray_fields import refuse_stored_state
 from deployments.wire.tools import MAX_TOOLS, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
 
 _BLOCK_TYPES = ("text", "image", "thinking", "redacted_thinking", "tool_use", "tool_result")
-_STORED_STATE = ("thread", "compaction", "container")
 
 
 class ContentBlock(ContentPart):
@@ -149,6 +147,7 @@ class OutputConfig(WireObject):
 
 class MessagesRequest(ConversationFields):
     turns_field: ClassVar[str] = "messages"
+    stored_state_fields: ClassVar[tuple[str, ...]] = ("thread", "compaction", "container")
     ignored_fields: ClassVar[tuple[str, ...]] = ("speed",)
 
     messages: list[BlockMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
@@ -170,11 +169,6 @@ class MessagesRequest(ConversationFields):
             case {"tool_choice": {"disable_parallel_tool_use": True}}:
                 return body | {"parallel_tool_calls": False}
         return body
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_stateless(cls, body: Json) -> Json:
-        return refuse_stored_state(body, _STORED_STATE, cls.turns_field)
 
     @model_validator(mode="after")
     def _begins_its_own_json(self) -> Self:

@@ -7,7 +7,6 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.assessed import Passage
-from deployments.wire.body import Json
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
@@ -21,11 +20,9 @@ from deployments.wire.response_tools import (
     echoed_choice,
     functions_of,
 )
-from deployments.wire.stray_fields import refuse_stored_state
 from deployments.wire.tools import MAX_TOOLS, qualified
 from replicas.dialect.message import Call, Message
 
-_STORED_STATE = ("previous_response_id", "conversation", "prompt", "background")
 _ITEM_TYPES = (
     "message",
     "function_call",
@@ -88,6 +85,12 @@ Items = Annotated[_Items, or_string(_Items, lambda text: {"role": "user", "conte
 
 class ResponseRequest(ConversationFields):
     turns_field: ClassVar[str] = "input"
+    stored_state_fields: ClassVar[tuple[str, ...]] = (
+        "previous_response_id",
+        "conversation",
+        "prompt",
+        "background",
+    )
     limit_field: ClassVar[str] = "max_output_tokens"
 
     input: Items
@@ -95,11 +98,6 @@ class ResponseRequest(ConversationFields):
     instructions: str | None = None
     include: list[str] = Field(default=[])
     metadata: dict[str, Any] = Field(default={})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_stateless(cls, body: Json) -> Json:
-        return refuse_stored_state(body, _STORED_STATE, cls.turns_field)
 
     @model_validator(mode="after")
     def _has_one_choice(self) -> Self:

@@ -52,15 +52,6 @@ def refuse_stray_fields(body: Json, known: Collection[str]) -> None:
             )
 
 
-def refuse_stored_state(body: Json, names: Collection[str], turns_field: str) -> Json:
-    for name in filter(body.get, names):
-        message = (
-            f"`{name}` is not supported: nothing is stored. Send the whole conversation in `{turns_field}`."
-        )
-        raise bad_request(message, name, "unsupported_parameter")
-    return body
-
-
 def _advice(name: str, value: object, known_by_letters: dict[str, str]) -> str | None:
     """What the caller should write instead, or None if the field seems to be a client's own."""
     letters = _letters(name)
