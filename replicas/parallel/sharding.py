@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from math import gcd
 from typing import Any, Literal
 
 import torch
@@ -11,8 +10,8 @@ from torch import nn
 
 from replicas.model.architectures.experts import is_experts
 from replicas.model.architectures.unsupported import UnsupportedError
-from replicas.model.checkpoints.stored import Source, StoredWeight, unpacked
-from replicas.model.linear.quantised import Matrix, Quantised
+from replicas.model.checkpoints.stored import Block, Source, StoredWeight, unpacked
+from replicas.model.linear.quantised import Matrix
 from replicas.parallel.plans import plan_of, style_of
 from replicas.parallel.ranks import Ranks
 
@@ -122,27 +121,10 @@ def _block(weight: torch.Tensor, rows: list[range], columns: range) -> torch.Ten
     if not isinstance(weight, StoredWeight):
         return _rows(weight[:, columns.start : columns.stop], rows)
     [source] = weight.sources
-    parts: list[Callable[[], Matrix]] = [partial(_read_block, source, each, columns) for each in rows]
+    parts: list[Callable[[], Matrix]] = [partial(source.read_block, Block(each, columns)) for each in rows]
     return StoredWeight(
         [Source(tuple(parts), source.is_quantised)], (sum(map(len, rows)), len(columns)), weight.dtype
     )
-
-
-def _read_block(source: Source, rows: range, columns: range) -> Matrix:
-    """Only the copy outlives this, so no more than one matrix is ever whole."""
-    matrices = source.read()
-    matrix = (source.dense() if matrices[1:] else matrices[0])[rows.start : rows.stop]
-    if not isinstance(matrix, Quantised):
-        return matrix[:, columns.start : columns.stop].clone()
-    if len(columns) == matrix.shape[1]:
-        return replace(matrix, codes=matrix.codes.clone())
-    if matrix.input_order is not None:  # its groups are strewn over all the ranks
-        return matrix.float()[:, columns.start : columns.stop].clone()
-    matrix = matrix.regrouped(group := gcd(matrix.group, columns.start, columns.stop))
-    groups = slice(columns.start // group, columns.stop // group)
-    offsets = None if matrix.offsets is None else matrix.offsets[:, groups].contiguous()
-    codes = matrix.codes[:, columns.start : columns.stop].contiguous()
-    return replace(matrix, codes=codes, scales=matrix.scales[:, groups].contiguous(), offsets=offsets)
 
 
 class _Joined(nn.Module):

@@ -12,8 +12,16 @@ import torch
 from gguf import GGMLQuantizationType as Type
 
 from replicas.errors import EngineStartError
-from replicas.model.checkpoints.stored import Source, StoredWeight
-from replicas.model.linear.quantised import INT4_LEVELS, Matrix, Quantised, in_groups, quantise, stacked
+from replicas.model.checkpoints.stored import Block, Source, StoredWeight
+from replicas.model.linear.quantised import (
+    INT4_LEVELS,
+    Matrix,
+    Quantised,
+    columns_of,
+    in_groups,
+    quantise,
+    stacked,
+)
 
 
 class _Grid(NamedTuple):
@@ -100,21 +108,33 @@ def _weights(path: Path, tensor: gguf.ReaderTensor, config: Any) -> Iterator[tup
     size = tensor.n_bytes // experts
     for expert in range(experts):
         read = partial(
-            _read, path, tensor.data_offset + expert * size, (rows, size // rows), tensor.tensor_type, order
+            _read, path, tensor.data_offset + expert * size, size // rows, tensor.tensor_type, order
         )
         if shape[1:]:
-            source = Source((read,), is_quantised=tensor.tensor_type not in _FLOATS)
+            source = Source.in_file(read, shape, is_quantised=tensor.tensor_type not in _FLOATS)
             yield name.format(expert=expert), StoredWeight([source], shape[-2:])
         else:  # llama.cpp has added the 1 that Gemma's norms add
-            yield name, read().float().flatten() - int(is_gemma and "norm" in module)
+            yield (
+                name,
+                read(Block(range(rows), range(1))).float().flatten() - int(is_gemma and "norm" in module),
+            )
 
 
-def _read(path: Path, start: int, shape: tuple[int, int], kind: Type, order: np.ndarray | None) -> Matrix:
-    data = np.fromfile(path, np.uint8, shape[0] * shape[1], offset=start).reshape(shape)
-    data = data if order is None else data[order]
+def _read(
+    path: Path, start: int, row_bytes: int, kind: Type, order: np.ndarray | None, block: Block
+) -> Matrix:
+    """Rows are read whole, since a block's columns may begin inside one of the file's groups."""
+    rows = np.array(block.rows) if order is None else order[block.rows]
+    first, count = rows.min(), np.ptp(rows) + 1
+    data = np.fromfile(path, np.uint8, count * row_bytes, offset=start + first * row_bytes).reshape(count, -1)
+    matrix = _matrix_of(data if order is None else data[rows - first], kind)
+    return matrix if len(block.columns) == matrix.shape[1] else columns_of(matrix, block.columns)
+
+
+def _matrix_of(data: np.ndarray, kind: Type) -> Matrix:
     if kind in _FLOATS:
         return torch.from_numpy(data).view(_FLOATS[kind])
-    rows = max(1, _WEIGHTS_AT_ONCE // gguf.quant_shape_from_byte_shape(shape, kind)[1])
+    rows = max(1, _WEIGHTS_AT_ONCE // gguf.quant_shape_from_byte_shape(data.shape, kind)[1])
     chunks = np.split(data, range(rows, len(data), rows))
     return stacked(
         [_on_grid(each, kind) if kind in _GRIDS else quantise(_decoded(each, kind), 8) for each in chunks]

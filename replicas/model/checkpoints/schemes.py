@@ -1,7 +1,7 @@
 """The quantisation schemes of safetensors checkpoints: which are served, and how each becomes `Quantised`."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
 from typing import Any
@@ -10,7 +10,7 @@ import torch
 
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
-from replicas.model.checkpoints.stored import Source, StoredWeight
+from replicas.model.checkpoints.stored import Block, Source, StoredWeight
 from replicas.model.linear.quantised import (
     FP4_LEVELS,
     FP8_LEVELS,
@@ -18,6 +18,8 @@ from replicas.model.linear.quantised import (
     INT8_LEVELS,
     Matrix,
     Quantised,
+    columns_of,
+    groups_of,
 )
 
 Scheme = dict[str, Any]
@@ -76,8 +78,9 @@ def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.T
             taken.update(f"{module}.{part}" for part in ("qweight", "qzeros", "scales", "g_idx"))
             is_awq = scheme.get("quant_method") == "awq"
             inputs = shape[0] * (1 if is_awq else 32 // scheme.get("bits", 4))
-            read = partial(_awq if is_awq else _gptq, files, scheme, module)
-            weights[f"{module}.weight"] = _stored([read], [shapes[f"{module}.scales"][1], inputs])
+            shape = [shapes[f"{module}.scales"][1], inputs]
+            read = partial(_awq if is_awq else _gptq, files, scheme, module, shape)
+            weights[f"{module}.weight"] = _stored([read], shape)
         elif name.endswith(".weight_packed"):
             taken.update(
                 f"{module}.weight_{part}" for part in ("packed", "scale", "zero_point", "g_idx", "shape")
@@ -108,54 +111,88 @@ def _plain(files: SafetensorsFiles, name: str) -> torch.Tensor:
     is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[1] > 1)  # the other kind is a convolution
     if not (is_matrix and files.dtypes[name] in _FLOATS):
         return files.read(name)
-    return StoredWeight([Source((partial(files.read, name, each),)) for each in _experts(shape)], shape)
+    return _stored(
+        [partial(_floats, files, name, each) for each in _experts(shape)], shape, is_quantised=False
+    )
 
 
 def _experts(shape: list[int]) -> list[int | None]:
     return [*range(shape[0])] if len(shape) == 3 else [None]
 
 
-def _stored(reads: list[Callable[[], Matrix]] | list[partial[Quantised]], shape: list[int]) -> StoredWeight:
-    return StoredWeight([Source((read,), is_quantised=True) for read in reads], shape)
+def _stored(
+    reads: Iterable[Callable[[Block], Matrix]], shape: list[int], is_quantised: bool = True
+) -> StoredWeight:
+    return StoredWeight([Source.in_file(read, shape, is_quantised) for read in reads], shape)
 
 
-def _bytes(files: SafetensorsFiles, scheme: Scheme, name: str, scales: str, expert: int | None) -> Quantised:
-    codes, zeros = files.read(name, expert).view(torch.uint8), files.read_if_present(f"{name}_zero_point")
-    return _scaled(codes, _BYTE_LEVELS[files.dtypes[name]], files.read(scales, expert), zeros, scheme)
+def _floats(files: SafetensorsFiles, name: str, expert: int | None, block: Block) -> torch.Tensor:
+    return files.read(name, expert, *block)
 
 
-def _packed(files: SafetensorsFiles, scheme: Scheme, module: str, shape: list[int]) -> Quantised:
+def _bytes(
+    files: SafetensorsFiles, scheme: Scheme, name: str, scales: str, expert: int | None, block: Block
+) -> Quantised:
+    codes, levels = files.read(name, expert, *block).view(torch.uint8), _BYTE_LEVELS[files.dtypes[name]]
+    zeros = files.read_if_present(f"{name}_zero_point")
+    return _Scales(scheme, files.shapes[name][-2:], files.read(scales, expert), zeros).of(
+        codes, levels, block
+    )
+
+
+def _packed(files: SafetensorsFiles, scheme: Scheme, module: str, shape: list[int], block: Block) -> Matrix:
     """compressed-tensors adds half the range to its signed codes and zero points."""
-    words = files.read(f"{module}.weight_packed")
-    bits = 4 if words.shape[1] == ceil(shape[1] / 8) else 8
+    name = f"{module}.weight_packed"
+    bits = 4 if files.shapes[name][1] == ceil(shape[1] / 8) else 8
     stored_zeros, zeros = files.read_if_present(f"{module}.weight_zero_point"), None
     if stored_zeros is not None:
         zeros = _fields(stored_zeros.T, bits).T[: shape[0]]
-    scales, order = files.read(f"{module}.weight_scale"), files.read_if_present(f"{module}.weight_g_idx")
-    return _unsigned(_fields(words, bits)[:, : shape[1]], bits, scales, zeros, order, scheme)
+
+    def read_codes(block: Block) -> torch.Tensor:
+        words, own = _words_with(block.columns, bits)
+        return _fields(files.read(name, None, block.rows, words), bits)[:, own]
+
+    scales = _Scales(scheme, shape, files.read(f"{module}.weight_scale"), zeros)
+    return _unsigned(read_codes, bits, scales, files.read_if_present(f"{module}.weight_g_idx"), block)
 
 
-def _gptq(files: SafetensorsFiles, scheme: Scheme, module: str) -> Quantised:
+def _gptq(files: SafetensorsFiles, scheme: Scheme, module: str, shape: list[int], block: Block) -> Matrix:
     bits, zeros = scheme.get("bits", 4), files.read(f"{module}.qzeros")
     if "gptq_v2" not in (scheme.get("checkpoint_format"), scheme.get("format")):
         zeros += 0x11111111 if bits == 4 else 0x01010101  # the first version stores each one less
-    codes, scales = _fields(files.read(f"{module}.qweight").T, bits), files.read(f"{module}.scales").T
-    return _unsigned(
-        codes, bits, scales, _fields(zeros, bits).T, files.read_if_present(f"{module}.g_idx"), scheme
+
+    def read_codes(block: Block) -> torch.Tensor:
+        words, own = _words_with(block.columns, bits)
+        return _fields(files.read(f"{module}.qweight", None, words, block.rows).T, bits)[:, own]
+
+    scales = _Scales(scheme, shape, files.read(f"{module}.scales").T, _fields(zeros, bits).T)
+    return _unsigned(read_codes, bits, scales, files.read_if_present(f"{module}.g_idx"), block)
+
+
+def _awq(files: SafetensorsFiles, scheme: Scheme, module: str, shape: list[int], block: Block) -> Matrix:
+    def in_order(words: torch.Tensor) -> torch.Tensor:
+        return torch.unflatten(_fields(words, 4), 1, (-1, 8))[..., _AWQ_ORDER].flatten(1).T
+
+    def read_codes(block: Block) -> torch.Tensor:
+        words, own = _words_with(block.rows, 4)
+        return in_order(files.read(f"{module}.qweight", None, block.columns, words))[own]
+
+    scales = _Scales(
+        scheme, shape, files.read(f"{module}.scales").T, in_order(files.read(f"{module}.qzeros"))
     )
+    return _unsigned(read_codes, 4, scales, None, block)
 
 
-def _awq(files: SafetensorsFiles, scheme: Scheme, module: str) -> Quantised:
-    codes, zeros = (
-        _fields(files.read(f"{module}.{part}"), 4).unflatten(1, (-1, 8))[..., _AWQ_ORDER].flatten(1).T
-        for part in ("qweight", "qzeros")
-    )
-    return _unsigned(codes, 4, files.read(f"{module}.scales").T, zeros, None, scheme)
+def _mxfp4(files: SafetensorsFiles, name: str, expert: int, block: Block) -> Matrix:
+    codes = _fields(files.read(f"{name}_blocks", expert, block.rows).flatten(1), 4)
+    scales = (files.read(f"{name}_scales", expert, block.rows).float() - 127).exp2() / 2
+    return columns_of(Quantised(codes, FP4_LEVELS, 32, scales), block.columns)
 
 
-def _mxfp4(files: SafetensorsFiles, name: str, expert: int) -> Quantised:
-    codes = _fields(files.read(f"{name}_blocks", expert).flatten(1), 4)
-    return Quantised(codes, FP4_LEVELS, 32, (files.read(f"{name}_scales", expert).float() - 127).exp2() / 2)
+def _words_with(fields: range, bits: int) -> tuple[range, slice]:
+    """The 32-bit words that hold these fields, and where among those words' fields they are."""
+    first, skipped = divmod(fields.start, 32 // bits)
+    return range(first, ceil(fields.stop * bits / 32)), slice(skipped, skipped + len(fields))
 
 
 def _fields(words: torch.Tensor, bits: int) -> torch.Tensor:
@@ -164,49 +201,56 @@ def _fields(words: torch.Tensor, bits: int) -> torch.Tensor:
     return data if bits == 8 else torch.stack((data & 15, data >> 4), dim=2).flatten(1)
 
 
+@dataclass(frozen=True)
+class _Scales:
+    """A whole matrix's. A scale may be for all of it, a row, a group in a row, or a block."""
+
+    scheme: Scheme
+    shape: list[int]
+    scales: torch.Tensor
+    zeros: torch.Tensor | None
+
+    def of(self, codes: torch.Tensor, levels: torch.Tensor, block: Block) -> Quantised:
+        """`codes` are the block's."""
+        scales = self.scales.float().view(-1, self.scales.shape[1] if self.scales.ndim == 2 else 1)
+        rows, columns = map(self._span, self.shape, scales.shape)
+        group, groups = groups_of(block.columns, columns)
+        own = torch.arange(block.rows.start, block.rows.stop)[:, None] // rows, groups
+        offsets = None
+        if self.zeros is not None and self.zeros.float().any():
+            offsets = (-self.zeros.float().reshape(scales.shape) * scales)[own]
+        return Quantised(codes.contiguous(), levels, group, scales[own], offsets)
+
+    def _span(self, size: int, count: int) -> int:
+        """How many rows or columns share a scale. The last may have fewer, so the config goes first."""
+        declared = [self.scheme.get("group_size"), *(self.scheme.get("weight_block_size") or ())]
+        for group in (self.scheme.get("config_groups") or {}).values():
+            weights = group.get("weights") or {}
+            declared += [weights.get("group_size"), *(weights.get("block_structure") or ())]
+        return next(
+            (int(each) for each in declared if each and ceil(size / each) == count > 1), ceil(size / count)
+        )
+
+
 def _unsigned(
-    codes: torch.Tensor,
+    read_codes: Callable[[Block], torch.Tensor],
     bits: int,
-    scales: torch.Tensor,
-    zeros: torch.Tensor | None,
+    scales: _Scales,
     group_of_input: torch.Tensor | None,
-    scheme: Scheme,
-) -> Quantised:
-    """With no `zeros`, the middle code stands for zero."""
-    order = None
-    if group_of_input is not None and (group_of_input.diff() < 0).any():
-        codes = codes[:, order := group_of_input.argsort(stable=True)]
-    zeros = torch.full(scales.shape, 2.0 ** (bits - 1)) if zeros is None else zeros.float()
-    if bits == 4:
-        return replace(_scaled(codes, INT4_LEVELS, scales, zeros, scheme), input_order=order)
-    return replace(_scaled(codes ^ 128, INT8_LEVELS, scales, zeros - 128, scheme), input_order=order)
-
-
-def _scaled(
-    codes: torch.Tensor,
-    levels: torch.Tensor,
-    scales: torch.Tensor,
-    zeros: torch.Tensor | None,
-    scheme: Scheme,
-) -> Quantised:
-    """A scale may be for the whole matrix, a row, a group in a row, or a block of rows and columns."""
-    scales = scales.float().view(-1, scales.shape[1] if scales.ndim == 2 else 1)
-    rows, columns = (
-        _span(size, count, scheme) for size, count in zip(codes.shape, scales.shape, strict=True)
+    block: Block,
+) -> Matrix:
+    """With no zeros, the middle code stands for zero."""
+    zeros = (
+        torch.full(scales.scales.shape, 2.0 ** (bits - 1)) if scales.zeros is None else scales.zeros.float()
     )
-    owners = torch.arange(len(codes)) // rows
-    offsets = None
-    if zeros is not None and zeros.float().any():
-        offsets = (-zeros.float().reshape(scales.shape) * scales)[owners]
-    return Quantised(codes.contiguous(), levels, columns, scales[owners], offsets)
 
+    def scaled(codes: torch.Tensor, block: Block) -> Quantised:
+        if bits == 4:
+            return replace(scales, zeros=zeros).of(codes, INT4_LEVELS, block)
+        return replace(scales, zeros=zeros - 128).of(codes ^ 128, INT8_LEVELS, block)
 
-def _span(size: int, count: int, scheme: Scheme) -> int:
-    """How many rows or columns share a scale. The last may have fewer, so the config goes first."""
-    declared = [scheme.get("group_size"), *(scheme.get("weight_block_size") or ())]
-    for group in (scheme.get("config_groups") or {}).values():
-        weights = group.get("weights") or {}
-        declared += [weights.get("group_size"), *(weights.get("block_structure") or ())]
-    return next(
-        (int(each) for each in declared if each and ceil(size / each) == count > 1), ceil(size / count)
-    )
+    if group_of_input is None or (group_of_input.diff() >= 0).all():
+        return scaled(read_codes(block), block)
+    # Inputs that are grouped out of order need whole rows.
+    rows, order = block._replace(columns=range(scales.shape[1])), group_of_input.argsort(stable=True)
+    return columns_of(replace(scaled(read_codes(rows)[:, order], rows), input_order=order), block.columns)

@@ -6,15 +6,23 @@ without reading them. Each is then read alone, when its layer is made, so a mode
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-from replicas.model.linear.quantised import Matrix, can_stack, stacked
+from replicas.model.linear.quantised import Matrix, can_stack, columns_of, stacked
 
 aten = torch.ops.aten
+
+
+class Block(NamedTuple):
+    """Part of a matrix."""
+
+    rows: range
+    columns: range
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,20 @@ class Source:
     parts: tuple[Callable[[], Matrix], ...]
     is_quantised: bool = False
     transposed_from: "Source | None" = None
+    read_from_file: Callable[[Block], Matrix] | None = None
+
+    @staticmethod
+    def in_file(read: Callable[[Block], Matrix], shape: Sequence[int], is_quantised: bool) -> "Source":
+        whole = Block(range(shape[-2]), range(shape[-1]))
+        return Source((partial(read, whole),), is_quantised, read_from_file=read)
+
+    def read_block(self, block: Block) -> Matrix:
+        """A matrix that transformers has joined or transposed is read whole first."""
+        if self.read_from_file:
+            return self.read_from_file(block)
+        matrices = self.read()
+        matrix = self.dense() if matrices[1:] else matrices[0]
+        return columns_of(matrix[block.rows.start : block.rows.stop], block.columns)
 
     def read(self) -> list[Matrix]:
         """Neighbouring parts are joined if they are of one kind."""

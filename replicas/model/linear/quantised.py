@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import gcd
 from typing import Self
 
 import torch
@@ -76,6 +77,28 @@ class Quantised:
 
 
 Matrix = torch.Tensor | Quantised
+
+
+def columns_of(matrix: Matrix, columns: range) -> Matrix:
+    """A copy, so that the rest can be freed."""
+    own = slice(columns.start, columns.stop)
+    if not isinstance(matrix, Quantised):
+        return matrix[:, own].clone()
+    if len(columns) == matrix.shape[1]:
+        return replace(matrix, codes=matrix.codes.clone())
+    if matrix.input_order is not None:  # the columns are strewn over all the groups
+        return matrix.float()[:, own].clone()
+    group, owners = groups_of(columns, matrix.group)
+    offsets = None if matrix.offsets is None else matrix.offsets[:, owners]
+    codes = matrix.codes[:, own].contiguous()
+    return replace(matrix, codes=codes, group=group, scales=matrix.scales[:, owners], offsets=offsets)
+
+
+def groups_of(columns: range, group: int) -> tuple[int, torch.Tensor]:
+    """Some of a matrix's columns, in groups that lie within its own: their size, and which each lies in."""
+    is_in_one = columns.start // group == (columns.stop - 1) // group
+    size = group if is_in_one else gcd(group, columns.start)
+    return size, torch.arange(columns.start, columns.stop, size) // group
 
 
 def can_stack(first: Matrix, second: Matrix) -> bool:

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
 import gguf
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,7 +18,9 @@ from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
 from replicas.model.checkpoints.reading import read_checkpoint
-from replicas.model.checkpoints.stored import Source, read, unpacked
+from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
+from replicas.model.checkpoints.schemes import stored_weights
+from replicas.model.checkpoints.stored import Block, Source, StoredWeight, read, unpacked
 from replicas.model.linear.quantised import Quantised
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import Batch
@@ -79,6 +83,30 @@ def test_weights_are_those_that_the_tool_reads_back(tiny_model, name):
 @pytest.mark.parametrize("name", SCHEMES)
 def test_they_are_served_without_being_unpacked(name, path):
     assert error(served_logits(SAMPLES / name, optimisations=PATHS[path]), EXPECTED[name]) < 0.05
+
+
+@pytest.mark.parametrize("name", [*SCHEMES, "llama.gguf", "k_quants.gguf"])
+def test_a_block_that_is_read_alone_is_that_of_the_whole_matrix(name):
+    weights = read_checkpoint(str(SAMPLES / name), torch.float32).state_dict().values()
+    for weight in (each for each in weights if isinstance(each, StoredWeight)):
+        rows, columns = weight.shape
+        for block in (
+            Block(range(rows // 2, rows), range(columns)),
+            Block(range(rows), range(columns // 2)),
+            Block(range(3, 21), range(12, columns - 5)),
+        ):
+            expected = unpacked(weight)[block.rows][:, block.columns]
+            torch.testing.assert_close(weight.sources[0].read_block(block).float(), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the bytes that a process reads")
+@pytest.mark.parametrize("block", [Block(range(256, 512), range(1024)), Block(range(1024), range(256, 512))])
+def test_a_block_is_taken_without_the_rest_of_its_matrix(tmp_path, block):
+    save_file({"weight": torch.randn(1024, 1024)}, tmp_path / "model.safetensors")
+    [source] = stored_weights(SafetensorsFiles(tmp_path), {})["weight"].sources
+    before = psutil.Process().io_counters().read_chars
+    assert source.read_block(block).untyped_storage().nbytes() == 4 * 256 * 1024
+    assert psutil.Process().io_counters().read_chars - before < 1.1 * 4 * 256 * 1024
 
 
 @pytest.mark.usefixtures("gpu_path")
