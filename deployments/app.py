@@ -97,7 +97,7 @@ def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.
     options = models_options([spec.config for spec in specs], cluster_gpus)
     wanted = {
         each["name"]: Footprint(
-            model_version(spec, config),
+            model_version(spec, config, each["ray_actor_options"]["num_gpus"]),
             reserved_by(each["ray_actor_options"], each.get("placement_group_bundles")),
             _replicas_at_start(each["autoscaling_config"]),
         )

@@ -107,6 +107,10 @@ class ModelConfig(_Section):
         scaling = self.autoscaling_config
         return scaling.get("min_replicas") == 0 and not scaling.get("initial_replicas")
 
+    def adapter_bytes(self, num_gpus: float) -> int:
+        """On a GPU this comes out of the KV cache, so a model with no adapter gets none."""
+        return self.adapter_cache_bytes if self.adapters or not num_gpus else 0
+
     def step_size(self, num_gpus: float) -> StepSize:
         """What is not set suits the device."""
         chosen = self.model_dump(include=set(StepSize._fields), exclude_unset=True)

@@ -1,6 +1,8 @@
 """What the compiler pool returns: plain data that can cross a process boundary."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 FORMAT_VERSION = 6
@@ -41,3 +43,7 @@ class CompiledConstraint:
     def size(self) -> int:
         """Bytes, roughly, for caches to count."""
         return len(self.masks) + len(self.grammar)
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.masks.encode() + self.grammar).digest()

@@ -25,6 +25,10 @@ class Sampling:
     def is_greedy(self) -> bool:
         return self.temperature < 1e-5  # dividing logits by less can overflow, and would change nothing
 
+    @property
+    def has_penalties(self) -> bool:
+        return bool(self.presence_penalty or self.frequency_penalty or self.repetition_penalty != 1)
+
 
 @dataclass(frozen=True)
 class ThinkingRule:

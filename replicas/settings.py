@@ -20,7 +20,7 @@ class StepSize(NamedTuple):
     max_step_tokens: int
 
 
-ON_A_CPU, ON_A_GPU = StepSize(32, 512), StepSize(128, 2048)
+ON_A_CPU, ON_A_GPU = StepSize(32, 512), StepSize(512, 2048)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class EngineSettings:
     step_timeout_s: float = 120
     """An engine that spends longer on one step is taken for stuck."""
     threads: int | None = None
-    """For a model on a CPU. None takes every core, and engines that do so at once slow each other badly."""
+    """The cores that it may use. None takes them all, and two engines that do so slow each other badly."""
     gpu_share: float = 0
     """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
     quantization: Quantization = "auto"
@@ -49,6 +49,8 @@ class EngineSettings:
     takes_images: bool = False
     adapter_bytes: int = 0
     """The most that the loaded adapters take. A GPU keeps that much free."""
+    constraint_cache_bytes: int = 256 << 20
+    """For the constraints that the workers keep loaded, all together."""
 
     @property
     def max_logit_rows(self) -> int:

@@ -21,6 +21,7 @@ _COUNTERS = {
     "early_closes": "Answers that were closed early or had a value substituted",
     "encoded_images": "Images that were not in this replica's cache",
     "resumes": "Requests that were moved from a lost replica",
+    "worker_moves": "Requests that were moved from a lost worker, or to the slow lane",
     "compiler_errors": "Compiles that failed by a bug of the compiler's",
     "invalid_answers": "Answers that the final validator caught",
 }

@@ -49,9 +49,10 @@ def compilers_version(config: AppConfig) -> str:
     return _version(config.compilers.model_dump(mode="json", exclude={"autoscaling_config"}))
 
 
-def model_version(spec: ModelSpec, config: AppConfig) -> str:
+def model_version(spec: ModelSpec, config: AppConfig, num_gpus: float = 0) -> str:
     on_a_gpu = spec.config.step_size(num_gpus=1)  # where naming a CPU's default is a change
-    return _version(_settings(spec, READ_ONLY_BY_INGRESS), on_a_gpu, config.recovery.model_dump(mode="json"))
+    settings, recovery = _settings(spec, READ_ONLY_BY_INGRESS), config.recovery.model_dump(mode="json")
+    return _version(settings, on_a_gpu, spec.config.adapter_bytes(num_gpus), recovery)
 
 
 def ingress_version(specs: list[ModelSpec], config: AppConfig) -> str:

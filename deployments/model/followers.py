@@ -12,8 +12,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelSpec
-from replicas.model.runner import ModelRunner
-from replicas.parallel.ranks import JoinedRanks, Meeting
+from replicas.ipc.messages import Meeting
 
 _SILENCE_S = 15
 """Serve gives a health check 30 s."""
@@ -21,10 +20,13 @@ _SILENCE_S = 15
 
 class Followers:
     def __init__(self, spec: ModelSpec) -> None:
-        self.ranks, meeting = JoinedRanks.lead(ray.util.get_node_ip_address(), spec.config.tensor_parallel)
-        group = ray.util.get_current_placement_group()
+        self._spec = spec
+        self._actors: list[Any] = []
+
+    def start(self, meeting: Meeting) -> None:
+        spec, group = self._spec, ray.util.get_current_placement_group()
         assert group
-        self._actors: list[Any] = [
+        self._actors = [
             ray.remote(Rank)
             .options(
                 num_cpus=spec.config.num_cpus,
@@ -60,6 +62,10 @@ class Rank:
 
     def _follow(self, spec: ModelSpec, meeting: Meeting, rank: int) -> None:
         try:
+            # These load torch, which the replica's own process does without.
+            from replicas.model.runner import ModelRunner
+            from replicas.parallel.ranks import JoinedRanks
+
             ranks = JoinedRanks.follow(meeting, ray.util.get_node_ip_address(), rank)
             ranks.meet()
             ModelRunner(engine_settings(spec), ranks=ranks).follow(ranks)

@@ -6,7 +6,7 @@ from grammar_cache.compile.lowering import lower
 from grammar_cache.compile.masks import Masks
 from grammar_cache.compile.vetting import vet
 from grammar_cache.compiled import CompiledConstraint, Verdict
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.grammar.parser import Parser
@@ -28,6 +28,11 @@ def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> Compil
     vet(loaded)
     verdict = Verdict(lowered.notes, min_budget_of(loaded))
     return CompiledConstraint(verdict, masks.ebnf, pickle.dumps(lowered))
+
+
+def warm_up(vocabulary: Vocabulary) -> None:
+    """Builds the vocabulary's tables and the masks that most schemas share."""
+    compile_constraint(Schema('{"additionalProperties": true}'), vocabulary)
 
 
 def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from itertools import count
 
 from grammar_cache.grammar.grammar import some_character
 from grammar_cache.grammar.nodes import (
@@ -24,7 +23,6 @@ from grammar_cache.grammar.parser import ACCEPT, Parser
 from grammar_cache.grammar.position import Frame, Position, Thread
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.texts import shortest_rest
-from grammar_cache.grammar.time_limit import check_time
 
 _Path = tuple[Thread, "_Path | None"]
 """A thread, and the threads inside it that end first."""
@@ -70,23 +68,22 @@ class Endings:
         """The cost of all that must follow a frame's node, and the caller to go on in.
 
         Dijkstra's search, since left recursion makes cycles. It stops at frames that know their way, so
-        it costs only as much as there are new frames.
+        it costs only as much as there are new frames. A tie goes to the earlier caller, known or not.
+        Otherwise an ending would depend on the other answers that share these frames.
         """
-        order = count()
-        frontier: list[tuple[int, int, bool, _Path | None]] = [(0, next(order), False, None)]
+        frontier: list[tuple[int, tuple[int, ...], bool, _Path | None]] = [(0, (), False, None)]
         seen = set()
         while not start.way_out:
-            check_time()
-            cost, _, is_whole, path = heapq.heappop(frontier)
+            cost, rank, is_whole, path = heapq.heappop(frontier)
             frame = path[0][2] if path else start
             if is_whole:
                 self._remember(start, path)
             elif frame not in seen:
                 seen.add(frame)
-                for caller in self._parser.exits(frame):
+                for index, caller in enumerate(self._parser.exits(frame)):
                     onward = self._known_cost(caller)
                     total = cost + self._rest_cost(caller[0], caller[1]) + (onward or 0)
-                    heapq.heappush(frontier, (total, next(order), onward is not None, (caller, path)))
+                    heapq.heappush(frontier, (total, (*rank, index), onward is not None, (caller, path)))
         return start.way_out
 
     def _known_cost(self, caller: Thread) -> int | None:
@@ -123,7 +120,6 @@ class Endings:
 
     def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
         """What is left to write of a node: texts and whole nodes, each with how many times."""
-        check_time()
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1

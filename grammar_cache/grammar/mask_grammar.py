@@ -101,7 +101,12 @@ class _Printer:
 
     def _sequence(self, node_id: NodeId) -> str:
         node = self._grammar.nodes[node_id]
-        if isinstance(node, Seq) and node.items and self._uses[node_id] == 1:
+        is_inline = isinstance(node, Seq) and node.items and self._uses[node_id] == 1
+        if (
+            isinstance(node, Seq)
+            and is_inline
+            and not (node.items[1:] and self._loop_closed_by(*node.items[-2:]))
+        ):
             return self._series(node.items)
         return self._reference(node_id)
 
@@ -129,11 +134,21 @@ class _Printer:
         is_blank = isinstance(node, Repeat) and not self._grammar.first[node.item] - _BLANKS
         return node if isinstance(node, Repeat) and is_blank and self._grammar.cost[node.item] else None
 
+    def _loop_closed_by(self, inside: NodeId, closer: NodeId) -> Repeat | None:
+        """The loop of a string of free text."""
+        loop, is_text = self._grammar.nodes[inside], isinstance(self._grammar.nodes[closer], Text | Chars)
+        return loop if is_text and isinstance(loop, Repeat) and self._is_wordy([loop.item]) else None
+
     def _rules(self, node_id: NodeId) -> Iterator[tuple[str, list[str]]]:
         name = f"n{node_id}"
         match node := self._grammar.nodes[node_id]:
             case Text(text):
                 yield name, [_literal(text)]
+            case Seq((*before, inside, closer)) if loop := self._loop_closed_by(inside, closer):
+                # With the closing quote in the loop, xgrammar retries only the tokens that run past it.
+                yield name, [f"{self._series(tuple(before))} {name}_in"]
+                options = [f"{each} {name}_in" for each in self._options(loop.item)]
+                yield f"{name}_in", [*options, self._reference(closer)]
             case Seq(items):
                 yield name, [self._series(items)]
             case Alt(options):

@@ -3,11 +3,14 @@
 It is an Earley parser that keeps no chart. A thread points at the frame of the node it is in, and a frame
 at the threads that wait for it, so a position is immutable: to try something or to roll back is to keep
 an older one.
+
+Most steps depend neither on where in the text they are made nor on the text before. Their frames are shared
+and the step is kept, so that later answers under the grammar only look it up.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Hashable, Iterator
+from functools import cache, cached_property
 from typing import NamedTuple, cast
 
 from grammar_cache.errors import ConstraintError
@@ -26,6 +29,7 @@ from grammar_cache.grammar.nodes import (
     Members,
     Node,
     NodeId,
+    Quoted,
     Repeat,
     Scope,
     Seq,
@@ -35,7 +39,6 @@ from grammar_cache.grammar.nodes import (
 )
 from grammar_cache.grammar.position import Found, Frame, Mark, Position, Siblings, Thread, Threads, Trail
 from grammar_cache.grammar.routes import route_from
-from grammar_cache.grammar.time_limit import check_time
 from grammar_cache.regular.charset import CharSet
 
 MAX_THREADS = 20_000
@@ -56,6 +59,9 @@ ACCEPT: NodeId = -1
 """The node of the thread that waits for the root."""
 _MAX_PLACES_PER_NODE = 32
 _WATCHED = (Checked, Marked, Embedded)
+_STEPS_PER_TEXT = 256
+_MOST_STEPS = 8192
+_MOST_SHARED_THREADS = 32
 
 
 class Parser:
@@ -63,12 +69,27 @@ class Parser:
         self.grammar = grammar
         self._places: dict[tuple[NodeId, int], _Place] = {}
         self.member_rules = cache(self._member_rules)
+        has_checks = any(type(node) is Checked for node in grammar.nodes.values())
+        self._placed = (*_WATCHED, Announced, Quoted, *[Scope] * has_checks)
+        """The nodes whose place in the text matters. A check tells scopes apart by their places."""
+        self._steps: dict[tuple[tuple[Thread, ...], Hashable], tuple[Threads, bool]] = {}
+        """By the threads that take a character, and by its code or by all the moves that it makes."""
+        self.most_steps = _STEPS_PER_TEXT
+        """How many it keeps. That grows with use, so that a grammar which serves one answer stays small."""
 
     def start(self) -> Position:
+        self.most_steps = min(self.most_steps + _STEPS_PER_TEXT, _MOST_STEPS)
+        return Position(
+            self._first_threads, not self.grammar.cost[self.grammar.root], 0, None, None, Siblings()
+        )
+
+    @cached_property
+    def _first_threads(self) -> Threads:
         outside, root = Frame(0, (0, 0)), self.grammar.root
         frame, threads = self._enter(root, 0, outside)
         frame.callers.append((ACCEPT, 0, outside))
-        return Position(Threads(threads), not self.grammar.cost[root], 0, None, None, Siblings())
+        frame.is_shared = type(self.grammar.nodes[root]) not in self._placed
+        return Threads(threads)
 
     def read(self, before: Position, text: str) -> Position:
         """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
@@ -84,16 +105,47 @@ class Parser:
 
     def _step(self, now: Position, code: int, trail: Trail) -> bool:
         """Returns whether the character fits."""
-        check_time()
-        before, landed = now.threads, self._consume(now, code)
+        before, takers = now.threads, self._takers(now.threads, code)
+        if known := self._steps.get((takers, code)):
+            (now.threads, now.complete), now.failed_check = known, None
+            now.length += 1
+            return True
+        was_plain, was_complete = now.failed_check is None, now.complete
+        landed, entered, moves = self._consume(now, takers, code)
         stays = len(landed) == 1 and landed[0] in before
         now.length += 1
         now.complete = False
         if landed:
             now.failed_check = None
-        if self._settle(landed, now, trail) and stays and now.threads == before:
-            now.threads.unchanged_by = self._alike(now.threads, code)
+        if not self._settle(landed, now, trail):
+            return now.alive
+        if stays and was_plain and now.threads == before and now.complete == was_complete:
+            now.threads, before.unchanged_by = before, self._alike(before, code)
+        elif now.alive and self._may_share(takers, entered, now.threads):
+            if len(self._steps) >= self.most_steps:
+                self._steps.clear()
+            for frame in entered.values():
+                frame.is_shared = True
+            # Each digit would otherwise start a number with frames of its own, and each letter a string.
+            known = self._steps.setdefault((takers, moves), (now.threads, now.complete))
+            self._steps[takers, code], now.threads = known, known[0]
         return now.alive
+
+    def _takers(self, threads: Threads, code: int) -> tuple[Thread, ...]:
+        takers = []
+        for thread in threads:
+            for move in (self._places.get(thread[:2]) or self._place(*thread[:2])).moves:
+                if bisect_right(move[0], code) & 1:
+                    takers.append(thread)
+                    break
+        return tuple(takers)
+
+    def _may_share(self, takers: tuple[Thread, ...], entered: dict[NodeId, Frame], after: Threads) -> bool:
+        return (
+            len(takers) + len(entered) + len(after) <= _MOST_SHARED_THREADS
+            and all(frame.is_shared for _, _, frame in takers)
+            and not any(type(self.grammar.nodes[node_id]) in self._placed for node_id in entered)
+        )
 
     def _alike(self, threads: Threads, code: int) -> tuple[int, ...]:
         """The characters that make only the move that this one makes. None do if it enters a node."""
@@ -128,12 +180,17 @@ class Parser:
             } - found
         return found
 
-    def _consume(self, position: Position, code: int) -> list[Thread]:
-        """Enters every node that can start with the character, and returns the threads that took it."""
+    def _consume(
+        self, position: Position, takers: tuple[Thread, ...], code: int
+    ) -> tuple[list[Thread], dict[NodeId, Frame], Hashable]:
+        """Enters every node that can start with the character.
+
+        Returns the threads that took it, the new frames, and the moves that were made.
+        """
         places, nodes, offset = self._places, self.grammar.nodes, position.length
-        landed = []
+        landed, made = [], []
         entered: dict[NodeId, Frame] = {}
-        pending = list(position.threads)
+        pending = list(takers)
         any_checking = False
         while pending:
             node_id, progress, frame = pending.pop()
@@ -142,6 +199,7 @@ class Parser:
             ).moves:
                 if not bisect_right(edges, code) & 1:
                     continue
+                made.append((node_id, progress, child, after))
                 if child is None:
                     landed.append((node_id, after, frame))
                     continue
@@ -156,7 +214,7 @@ class Parser:
                 any_checking = any_checking or callee.checking or frame.checking
         if any_checking:
             _pass_down_checking(list(entered.values()))
-        return landed
+        return landed, entered, tuple(made)
 
     def _settle(self, pending: list[Thread], position: Position, trail: Trail) -> bool:
         """Completes every node that may end here, and leaves in `position` the threads that go on.
@@ -214,7 +272,8 @@ class Parser:
                 exits[caller] = None
             elif outer not in seen:
                 seen.add(outer)
-                pending += (onward := outer.exits or outer.callers)
+                # Known exits must come in the order that the callers would have given.
+                pending += (onward := outer.exits[::-1] if outer.exits else outer.callers)
                 visited += len(onward)
                 if visited > MAX_THREADS:
                     raise _too_ambiguous()

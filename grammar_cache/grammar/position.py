@@ -12,7 +12,7 @@ from grammar_cache.regular.charset import CharSet
 class Frame:
     """One visit to a node, shared by all threads that entered it at the same character."""
 
-    __slots__ = ("callers", "checking", "exits", "scope", "start", "way_out")
+    __slots__ = ("callers", "checking", "exits", "is_shared", "scope", "start", "way_out")
 
     def __init__(self, start: int, scope: tuple[int, int]) -> None:
         self.start = start
@@ -20,6 +20,8 @@ class Frame:
         """Where the innermost `Scope` around this frame starts, and how many there are."""
         self.checking = False
         """Whether a check has yet to pass before this frame's text is certain."""
+        self.is_shared = False
+        """Whether it serves in other places and texts too. If so, `start` and `scope[0]` mean nothing."""
         self.callers: list[Thread] = []
         """Where to go on once the node is complete."""
         self.exits: list[Thread] | None = None
@@ -37,8 +39,17 @@ class Threads(list[Thread]):
     unchanged_by: tuple[int, ...] = ()
     """The edges of the characters that lead back to them, and do nothing else."""
     following: CharSet | None = None
+    forced_text: str | None = None
+    """Kept here by `Cursor`."""
     cheapest: tuple[int, Thread] | None = None
     """Kept here by `Endings`."""
+    _checking: bool | None = None
+
+    @property
+    def checking(self) -> bool:
+        if self._checking is None:
+            self._checking = any(frame.checking for _, _, frame in self)
+        return self._checking
 
 
 class Trail(NamedTuple):
@@ -105,7 +116,7 @@ class Position:
 
     @property
     def checking(self) -> bool:
-        return not self.complete and any(frame.checking for _, _, frame in self.threads)
+        return not self.complete and self.threads.checking
 
     @property
     def depth(self) -> int:

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.grammar import some_character
@@ -14,8 +14,7 @@ from grammar_cache.regular.charset import CharSet
 MAX_LOOKAHEAD = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Cursor:
+class Cursor(NamedTuple):
     parser: Parser
     position: Position
     partial: bytes = b""
@@ -25,7 +24,9 @@ class Cursor:
 
     @property
     def alive(self) -> bool:
-        if self.partial and not self._partial_characters():
+        if not self.partial:
+            return self.position.alive
+        if not self._partial_characters():
             return False
         # The character that is begun may end a value that fails its check.
         return self._with_character_finished()[1].alive
@@ -52,7 +53,11 @@ class Cursor:
         return self if position is self.position else Cursor(self.parser, position)
 
     def forced_text(self) -> str:
-        return "".join(character for character, _ in self._forced())
+        if self.partial or self.skips_space:
+            return ""
+        if (threads := self.position.threads).forced_text is None:
+            threads.forced_text = "".join(character for character, _ in self._forced())
+        return threads.forced_text
 
     def likely_keys(self) -> list[str]:
         """The rest of each key that has been begun and is likely to be meant, the likeliest first."""

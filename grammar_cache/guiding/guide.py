@@ -5,23 +5,21 @@ decide what follows from that, and two reviewers may overturn them: one looks ah
 guide carries the decision out, and returns it as an `Outcome`.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 
-import numpy as np
 import torch
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.judge import Judge
-from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.look_ahead import LookAhead
 from grammar_cache.guiding.loops import LoopBreaker
-from grammar_cache.guiding.matcher import Matcher, shared_start
+from grammar_cache.guiding.matcher import Matcher
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
-from grammar_cache.guiding.policies import POLICIES, Attempt, Decision, Rewrite, Take, WriteEnding
+from grammar_cache.guiding.policies import POLICIES, Attempt, Backtrack, Decision, Rewrite, Take, WriteEnding
+from grammar_cache.guiding.prediction import Likelihood, Ranking
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 
@@ -45,73 +43,106 @@ class Guide:
         self._look_ahead = LookAhead(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
         self._eos_ids = constraint.vocabulary.eos_ids
-        self.token_ids: list[int] = []
-        self.skips_space = state.cursor.skips_space
+        self._matched = 0
+        """How many of the answer's tokens the matcher is known to have."""
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
-        """In this process, where nothing can stop it. An engine has its masks made in a child."""
-        self._matcher.rewind(keep := shared_start(self._matcher.token_ids, self.token_ids))
-        for token_id in self.token_ids[keep:]:
-            self._matcher.take(token_id)
+        """For the answer's next token."""
+        self._catch_up()
         self._matcher.fill(bitmask, row)
 
-    @cached_property
-    def _matcher(self) -> Matcher:
-        return Matcher(self.state.constraint.masks.ready, self.skips_space)
+    def fill_draft_mask(self, bitmask: torch.Tensor, row: int, drafted: int) -> None:
+        """For the token after `drafted`, which stands in the place that the last mask was for."""
+        self._matcher.take(drafted)
+        self._matcher.fill(bitmask, row)
 
-    def advance(
-        self, sampled: int, scores: Callable[[], np.ndarray], likelihood: Likelihood | None = None
-    ) -> Outcome:
-        """`scores` ranks all tokens as the sampler would draw them, with masked ones at minus infinity.
+    def advance(self, sampled: int, ranking: Ranking, likelihood: Likelihood | None = None) -> Outcome:
+        """Without `likelihood`, the guide does not look ahead.
 
-        Without `likelihood`, the guide does not look ahead.
+        If `ranking` or `likelihood` raises, the answer is unchanged and the call may be repeated.
         """
-        state, goes_on = self.state, self.state.follows_ending or bool(self.script)
-        decision = self._decide(sampled, scores, likelihood)
-        self.steering = getattr(decision, "intervention", None) or (self.steering if goes_on else None)
-        match decision:
-            case Take(prefix, intervention):
-                outcome = self._take(prefix)
-                state.note(intervention)
+        while True:
+            length = len(self.state)
+            outcome = self._carry_out(decision := self._decide(sampled, ranking, likelihood))
+            # A rewrite that takes nothing back starts at this position, so the same prediction serves.
+            if not (isinstance(decision, Rewrite) and decision.length == length):
                 return outcome
-            case WriteEnding(length, intervention):
-                return self._write_ending(length, intervention)
-            case Rewrite(length, token_ids, intervention):
-                is_in_place, rewound = length == len(state), self._rewind(length)
-                state.note(intervention)
-                self.script = list(token_ids)
-                return self.advance(sampled, scores, likelihood) if is_in_place else rewound
-            case _:
-                state.prefixes[-2].dead_ends.add(state.last.token_id)
-                return self._rewind(len(state) - 1)
+
+    def force(self, token_id: int) -> Outcome | None:
+        """Takes a token with no prediction. None if one is needed: to look ahead, or to replace the token."""
+        if self.script or self.state.follows_ending or self._look_ahead.needs_likelihood:
+            return None
+        verdict = self._judge.verdict(token_id)
+        if not isinstance(verdict, Prefix):
+            return None
+        self.steering = None
+        return self._carry_out(self._out_of_loops(Take(verdict), is_scripted=False))
 
     def replay(self, token_ids: list[int], intervention: Intervention | None) -> None:
-        """Takes the tokens that another replica's guide took and delivered."""
+        """Takes the tokens that another guide took and delivered."""
         for token_id in token_ids:
             verdict = self._judge.verdict(token_id)
             prefix = verdict if isinstance(verdict, Prefix) else self._judge.along_ending(token_id)
             if self._loops:
                 self._loops.review(prefix)
             self._take(prefix)
+        self._catch_up()
         self.state.release(len(self.state))
         self.state.note(intervention)
 
-    def _decide(
-        self, sampled: int, scores: Callable[[], np.ndarray], likelihood: Likelihood | None
-    ) -> Decision:
-        script, self.script = self.script, []
-        attempt = Attempt(self.state, self._judge, script[0] if script else sampled, scores)
-        decision = next(filter(None, (policy(attempt) for policy in POLICIES)))
-        if isinstance(decision, Take) and decision.prefix.token_id == attempt.sampled:
-            self.script = script[1:]
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.state.constraint.masks.ready, self.state.prefixes[0].cursor.skips_space)
+
+    def _catch_up(self) -> None:
+        new = self.state.prefixes[self._matched + 1 :]
+        self._matcher.follow(self._matched, [prefix.token_id for prefix in new])
+        self._matched += len(new)
+
+    def _decide(self, sampled: int, ranking: Ranking, likelihood: Likelihood | None) -> Decision:
+        script = self.script
+        attempt = Attempt(self.state, self._judge, script[0] if script else sampled, ranking)
+        for policy in POLICIES:
+            if decision := policy(attempt):
+                break
+        assert decision, "the last policy always decides"
+        if likelihood and not self._look_ahead.needs_likelihood:
+            likelihood = None
+        if likelihood and isinstance(decision, Take):
+            likelihood.logprob(decision.prefix.token_id)  # it may raise, so it is asked before any change
+        for value in attempt.failed_values:
+            self._judge.failures[value] += 1
+        if not (script or self.state.follows_ending):
+            self.steering = None
+        is_on_script = isinstance(decision, Take) and decision.prefix.token_id == attempt.sampled
+        self.script = script[1:] if is_on_script else []
         if likelihood:
             decision = self._look_ahead.review(decision, likelihood)
+        return self._out_of_loops(decision, is_scripted=bool(script))
+
+    def _out_of_loops(self, decision: Decision, is_scripted: bool) -> Decision:
         if self._loops and isinstance(decision, Take):
             way_out = self._loops.review(decision.prefix)
-            if way_out and not script and not self._look_ahead.is_searching:
+            if way_out and not is_scripted and not self._look_ahead.is_searching:
                 self._look_ahead.forget()
                 return way_out
         return decision
+
+    def _carry_out(self, decision: Decision) -> Outcome:
+        state = self.state
+        if isinstance(decision, Backtrack):
+            state.prefixes[-2].dead_ends.add(state.last.token_id)
+            return self._rewind(len(state) - 1)
+        self.steering = decision.intervention or self.steering
+        if isinstance(decision, WriteEnding):
+            return self._write_ending(decision.length, decision.intervention)
+        outcome: Outcome
+        if isinstance(decision, Take):
+            outcome = self._take(decision.prefix)
+        else:
+            outcome, self.script = self._rewind(decision.length), list(decision.token_ids)
+        state.note(decision.intervention)
+        return outcome
 
     def _take(self, prefix: Prefix) -> Outcome:
         state = self.state
@@ -119,7 +150,6 @@ class Guide:
             state.last.is_on_trial = False
             state.release(len(state))
             return End(prefix.token_id)
-        self.token_ids.append(prefix.token_id)
         prefix.is_on_trial = bool(self.script) or self._look_ahead.is_watching
         state.append(prefix)
         state.release(len(state) if self._loops is None or self._loops.hold is None else self._loops.hold)
@@ -137,7 +167,7 @@ class Guide:
         return self._take(Prefix(state.cursor, self._eos_ids[0]))
 
     def _rewind(self, length: int) -> Rewind:
-        del self.token_ids[length:]
+        self._matched = min(self._matched, length)
         self.state.rewind(length)
         self.script = []
         if self._loops:

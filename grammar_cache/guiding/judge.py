@@ -30,7 +30,8 @@ class Judge:
         self.vocabulary = state.constraint.vocabulary
         self.failed_value: int | None = None
         """Where in the text the value starts that last failed a check."""
-        self._failures: Counter[int | None] = Counter()
+        self.failures: Counter[int | None] = Counter()
+        """How often each value has failed, by where it starts."""
 
     def verdict(self, token_id: int) -> Prefix | Refusal:
         """The answer as it would be with the token, or why the token is refused."""
@@ -50,11 +51,6 @@ class Judge:
         if prefix.json and b"\n" in token and not self.budget.allows_line_breaks:
             return Refusal.LAYOUT
         return prefix if self._leaves_room(prefix) else Refusal.BUDGET
-
-    def count_failure(self) -> int:
-        """Counts one more failure of `failed_value`, and returns how many it has had."""
-        self._failures[self.failed_value] += 1
-        return self._failures[self.failed_value]
 
     def ending_at(self, prefix: Prefix) -> bytes:
         if prefix.ending is None:

@@ -11,7 +11,6 @@ from grammar_cache.grammar.endings import Endings
 from grammar_cache.grammar.nodes import Quote
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.grammar.position import Mark
-from grammar_cache.grammar.time_limit import time_limit
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.quoting.binding import bind_quotes
 from grammar_cache.quoting.excerpts import Source
@@ -20,7 +19,7 @@ from grammar_cache.tokens.vocabulary import Vocabulary
 
 # Roughly, with its share of the validator and of the tables that fill as it is used.
 _BYTES_PER_NODE = 2048
-_INDEX_LIMIT_S = 5.0
+_BYTES_PER_STEP = 512
 
 
 class LoadedConstraint:
@@ -31,7 +30,6 @@ class LoadedConstraint:
         self.has_schemas = lowered.has_schemas
         self.is_one_value = lowered.is_one_value
         self.masks = masks
-        self.size = masks.size + _BYTES_PER_NODE * len(lowered.grammar.nodes)
         self.awaits_text = any(isinstance(node, Quote) for node in lowered.grammar.nodes.values())
         """Whether it has quotes that still take any string."""
         self._lowered = lowered
@@ -47,10 +45,15 @@ class LoadedConstraint:
 
     def quoting(self, texts: Sequence[str]) -> "LoadedConstraint":
         """For one request. It shares the masks, which take a quote for any string."""
-        with time_limit(_INDEX_LIMIT_S):
-            source = Source(texts, self.vocabulary.alphabet)
-            grammar = bind_quotes(self._lowered.grammar, source, token_counter(self.vocabulary))
+        source = Source(texts, self.vocabulary.alphabet)
+        grammar = bind_quotes(self._lowered.grammar, source, token_counter(self.vocabulary))
         return LoadedConstraint(replace(self._lowered, grammar=grammar), self.masks, self.vocabulary)
+
+    @property
+    def size(self) -> int:
+        """It grows with the first few answers."""
+        nodes, steps = len(self._lowered.grammar.nodes), self._parser.most_steps
+        return self.masks.size + _BYTES_PER_NODE * nodes + _BYTES_PER_STEP * steps
 
     @property
     def is_json(self) -> bool:

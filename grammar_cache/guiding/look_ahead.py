@@ -12,8 +12,8 @@ from os.path import commonprefix
 
 from grammar_cache.guiding.json_text import JsonText
 from grammar_cache.guiding.judge import Judge, Refusal
-from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.policies import Backtrack, Decision, Rewrite, Take
+from grammar_cache.guiding.prediction import Likelihood
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 OVERRULED = math.log(0.01)
@@ -66,12 +66,22 @@ class LookAhead:
     def is_searching(self) -> bool:
         return bool(self._search and self._search.is_overruled)
 
+    @property
+    def needs_likelihood(self) -> bool:
+        """Whether the next token starts a value or goes on with one that is watched."""
+        if self._search:
+            return True
+        state, json = self._state, self._state.last.json
+        is_start = json.awaits_value if json else state.constraint.is_one_value and not len(state)
+        return is_start and len(state) >= self._decided
+
     def forget(self) -> None:
         self._search, self._decided = None, 0
 
     def review(self, decision: Decision, likelihood: Likelihood) -> Decision:
-        self._search = search = self._search or self._begin()
-        if search is None or (isinstance(decision, Backtrack) and len(self._state) > search.start):
+        """Call it only while `needs_likelihood`."""
+        self._search = search = self._search or _Search(len(self._state), self._state.last.json)
+        if isinstance(decision, Backtrack) and len(self._state) > search.start:
             return decision
         if not isinstance(decision, Take) or decision.intervention or not self._is_scalar(decision.prefix):
             return self._next_trial(search, decision, None)
@@ -88,24 +98,20 @@ class LookAhead:
         search.best, search.best_score = path, score
         return self._next_trial(search, decision, path)
 
-    def _begin(self) -> _Search | None:
-        state, json = self._state, self._state.last.json
-        is_start = json.awaits_value if json else state.constraint.is_one_value and not len(state)
-        return _Search(len(state), json) if is_start and len(state) >= self._decided else None
-
     def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
         """Adds the newest token to the score, and notes if it was forced on the model."""
-        favourite, token_id = max(likelihood.favourites, key=likelihood.logprob), path[-1]
+        rivals = {each: likelihood.logprob(each) for each in likelihood.favourites}
+        favourite, token_id = max(rivals, key=rivals.__getitem__), path[-1]
         if self._says_the_same(search, favourite, token_id, is_whole):
             token_id = favourite
-        rivals, floor = list(likelihood.favourites), likelihood.logprob(favourite) + OVERRULED
+        floor = rivals[favourite] + OVERRULED
         if likelihood.logprob(token_id) < floor:  # the sampler may also have drawn it by chance
-            rivals += likelihood.best_unmasked(_MASKED_STARTS)
-            search.is_overruled |= not any(
-                self._is_in_grammar(t) for t in rivals if likelihood.logprob(t) >= floor
-            )
+            rivals |= {
+                each: likelihood.logprob(each) for each in likelihood.likeliest_allowed(_MASKED_STARTS)
+            }
+            search.is_overruled |= not any(self._is_in_grammar(t) for t in rivals if rivals[t] >= floor)
         del search.scores[len(path) :]
-        self._note_starts(search, path, {rival: likelihood.logprob(rival) for rival in rivals})
+        self._note_starts(search, path, rivals)
         search.scores.append(search.scores[-1] + likelihood.logprob(token_id))
         return search.scores[-1]
 

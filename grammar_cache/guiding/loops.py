@@ -71,7 +71,9 @@ class LoopBreaker:
 
     def review(self, prefix: Prefix) -> Rewrite | None:
         """Reads the token that is about to be taken. Returns the way out, if it confirms a loop."""
-        self._text += prefix.cursor.position.text_from(len(self._text))
+        text, self._text = self._text, ""  # with one reference, CPython appends in place
+        text += prefix.cursor.position.text_from(len(text))
+        self._text = text
         self.hold = None
         for watched, unfinished in self._read(prefix):
             for run in watched.repeats.runs(unfinished):

@@ -1,5 +1,7 @@
 """Follows one answer through xgrammar, for its masks."""
 
+from collections.abc import Iterable
+
 import torch
 import xgrammar
 
@@ -8,27 +10,31 @@ from grammar_cache.errors import InvalidAnswerError
 
 
 class Matcher:
+    """It may be ahead of the answer, by the tokens of a draft."""
+
     def __init__(self, masks: xgrammar.CompiledGrammar, skips_space: bool) -> None:
-        self.token_ids: list[int] = []
+        self._token_ids: list[int] = []
         self._matcher = new_matcher(masks, skips_space)
+
+    def follow(self, keep: int, token_ids: Iterable[int]) -> None:
+        """Moves to the end of `token_ids`, which follow the first `keep` of its own tokens."""
+        own = self._token_ids
+        for token_id in token_ids:
+            if keep == len(own) or own[keep] != token_id:
+                self._rewind(keep)
+                self.take(token_id)
+            keep += 1
+        self._rewind(keep)
 
     def take(self, token_id: int) -> None:
         if not self._matcher.accept_token(token_id):
             raise InvalidAnswerError("The mask grammar refuses a token that the exact grammar takes.")
-        self.token_ids.append(token_id)
-
-    def rewind(self, length: int) -> None:
-        if length < len(self.token_ids):
-            self._matcher.rollback(len(self.token_ids) - length)
-            del self.token_ids[length:]
+        self._token_ids.append(token_id)
 
     def fill(self, bitmask: torch.Tensor, row: int) -> None:
         self._matcher.fill_next_token_bitmask(bitmask, row)
 
-
-def shared_start(first: list[int], second: list[int]) -> int:
-    """How many tokens both start with, or somewhat fewer. Answers change near their ends."""
-    length, step = min(len(first), len(second)), 1
-    while first[:length] != second[:length]:
-        length, step = max(length - step, 0), 2 * step
-    return length
+    def _rewind(self, length: int) -> None:
+        if length < len(self._token_ids):
+            self._matcher.rollback(len(self._token_ids) - length)
+            del self._token_ids[length:]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.judge import Judge, Refusal
+from grammar_cache.guiding.prediction import Ranking
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 MAX_FAILURES = 16
@@ -52,12 +52,20 @@ class Attempt:
     state: AnswerState
     judge: Judge
     sampled: int
-    scores: Callable[[], np.ndarray]
+    ranking: Ranking
     refusals: dict[int, Refusal] = field(default_factory=dict)
+    failed_values: tuple[int | None, ...] = ()
+    """The judge counts these only once a decision stands, since `ranking` may raise."""
 
     @property
     def is_over_budget(self) -> bool:
         return Refusal.BUDGET in self.refusals.values()
+
+    def fails_too_often(self) -> bool:
+        """Counts one more failure of the value that last failed a check."""
+        value = self.judge.failed_value
+        self.failed_values += (value,)
+        return self.judge.failures[value] + self.failed_values.count(value) > MAX_FAILURES
 
     def allowed(self, token_id: int) -> Prefix | None:
         verdict = self.refusals.get(token_id) or self.judge.verdict(token_id)
@@ -80,7 +88,7 @@ def retry_failed_value(attempt: Attempt) -> Decision | None:
     """Under `multipleOf: 12`, the comma of "25," is refused. The fault is in the 5, so that is taken back."""
     if attempt.refusals[attempt.sampled] is not Refusal.CHECK:
         return None
-    if attempt.judge.count_failure() > MAX_FAILURES:
+    if attempt.fails_too_often():
         return _write_ending(attempt, "substituted")
     had_failed_already = attempt.state.cursor.position.failed_check == attempt.judge.failed_value
     return _backtrack(attempt) if had_failed_already else None
@@ -107,7 +115,7 @@ def take_next_best(attempt: Attempt) -> Decision | None:
 def leave_dead_end(attempt: Attempt) -> Decision:
     if attempt.is_over_budget:
         return _write_ending(attempt, "closed_early")
-    if attempt.judge.count_failure() > MAX_FAILURES:
+    if attempt.fails_too_often():
         return _write_ending(attempt, "substituted")
     return _backtrack(attempt)
 
@@ -142,23 +150,16 @@ def _write_ending(attempt: Attempt, intervention: Intervention) -> WriteEnding:
 def _candidates(attempt: Attempt) -> Iterator[int]:
     """The model's runners-up, then single bytes or, once the budget has refused one, the ending's start."""
     here, judge = attempt.state.last, attempt.judge
-    first_bytes = judge.vocabulary.first_bytes
+    first_bytes, is_single_byte = judge.vocabulary.first_bytes, judge.vocabulary.is_single_byte
     may_start = np.zeros(257, dtype=bool)
     may_start[here.cursor.next_bytes()] = True
     may_start[256] = here.cursor.complete
-    scores = np.where(may_start[first_bytes], attempt.scores(), -np.inf)
-    yield from _best(scores, np.flatnonzero(scores > -np.inf), _RUNNERS_UP)
-    yield from takewhile(
-        lambda _: not attempt.is_over_budget, _best(scores, judge.vocabulary.single_bytes, 256)
-    )
+    yield from attempt.ranking(lambda ids: may_start[first_bytes[ids]], _RUNNERS_UP)
+    if not attempt.is_over_budget:
+        for token_id in attempt.ranking(lambda ids: may_start[first_bytes[ids]] & is_single_byte[ids], 256):
+            yield token_id
+            if attempt.is_over_budget:
+                break
     if attempt.is_over_budget and (ending := judge.ending_at(here)):
-        yield from _best(scores, np.flatnonzero(first_bytes == ending[0]), _RUNNERS_UP)
+        yield from attempt.ranking(lambda ids: first_bytes[ids] == ending[0], _RUNNERS_UP)
         yield judge.budget.first_token(ending)
-
-
-def _best(scores: np.ndarray, token_ids: np.ndarray, count: int) -> list[int]:
-    """Up to `count` of `token_ids` that are not masked, the highest score first."""
-    if len(token_ids) > count:
-        token_ids = token_ids[np.argpartition(-scores[token_ids], count)[:count]]
-    ranked = token_ids[np.argsort(-scores[token_ids], kind="stable")]
-    return [int(token_id) for token_id in ranked[scores[ranked] > -np.inf]]

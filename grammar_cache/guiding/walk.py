@@ -9,6 +9,7 @@ import xgrammar
 
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Rewind
+from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 Preference = Callable[[list[int]], np.ndarray]
@@ -43,7 +44,7 @@ def walk(guide: Guide, vocabulary: Vocabulary, preference: Preference, max_token
         guide.fill_mask(bitmask, 0)
         allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=size, bitorder="little")
         scores = np.where(allowed, preference(token_ids), -np.inf)
-        match outcome := guide.advance(int(scores.argmax()), scores.copy):
+        match outcome := guide.advance(int(scores.argmax()), ranking_by(scores)):
             case Accept(token_id):
                 token_ids.append(token_id)
             case Rewind(length):

@@ -1,40 +1,49 @@
 """Child processes for work that may hang or crash. Only a process can be stopped inside native code."""
 
 import os
-import pickle
 import resource
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from multiprocessing import Pipe
 from multiprocessing.reduction import send_handle
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
-from grammar_cache.tokens.vocabulary import Vocabulary
+
+class Preload(NamedTuple):
+    """The fork server calls `loader(source)` once, and all its children inherit the result."""
+
+    loader: str
+    """As "module:function", so that the parent need not import it."""
+    source: Hashable
+
+
+def run_module(module: str, descriptors: list[int], **variables: str) -> subprocess.Popen[bytes]:
+    """Starts a new interpreter on our import path. Its arguments are the `descriptors`, which it inherits."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *map(str, descriptors)],
+        stdin=subprocess.DEVNULL,
+        pass_fds=descriptors,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables,
+    )
 
 
 class _ForkServer:
     def __init__(self) -> None:
         self.control, servers_end = Pipe()
-        variables = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
         with servers_end:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "grammar_cache.pool.fork_server", str(servers_end.fileno())],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[servers_end.fileno()],
-                env=os.environ | variables,
+            self.process = run_module(
+                "grammar_cache.pool.fork_server", [servers_end.fileno()], OMP_NUM_THREADS="1"
             )
 
 
 _lock = threading.RLock()
 _server: _ForkServer | None = None
-_pickled = lru_cache(maxsize=32)(pickle.dumps)
 
 
 def start_fork_server() -> _ForkServer:
@@ -47,18 +56,23 @@ def start_fork_server() -> _ForkServer:
 
 
 class Child:
-    """Runs `main(pipe, vocabularies, *arguments)`, and ends with this process at the latest."""
+    """Runs `main(pipe, preloaded, *arguments)`, and ends with this process at the latest."""
 
-    def __init__(
-        self, main: Callable[..., None], vocabularies: Mapping[str, Vocabulary], *arguments: Any
-    ) -> None:
+    def __init__(self, main: str, preloads: Mapping[str, Preload], *arguments: Any) -> None:
+        """`main` is given as "module:function"."""
         self.pipe, childs_end = Pipe()
         self._exit_code: int | None = None
         with _lock, childs_end:
             self._server = server = start_fork_server()
-            server.control.send((main, {name: _pickled(v) for name, v in vocabularies.items()}, arguments))
+            server.control.send((main, preloads, arguments))
             send_handle(server.control, childs_end.fileno(), server.process.pid)
-            self._process = psutil.Process(server.control.recv())
+            if isinstance(reply := server.control.recv(), str):
+                raise ChildProcessError(reply)
+            self._process = psutil.Process(reply)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def cpu_seconds(self) -> float:
         with suppress(psutil.NoSuchProcess):

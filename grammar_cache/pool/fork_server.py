@@ -5,7 +5,6 @@ It has no threads, which makes forking safe. `children.py` starts it and talks t
 
 import gc
 import os
-import pickle
 import signal
 import sys
 import traceback
@@ -14,13 +13,11 @@ from contextlib import suppress
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.constraint import Schema
-from grammar_cache.tokens.vocabulary import Vocabulary
-
-_COMMON_PARTS = Schema('{"additionalProperties": true}')
+import grammar_cache.compile.compiler  # noqa: F401 (the slow import, which should not wait for the first child)
+from grammar_cache.pool.children import Preload
 
 
 def serve(control: Connection) -> None:
@@ -40,14 +37,19 @@ def serve(control: Connection) -> None:
                 case int(pid):
                     reap(pid, 0)
                     control.send(exit_codes.pop(pid))
-                case main, pickled, arguments:
+                case main, preloads, arguments:
                     for pid in list(running):  # those whose owner just let go of them
                         reap(pid, os.WNOHANG)
                     with Connection(recv_handle(control)) as pipe:
-                        vocabularies = {name: _warmed_up(each) for name, each in pickled.items()}
+                        try:
+                            main = resolve_name(main)
+                            preloaded = {name: _loaded(each) for name, each in preloads.items()}
+                        except Exception:
+                            control.send(traceback.format_exc())
+                            continue
                         if not (pid := os.fork()):
                             control.close()
-                            _run(main, pipe, vocabularies, *arguments)
+                            _run(main, pipe, preloaded, *arguments)
                     running.add(pid)
                     control.send(pid)
     for pid in running:
@@ -55,11 +57,10 @@ def serve(control: Connection) -> None:
 
 
 @lru_cache(maxsize=32)
-def _warmed_up(pickled: bytes) -> Vocabulary:
-    vocabulary: Vocabulary = pickle.loads(pickled)
-    compile_constraint(_COMMON_PARTS, vocabulary)
+def _loaded(preload: Preload) -> Any:
+    loaded = resolve_name(preload.loader)(preload.source)
     gc.freeze()  # or a child's collector would copy every page that it shares with us
-    return vocabulary
+    return loaded
 
 
 def _run(main: Callable[..., None], *arguments: Any) -> NoReturn:

@@ -1,6 +1,7 @@
 """What runs in a worker process: one piece of work at a time, until the pipe closes."""
 
 import os
+import pickle
 import signal
 import traceback
 from collections.abc import Callable, Mapping
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
+from grammar_cache.compile.compiler import warm_up
 from grammar_cache.errors import CompilerBugError, ConstraintError
 from grammar_cache.pool.children import limit_memory
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -25,6 +27,12 @@ class Limits:
     cpu_s: float
     """For one piece of work. Past it, the process ends."""
     niceness: int = 0
+
+
+def preload(pickled: bytes) -> Vocabulary:
+    vocabulary: Vocabulary = pickle.loads(pickled)
+    warm_up(vocabulary)
+    return vocabulary
 
 
 def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:

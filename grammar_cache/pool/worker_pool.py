@@ -1,14 +1,16 @@
 """A fixed number of worker processes. One that passes a limit is killed and replaced."""
 
 import asyncio
+import pickle
 import signal
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError, PoolBusyError
-from grammar_cache.pool.children import Child
-from grammar_cache.pool.worker import Limits, WorkItem, serve
+from grammar_cache.pool.children import Child, Preload
+from grammar_cache.pool.worker import Limits, WorkItem
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 STALL_S = 15
@@ -20,9 +22,15 @@ class OutOfCpuTime(Exception):
     pass
 
 
+@lru_cache(maxsize=32)
+def _preload_of(vocabulary: Vocabulary) -> Preload:
+    return Preload("grammar_cache.pool.worker:preload", pickle.dumps(vocabulary))
+
+
 class _Worker(Child):
     def __init__(self, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
-        super().__init__(serve, vocabularies, limits)
+        preloads = {model_id: _preload_of(each) for model_id, each in vocabularies.items()}
+        super().__init__("grammar_cache.pool.worker:serve", preloads, limits)
         self.model_ids = set(vocabularies)
 
     def run(self, item: WorkItem) -> Any:

@@ -12,7 +12,6 @@ from functools import cache
 from typing import NamedTuple
 
 from grammar_cache.grammar.nodes import Quote
-from grammar_cache.grammar.time_limit import check_time
 from grammar_cache.quoting.word_edges import word_spans
 from grammar_cache.regular.charset import CharSet
 
@@ -117,7 +116,6 @@ class ExcerptTree:
         """The shortest excerpt from each of the branch's places that has one."""
         quote, source = self._quote, self._source
         for start in branch.starts:
-            check_time()
             reached, state = start + max(branch.length, quote.min), branch.state
             if reached > source.barrier_from(start):
                 continue

@@ -65,9 +65,8 @@ class Vocabulary:
         return np.array([token[0] if token else 256 for token in self.tokens])
 
     @cached_property
-    def single_bytes(self) -> np.ndarray:
-        """The ids of the tokens that are one byte long."""
-        return np.flatnonzero([len(token) == 1 for token in self.tokens])
+    def is_single_byte(self) -> np.ndarray:
+        return np.array([len(token) == 1 for token in self.tokens])
 
     @cached_property
     def alphabet(self) -> CharSet:

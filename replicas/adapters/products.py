@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-import numpy as np
 import torch
-
-from replicas.adapters.lora import Lora
 
 NO_ADAPTER = -1
 
@@ -33,5 +30,5 @@ class Products(Protocol):
     def get_ready(self) -> None:
         """Called off the engine's thread, before an adapter's first step."""
 
-    def for_rows(self, adapters: list[Lora], owners: np.ndarray) -> Addition:
-        """`owners` has each row's index in `adapters`."""
+    def for_rows(self, owners: torch.Tensor) -> Addition:
+        """`owners` has each row's adapter, as the back end has numbered them for this step."""

@@ -1,1 +1,1 @@
-"""The step loop, the thread that runs it, and the way to it from asyncio."""
+"""The engine's process: the scheduler, the pages, the model and the sampler."""

@@ -1,305 +1,256 @@
-"""The engine without threads or an event loop: add jobs, and step until they are done."""
+"""The engine's step, without processes or an event loop.
 
-from collections import Counter, defaultdict
-from contextlib import nullcontext
-from functools import partial
-from itertools import chain, islice
-from typing import NamedTuple
+A sequence is ready when its worker has answered. On a GPU a sequence may also run one token ahead: its newest
+token is fed from the device while the worker judges it, and the row counts only if the verdict agrees.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from math import ceil
+from typing import NamedTuple, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 
-from grammar_cache.pool.children import start_fork_server
-from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.engine.generation import Generation
-from replicas.engine.job import Job, Sampled
-from replicas.engine.jobs import Choice, Jobs, Progress
-from replicas.engine.long_prompts import LongPrompts
-from replicas.engine.overlap import Overlap, other_half
-from replicas.errors import InputError
-from replicas.masking.client import MaskClient, Wanted
-from replicas.model.backends.interface import QueuedStep
-from replicas.model.checkpoints.reading import read_checkpoint
-from replicas.model.loading import ReadCheckpoint
+from replicas.engine.inputs import NO_INPUTS, Inputs
+from replicas.engine.link import GuidedSequence, WorkerLink
+from replicas.ipc.messages import Answers, Opening, Report, Verdict
+from replicas.ipc.records import Listing
+from replicas.model.backends.interface import DeviceStep
 from replicas.model.runner import ModelRunner
-from replicas.parallel.ranks import JoinedRanks
-from replicas.request import GenerationRequest, Sampling, ScoringRequest
-from replicas.sampling.favourites import Favourites, favourites_of
-from replicas.sampling.masks import TokenMasks
-from replicas.sampling.sampler import Draw, sample
+from replicas.request import Sampling
+from replicas.sampling.draw import Draw, DrawnRow
 from replicas.scheduling.batch import Batch
-from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Span
-from replicas.settings import DRAFTS, EngineSettings
-from replicas.speculation.proposer import SpeculationContext
+from replicas.scheduling.scheduler import Scheduler, StepLimits
+from replicas.scheduling.sequence import Group, Sequence, Span
+from replicas.settings import EngineSettings
 
-MASK_WAIT_S = 0.1
-"""How long a step waits for its masks. A job whose masks are later is fed again."""
-
-_Drafts = list[tuple[Choice, tuple[int, ...]]]
-"""The generations that get a token in a step, in the order of their logits, each with its draft."""
+_LONGEST_WAIT_S = 0.25
+_SCORING = Draw(Sampling(temperature=0), seed=0, choice=0, prompt_length=0, listing=Listing.ALL)
 
 
-class _Fed(NamedTuple):
-    """A step that has been launched. On a GPU, its logits may still be being computed."""
+class _Launched(NamedTuple):
+    """A forward pass that a GPU may still be computing."""
 
-    drafts: _Drafts
+    spans: list[Span]
     logits: torch.Tensor
-    masks_ordered: set[Job]
-    queued: QueuedStep | None
+    device: DeviceStep
 
 
-class _Drawn(NamedTuple):
-    """A step whose tokens are being drawn."""
+class _Sampled(NamedTuple):
+    """A step whose records are on their way from the device."""
 
-    fed: _Fed
-    masked_rows: list[int]
-    """For each draft, how many of its rows got their mask in time. The others count for nothing."""
-    draws: list[Draw]
-    token_ids: torch.Tensor
-    favourites: Favourites
-    masks_s: float
+    rows: list[tuple[GuidedSequence, int, int]]
+    """Each sequence, its first row, and how many it has."""
+    device: DeviceStep
+    ahead: dict[Sequence, int]
+    """The sequences that the next step may feed before they are judged, each with its row."""
 
 
 class EngineCore:
     def __init__(
         self,
+        runner: ModelRunner,
         settings: EngineSettings,
-        vocabulary: Vocabulary,
-        read: ReadCheckpoint = read_checkpoint,
-        ranks: JoinedRanks | None = None,
+        listen: Callable[[float], None],
+        fail: Callable[[int, Exception], None],
     ) -> None:
-        self._max_model_len = settings.max_model_len
-        self._vocabulary = vocabulary
-        start_fork_server()
-        self.runner = ModelRunner(settings, read, ranks)
-        self._pool = pool = self.runner.new_pool()
-        share_prefill = "shared_prefill" in settings.optimisations
-        self._free_rows = self.runner.backend.memory_bound_tokens
-        self._scheduler = Scheduler(
-            pool, settings.max_batch_size, settings.max_step_tokens, share_prefill, self._free_rows
+        """`listen` waits up to that many seconds for answers, and passes them to `receive`."""
+        self.inputs: dict[int, Inputs] = {}
+        """Of the jobs that have any."""
+        self._runner, self._listen, self._fail = runner, listen, fail
+        self._pool, backend = runner.new_pool(), runner.backend
+        limits = StepLimits(
+            settings.max_batch_size,
+            settings.max_step_tokens,
+            settings.max_logit_rows,
+            backend.memory_bound_tokens,
+            backend.long_prompt_tokens,
         )
-        self._max_step_tokens, self._max_logit_rows = settings.max_step_tokens, settings.max_logit_rows
-        self._masks = TokenMasks(vocabulary, settings.max_logit_rows)
-        self._mask_client = MaskClient[Job](vocabulary)
-        self._jobs = Jobs(self._scheduler, self._mask_client, SpeculationContext(settings, vocabulary))
-        self._generations, self._throttle = self._jobs.generations, self._jobs.throttle
-        self._has_drafts = bool(settings.optimisations & DRAFTS)
-        self._overlap, self._is_halved = Overlap(), False
-        self._fed: _Fed | None = None
-        self._drawn: _Drawn | None = None
-        """The half that is judged while a GPU computes the other."""
-        self._long_prompts = LongPrompts(settings.max_step_tokens)
-        self._warm_up_sampling()
-
-    @property
-    def has_work(self) -> bool:
-        progress = self._jobs.progress
-        return bool(self._generations or self._fed or self._drawn or progress.events or progress.failures)
+        self._scheduler = Scheduler(self._pool, limits, "shared_prefill" in settings.optimisations)
+        self._may_run_ahead = backend.is_asynchronous and self._pool.keeps_drafts
+        self._bitmask = np.zeros((settings.max_logit_rows, ceil(runner.vocabulary_size / 32)), np.int32)
+        self._groups: WeakValueDictionary[str | int, Group] = WeakValueDictionary()
+        self._sequence_count = 0
+        self._sampled: _Sampled | None = None
+        self._is_any_worker_free = False
+        """Whether one has spoken, with no report left to answer, since the wait for them began."""
 
     def stats(self) -> dict[str, float]:
-        """Gauges and running totals, for metrics. Any thread may ask."""
         running = len(self._scheduler.running)
-        return {
-            **self._jobs.totals.copy(),
-            "running_sequences": running,
-            "waiting_sequences": len(self._generations) - running,
-            "kv_cache_use": self._pool.use,
-        }
-
-    def add(self, job: Job) -> None:
-        with self._jobs.working_on(job):
-            self._check_runnable(job.request)
-            self._check_blocks(job)
-            self._jobs.add(job)
-
-    def abort(self, job: Job) -> None:
-        """Frees whatever the job still holds."""
-        self._jobs.abort(job)
-
-    def step(self) -> Progress:
-        self.launch()
-        return self.collect()
+        waiting = self._sequence_count - running
+        return {"running_sequences": running, "waiting_sequences": waiting, "kv_cache_use": self._pool.use}
 
     @torch.inference_mode()
-    def launch(self) -> None:
-        """Starts a step, and does not wait for a GPU. Jobs may be added and aborted before `collect`."""
-        self._overlap.begin_step()
-        self._throttle.renew_shares()
-        self._jobs.start()
-        self._receive_masks()
-        if not (spans := self._schedule()):
-            self._receive_masks(0 if self._jobs.starting or self._drawn else MASK_WAIT_S)
-        self._long_prompts.begin_step(spans := self._with_drafts(spans) if self._has_drafts else spans)
-        queued = self.runner.backend.begin_step()
-        drafts, logits = self._forward(spans)
-        if queued:
-            queued.end_forward()
-        # A GPU is still computing the logits. On a CPU, masks made any sooner would take a core from them.
-        self._fed = _Fed(drafts, logits, self._order_masks(drafts), queued)
-
-    @torch.inference_mode()
-    def collect(self) -> Progress:
-        """Draws the launched step's tokens, and hands them over. Those of a half wait a step."""
-        fed, earlier, self._fed, self._drawn = self._fed, self._drawn, None, None
+    def step(self) -> bool:
+        """Returns whether it had anything to do. If not, nothing changes until a worker answers."""
+        earlier, self._sampled = self._sampled, None
+        launched = self._launch(self._scheduler.schedule(earlier.ahead if earlier else {}))
         if earlier:
-            self._advance(earlier)
-        if fed and fed.drafts:
-            self._receive_masks(MASK_WAIT_S, until=fed.masks_ordered)
-            # The next forward pass may overwrite the logits.
-            drawn = self._sample(fed._replace(logits=fed.logits.clone()) if self._is_halved else fed)
-            if self._is_halved:
-                self._drawn = drawn
-            else:
-                self._advance(drawn)
-            if fed.queued:
-                self._overlap.end_step(len(fed.drafts), drawn.masks_s)
-        self._long_prompts.end_step(self._scheduler.running)
-        progress, self._jobs.progress = self._jobs.progress, Progress()
-        return progress
+            self._have_judged(earlier, launched.spans if launched else [])
+        sampled = launched and self._sample(launched)
+        if sampled and not sampled.ahead:
+            self._have_judged(sampled, [])
+        else:
+            self._sampled = sampled
+        return bool(earlier or launched)
 
-    def _advance(self, step: _Drawn) -> None:
-        with self._overlap.results_of(step.fed.queued) if step.fed.queued else nullcontext():
-            token_ids, logits, log_totals = (each.tolist() for each in step.favourites)
-            favourites = map(dict, map(zip, token_ids, logits))
-            rows = map(Sampled, step.token_ids.tolist(), step.fed.logits, step.draws, favourites, log_totals)
-            self._throttle.renew_shares()
-            for (generation, draft), masked in zip(step.fed.drafts, step.masked_rows, strict=True):
-                self._hand_over(generation, draft, list(islice(rows, len(draft) + 1))[:masked])
+    def receive(self, worker: WorkerLink, answers: Answers) -> None:
+        for opening in answers.openings:
+            self._open(worker, opening)
+        for verdict in answers.verdicts:
+            if sequence := worker.sequences.get(verdict.number):
+                self._apply(sequence, verdict)
+        for number in answers.ended:
+            self._remove(worker, number)
+        if answers.report_s is not None:
+            worker.unanswered, worker.last_report_s = worker.unanswered - 1, answers.report_s
+        self._is_any_worker_free |= not worker.unanswered
 
-    def _hand_over(self, generation: Choice, draft: tuple[int, ...], rows: list[Sampled]) -> None:
-        sequence, job = generation.sequence, generation.job
-        if sequence not in self._generations or sequence.unfed:  # it was aborted or preempted meanwhile
-            return
-        if not rows or self._throttle.has_had_its_share(job):
-            self._scheduler.rewind(sequence, len(sequence.tokens))  # its last token is fed again later
-            return
-        with self._jobs.working_on(job):
-            events, accepted = generation.advance(draft[: len(rows) - 1], rows)
-            if isinstance(generation, Generation):
-                self._jobs.totals["drafted_tokens"] += len(draft)
-                self._jobs.totals["accepted_draft_tokens"] += accepted
-            self._jobs.record(generation, events)
+    def disconnect(self, worker: WorkerLink) -> None:
+        for number in list(worker.sequences):
+            self._remove(worker, number)
+        worker.unanswered, self._is_any_worker_free = 0, True
 
-    def _schedule(self) -> list[Span]:
-        """Slow grammars and long prompts sit out only while others have work."""
-        running = self._scheduler.running
-        unready = {generation.job for generation, _ in self._drawn.fed.drafts} if self._drawn else set()
-        unready |= self._mask_client.awaited | self._jobs.starting
-        self._is_halved = self._overlap.pays(len(running))
-        if self._is_halved:
-            unready = other_half([self._generations[each] for each in running], unready)
-        throttled, skipped, yielding = self._throttle.throttled(), set(), set()
-        for sequence, generation in self._generations.items():
-            if generation.job in unready:
-                skipped.add(sequence)
-            elif generation.job in throttled or (sequence.is_long and self._long_prompts.must_yield):
-                yielding.add(sequence)
-        schedule = partial(self._scheduler.schedule, long_tokens=self._long_prompts.chunk_tokens)
-        return schedule(skipped | yielding) or schedule(skipped)
+    def _launch(self, spans: list[Span]) -> _Launched | None:
+        if not spans:
+            return None
+        device = self._runner.backend.begin_step()
+        spans, logits = self._forward(spans)
+        device.end_forward()
+        return _Launched(spans, logits, device)
 
-    def _with_drafts(self, spans: list[Span]) -> list[Span]:
-        """Adds draft tokens. The larger the batch, the likelier to be accepted a token must be."""
-        decoding = [index for index, span in enumerate(spans) if span.logits]
-        min_acceptance = len(decoding) / (len(decoding) + self._free_rows)
-        room = min(self._max_step_tokens - sum(map(len, spans)), self._max_logit_rows - len(decoding))
-        choices = Counter(spans[index].sequence.group for index in decoding)
-        # Beside others, a request with several choices drafts only what costs next to nothing.
-        shares = {group: self._free_rows if 1 < n < len(decoding) else room for group, n in choices.items()}
-        for index in decoding:
-            sequence = spans[index].sequence
-            generation = self._generations.get(sequence)
-            if not generation or self._mask_client.has_rows(generation):
-                continue  # a mask that came late serves for one token
-            if not self._throttle.has_had_its_share(job := generation.job):
-                with self._jobs.working_on(job):
-                    draft = generation.propose(min(room, shares[sequence.group]), min_acceptance)
-                    spans[index] = self._scheduler.with_draft(spans[index], draft)
-                    room -= len(spans[index].draft)
-                    shares[sequence.group] -= len(spans[index].draft)
-        return spans
-
-    def _order_masks(self, drafts: _Drafts) -> set[Job]:
-        wanted: dict[Job, list[Wanted]] = defaultdict(list)
-        for generation, draft in drafts:
-            is_live = generation.sequence in self._generations
-            if is_live and generation.guide and not self._mask_client.has_rows(generation):
-                wanted[generation.job].append(Wanted(generation, generation.guide, draft))
-        self._mask_client.order(wanted)
-        return set(wanted)
-
-    def _receive_masks(self, seconds: float = 0, until: set[Job] | None = None) -> None:
-        self._mask_client.receive(seconds, until)
-        while self._mask_client.failures:
-            job, error = self._mask_client.failures.popitem()
-            if self._jobs.generations_of(job):
-                self._jobs.fail(job, error)
-
-    def _forward(self, spans: list[Span]) -> tuple[_Drafts, torch.Tensor]:
+    def _forward(self, spans: list[Span]) -> tuple[list[Span], torch.Tensor]:
         """A batch that runs out of memory is halved, so that only what cannot run alone fails."""
-        spans = [span for span in spans if span.sequence in self._generations]
-        if spans and (logits := self.runner.run_if_it_fits(Batch.of(spans))) is not None:
+        if (logits := self._runner.run_if_it_fits(Batch.of(spans))) is not None:
             self._scheduler.commit(spans)
-            return [(self._generations[span.sequence], span.draft) for span in spans if span.logits], logits
+            return spans, logits
         if half := len(spans) // 2:
             first, first_logits = self._forward(spans[:half])
             first_logits = first_logits.clone()  # the next run may overwrite them
             second, second_logits = self._forward(spans[half:])
             return first + second, torch.cat((first_logits, second_logits))
-        if spans:
-            self._jobs.fail(
-                self._generations[spans[0].sequence].job, MemoryError("One step ran out of memory.")
-            )
-        return [], torch.empty(0, device=self.runner.backend.device)
+        sequence = cast(GuidedSequence, spans[0].sequence)
+        self._remove(sequence.worker, sequence.number)
+        self._fail(sequence.job, MemoryError("One step ran out of memory."))
+        return [], torch.empty(0, self._runner.vocabulary_size, device=self._runner.backend.device)
 
-    def _sample(self, fed: _Fed) -> _Drawn:
-        draws: list[Draw] = []
-        masked_rows, masks_s = [], 0.0
-        favourites = favourites_of(fed.logits)
-        for generation, draft in fed.drafts:
-            allowed: list[np.ndarray | None] = [None] * (len(draft) + 1)
-            masked_rows.append(0 if generation.guide else len(allowed))
-            if rows := self._mask_client.take_rows(generation):
-                masked_rows[-1] = count = min(len(rows.bitmask), len(allowed))
-                allowed[:count] = rows.bitmask[:count]
-                self._throttle.charge(generation.job, rows.cpu_seconds)
-                masks_s += rows.cpu_seconds
-            generation.fill_masks(self._masks, len(draws), allowed)
-            draws += generation.draws(draft)
-        self._masks.apply(fed.logits)
-        token_ids = sample(fed.logits, draws)
-        if fed.queued:
-            fed.queued.end()
-        return _Drawn(fed, masked_rows, draws, token_ids, favourites, masks_s)
+    def _sample(self, launched: _Launched) -> _Sampled | None:
+        rows, special, first_row, has_drafts = [], list[DrawnRow](), 0, False
+        for span in launched.spans:
+            sequence = cast(GuidedSequence, span.sequence)
+            # A row that ran ahead counts only if its worker has answered, and has taken the token as drawn.
+            is_stale = sequence.is_ready or sequence.drawn is not None or not sequence.pages
+            sequence.drawn = None
+            if span.logits and not is_stale:
+                self._copy_masks(sequence, first_row, span.logits)
+                if sequence.draw.listing or not sequence.draw.is_plain:
+                    draft = span.draft
+                    special += [
+                        DrawnRow(first_row + n, sequence.draw, sequence, draft[:n])
+                        for n in range(span.logits)
+                    ]
+                rows.append((sequence, first_row, span.logits))
+                has_drafts |= bool(sequence.draft)
+            first_row += span.logits
+        if not rows:
+            return None
+        launched.device.download(self._runner.sample(launched.logits, self._bitmask[:first_row], special))
+        # A step with drafts waits for its verdicts: only they tell where each sequence goes on.
+        if has_drafts or not self._may_run_ahead:
+            return _Sampled(rows, launched.device, {})
+        ahead: dict[Sequence, int] = {
+            each: row for each, row, _ in rows if len(each.tokens) + 1 < each.max_length
+        }
+        return _Sampled(rows, launched.device, ahead)
 
-    @torch.inference_mode()
-    def _warm_up_sampling(self) -> None:
-        """Kernels are compiled or loaded on first use, which should not fall to a request."""
-        draw = Draw(GenerationRequest([0], 1, sampling=Sampling(top_p=0.9)), choice=0, output=[])
-        # Triton compiles xgrammar's kernel for one row, for a multiple of 16, and for any other number.
-        for rows in (1, 2, 16):
-            shape = min(rows, self._max_logit_rows), len(self._vocabulary.tokens)
-            logits = torch.zeros(shape, device=self.runner.backend.device)
-            favourites_of(logits)
-            self._masks.apply(logits)
-            sample(logits, [draw] * len(logits)).tolist()
+    def _copy_masks(self, sequence: GuidedSequence, first_row: int, count: int) -> None:
+        masks = sequence.worker.masks
+        for row, source in enumerate(sequence.mask_rows[:count], first_row):
+            if source >= len(masks.rows):
+                masks.follow()
+            self._bitmask[row] = masks.rows[source]
 
-    def _check_blocks(self, job: Job) -> None:
-        longest = max((len(block) for each in job.images for block in each.blocks), default=0)
-        if longest > self._max_step_tokens:
-            message = (
-                f"The model takes an image's {longest} tokens in one step, so `max_step_tokens` is too low."
-            )
-            raise InputError(message, "invalid_image")
+    def _have_judged(self, sampled: _Sampled, fed_since: list[Span]) -> None:
+        """The step's one wait for the device. Then each worker gets its rows' records."""
+        records, forward_s = sampled.device.wait()
+        if fed_since:
+            drawn = records[:, 0].tolist()
+            for span in fed_since:
+                if span.is_ahead:
+                    sequence = cast(GuidedSequence, span.sequence)
+                    sequence.drawn = drawn[~span.token_ids[0]]
+                    sequence.speculated = (sequence.drawn,)
+        by_worker = defaultdict[WorkerLink, tuple[list[tuple[int, int, int]], list[int]]](lambda: ([], []))
+        for sequence, first_row, count in sampled.rows:
+            listed, rows = by_worker[sequence.worker]
+            listed.append((sequence.number, count, sequence.reused or 0))
+            rows += range(first_row, first_row + count)
+        min_acceptance = self._min_acceptance(len(sampled.rows))
+        for worker, (listed, rows) in by_worker.items():
+            if worker.sequences:
+                worker.unanswered += 1
+                worker.send(Report(listed, records[rows].tobytes(), min_acceptance))
+        self._wait_for(
+            list(by_worker), {cast(GuidedSequence, each.sequence).worker for each in fed_since}, forward_s
+        )
 
-    def _check_runnable(self, request: GenerationRequest) -> None:
-        """The ingress checks these too. Here, a mistake would stall or crash the whole batch."""
-        prompt, size = request.prompt_ids, len(self._vocabulary.tokens)
-        if not prompt or len(prompt) + request.max_tokens > self._max_model_len:
-            raise ValueError(
-                f"The prompt must not be empty, and with max_tokens must fit {self._max_model_len}."
-            )
-        questions = request.questions if isinstance(request, ScoringRequest) else ()
-        given = [each for question in questions for each in chain(question.token_ids, *question.labels)]
-        if not all(0 <= token_id < size for token_id in (*prompt, *given, *request.sampling.logit_bias)):
-            raise ValueError(f"Token ids must be between 0 and {size - 1}.")
+    def _wait_for(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
+        """A worker that is left behind costs one more forward pass, so none gets longer than that.
+
+        That time starts once some worker is free, if until then no row of the launched step could be sampled.
+        """
+        began, self._is_any_worker_free = time.perf_counter(), False
+        if fed and all(each.answers_within(_LONGEST_WAIT_S) for each in fed):
+            self._listen_until(lambda: self._is_any_worker_free, began + _LONGEST_WAIT_S)
+        end = time.perf_counter() + forward_s
+        awaited = [each for each in judging if each.answers_within(end - began)]
+        self._listen_until(lambda: not any(each.unanswered for each in awaited), end)
+
+    def _listen_until(self, condition: Callable[[], bool], end: float) -> None:
+        while not condition() and (left_s := end - time.perf_counter()) > 0:
+            self._listen(left_s)
+
+    def _min_acceptance(self, decoding: int) -> float:
+        """The larger the batch, the more a row costs. Once compute binds a GPU, running ahead gains more.
+
+        Waiting sequences count towards that, since their prompts fill the steps.
+        """
+        free_rows = self._runner.backend.memory_bound_tokens
+        is_compute_bound = self._runner.backend.is_asynchronous and self._sequence_count >= free_rows
+        return 1 if is_compute_bound else decoding / (decoding + free_rows)
+
+    def _open(self, worker: WorkerLink, opening: Opening) -> None:
+        inputs = self.inputs.get(opening.job, NO_INPUTS)
+        listing = Listing.ALLOWED if opening.wants_logprobs else None
+        worker.sequences[opening.number] = GuidedSequence(
+            [],
+            group=self._groups.setdefault(opening.group_id or opening.job, Group(opening.priority)),
+            salt=inputs.salt + opening.cache_salt,
+            images=inputs.images,
+            adapter=inputs.adapter,
+            worker=worker,
+            number=opening.number,
+            job=opening.job,
+            max_length=opening.max_length,
+            draw=Draw(opening.sampling, opening.seed, opening.choice, opening.prompt_length, listing),
+        )
+        self._scheduler.add(worker.sequences[opening.number])
+        self._sequence_count += 1
+
+    def _apply(self, sequence: GuidedSequence, verdict: Verdict) -> None:
+        sequence.draft, sequence.mask_rows = verdict.draft, verdict.mask_rows
+        if verdict.is_scoring:
+            sequence.draw = _SCORING
+        drawn, sequence.drawn = sequence.drawn, None
+        if drawn is not None and verdict.keep == len(sequence.tokens) and verdict.token_ids == [drawn]:
+            self._scheduler.confirm(sequence, drawn)
+        else:
+            self._scheduler.advance(sequence, verdict.keep, verdict.token_ids)
+
+    def _remove(self, worker: WorkerLink, number: int) -> None:
+        if sequence := worker.sequences.pop(number, None):
+            self._scheduler.remove(sequence)
+            self._sequence_count -= 1

@@ -1,4 +1,4 @@
-"""Clears up after loading, and keeps Python's garbage collector out of an engine's steps."""
+"""Clears up after loading, and keeps Python's garbage collector out of the steps of an engine or a worker."""
 
 import ctypes
 import gc
@@ -9,7 +9,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def settle_collector() -> None:
-    """For a process to call once its model is loaded."""
+    """For a process to call once it has loaded."""
     # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
     gc.collect()
     gc.freeze()

@@ -4,7 +4,7 @@ from typing import Any
 
 from grammar_cache.grammar.nodes import Excerpts, Machine, Relaxed, Repeat, Scope, Texts
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.grammar.position import Position
+from grammar_cache.grammar.position import Frame, Position
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.values import plainest
@@ -24,14 +24,14 @@ def options_at(cursor: Cursor, leaf: Leaf) -> dict[str, Any]:
         if isinstance(node, Scope) or (isinstance(node, Relaxed) and not isinstance(nodes[node.body], Texts)):
             return {}
     options: dict[str, Any] = {}
-    pending = [("", start)]
+    pending, outer = [("", start)], _frames_around(start)
     while pending:
         text, position = pending.pop()
         is_whole, following = _state_of(parser, leaf, text, position)
         if is_whole:
             options[text.removesuffix(leaf.closer)] = plainest(leaf.read(text.removesuffix(leaf.closer)))
         is_too_many = len(options) + len(pending) + following.size > MAX_OPTIONS
-        if is_too_many or (following and text and _is_open_ended(parser, position, start.length)):
+        if is_too_many or (following and text and _is_open_ended(parser, position, outer)):
             return {}
         steps = ((text + each, parser.read(position, each)) for each in following.characters())
         pending += (step for step in steps if step[1].alive)
@@ -57,6 +57,15 @@ def _state_of(parser: Parser, leaf: Leaf, text: str, position: Position) -> tupl
     return True, CharSet()
 
 
-def _is_open_ended(parser: Parser, position: Position, start: int) -> bool:
-    inside = (parser.grammar.nodes[node_id] for node_id, _, frame in position.threads if frame.start >= start)
+def _frames_around(position: Position) -> set[Frame]:
+    """Those that began before it."""
+    found, frames = set[Frame](), {frame for _, _, frame in position.threads if position.length}
+    while frames:
+        found |= frames
+        frames = {outer for frame in frames for _, _, outer in frame.callers} - found
+    return found
+
+
+def _is_open_ended(parser: Parser, position: Position, outer: set[Frame]) -> bool:
+    inside = (parser.grammar.nodes[node_id] for node_id, _, frame in position.threads if frame not in outer)
     return any(isinstance(node, Repeat | Machine | Excerpts) for node in inside)

@@ -15,6 +15,7 @@ from replicas.model.architectures.support import check_support
 from replicas.model.architectures.towers import take_vision
 from replicas.model.backends.interface import Backend, Decoder
 from replicas.model.caches.layout import CacheNeeds
+from replicas.model.checkpoints.files import model_folder
 from replicas.model.linear.layers import LinearLayers
 from replicas.parallel.ranks import Ranks
 from replicas.parallel.sharding import shard
@@ -36,7 +37,8 @@ class LoadedModel:
 def load_model(
     settings: EngineSettings, backend: Backend, read: ReadCheckpoint, ranks: Ranks | None
 ) -> LoadedModel:
-    config = AutoConfig.from_pretrained(settings.model_id)
+    """`read` downloads the weights, so a model that is refused costs no download."""
+    config = AutoConfig.from_pretrained(folder := model_folder(settings.model_id))
     needs = check_support(config, settings.max_model_len, ranks.count if ranks else 1)
     model = read(settings.model_id, backend.precision.activations, settings.takes_images)
     vision = None
@@ -45,7 +47,7 @@ def load_model(
         needs, tower = replace(needs, attention=attention), take_vision(model)
         if not (ranks and ranks.rank):
             is_seen_whole = any(spec.sees_whole_images for spec in attention)
-            vision = VisionTower(tower, ImageProcessor(settings.model_id), backend.precision, is_seen_whole)
+            vision = VisionTower(tower, ImageProcessor(folder), backend.precision, is_seen_whole)
     if ranks:
         shard(model, ranks)
     adapted = AdaptedLayers(backend.adapter_products)

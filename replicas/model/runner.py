@@ -1,22 +1,26 @@
-"""Puts a model, its KV cache and a back end together, and turns batches into logits."""
+"""Puts a model, its KV cache, a sampler and a back end together, and turns batches into row records."""
 
+from math import ceil
+
+import numpy as np
 import torch
 
-from replicas.model.architectures.fused import FusedDecoder
 from replicas.model.backends.cuda.gpu import find_gpu
-from replicas.model.backends.interface import Backend
-from replicas.model.caches.layout import CacheLayout
-from replicas.model.caches.paged import PagedKVCache
+from replicas.model.backends.interface import Backend, Forward, Kernels
+from replicas.model.caches.layout import CacheLayout, Sizes
+from replicas.model.caches.paged import PagedKVCache, PageTable
 from replicas.model.caches.recurrent import RecurrentCache
 from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.checkpoints.schemes import scheme_of
 from replicas.model.device import describe_weights, require_given_gpu
 from replicas.model.loading import ReadCheckpoint, load_model
+from replicas.model.warm_up import batch_of, costliest_rows, largest_batch
 from replicas.parallel.lockstep import Announcer, announced
 from replicas.parallel.ranks import JoinedRanks
+from replicas.sampling.draw import DrawnRow
+from replicas.sampling.sampler import Sampler
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.pages import PagePool
-from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings
 
 
@@ -29,23 +33,16 @@ class ModelRunner:
     ) -> None:
         """Each of `ranks`, once they have met, has one. The first is called, and the rest `follow`."""
         self.backend = backend = _choose_backend(settings)
-        model = load_model(settings, backend, read, ranks)
+        self._model = model = load_model(settings, backend, read, ranks)
         self.adapted, self.vision = model.adapted, model.vision
         self.weights = describe_weights(backend.precision, scheme_of(model.config), settings.dtype)
-        dtype, needs = backend.precision.cache, model.needs
-        self._layout = layout = CacheLayout(needs, settings, dtype)
-        is_fused = isinstance(model.decoder, FusedDecoder)
-        budget = settings.kv_cache_bytes or backend.default_cache_bytes(
-            model.config, is_fused, layout.one_sequence
-        )
-        self.sizes = sizes = layout.sizes_within(ranks.least(budget) if ranks else budget)
-        self.cache = PagedKVCache(needs.attention, sizes.pages, sizes.window_pages, dtype, backend.device)
-        self.states = RecurrentCache(needs.states, sizes.snapshots, backend.device)
-        with torch.inference_mode():
-            self._forward = backend.bind(model.decoder, self.cache, self.states, is_alone=not ranks)
+        self.vocabulary_size: int = model.config.get_text_config().vocab_size
+        self._settings, self._ranks = settings, ranks
         self._announcer: Announcer | None = None
-        # Kernels are compiled on first use, which should not fall to a request.
-        self.run(Batch.of([Span(Sequence([0], pages=[0]), start=0, token_ids=(0,), logits=1)]))
+        self._layout = CacheLayout(model.needs, settings, backend.precision.cache)
+        if ranks:
+            ranks.least(0)  # waits until all have loaded
+        self._set_up()
         if ranks and not ranks.rank:
             self._announcer = Announcer(ranks)
 
@@ -58,8 +55,19 @@ class ModelRunner:
         """Float32 logits for `batch.logit_rows`. A GPU may still be at work. They last until the next run."""
         if self._announcer:
             self._announcer.announce(batch)
-        self.adapted.begin_step(batch)
+        if self._ranks and batch.token_ids.min() < 0:
+            # Only the first rank samples. The others add zeros, so the sum gives them its tokens.
+            self._ranks.summed(self._drawn if self._announcer else self._drawn.zero_())
+        self.cache.table.update(batch)
         return self._forward(batch).float()
+
+    @torch.inference_mode()
+    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
+        """As `Sampler.sample`. The drawn tokens stay on the device, for a step that runs ahead."""
+        records = self._sampler.sample(logits, bitmask, special)
+        if self.backend.is_asynchronous:
+            torch.clamp(records[:, 0], min=0, out=self._drawn[: len(records)])
+        return records
 
     def follow(self, ranks: JoinedRanks) -> None:
         """Runs the first rank's steps, until that is gone."""
@@ -78,6 +86,50 @@ class ModelRunner:
             if "can't allocate memory" in str(error):  # torch has no class for this on a CPU
                 return None
             raise
+
+    def _set_up(self) -> None:
+        settings, backend = self._settings, self.backend
+        self._sampler = Sampler(
+            backend.sampling, settings.max_batch_size, self.vocabulary_size, backend.device
+        )
+        self._drawn = torch.zeros(settings.max_logit_rows, dtype=torch.int32, device=backend.device)
+        self._table = PageTable(settings.max_batch_size, settings.max_model_len, backend.device)
+        budget = settings.kv_cache_bytes or backend.default_cache_bytes(
+            self._layout.one_sequence, self._run_largest_step
+        )
+        self.sizes = self._layout.sizes_within(self._ranks.least(budget) if self._ranks else budget)
+        eager = self._bind(self.sizes)
+        with torch.inference_mode():
+            self._forward = backend.with_graphs(eager, self.vocabulary_size, is_alone=not self._ranks)
+        # Kernels are compiled on first use, which should not fall to a request. Triton compiles xgrammar's
+        # for one row, for a multiple of 16, and for any other number.
+        logits = self.run(batch_of((1, 1)))
+        for rows in (1, 2, 16):
+            self._sample_everything(logits.repeat(min(rows, settings.max_logit_rows), 1))
+
+    def _run_largest_step(self) -> None:
+        """On a cache of one page, since the real one's size is not known yet."""
+        self._forward = self._bind(Sizes(pages=1, window_pages=1, snapshots=1))
+        self._sample_everything(self.run(largest_batch(self._settings)))
+
+    def _sample_everything(self, logits: torch.Tensor) -> None:
+        all_allowed = np.full((len(logits), ceil(self.vocabulary_size / 32)), -1, np.int32)
+        self.sample(logits, all_allowed, costliest_rows(len(logits)))
+
+    def _bind(self, sizes: Sizes) -> Forward:
+        needs, dtype, device = self._model.needs, self.backend.precision.cache, self.backend.device
+        self.cache = PagedKVCache(
+            needs.attention, sizes.pages, sizes.window_pages, dtype, device, self._table
+        )
+        self.states = RecurrentCache(needs.states, sizes.snapshots, device)
+        return self.backend.bind(self._decode, self.cache, self.states)
+
+    def _decode(self, kernels: Kernels) -> torch.Tensor:
+        if self.backend.is_asynchronous:
+            given = kernels.token_ids
+            kernels.token_ids = torch.where(given < 0, self._drawn[(~given).clamp_(min=0)], given)
+        self.adapted.begin_pass(kernels.adapter_owners, kernels.logit_rows)
+        return self._model.decoder(kernels)
 
 
 def _choose_backend(settings: EngineSettings) -> Backend:

@@ -1,13 +1,14 @@
 """The answer of one choice, after any thinking: what of it can be sent, and when it ends."""
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.events import ConstraintStatus, Content, Delta, FinishReason, TokenLogprob
+from replicas.events import ConstraintStatus, Delta, FinishReason, TokenLogprob
 from replicas.output.calls import CallSplitter
 from replicas.output.transcript import Transcript
 from replicas.request import GenerationRequest
@@ -50,25 +51,27 @@ class Answer:
     def text(self) -> str:
         return self._transcript.text
 
-    def resume(self, token_ids: list[int]) -> None:
-        """Takes up an answer that was sent as far as `token_ids`."""
+    def resume(self, token_ids: list[int]) -> Iterator[None]:
+        """Takes up an answer that was sent as far as `token_ids`. It pauses after each."""
         self.token_ids += token_ids
         for token_id in token_ids:
             self._transcript.append(token_id, None)
-        self._deltas(self._transcript.flush())
+            yield
+        self._transcript.flush()
+        self.take()
 
-    def append(self, token_id: int, logprob: TokenLogprob | None) -> list[Delta]:
+    def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
         self.token_ids.append(token_id)
         self._uncertain.append((token_id, logprob))
-        return self.settle()
+        self.settle()
 
     def rewind(self, length: int) -> None:
         for _ in self.token_ids[length:]:
             self.token_ids.pop()
             self._uncertain.pop()
 
-    def settle(self, is_over: bool = False) -> list[Delta]:
-        """Returns what can be sent. Ends the answer if it `is_over`, or if no token can follow."""
+    def settle(self, is_over: bool = False) -> None:
+        """Lets go of what can be sent. Ends the answer if it `is_over`, or if no token can follow."""
         state, length = self._state, len(self.token_ids)
         is_over = is_over or (state is not None and state.must_end)
         is_cut = length >= self.max_tokens and not self._is_bounded
@@ -93,8 +96,22 @@ class Answer:
             return self._finish("length", "truncated")
         if state is not None and self._calls:
             settled = self._calls.settled_length(self._transcript.text, state.marks)
-            return self._deltas(self._transcript.release(settled))
-        return self._deltas(self._transcript.release())
+            return self._transcript.release(settled)
+        return self._transcript.release()
+
+    def take(self) -> list[Delta]:
+        """What has been let go since the last call."""
+        if (piece := self._transcript.take()) is None:
+            return []
+        if (state := self._state) is None:
+            return [piece]
+        deltas: list[Delta] = [piece]
+        if self._calls:
+            deltas = self._calls.split(
+                piece, self.text, state.marks, self.finish.status if self.finish else None
+            )
+        intervention = state.prefixes[state.certain].intervention
+        return [replace(delta, intervention=intervention) for delta in deltas] if intervention else deltas
 
     def _cut_at_stop(self, token_id: int, before: int) -> bool:
         """`before` is the text's length without the newest token."""
@@ -108,29 +125,17 @@ class Answer:
     def _may_stop_at(self, length: int) -> bool:
         return self._state is None or not self._is_bounded or self._state.may_stop_at(length)
 
-    def _end(self) -> list[Delta]:
+    def _end(self) -> None:
         """Ends an answer that is complete, and validates it."""
         if self._state is None:
             return self._finish("stop", "satisfied")
         self._state.confirm(self._transcript.text)
         return self._finish_validly(self._state.intervention)
 
-    def _finish_validly(self, intervention: Intervention | None) -> list[Delta]:
+    def _finish_validly(self, intervention: Intervention | None) -> None:
         is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
         return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
 
-    def _finish(self, reason: FinishReason, status: ConstraintStatus) -> list[Delta]:
+    def _finish(self, reason: FinishReason, status: ConstraintStatus) -> None:
         self.finish = FinishState(reason, None if self._state is None else status)
-        return self._deltas(self._transcript.flush(), status)
-
-    def _deltas(self, pieces: list[Content], status: ConstraintStatus | None = None) -> list[Delta]:
-        deltas: list[Delta] = [*pieces]
-        if (state := self._state) is None:
-            return deltas
-        if self._calls:
-            text = self._transcript.text
-            deltas = [
-                part for piece in pieces for part in self._calls.split(piece, text, state.marks, status)
-            ]
-        intervention = state.prefixes[state.certain].intervention
-        return [replace(delta, intervention=intervention) for delta in deltas] if intervention else deltas
+        self._transcript.flush()

@@ -3,13 +3,12 @@
 import codecs
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from replicas.events import Content, TokenLogprob
 
 
-@dataclass(frozen=True)
-class _HeldToken:
+class _HeldToken(NamedTuple):
     id: int
     logprob: TokenLogprob | None
     start: int
@@ -38,6 +37,8 @@ class Transcript:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self.text = ""
         self._held: list[_HeldToken] = []
+        self._released: list[_HeldToken] = []
+        """They wait for `take`, so that many tokens make one piece."""
 
     @property
     def held(self) -> int:
@@ -49,14 +50,18 @@ class Transcript:
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
-        start = len(self.text)
-        self.text += piece
+        # CPython appends in place only to a string that has one reference. Else each token copies the text.
+        text, start, self.text = self.text, len(self.text), ""
+        text += piece
+        self.text = text
         self._held.append(
             _HeldToken(token_id, logprob, start, len(self.text), is_resumable and not undecoded)
         )
 
     def cut_at_stop_string(self, may_stop_at: Callable[[int], bool]) -> str | None:
         """If the token just appended completed a stop string, ends the text before that, and returns it."""
+        if not self._stop_strings:
+            return None
         newest = self._held[-1].start
         found = {
             start: stop
@@ -74,17 +79,28 @@ class Transcript:
         self.text = self.text[:length]
         self._held = [token for token in self._held if token.start < length]
 
-    def release(self, up_to: int = sys.maxsize) -> list[Content]:
-        """What no later token can change, within the first `up_to` characters."""
-        settled = min(self._settled_length(), up_to)
-        counts = (
-            i + 1 for i, token in enumerate(self._held) if token.may_end_piece and token.stop <= settled
-        )
-        return self._take(max(counts, default=0))
+    def release(self, up_to: int = sys.maxsize) -> None:
+        """Lets go of what no later token can change, within the first `up_to` characters."""
+        held, settled = self._held, min(self._settled_length(), up_to) if self._stop_strings else up_to
+        for count in range(len(held), 0, -1):
+            if held[count - 1].may_end_piece and held[count - 1].stop <= settled:
+                self._released += held[:count]
+                del held[:count]
+                return
 
-    def flush(self) -> list[Content]:
-        """All that is left. A character that the answer ended inside is dropped."""
-        return self._take(len(self._held))
+    def flush(self) -> None:
+        """Lets go of all that is left. A character that the answer ended inside is dropped."""
+        self._released += self._held
+        self._held = []
+
+    def take(self) -> Content | None:
+        """What has been let go since the last call."""
+        tokens, self._released = self._released, []
+        if not tokens:
+            return None
+        text = self.text[tokens[0].start : tokens[-1].stop]
+        logprobs = tuple(token.logprob for token in tokens if token.logprob is not None)
+        return Content(self._choice, text, tuple(token.id for token in tokens), logprobs)
 
     def _settled_length(self) -> int:
         """The length of the text without the longest tail that could grow into a stop string."""
@@ -92,11 +108,3 @@ class Transcript:
             if any(stop.startswith(self.text[start:]) for stop in self._stop_strings):
                 return start
         return len(self.text)
-
-    def _take(self, count: int) -> list[Content]:
-        tokens, self._held = self._held[:count], self._held[count:]
-        if not tokens:
-            return []
-        text = self.text[tokens[0].start : tokens[-1].stop]
-        logprobs = tuple(token.logprob for token in tokens if token.logprob is not None)
-        return [Content(self._choice, text, tuple(token.id for token in tokens), logprobs)]

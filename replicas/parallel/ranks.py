@@ -4,11 +4,13 @@ import pickle
 import socket
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.distributed
 from torch.nn.functional import pad
+
+from replicas.ipc.messages import Meeting
 
 dist: Any = torch.distributed  # its stubs lack most of what groups are made with
 
@@ -39,12 +41,6 @@ class Ranks:
     def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
         """The shares side by side, in the last dimension."""
         return pad(tensor, (0, size - tensor.shape[-1]))
-
-
-class Meeting(NamedTuple):
-    host: str
-    port: int
-    ranks: int
 
 
 class JoinedRanks(Ranks):

@@ -1,81 +1,99 @@
-"""Picks a token from each row of masked logits. Pure functions: they keep no state and change no argument.
+"""Turns a step's logits into row records, where the logits are. Nothing here waits for a GPU.
 
-A batch is sampled where its logits are, many rows to an operation. Nothing here waits for a GPU
-but `rank`.
+Gumbel noise turns an argmax into a fair draw. If the guide refuses the winner, the next best score is a fair
+draw from the other tokens.
 """
 
-from typing import NamedTuple
+from math import inf, log
 
 import numpy as np
 import torch
 
+from replicas.ipc.records import DRAWN, FAVOURITES, LISTED, NO_TOKEN, Listing
+from replicas.model.backends.interface import SamplingKernels
 from replicas.model.backends.transfer import upload
-from replicas.request import GenerationRequest
-from replicas.sampling.noise import gumbel_noise, noise_key
-from replicas.sampling.penalties import penalise
-from replicas.sampling.top_k_top_p import least_kept
+from replicas.sampling.draw import DrawnRow, noise_keys
+from replicas.sampling.penalties import Penalties
 
 # Taken off the score of a token that top-k, top-p or min-p cut. Noise cannot make it up, so such a token
 # wins only if the guide refuses every token that was kept.
 _CUT_PENALTY = 50
-NO_TOKEN = -1
-# Rows in one chunk of Gumbel noise, top-k and top-p. A CPU is fastest while they stay in its cache.
-_ROWS_AT_ONCE = {"cpu": 4, "cuda": 64}
-# The most memory that those take for each logit, chiefly to sort it.
-_BYTES_PER_NOISY_LOGIT = 64
 
 
-class Draw(NamedTuple):
-    """What one row of logits is sampled for: the token that follows `output` in one choice of a request."""
+class Sampler:
+    def __init__(self, kernels: SamplingKernels, sequences: int, size: int, device: torch.device) -> None:
+        self._kernels = kernels
+        self._penalties = Penalties(sequences, size, device)
+        self._device = device
 
-    request: GenerationRequest
-    choice: int
-    output: list[int]
+    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
+        """A `RECORD` for each row, as integers. The logits are masked in place.
+
+        A row that is not among `special` is drawn greedily, and has no listing.
+        """
+        kernels, by_listing = self._kernels, {listing: list[int]() for listing in Listing}
+        for each in special:
+            if each.draw.listing:
+                by_listing[each.draw.listing].append(each.row)
+        favourite_ids, favourite_logits, log_totals = kernels.favourites(logits, FAVOURITES)
+        unmasked = self._rows(logits, by_listing[Listing.ALL])
+        kernels.apply_masks(logits, bitmask)
+        drawn_ids, scores = self._draw(logits, [each for each in special if not each.draw.is_plain])
+        drawn_logits = logits.gather(1, drawn_ids.long())
+        drawn_ids.masked_fill_(~scores.isfinite(), NO_TOKEN)
+        listed = drawn_ids.new_zeros(len(logits), 2 * LISTED + 2)
+        self._list(listed, unmasked, drawn_logits)
+        self._list(listed, self._rows(logits, by_listing[Listing.ALLOWED]), drawn_logits)
+        return _joined(drawn_ids, drawn_logits, favourite_ids, favourite_logits, log_totals[:, None], listed)
+
+    def _draw(self, logits: torch.Tensor, adjusted: list[DrawnRow]) -> tuple[torch.Tensor, torch.Tensor]:
+        if len(adjusted) < len(logits):
+            token_ids, best = self._kernels.best(logits, DRAWN)
+        else:
+            best = logits.new_empty(len(logits), DRAWN)
+            token_ids = torch.empty_like(best, dtype=torch.int32)
+        for is_greedy in (True, False):
+            alike = [each for each in adjusted if each.draw.sampling.is_greedy is is_greedy]
+            for start in range(0, len(alike), self._kernels.rows_at_once):
+                rows = alike[start : start + self._kernels.rows_at_once]
+                index = upload(np.array([each.row for each in rows]), self._device)
+                scores = self._penalties.apply(logits.index_select(0, index), rows)
+                own_ids, own = self._kernels.best(scores if is_greedy else self._noisy(scores, rows), DRAWN)
+                token_ids.index_copy_(0, index, own_ids)
+                best.index_copy_(0, index, own)
+        return token_ids, best
+
+    def _noisy(self, scores: torch.Tensor, rows: list[DrawnRow]) -> torch.Tensor:
+        """Applies the temperature, then top-k, top-p and min-p in that order, and then the noise."""
+        samplings, size = [each.draw.sampling for each in rows], scores.shape[1]
+        settings = [(each.temperature, log(each.min_p) if each.min_p else -inf) for each in samplings]
+        temperatures, floors = upload(np.array(settings, np.float32), self._device).T[..., None]
+        scores.sub_(scores.amax(dim=1, keepdim=True)).div_(temperatures)
+        noisy = self._kernels.gumbel_noise(noise_keys(rows), size).add_(scores)
+        top_k = np.array([min(each.top_k or size, size) for each in samplings])
+        top_p = np.array([each.top_p for each in samplings])
+        if top_k.min() < size or top_p.min() < 1:
+            floors = floors.maximum(self._kernels.least_kept(scores, top_k, top_p)[:, None])
+        elif not any(each.min_p for each in samplings):
+            return noisy
+        return noisy.add_(scores.lt_(floors), alpha=-_CUT_PENALTY)
+
+    def _rows(self, logits: torch.Tensor, rows: list[int]) -> tuple[torch.Tensor, torch.Tensor] | None:
+        """Their numbers on the device, and a copy of their logits."""
+        if not rows:
+            return None
+        index = upload(np.array(rows), self._device)
+        return index, logits.index_select(0, index)
+
+    def _list(
+        self, listed: torch.Tensor, rows: tuple[torch.Tensor, torch.Tensor] | None, drawn_logits: torch.Tensor
+    ) -> None:
+        if rows:
+            index, logits = rows
+            ranks = (logits > drawn_logits[index, :1]).sum(dim=1, keepdim=True, dtype=torch.int32) + 1
+            fields = _joined(*self._kernels.best(logits, LISTED), logits.logsumexp(1, keepdim=True), ranks)
+            listed.index_copy_(0, index, fields)
 
 
-def sample(logits: torch.Tensor, draws: list[Draw]) -> torch.Tensor:
-    """A token for each row, never one whose logit is minus infinity. `NO_TOKEN` where none is finite."""
-    scores = penalise(logits, [draw.request for draw in draws], [draw.output for draw in draws])
-    winners = _best(scores)
-    random_rows = [row for row, draw in enumerate(draws) if not draw.request.sampling.is_greedy]
-    at_once = _ROWS_AT_ONCE[logits.device.type]
-    for start in range(0, len(random_rows), at_once):
-        rows = random_rows[start : start + at_once]
-        index = upload(np.array(rows), logits.device)
-        noisy = _with_noise(scores.index_select(0, index), [draws[row] for row in rows])
-        winners.index_copy_(0, index, _best(noisy))
-    return winners
-
-
-def rank(logits: torch.Tensor, draw: Draw) -> np.ndarray:
-    """Scores in the order in which `sample` would draw the tokens, were each one struck out in turn."""
-    scores = penalise(logits[None], [draw.request], [draw.output])
-    if not draw.request.sampling.is_greedy:
-        scores = _with_noise(scores, [draw])
-    return torch.where(logits.isfinite(), scores[0].nan_to_num(), logits).cpu().numpy()
-
-
-def sampling_bytes(rows: int, size: int) -> int:
-    """The most memory that `sample` takes on a GPU: a penalised copy of the logits, and some noisy rows."""
-    return size * (rows * torch.float32.itemsize + min(rows, _ROWS_AT_ONCE["cuda"]) * _BYTES_PER_NOISY_LOGIT)
-
-
-def _with_noise(scores: torch.Tensor, draws: list[Draw]) -> torch.Tensor:
-    samplings = [draw.request.sampling for draw in draws]
-    temperatures = upload(np.array([[each.temperature] for each in samplings], np.float32), scores.device)
-    scores = (scores - scores.amax(dim=1, keepdim=True)).div_(temperatures)
-    keys = [noise_key(request.seed, choice, len(output)) for request, choice, output in draws]
-    noisy = gumbel_noise(keys, scores.shape[1], scores.device).add_(scores)
-    if (floors := least_kept(scores, samplings)) is not None:
-        noisy.add_(scores.lt_(floors), alpha=-_CUT_PENALTY)
-    return noisy
-
-
-def _best(scores: torch.Tensor) -> torch.Tensor:
-    """Each row's argmax, or `NO_TOKEN` if that is not finite. Both libraries take NaN for the greatest."""
-    if scores.is_cpu:  # numpy's argmax is vectorised, and torch's is not
-        rows = scores.numpy()
-        ids = rows.argmax(axis=1)
-        return torch.from_numpy(np.where(np.isfinite(rows[np.arange(len(rows)), ids]), ids, NO_TOKEN))
-    best = scores.max(dim=1)
-    return best.indices.masked_fill_(~best.values.isfinite(), NO_TOKEN)
+def _joined(*fields: torch.Tensor) -> torch.Tensor:
+    return torch.cat([each.view(torch.int32) for each in fields], dim=1)

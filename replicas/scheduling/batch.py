@@ -1,12 +1,11 @@
 """What one step feeds the model, as plain arrays. Every back end reads this, and none sees a `Sequence`."""
 
 from dataclasses import dataclass
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from replicas.scheduling.sequence import Span
+from replicas.scheduling.sequence import Sequence, Span
 
 PAGE_SIZE = 16
 """Tokens in one page of the KV cache. Token `i` of page `p` is in slot `p * PAGE_SIZE + i`."""
@@ -26,21 +25,21 @@ class Batch:
     """The step's spans lie end to end, with one row for each token."""
 
     token_ids: np.ndarray
+    """A negative one stands for a token that is still on the device, as in `Span`."""
     positions: np.ndarray
     """Each row's position in its own sequence."""
     slots: np.ndarray
     """Where each row's keys and values are written."""
+    window_slots: np.ndarray
+    """The same, in window layers."""
     logit_rows: np.ndarray
     """The rows that need logits."""
     query_starts: np.ndarray
     """Span `i` has the rows from `query_starts[i]` to `query_starts[i + 1]`."""
-    pages: np.ndarray
-    """Each span's page table, as far as its last token."""
-    page_starts: np.ndarray
-    """Where each span's page table starts in `pages`."""
-    window_slots: np.ndarray
-    window_pages: np.ndarray
-    """These two stand for `slots` and `pages` in window layers. A page behind the window must not be read."""
+    indices: np.ndarray
+    """Each span's row in the page table."""
+    page_entries: np.ndarray
+    """[row, column, page, window page] by entry: all that the page table may lack, mostly one for a span."""
     long_rope: np.ndarray
     """1 in each row that takes LongRoPE's frequencies for long sequences, and else 0."""
     draft_lengths: np.ndarray
@@ -58,45 +57,72 @@ class Batch:
 
     @classmethod
     def of(cls, spans: list[Span]) -> "Batch":
-        tables = [span.sequence.pages[: ceil(span.stop / PAGE_SIZE)] for span in spans]
-        lengths = _integers([len(span) for span in spans])
-        query_starts, page_starts = np.cumsum([0, *lengths.tolist()]), np.cumsum([0, *map(len, tables)])[:-1]
-        window_pages = pages = _integers([page for table in tables for page in table])
-        if any(span.sequence.window_pages for span in spans):
-            window_pages = np.zeros_like(pages)
-            for span, start in zip(spans, page_starts.tolist(), strict=True):
-                held = span.sequence.window_pages
-                window_pages[start + _integers(list(held))] = list(held.values())
-        positions = _integers([position for span in spans for position in range(span.start, span.stop)])
-        page_of_row, place_in_page = (
-            page_starts.repeat(lengths) + positions // PAGE_SIZE,
-            positions % PAGE_SIZE,
+        sequences = [span.sequence for span in spans]
+        starts, lengths, logits, indices, listed, long_rope = _columns(
+            6,
+            [
+                (
+                    span.start,
+                    len(span.token_ids),
+                    span.logits,
+                    each.index,
+                    each.listed_pages,
+                    each.has_long_rope,
+                )
+                for span, each in zip(spans, sequences, strict=True)
+            ],
         )
+        query_starts, stops = _starts(lengths), starts + lengths
+        positions = ranges(starts, lengths)
+        first_columns = np.minimum(listed, starts // PAGE_SIZE)
+        page_counts = (stops - 1) // PAGE_SIZE + 1 - first_columns
+        page_entries = _page_entries(sequences, indices, first_columns, page_counts)
+        entry_of_row = (_starts(page_counts)[:-1] - first_columns).repeat(lengths) + positions // PAGE_SIZE
+        slots, window_slots = page_entries[2:].take(entry_of_row, axis=1) * PAGE_SIZE + positions % PAGE_SIZE
+        draft_lengths = np.maximum(logits - 1, 0)
         rope_positions, horizons, images = _with_images(spans, query_starts, positions)
-        ends = zip(spans, query_starts[1:].tolist(), strict=True)
         return cls(
             token_ids=_integers([token_id for span in spans for token_id in span.token_ids]),
             positions=positions,
-            slots=pages[page_of_row] * PAGE_SIZE + place_in_page,
-            logit_rows=_integers([row for span, end in ends for row in range(end - span.logits, end)]),
+            slots=slots,
+            window_slots=window_slots,
+            logit_rows=ranges(query_starts[1:] - logits, logits),
             query_starts=query_starts,
-            pages=pages,
-            page_starts=page_starts,
-            window_slots=window_pages[page_of_row] * PAGE_SIZE + place_in_page,
-            window_pages=window_pages,
-            long_rope=_integers([span.sequence.has_long_rope for span in spans]).repeat(lengths),
-            draft_lengths=_integers([len(span.draft) for span in spans]),
-            snapshots_read=_integers([_snapshot(span, span.start) for span in spans]),
-            snapshots_written=_integers([_snapshot(span, span.known_stop) for span in spans]),
+            indices=indices,
+            page_entries=page_entries,
+            long_rope=long_rope.repeat(lengths),
+            draft_lengths=draft_lengths,
+            snapshots_read=_snapshots(sequences, starts),
+            snapshots_written=_snapshots(sequences, stops - draft_lengths),
             rope_positions=rope_positions,
             horizons=horizons,
             images=images,
-            adapters=[span.sequence.adapter for span in spans],
+            adapters=[each.adapter for each in sequences],
         )
 
     @property
     def query_lengths(self) -> np.ndarray:
         return np.diff(self.query_starts)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The ranges of those starts and lengths, end to end."""
+    offsets = _starts(lengths)
+    joined: np.ndarray = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+    return joined
+
+
+def _page_entries(
+    sequences: list[Sequence], indices: np.ndarray, first_columns: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    rows, columns = indices.repeat(counts), ranges(first_columns, counts)
+    owners = [sequences[each] for each in np.arange(len(sequences)).repeat(counts).tolist()]
+    places = list(zip(owners, columns.tolist(), strict=True))
+    pages = [each.pages[column] for each, column in places]
+    # A page behind the window is never read. With no pool of their own, window layers use the plain pages.
+    has_windows = any(each.window_pages for each in sequences)
+    window_pages = [each.window_pages.get(column, 0) for each, column in places] if has_windows else pages
+    return np.array([rows, columns, pages, window_pages], np.int64)
 
 
 def _with_images(
@@ -105,6 +131,8 @@ def _with_images(
     rope_positions, horizons = positions.copy(), positions.copy()
     rows, features, ropes = [], [], []
     for span, first_row in zip(spans, query_starts.tolist(), strict=False):
+        if not span.sequence.images:
+            continue
         own, shift = slice(first_row, first_row + len(span)), 0
         for each in span.sequence.images:
             fed = slice(*each.positions.searchsorted([span.start, span.stop]))
@@ -124,8 +152,18 @@ def _with_images(
     return rope_positions, horizons, ImageRows(np.concatenate(rows), np.concatenate(features, axis=1), rope)
 
 
-def _snapshot(span: Span, position: int) -> int:
-    return span.sequence.snapshots.get(position, NO_SNAPSHOT)
+def _snapshots(sequences: list[Sequence], positions: np.ndarray) -> np.ndarray:
+    pairs = zip(sequences, positions.tolist(), strict=True)
+    return _integers([each.snapshots.get(position, NO_SNAPSHOT) for each, position in pairs])
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    """Where each starts if they lie end to end, and then where the last stops."""
+    return np.concatenate(([0], lengths.cumsum()))
+
+
+def _columns(count: int, rows: list[tuple[int, ...]]) -> np.ndarray:
+    return np.array(rows, np.int64).reshape(-1, count).T.copy()
 
 
 def _integers(values: list[int]) -> np.ndarray:

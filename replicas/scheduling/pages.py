@@ -66,14 +66,15 @@ class PagePool:
     def is_about_to_cache(self, feeding: Sequence, sequence: Sequence) -> bool:
         """Whether `feeding` has yet to fill a page that `sequence` could then share."""
         end = (feeding.cached // self._page_size + 1) * self._page_size
-        both_go_on = end < min(len(sequence.tokens), len(feeding.tokens))
-        is_alike = (
-            both_go_on and feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
-        )
+        if end >= len(feeding.tokens) or end >= len(sequence.tokens):
+            return False
+        is_alike = feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
         return is_alike and feeding.digests_between(0, end) == sequence.digests_between(0, end)
 
     def grow(self, sequence: Sequence, extra: int = 0) -> bool:
         """Makes room for all of a sequence's known tokens and `extra` more, or else changes nothing."""
+        if len(sequence.tokens) + extra <= len(sequence.pages) * self._page_size:
+            return True
         needed = self._pages_for(sequence, extra)
         if not self._has_room(sequence, needed, owned=len(sequence.pages)):
             return False
@@ -140,7 +141,8 @@ class PagePool:
             self._pages.release(page)
         for pool in self._followers:
             pool.release(sequence)
-        sequence.pages, sequence.page_keys, sequence.cached = [], [], 0
+        sequence.pages, sequence.page_keys, sequence.speculated = [], [], ()
+        sequence.cached = sequence.listed_pages = 0
 
     def _has_room(self, sequence: Sequence, pages: int, owned: int) -> bool:
         return pages - owned <= self.available and all(

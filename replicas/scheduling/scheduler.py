@@ -1,10 +1,10 @@
-"""Decides what each step feeds: it shares a token budget among the sequences that have a slot."""
+"""Decides what each step feeds: it shares a token budget among the sequences that are ready."""
 
 from collections import Counter
-from collections.abc import Container
-from dataclasses import replace
-from os.path import commonprefix
+from collections.abc import Mapping
+from typing import NamedTuple
 
+from replicas.scheduling.long_prompts import LongPrompts
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Group, Sequence, Span
 from replicas.scheduling.slots import Slots
@@ -13,20 +13,23 @@ _FEW_TOKENS = 16
 """A sequence with no more to feed goes before the prompts."""
 
 
+class StepLimits(NamedTuple):
+    sequences: int
+    tokens: int
+    logit_rows: int
+    free_rows: int
+    """Beside others, one request's choices get this many rows of a step, or as many as all the others."""
+    long_prompt_tokens: int | None = None
+    """If set, prompts that need several steps share chunks of this size, and rest between them."""
+
+
 class Scheduler:
-    def __init__(
-        self,
-        pool: PagePool,
-        max_batch_size: int,
-        max_step_tokens: int,
-        share_prefill: bool = True,
-        free_rows: int | None = None,
-    ) -> None:
-        """Beside others, one request's choices get `free_rows` of a step, or as many as all the others."""
+    def __init__(self, pool: PagePool, limits: StepLimits, share_prefill: bool = True) -> None:
         self._pool = pool
-        self._slots = Slots(pool, max_batch_size, share_prefill)
-        self._max_step_tokens = max_step_tokens
-        self._free_rows = free_rows or max_batch_size
+        self._limits = limits
+        self._slots = Slots(pool, limits.sequences, share_prefill)
+        chunk = limits.long_prompt_tokens
+        self._long_prompts = LongPrompts(chunk, limits.tokens, limits.free_rows) if chunk else None
         self._step = 0
         self._crowded_out: set[Sequence] = set()
         """Those whose image did not fit what decodes left of the last step. They go first in the next."""
@@ -41,77 +44,119 @@ class Scheduler:
     def remove(self, sequence: Sequence) -> None:
         self._slots.remove(sequence)
 
-    def rewind(self, sequence: Sequence, length: int) -> None:
-        """Cuts a running sequence back to `length` tokens, and its share of the KV cache with it."""
-        del sequence.tokens[length:]
-        if not self._pool.rewind(sequence):
-            self._slots.preempt(sequence)
-        sequence.is_long |= sequence.unfed > self._max_step_tokens
-
-    def redirect(self, sequence: Sequence, tokens: list[int]) -> None:
-        """Gives a sequence other tokens, and keeps what it has cached of their start."""
-        kept = len(commonprefix([sequence.tokens, tokens]))  # noqa: RUF071 (these are not file paths)
-        sequence.tokens[:] = tokens
-        if sequence.pages:
-            self.rewind(sequence, min(kept + 1, len(tokens)))
-            sequence.tokens[:] = tokens
-
-    def schedule(self, skipped: Container[Sequence] = (), long_tokens: int | None = None) -> list[Span]:
-        """A sequence in `skipped` keeps its slot, but is not fed. Long prompts share `long_tokens`."""
+    def schedule(self, ahead: Mapping[Sequence, int] = {}) -> list[Span]:
+        """`ahead` has the sequences whose newest token may be fed before it is judged, with its row."""
         self._admit()
         self._step += 1
-        ready = [sequence for sequence in self.running if sequence not in skipped]
-        rows_left = self._rows_by_group(ready)
-        budget, long_budget = self._max_step_tokens, long_tokens or self._max_step_tokens
-        spans: list[Span] = []
+        ready = [sequence for sequence in self.running if sequence.is_ready or sequence in ahead]
         first, self._crowded_out = self._crowded_out, set()
-        for sequence in sorted(
-            ready, key=lambda each: (each not in first, each.unfed > _FEW_TOKENS, each.last_step)
-        ):
-            length = min(self._pool.span_limit(sequence), budget, long_budget if sequence.is_long else budget)
-            if length > 0 and (block := sequence.block_around(sequence.cached + length)):
-                fits = block.start <= sequence.cached and block.stop - sequence.cached <= budget
-                length = (block.stop if fits else block.start) - sequence.cached
-                if length <= 0 and all(len(span) <= _FEW_TOKENS for span in spans):
-                    self._crowded_out.add(sequence)
-            if length > 0 and rows_left[sequence.group]:
-                token_ids = tuple(sequence.tokens[sequence.cached : sequence.cached + length])
-                spans.append(Span(sequence, sequence.cached, token_ids, logits=int(length == sequence.unfed)))
-                self._pool.prepare(spans[-1])
-                budget -= length
+        ready.sort(key=lambda each: (each not in first, each.unfed > _FEW_TOKENS, each.last_step))
+        rows_left, budget = self._rows_by_group(ready), self._limits.tokens
+        long_budget = self._long_prompts.budget(ready) if self._long_prompts else budget
+        spans: list[Span] = []
+        for sequence in ready:
+            if not rows_left[sequence.group]:
+                continue
+            if sequence.is_ready:
+                span = self._known_span(sequence, budget, long_budget if sequence.is_long else budget, spans)
+            else:
+                span = self._span_ahead(sequence, ahead[sequence]) if budget else None
+            if span is not None:
+                spans.append(span)
+                budget -= (length := len(span.token_ids))
                 long_budget -= length * sequence.is_long
                 rows_left[sequence.group] -= 1
+        self._add_drafts(spans, budget)
+        if self._long_prompts and spans:
+            self._long_prompts.count(spans, self.running)
         return spans
 
-    def with_draft(self, span: Span, draft: list[int]) -> Span:
-        """Adds a draft to a span that reaches its sequence's end. No one is preempted to make room for it."""
-        if not draft or not self._pool.prepare_draft(span.sequence, len(draft)):
-            return span
-        return replace(span, token_ids=(*span.token_ids, *draft), logits=1 + len(draft))
-
     def commit(self, spans: list[Span]) -> None:
-        """Records that the model has been fed the known tokens of `spans`."""
+        """Records that the model has been fed `spans`. Only their known tokens count as cached."""
         for span in spans:
-            span.sequence.cached = span.known_stop
-            span.sequence.last_step = self._step
-            span.sequence.is_long &= not span.logits
-            self._pool.publish(span.sequence)
+            sequence = span.sequence
+            sequence.last_step = self._step
+            if not span.is_ahead:
+                sequence.cached = span.known_stop
+                self._pool.publish(sequence)
+            sequence.listed_pages = len(sequence.page_keys)
+            if span.logits:
+                sequence.is_ready = sequence.is_long = False
+                sequence.speculated = span.draft if self._pool.keeps_drafts else ()
 
-    def commit_drafted(self, sequence: Sequence) -> None:
-        """Records that the sequence's newest token has been fed already, as part of a draft."""
-        if self._pool.keeps_drafts:
+    def confirm(self, sequence: Sequence, token_id: int) -> None:
+        """The token that the sequence was fed ahead has been judged right, so that step's row counts."""
+        sequence.tokens.append(token_id)
+        sequence.cached += 1
+        sequence.speculated = ()
+        self._pool.publish(sequence)
+
+    def advance(self, sequence: Sequence, keep: int, token_ids: list[int]) -> None:
+        """Makes a sequence ready. It keeps its first `keep` tokens, and `token_ids` follow them."""
+        if keep < len(sequence.tokens):
+            del sequence.tokens[keep:]
+            sequence.rewinds += 1
+            sequence.cached, sequence.speculated = min(sequence.cached, keep), ()
+        sequence.tokens += token_ids
+        for speculated, token_id in zip(sequence.speculated, token_ids, strict=False):
+            if speculated != token_id:
+                break
             sequence.cached += 1
+        sequence.is_ready, sequence.speculated = True, ()
+        if not sequence.pages:
+            return
+        if self._pool.rewind(sequence):
             self._pool.publish(sequence)
+        else:
+            self._slots.preempt(sequence)
+        sequence.is_long |= sequence.unfed > self._limits.tokens
 
     def _admit(self) -> None:
         self._slots.grow()
         for sequence in self._slots.admit():
-            sequence.last_step, sequence.is_long = self._step, sequence.unfed > self._max_step_tokens
+            sequence.last_step, sequence.is_long = self._step, sequence.unfed > self._limits.tokens
             if sequence.reused is None:
                 sequence.reused = sequence.cached
 
+    def _known_span(self, sequence: Sequence, budget: int, share: int, earlier: list[Span]) -> Span | None:
+        """It keeps to its `share` of the step's `budget`, unless an image must be fed whole."""
+        start, length = sequence.cached, min(self._pool.span_limit(sequence), budget, share)
+        if length > 0 and sequence.images and (block := sequence.block_around(start + length)):
+            fits = block.start <= start and block.stop - start <= budget
+            length = (block.stop if fits else block.start) - start
+            if length <= 0 and all(len(span) <= _FEW_TOKENS for span in earlier):
+                self._crowded_out.add(sequence)
+        if length <= 0:
+            return None
+        token_ids = tuple(sequence.tokens[start : start + length])
+        self._pool.prepare(span := Span(sequence, start, token_ids, logits=int(length == sequence.unfed)))
+        return span
+
+    def _span_ahead(self, sequence: Sequence, row: int) -> Span | None:
+        if sequence.unfed or not self._pool.prepare_draft(sequence, 1):  # preempted meanwhile, or no room
+            return None
+        return Span(sequence, sequence.cached, (~row,), logits=1)
+
+    def _add_drafts(self, spans: list[Span], spare_tokens: int) -> None:
+        """Drafts get what the known tokens leave of a step. No one is preempted to make room for one."""
+        if not (drafting := [span for span in spans if span.sequence.draft and span.sequence.is_ready]):
+            return
+        choices = Counter(span.sequence.group for span in spans if span.logits)
+        decoding, free_rows = choices.total(), self._limits.free_rows
+        room = min(spare_tokens, self._limits.logit_rows - decoding)
+        # Beside others, a request with several choices drafts only what costs next to nothing.
+        shares = {group: free_rows if 1 < count < decoding else room for group, count in choices.items()}
+        for span in (span for span in drafting if span.logits):
+            sequence = span.sequence
+            draft = sequence.draft[: min(room, shares[sequence.group])]
+            if draft and self._pool.prepare_draft(sequence, len(draft)):
+                span.token_ids += draft
+                span.logits += len(draft)
+                room -= len(draft)
+                shares[sequence.group] -= len(draft)
+
     def _rows_by_group(self, ready: list[Sequence]) -> dict[Group, int]:
         return {
-            group: count if count == len(ready) else max(self._free_rows, len(ready) - count)
-            for group, count in Counter(sequence.group for sequence in ready).items()
+            group: count if count == len(ready) else max(self._limits.free_rows, len(ready) - count)
+            for group, count in Counter([sequence.group for sequence in ready]).items()
         }

@@ -16,7 +16,7 @@ class Group:
     """How often a later group was admitted while this one had no slot."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Sequence:
     tokens: list[int]
     """Every known token: the prompt, then the answer so far."""
@@ -43,6 +43,18 @@ class Sequence:
     images: tuple[PlacedImage, ...] = ()
     adapter: Any = None
     """Only the model looks inside it. `salt` tells adapters apart."""
+    index: int = 0
+    """While it runs, its row in the tables that stay on the device."""
+    listed_pages: int = 0
+    """How many of its first pages the device's page table has."""
+    is_ready: bool = True
+    """False from a step that samples it until its worker has answered."""
+    draft: tuple[int, ...] = ()
+    """Its worker's guess at the tokens that come next."""
+    speculated: tuple[int, ...] = ()
+    """Tokens after the known ones whose keys and values are in `pages`. They count if they come true."""
+    rewinds: int = 0
+    """How often it has lost tokens."""
 
     def digests_between(self, start: int, stop: int) -> bytes:
         """Of the images that begin there. Their tokens alone are the same for any picture."""
@@ -58,9 +70,13 @@ class Sequence:
         return len(self.tokens) - self.cached
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Span:
-    """The tokens of one sequence that a step feeds: some known ones and, if that is all of them, a draft."""
+    """The tokens of one sequence that a step feeds: some known ones and, if that is all of them, a draft.
+
+    A span that runs ahead has only the token that the last step drew, which is still on the device. Its id is
+    given as `~row`, for that step's row of logits.
+    """
 
     sequence: Sequence
     start: int
@@ -72,6 +88,10 @@ class Span:
         return len(self.token_ids)
 
     @property
+    def is_ahead(self) -> bool:
+        return self.token_ids[0] < 0
+
+    @property
     def stop(self) -> int:
         return self.start + len(self.token_ids)
 
@@ -81,4 +101,4 @@ class Span:
 
     @property
     def draft(self) -> tuple[int, ...]:
-        return self.token_ids[len(self) - self.logits + 1 :]
+        return self.token_ids[1 - self.logits :] if self.logits > 1 else ()

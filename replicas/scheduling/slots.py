@@ -26,13 +26,14 @@ class Slots:
         self._waiting: dict[Group, deque[Sequence]] = {}
         """For every group that has a sequence, in the order of arrival."""
         self._held: Counter[Group] = Counter()
+        self._free_indices = list(reversed(range(size)))
 
     def add(self, sequence: Sequence) -> None:
         self._waiting.setdefault(sequence.group, deque()).append(sequence)
 
     def remove(self, sequence: Sequence) -> None:
         group = sequence.group
-        if sequence in self.running:
+        if sequence.pages:  # it is running
             self.preempt(sequence)
         self._waiting[group].remove(sequence)
         if not (self._waiting[group] or self._held[group]):
@@ -57,6 +58,7 @@ class Slots:
     def preempt(self, sequence: Sequence) -> None:
         # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
         self.running.remove(sequence)
+        self._free_indices.append(sequence.index)
         self._held[sequence.group] -= 1
         self._pool.release(sequence)
         self._waiting[sequence.group].appendleft(sequence)
@@ -100,6 +102,7 @@ class Slots:
         self._waiting[sequence.group].popleft()
         self._held[sequence.group] += 1
         self.running.append(sequence)
+        sequence.index = self._free_indices.pop()
 
     def _rank(self, group: Group, held: int | None = None) -> tuple[bool, float, int]:
         """Of its claim to one more slot. Lower goes first."""

@@ -67,6 +67,8 @@ class WindowPages:
         needed = range(self._oldest_needed(sequence), ceil(sequence.cached / self._page_size))
         for index in [index for index in sequence.window_pages if index not in needed]:
             self._blocks.release(sequence.window_pages.pop(index))
+            if index >= needed.stop:
+                sequence.speculated = ()
 
     def release(self, sequence: Sequence) -> None:
         while sequence.window_pages:

@@ -3,12 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf
 from typing import NamedTuple
 
-import torch
-
-from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.events import GivenLogprob
 
 Scores = tuple[tuple[GivenLogprob, ...], ...]
@@ -29,10 +27,10 @@ class _Node:
 
 
 class LabelTree:
-    """A row of logits scores all the children of one node."""
+    """A row of logits scores the children of one node."""
 
-    def __init__(self, asked: Labels, vocabulary: Vocabulary, alternatives: int | None) -> None:
-        self._asked, self._vocabulary, self._alternatives = asked, vocabulary, alternatives
+    def __init__(self, asked: Labels) -> None:
+        self._asked = asked
         self._root, self._best = _Node(), -inf
         for label in asked.labels:
             node = self._root
@@ -40,50 +38,46 @@ class LabelTree:
                 node = node.children.setdefault(token_id, _Node())
         # In this order, labels that start alike follow each other. The first keeps its turn, to set the mark.
         self._pending = deque([*asked.labels[:1], *sorted(asked.labels[1:])])
-        self._depth = 0
-        """How many tokens of the first pending label have their score."""
+        self._node, self._depth, self._total = self._root, 0, 0.0
+        """How far the first pending label has its scores, and their sum."""
 
-    def seek(self) -> list[int] | None:
-        """The tokens after which logits are needed next, if any are."""
+    def seek(self) -> tuple[list[int], int] | None:
+        """The label that needs logits next, if any does, and how many of its tokens come before them."""
         while self._pending:
-            label, scored = self._pending[0], self._scored(self._pending[0])
-            total, self._depth = sum(each.logprob for each in scored), len(scored)
+            label = self._pending[0]
+            while self._depth < len(label) and (child := self._node.children[label[self._depth]]).scored:
+                self._node, self._depth, self._total = (
+                    child,
+                    self._depth + 1,
+                    self._total + child.scored.logprob,
+                )
             if self._depth == len(label):
-                self._best = max(self._best, total)
-            elif total >= self._best - self._asked.margin:
-                return [*self._asked.context, *label[: self._depth]]
+                self._best = max(self._best, self._total)
+            elif self._total >= self._best - self._asked.margin:
+                return label, self._depth
             self._pending.popleft()
+            self._node, self._depth, self._total = self._root, 0, 0.0
         return None
 
-    def draft(self, limit: int) -> list[int]:
-        """More of the label, to feed with those. Nothing follows its last token."""
-        return self._pending[0][self._depth : -1][:limit]
+    def wanted(self, most_rows: int, most_tokens: int) -> list[list[int]]:
+        """For each row along the rest of that label, the tokens that lack a score, its own first."""
+        node, rows = self._node, []
+        for own in self._pending[0][self._depth : self._depth + most_rows]:
+            others = (each for each, child in node.children.items() if each != own and not child.scored)
+            rows.append([own, *islice(others, most_tokens - 1)])
+            node = node.children[own]
+        return rows
 
-    def read(self, rows: list[torch.Tensor]) -> None:
-        """The first row follows the tokens that were sought, and each other a token of the draft."""
-        nodes = [self._root, *self._along(self._pending[0])][self._depth :]
-        logprobs = torch.stack(rows).log_softmax(dim=1)
-        if logprobs.isnan().any():
-            raise RuntimeError("No token can be scored: the logits are not finite.")
-        for node, row in zip(nodes, logprobs, strict=False):
-            token_ids = list(node.children)
-            for token_id, logprob in zip(token_ids, row[token_ids].tolist(), strict=True):
-                node.children[token_id].scored = self._given(token_id, logprob, row)
+    def read(self, rows: list[list[GivenLogprob]]) -> None:
+        """The scores of what was `wanted`, or of its first rows."""
+        node = self._node
+        for scored in rows:
+            for each in scored:
+                node.children[each.token_id].scored = each
+            node = node.children[scored[0].token_id]
 
     def scores(self) -> Scores:
         return tuple(map(self._scored, self._asked.labels))
-
-    def _given(self, token_id: int, logprob: float, row: torch.Tensor) -> GivenLogprob:
-        spelling, logprob = self._vocabulary.spelling, max(logprob, torch.finfo(row.dtype).min)
-        if self._alternatives is None:
-            return GivenLogprob(spelling(token_id), logprob, token_id=token_id)
-        top = row.topk(min(self._alternatives, len(row)))
-        alternatives = tuple(
-            GivenLogprob(spelling(each), own, token_id=each, rank=rank)
-            for rank, (each, own) in enumerate(zip(top.indices.tolist(), top.values.tolist(), strict=True), 1)
-        )
-        rank = 1 + int((row > logprob).count_nonzero())
-        return GivenLogprob(spelling(token_id), logprob, alternatives, token_id=token_id, rank=rank)
 
     def _along(self, label: list[int]) -> Iterator[_Node]:
         node = self._root

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -51,7 +51,7 @@ class EarlierAnswers:
     """They are forgotten with their constraint."""
 
     def __init__(self) -> None:
-        self._kept: WeakKeyDictionary[Masks, LRUCache[bytes, Precedents]] = WeakKeyDictionary()
+        self._kept: WeakKeyDictionary[Masks, LRUCache[Hashable, Precedents]] = WeakKeyDictionary()
 
-    def under(self, constraint: LoadedConstraint, salt: bytes) -> Precedents:
+    def under(self, constraint: LoadedConstraint, salt: Hashable) -> Precedents:
         return self._kept.setdefault(constraint.masks, LRUCache(_KEPT_SALTS)).setdefault(salt, Precedents())

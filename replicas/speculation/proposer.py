@@ -1,12 +1,13 @@
 """Proposes a draft: strings guesses together, and splits them as the model's tokenizer would."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate
 
 from cachetools import LRUCache
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer
 
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.guide import Guide
@@ -17,17 +18,20 @@ from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
 from replicas.speculation.earlier_answers import EarlierAnswers
 from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
-from replicas.speculation.prompt_lookup import continuations, rest_of_value
+from replicas.speculation.prompt_lookup import WINDOW, PromptText, continuations, rest_of_value
 
 MAX_DRAFT = 24
 _MAX_DRAFT_CHARACTERS = 96
 _CONTEXT_TOKENS = 3
+_MOST_THREADS = 64
+"""Of the parser. Where it reads a text in more ways at once, guessing costs more than it gains."""
+_KEPT_SPLITS = 4096
 
 
 class SpeculationContext:
-    """What all of one engine's proposers share."""
+    """What all of one worker's proposers share."""
 
-    def __init__(self, settings: EngineSettings, vocabulary: Vocabulary) -> None:
+    def __init__(self, settings: EngineSettings, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
         self.jump_forward = "jump_forward" in settings.optimisations
         self.grammar_drafts = "grammar_drafts" in settings.optimisations
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
@@ -37,9 +41,10 @@ class SpeculationContext:
         self.acceptance = AcceptanceRates()
         self.whitespace: WhitespaceHistory = LRUCache(maxsize=1024)
         self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
-        self._tokenizer = AutoTokenizer.from_pretrained(settings.model_id).backend_tokenizer
+        self._tokenizer = tokenizer
+        self.split = lru_cache(_KEPT_SPLITS)(self._split)
 
-    def split(self, preceding: str, text: str) -> list[int]:
+    def _split(self, preceding: str, text: str) -> list[int]:
         """The tokens of `text` as it follows `preceding`, or none if no token ends between the two."""
         tokens, wanted = self.vocabulary.tokens, text.encode()
         for before in (preceding, ""):
@@ -59,18 +64,25 @@ class SpeculationContext:
         return self.split(preceding, text) or MinimalTokenizer(self.vocabulary).spelled(text.encode())
 
     def text_of(self, token_ids: list[int]) -> str:
-        return b"".join(self.vocabulary.tokens[token_id] for token_id in token_ids).decode(errors="ignore")
+        return b"".join(map(self.vocabulary.tokens.__getitem__, token_ids)).decode(errors="ignore")
 
 
 class Proposer:
     def __init__(
-        self, context: SpeculationContext, prompt_ids: list[int], guide: Guide | None, salt: bytes = b""
+        self,
+        context: SpeculationContext,
+        prompt: PromptText,
+        thought: list[int],
+        guide: Guide | None,
+        salt: Hashable = None,
     ) -> None:
+        """Only answers with the same `salt` learn from each other."""
         self._context = context
         earlier = context.earlier_answers
         self._precedents = earlier.under(guide.state.constraint, salt) if earlier and guide else None
         self._guide = guide
-        self._prompt = context.text_of(prompt_ids)
+        self._prompt = prompt
+        self._before = (prompt.text[-2 * WINDOW :] + context.text_of(thought))[-2 * WINDOW :]
         self._expected: list[tuple[int, str]] = []
         """The last guess in full, with each token's kind. Rates are learnt from all of it, fed or not."""
         self.restart([])
@@ -79,29 +91,31 @@ class Proposer:
         """Starts over from `output`, after tokens were taken back."""
         self._json = self._guide.state.last.json if self._guide else None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
-        self._output = list(output)
+        self._last_tokens = output[-_CONTEXT_TOKENS:]
         tokens = self._context.vocabulary.tokens
-        self._text = self._prompt + self._decoder.decode(b"".join(tokens[token_id] for token_id in output))
+        self._answer = self._decoder.decode(b"".join(tokens[token_id] for token_id in output[-WINDOW:]))
+        """The end of the answer's text."""
         self._quoted_up_to = 0
         self._expected = []
-        self._forced: list[int] = []
+        self._forced: list[int] | None = None
+        """The next tokens that the grammar forces. None until they have been looked for here."""
 
     def observe(self, token_id: int) -> None:
         if self._expected:
             expected, kind = self._expected.pop(0)
             self._context.acceptance.learn(kind, token_id == expected)
             self._expected = self._expected if token_id == expected else []
-        self._forced = self._forced[1:] if self._forced[:1] == [token_id] else []
+        self._forced = (self._forced[1:] or None) if self._forced and self._forced[0] == token_id else None
         piece = self._decoder.decode(self._context.vocabulary.tokens[token_id])
-        self._output.append(token_id)
-        self._text += piece
+        self._last_tokens = [*self._last_tokens[1 - _CONTEXT_TOKENS :], token_id]
+        self._answer = (self._answer + piece)[-WINDOW:]
         if self._json and not (self._json.word.startswith('"') and '"' not in piece):
             self._json.after(piece, self._context.whitespace)
         self._json = self._guide.state.last.json if self._guide else None
 
     def finish(self) -> None:
         if self._precedents:
-            self._precedents.add(self._text[len(self._prompt) :])
+            self._precedents.add(self._answer)
 
     def jump_forward_token(self) -> int | None:
         """The next token, if the grammar leaves the model no say in the text.
@@ -109,15 +123,13 @@ class Proposer:
         A model that wanted another key would spell a forced `"name"` as `"n`, `a`, `me"`. It was never
         trained on such pieces, and its answer suffers. This is the tokenizer's own split.
         """
-        if not self._forced and self._guide is not None and self._context.jump_forward:
+        if self._forced is None and self._guide is not None and self._context.jump_forward:
             # The last token could run on into text that is not forced.
             self._forced = self._split(self._guide.state.cursor.forced_text())[:-1]
         return self._forced[0] if self._forced else None
 
     def _split(self, text: str) -> list[int]:
-        return (
-            self._context.split(self._context.text_of(self._output[-_CONTEXT_TOKENS:]), text) if text else []
-        )
+        return self._context.split(self._context.text_of(self._last_tokens), text) if text else []
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
         """Up to `limit` tokens, each at least that likely to be reached and accepted."""
@@ -148,6 +160,8 @@ class Proposer:
         while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
             drafted
         ) < _MAX_DRAFT_CHARACTERS:
+            if cursor and len(cursor.position.threads) > _MOST_THREADS:
+                return
             for guess in self._candidates(drafted, json, cursor):
                 if not guess.text:
                     continue
@@ -163,7 +177,7 @@ class Proposer:
 
     def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
         """A guess from earlier answers goes before the first of the others whose kind has done worse."""
-        answer, rate = self._text[max(len(self._prompt), len(self._text) - 64) :], self._context.acceptance.of
+        answer, rate = self._answer[-64:], self._context.acceptance.of
         precedent = next(self._precedents.continuations(answer + drafted), None) if self._precedents else None
         for guess in self._own_guesses(drafted, json, cursor):
             if precedent and rate(precedent.kind) > rate(guess.kind):
@@ -184,7 +198,7 @@ class Proposer:
         if prompt_lookup and cursor:
             yield Guess(cursor.likely_quote(), "rest of a quote")
         if prompt_lookup and (is_in_value or not json or not grammar_drafts):
-            yield from continuations(self._text + drafted)
+            yield from continuations(self._before + self._answer + drafted, self._prompt)
         if grammar_drafts and json and is_in_value and not json.word.startswith('"'):
             yield from after_value(
                 replace(json, last="value"),

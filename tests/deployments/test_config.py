@@ -92,7 +92,7 @@ def test_resources_follow_the_cluster(entry, cluster_gpus, model_count, num_gpus
 
 @pytest.mark.parametrize(
     ("entry", "gpus", "size"),
-    [({}, 0, (32, 512)), ({}, 1, (128, 2048)), ({"max_batch_size": 32}, 1, (32, 2048))],
+    [({}, 0, (32, 512)), ({}, 1, (512, 2048)), ({"max_batch_size": 32}, 1, (32, 2048))],
 )
 def test_a_step_is_sized_for_its_device(entry, gpus, size):
     model = ModelConfig(id="a", **entry)

@@ -12,6 +12,7 @@ from transformers import (
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from replicas.model import runner
+from replicas.model.backends.cpu.backend import CpuBackend, CpuStep
 from replicas.model.backends.cuda.memory import Memory
 
 TINY_SHAPE = {
@@ -38,10 +39,13 @@ def byte_tokenizer():
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer)
 
 
-@pytest.fixture(autouse=True)
-def masks_are_never_late(monkeypatch):
-    """Or what a step holds would depend on how busy the machine is."""
-    monkeypatch.setattr("replicas.engine.core.MASK_WAIT_S", 30)
+def with_control_tokens(folder):
+    """For an engine that reads its own vocabulary: the folder's becomes that of `byte_vocabulary`."""
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens({"eos_token": "<end>"})
+    tokenizer.add_special_tokens({"bos_token": "<mark>"})
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -85,11 +89,20 @@ class InterpretedGpu:
     def memory(self):
         return Memory(total=4 << 30, free=(1 << 30) + (1 << 25), held=0)
 
+    def peak_memory_of(self, work):
+        return 1 << 20
+
     def begin_step(self):
-        return None
+        return CpuStep()
 
     def record(self, work):
         return work
+
+
+@pytest.fixture
+def runs_ahead(monkeypatch):
+    """The CPU's steps are ordered as a GPU's are."""
+    monkeypatch.setattr(CpuBackend, "is_asynchronous", True)
 
 
 @pytest.fixture

@@ -1,12 +1,11 @@
 """What an architecture asks of a device. Tensors of heads are [token, head, head size]."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
-from transformers import PreTrainedConfig
 
 from replicas.adapters.products import Part, Products
 from replicas.model.caches.paged import PagedKVCache
@@ -34,6 +33,8 @@ class Kernels(Protocol):
     logit_rows: torch.Tensor
     long_rope: torch.Tensor
     images: ImageRows | None
+    adapter_owners: torch.Tensor | None
+    """Each token's adapter, for `Products.for_rows`. None if no token has one."""
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         """Writes the batch's keys and values to the KV cache."""
@@ -65,17 +66,42 @@ Forward = Callable[[Batch], torch.Tensor]
 """A decoder that is bound to a device and a cache. The next call may overwrite the logits."""
 
 
-class QueuedStep(Protocol):
-    """A step on a device that works through a queue while the host goes on."""
+class SamplingKernels(Protocol):
+    """The operations on whole rows of logits. None waits for a GPU."""
+
+    rows_at_once: int
+    """How many rows get their penalties and noise together."""
+
+    def favourites(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """By row: its likeliest tokens' ids and logits, less any negligible ones, and its logsumexp."""
+
+    def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The ids and scores of each row's best, the best first. A NaN counts as the best."""
+
+    def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
+        """Sets the logits of forbidden tokens to minus infinity, in place."""
+
+    def gumbel_noise(self, keys: np.ndarray, size: int) -> torch.Tensor:
+        """[key, token id]"""
+
+    def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
+        """By row, the least score in the smallest set that holds `top_p` of the mass of the `top_k` best.
+
+        Each row's best score is 0. A row of NaN gets some floor or other.
+        """
+
+
+class DeviceStep(Protocol):
+    """One step's work on a device, which may go through it while the host goes on."""
 
     def end_forward(self) -> None:
         """Marks that the forward pass has been queued."""
 
-    def end(self) -> None:
-        """Marks that all of it has."""
+    def download(self, records: torch.Tensor) -> None:
+        """Queues the copy of the step's results."""
 
-    def results(self) -> AbstractContextManager[float]:
-        """Waits for it, and gives the forward pass's seconds. Within, nothing waits for a later step."""
+    def wait(self) -> tuple[np.ndarray, float]:
+        """Those results, and the seconds that the forward pass took. It waits for no later step."""
 
 
 class Backend(Protocol):
@@ -87,15 +113,22 @@ class Backend(Protocol):
     """Whether torch multiplies all of a layer's experts in one call, from weights as they are stored."""
     memory_bound_tokens: int
     """How many tokens could be computed in the time that a step spends reading the weights."""
+    is_asynchronous: bool
+    """Whether a call only queues its work, so that a step can be launched before the last one is judged."""
+    long_prompt_tokens: int | None
+    """As in `StepLimits`."""
+    sampling: SamplingKernels
 
-    def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
+    def default_cache_bytes(self, one_sequence: int, run_largest_step: Callable[[], None]) -> int:
         """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
 
     def adapter_products(self, parts: list[Part]) -> Products:
         """`parts` is complete by the first step."""
 
-    def begin_step(self) -> QueuedStep | None:
-        """None where a call returns only once its work is done."""
+    def begin_step(self) -> DeviceStep: ...
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache, is_alone: bool) -> Forward:
-        """A decoder that is not alone talks to other ranks."""
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
+        """Every pass launches its kernels one by one."""
+
+    def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
+        """A faster form of what `bind` gave, if there is one. `is_alone` is false among other ranks."""

@@ -1,12 +1,13 @@
 """The memory for keys and values. Which sequence holds which page is the scheduler's business."""
 
 from dataclasses import dataclass
-from math import prod
+from math import ceil, prod
 
+import numpy as np
 import torch
 
-from replicas.model.backends.transfer import huge_pages
-from replicas.scheduling.batch import PAGE_SIZE
+from replicas.model.backends.transfer import huge_pages, upload
+from replicas.scheduling.batch import PAGE_SIZE, Batch
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,30 @@ class AttentionSpec:
         return self.first_value_head + self.kv_heads, self.head_size
 
 
+class PageTable:
+    """Each running sequence's pages. It stays on the device, and a step sends only the new entries."""
+
+    def __init__(self, sequences: int, max_model_len: int, device: torch.device) -> None:
+        # An even width keeps both halves aligned, or Triton would compile a kernel for each.
+        self._width = 2 * ceil(max_model_len / (2 * PAGE_SIZE))
+        self._entries = torch.zeros(2, sequences * self._width, dtype=torch.int64, device=device)
+
+    def pages_for(self, spec: AttentionSpec) -> torch.Tensor:
+        """All the rows, end to end."""
+        return self._entries[int(bool(spec.window))]
+
+    def starts(self, batch: Batch) -> np.ndarray:
+        """Where each span's pages start."""
+        starts: np.ndarray = batch.indices * self._width
+        return starts
+
+    def update(self, batch: Batch) -> None:
+        entries = batch.page_entries[1:].copy()
+        entries[0] += batch.page_entries[0] * self._width
+        on_device = upload(entries, self._entries.device)
+        self._entries.index_copy_(1, on_device[0], on_device[1:])
+
+
 class PagedKVCache:
     def __init__(
         self,
@@ -46,8 +71,10 @@ class PagedKVCache:
         window_pages: int,
         dtype: torch.dtype,
         device: torch.device,
+        table: PageTable,
     ) -> None:
         self.specs = specs
+        self.table = table
         self.layers: list[torch.Tensor] = []
         """Each is [slot, *slot shape]. Its last slot is in no page, for the rows that pad a CUDA graph.
 

@@ -1,17 +1,19 @@
 """Snapshots of recurrent state, and the scan that takes a ragged batch from one to the next."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from replicas.model.backends.transfer import upload
 from replicas.scheduling.batch import NO_SNAPSHOT, Batch
 
 STATE_DTYPE = torch.float32
 """Rounding would add up over a sequence, and differ by where it was cut into spans."""
+
+_MOST_RUNS = 64
+"""In a round. A GPU's scan pads each to a whole chunk, so more would outgrow the reserve of memory."""
+_PADDING_ROW = -1
 
 StateShape = tuple[int, ...]
 Recurrence = Callable[..., tuple[torch.Tensor, torch.Tensor]]
@@ -31,65 +33,71 @@ class RecurrentCache:
             layer[NO_SNAPSHOT] = 0
 
 
-class _Run(NamedTuple):
-    """Some tokens of a span, and the snapshot from before them."""
+class Round(NamedTuple):
+    """Runs of much the same length, which go through a recurrence together. A run is part of a span."""
 
-    first_row: int
+    runs: int
     length: int
-    read: int
-    written: int
+    writes_state: bool
+
+    @property
+    def size(self) -> int:
+        """Of its table, which has each run's length, the snapshots before and after it, and its rows."""
+        return self.runs * (3 + self.length)
 
 
-class _Round(NamedTuple):
-    """Runs of much the same length, which go through a recurrence together."""
+def plan_scan(batch: Batch, is_padded: bool = False) -> tuple[tuple[Round, ...], np.ndarray]:
+    """The rounds, and their tables end to end. Lengths go by powers of two, so that there are few rounds.
 
-    rows: torch.Tensor
-    """[run, token]. Padding is -1."""
-    lengths: torch.Tensor
-    read: torch.Tensor
-    written: torch.Tensor | None
+    If `is_padded`, so do all sizes, and many steps have the same rounds. An empty run leaves zeros.
+    """
+    first_rows, drafted = batch.query_starts[:-1], batch.draft_lengths
+    known, nowhere = batch.query_lengths - drafted, np.full_like(drafted, NO_SNAPSHOT)
+    kinds = {
+        True: np.stack((known, batch.snapshots_read, batch.snapshots_written, first_rows), axis=1),
+        # A draft goes on from what its known tokens wrote, and writes nothing.
+        False: np.stack((drafted, batch.snapshots_written, nowhere, first_rows + known), axis=1)[drafted > 0],
+    }
+    rounds, tables = [], [np.empty(0, np.int64)]
+    for writes_state, runs in kinds.items():
+        lengths = 1 << np.ceil(np.log2(runs[:, 0])).astype(np.int64)
+        for length, own in _alike(runs, lengths):
+            if is_padded:
+                missing = (1 << (len(own) - 1).bit_length()) - len(own)
+                own = np.vstack((own, np.tile([0, NO_SNAPSHOT, NO_SNAPSHOT, 0], (missing, 1))))
+            offsets = np.arange(length if is_padded else own[:, 0].max())
+            rows = np.where(offsets < own[:, :1], own[:, 3:] + offsets, _PADDING_ROW)
+            tables.append(np.hstack((own[:, :3], rows)).ravel())
+            rounds.append(Round(len(own), len(offsets), writes_state))
+    return tuple(rounds), np.concatenate(tables)
+
+
+def _alike(runs: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    for length in np.unique(lengths).tolist():
+        own = runs[lengths == length]
+        yield from ((length, own[at : at + _MOST_RUNS]) for at in range(0, len(own), _MOST_RUNS))
 
 
 class Scan:
     """For one batch, in all its layers."""
 
-    def __init__(self, batch: Batch, cache: RecurrentCache) -> None:
+    def __init__(self, rounds: tuple[Round, ...], tables: torch.Tensor, cache: RecurrentCache) -> None:
         self._cache = cache
-        known, drafts = [], []
-        columns = batch.query_starts[:-1], batch.query_lengths - batch.draft_lengths
-        runs = map(
-            _Run, *(each.tolist() for each in (*columns, batch.snapshots_read, batch.snapshots_written))
-        )
-        for run, drafted in zip(runs, batch.draft_lengths.tolist(), strict=True):
-            known.append(run)
-            if drafted:
-                drafts.append(_Run(run.first_row + run.length, drafted, run.written, NO_SNAPSHOT))
-        # A draft goes on from what its known tokens wrote, and writes nothing.
-        self._rounds = [self._round(runs) for runs in (*_by_length(known), *_by_length(drafts))]
+        sizes = [each.size for each in rounds]
+        self._rounds = [
+            (table.view(each.runs, -1).long(), each.writes_state)
+            for each, table in zip(rounds, tables[: sum(sizes)].split(sizes), strict=True)
+        ]
 
     def __call__(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
         """Inputs and the result are [token, ...]."""
         snapshots = self._cache.layers[layer]
         padded = [torch.cat((each, torch.zeros_like(each[:1]))) for each in inputs]
         result = torch.zeros_like(padded[0])
-        for rows, lengths, read, written in self._rounds:
+        for table, writes_state in self._rounds:
+            lengths, read, written, rows = table[:, 0], table[:, 1], table[:, 2], table[:, 3:]
             outputs, states = recurrence(snapshots[read], lengths, *(each[rows] for each in padded))
             result[rows] = outputs.to(result.dtype)
-            if written is not None:
+            if writes_state:
                 snapshots[written] = states.to(STATE_DTYPE)
         return result[:-1]
-
-    def _round(self, runs: list[_Run]) -> _Round:
-        first_rows, lengths, read, written = np.array(runs).T.copy()
-        offsets = np.arange(lengths.max())
-        rows = np.where(offsets < lengths[:, None], first_rows[:, None] + offsets, -1)
-        *tensors, on_device = (upload(each, self._cache.device) for each in (rows, lengths, read, written))
-        return _Round._make((*tensors, None if runs[0].written == NO_SNAPSHOT else on_device))
-
-
-def _by_length(runs: list[_Run]) -> list[list[_Run]]:
-    """By powers of two, so that there are few rounds and padding at most doubles the work."""
-    rounds = defaultdict(list)
-    for run in runs:
-        rounds[(run.length - 1).bit_length()].append(run)
-    return list(rounds.values())

@@ -5,7 +5,6 @@ from functools import cache
 
 import pytest
 import torch
-import xgrammar
 
 from deployments.config import ModelConfig
 from deployments.ingress.failures import as_gramserve_errors
@@ -14,20 +13,13 @@ from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.responses import ResponseRequest
 from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.generation import Generation
-from replicas.engine.job import Job, Sampled
 from replicas.events import Finish
-from replicas.sampling.favourites import COUNT
-from replicas.sampling.masks import TokenMasks
-from replicas.scheduling.pages import PagePool
-from replicas.scheduling.scheduler import Scheduler
-from replicas.scheduling.sequence import Group
 from replicas.settings import EngineSettings
-from replicas.speculation.proposer import SpeculationContext
+from tests.replicas.engine.inline import speculation
 from tests.replicas.families import family_tokenizer, save_family
+from tests.replicas.workers.scripted import ScriptedEngine
 
 
 class Stage:
@@ -36,7 +28,7 @@ class Stage:
         self.tokenizer = family_tokenizer(family, control_tokens)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self.planner = Planner(read_model_spec(ModelConfig(id=folder, tool_format=tool_format)))
-        self._speculation = SpeculationContext(EngineSettings(folder, 4096), self.vocabulary)
+        self._engine = ScriptedEngine(speculation(EngineSettings(folder, 4096), self.vocabulary))
         self._compiled = cache(lambda constraint: compile_constraint(constraint, self.vocabulary))
 
     def plan(self, api=None, **fields):
@@ -61,38 +53,13 @@ class Stage:
     def generate(self, plan, script):
         """The events of each step."""
         [self.request] = plan.requests
-        loaded = plan.constraint and LoadedConstraint.unpack(self._compiled(plan.constraint), self.vocabulary)
-        job = Job(self.request, loaded).with_quotes_bound()
-        self.loaded = job.constraint
-        scheduler = Scheduler(PagePool(256, 16), max_batch_size=1, max_step_tokens=4096)
-        generation = Generation(job, 0, Group(), scheduler, self._speculation)
-        scheduler.add(generation.sequence)
-        bitmask = xgrammar.allocate_token_bitmask(1, len(self.vocabulary.tokens))
+        engine, prompt_length = self._engine, len(self.request.prompt_ids)
         prefer = {str: self._wanting, int: self._rambling, dict: self._wavering}[type(script)](script)
-        masks, batches = (
-            TokenMasks(self.vocabulary, 1),
-            [[event for events in generation.start(self.request.unfinished()[0]) for event in events]],
-        )
+        batches = [engine.start(self.request, plan.constraint and self._compiled(plan.constraint))]
         while not any(isinstance(event, Finish) for event in batches[-1]):
-            if successor := getattr(generation, "successor", None):
-                self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
-                generation = successor
-                batches.append([event for events in generation.start() for event in events])
-                continue
-            scheduler.commit(scheduler.schedule())
-            [draw] = generation.draws(())
-            logits = prefer(generation.sequence.tokens[len(self.request.prompt_ids) :])[None]
-            if guide := generation.guide:
-                guide.fill_mask(bitmask, 0)
-            generation.fill_masks(masks, 0, [guide and bitmask.numpy()[0]])
-            top = logits[0].topk(COUNT if isinstance(script, dict) else 1)
-            favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
-            log_total = float(logits.logsumexp(1))
-            masks.apply(logits)
-            row = Sampled(int(logits.argmax()), logits[0], draw, favourites, log_total)
-            batches.append(generation.advance((), [row])[0])
-        if isinstance(generation, Generation):
-            self.output = generation.sequence.tokens[len(self.request.prompt_ids) :]
+            batches.append(engine.step(prefer(engine.tokens[prompt_length:])))
+        tokens, self.loaded = engine.finished
+        self.output = tokens[prompt_length:]
         return batches
 
     def _wavering(self, chances):

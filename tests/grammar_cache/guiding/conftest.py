@@ -2,11 +2,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
+import xgrammar
 
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.guiding.walk import at_random, walk
 from grammar_cache.tokens.vocabulary import Vocabulary
 
@@ -34,6 +37,32 @@ def small_vocabulary():
     ]
     tokens = (*(bytes([byte]) for byte in range(256)), *(word.encode() for word in words), b"\xf0\x9f", b"")
     return Vocabulary(tokens, {len(tokens) - 1: "<end>"}, (len(tokens) - 1,), adds_prefix_space=False)
+
+
+class WholeRow:
+    """A `Likelihood` from all of a row's logits, which it masks with the guide's next mask."""
+
+    def __init__(self, guide, logits, bias=None):
+        bitmask = xgrammar.allocate_token_bitmask(1, len(logits))
+        guide.fill_mask(bitmask, 0)
+        allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=len(logits), bitorder="little")
+        self.masked = np.where(allowed, logits, -np.inf)
+        top = torch.tensor(logits).topk(8)
+        self.favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
+        self._log_total, self._bias = np.logaddexp.reduce(logits), bias or {}
+
+    def logprob(self, token_id):
+        return (
+            self.favourites.get(token_id, self.masked[token_id])
+            + self._bias.get(token_id, 0)
+            - self._log_total
+        )
+
+    def likeliest_allowed(self, count):
+        return ranking_by(self.masked)(lambda token_ids: token_ids >= 0, count)
+
+    def given_to(self, guide):
+        return guide.advance(int(self.masked.argmax()), ranking_by(self.masked), self)
 
 
 class Author:

@@ -1,18 +1,15 @@
 """A model that knows a few whole answers, each with its probability, and is lost outside them."""
 
 import json
-import math
 
 import numpy as np
 import pytest
-import torch
-import xgrammar
 
 from grammar_cache.constraint import Choice, Literal, Regex
 from grammar_cache.guiding.guide import Guide
-from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.look_ahead import MAX_TOKENS, MAX_TRIALS
 from grammar_cache.guiding.outcome import Accept, End, Rewind
+from tests.grammar_cache.guiding.conftest import WholeRow
 
 DATE = {"type": "string", "format": "date"}
 
@@ -26,7 +23,7 @@ def answer(author, byte_vocabulary):
     def write(constraint, beliefs, budget=200, bias=None):
         """The text, and how many steps it took."""
         guide, written = Guide(author(constraint, byte_vocabulary).loaded, budget), b""
-        bitmask, delivered, steps = xgrammar.allocate_token_bitmask(1, 270), b"", 0
+        delivered, steps = b"", 0
         while not guide.state.must_end:
             steps += 1
             chances = np.full(270, 1e-9)
@@ -34,14 +31,7 @@ def answer(author, byte_vocabulary):
             for text, chance in beliefs.items():
                 if text.encode().startswith(written):
                     chances[[*text.encode(), 256][len(written)]] += chance
-            logits = torch.tensor(chances).log()
-            top = logits.topk(8)
-            favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
-            guide.fill_mask(bitmask, 0)
-            allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=270, bitorder="little")
-            masked = logits.where(torch.tensor(allowed, dtype=bool), -math.inf)
-            likelihood = Likelihood(favourites, math.log(chances.sum()), masked, bias or {})
-            match guide.advance(int(masked.argmax()), masked.numpy().copy, likelihood):
+            match WholeRow(guide, np.log(chances), bias).given_to(guide):
                 case Accept(token_id):
                     written += bytes([token_id])
                 case Rewind(length):

@@ -6,6 +6,7 @@ import pytest
 from grammar_cache.constraint import Regex
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Rewind
+from grammar_cache.guiding.prediction import ranking_by
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def outcomes(author, small_vocabulary):
         scores = np.zeros(len(small_vocabulary.tokens))
         scores[ord(second)] = 1
         token_ids = [small_vocabulary.eos_ids[0] if each == "$" else ord(each) for each in text]
-        return [guide.advance(token_id, scores.copy) for token_id in token_ids]
+        return [guide.advance(token_id, ranking_by(scores)) for token_id in token_ids]
 
     return run
 

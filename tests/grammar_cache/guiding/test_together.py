@@ -1,22 +1,19 @@
 """Checks, the budget, looking ahead and loops all at once, with a random model that repeats itself."""
 
 import json
-import math
 from contextlib import suppress
 from random import Random
 
 import numpy as np
 import pytest
-import torch
-import xgrammar
 
 from benchmarks.judge import is_valid
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
-from grammar_cache.guiding.likelihood import Likelihood
 from grammar_cache.guiding.outcome import Accept, End, Rewind
+from tests.grammar_cache.guiding.conftest import WholeRow
 from tests.grammar_cache.schema.random_schemas import random_schema
 
 
@@ -24,21 +21,14 @@ def write(loaded, budget, seed, delivered=()):
     """The tokens, and the lengths at which they were delivered. The model remembers only a token or two."""
     tokens, size = loaded.vocabulary.tokens, len(loaded.vocabulary.tokens)
     liking = np.array([6.0 * (not set(token) - set(b'{}[]",:ab12 \\')) for token in tokens], np.float32)
-    guide, bitmask = Guide(loaded, budget, CalledFor("", budget)), xgrammar.allocate_token_bitmask(1, size)
+    guide = Guide(loaded, budget, CalledFor("", budget))
     guide.replay(written := list(delivered), None)
     deliveries = [len(written)]
     for _ in range(20 * budget):
         if guide.state.must_end:
             break
         noise = np.random.default_rng([seed, *written[-1 - seed % 2 :]]).normal(size=size)
-        logits = torch.tensor(liking + 3 * noise)
-        top = logits.topk(8)
-        favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
-        guide.fill_mask(bitmask, 0)
-        allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=size, bitorder="little")
-        masked = logits.where(torch.tensor(allowed, dtype=bool), -math.inf)
-        likelihood = Likelihood(favourites, float(logits.logsumexp(0)), masked, {})
-        match guide.advance(int(masked.argmax()), masked.numpy().copy, likelihood):
+        match WholeRow(guide, liking + 3 * noise).given_to(guide):
             case Accept(token_id):
                 written.append(token_id)
             case Rewind(length):

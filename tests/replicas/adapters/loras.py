@@ -3,9 +3,8 @@
 import torch
 from peft import LoraConfig, get_peft_model
 
-from replicas.engine.job import Job
-from replicas.request import GenerationRequest
-from replicas.scheduling.sequence import Group
+from replicas.engine.inputs import Inputs
+from replicas.scheduling.sequence import Sequence
 from tests.replicas.model.traffic import plain_model
 
 KINDS = [
@@ -35,6 +34,7 @@ def sequences_and_reference(runner, base, folder, kinds=KINDS):
     by_adapter = dict(zip([*adapters, None], [*models, plain_model(base)], strict=True))
 
     def sequence(number, tokens):
-        return Job(GenerationRequest([], 0), adapter=[*by_adapter][number]).new_sequence(tokens, Group())
+        adapter = [*by_adapter][number]
+        return Sequence(tokens, salt=Inputs(adapter=adapter).salt, adapter=adapter)
 
     return sequence, lambda each, tokens: by_adapter[each.adapter](tokens, use_cache=False).logits

@@ -41,7 +41,7 @@ def test_adapters_and_the_base_share_steps_but_no_prefix(tiny_model, tmp_path, n
 
 def one_step(runner, sequences):
     for page, each in enumerate(sequences):
-        each.pages = [page]
+        each.pages, each.index = [page], page
     return runner.run(Batch.of([Span(each, 0, tuple(each.tokens), 1) for each in sequences])).cpu().clone()
 
 
@@ -62,10 +62,14 @@ def test_an_adapter_rides_on_rounded_weights_and_no_neighbour_changes_it(
 
 
 @pytest.mark.usefixtures("gpu_path")
-def test_stacked_products_follow_a_changing_set_of_adapters(tiny_model, tmp_path):
+@pytest.mark.parametrize("uses_before_recording", [1, 100], ids=["in graphs", "eager"])
+def test_stacked_products_follow_a_changing_set_of_adapters(
+    tiny_model, tmp_path, monkeypatch, uses_before_recording
+):
+    monkeypatch.setattr("replicas.model.backends.cuda.graphs.USES_BEFORE_RECORDING", uses_before_recording)
     runner = ModelRunner(EngineSettings(folder := tiny_model(), 64, "float32", kv_cache_bytes=1 << 16))
     sequence, reference = sequences_and_reference(runner, folder, tmp_path)
-    for numbers in ([1], [3, 2, 0], [1, 3], [3]):
+    for numbers in ([1], [3, 2, 0], [1, 3], [3], [0]):  # the last replays a graph that outlived others
         sequences = [sequence(number, random_tokens(2, number)) for number in numbers]
         expected = [reference(each, torch.tensor([each.tokens]))[0, -1] for each in sequences]
         torch.testing.assert_close(one_step(runner, sequences), torch.stack(expected), atol=1e-3, rtol=0)

@@ -1,11 +1,9 @@
 import pytest
 
 from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.guiding.loaded import LoadedConstraint
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
+from tests.replicas.engine.inline import InlineEngine, Job
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +13,7 @@ def settings(tiny_model):
 
 @pytest.fixture
 def core(settings, byte_vocabulary):
-    return EngineCore(settings, byte_vocabulary)
+    return InlineEngine(settings, byte_vocabulary)
 
 
 @pytest.fixture
@@ -26,8 +24,6 @@ def job(byte_vocabulary):
         request = GenerationRequest(list(prompt), max_tokens, sampling=sampling, **fields)
         if constraint is None:
             return Job(request)
-        return Job(
-            request, LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
-        )
+        return Job(request, compile_constraint(constraint, byte_vocabulary))
 
     return make

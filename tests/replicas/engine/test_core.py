@@ -11,13 +11,11 @@ import torch
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Literal, Regex, Schema
 from grammar_cache.errors import InvalidAnswerError
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.state import AnswerState
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
 from replicas.events import Finish
 from replicas.request import GenerationRequest, Sampling
-from tests.replicas.engine.runs import joined, run
+from tests.replicas.engine.inline import InlineEngine, Job, joined, run
+from tests.replicas.model.traffic import plain_model
 
 END, MARK, PADDING = 256, 257, 258
 
@@ -92,7 +90,7 @@ def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabula
         '{"type": "array", "items": {"type": "integer", "multipleOf": 7, "maximum": 999}, "minItems": 4}'
     )
     jobs = [job(schema, seed=seed, max_tokens=50, top_logprobs=0) for seed in range(6)]
-    reference = EngineCore(replace(settings, max_batch_size=1), byte_vocabulary)
+    reference = InlineEngine(replace(settings, max_batch_size=1), byte_vocabulary)
     for each, events in zip(jobs, run(core, *jobs), strict=True):
         text, token_ids = "".join(joined(events, "text")), joined(events, "token_ids")
         assert all(item % 7 == 0 for item in json.loads(text))
@@ -100,7 +98,7 @@ def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabula
         assert events[-1].completion_tokens == len(token_ids)
         # The pages that the answer left in the prefix cache hold what a fresh prefill computes.
         resumed = replace(
-            each.request, prompt_ids=[*b"Hello", *token_ids[:-1]], max_tokens=1, top_logprobs=300
+            each.request, prompt_ids=[*b"Hello", *token_ids[:-1]], max_tokens=1, top_logprobs=20
         )
         [fresh] = joined(run(reference, Job(resumed))[0], "logprobs")
         [kept] = joined(run(core, Job(resumed))[0], "logprobs")
@@ -110,7 +108,7 @@ def test_tokens_that_are_taken_back_leave_no_trace(core, settings, byte_vocabula
 
 
 def test_a_prefix_space_is_dropped_only_from_a_text_of_its_own(settings, byte_vocabulary, job):
-    core = EngineCore(settings, replace(byte_vocabulary, adds_prefix_space=True))
+    core = InlineEngine(settings, replace(byte_vocabulary, adds_prefix_space=True))
     spaces = {"bias": {ord(" "): 50}, "max_tokens": 2}
     assert outcome(core, job(starts_text=True, **spaces))[0] == " "
     assert outcome(core, job(**spaces))[0] == "  "
@@ -131,12 +129,15 @@ def test_a_natural_first_space_is_allowed_and_is_no_part_of_the_answer(
 ):
     vocabulary = replace(byte_vocabulary, adds_prefix_space=is_sentencepiece)
     compiled = compile_constraint(Literal(wanted), vocabulary)
-    core, loaded = EngineCore(settings, vocabulary), LoadedConstraint.unpack(compiled, vocabulary)
+    core = InlineEngine(settings, vocabulary)
     sampling = Sampling(logit_bias={ord(" "): 50})
     roomy, tight = run(
         core,
         *(
-            Job(GenerationRequest(list(b"Well?"), budget, sampling=sampling, starts_text=starts_text), loaded)
+            Job(
+                GenerationRequest(list(b"Well?"), budget, sampling=sampling, starts_text=starts_text),
+                compiled,
+            )
             for budget in (30, compiled.verdict.min_budget)
         ),
     )
@@ -144,16 +145,27 @@ def test_a_natural_first_space_is_allowed_and_is_no_part_of_the_answer(
     assert "".join(joined(roomy, "text")) == "".join(joined(tight, "text")) == wanted
 
 
-@pytest.mark.parametrize(("constraint", "allowed"), [(None, 258), (Regex("[ab]{8}"), 2)])
-def test_logprobs_cover_the_allowed_tokens_and_ignore_the_bias(core, job, constraint, allowed):
-    [events] = run(core, job(constraint, bias={A: 100}, top_logprobs=300))
+def test_logprobs_cover_the_allowed_tokens_and_ignore_the_bias(core, job):
+    [events] = run(core, job(Regex("[ab]{8}"), bias={A: 100}, top_logprobs=20))
     logprobs = joined(events, "logprobs")
     assert [entry.token for entry in logprobs] == [b"a"] * 8
     for entry in logprobs:
         alternatives = {other.token: other.logprob for other in entry.alternatives}
-        assert len(alternatives) == allowed
+        assert len(alternatives) == 2
         assert sum(map(math.exp, alternatives.values())) == pytest.approx(1, abs=1e-4)
         assert -math.inf < entry.logprob == alternatives[b"a"] < -1e-3
+
+
+def test_free_text_has_logprobs_over_all_but_padding(core, settings, job):
+    [events] = run(core, job(bias={A: 100}, max_tokens=1, top_logprobs=20))
+    [entry] = joined(events, "logprobs")
+    expected = (
+        plain_model(settings.model_id)(torch.tensor([[*b"Hello"]])).logits[0, -1, :PADDING].log_softmax(0)
+    )
+    assert entry.logprob == pytest.approx(expected[A].item(), abs=1e-4)
+    assert [each.logprob for each in entry.alternatives] == pytest.approx(
+        expected.topk(20).values.tolist(), abs=1e-4
+    )
 
 
 def test_answers_do_not_depend_on_batch_chunks_or_preemption(core, settings, byte_vocabulary, job):
@@ -162,7 +174,7 @@ def test_answers_do_not_depend_on_batch_chunks_or_preemption(core, settings, byt
         for seed, constraint in enumerate([None, Regex("[a-z]+"), None])
     ]
     five_pages = 5 * 16 * 256
-    cramped = EngineCore(replace(settings, kv_cache_bytes=five_pages, max_step_tokens=7), byte_vocabulary)
+    cramped = InlineEngine(replace(settings, kv_cache_bytes=five_pages, max_step_tokens=7), byte_vocabulary)
     for each, together in zip(jobs, run(cramped, *jobs), strict=True):
         [alone] = run(core, each)
         first, second = (joined(alone, "token_ids", choice) for choice in (0, 1))
@@ -187,7 +199,7 @@ def test_a_request_that_cannot_run_fails_alone(core, job, fields):
 def test_an_answer_that_its_guide_rejects_fails_alone(core, job, byte_vocabulary):
     yes, no = (compile_constraint(Literal(text), byte_vocabulary) for text in ("yes", "no"))
     miscompiled = replace(yes, masks=no.masks)
-    doomed = Job(job(n=3, max_tokens=50).request, LoadedConstraint.unpack(miscompiled, byte_vocabulary))
+    doomed = Job(job(n=3, max_tokens=50).request, miscompiled)
     failure, neighbour = run(core, doomed, job(bias={A: 50}, max_tokens=55))
     assert isinstance(failure, InvalidAnswerError)
     assert "".join(joined(neighbour, "text")) == "a" * 55
@@ -222,19 +234,18 @@ def test_running_out_of_memory_fails_only_what_cannot_run_alone(core, job, monke
     assert [joined(events, "token_ids") for events in (first, *others)] == expected
 
 
-def test_jobs_may_come_and_go_while_a_step_is_in_flight(core, job):
+def test_jobs_may_come_and_go_while_a_step_is_in_flight(settings, byte_vocabulary, job, runs_ahead):
+    core = InlineEngine(replace(settings, optimisations=frozenset()), byte_vocabulary)
     staying, leaving, coming = (
         job(Regex("[A-z]{3} and [A-z]{3}"), seed=seed, max_tokens=20) for seed in range(3)
     )
     expected = [joined(events, "token_ids") for events in run(core, staying, coming)]
     core.add(leaving)
     core.add(staying)
-    core.launch()
+    assert not core.step().events, "its tokens are still on the device"
     core.abort(leaving)
     core.add(coming)
-    first = core.collect()
-    assert (list(first.events), first.failures) == ([staying], {})
-    rest = defaultdict(list, first.events)
+    rest = defaultdict(list)
     while core.has_work:
         for each, events in core.step().events.items():
             rest[each] += events
@@ -242,13 +253,33 @@ def test_jobs_may_come_and_go_while_a_step_is_in_flight(core, job):
     assert core.stats()["kv_cache_use"] == 0
 
 
-def test_a_launched_step_is_work_even_if_its_jobs_have_left(core, job):
-    core.add(only := job())
-    core.launch()
-    core.abort(only)
-    assert core.has_work
-    assert not core.collect().events
-    assert not core.has_work
+def test_running_ahead_feeds_each_token_once_and_before_it_is_judged(
+    settings, byte_vocabulary, job, runs_ahead
+):
+    core, fed = InlineEngine(replace(settings, optimisations=frozenset()), byte_vocabulary), []
+    forward = core.runner._forward
+    core.runner._forward = lambda batch: fed.append(batch.token_ids.tolist()) or forward(batch)
+    [events] = run(core, job(Regex("[a-z]{6}!"), max_tokens=7))
+    assert fed == [[*b"Hello"], *[[~0]] * 6]
+    assert len(joined(events, "token_ids")) == 7
+
+
+def test_forced_text_is_fed_with_the_token_before_it_and_has_no_logits(settings, byte_vocabulary, job):
+    core, rows = (
+        InlineEngine(replace(settings, optimisations=frozenset({"jump_forward"})), byte_vocabulary),
+        [],
+    )
+    forward = core.runner._forward
+    core.runner._forward = lambda batch: rows.append(len(batch.logit_rows)) or forward(batch)
+    schema = Schema(
+        '{"properties": {"harbour_name": {"const": 1}}, "required": ["harbour_name"], "type": "object"}',
+        disable_any_whitespace=True,
+    )
+    [plain] = run(core, job(schema, max_tokens=40))
+    steps = len(rows)
+    [with_logprobs] = run(core, job(schema, max_tokens=40, top_logprobs=0))
+    assert joined(plain, "token_ids") == joined(with_logprobs, "token_ids")
+    assert steps <= 6 and len(rows) - steps == len(joined(plain, "token_ids"))
 
 
 def test_stats_count_what_happened(core, job):

@@ -8,11 +8,9 @@ import torch
 from pytest import approx
 
 from grammar_cache.constraint import Schema
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
 from replicas.request import Question, ScoringRequest
 from replicas.settings import EngineSettings
-from tests.replicas.engine.runs import joined, run
+from tests.replicas.engine.inline import InlineEngine, Job, joined, run
 from tests.replicas.model.architectures import ARCHITECTURES
 from tests.replicas.model.traffic import plain_model, random_tokens
 
@@ -29,7 +27,7 @@ def alone(model, context, label):
 
 
 def engine(folder, vocabulary, **settings):
-    return EngineCore(
+    return InlineEngine(
         EngineSettings(folder, 256, "float32", **{"kv_cache_bytes": 1 << 20} | settings), vocabulary
     )
 
@@ -63,6 +61,16 @@ def test_the_input_and_shared_starts_are_computed_once(tiny_model, byte_vocabula
     labels = [[7] * 10 + [end, end] for end in (1, 2, 3)]
     run(core, Job(ScoringRequest.of([9] * 160, [Question([first], labels) for first in range(20, 30)])))
     assert (fed.count(9), fed.count(7)) == (160, 10 * 10)
+
+
+def test_more_labels_than_a_record_has_tokens(tiny_model, byte_vocabulary):
+    labels = [[first, 7] for first in range(100)]
+    [[finish]] = run(
+        engine(tiny_model(), byte_vocabulary), Job(ScoringRequest.of([1, 2], [Question([], labels)]))
+    )
+    model = plain_model(tiny_model())
+    for label, scored in zip(labels, finish.scores, strict=True):
+        assert [each.logprob for each in scored] == approx(alone(model, [1, 2], label), abs=1e-3)
 
 
 def test_a_whole_prompt_with_its_alternatives(tiny_model, byte_vocabulary):

@@ -1,20 +1,29 @@
 """The vision tower beside the steps."""
 
 import asyncio
+import shutil
 import threading
-from unittest.mock import patch
+from contextlib import AsyncExitStack, closing
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import pytest_asyncio
 
-from replicas.engine.async_engine import Engine
 from replicas.engine.budget import ByteBudget
+from replicas.engine.inputs import InputLoader
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError
 from replicas.images.files import inspected
 from replicas.images.tower import VisionTower
+from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
+from replicas.supervisor.engine import Engine
 from tests.replicas.images.models import IMAGE, picture, saved
+from tests.replicas.supervisor.test_engine import stats_of
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 TEXT = GenerationRequest([1, 2], 4)
 
@@ -31,85 +40,104 @@ async def answer(engine, request):
     return [event async for events in engine.generate(request, None) for event in events]
 
 
-@pytest.fixture
-def engine(vision_model, byte_vocabulary):
-    engine = Engine(
-        EngineSettings(vision_model("gemma3"), 64, "float32", 1 << 20, takes_images=True), byte_vocabulary
-    )
-    yield engine
-    engine.close()
+ENDLESS = file_of(9)._replace(digest=b"endless")
 
 
-@pytest.fixture
-def endless_image(monkeypatch):
-    """Is set while the tower works on one, which it does until it is stopped."""
-    is_at_work = threading.Event()
+def runner_with_an_endless_image(settings, ranks):
+    """A file in the model's folder shows that the tower is at work on it, which it is until it is stopped."""
+    encode, sign = VisionTower.encode, Path(settings.model_id, "at work")
 
-    def encode(_, __, ___, pause):
-        is_at_work.set()
+    def perhaps_for_ever(tower, digest, inputs, pause):
+        if digest != ENDLESS.digest:
+            return encode(tower, digest, inputs, pause)
+        sign.touch()
         try:
             while True:
                 pause()
         finally:
-            is_at_work.clear()
+            sign.unlink()
 
-    monkeypatch.setattr(VisionTower, "encode", encode)
-    return is_at_work
+    VisionTower.encode = perhaps_for_ever
+    return ModelRunner(settings)
+
+
+@pytest.fixture(scope="module")
+def settings(vision_model, tmp_path_factory):
+    folder = shutil.copytree(vision_model("gemma3"), tmp_path_factory.mktemp("eyes"), dirs_exist_ok=True)
+    return EngineSettings(str(folder), 64, "float32", 1 << 20, threads=1, takes_images=True)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def engine(settings):
+    class WithAnEndlessImage(Engine):
+        new_runner = f"{__name__}:runner_with_an_endless_image"
+
+    with closing(await WithAnEndlessImage.start(settings)) as engine:
+        yield engine
+
+
+async def until_at_work(settings, is_at_work=True):
+    async with asyncio.timeout(60):
+        while Path(settings.model_id, "at work").exists() != is_at_work:
+            await asyncio.sleep(0.01)
 
 
 async def test_a_repeated_image_is_encoded_once_and_a_damaged_one_fails_alone(engine):
     damaged = file_of(2)._replace(content=saved(picture(2))[:-60])
     requests = [looking_at(file) for file in (file_of(0), file_of(0), file_of(1), damaged)]
-    with patch.object(VisionTower, "encode", autospec=True, side_effect=VisionTower.encode) as encode:
-        *answers, failure = await asyncio.gather(
-            *(answer(engine, each) for each in requests), return_exceptions=True
-        )
-        again = await answer(engine, requests[0])
+    *answers, failure = await asyncio.gather(
+        *(answer(engine, each) for each in requests), return_exceptions=True
+    )
+    again = await answer(engine, requests[0])
     first, same, other = (each[0].logprobs[0].logprob for each in answers)
-    assert (encode.call_count, again[-1].cached_prompt_tokens, type(failure)) == (2, 16, InputError)
+    assert (await stats_of(engine))["encoded_images"] == 3, "the damaged one was tried too"
+    assert (again[-1].cached_prompt_tokens, type(failure)) == (16, InputError)
     assert failure.message.startswith("Image 1 is damaged")
     assert first == pytest.approx(same, abs=1e-4) != other
 
 
-async def test_others_are_answered_meanwhile_and_leaving_stops_the_tower(engine, endless_image):
-    looking = asyncio.create_task(answer(engine, looking_at(file_of(0))))
-    await asyncio.to_thread(endless_image.wait)
-    assert (await answer(engine, TEXT))[-1].completion_tokens and endless_image.is_set()
+async def test_others_are_answered_meanwhile_and_leaving_stops_the_tower(engine, settings):
+    looking = asyncio.create_task(answer(engine, looking_at(ENDLESS)))
+    await until_at_work(settings)
+    assert (await answer(engine, TEXT))[-1].completion_tokens and not looking.done()
     looking.cancel()
-    while endless_image.is_set():
-        await asyncio.sleep(0.01)
+    await until_at_work(settings, False)
     assert (await answer(engine, TEXT))[-1].completion_tokens
 
 
-async def test_an_engine_that_stops_fails_the_image_so_that_its_request_can_move(engine, endless_image):
-    looking = asyncio.create_task(answer(engine, looking_at(file_of(0))))
-    await asyncio.to_thread(endless_image.wait)
-    engine.close()
-    with pytest.raises(EngineStoppedError):
+async def test_an_engine_that_dies_fails_the_image_so_that_its_request_can_move(engine, settings):
+    looking = asyncio.create_task(answer(engine, looking_at(ENDLESS)))
+    await until_at_work(settings)
+    engine.process.kill()
+    with pytest.raises(EngineStoppedError, match="died"):
         await looking
 
 
-async def test_an_image_that_no_step_can_hold_is_refused(vision_model, byte_vocabulary):
-    settings = EngineSettings(
-        vision_model("gemma3"), 64, "float32", 1 << 20, max_step_tokens=24, takes_images=True
-    )
+def loader_of(settings):
+    runner = ModelRunner(settings)
+
+    def encode_now(encoding):
+        encoding.result.set_result(runner.vision.encode(encoding.digest, encoding.inputs, lambda: None))
+
+    return InputLoader(runner, settings, encode_now)
+
+
+async def test_an_image_that_no_step_can_hold_is_refused(settings):
     with pytest.raises(InputError, match="max_step_tokens"):
-        await answer(engine := Engine(settings, byte_vocabulary), looking_at(file_of(0)))
-    engine.close()
+        async with loader_of(replace(settings, max_step_tokens=24)).holding(looking_at(file_of(0))):
+            pass
 
 
-async def test_images_wait_while_those_in_flight_fill_their_budget(engine):
-    engine._held_images = ByteBudget(2 * 25 * engine._core.runner.vision.token_bytes)
-    streams = [engine.generate(looking_at(file_of(seed)), None) for seed in range(3)]
-    for stream in streams[:2]:
-        await anext(stream)
-    third = asyncio.ensure_future(anext(streams[2]))
-    await answer(engine, TEXT)
-    assert engine.stats()["encoded_images"] == 2
-    await streams[0].aclose()
-    assert await third
-    for stream in streams[1:]:
-        await stream.aclose()
+async def test_images_wait_while_those_in_flight_fill_their_budget(settings):
+    loader = loader_of(settings)
+    loader._held_images = ByteBudget(2 * 25 * loader._tower.token_bytes)
+    first, second, third = (loader.holding(looking_at(file_of(seed))) for seed in range(3))
+    async with first, AsyncExitStack() as later:
+        async with second:
+            waiting = asyncio.create_task(later.enter_async_context(third))
+            await asyncio.wait([waiting], timeout=0.05)
+            assert loader.images.misses == 2
+        assert (await waiting).images
 
 
 async def test_a_cancelled_call_waits_for_its_thread():

@@ -20,11 +20,12 @@ def check_products():
 
 
 def check_attention():
-    cache = CacheLayer(AttentionSpec(2, 2, 16, 0.25, None), torch.empty(49, 4, 16, dtype=torch.float16))
+    memory, page_table = torch.empty(49, 4, 16, dtype=torch.float16), torch.tensor([2, 0, 1])
+    cache = CacheLayer(AttentionSpec(2, 2, 16, 0.25, None), memory, page_table)
     batch = Batch.of([Span(Sequence([0] * 40, pages=[2, 0, 1]), 0, (0,) * 40, logits=1)])
     qkv = torch.randn(40, 6, 16)
     store(qkv.numpy(), 2, batch.slots, cache.pages)
-    attended = cache.attend(np.ascontiguousarray(qkv[:, :2]), batch, None)
+    attended = cache.attend(np.ascontiguousarray(qkv[:, :2]), batch, batch.indices, None)
     expected = torch.nn.functional.scaled_dot_product_attention(*qkv.transpose(0, 1).chunk(3), is_causal=True)
     assert error(torch.from_numpy(attended), expected.transpose(0, 1).flatten(1)) < 0.001
 

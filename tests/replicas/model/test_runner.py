@@ -28,6 +28,26 @@ def check_logits(folder, dtype, tolerance=1e-4, optimisations=FUSED, quantizatio
     return runner
 
 
+def test_a_scan_with_many_runs_takes_them_in_several_rounds(tiny_model, monkeypatch):
+    monkeypatch.setattr("replicas.model.caches.recurrent._MOST_RUNS", 2)
+    folder = tiny_model("qwen3_next", **ARCHITECTURES["qwen3_next"])
+    runner = ModelRunner(EngineSettings(folder, 64, "float32"))
+    Traffic(runner, folder, 512).answer([random_tokens(4, seed) for seed in range(5)], new_tokens=4)
+
+
+@on_cpu
+@pytest.mark.parametrize("dtype", ["float32", "auto"])
+def test_two_threads_give_the_logits_of_one(tiny_model, dtype):
+    def logits(threads):
+        runner = ModelRunner(
+            EngineSettings(tiny_model(hidden_size=160), 640, dtype, 1 << 20, threads=threads)
+        )
+        tokens = tuple(random_tokens(90, 0))
+        return runner.run(Batch.of([Span(Sequence(list(tokens), pages=[*range(6)]), 0, tokens, logits=9)]))
+
+    torch.testing.assert_close(logits(2), logits(1), atol=1e-4, rtol=0)
+
+
 @on_cpu
 @pytest.mark.parametrize("optimisations", [FUSED, GENERAL])
 def test_unquantised_weights_are_kept_in_16_bits(tiny_model, optimisations):
@@ -73,7 +93,12 @@ def test_a_rows_logits_do_not_depend_on_its_batch_by_a_bit(tiny_model, name, qua
 
     def span(first_page, start, stop):
         pages = list(range(first_page, first_page + 6))
-        return Span(Sequence(tokens, pages=pages), start, tuple(tokens[start:stop]), logits=stop - start)
+        return Span(
+            Sequence(tokens, pages=pages, index=first_page),
+            start,
+            tuple(tokens[start:stop]),
+            logits=stop - start,
+        )
 
     singly = torch.cat([runner.run(Batch.of([span(0, at, at + 1)])) for at in range(90)])
     for start, stop in pairwise([0, 7, 8, 45, 50, 90]):

@@ -8,7 +8,7 @@ from transformers import AutoConfig
 
 from replicas.model.architectures.towers import auto_class
 from replicas.scheduling.batch import Batch
-from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.scheduler import Scheduler, StepLimits
 from replicas.scheduling.sequence import Sequence
 
 
@@ -60,7 +60,9 @@ class Traffic:
     def _restart(self):
         """Only the tokens outlive a replica."""
         spoil_memory(self._runner)
-        self._scheduler = Scheduler(self._runner.new_pool(), 8, self._step_tokens)
+        self._scheduler = Scheduler(
+            self._runner.new_pool(), StepLimits(8, self._step_tokens, self._step_tokens, 8)
+        )
         self._final_lengths = {_fresh(old): length for old, length in self._final_lengths.items()}
         for sequence in self._final_lengths:
             self._scheduler.add(sequence)
@@ -68,12 +70,11 @@ class Traffic:
 
     def _step(self):
         running = set(self._scheduler.running)
+        for sequence in self._final_lengths:
+            length = min(self._tokens_left(sequence) - 1, self._random.choice([0, 1, 3, 6]))
+            sequence.draft = tuple(self._random.choices(range(256), k=length))
         spans = self._scheduler.schedule()
         self.seen["preemption"] += len(running - set(self._scheduler.running))
-        for index, span in enumerate(spans):
-            room = min(self._step_tokens - sum(map(len, spans)), self._tokens_left(span.sequence) - 1)
-            draft = self._random.choices(range(256), k=min(room, self._random.choice([0, 1, 3, 6])))
-            spans[index] = self._scheduler.with_draft(span, draft) if span.logits else span
         logits = self._runner.run(Batch.of(spans)).cpu()
         self._scheduler.commit(spans)
         for span, rows in zip(spans, logits.split([span.logits for span in spans]), strict=True):
@@ -92,18 +93,16 @@ class Traffic:
     def _advance(self, span):
         sequence, accepted = span.sequence, self._random.randint(0, len(span.draft))
         self.seen.update(accepted_draft=accepted, rejected_draft=len(span.draft) - accepted)
-        for token in span.draft[:accepted]:
-            sequence.tokens.append(token)
-            self._scheduler.commit_drafted(sequence)
-        sequence.tokens.append(self._random.randrange(256))
+        self._scheduler.advance(
+            sequence, len(sequence.tokens), [*span.draft[:accepted], self._random.randrange(256)]
+        )
         if not self._tokens_left(sequence):
             self._scheduler.remove(sequence)
             del self._final_lengths[sequence]
         elif self._random.random() < 0.2:
             least = sequence.images[-1].positions[-1] + 3 if sequence.images else 1
-            self._scheduler.rewind(
-                sequence, max(least, len(sequence.tokens) - self._random.choice([0, 1, 2, 9]))
-            )
+            kept = max(least, len(sequence.tokens) - self._random.choice([0, 1, 2, 9]))
+            self._scheduler.advance(sequence, kept, [])
             self.seen["take_back"] += 1
 
     def _tokens_left(self, sequence):

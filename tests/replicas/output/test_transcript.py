@@ -13,18 +13,20 @@ def stream(tokens, stop=(), drop_leading_space=False):
         transcript.append(token_id, None)
         if transcript.cut_at_stop_string(lambda _: True):
             break
-        releases.append(transcript.release())
-    return [*releases, transcript.flush()]
+        transcript.release()
+        releases.append(transcript.take())
+    transcript.flush()
+    return [*releases, transcript.take()]
 
 
 def texts(releases):
-    return ["".join(content.text for content in release) for release in releases]
+    return [content.text if content else "" for content in releases]
 
 
 def test_a_character_is_released_whole_with_all_its_tokens():
     releases = stream([b"a\xe2", b"\x82", b"\xac", b"b"])
     assert texts(releases) == ["", "", "a€", "b", ""]
-    assert releases[2][0].token_ids == (0, 1, 2)
+    assert releases[2].token_ids == (0, 1, 2)
 
 
 def test_an_unfinished_character_is_dropped_and_a_stray_byte_replaced():

@@ -1,12 +1,17 @@
 from collections import Counter
-from math import inf
+from math import ceil, inf
 
+import numpy as np
 import pytest
 import torch
+from torch.nn.functional import pad
 
-from replicas.request import GenerationRequest, Sampling
-from replicas.sampling import sampler
-from replicas.sampling.sampler import Draw, rank
+from replicas.ipc.records import DRAWN, NO_TOKEN, RECORD, Listing
+from replicas.model.backends.cpu.sampling import CpuSampling
+from replicas.request import Sampling
+from replicas.sampling.draw import Draw, DrawnRow
+from replicas.sampling.sampler import Sampler
+from replicas.scheduling.sequence import Sequence
 
 PROBABILITIES = [0.1, 0.5, 0.0, 0.25, 0.15]
 LOGITS = torch.tensor(PROBABILITIES).log()
@@ -22,19 +27,47 @@ MIXED = [
 
 @pytest.fixture(autouse=True, params=["cpu", "as on a gpu", pytest.param("gpu", marks=pytest.mark.cuda)])
 def device(request, monkeypatch):
-    if request.param == "as on a gpu":
-        monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    with torch.device("cuda" if request.param == "gpu" else "cpu"):
+    global KERNELS
+    KERNELS, device = CpuSampling(), torch.device("cuda" if request.param == "gpu" else "cpu")
+    if request.param != "cpu":
+        KERNELS = pytest.importorskip("replicas.model.backends.cuda.sampling").CudaSampling(device)
+    if request.param == "as on a gpu":  # Triton's interpreter is slow for many rows, and has tests of its own
+        KERNELS.gumbel_noise, KERNELS.least_kept = CpuSampling().gumbel_noise, CpuSampling().least_kept
+    with device:
         yield
 
 
-def sample(logits, draws):
-    return [None if token == sampler.NO_TOKEN else token for token in sampler.sample(logits, draws).tolist()]
+def new_sampler(sequences, size):
+    return Sampler(KERNELS, sequences, max(size, DRAWN), torch.get_default_device())
 
 
-def place(seed=0, choice=0, prompt=(0,), output=(), **sampling):
-    request = GenerationRequest(list(prompt), max_tokens=1, seed=seed, sampling=Sampling(**sampling))
-    return Draw(request, choice, list(output))
+def records_of(logits, rows, sampler=None, allowed=-1):
+    """A row is padded with masked tokens, to as many as a record has."""
+    logits = pad(logits.to(torch.get_default_device()), (0, max(DRAWN - logits.shape[1], 0)), value=-inf)
+    for number, each in enumerate(rows):
+        each.sequence.index = number
+    bitmask = np.full((len(logits), ceil(logits.shape[1] / 32)), allowed, np.int32)
+    rows = [each._replace(row=number) for number, each in enumerate(rows)]
+    return (
+        (sampler or new_sampler(*logits.shape)).sample(logits, bitmask, rows).cpu().numpy().view(RECORD)[:, 0]
+    )
+
+
+def sample(logits, rows, sampler=None):
+    return [
+        None if token == NO_TOKEN else token
+        for token in records_of(logits, rows, sampler)["drawn_ids"][:, 0].tolist()
+    ]
+
+
+def order(logits, row):
+    return [token for token in records_of(logits[None], [row])["drawn_ids"][0].tolist() if token != NO_TOKEN]
+
+
+def place(seed=0, choice=0, prompt=(0,), output=(), listing=None, **sampling):
+    return DrawnRow(
+        0, Draw(Sampling(**sampling), seed, choice, len(prompt), listing), Sequence([*prompt, *output])
+    )
 
 
 def draw(logits, seed=0, **settings):
@@ -95,26 +128,55 @@ def test_a_row_is_drawn_as_it_would_be_alone():
 
 
 @pytest.mark.parametrize("sampling", MIXED)
-def test_rank_starts_with_the_draw_and_ends_with_the_masked(sampling):
+def test_a_record_has_the_allowed_tokens_with_their_own_logits(sampling):
     torch.manual_seed(0)
-    for seed in range(20):
-        logits, each = torch.randn(40), place(seed, output=[1, 2, 2], **sampling)
-        logits[30:] = -inf
-        scores = rank(logits, each)
-        assert [scores.argmax()] == sample(logits[None], [each])
-        assert (scores > -inf).tolist() == [True] * 30 + [False] * 10
+    logits, allowed = torch.randn(1, 32), (1 << 20) - 1
+    [record] = records_of(logits, [place(output=[1, 2, 2], **sampling)], allowed=allowed)
+    drawn, rest = np.split(record["drawn_ids"], [20])
+    assert (sorted(drawn), set(rest)) == ([*range(20)], {NO_TOKEN})
+    assert record["drawn_logits"][:20].tolist() == logits[0, drawn.tolist()].tolist()
+    assert record["favourite_ids"].tolist() == logits[0].topk(8).indices.tolist()
+    assert record["log_total"] == pytest.approx(logits.logsumexp(1).item(), abs=1e-4)
 
 
-def test_rank_is_the_order_of_striking_out_each_winner():
+def test_the_best_of_a_long_row_are_in_order():
+    torch.manual_seed(0)
+    logits = torch.randn(50_000)
+    logits[300:340] += 3  # many of them in one block
+    assert order(logits, place(temperature=0)) == logits.topk(DRAWN).indices.tolist()
+
+
+@pytest.mark.parametrize(("listing", "count"), [(Listing.ALLOWED, 24), (Listing.ALL, 32)])
+def test_a_listing_is_of_the_allowed_tokens_or_of_all(listing, count):
+    logits = torch.arange(32.0).repeat(2, 1)
+    _, record = records_of(logits, [place(), place(temperature=0, listing=listing)], allowed=(1 << 24) - 1)
+    assert record["listed_ids"].tolist() == record["listed_logits"].tolist() == [*range(count)][:-21:-1]
+    assert record["listed_log_total"] == pytest.approx(logits[0, :count].logsumexp(0).item())
+    assert record["rank"] == count - 23
+
+
+def test_the_drawn_are_in_the_order_of_striking_out_each_winner():
     logits, each = torch.linspace(-2, 2, 12), place(seed=3, temperature=0.8)
-    for expected in (-rank(logits, each)).argsort():
+    for expected in order(logits, each):
         assert sample(logits[None], [each]) == [expected]
         logits[expected] = -inf
 
 
-def test_rank_puts_what_was_cut_after_what_was_kept():
+def test_what_was_cut_is_drawn_after_what_was_kept():
     for seed in range(20):
-        assert set(rank(torch.linspace(0, 1, 12), place(seed, top_k=3)).argsort()[-3:]) == {9, 10, 11}
+        assert set(order(torch.linspace(0, 1, 12), place(seed, top_k=3))[:3]) == {9, 10, 11}
+
+
+def test_penalties_follow_new_tokens_drafts_take_backs_and_a_new_owner_of_the_slot():
+    sampler, logits = new_sampler(1, 4), torch.tensor([[3.0, 2.5, 2.2, 0]])
+    row = place(temperature=0, prompt=[3], presence_penalty=2)
+    assert sample(logits, [row], sampler) == [0]
+    row.sequence.tokens.append(0)
+    assert sample(logits, [row._replace(drafted=(1,))], sampler) == [2]
+    assert sample(logits, [row], sampler) == [1]
+    row.sequence.tokens[1:], row.sequence.rewinds = [1], 1
+    assert sample(logits, [row], sampler) == [0]
+    assert sample(logits, [place(temperature=0, output=[0], presence_penalty=2)], sampler) == [1]
 
 
 @pytest.mark.parametrize(
@@ -147,9 +209,7 @@ def test_penalties(logits, settings, winner):
 )
 def test_extreme_settings_never_pick_a_masked_token(extreme):
     logits = torch.tensor([-inf, -4.0, 0.0, 5.0, -inf])
-    untouched = logits.clone()
     assert {draw(logits, seed, output=range(5), **extreme) for seed in range(20)} <= {1, 2, 3}
-    assert logits.equal(untouched)
 
 
 @pytest.mark.parametrize("logits", [[-inf, -inf], [torch.nan, 1.0]])

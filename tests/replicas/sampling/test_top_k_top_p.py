@@ -1,29 +1,50 @@
+"""Each device's cut against a full sort."""
+
 from math import inf
 
+import numpy as np
 import pytest
 import torch
 
-from replicas.sampling.top_k_top_p import floor_of_row, floors_of_rows
+from replicas.model.backends.cpu.sampling import CpuSampling
 
 SIZE = 300
+LIMITS = [(top_k, top_p) for top_k in (1, 7, 200, SIZE) for top_p in (0, 0.31, 0.93, 1)]
 
 
-@pytest.mark.parametrize("top_k", [1, 7, 200, SIZE])
-@pytest.mark.parametrize("top_p", [0, 0.31, 0.93, 1])
-def test_a_gpus_way_keeps_the_same_tokens_as_a_cpus(top_k, top_p):
-    torch.manual_seed(0)
-    flat, peaked, tied, masked = scores = torch.randn(4, SIZE)
-    flat.mul_(0.1), peaked.mul_(20), tied.round_(), masked[20:].fill_(-inf)
-    scores -= scores.amax(dim=1, keepdim=True)
-    floors = floors_of_rows(
-        scores, torch.full((4, 1), top_k), torch.full((4, 1), top_p, dtype=torch.float64), top_k
+def kept_by_sorting(row, top_k, top_p):
+    ranked = row[row >= row.topk(top_k).values[-1]].sort(descending=True).values.double()
+    mass = ranked.exp().cumsum(0)
+    return (row >= ranked[-1 if top_p == 1 else int((mass < top_p * mass[-1]).sum())]) & (row > -inf)
+
+
+@pytest.fixture(params=["cpu", "triton"])
+def least_kept(request, kernel_device):
+    if request.param == "cpu":
+        return CpuSampling().least_kept
+    from replicas.model.backends.cuda.sampling import CudaSampling
+
+    return lambda scores, *limits: (
+        CudaSampling(kernel_device).least_kept(scores.to(kernel_device), *limits).cpu()
     )
-    for row, floor in zip(scores, floors, strict=True):
-        allowed = row[row > -inf]
-        assert (allowed >= floor).equal(allowed >= floor_of_row(row, top_k, top_p))
 
 
-def test_a_row_of_nan_leaves_its_neighbour_alone():
+@pytest.mark.parametrize("kind", ["flat", "peaked", "tied", "masked"])
+def test_the_same_tokens_are_kept_as_by_a_sort(least_kept, kind):
+    torch.manual_seed(0)
+    row = torch.randn(SIZE)
+    row = {
+        "flat": row * 0.1,
+        "peaked": row * 20,
+        "tied": row.round(),
+        "masked": row.index_fill(0, torch.arange(20, SIZE), -inf),
+    }[kind]
+    row -= row.max()
+    floors = least_kept(row.repeat(len(LIMITS), 1), *map(np.array, zip(*LIMITS, strict=True)))
+    for limits, floor in zip(LIMITS, floors, strict=True):
+        assert ((row >= floor) & (row > -inf)).equal(kept_by_sorting(row, *limits)), limits
+
+
+def test_a_row_of_nan_leaves_its_neighbour_alone(least_kept):
     scores = torch.tensor([[torch.nan] * 3, [-1.0, 0.0, -2.0]])
-    floors = floors_of_rows(scores, torch.full((2, 1), 2), torch.full((2, 1), 0.9, dtype=torch.float64), 2)
-    assert floors[1] == -1
+    assert least_kept(scores, np.array([2, 2]), np.array([0.9, 0.9]))[1] == -1

@@ -14,10 +14,21 @@ def test_a_batch_is_plain_arrays_that_another_process_can_read():
         logits=2,
     )
     in_a_prompt = Span(
-        Sequence([], pages=[5], window_pages={0: 8}, snapshots={2: 4}), start=0, token_ids=(21, 22), logits=0
+        Sequence([], pages=[5], window_pages={0: 8}, snapshots={2: 4}, index=4),
+        start=0,
+        token_ids=(21, 22),
+        logits=0,
     )
     decoding = Span(
-        Sequence([], pages=[7, 2], window_pages={1: 1}, snapshots={20: 5, 21: 6}, has_long_rope=True),
+        Sequence(
+            [],
+            pages=[7, 2],
+            window_pages={1: 1},
+            snapshots={20: 5, 21: 6},
+            has_long_rope=True,
+            index=2,
+            listed_pages=1,
+        ),
         start=20,
         token_ids=(31,),
         logits=1,
@@ -31,10 +42,9 @@ def test_a_batch_is_plain_arrays_that_another_process_can_read():
         "slots": [7 * 16 + 15, 3 * 16, 3 * 16 + 1, 5 * 16, 5 * 16 + 1, 2 * 16 + 4],
         "logit_rows": [1, 2, 5],
         "query_starts": [0, 3, 5, 6],
-        "pages": [7, 3, 5, 7, 2],
-        "page_starts": [0, 2, 3],
+        "indices": [0, 4, 2],
+        "page_entries": [[0, 0, 4, 2], [0, 1, 0, 1], [7, 3, 5, 2], [4, 6, 8, 1]],
         "window_slots": [4 * 16 + 15, 6 * 16, 6 * 16 + 1, 8 * 16, 8 * 16 + 1, 1 * 16 + 4],
-        "window_pages": [4, 6, 8, 0, 1],
         "long_rope": [0, 0, 0, 0, 0, 1],
         "draft_lengths": [1, 0, 0],
         "snapshots_read": [2, -1, 5],

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from replicas.scheduling.pages import PagePool
-from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.scheduler import Scheduler, StepLimits
 from replicas.scheduling.sequence import Group, Sequence
 from replicas.scheduling.snapshots import Snapshots
 from replicas.scheduling.windows import WindowPages, step_headroom, window_quota
@@ -52,33 +52,36 @@ def test_it_finishes_and_reads_only_its_own_prefix(kinds, seed):
         Snapshots(rng.choice([2, 5, 20]), PAGE) if "snapshots" in kinds else None,
         SHORT_ROPE if "long_rope" in kinds else None,
     )
-    scheduler, memory = Scheduler(pool, max_batch_size=5, max_step_tokens=STEP, free_rows=1), Memory(kinds)
+    scheduler, memory = Scheduler(pool, StepLimits(5, STEP, STEP, free_rows=1)), Memory(kinds)
     groups = [Group(priority=rng.randint(-1, 1)) for _ in range(10)]
     prompts = [rng.choices([0, 1], [5, 1], k=rng.randint(1, 12)) for _ in range(25)]
     coming, unfinished = [Sequence(prompt, group=rng.choice(groups)) for prompt in prompts], []
 
+    unjudged = []
     while unfinished or coming:
         while coming and (not unfinished or rng.random() < 0.3):
             unfinished.append(coming.pop())
             scheduler.add(unfinished[-1])
+        for sequence in unfinished:
+            sequence.draft = tuple(rng.choices([0, 1], k=rng.randint(0, 4)))
         spans = scheduler.schedule()
-        assert 1 <= len(spans) <= 5
-        for index, span in enumerate(spans):
-            if span.logits:
-                length = min(rng.randint(0, 4), STEP - sum(map(len, spans)))
-                spans[index] = scheduler.with_draft(span, rng.choices([0, 1], k=length))
+        assert len(spans) <= 5 and (spans or unjudged)
+        assert len({span.sequence.index for span in spans}) == len(spans)
         assert sum(map(len, spans)) <= STEP
         memory.run(spans)
         scheduler.commit(spans)
-        for span in (span for span in spans if span.logits):
-            for token in span.draft[: rng.randint(0, 4)]:
-                span.sequence.tokens.append(token)
-                scheduler.commit_drafted(span.sequence)
-            span.sequence.tokens += rng.choices([0, 1], k=rng.randint(1, 3))
-            if rng.random() < 0.15:
-                scheduler.rewind(span.sequence, max(1, len(span.sequence.tokens) - rng.randint(0, 6)))
+        unjudged += [span for span in spans if span.logits]
+        for span in [span for span in unjudged if rng.random() < 0.8]:  # the others' workers are late
+            unjudged.remove(span)
+            known, new = (
+                span.known_stop,
+                [*span.draft[: rng.randint(0, 4)], *rng.choices([0, 1], k=rng.randint(1, 3))],
+            )
+            kept = max(1, known + len(new) - rng.randint(0, 6) * (rng.random() < 0.15))
+            scheduler.advance(span.sequence, min(kept, known), new[: max(kept - known, 0)])
         for sequence in [s for s in unfinished if len(s.tokens) > 20 or rng.random() < 0.005]:
             scheduler.remove(sequence)
             unfinished.remove(sequence)
+            unjudged = [span for span in unjudged if span.sequence is not sequence]
 
     assert pool.use == 0

@@ -3,13 +3,15 @@ import pytest
 
 from replicas.scheduling.images import EncodedImage, PlacedImage
 from replicas.scheduling.pages import PagePool
-from replicas.scheduling.scheduler import Scheduler
+from replicas.scheduling.scheduler import Scheduler, StepLimits
 from replicas.scheduling.sequence import Group, Sequence
 from replicas.scheduling.slots import MAX_OVERTAKEN
 
 
 def scheduler_with(*prompts, pages=32, batch_size=8, step_tokens=64):
-    scheduler = Scheduler(PagePool(pages, page_size=2), batch_size, step_tokens)
+    scheduler = Scheduler(
+        PagePool(pages, page_size=2), StepLimits(batch_size, step_tokens, step_tokens, batch_size)
+    )
     sequences = [Sequence(list(prompt)) for prompt in prompts]
     for sequence in sequences:
         scheduler.add(sequence)
@@ -21,7 +23,7 @@ def step(scheduler):
     scheduler.commit(spans)
     for span in spans:
         if span.logits:
-            span.sequence.tokens.append(0)
+            scheduler.advance(span.sequence, span.stop, [0])
     return [(span.sequence, span.start, span.stop) for span in spans]
 
 
@@ -95,7 +97,7 @@ def test_equals_end_up_with_equal_shares():
 
 
 def test_beside_others_a_requests_choices_take_turns():
-    scheduler = Scheduler(PagePool(64, page_size=2), 8, 64, free_rows=2)
+    scheduler = Scheduler(PagePool(64, page_size=2), StepLimits(8, 64, 64, free_rows=2))
     choices = add(scheduler, 4)
     assert fed(scheduler) == choices
     other = add(scheduler)
@@ -131,13 +133,31 @@ def test_a_stream_of_others_starves_nobody(priority, tokens, batch_size):
 
 def test_drafted_tokens_that_came_true_are_not_fed_again_and_join_the_prefix_cache():
     scheduler, first = scheduler_with([1])
-    scheduler.commit([scheduler.with_draft(*scheduler.schedule(), [2, 3, 4, 0])])
-    for token_id in (2, 3, 4):
-        first.tokens.append(token_id)
-        scheduler.commit_drafted(first)
-    first.tokens.append(5)
+    first.draft = (2, 3, 4, 0)
+    scheduler.commit(scheduler.schedule())
+    scheduler.advance(first, 1, [2, 3, 4, 5])
+    first.draft = ()
     scheduler.add(second := Sequence([1, 2, 3, 4, 6]))
     assert step(scheduler) == [(first, 4, 5), (second, 4, 5)]
+
+
+def test_a_sampled_sequence_is_not_fed_until_its_worker_has_answered():
+    scheduler, first, second = scheduler_with([1], [2])
+    scheduler.commit(scheduler.schedule())
+    scheduler.advance(second, 1, [0])
+    assert fed(scheduler) == fed(scheduler) == [second]
+    scheduler.advance(first, 1, [0])
+    assert fed(scheduler) == [first, second]
+
+
+def test_a_token_that_was_fed_ahead_joins_the_prefix_cache_only_once_it_is_judged():
+    scheduler, first = scheduler_with([1])
+    scheduler.commit(scheduler.schedule())
+    [span] = scheduler.schedule(ahead={first: 3})
+    scheduler.commit([span])
+    assert (span.start, span.token_ids, first.page_keys) == (1, (~3,), [])
+    scheduler.confirm(first, 2)
+    assert (first.tokens, len(first.page_keys), first.is_ready) == ([1, 2], 1, False)
 
 
 def test_a_rewind_writes_over_no_page_that_is_shared():
@@ -145,8 +165,7 @@ def test_a_rewind_writes_over_no_page_that_is_shared():
     for _ in range(2):
         step(scheduler)
     assert first.pages[:2] == second.pages[:2]
-    scheduler.rewind(first, 3)
-    first.tokens.append(9)
+    scheduler.advance(first, 3, [9])
     assert step(scheduler)[0] == (first, 2, 4)
     assert first.tokens[:4] == [1, 2, 3, 9]
     assert first.pages[1] not in second.pages

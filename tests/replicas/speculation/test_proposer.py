@@ -9,7 +9,9 @@ from grammar_cache.constraint import Regex, Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept
+from grammar_cache.guiding.prediction import ranking_by
 from replicas.settings import EngineSettings
+from replicas.speculation.prompt_lookup import WINDOW, PromptText
 from replicas.speculation.proposer import Proposer, SpeculationContext
 from tests.conftest import TEST_MODEL
 
@@ -33,18 +35,18 @@ def tokenizer():
 
 @pytest.fixture
 def draft(vocabulary, tokenizer):
-    context = SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary)
+    context = SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary, tokenizer.backend_tokenizer)
 
-    def after(text, constraint=BOAT, min_acceptance=0.01):
+    def after(text, constraint=BOAT, min_acceptance=0.01, prompt=PROMPT):
         constraint = Schema(json.dumps(constraint)) if isinstance(constraint, dict) else constraint
         guide = constraint and Guide(
             LoadedConstraint.unpack(compile_constraint(constraint, vocabulary), vocabulary)
         )
-        proposer = Proposer(context, tokenizer.encode(PROMPT), guide)
+        proposer = Proposer(context, PromptText(prompt), [], guide)
         for token_id in tokenizer.encode(text):
-            assert guide is None or guide.advance(token_id, np.zeros(len(vocabulary.tokens)).copy) == Accept(
-                token_id
-            )
+            assert guide is None or guide.advance(
+                token_id, ranking_by(np.zeros(len(vocabulary.tokens)))
+            ) == Accept(token_id)
             proposer.observe(token_id)
         token_ids = proposer.propose(24, min_acceptance)
         drafted = tokenizer.decode(token_ids)
@@ -73,6 +75,12 @@ def test_other_constraints_draft_what_is_forced_and_free_text_what_repeats(draft
     assert draft("Her name is Spirit", None).startswith(" of Mystery.")
 
 
+def test_what_lies_beyond_the_scanned_window_of_a_long_prompt_is_found_too(draft):
+    prompt = "Ebbe und Flut, 潮. " * WINDOW + PROMPT + " Tide in, tide out." * WINDOW
+    assert draft('{"name": "Spirit', prompt=prompt) == ' of Mystery", "rig": "'
+    assert draft("Her name is Spirit", None, prompt=prompt).startswith(" of Mystery.")
+
+
 def test_a_draft_is_cut_where_it_becomes_too_unlikely(draft):
     assert draft('{"name": "Spirit', min_acceptance=0.7) == " of"
 
@@ -81,10 +89,15 @@ def test_forced_text_is_split_as_the_tokenizer_would_and_its_last_token_is_left_
     compiled = compile_constraint(Regex(r"Summary of the day: \w+"), vocabulary)
     guide = Guide(LoadedConstraint.unpack(compiled, vocabulary))
     proposer, forced = (
-        Proposer(SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary), [], guide),
+        Proposer(
+            SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary, tokenizer.backend_tokenizer),
+            PromptText(""),
+            [],
+            guide,
+        ),
         [],
     )
     while (token_id := proposer.jump_forward_token()) is not None:
-        forced.append(guide.advance(token_id, np.zeros(len(vocabulary.tokens)).copy).token_id)
+        forced.append(guide.advance(token_id, ranking_by(np.zeros(len(vocabulary.tokens)))).token_id)
         proposer.observe(token_id)
     assert forced == tokenizer.encode("Summary of the day:")

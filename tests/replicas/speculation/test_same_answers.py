@@ -1,23 +1,18 @@
-"""Drafts change how many steps an answer takes, and nothing else."""
+"""Drafts, running ahead and late workers change how many steps an answer takes, and nothing else."""
 
 import json
 import random
-from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Regex, Schema
-from grammar_cache.guiding.loaded import LoadedConstraint
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
-from replicas.engine.overlap import Overlap
 from replicas.events import Delta
 from replicas.model.backends.cpu.backend import CpuBackend
 from replicas.request import GenerationRequest, Sampling, ThinkingRule
 from replicas.settings import EngineSettings
-from tests.replicas.engine.runs import joined, run
+from tests.replicas.engine.inline import InlineEngine, Job, joined, run
 from tests.replicas.model.architectures import ARCHITECTURES
 
 FIELDS = {
@@ -38,9 +33,9 @@ SAMPLINGS = [
 ]
 
 
-def answers(settings, vocabulary, jobs):
+def answers(settings, vocabulary, jobs, **options):
     """Each choice's tokens and finish, all logprobs, and the number of steps."""
-    core, steps = EngineCore(settings, vocabulary), 0
+    core, steps = InlineEngine(settings, vocabulary, **options), 0
     results, logprobs = {}, {}
     for job in jobs:
         core.add(job)
@@ -63,7 +58,7 @@ def answers(settings, vocabulary, jobs):
 )
 def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabulary, name, constraint):
     """A draw's noise depends only on its place, so equal answers for each seed mean equal distributions."""
-    loaded = LoadedConstraint.unpack(compile_constraint(constraint, byte_vocabulary), byte_vocabulary)
+    compiled = compile_constraint(constraint, byte_vocabulary)
     request = GenerationRequest(list(b"The tide is high in Oban harbour."), 90, n=2, top_logprobs=0)
     variants = [
         {},
@@ -72,7 +67,7 @@ def test_answers_are_the_same_with_and_without_drafts(tiny_model, byte_vocabular
         {"on_max_tokens": "truncate", "max_tokens": 9},
     ]
     jobs = [
-        Job(replace(request, sampling=sampling, seed=seed, **variant), loaded)
+        Job(replace(request, sampling=sampling, seed=seed, **variant), compiled)
         for sampling in SAMPLINGS
         for seed, variant in enumerate(variants)
     ]
@@ -100,12 +95,12 @@ def settings(tiny_model):
 
 def test_earlier_answers_are_drafts_within_their_salt(settings, byte_vocabulary):
     constraint = compile_constraint(Regex("([a-z]{6} ){8}"), byte_vocabulary)
-    loaded = LoadedConstraint.unpack(constraint, byte_vocabulary)
-    core = EngineCore(replace(settings, optimisations=frozenset({"earlier_answers"})), byte_vocabulary)
+    compiled = constraint
+    core = InlineEngine(replace(settings, optimisations=frozenset({"earlier_answers"})), byte_vocabulary)
 
     def answer(salt):
         before = core.stats().get("accepted_draft_tokens", 0)
-        [events] = run(core, Job(GenerationRequest(list(b"Tide"), 60, seed=1, cache_salt=salt), loaded))
+        [events] = run(core, Job(GenerationRequest(list(b"Tide"), 60, seed=1, cache_salt=salt), compiled))
         return joined(events, "token_ids"), core.stats().get("accepted_draft_tokens", 0) - before
 
     texts, accepted = zip(*map(answer, (b"one", b"one", b"other")), strict=True)
@@ -114,12 +109,12 @@ def test_earlier_answers_are_drafts_within_their_salt(settings, byte_vocabulary)
 
 
 def test_thoughts_are_drafted_too(settings, byte_vocabulary):
-    loaded = LoadedConstraint.unpack(compile_constraint(CONSTRAINTS[1], byte_vocabulary), byte_vocabulary)
+    compiled = compile_constraint(CONSTRAINTS[1], byte_vocabulary)
     rule = ThinkingRule((), tuple(b"</t>"), (), "</t>", limit=50)
     request = GenerationRequest(
         list(b"Tide"), 100, sampling=Sampling(0, logit_bias={ord("a"): 50}), thinking=rule
     )
-    jobs = [Job(request, loaded)]
+    jobs = [Job(request, compiled)]
     plain, _, plain_steps = answers(
         replace(settings, optimisations=frozenset({"jump_forward"})), byte_vocabulary, jobs
     )
@@ -129,31 +124,34 @@ def test_thoughts_are_drafted_too(settings, byte_vocabulary):
     assert drafted_steps < plain_steps - 30
 
 
-class Queued:
-    """A step on a device that is never behind."""
-
-    def end_forward(self):
-        pass
-
-    def end(self):
-        pass
-
-    def results(self):
-        return nullcontext(0.0)
-
-
-@pytest.mark.parametrize("name", ["llama", "lfm2"])
-def test_answers_are_the_same_when_the_batch_runs_in_halves(tiny_model, byte_vocabulary, monkeypatch, name):
-    loaded = LoadedConstraint.unpack(compile_constraint(CONSTRAINTS[0], byte_vocabulary), byte_vocabulary)
-    request = GenerationRequest(list(b"The tide is high in Oban harbour."), 80, top_logprobs=0)
-    jobs = [Job(replace(request, seed=seed, n=1 + seed % 2), loaded if seed else None) for seed in range(5)]
+@pytest.mark.parametrize("name", ["llama", "mistral", "phi3", "lfm2"])
+@pytest.mark.parametrize(("lateness", "has_drafts"), [(0, False), (0.4, False), (0.4, True)])
+def test_answers_are_the_same_when_steps_run_ahead_of_their_verdicts(
+    tiny_model, byte_vocabulary, monkeypatch, name, lateness, has_drafts
+):
+    """Windows, LongRoPE and recurrent state each have their own rule for a row that was fed too soon."""
+    compiled = compile_constraint(CONSTRAINTS[0], byte_vocabulary)
+    request = GenerationRequest(list(b"The tide is high in Oban harbour."), 80)
+    jobs = [
+        Job(
+            replace(
+                request, seed=seed, n=1 + seed % 2, sampling=sampling, top_logprobs=0 if seed % 2 else None
+            ),
+            compiled if seed else None,
+        )
+        for seed, sampling in enumerate([*SAMPLINGS, Sampling()])
+    ]
     folder = tiny_model(name, **ARCHITECTURES[name])
-    settings = EngineSettings(folder, 128, "float32", kv_cache_bytes=16 * 16 * 256, max_batch_size=4)
-    whole, whole_logprobs, whole_steps = answers(settings, byte_vocabulary, jobs)
+    settings = EngineSettings(
+        folder, 128, "float32", kv_cache_bytes=20 * 16 * 256, max_batch_size=4, max_step_tokens=32
+    )
+    if not has_drafts:
+        settings = replace(settings, optimisations=frozenset({"fusion", "jump_forward"}))
+    in_turn, in_turn_logprobs, _ = answers(settings, byte_vocabulary, jobs)
     chance = random.Random(0)
-    monkeypatch.setattr(CpuBackend, "begin_step", lambda _: Queued())
-    monkeypatch.setattr(Overlap, "pays", lambda _, sequences: sequences > 1 and chance.random() < 0.9)
-    halved, halved_logprobs, halved_steps = answers(settings, byte_vocabulary, jobs)
-    assert halved == whole
-    assert halved_logprobs == pytest.approx(whole_logprobs, abs=1e-3)
-    assert halved_steps > whole_steps
+    monkeypatch.setattr(CpuBackend, "is_asynchronous", True)
+    ahead, ahead_logprobs, _ = answers(
+        settings, byte_vocabulary, jobs, is_late=lambda: chance.random() < lateness
+    )
+    assert ahead == in_turn
+    assert ahead_logprobs == pytest.approx(in_turn_logprobs, abs=1e-3)

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from replicas.adapters.lora import Lora
-from replicas.adapters.products import Addition, Part
+from replicas.adapters.products import NO_ADAPTER, Addition, Part
 from replicas.model.backends.cpu.compiling import compiled_for_threads
 from replicas.model.backends.cpu.instructions import LANES, STORED_AS, load_floats
 from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Variable, staged
+from replicas.scheduling.batch import Batch
 
 _BLOCK = 4
 """Rows that share each weight as it is loaded."""
@@ -30,17 +31,27 @@ class RowProducts:
         self._parts = parts
         self._kind = torch.empty(1, dtype=STORED_AS[dtype]).numpy()
         self._tables: WeakKeyDictionary[Lora, np.ndarray] = WeakKeyDictionary()
+        self._in_step: list[Lora] = []
 
     def get_ready(self) -> None:
         rows, blocks = np.empty((1, 1), np.float32), np.empty((1, 1), np.int64)
         arguments = rows, rows, self._kind, blocks[None], 0, 0, blocks
         _add_products.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
 
-    def for_rows(self, adapters: list[Lora], owners: np.ndarray) -> Addition:
+    def owners_in(self, batch: Batch) -> torch.Tensor | None:
+        """Numbers the step's adapters, and gives each token's."""
+        self._in_step = [*dict.fromkeys(filter(None, batch.adapters))]
+        if not self._in_step:
+            return None
+        numbers = [self._in_step.index(each) if each else NO_ADAPTER for each in batch.adapters]
+        return torch.from_numpy(np.repeat(numbers, batch.query_lengths))
+
+    def for_rows(self, owners: torch.Tensor) -> Addition:
+        adapters = self._in_step
         tables = np.stack([self._table(adapter) for adapter in adapters])
         listed = []
         for index in range(len(adapters)):
-            rows = np.flatnonzero(owners == index).tolist()
+            rows = np.flatnonzero(owners.numpy() == index).tolist()
             for block in (rows[at : at + _BLOCK] for at in range(0, len(rows), _BLOCK)):
                 listed.append([index, len(block), *block, *[0] * (_BLOCK - len(block))])
         blocks = np.array(listed, np.int64).reshape(-1, 2 + _BLOCK)

@@ -12,7 +12,7 @@ from replicas.model.backends.cpu.compiling import compiled, compiled_for_threads
 from replicas.model.backends.cpu.instructions import LANES, STORED_AS, exp, load_floats, narrowed
 from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Variable, join, staged
 from replicas.model.caches.paged import AttentionSpec
-from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.scheduling.batch import PAGE_SIZE, Batch, ranges
 
 # A block of queries shares each key and value that is loaded. Its sums must fit in registers.
 _BLOCK = 6
@@ -23,22 +23,27 @@ _WIDTH = _PAGES_AT_ONCE * PAGE_SIZE
 class CacheLayer:
     """One layer's cache as the kernels take it. It is made once, since each conversion costs microseconds."""
 
-    def __init__(self, spec: AttentionSpec, tensor: torch.Tensor) -> None:
+    def __init__(self, spec: AttentionSpec, tensor: torch.Tensor, page_table: torch.Tensor) -> None:
         self.spec = spec
+        self._page_table = page_table.numpy()
         pages = tensor[:-1].view(STORED_AS[tensor.dtype]).numpy()
         self.pages = pages.reshape(-1, spec.slot_shape[0], PAGE_SIZE * spec.head_size)
         self._no_sinks = np.full(spec.heads, -np.inf, np.float32)
         self._options = spec.kv_heads, spec.window or 0, spec.scale, spec.softcap or 0.0
         self._threads = numba.get_num_threads()
 
-    def attend(self, queries: np.ndarray, batch: Batch, sinks: np.ndarray | None) -> np.ndarray:
-        table = value_table = batch.window_pages if self.spec.window else batch.pages
+    def attend(
+        self, queries: np.ndarray, batch: Batch, page_starts: np.ndarray, sinks: np.ndarray | None
+    ) -> np.ndarray:
+        table = value_table = self._page_table
         values = self.pages
         if self.spec.is_latent:  # all heads share these, so turning them costs little beside the products
+            counts = batch.positions[batch.query_starts[1:] - 1] // PAGE_SIZE + 1
+            table, page_starts = table[ranges(page_starts, counts)], counts.cumsum() - counts
             keys = self.pages[table].reshape(len(table), self.spec.head_size, PAGE_SIZE)
             values, value_table = keys.mT.reshape(len(table), 1, -1), np.arange(len(table))
         horizons = batch.horizons if self.spec.sees_whole_images else batch.positions
-        spans = batch.query_starts, batch.page_starts, batch.positions, horizons
+        spans = batch.query_starts, page_starts, batch.positions, horizons
         sinks = self._no_sinks if sinks is None else sinks
         out: np.ndarray = _attend(
             queries, sinks, self.pages, table, values, value_table, *spans, *self._options, self._threads

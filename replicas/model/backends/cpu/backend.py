@@ -1,20 +1,22 @@
 """Runs a decoder on the CPU. A call returns when the logits are computed."""
 
-from functools import cached_property, partial
+import time
+from collections.abc import Callable
+from functools import partial
 
 import joblib  # type: ignore[import-untyped]
 import numba
 import numpy as np
 import torch
-from transformers import PreTrainedConfig
 
 from replicas.adapters.products import Part, Products
 from replicas.model.backends.cpu import kernels
 from replicas.model.backends.cpu.adapters import RowProducts
 from replicas.model.backends.cpu.attention import CacheLayer, store
-from replicas.model.backends.interface import Decoder, Forward, Rope
+from replicas.model.backends.cpu.sampling import CpuSampling
+from replicas.model.backends.interface import Decoder, Forward, Rope, SamplingKernels
 from replicas.model.caches.paged import PagedKVCache
-from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan
+from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan, plan_scan
 from replicas.model.linear.dense import dense_linear
 from replicas.model.linear.precision import Precision
 from replicas.model.linear.tiled import float16_linear, quantised_linear
@@ -28,28 +30,55 @@ class CpuBackend:
     device = torch.device("cpu")
     has_grouped_matmul = False
     memory_bound_tokens = 7
+    is_asynchronous = False
+    long_prompt_tokens: int | None = 128
+    sampling: SamplingKernels = CpuSampling()
 
     def __init__(self, settings: EngineSettings) -> None:
         # Ray sets OMP_NUM_THREADS=1. joblib's count respects CPU affinity and a container's quota.
         threads = settings.threads or joblib.cpu_count()
-        numba.set_num_threads(min(threads, numba.get_num_threads()))
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         torch.set_num_threads(threads)
         self.precision = _precision(settings)
         self._adapter_dtype = torch.float32 if settings.dtype == "float32" else torch.float16
         self.can_fuse = self.precision.activations == torch.float32
 
-    def default_cache_bytes(self, config: PreTrainedConfig, is_fused: bool, one_sequence: int) -> int:
+    def default_cache_bytes(self, one_sequence: int, run_largest_step: Callable[[], None]) -> int:
         return max(_CACHE_BYTES, one_sequence)
 
     def adapter_products(self, parts: list[Part]) -> Products:
-        return RowProducts(parts, self._adapter_dtype)
+        self._products = RowProducts(parts, self._adapter_dtype)
+        return self._products
 
-    def begin_step(self) -> None:
-        return None
+    def begin_step(self) -> "CpuStep":
+        return CpuStep()
 
-    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache, is_alone: bool) -> Forward:
-        layers = list(map(CacheLayer, cache.specs, cache.layers))
-        return lambda batch: decoder(_CpuKernels(batch, layers, states))
+    def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
+        pairs = zip(cache.specs, cache.layers, strict=True)
+        layers = [CacheLayer(spec, layer, cache.table.pages_for(spec)) for spec, layer in pairs]
+
+        def forward(batch: Batch) -> torch.Tensor:
+            page_starts, owners = cache.table.starts(batch), self._products.owners_in(batch)
+            return decoder(_CpuKernels(batch, page_starts, owners, layers, states))
+
+        return forward
+
+    def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
+        return forward
+
+
+class CpuStep:
+    def __init__(self) -> None:
+        self._began = time.perf_counter()
+
+    def end_forward(self) -> None:
+        self._forward_s = time.perf_counter() - self._began
+
+    def download(self, records: torch.Tensor) -> None:
+        self._records = records.numpy()
+
+    def wait(self) -> tuple[np.ndarray, float]:
+        return self._records, self._forward_s
 
 
 def _precision(settings: EngineSettings) -> Precision:
@@ -63,15 +92,26 @@ def _precision(settings: EngineSettings) -> Precision:
 
 
 class _CpuKernels:
-    def __init__(self, batch: Batch, layers: list[CacheLayer], states: RecurrentCache) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        page_starts: np.ndarray,
+        adapter_owners: torch.Tensor | None,
+        layers: list[CacheLayer],
+        states: RecurrentCache,
+    ) -> None:
         self.token_ids = torch.from_numpy(batch.token_ids)
         self.rope_positions = torch.from_numpy(batch.rope_positions)
         self.images = batch.images
         self.logit_rows = torch.from_numpy(batch.logit_rows)
         self.long_rope = torch.from_numpy(batch.long_rope)
+        self.adapter_owners = adapter_owners
         self._batch = batch
-        self._states = states
+        self._page_starts = page_starts
         self._layers = layers
+        if states.layers:
+            rounds, tables = plan_scan(batch)
+            self._scan = Scan(rounds, torch.from_numpy(tables), states)
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         cache = self._layers[layer]
@@ -80,7 +120,7 @@ class _CpuKernels:
 
     def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
         out = self._layers[layer].attend(
-            _floats(queries), self._batch, None if sinks is None else _floats(sinks)
+            _floats(queries), self._batch, self._page_starts, None if sinks is None else _floats(sinks)
         )
         return torch.from_numpy(out).type_as(queries)
 
@@ -107,10 +147,6 @@ class _CpuKernels:
 
     def silu_and_mul(self, gate_up: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(kernels.silu_and_mul(gate_up.numpy()))
-
-    @cached_property
-    def _scan(self) -> Scan:
-        return Scan(self._batch, self._states)
 
     def _slots(self, layer: int) -> np.ndarray:
         return self._batch.window_slots if self._layers[layer].spec.window else self._batch.slots

@@ -30,37 +30,73 @@ def _add_mass(code: Code, logits: Pointer, size: Value, peak: Value, total: Poin
 
 
 @compiled
-def _find_favourites(row: np.ndarray, token_ids: np.ndarray, logits: np.ndarray) -> float:
-    peaks, total = np.empty(-(-len(row) // _BLOCK), np.float32), np.zeros(1, np.float32)
+def _peaks_of(row: np.ndarray) -> np.ndarray:
+    peaks = np.empty(-(-len(row) // _BLOCK), np.float32)
     _peaks(row, len(row), peaks)
-    peak = np.float32(-np.inf)
-    for each in peaks:
-        peak = max(peak, each)
-    floor, found, last = peak - _NEGLIGIBLE, 0, len(logits) - 1
-    logits[:] = floor
+    return peaks
+
+
+@compiled
+def _find_best(
+    row: np.ndarray, peaks: np.ndarray, floor: float, token_ids: np.ndarray, scores: np.ndarray
+) -> None:
+    """Of those above `floor`, which also fills the places that are left over. Ties go to the lower id."""
+    last = len(scores) - 1
+    token_ids[:], scores[:] = 0, floor
+    # As many blocks as there are places reach this score, so no block below it is read.
+    least_peak = np.partition(peaks, len(peaks) - last - 1)[-last - 1] if last < len(peaks) else floor
     for number in range(len(peaks)):
-        if peaks[number] <= floor:
+        if peaks[number] < least_peak or peaks[number] <= scores[last]:
             continue
-        block = row[number * _BLOCK : (number + 1) * _BLOCK]
-        _add_mass(block, len(block), peak, total)
-        for offset in range(len(block) if peaks[number] > logits[last] else 0):
-            if block[offset] > logits[last]:
-                place, found = last, found + 1
-                while place and block[offset] > logits[place - 1]:
-                    token_ids[place], logits[place] = token_ids[place - 1], logits[place - 1]
+        for token_id in range(number * _BLOCK, min((number + 1) * _BLOCK, len(row))):
+            if row[token_id] > scores[last]:
+                place = last
+                while place and row[token_id] > scores[place - 1]:
+                    token_ids[place], scores[place] = token_ids[place - 1], scores[place - 1]
                     place -= 1
-                token_ids[place], logits[place] = number * _BLOCK + offset, block[offset]
-    token_ids[found:], logits[found:] = token_ids[0], logits[0]
+                token_ids[place], scores[place] = token_id, row[token_id]
+
+
+@compiled
+def _find_favourites(row: np.ndarray, token_ids: np.ndarray, logits: np.ndarray) -> float:
+    peaks, total = _peaks_of(row), np.zeros(1, np.float32)
+    peak = peaks.max()
+    floor = np.float32(peak - _NEGLIGIBLE)
+    for number in range(len(peaks)):
+        if peaks[number] > floor:
+            block = row[number * _BLOCK : (number + 1) * _BLOCK]
+            _add_mass(block, len(block), peak, total)
+    _find_best(row, peaks, floor, token_ids, logits)
+    for place in range(1, len(logits)):
+        if logits[place] == floor:
+            token_ids[place], logits[place] = token_ids[0], logits[0]
     return float(peak + np.log(total[0]))
+
+
+@compiled
+def _has_nan(row: np.ndarray) -> bool:
+    found = False
+    for index in range(len(row)):
+        found |= row[index] != row[index]
+    return found
+
+
+@compiled_for_threads
+def best(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    token_ids, scores = np.empty((len(rows), count), np.int32), np.empty((len(rows), count), np.float32)
+    for row in numba.prange(len(rows)):
+        _find_best(rows[row], _peaks_of(rows[row]), np.float32(-np.inf), token_ids[row], scores[row])
+        if _has_nan(rows[row]):
+            scores[row, 0] = np.nan
+    return token_ids, scores
 
 
 @compiled_for_threads
 def favourites(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's likeliest tokens and logits, and its log total. The first stands in for negligible ones."""
-    token_ids, logits = np.empty((len(rows), count), np.int64), np.empty((len(rows), count), np.float32)
-    totals = np.empty(len(rows))
+    token_ids, logits = np.empty((len(rows), count), np.int32), np.empty((len(rows), count), np.float32)
+    totals = np.empty(len(rows), np.float32)
     for row in numba.prange(len(rows)):
-        token_ids[row, 0] = 0
         totals[row] = _find_favourites(rows[row], token_ids[row], logits[row])
     return token_ids, logits, totals
 
@@ -74,9 +110,9 @@ def _mask_row(code: Code, row: Pointer, size: Value, words: Pointer) -> None:
 
 
 @compiled
-def apply_masks(rows: np.ndarray, size: int, bitmask: np.ndarray) -> None:
+def apply_masks(rows: np.ndarray, bitmask: np.ndarray) -> None:
     for row in range(len(rows)):
-        _mask_row(rows[row], min(size, rows.shape[1]), bitmask[row])
+        _mask_row(rows[row], rows.shape[1], bitmask[row])
 
 
 def _scrambled(bits: Value) -> Value:

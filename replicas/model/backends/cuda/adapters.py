@@ -11,7 +11,7 @@ import torch
 
 from replicas.adapters.lora import Lora
 from replicas.adapters.products import NO_ADAPTER, Addition, Part
-from replicas.model.backends.transfer import upload
+from replicas.scheduling.batch import Batch
 
 
 class _Stack(NamedTuple):
@@ -25,6 +25,8 @@ class _Stack(NamedTuple):
 class StackedProducts:
     def __init__(self, parts: list[Part], dtype: torch.dtype, device: torch.device) -> None:
         self.dtype = dtype
+        self.version = 0
+        """It changes when the stacks move, since a CUDA graph holds their addresses."""
         self._parts = parts
         self._device = device
         self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
@@ -33,11 +35,17 @@ class StackedProducts:
     def get_ready(self) -> None:
         """It has no kernels of its own to compile."""
 
-    def for_rows(self, adapters: list[Lora], owners: np.ndarray) -> Addition:
+    def owners_in(self, batch: Batch) -> np.ndarray | None:
+        """Each token's adapter, by its number in the stacks. None if no token has one."""
+        if not (adapters := [*dict.fromkeys(filter(None, batch.adapters))]):
+            return None
         if any(adapter not in self._numbers for adapter in adapters):
             self._restack([*dict.fromkeys([*self._numbers, *adapters])])
-        numbers = np.array([*(self._numbers[adapter] for adapter in adapters), NO_ADAPTER])
-        by_row = upload(numbers[owners], self._device)[:, None]
+        numbers = {None: NO_ADAPTER} | {adapter: self._numbers[adapter] for adapter in adapters}
+        return np.repeat([numbers[each] for each in batch.adapters], batch.query_lengths)
+
+    def for_rows(self, owners: torch.Tensor) -> Addition:
+        by_row = owners[:, None]
 
         def add(parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
             rows, sums = inputs.reshape(len(owners), -1), outputs.reshape(len(owners), -1)
@@ -53,6 +61,7 @@ class StackedProducts:
         """Those that the cache still holds stay, so that this is done only when one is loaded."""
         self._numbers.clear()  # if memory runs out, the next step starts over
         self._stacks.clear()
+        self.version += 1
         self._stacks += (self._stack(part, adapters) for part in self._parts)
         self._numbers.update({adapter: number for number, adapter in enumerate(adapters)})
 

@@ -26,6 +26,7 @@ _KEY_BLOCK_BYTES = 16 << 10  # so that the blocks of keys and values in flight f
 def attend(
     queries: torch.Tensor,
     cache: torch.Tensor,
+    page_table: torch.Tensor,
     spec: AttentionSpec,
     tables: Tables,
     tiling: Tiling,
@@ -42,7 +43,7 @@ def attend(
         queries,
         cache,
         tables.tasks,
-        tables.pages,
+        page_table,
         tables.places[:, TokenMetadata._fields.index("horizon")] if spec.sees_whole_images else None,
         means,
         log_weights,
@@ -58,7 +59,6 @@ def attend(
         SOFTCAP=_LOG2_E * (spec.softcap or 0),
         PAGE_SIZE=PAGE_SIZE,
         WINDOW=spec.window or _NO_WINDOW,
-        PAGE_COLUMN=int(bool(spec.window)),
         TILE=tiling.tokens,
         LANES=_block(tiling.tokens * stacked),
         KEYS=_block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * cache.element_size()))),
@@ -110,7 +110,6 @@ def _attend_to_part(
     SOFTCAP: tl.constexpr,
     PAGE_SIZE: tl.constexpr,
     WINDOW: tl.constexpr,
-    PAGE_COLUMN: tl.constexpr,
     TILE: tl.constexpr,
     LANES: tl.constexpr,
     KEYS: tl.constexpr,
@@ -145,8 +144,8 @@ def _attend_to_part(
     for block in range(start, stop, KEYS):
         positions = block + tl.arange(0, KEYS)
         in_part = positions < stop
-        page = tl.load(pages + 2 * (first_page + positions // PAGE_SIZE) + PAGE_COLUMN, in_part, 0)
-        slot = page.to(tl.int64) * PAGE_SIZE + positions % PAGE_SIZE
+        page = tl.load(pages + first_page + positions // PAGE_SIZE, in_part, 0)
+        slot = page * PAGE_SIZE + positions % PAGE_SIZE
         key_at = cache + (slot * STORED_HEADS + first_head // GROUP)[:, None] * SIZE + columns
         # An unwritten slot may hold NaN, which a weight of zero would not hide. It must not be read at all.
         written = in_part[:, None] & (columns < SIZE)

@@ -1,12 +1,12 @@
 """All that the model needs of a real GPU. The rest also runs on CPU tensors, in Triton's interpreter."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
+import numpy as np
 import torch
 
 from replicas.model.backends.cuda.memory import Memory
-from replicas.model.backends.interface import QueuedStep
+from replicas.model.backends.interface import DeviceStep
 from replicas.settings import DType
 
 
@@ -18,16 +18,25 @@ class Gpu:
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         self.default_dtype: DType = "bfloat16" if has_bfloat16 else "float16"
         self._capture_stream = torch.cuda.Stream(self.device)
-        self._reading_stream = torch.cuda.Stream(self.device)
         self._graph_memory = torch.cuda.graph_pool_handle()
+        self._first_graph: torch.cuda.CUDAGraph | None = None
+        """A pool ends with its last graph, so one is kept."""
 
     def memory(self) -> Memory:
         torch.cuda.empty_cache()  # torch holds on to what loading has let go of
         free, total = torch.cuda.mem_get_info(self.device)
         return Memory(total, free, held=torch.cuda.memory_reserved(self.device))
 
-    def begin_step(self) -> QueuedStep:
-        return _Step(self._reading_stream)
+    def peak_memory_of(self, work: Callable[[], None]) -> int:
+        """The most bytes that torch takes from the GPU for `work`, beyond what it holds now."""
+        before = self.memory().held
+        torch.cuda.reset_peak_memory_stats(self.device)
+        work()
+        torch.cuda.synchronize(self.device)
+        return torch.cuda.max_memory_reserved(self.device) - before
+
+    def begin_step(self) -> DeviceStep:
+        return _Step()
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
         """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.
@@ -35,35 +44,41 @@ class Gpu:
         Work that syncs with the host, as some mixtures of experts do, cannot be captured and runs eagerly.
         """
         self._capture_stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._capture_stream):
-            work()  # Triton compiles and cuBLAS sets itself up, which neither may do during a capture
-            needs_the_host = _synchronises(work)
-        torch.cuda.current_stream().wait_stream(self._capture_stream)
-        if needs_the_host:
-            return work
+        try:
+            with torch.cuda.stream(self._capture_stream):
+                work()  # Triton compiles and cuBLAS sets itself up, which neither may do during a capture
+                if _synchronises(work):
+                    return work
+        finally:
+            torch.cuda.current_stream().wait_stream(self._capture_stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._graph_memory, self._capture_stream, "thread_local"):
-            work()
+        # Dropping a graph frees its stream's cuBLAS workspace, so each takes its own from the graphs' pool.
+        torch._C._cuda_clearCublasWorkspaces()
+        try:
+            with torch.cuda.graph(graph, self._graph_memory, self._capture_stream, "thread_local"):
+                work()
+        finally:
+            torch._C._cuda_clearCublasWorkspaces()
+        self._first_graph = self._first_graph or graph
         return graph.replay
 
 
 class _Step:
-    def __init__(self, reading_stream: torch.cuda.Stream) -> None:
-        self._reading_stream = reading_stream
+    def __init__(self) -> None:
         self._began, self._forwarded, self._ended = (torch.cuda.Event(enable_timing=True) for _ in range(3))
         self._began.record()
 
     def end_forward(self) -> None:
         self._forwarded.record()
 
-    def end(self) -> None:
+    def download(self, records: torch.Tensor) -> None:
+        self._records = torch.empty(records.shape, dtype=records.dtype, pin_memory=True)
+        self._records.copy_(records, non_blocking=True)
         self._ended.record()
 
-    @contextmanager
-    def results(self) -> Iterator[float]:
+    def wait(self) -> tuple[np.ndarray, float]:
         self._ended.synchronize()
-        with torch.cuda.stream(self._reading_stream):
-            yield self._began.elapsed_time(self._forwarded) / 1000
+        return self._records.numpy(), self._began.elapsed_time(self._forwarded) / 1000
 
 
 def _synchronises(work: Callable[[], None]) -> bool:

@@ -1,25 +1,15 @@
-"""How much of a GPU's free memory the KV cache can take.
-
-Graphs hold the cache's address, so it must exist before they do. What they will need is therefore reckoned,
-generously, rather than measured.
-"""
+"""How much of a GPU's free memory the KV cache can take."""
 
 from typing import NamedTuple
 
-from transformers import PreTrainedConfig
-
-from replicas.sampling.sampler import sampling_bytes
 from replicas.settings import EngineSettings
 
-# For cuBLAS's workspaces, loaded kernels, the graphs themselves and the allocator's rounding.
+# For kernels that are loaded later, the graphs themselves and the allocator's rounding.
 _OVERHEAD = 1 << 30
 # What CUDA itself takes for each process, which torch does not count.
 _CONTEXT = 1 << 29
-_FLOAT = 4
-# Logits in the model's dtype and in float32, for graphed steps and for the others.
-_COPIES_OF_LOGITS = 4
-# What transformers' own code needs cannot be reckoned: a mixture of experts may copy their weights.
-_GENERAL_PATH_SHARE = 0.8
+# A vision tower's work follows the size of an image, which the warm-up does not have.
+_VISION = 2 << 30
 
 
 class Memory(NamedTuple):
@@ -33,15 +23,10 @@ class Memory(NamedTuple):
         return min(self.free, int(share * self.total) - self.held - _CONTEXT)
 
 
-def room_for_cache(free: int, config: PreTrainedConfig, settings: EngineSettings, is_fused: bool) -> int:
-    """`free` is in bytes, with the weights in place."""
-    config = config.get_text_config()
-    logits = _COPIES_OF_LOGITS * settings.max_logit_rows * config.vocab_size * _FLOAT
-    room: int = free - _OVERHEAD - logits - sampling_bytes(settings.max_logit_rows, config.vocab_size)
-    if not is_fused:
-        return max(0, int(room * _GENERAL_PATH_SHARE))
-    # One layer's activations are alive at a time. Graphs keep theirs apart from those of other steps.
-    activations: int = (
-        settings.max_step_tokens * (3 * config.intermediate_size + 16 * config.hidden_size) * _FLOAT
-    )
-    return max(0, room - 2 * activations)
+def room_for_cache(memory: Memory, step_bytes: int, settings: EngineSettings) -> int:
+    """`memory` is read with the weights in place, and `step_bytes` is what the largest step was seen to take.
+
+    That is kept twice, since graphs hold their memory apart from that of other steps.
+    """
+    reserve = _OVERHEAD + 2 * step_bytes + settings.adapter_bytes + _VISION * settings.takes_images
+    return max(0, memory.free_within(settings.gpu_share or 1) - reserve)

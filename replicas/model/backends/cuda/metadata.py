@@ -4,15 +4,15 @@ Padding is zeros throughout: the kernels skip a token with no `parts` and a task
 """
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from math import ceil
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from replicas.model.caches.paged import AttentionSpec
-from replicas.scheduling.batch import Batch
+from replicas.scheduling.batch import Batch, ranges
 
 # Positions that a context must have for each further part that it is split into.
 _LEAST_PART = 64
@@ -34,6 +34,7 @@ class Tiling:
     """The most KV splits of one tile's context."""
     spare_tasks: int
     """Extra tasks for splitting long contexts, so that a small batch fills the GPU."""
+    suits_prompts: bool
 
 
 def tilings(specs: list[AttentionSpec], processors: int) -> tuple[Tiling, Tiling]:
@@ -42,8 +43,8 @@ def tilings(specs: list[AttentionSpec], processors: int) -> tuple[Tiling, Tiling
     small = min(_WARP_ROWS // stacked_heads(spec) for spec in specs)
     large = min(_most_rows(spec) // stacked_heads(spec) for spec in specs)
     return (
-        Tiling(max(1, small), most_parts=64, spare_tasks=spare_tasks),
-        Tiling(large, most_parts=8, spare_tasks=spare_tasks),
+        Tiling(max(1, small), most_parts=64, spare_tasks=spare_tasks, suits_prompts=False),
+        Tiling(large, most_parts=8, spare_tasks=spare_tasks, suits_prompts=True),
     )
 
 
@@ -65,7 +66,7 @@ class Task(NamedTuple):
     tokens: int
     first_position: int
     first_page: int
-    """Where the sequence's pages start among the step's."""
+    """Where the sequence's pages start in the page table."""
     part: int
     parts: int
 
@@ -82,6 +83,7 @@ class TokenMetadata(NamedTuple):
     long_rope: int
     rope_position: int
     horizon: int
+    adapter_owner: int
 
 
 class Tables(NamedTuple):
@@ -91,19 +93,19 @@ class Tables(NamedTuple):
     logit_rows: torch.Tensor
     places: torch.Tensor
     tasks: torch.Tensor
-    pages: torch.Tensor
-    """Pairs: a page, and the one that stands for it in window layers."""
+    scan: torch.Tensor
+    """The tables of a recurrent model's rounds."""
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The shape that a batch is padded to. Pages come last, so there may be any number of them."""
+    """The shape that a batch is padded to. The scan's tables come last, so they may have any size."""
 
     tokens: int
     logits: int
     tasks: int
 
-    @property
+    @cached_property
     def lengths(self) -> tuple[int, ...]:
         return (
             self.tokens,
@@ -112,71 +114,68 @@ class Capacity:
             self.tasks * len(Task._fields),
         )
 
-    @property
+    @cached_property
     def starts(self) -> list[int]:
         """Of each of the `Tables`."""
         return [0, *accumulate(length + -length % _ALIGNMENT for length in self.lengths)]
 
+    @property
+    def has_all_logits(self) -> bool:
+        """Then each token's logits stand in its own row: adapters tell the two kinds of rows by count."""
+        return self.logits == self.tokens
+
     def unpack(self, packed: torch.Tensor) -> Tables:
-        *starts, pages_start = self.starts
+        *starts, scan_start = self.starts
         token_ids, logit_rows, places, tasks = (
             packed[start : start + length] for start, length in zip(starts, self.lengths, strict=True)
         )
         places, tasks = places.view(self.tokens, -1), tasks.view(self.tasks, -1)
-        return Tables(token_ids, logit_rows, places, tasks, packed[pages_start:])
+        return Tables(token_ids, logit_rows, places, tasks, packed[scan_start:])
 
 
 class AttentionMetadata:
     """A batch, with its attention cut into tasks."""
 
-    def __init__(self, batch: Batch, tiling: Tiling) -> None:
-        self.places: list[TokenMetadata] = []
-        self.tasks: list[Task] = []
+    def __init__(
+        self, batch: Batch, page_starts: np.ndarray, tiling: Tiling, adapter_owners: np.ndarray | None = None
+    ) -> None:
         self._batch = batch
-        positions, slots = batch.positions.tolist(), batch.slots.tolist()
-        window_slots, long_rope = batch.window_slots.tolist(), batch.long_rope.tolist()
-        rope_positions, horizons = batch.rope_positions.tolist(), batch.horizons.tolist()
-        spans = zip(pairwise(batch.query_starts.tolist()), batch.page_starts.tolist(), strict=True)
-        tiles = [
-            (range(row, min(row + tiling.tokens, stop)), first_page)
-            for (start, stop), first_page in spans
-            for row in range(start, stop, tiling.tokens)
-        ]
-        contexts = [positions[rows[-1]] + 1 for rows, _ in tiles]
-        all_contexts = sum(contexts)
-        for (rows, first_page), context in zip(tiles, contexts, strict=True):
-            fair_share = tiling.spare_tasks * context // all_contexts
-            parts = max(1, min(fair_share, ceil(context / _LEAST_PART), tiling.most_parts))
-            partials = enumerate(rows, len(self.tasks) * tiling.tokens)
-            self.places += (
-                TokenMetadata(
-                    positions[row],
-                    slots[row],
-                    partial,
-                    parts,
-                    window_slots[row],
-                    long_rope[row],
-                    rope_positions[row],
-                    horizons[row],
-                )
-                for partial, row in partials
-            )
-            self.tasks += (
-                Task(rows[0], len(rows), positions[rows[0]], first_page, part, parts) for part in range(parts)
-            )
+        tiles = -(-batch.query_lengths // tiling.tokens)
+        span = np.arange(len(tiles)).repeat(tiles)
+        first_rows = batch.query_starts[span] + tiling.tokens * ranges(np.zeros_like(tiles), tiles)
+        tokens = np.minimum(batch.query_starts[span + 1] - first_rows, tiling.tokens)
+        first_positions = batch.positions[first_rows]
+        contexts = first_positions + tokens
+        fair_shares = tiling.spare_tasks * contexts // max(contexts.sum(), 1)
+        parts = np.minimum(fair_shares, -(-contexts // _LEAST_PART)).clip(1, tiling.most_parts)
+        by_tile = np.array([first_rows, tokens, first_positions, page_starts[span], parts, parts])
+        self.tasks = by_tile.T.repeat(parts, axis=0)
+        """[task, field of `Task`]"""
+        self.tasks[:, Task._fields.index("part")] = ranges(np.zeros_like(parts), parts)
+        columns = (
+            batch.positions,
+            batch.slots,
+            ranges((parts.cumsum() - parts) * tiling.tokens, tokens),
+            parts.repeat(tokens),
+            batch.window_slots,
+            batch.long_rope,
+            batch.rope_positions,
+            batch.horizons,
+            np.zeros_like(batch.positions) if adapter_owners is None else adapter_owners,
+        )
+        self.places = np.array(columns).T
+        """[token, field of `TokenMetadata`]"""
 
     @property
     def least_capacity(self) -> Capacity:
         """Never empty, so that no kernel is launched on nothing."""
         return Capacity(*(max(len(table), 1) for table in (self.places, self._batch.logit_rows, self.tasks)))
 
-    def pack(self, capacity: Capacity) -> np.ndarray:
-        batch, starts = self._batch, capacity.starts
-        places = [field for place in self.places for field in place]
-        tasks = [field for task in self.tasks for field in task]
-        pages = np.stack((batch.pages, batch.window_pages), axis=1).ravel()
-        packed = np.zeros(starts[-1] + max(len(pages), 1), np.int32)
-        tables: list[np.ndarray | list[int]] = [batch.token_ids, batch.logit_rows, places, tasks, pages]
-        for start, table in zip(starts, tables, strict=True):
-            packed[start : start + len(table)] = table
+    def pack(self, capacity: Capacity, scan: np.ndarray) -> np.ndarray:
+        batch = self._batch
+        logit_rows = np.arange(capacity.tokens) if capacity.has_all_logits else batch.logit_rows
+        packed = np.zeros(capacity.starts[-1] + len(scan), np.int32)
+        tables = batch.token_ids, logit_rows, self.places, self.tasks, scan
+        for start, table in zip(capacity.starts, tables, strict=True):
+            packed[start : start + table.size] = table.ravel()
         return packed

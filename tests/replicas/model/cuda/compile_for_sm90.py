@@ -14,11 +14,12 @@ from replicas.model.backends.cuda.activation import silu_and_mul
 from replicas.model.backends.cuda.attention import attend
 from replicas.model.backends.cuda.matmul import multiply_codes
 from replicas.model.backends.cuda.metadata import Capacity, tilings
+from replicas.model.backends.cuda.noise import keyed_uniform
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
+from replicas.model.backends.cuda.top_k_top_p import least_kept
 from replicas.model.backends.interface import Rope
 from replicas.model.caches.paged import AttentionSpec
-from replicas.sampling.cuda_noise import keyed_uniform
 
 
 class AbsentH100:
@@ -64,7 +65,7 @@ def launch_attention(spec, dtype, has_sinks=False):
     cache = torch.empty(16, *spec.slot_shape, dtype=dtype)
     sinks = torch.empty(spec.heads, dtype=dtype) if has_sinks else None
     for tiling in tilings([spec], processors=132):
-        attend(queries, cache, spec, empty_tables(), tiling, sinks)
+        attend(queries, cache, torch.zeros(2, dtype=torch.int64), spec, empty_tables(), tiling, sinks)
 
 
 if __name__ == "__main__":
@@ -82,3 +83,4 @@ if __name__ == "__main__":
     codes, scales = torch.empty(1024, 2048, dtype=torch.uint8), torch.empty(1024, 32)
     multiply_codes(hidden, codes, torch.empty(16), scales, scales, 128)
     keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)
+    least_kept(torch.empty(1, 128256), torch.empty(1, 2))

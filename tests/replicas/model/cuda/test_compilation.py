@@ -16,17 +16,18 @@ KERNELS = {
     "_add_and_norm",
     "_silu_and_mul",
     "_fill_uniform",
+    "_find_floors",
     "_multiply",
 }
 H100_SHARED_BYTES = 227 << 10
 
 
-def test_every_kernel_compiles_for_sm_90(tmp_path, pytestconfig):
+def test_every_kernel_compiles_for_sm_90(pytestconfig):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     printed = subprocess.check_output(
         [sys.executable, "-m", "tests.replicas.model.cuda.compile_for_sm90"],
         cwd=pytestconfig.rootpath,
-        env=environment | {"TRITON_CACHE_DIR": str(tmp_path)},
+        env=environment,  # Triton's cache is keyed by the source, so an unchanged kernel is not built again
     )
     kernels = list(map(json.loads, printed.splitlines()))
     assert {kernel["name"] for kernel in kernels if kernel["binary_bytes"]} == KERNELS

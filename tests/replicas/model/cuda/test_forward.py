@@ -41,9 +41,9 @@ def test_prompts_drafts_and_decodes(tiny_model, model_type, overrides, dtype, to
     reference = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
     rng = random.Random(0)
     first = Sequence(rng.choices(range(256), k=40), pages=[0, 5, 2])
-    second = Sequence(first.tokens[:16] + rng.choices(range(256), k=8), pages=[0, 3])
+    second = Sequence(first.tokens[:16] + rng.choices(range(256), k=8), pages=[0, 3], index=1)
     steps = [
-        [feed(first, 0, 33, logits=0)],  # too long for a graph
+        [feed(first, 0, 33, logits=0)],  # in large tiles
         [feed(first, 33, 34, logits=1), feed(second, 16, 20, logits=3)],  # padded, and after a shared page
         [feed(second, 19, 20, logits=1)],  # over a draft that did not come true
         [feed(second, 20, 21, logits=1), feed(first, 34, 36, logits=2)],
@@ -89,6 +89,15 @@ def test_graphs_of_every_size_replay_in_any_order(tiny_model, model_type):
         positions = rng.sample(range(900), batch)
         logits = runner.run(Batch.of([feed(sequence, at, at + 1, logits=1) for at in positions]))
         torch.testing.assert_close(logits.cpu(), expected[positions], atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["lfm2", "qwen3_next", "nemotron_h"])
+def test_recurrent_steps_are_padded_to_shapes_that_get_a_graph(tiny_model, monkeypatch, name):
+    monkeypatch.setattr("replicas.model.backends.cuda.graphs.USES_BEFORE_RECORDING", 1)
+    folder = tiny_model(model_type(name), **ONE_KV_HEAD | ARCHITECTURES[name])
+    runner = ModelRunner(EngineSettings(folder, 64, "float32", kv_cache_bytes=1 << 18, max_step_tokens=16))
+    Traffic(runner, folder, 16).answer([random_tokens(size, size) for size in (3, 3, 4)], new_tokens=4)
+    assert any(each.runs == 4 for shape in runner._forward._late_graphs for each in shape.rounds)
 
 
 def test_the_default_cache_is_16_bit_and_takes_the_room_there_is(tiny_model, monkeypatch):

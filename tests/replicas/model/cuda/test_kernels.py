@@ -3,6 +3,7 @@
 import random
 from math import ceil
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import rms_norm, silu
@@ -55,9 +56,10 @@ def slots_of(span):
 
 
 def padded_tables(spans, tiling):
-    metadata = AttentionMetadata(Batch.of(spans), tiling)
+    page_starts = np.cumsum([0, *(len(span.sequence.pages) for span in spans[:-1])])
+    metadata = AttentionMetadata(Batch.of(spans), page_starts, tiling)
     capacity = Capacity(len(metadata.places) + PADDING, len(spans), len(metadata.tasks) + PADDING)
-    return capacity.unpack(torch.as_tensor(metadata.pack(capacity)))
+    return capacity.unpack(torch.as_tensor(metadata.pack(capacity, scan=np.empty(0))))
 
 
 def plain_attention(queries, context, spec, sinks):
@@ -96,7 +98,8 @@ def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles
     queries = 2 * torch.randn(len(tables.places), heads, size, dtype=dtype)
     queries[-PADDING:] = torch.nan
 
-    attended = attend(queries, cache, spec, tables, tiling, sinks)
+    page_table = torch.tensor([page for span in spans for page in span.sequence.pages])
+    attended = attend(queries, cache, page_table, spec, tables, tiling, sinks)
 
     by_span = zip(spans, queries[:-PADDING].split([len(span) for span in spans]), strict=True)
     expected = [plain_attention(own, cache[slots_of(span)], spec, sinks) for span, own in by_span]

@@ -1,46 +1,48 @@
+from dataclasses import replace
+
 import pytest
-from transformers import LlamaConfig
 
 from replicas.model.backends.cuda.memory import Memory, room_for_cache
-from replicas.settings import EngineSettings
+from replicas.model.warm_up import largest_batch
+from replicas.settings import ON_A_GPU, EngineSettings
 
 GIB = 1 << 30
-LLAMA_8B = LlamaConfig(vocab_size=128256, hidden_size=4096, intermediate_size=14336)
+SETTINGS = EngineSettings("", 4096, **ON_A_GPU._asdict())
+LOADED = Memory(80 * GIB, free=65 * GIB, held=15 * GIB)
 
 
-@pytest.mark.parametrize("free", [7 * GIB, 63 * GIB])
-def test_an_8b_model_keeps_about_three_gib_from_the_cache(free):
-    assert 2.5 * GIB < free - room_for_cache(free, LLAMA_8B, EngineSettings("", 2), is_fused=True) < 3.5 * GIB
+def test_the_cache_leaves_room_for_the_measured_step_and_for_adapters_if_there_are_any():
+    assert room_for_cache(LOADED, GIB, SETTINGS) == 61.5 * GIB
+    assert room_for_cache(LOADED, 3 * GIB, SETTINGS) == 57.5 * GIB
+    assert room_for_cache(LOADED, GIB, replace(SETTINGS, adapter_bytes=GIB)) == 60.5 * GIB
 
 
-def test_larger_steps_and_the_general_path_keep_more():
-    room = room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2), is_fused=True)
-    assert (
-        room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2, max_step_tokens=2048), is_fused=True)
-        < room - GIB / 4
+@pytest.mark.parametrize(
+    "changes", [{}, {"max_batch_size": 8}, {"max_model_len": 100}, {"max_step_tokens": 32}]
+)
+def test_the_step_that_is_measured_is_as_large_as_any(changes):
+    batch = largest_batch(settings := replace(SETTINGS, **changes))
+    assert (len(batch.token_ids), len(batch.logit_rows)) == (
+        settings.max_step_tokens,
+        settings.max_logit_rows,
     )
-    assert room_for_cache(63 * GIB, LLAMA_8B, EngineSettings("", 2), is_fused=False) < room - 10 * GIB
+    assert batch.positions.max() < settings.max_model_len
 
 
-@pytest.mark.parametrize("fused", [True, False])
-def test_a_full_gpu_has_no_room(fused):
-    assert room_for_cache(GIB, LLAMA_8B, EngineSettings("", 2), fused) == 0
+def test_a_full_gpu_has_no_room():
+    assert room_for_cache(LOADED._replace(free=2 * GIB), GIB, SETTINGS) == 0
 
 
 def test_models_that_share_a_gpu_get_the_same_room_whichever_starts_first():
-    total, weights = 80 * GIB, 15 * GIB
-    first = Memory(total, free=total - weights, held=weights).free_within(0.5)
-    second = Memory(total, free=total // 2 - weights, held=weights).free_within(0.5)
-    assert first == second
-    assert 24 * GIB < first < 25 * GIB
-    assert 21 * GIB < room_for_cache(first, LLAMA_8B, EngineSettings("", 2), is_fused=True) < 22 * GIB
+    half = replace(SETTINGS, gpu_share=0.5)
+    second = LOADED._replace(free=25 * GIB)
+    assert room_for_cache(LOADED, GIB, half) == room_for_cache(second, GIB, half) == 21.5 * GIB
 
 
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_a_share_is_never_more_than_is_free(share):
-    assert Memory(80 * GIB, free=10 * GIB, held=15 * GIB).free_within(share) == 10 * GIB
+    assert LOADED._replace(free=10 * GIB).free_within(share) == 10 * GIB
 
 
 def test_weights_that_fill_their_share_leave_no_room():
-    free = Memory(80 * GIB, free=65 * GIB, held=15 * GIB).free_within(0.125)
-    assert room_for_cache(free, LLAMA_8B, EngineSettings("", 2), is_fused=True) == 0
+    assert room_for_cache(LOADED, GIB, replace(SETTINGS, gpu_share=0.125)) == 0

@@ -1,15 +1,21 @@
 """Tiling, padding and bucketing, which are plain code."""
 
 import random
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
-from replicas.model.backends.cuda.buckets import LONGEST_GRAPHED_SPAN, bucket_for, graph_buckets
+pytest.importorskip("triton")
+
+from replicas.model.backends.cuda.forward import LONGEST_DECODE
+from replicas.model.backends.cuda.graphs import plain_shapes, shape_for
 from replicas.model.backends.cuda.metadata import AttentionMetadata, Task, TokenMetadata, tilings
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Sequence, Span
+from replicas.settings import ON_A_GPU, EngineSettings
 from replicas.speculation.proposer import MAX_DRAFT
 
 H100_PROCESSORS = 132
@@ -20,7 +26,15 @@ def tilings_for(heads, kv_heads, head_size):
 
 
 SMALL_TILES, LARGE_TILES = tilings_for(heads=32, kv_heads=8, head_size=128)
-BUCKETS = graph_buckets(512, SMALL_TILES)
+SHAPES = plain_shapes(EngineSettings("", 2, **ON_A_GPU._asdict()), SMALL_TILES, LARGE_TILES)
+
+
+def metadata_of(spans, tiling=SMALL_TILES):
+    return AttentionMetadata(Batch.of(spans), 2 * np.arange(len(spans)), tiling)
+
+
+def shape_of(spans):
+    return shape_for(Batch.of(spans), SHAPES)
 
 
 def span(start, length, logits=1, pages=None):
@@ -30,11 +44,10 @@ def span(start, length, logits=1, pages=None):
 
 def test_a_batch_is_padded_with_zeros():
     spans = [span(15, 2, logits=2, pages=[7, 3, 9]), span(0, 1, logits=0, pages=[5])]
-    bucket = bucket_for(Batch.of(spans), BUCKETS)
-    tables = bucket.unpack(torch.from_numpy(AttentionMetadata(Batch.of(spans), SMALL_TILES).pack(bucket)))
+    capacity = replace(shape_of(spans).capacity, logits=3)
+    tables = capacity.unpack(torch.from_numpy(metadata_of(spans).pack(capacity, scan=np.empty(0))))
     assert tables.token_ids.tolist() == [1, 2, 1, 0]
-    assert tables.logit_rows.tolist() == [0, 1, 0, 0]
-    assert tables.pages.tolist() == [7, 7, 3, 3, 5, 5]
+    assert tables.logit_rows.tolist() == [0, 1, 0]
     columns = dict(zip(TokenMetadata._fields, tables.places.T.tolist(), strict=True))
     assert columns["position"] == columns["rope_position"] == columns["horizon"] == [15, 16, 0, 0]
     assert columns["slot"] == columns["window_slot"] == [7 * 16 + 15, 3 * 16, 5 * 16, 0]
@@ -47,37 +60,40 @@ def test_a_batch_is_padded_with_zeros():
 
 
 def test_every_table_is_aligned_to_16_bytes():
-    assert {start * 4 % 16 for bucket in BUCKETS for start in bucket.starts} == {0}
+    assert {start * 4 % 16 for shape in SHAPES for start in shape.capacity.starts} == {0}
 
 
-def test_any_step_of_decodes_and_drafts_fits_its_bucket():
+def test_any_step_of_decodes_drafts_and_prompts_fits_a_graph_with_little_padding():
     rng = random.Random(0)
     for _ in range(200):
-        lengths = rng.choices([1, 1, 1, 2, 5, 1 + MAX_DRAFT], k=rng.randint(1, 20))
-        spans = [span(rng.choice([0, 70, 900, 9000]), length, logits=length) for length in lengths]
-        metadata, bucket = (
-            AttentionMetadata(Batch.of(spans), SMALL_TILES),
-            bucket_for(Batch.of(spans), BUCKETS),
+        lengths = (
+            rng.choices([1, 1, 1, 2, 5, 1 + MAX_DRAFT], k=rng.randint(1, 20))
+            if rng.random() < 0.7
+            else [1] * 500
         )
-        assert len(metadata.tasks) <= bucket.tasks
-        assert sum(lengths) <= bucket.logits
-        assert len(metadata.places) <= bucket.tokens < 2 * len(metadata.places)
+        spans = [span(rng.choice([0, 70, 900, 9000]), length, logits=length) for length in lengths]
+        spans += [span(0, rng.choice([3, LONGEST_DECODE + 1, 400, 510])) for _ in range(rng.randint(0, 3))]
+        for each in spans:
+            each.sequence.listed_pages = len(each.sequence.pages)
+        shape, tokens = shape_of(spans), sum(map(len, spans))
+        assert len(metadata_of(spans, shape.tiling).tasks) <= shape.capacity.tasks
+        assert sum(each.logits for each in spans) <= shape.capacity.logits
+        assert tokens <= shape.capacity.tokens <= max(1.25 * tokens, tokens + 32)
+        assert shape.tiling is LARGE_TILES or max(map(len, spans)) <= LONGEST_DECODE
 
 
-def test_prompts_and_very_large_steps_have_no_graph():
-    assert bucket_for(Batch.of([span(0, LONGEST_GRAPHED_SPAN + 1)]), BUCKETS) is None
-    assert bucket_for(Batch.of([span(0, 1)] * 513), graph_buckets(2048, SMALL_TILES)) is None
-
-
-@pytest.mark.parametrize(("limit", "sizes"), [(1, [1]), (7, [1, 2, 4, 7]), (16, [1, 2, 4, 8, 16])])
-def test_buckets_end_at_the_largest_step(limit, sizes):
-    assert [bucket.tokens for bucket in graph_buckets(limit, SMALL_TILES)] == sizes
+@pytest.mark.parametrize(
+    ("limit", "sizes"), [(1, [1]), (7, [1, 2, 4, 7]), (70, [1, 2, 4, 8, 16, 24, 32, 48, 64, 70])]
+)
+def test_graphs_end_at_the_largest_step(limit, sizes):
+    shapes = plain_shapes(EngineSettings("", 2, max_step_tokens=limit), SMALL_TILES, LARGE_TILES)
+    assert sorted({shape.capacity.tokens for shape in shapes}) == sizes
 
 
 @pytest.mark.parametrize(("heads", "kv_heads"), [(32, 8), (28, 4), (32, 32)])
 def test_one_long_sequence_fills_an_h100(heads, kv_heads):
     small_tiles, _ = tilings_for(heads, kv_heads, 128)
-    programs = len(AttentionMetadata(Batch.of([span(8000, 1)]), small_tiles).tasks) * kv_heads
+    programs = len(metadata_of([span(8000, 1)], small_tiles).tasks) * kv_heads
     assert H100_PROCESSORS < programs <= 3 * H100_PROCESSORS
 
 
@@ -87,6 +103,6 @@ def test_wide_heads_keep_to_the_rows_that_a_small_gpu_has_shared_memory_for():
 
 
 def test_only_the_long_context_of_a_batch_is_split():
-    *short, long = AttentionMetadata(Batch.of([*[span(40, 1)] * 63, span(30_000, 1)]), SMALL_TILES).places
+    *short, long = map(TokenMetadata._make, metadata_of([*[span(40, 1)] * 63, span(30_000, 1)]).places)
     assert {place.parts for place in short} == {1}
     assert long.parts > 40

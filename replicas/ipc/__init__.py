@@ -1,0 +1,1 @@
+"""How a replica's processes talk: messages over sockets, and masks in shared memory. It loads no torch."""

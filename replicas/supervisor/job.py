@@ -1,0 +1,62 @@
+"""One request in the supervisor, with all that another worker needs to go on with it."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+from grammar_cache.compiled import CompiledConstraint
+from replicas.events import Event
+from replicas.ipc.messages import Start
+from replicas.request import Delivered, GenerationRequest
+from replicas.supervisor.mailbox import Mailbox
+
+_LARGE_CONSTRAINT_BYTES = 400_000
+_LARGE_TEXT_CHARACTERS = 200_000
+"""Past either, loading a job may take a tenth of a second."""
+
+
+class Job:
+    def __init__(
+        self,
+        number: int,
+        request: GenerationRequest,
+        constraint: CompiledConstraint | None,
+        is_streamed: bool,
+    ) -> None:
+        self.number, self.constraint = number, constraint
+        self.mailbox = Mailbox()
+        self.is_slow = False
+        self.moves = self.crashes = 0
+        """How often it has lost a worker, and how often that worker was at work on it."""
+        self.unexplained_losses = 0
+        """Of workers that had no job in hand, since it last delivered anything."""
+        self._request, self._is_streamed = replace(request, images=()), is_streamed
+        self._delivered = deepcopy(request.delivered) or tuple(Delivered() for _ in range(request.n))
+
+    @property
+    def is_finished(self) -> bool:
+        return all(each.is_finished for each in self._delivered)
+
+    @property
+    def sequences(self) -> int:
+        return len(self._delivered)
+
+    @property
+    def is_large(self) -> bool:
+        return self.constraint is not None and (
+            self.constraint.size > _LARGE_CONSTRAINT_BYTES
+            or sum(map(len, self._request.quotable)) > _LARGE_TEXT_CHARACTERS
+        )
+
+    def start_message(self) -> Start:
+        """For a worker to go on from what has been delivered."""
+        request = replace(self._request, delivered=self._delivered)
+        return Start(self.number, request, self.constraint, self._is_streamed)
+
+    def deliver(self, events: list[Event]) -> None:
+        for event in events:
+            self._delivered[event.choice].add(event)
+        self.unexplained_losses = 0
+        self.mailbox.put(events, None)
+
+    def fail(self, error: Exception) -> None:
+        self.mailbox.put([], error)

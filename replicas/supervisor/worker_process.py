@@ -1,0 +1,101 @@
+"""The supervisor's side of one worker: its process, its jobs, and a watch on its pulse."""
+
+import os
+import socket
+from collections.abc import Callable
+from multiprocessing.reduction import send_handle
+from typing import Literal
+
+from grammar_cache.pool.children import Child, Preload
+from replicas.ipc.channel import Channel
+from replicas.ipc.messages import Abort, News
+from replicas.ipc.pulse import NO_JOB, Beat, Pulse
+from replicas.ipc.shared_rows import new_shared_memory
+from replicas.settings import EngineSettings
+from replicas.supervisor.job import Job
+from replicas.workers.lanes import COMMON, Lane
+
+Fault = Literal["overdue", "crashed"]
+
+FROZEN_AFTER_LOOKS = 100
+"""A worker with jobs beats every second. One that neither beats nor computes for this long is lost."""
+
+
+def warm_up_workers(settings: EngineSettings) -> None:
+    """Has the fork server load the vocabulary, which takes seconds. After that a fork takes milliseconds."""
+    _new_child(settings, COMMON, 1).reap()
+
+
+def _new_child(settings: EngineSettings, lane: Lane, workers: int) -> Child:
+    preloads = {"model": Preload("replicas.workers.process:preload", settings.model_id)}
+    return Child("replicas.workers.process:serve", preloads, settings, lane, workers)
+
+
+class WorkerProcess:
+    def __init__(
+        self,
+        settings: EngineSettings,
+        lane: Lane,
+        workers: int,
+        connect: Callable[[int, int], None],
+        on_news: Callable[["WorkerProcess", News], None],
+        on_crash: Callable[["WorkerProcess"], None],
+    ) -> None:
+        """`connect` passes the engine its end of a socket, and the memory of the masks."""
+        self.lane = lane
+        self.jobs: dict[int, Job] = {}
+        self.sequences = 0
+        self.child = _new_child(settings, lane, workers)
+        masks, pulse = new_shared_memory(), new_shared_memory()
+        self._pulse = Pulse(pulse)
+        engines_end, workers_end = socket.socketpair()
+        with engines_end, workers_end, self.child.pipe as pipe:
+            for descriptor in (workers_end.fileno(), masks, pulse):
+                send_handle(pipe, descriptor, self.child.pid)
+            connect(engines_end.fileno(), masks)
+            self._channel = Channel(
+                os.dup(pipe.fileno()), lambda news: on_news(self, news), lambda: on_crash(self)
+            )
+        os.close(masks)
+        self._last_beat: Beat | None = None
+        self._cpu_s: list[float] = []
+        """At each look since the beat was seen to stand still."""
+
+    @property
+    def job_in_hand(self) -> Job | None:
+        return self.jobs.get(self._pulse.read().job)
+
+    def start(self, job: Job) -> None:
+        self.jobs[job.number] = job
+        self.sequences += job.sequences
+        self._channel.send(job.start_message())
+
+    def forget(self, job: Job) -> None:
+        del self.jobs[job.number]
+        self.sequences -= job.sequences
+
+    def abort(self, job: Job) -> None:
+        self.forget(job)
+        self._channel.send(Abort(job.number))
+
+    def look(self) -> Fault | None:
+        """Call it at a steady pace."""
+        beat = self._pulse.read()
+        if beat != self._last_beat or not (self.jobs or beat.job != NO_JOB):
+            self._last_beat, self._cpu_s = beat, []
+            return None
+        self._cpu_s.append(now := self.child.cpu_seconds())
+        if beat.job != NO_JOB and now - self._cpu_s[0] > self.limit_s:
+            return "overdue"
+        is_frozen = len(self._cpu_s) > FROZEN_AFTER_LOOKS and self._cpu_s[-FROZEN_AFTER_LOOKS] == now
+        return "crashed" if is_frozen else None
+
+    @property
+    def limit_s(self) -> float:
+        """For the work in hand."""
+        return self.lane.load_limit_s if self._pulse.read().is_loading else self.lane.step_limit_s
+
+    def close(self) -> None:
+        self._channel.close()
+        self.child.reap()
+        self._pulse.close()

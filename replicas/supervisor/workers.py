@@ -1,0 +1,142 @@
+"""Places jobs on workers, and moves them when a worker is lost. A loss costs only the job that caused it.
+
+A job goes on from the events that it has delivered. Noise is keyed by position, so its answer stays the same.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+
+import joblib  # type: ignore[import-untyped]
+
+from grammar_cache.errors import TooSlowError
+from replicas.ipc.messages import News
+from replicas.settings import EngineSettings
+from replicas.supervisor.job import Job
+from replicas.supervisor.worker_process import Fault, WorkerProcess
+from replicas.workers.lanes import COMMON, LARGE, SLOW, Lane
+
+logger = logging.getLogger(__name__)
+
+_MOST_WORKERS = 8
+"""In a lane. They judge the largest batch in a third of the time that a GPU takes for it."""
+_SLOW_WORKERS = 4
+_UNEVEN_SEQUENCES = 4
+"""A constraint keeps to one worker, which has it loaded, until that has this many more than another."""
+_MOVES_IN_COMMON = 2
+_MOST_UNEXPLAINED_LOSSES = 8
+
+
+class Workers:
+    def __init__(self, settings: EngineSettings, connect: Callable[[int, int], None]) -> None:
+        self.totals: Counter[str] = Counter()
+        self._settings, self._connect = settings, connect
+        # A CPU's cores are idle while a step is judged, so the workers may have them all.
+        count = min(settings.threads or joblib.cpu_count(), _MOST_WORKERS)
+        sizes = {COMMON: count, LARGE: count, SLOW: _SLOW_WORKERS}
+        self._lanes: dict[Lane, list[WorkerProcess | None]] = {
+            lane: [None] * size for lane, size in sizes.items()
+        }
+        """A worker is started when it is first needed."""
+        self._places: dict[Job, WorkerProcess] = {}
+
+    @property
+    def processes(self) -> list[WorkerProcess]:
+        return [worker for lane in self._lanes.values() for worker in lane if worker]
+
+    def start_common_lane(self) -> None:
+        for index in range(len(self._lanes[COMMON])):
+            self._worker_at(COMMON, index)
+
+    def start(self, job: Job) -> None:
+        lane = SLOW if job.is_slow else LARGE if job.is_large or job.moves >= _MOVES_IN_COMMON else COMMON
+        loads = [worker.sequences if worker else 0 for worker in self._lanes[lane]]
+        index = job.constraint.digest[0] % len(loads) if job.constraint else 0
+        if loads[index] - min(loads) >= (1 if lane is SLOW or not job.constraint else _UNEVEN_SEQUENCES):
+            index = loads.index(min(loads))
+        self._places[job] = worker = self._worker_at(lane, index)
+        worker.start(job)
+
+    def abort(self, job: Job) -> None:
+        if worker := self._places.pop(job, None):
+            worker.abort(job)
+
+    def look(self) -> None:
+        """Call it at a steady pace."""
+        for worker in self.processes:
+            if fault := worker.look():
+                self._replace(worker, fault)
+            elif worker.lane is SLOW and not worker.jobs:
+                self._close(worker)  # it may still be at work for a client that has left
+
+    def close(self) -> None:
+        for worker in self.processes:
+            self._close(worker)
+        self._places.clear()
+
+    def _worker_at(self, lane: Lane, index: int) -> WorkerProcess:
+        workers = self._lanes[lane]
+        workers[index] = worker = workers[index] or WorkerProcess(
+            self._settings,
+            lane,
+            len(workers),
+            self._connect,
+            self._take_news,
+            on_crash=lambda worker: self._replace(worker, "crashed"),
+        )
+        return worker
+
+    def _take_news(self, worker: WorkerProcess, news: News) -> None:
+        self.totals.update(news.totals)
+        for number in {*news.events, *news.failures, *news.slow} & worker.jobs.keys():
+            job = worker.jobs[number]
+            if events := news.events.get(number):
+                job.deliver(events)
+            if job.is_finished or number in news.failures or number in news.slow:
+                self._places.pop(job).forget(job)
+            if number in news.failures:
+                job.fail(news.failures[number])
+            elif number in news.slow:
+                job.is_slow = True
+                self._move(job)
+
+    def _replace(self, worker: WorkerProcess, fault: Fault) -> None:
+        worker.child.kill()
+        culprit, limit_s = worker.job_in_hand, worker.limit_s
+        logger.warning(
+            "A worker %s, and its %d requests move",
+            "took too long" if fault == "overdue" else "was lost",
+            len(worker.jobs),
+        )
+        self._close(worker)
+        for job in worker.jobs.values():
+            del self._places[job]
+            job.moves += 1
+            job.unexplained_losses += culprit is None
+            if job is culprit and (error := _blame(job, fault, limit_s)):
+                job.fail(error)
+            elif job.unexplained_losses > _MOST_UNEXPLAINED_LOSSES:
+                job.fail(RuntimeError("Workers keep dying before they get on with this request."))
+            else:
+                self._move(job)
+
+    def _move(self, job: Job) -> None:
+        self.totals["worker_moves"] += 1
+        try:
+            self.start(job)
+        except (EOFError, OSError) as error:
+            job.fail(RuntimeError(f"No worker could be started: {error!r}"))
+
+    def _close(self, worker: WorkerProcess) -> None:
+        workers = self._lanes[worker.lane]
+        workers[workers.index(worker)] = None
+        worker.close()
+
+
+def _blame(job: Job, fault: Fault, limit_s: float) -> Exception | None:
+    """A job gets a second try, in the slow lane. A crash may also have been a kill from outside."""
+    was_slow, job.is_slow = job.is_slow, True
+    if fault == "overdue":
+        return TooSlowError.after(limit_s) if was_slow else None
+    job.crashes += 1
+    return RuntimeError("A worker crashed twice on this request.") if job.crashes > 1 else None

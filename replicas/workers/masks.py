@@ -1,0 +1,55 @@
+"""A worker's token masks, in memory that it shares with the engine. Each sequence holds a few rows of it."""
+
+from collections.abc import Iterable
+from math import ceil
+
+import numpy as np
+import torch
+
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.ipc.shared_rows import SharedRows
+
+_FIRST_ROWS = 64
+
+
+class MaskRows:
+    def __init__(self, descriptor: int, vocabulary: Vocabulary) -> None:
+        self._size = len(vocabulary.tokens)
+        self._memory = SharedRows(descriptor, ceil(self._size / 32))
+        self._free: list[int] = []
+        self._grow()
+        with_text = (token_id for token_id, token in enumerate(vocabulary.tokens) if token)
+        self.all_but_padding = self.packed([*with_text, *vocabulary.control_tokens])
+        self._all_but_eos = ~self.packed(vocabulary.eos_ids)
+
+    def extend(self, held: list[int], count: int) -> None:
+        """Adds rows to those that a sequence holds, until it has that many."""
+        while len(held) < count:
+            if not self._free:
+                self._grow()
+            held.append(self._free.pop())
+
+    def release(self, held: list[int]) -> None:
+        self._free += held
+
+    def bar_ending(self, row: int) -> None:
+        """`min_tokens` masks EOS, unless EOS is the only token allowed."""
+        if (going_on := self.array[row] & self._all_but_eos).any():
+            self.array[row] = going_on
+
+    def packed(self, token_ids: Iterable[int] | np.ndarray) -> np.ndarray:
+        bits = np.zeros(self.array.shape[1] * 32, dtype=bool)
+        bits[token_ids if isinstance(token_ids, np.ndarray) else list(token_ids)] = True
+        return np.packbits(bits, bitorder="little").view(np.int32)
+
+    def unpacked(self, row: int) -> np.ndarray:
+        """Of each token, whether the row allows it."""
+        return np.unpackbits(self.array[row].view(np.uint8), count=self._size, bitorder="little").view(bool)
+
+    def _grow(self) -> None:
+        before = len(self._memory.rows)
+        self._memory.grow(2 * before or _FIRST_ROWS)
+        self.array = self._memory.rows
+        self.tensor = torch.from_numpy(self.array)
+        """The same memory, for xgrammar."""
+        self._free += reversed(range(before, len(self.array)))

@@ -1,0 +1,120 @@
+"""What runs in a worker's process: a `Worker` between its two channels. It is a fork of the fork server."""
+
+import asyncio
+import os
+from collections.abc import Mapping
+from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+from typing import Any, NoReturn
+
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer
+
+from grammar_cache.compile.compiler import warm_up
+from grammar_cache.pool.children import limit_memory
+from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.engine.garbage import settle_collector
+from replicas.ipc.channel import Channel
+from replicas.ipc.messages import Abort, Report, Start
+from replicas.ipc.pulse import Pulse
+from replicas.model.checkpoints.files import model_folder
+from replicas.settings import EngineSettings
+from replicas.speculation.proposer import SpeculationContext
+from replicas.workers.lanes import Lane
+from replicas.workers.masks import MaskRows
+from replicas.workers.worker import Worker
+
+_MEMORY_BYTES = 16 << 30
+# A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
+_TICK_S = 0.05
+# So a replica's streams share a number of chunks, and where they are many each gets longer ones.
+_CHUNKS_PER_SECOND = 160
+_LONGEST_STREAM_INTERVAL_S = 0.5
+_WHOLE_INTERVAL_S = 1.0
+"""An answer that is not streamed is sent on about this often, so that little of it is lost with a worker."""
+
+
+def preload(model_id: str) -> tuple[Vocabulary, Tokenizer]:
+    vocabulary = load_vocabulary(folder := model_folder(model_id), CALL_MARKERS)
+    warm_up(vocabulary)
+    return vocabulary, AutoTokenizer.from_pretrained(folder).backend_tokenizer
+
+
+def serve(
+    pipe: Connection, preloaded: Mapping[str, Any], settings: EngineSettings, lane: Lane, workers: int
+) -> None:
+    """`workers` is how many share the replica's jobs."""
+    limit_memory(_MEMORY_BYTES)
+    os.nice(lane.niceness)
+    engine, masks, pulse = recv_handle(pipe), recv_handle(pipe), Pulse(recv_handle(pipe))
+    [(vocabulary, tokenizer)] = preloaded.values()
+    context = SpeculationContext(settings, vocabulary, tokenizer)
+    worker = Worker(
+        context, MaskRows(masks, vocabulary), pulse, lane, settings.constraint_cache_bytes // workers
+    )
+    settle_collector()
+    pulse.rest_during_collections()
+    _WorkerServer(worker, pulse, os.dup(pipe.fileno()), engine, workers).run()
+
+
+class _WorkerServer:
+    def __init__(self, worker: Worker, pulse: Pulse, supervisor: int, engine: int, workers: int) -> None:
+        self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        self._loop.set_exception_handler(_crash)
+        self._worker, self._pulse, self._workers = worker, pulse, workers
+        self._supervisor = Channel(supervisor, self._receive, on_close=partial(os._exit, 0))
+        self._engine = Channel(engine, self._receive, on_close=lambda: None)  # the supervisor will end us
+        self._is_working = False
+        self._ticking: set[float] = set()
+        """The intervals whose next tick is set."""
+
+    def run(self) -> None:
+        self._loop.run_forever()
+
+    def _receive(self, message: Start | Abort | Report) -> None:
+        match message:
+            case Report():
+                self._worker.judge(message)
+            case Start():
+                self._worker.start(message)
+            case Abort(job):
+                self._worker.abort(job)
+        self._send()
+
+    def _work(self) -> None:
+        self._is_working = False
+        self._worker.work_in_background()
+        self._send()
+
+    def _tick(self, interval_s: float) -> None:
+        self._ticking.remove(interval_s)
+        self._pulse.beat()
+        streams = self._workers * self._worker.streams
+        self._worker.gather_events(
+            min(streams / _CHUNKS_PER_SECOND, _LONGEST_STREAM_INTERVAL_S), _WHOLE_INTERVAL_S
+        )
+        self._send()
+
+    def _send(self) -> None:
+        """Sends what the worker has for others, and sees to it that the worker is called again."""
+        if answers := self._worker.take_answers():
+            self._engine.send(answers)
+        if news := self._worker.take_news():
+            self._supervisor.send(news)
+        if self._worker.has_background_work and not self._is_working:
+            self._is_working = True
+            self._loop.call_later(0, self._work)  # unlike `call_soon`, after any report that has come
+        # On a CPU each waking stalls one of the model's threads, so only streams get quick ticks.
+        interval_s = _TICK_S if self._worker.streams else _WHOLE_INTERVAL_S
+        if self._worker.jobs and interval_s not in self._ticking:
+            self._ticking.add(interval_s)
+            self._loop.call_later(interval_s, self._tick, interval_s)
+
+
+def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> NoReturn:
+    """An error that no job has taken leaves the worker in doubt, so its jobs are replayed elsewhere."""
+    loop.default_exception_handler(context)
+    os._exit(1)

@@ -1,0 +1,123 @@
+"""A row record, as the guide and the answer read it.
+
+A record has only the best few of the allowed tokens. Where that is too few, the position is fed again under a
+mask that leaves only the tokens in question. Noise is keyed by position, so the draw simply goes on.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from grammar_cache.guiding.prediction import TokenFilter
+from grammar_cache.tokens.vocabulary import Vocabulary
+from replicas.events import TokenLogprob
+from replicas.ipc.records import DRAWN, NO_TOKEN
+from replicas.workers.masks import MaskRows
+
+LEAST_LOGPROB = float(np.finfo(np.float32).min)
+
+
+class Undrawn(Exception):
+    """The position must be sampled again, among `token_ids`."""
+
+    def __init__(self, token_ids: np.ndarray) -> None:
+        self.token_ids = token_ids
+
+
+def drawn_in(record: np.void) -> dict[int, float]:
+    """The logits of its drawn tokens, in the order of the draw."""
+    drawn = dict(zip(record["drawn_ids"].tolist(), record["drawn_logits"].tolist(), strict=True))
+    drawn.pop(NO_TOKEN, None)
+    return drawn
+
+
+def listed_in(record: np.void, count: int) -> Iterator[tuple[int, float]]:
+    """Its likeliest listed tokens, with their logprobs."""
+    logprobs = record["listed_logits"][:count].astype(float) - record["listed_log_total"]
+    return zip(record["listed_ids"][:count].tolist(), logprobs.tolist(), strict=True)
+
+
+class Row:
+    """Most tokens need only `sampled`, so the rest is read when it is first asked for."""
+
+    def __init__(
+        self,
+        records: np.ndarray,
+        index: int,
+        sampled: int,
+        masks: MaskRows,
+        mask_row: int,
+        bias: Mapping[int, float],
+    ) -> None:
+        """The mask that it was sampled under must last until the first `Undrawn`."""
+        if sampled == NO_TOKEN:
+            raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
+        self.sampled = sampled
+        self._records, self._index, self._bias = records, index, bias
+        self._masks, self._mask_row = masks, mask_row
+
+    @cached_property
+    def favourites(self) -> dict[int, float]:
+        token_ids, logits = self._record["favourite_ids"], self._record["favourite_logits"]
+        return dict(zip(token_ids.tolist(), logits.tolist(), strict=True))
+
+    @cached_property
+    def log_total(self) -> float:
+        return float(self._record["log_total"])
+
+    def logit(self, token_id: int) -> float:
+        """Minus infinity for a masked token that is no favourite."""
+        if token_id in self.favourites:
+            return self.favourites[token_id]
+        if token_id not in self._drawn and self._is_undrawn[token_id]:
+            raise Undrawn(np.array([token_id]))
+        return self._drawn.get(token_id, -inf)
+
+    def logprob(self, token_id: int) -> float:
+        return self.logit(token_id) + self._bias.get(token_id, 0) - self.log_total
+
+    def likeliest_allowed(self, count: int) -> list[int]:
+        """Among those that were drawn first, so that it does not depend on what else has been asked."""
+        first = drawn_in(self._record)
+        return sorted(first, key=first.__getitem__, reverse=True)[:count]
+
+    def best(self, among: TokenFilter, count: int) -> Iterator[int]:
+        """The guide's `Ranking`."""
+        token_ids = np.fromiter(self._drawn, np.int64)
+        yield from (found := token_ids[among(token_ids)][:count].tolist())
+        if len(found) < count:
+            undrawn = np.flatnonzero(self._is_undrawn)
+            if len(wanted := undrawn[among(undrawn)]):
+                raise Undrawn(wanted)
+
+    def token_logprob(self, token_id: int, alternatives: int, vocabulary: Vocabulary) -> TokenLogprob:
+        """Among the tokens that the mask allows, before penalties, bias and temperature."""
+        own = max(self.logit(token_id) - float(self._record["listed_log_total"]), LEAST_LOGPROB)
+        listed = listed_in(self._record, alternatives)
+        others = (
+            TokenLogprob(vocabulary.spelling(each), logprob) for each, logprob in listed if logprob > -inf
+        )
+        return TokenLogprob(vocabulary.spelling(token_id), own, tuple(others))
+
+    def add_redraw(self, asked: np.ndarray, record: np.void) -> None:
+        drawn = drawn_in(record)
+        self._drawn |= drawn
+        self._is_undrawn[asked if len(drawn) < DRAWN else list(drawn)] = False
+
+    @cached_property
+    def _record(self) -> np.void:
+        record: np.void = self._records[self._index]
+        return record
+
+    @cached_property
+    def _drawn(self) -> dict[int, float]:
+        return drawn_in(self._record)
+
+    @cached_property
+    def _is_undrawn(self) -> np.ndarray:
+        """Of each token, whether the mask allows it and no record has had it."""
+        is_undrawn = self._masks.unpacked(self._mask_row)
+        is_undrawn[list(self._drawn) if len(self._drawn) == DRAWN else slice(None)] = False
+        return is_undrawn

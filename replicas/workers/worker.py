@@ -1,0 +1,260 @@
+"""The jobs of one worker, without a process or an event loop.
+
+It answers each of the engine's reports at once. Work that no step waits for, such as loading a grammar or
+reading a resumed answer, is done in slices between reports.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+from cachetools import LRUCache
+
+from grammar_cache.compiled import CompiledConstraint
+from grammar_cache.errors import InvalidAnswerError
+from grammar_cache.guiding.loaded import LoadedConstraint
+from replicas.events import Finish
+from replicas.ipc.messages import Answers, News, Opening, Report, Start, Verdict, portable
+from replicas.ipc.pulse import Pulse
+from replicas.ipc.records import RECORD
+from replicas.request import ScoringRequest
+from replicas.speculation.proposer import SpeculationContext
+from replicas.workers.generation import Generation
+from replicas.workers.job import Job
+from replicas.workers.lanes import Lane
+from replicas.workers.masks import MaskRows
+from replicas.workers.scoring import Scoring
+
+ALLOWANCE_S = 0.002
+"""The CPU time that a row may take without counting against its job. The usual is a twentieth of it."""
+_SLICE = 16
+"""How many pieces of one job's background work go between two looks at the engine's reports."""
+
+Choice = Generation | Scoring
+
+
+@dataclass(eq=False)
+class _Running:
+    number: int
+    is_streamed: bool
+    choices: dict[int, Choice] = field(default_factory=dict)
+    """Those that have started, by the number of their sequence."""
+    unopened: dict[int, Opening] = field(default_factory=dict)
+    """The engine hears of a sequence along with its first verdict."""
+    unfinished: int = 0
+    overrun_s: float = 0
+    """How far it is over its allowance. Quick rows pay it off."""
+    prompt_length: int = 0
+    sent_at: float | None = None
+    """When its last events went out."""
+
+
+class Worker:
+    def __init__(
+        self, context: SpeculationContext, masks: MaskRows, pulse: Pulse, lane: Lane, cache_bytes: int
+    ) -> None:
+        self._context, self._masks, self._pulse, self._lane = context, masks, pulse, lane
+        self._constraints: LRUCache[bytes, LoadedConstraint] = LRUCache(cache_bytes, lambda each: each.size)
+        self.jobs: dict[int, _Running] = {}
+        self._owners: dict[int, _Running] = {}
+        """By sequence."""
+        self._numbers = count()
+        self._background: deque[tuple[_Running, Iterator[None]]] = deque()
+        self._min_acceptance, self._report_s = 0.5, 0.0
+        self._answers = Answers([], [], [], None)
+        self._news = News({}, {}, [], Counter())
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._background)
+
+    @property
+    def streams(self) -> int:
+        return sum(running.is_streamed for running in self.jobs.values())
+
+    def start(self, start: Start) -> None:
+        self.jobs[start.job] = running = _Running(start.job, start.is_streamed)
+        self._background.append((running, self._admit(running, start)))
+
+    def abort(self, job: int) -> None:
+        if running := self.jobs.pop(job, None):
+            for number in list(running.choices):
+                self._end(running, number)
+
+    def judge(self, report: Report) -> None:
+        records = np.frombuffer(report.records, RECORD)
+        sampled, first = records["drawn_ids"][:, 0].tolist(), 0
+        self._min_acceptance = report.min_acceptance
+        began = now = time.thread_time()
+        for number, rows, reused in report.sequences:
+            if running := self._owners.get(number):
+                self._pulse.beat(running.number)
+                choice = running.choices[number]
+                choice.reused = reused
+                try:
+                    choice.advance(records, first, sampled[first : first + rows])
+                    self._go_on(running, number, choice)
+                except Exception as error:
+                    self._fail(running, error)
+                before, now = now, time.thread_time()
+                self._charge(running, now - before - ALLOWANCE_S * (rows + len(choice.draft)))
+            first += rows
+        self._pulse.beat()
+        self._report_s = now - began
+        self._answers = self._answers._replace(report_s=self._report_s)
+
+    def work_in_background(self) -> None:
+        """For as long as the last report took, so that a busy worker still takes in new jobs."""
+        end, self._report_s = time.thread_time() + self._report_s, 0
+        self._work_one_slice()
+        while self._background and time.thread_time() < end:
+            self._work_one_slice()
+
+    def gather_events(self, stream_interval_s: float, whole_interval_s: float) -> None:
+        """Of each job whose last events are older than its interval."""
+        now = time.monotonic()
+        for running in list(self.jobs.values()):
+            interval_s = stream_interval_s if running.is_streamed else whole_interval_s
+            if running.sent_at is not None and now - running.sent_at >= interval_s:
+                try:
+                    for choice in running.choices.values():
+                        self._gather(running, choice)
+                except Exception as error:
+                    self._fail(running, error)
+
+    def take_answers(self) -> Answers | None:
+        answers, self._answers = self._answers, Answers([], [], [], None)
+        return answers if answers != self._answers else None
+
+    def take_news(self) -> News | None:
+        if not any(news := self._news):
+            return None
+        self._news = News({}, {}, [], Counter())
+        return news
+
+    def _work_one_slice(self) -> None:
+        running, work = self._background.popleft()
+        if running.number not in self.jobs:
+            return
+        try:
+            for _ in range(_SLICE):
+                self._pulse.beat(running.number)
+                next(work)
+            self._background.append((running, work))
+        except StopIteration:
+            pass
+        except Exception as error:
+            self._fail(running, error)
+        self._pulse.beat()
+
+    def _admit(self, running: _Running, start: Start) -> Iterator[None]:
+        self._pulse.beat(running.number, is_loading=True)
+        constraint = self._load(start.constraint) if start.constraint else None
+        job = Job.admit(start.request, constraint, self._context)
+        unfinished = job.request.unfinished()
+        running.unfinished, running.prompt_length = len(unfinished), len(job.request.prompt_ids)
+        for index, delivered in unfinished.items():
+            yield
+            choice: Choice
+            if isinstance(job.request, ScoringRequest):
+                yield from (choice := Scoring.of_question(job, index, self._masks)).start()
+            else:
+                yield from (choice := Generation(job, index, self._masks)).start(delivered)
+            number = next(self._numbers)
+            running.choices[number], self._owners[number] = choice, running
+            running.unopened[number] = _opening(number, running.number, job, index)
+            self._go_on(running, number, choice)
+
+    def _load(self, compiled: CompiledConstraint) -> LoadedConstraint:
+        if not (loaded := self._constraints.pop(compiled.digest, None)):
+            loaded = LoadedConstraint.unpack(compiled, self._context.vocabulary)
+            _ = loaded.masks.ready
+        if loaded.size <= self._constraints.maxsize:  # it is measured anew, since it grows with use
+            self._constraints[compiled.digest] = loaded
+        return loaded
+
+    def _go_on(self, running: _Running, number: int, choice: Choice) -> None:
+        """Gives the engine the sequence's verdict, or its end."""
+        if not choice.is_over:
+            choice.prepare(self._min_acceptance if self._lane.has_drafts else 1)
+            masks = choice.mask_rows[: 1 + len(choice.draft)]
+            verdict = Verdict(number, *choice.tokens.take_change(), choice.draft, masks, choice.is_scoring)
+            self._answers.verdicts.append(verdict)
+            if opening := running.unopened.pop(number, None):
+                self._answers.openings.append(opening)
+            if running.sent_at is None:  # a job's first text goes out at once
+                self._gather(running, choice)
+            return
+        self._gather(running, choice)
+        if isinstance(choice, Generation):
+            self._news.totals.update(
+                drafted_tokens=choice.drafted_tokens,
+                accepted_draft_tokens=choice.accepted_tokens,
+                rewound_tokens=choice.rewound_tokens,
+            )
+        if isinstance(successor := choice.finish(), Finish):
+            self._finish(running, number, successor)
+        else:
+            running.choices[number] = successor
+            self._background.append((running, self._assess(running, number, successor)))
+
+    def _assess(self, running: _Running, number: int, scoring: Scoring) -> Iterator[None]:
+        yield from scoring.start()
+        self._go_on(running, number, scoring)
+
+    def _gather(self, running: _Running, choice: Choice) -> None:
+        if events := choice.take_events():
+            self._news.events.setdefault(running.number, []).extend(events)
+            running.sent_at = time.monotonic()
+
+    def _finish(self, running: _Running, number: int, finish: Finish) -> None:
+        self._news.events.setdefault(running.number, []).append(finish)
+        self._news.totals.update(
+            prompt_tokens=running.prompt_length,
+            cached_prompt_tokens=finish.cached_prompt_tokens,
+            generated_tokens=finish.completion_tokens,
+            early_closes=finish.constraint_status in ("closed_early", "substituted"),
+        )
+        self._end(running, number)
+        running.unfinished -= 1
+        if not running.unfinished:
+            del self.jobs[running.number]
+
+    def _end(self, running: _Running, number: int) -> None:
+        self._masks.release(running.choices.pop(number).mask_rows)
+        del self._owners[number]
+        self._answers.ended.append(number)
+
+    def _charge(self, running: _Running, overrun_s: float) -> None:
+        """A job that keeps its neighbours waiting, a little at a time, is given up to the slow lane."""
+        limit_s = self._lane.overrun_limit_s
+        # One long row is not enough, since it may have been the garbage collector's.
+        running.overrun_s = max(running.overrun_s + min(overrun_s, limit_s / 2), 0)
+        if running.overrun_s > limit_s and running.number in self.jobs:
+            self.abort(running.number)
+            self._news.slow.append(running.number)
+
+    def _fail(self, running: _Running, error: Exception) -> None:
+        self._news.totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
+        self._news.failures[running.number] = portable(error)
+        self.abort(running.number)
+
+
+def _opening(number: int, job_number: int, job: Job, choice: int) -> Opening:
+    request, length = job.request, len(job.request.prompt_ids)
+    return Opening(
+        number,
+        job_number,
+        request.group_id,
+        request.priority,
+        request.cache_salt,
+        length,
+        length + request.max_tokens,
+        request.sampling,
+        request.seed,
+        choice,
+        wants_logprobs=request.top_logprobs is not None,
+    )
