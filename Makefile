@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 TEST_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
-TOKENIZER ?= $(TEST_MODEL)
+MODEL ?= ibm-granite/granite-4.0-350m
+TOKENIZER ?= $(MODEL)
 PYTEST := HF_HUB_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
@@ -11,7 +12,7 @@ CPU_WHEELS := https://download.pytorch.org/whl/cpu
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: install serve test test-quick lint gpu-check
+.PHONY: install serve test test-quick soak lint gpu-check
 
 install: $(INSTALLED)
 
@@ -24,9 +25,15 @@ test: $(INSTALLED)
 test-quick: $(INSTALLED)
 	$(PYTEST) -m 'not ray'
 
+soak: $(INSTALLED)
+	HF_HUB_OFFLINE=1 $(BIN)/pytest $(wildcard tests/soak/test_*.py)
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.soak neighbours
+
+# PEER is the command that starts another server for MODEL, on port 8080. Without it, gramserve races alone.
 gpu-check: $(INSTALLED)
 	$(BIN)/python -m pytest -m cuda tests/replicas/model/cuda tests/replicas/sampling tests/replicas/images tests/replicas/adapters
 	$(BIN)/python -m benchmarks.gpu --shape llama-8b --tokenizer $(TOKENIZER)
+	PATH="$(BIN):$$PATH" $(BIN)/python -m benchmarks.peer --runs 1 --model $(MODEL) $(if $(PEER),--peer "$(PEER)")
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

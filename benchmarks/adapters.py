@@ -1,10 +1,11 @@
-"""What eight adapters of rank 16 add to the steps of a batch of sixteen, on the bare engine."""
+"""What eight adapters of rank 16 add to the steps of a batch of sixteen, in the model alone."""
 
 import argparse
 import random
 import statistics
 import tempfile
 import time
+from math import ceil
 from typing import get_args
 
 import torch
@@ -12,21 +13,19 @@ from peft import LoraConfig, get_peft_model
 from tabulate import tabulate
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.adapters.lora import Lora
-from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.core import EngineCore
-from replicas.engine.garbage import settle_collector
-from replicas.engine.job import Job
 from replicas.model.checkpoints.files import model_folder
-from replicas.request import GenerationRequest, Sampling
+from replicas.model.runner import ModelRunner
+from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.scheduling.sequence import Sequence, Span
 from replicas.settings import EngineSettings, Quantization
 
 ADAPTERS, RANK, BATCH = 8, 16, 16
+STEPS = 24
 TARGETS = {"q and v": ["q_proj", "v_proj"], "every linear layer": "all-linear"}
 
 
-def random_adapters(core: EngineCore, folder: str, targets: str | list[str]) -> list[Lora]:
+def random_adapters(runner: ModelRunner, folder: str, targets: str | list[str]) -> list[Lora]:
     with torch.device("meta"):
         base = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder))
     model, adapters = get_peft_model(base, LoraConfig(r=RANK, target_modules=targets)), []
@@ -36,48 +35,55 @@ def random_adapters(core: EngineCore, folder: str, targets: str | list[str]) -> 
         }
         with tempfile.TemporaryDirectory() as saved:
             model.save_pretrained(saved, state_dict=weights, save_embedding_layers=False)
-            adapters.append(core.runner.adapted.read(core.runner.adapted.find(saved)))
+            adapters.append(runner.adapted.read(runner.adapted.find(saved)))
     return adapters
 
 
-def seconds_of(
-    core: EngineCore, adapters: list[Lora | None], prompt: int, answer: int
-) -> tuple[float, float]:
-    """Until all have a first token, and then for the median step."""
-    jobs = set()
-    for number in range(BATCH):
-        ids = random.choices(range(100, 30_000), k=prompt)
-        request = GenerationRequest(ids, answer, sampling=Sampling(temperature=0), min_tokens=answer)
-        jobs.add(job := Job(request, adapter=adapters[number % len(adapters)]))
-        core.add(job)
-    began, steps = time.perf_counter(), []
-    while jobs:
-        jobs -= core.step().events.keys()
-    prefill = time.perf_counter() - began
-    while core.has_work:
+def seconds_of(runner: ModelRunner, adapters: list[Lora | None], prompt: int) -> tuple[float, float]:
+    """For a pass over all the prompts, and then for the median step."""
+    length, pages = prompt + STEPS, ceil((prompt + STEPS) / PAGE_SIZE)
+    sequences = [
+        Sequence(
+            random.choices(range(runner.vocabulary_size), k=length),
+            index=number,
+            pages=list(range(number * pages, (number + 1) * pages)),
+            adapter=adapters[number % len(adapters)],
+        )
+        for number in range(BATCH)
+    ]
+
+    def seconds_for(start: int, stop: int) -> float:
+        batch = Batch.of([Span(each, start, tuple(each.tokens[start:stop]), logits=1) for each in sequences])
         began = time.perf_counter()
-        core.step()
-        steps.append(time.perf_counter() - began)
-    return prefill, statistics.median(steps)
+        runner.run(batch)[0, 0].item()  # waits for a GPU
+        return time.perf_counter() - began
+
+    return seconds_for(0, prompt), statistics.median(seconds_for(at, at + 1) for at in range(prompt, length))
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--quantization", choices=get_args(Quantization), default="auto")
     parser.add_argument("--prompt-tokens", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=7, help="default: %(default)s")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     folder = model_folder(options.model, weights=True)
     settings = EngineSettings(
-        folder, 2048, optimisations=frozenset({"fusion"}), quantization=options.quantization
+        folder,
+        options.prompt_tokens + STEPS,
+        max_step_tokens=BATCH * options.prompt_tokens,
+        quantization=options.quantization,
+        adapter_bytes=1 << 30,
     )
-    core = EngineCore(settings, load_vocabulary(folder, CALL_MARKERS))
-    kinds = {"base": [None], **{name: random_adapters(core, folder, each) for name, each in TARGETS.items()}}
-    settle_collector()
+    runner = ModelRunner(settings)
+    kinds = {
+        "base": [None],
+        **{name: random_adapters(runner, folder, each) for name, each in TARGETS.items()},
+    }
     # In turn, and compared within a round, so that a drift in the machine's speed meets all alike.
     rounds = [
-        {name: seconds_of(core, each, options.prompt_tokens, 24) for name, each in kinds.items()}
+        {name: seconds_of(runner, each, options.prompt_tokens) for name, each in kinds.items()}
         for _ in range(options.rounds)
     ]
     rows = []

@@ -1,32 +1,32 @@
 """Times the engine's decode steps on a GPU, with random weights of a named shape: no Ray, no network.
 
-Drafts are off, so that every step feeds one token of each sequence, whether it is constrained or free.
+Drafts and forced tokens are off, so that every step feeds one token of each sequence, constrained or not.
 """
 
 import argparse
-import gc
 import json
 import math
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, LlamaConfig, PreTrainedModel
 
+from benchmarks.bare import BareEngine, Job, bare_engine
 from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.core import EngineCore
-from replicas.engine.garbage import settle_collector
-from replicas.engine.job import Job
-from replicas.engine.jobs import Progress
 from replicas.events import Finish
 from replicas.model.architectures.mixing import ATTENTION_NAME
+from replicas.model.checkpoints.files import model_folder
+from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import EngineSettings
+from replicas.supervisor.engine import Engine
 
 SHAPES = {
     "llama-8b": {
@@ -36,6 +36,15 @@ SHAPES = {
         "num_hidden_layers": 32,
         "num_attention_heads": 32,
         "num_key_value_heads": 8,
+    },
+    "one-layer": {  # of the 8B's attention, and next to nothing else
+        "vocab_size": 256,
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
     },
     "tiny": {
         "vocab_size": 256,
@@ -47,7 +56,6 @@ SHAPES = {
     },
 }
 BATCH = 64
-_MAX_TOKENS = 8192  # so far off that the ending rule stays out of the timing
 _BYTES_PER_VALUE = 2
 _FIELDS = {
     "name": {"type": "string"},
@@ -65,11 +73,9 @@ _SCHEMA = {
 
 def write_model_folder(folder: str, shape: str, tokenizer_id: str, max_model_len: int) -> LlamaConfig:
     """All of a checkpoint but its weights. Ids beyond the tokenizer's are padding."""
-    tokenizer = AutoTokenizer.from_pretrained(tokenizer_id, local_files_only=True)
-    config = LlamaConfig(
-        **SHAPES[shape], max_position_embeddings=max_model_len, eos_token_id=tokenizer.eos_token_id
-    )
-    config.vocab_size = max(config.vocab_size, len(tokenizer))
+    tokenizer = AutoTokenizer.from_pretrained(model_folder(tokenizer_id))
+    sizes = SHAPES[shape] | {"vocab_size": max(SHAPES[shape]["vocab_size"], len(tokenizer))}
+    config = LlamaConfig(**sizes, max_position_embeddings=max_model_len, eos_token_id=tokenizer.eos_token_id)
     config.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return config
@@ -85,9 +91,18 @@ def random_weights(folder: str, dtype: torch.dtype, with_vision: bool) -> PreTra
     return model.eval()
 
 
+random_runner = partial(ModelRunner, read=random_weights)
+
+
+class RandomEngine(Engine):
+    new_runner = "benchmarks.gpu:random_runner"
+
+
 def bytes_read(config: LlamaConfig, context: float) -> float:
     """What one sequence's step must read: every matrix but the embedding, and its keys and values."""
-    query_width, kv_width = config.hidden_size, config.num_key_value_heads * config.head_dim
+    query_width, kv_width = (
+        config.head_dim * heads for heads in (config.num_attention_heads, config.num_key_value_heads)
+    )
     layer = config.hidden_size * (2 * query_width + 2 * kv_width + 3 * config.intermediate_size)
     cached = 2 * kv_width * context
     head = config.hidden_size * config.vocab_size
@@ -106,35 +121,23 @@ def make_requests(count: int, prompt_tokens: int, vocabulary: Vocabulary) -> lis
     prompts = torch.tensor(words)[torch.randint(len(words), (count, prompt_tokens))].tolist()
     # Random weights would never leave a string. This ends one within ten tokens or so.
     closing = {vocabulary.tokens.index(b'"'): math.log(sum(map(bool, vocabulary.tokens)) / 5)}
-    request = GenerationRequest(
-        [], _MAX_TOKENS, sampling=Sampling(logit_bias=closing), min_tokens=_MAX_TOKENS
-    )
+    request = GenerationRequest([], 0, sampling=Sampling(logit_bias=closing), on_max_tokens="truncate")
     return [replace(request, prompt_ids=prompt, seed=seed) for seed, prompt in enumerate(prompts)]
 
 
-def seconds_per_step(core: EngineCore, jobs: list[Job], steps: int) -> float:
-    """The mean, from when every job is decoding. A step waits for its tokens, so the GPU's time is in it."""
-    for job in jobs:
-        core.add(job)
-    prefilling = set(jobs)
-    while prefilling:
-        prefilling -= _step(core).events.keys()
-    started = time.perf_counter()
-    for _ in range(steps):
-        _step(core)
-    seconds = time.perf_counter() - started
-    for job in jobs:
-        core.abort(job)
-    return seconds / steps
+def seconds_per_step(engine: BareEngine, jobs: list[Job], steps: int) -> float:
+    """What that many more tokens take, once the prompts are cached."""
 
+    def seconds_for(tokens: int) -> float:
+        sized = [Job(replace(request, max_tokens=tokens, min_tokens=tokens), each) for request, each in jobs]
+        started = time.perf_counter()
+        finishes = [answer.events[-1] for answer in engine.run(sized)]
+        if not all(isinstance(each, Finish) and each.completion_tokens == tokens for each in finishes):
+            raise SystemExit("An answer ended while it was being timed. Ask for fewer steps.")
+        return time.perf_counter() - started
 
-def _step(core: EngineCore) -> Progress:
-    progress = core.step()
-    for error in progress.failures.values():
-        raise error
-    if any(isinstance(events[-1], Finish) for events in progress.events.values()):
-        raise SystemExit("An answer ended while it was being timed. Ask for fewer steps or shorter prompts.")
-    return progress
+    seconds_for(1)
+    return (seconds_for(1 + steps) - seconds_for(1)) / steps
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -143,7 +146,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--tokenizer",
         default="HuggingFaceTB/SmolLM2-135M-Instruct",
-        help="a folder, or a hub id that is already cached (default: %(default)s)",
+        help="a folder or a hub id (default: %(default)s)",
     )
     parser.add_argument("--prompt-tokens", type=int, default=512, help="default: %(default)s")
     parser.add_argument("--steps", type=int, default=200, help="timed for each figure (default: %(default)s)")
@@ -157,39 +160,32 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
     torch.manual_seed(0)
-    max_model_len = options.prompt_tokens + _MAX_TOKENS
+    max_model_len = options.prompt_tokens + options.steps + 1
     with tempfile.TemporaryDirectory() as folder:
         config = write_model_folder(folder, options.shape, options.tokenizer, max_model_len)
         vocabulary = load_vocabulary(folder, CALL_MARKERS)
+        # Random weights would write runs of whitespace that the guide refuses, as a trained model does not.
+        compiled = compile_constraint(Schema(json.dumps(_SCHEMA), disable_any_whitespace=True), vocabulary)
         settings = EngineSettings(
-            folder, max_model_len, max_batch_size=BATCH, optimisations=frozenset({"fusion", "jump_forward"})
+            folder, max_model_len, max_batch_size=BATCH, optimisations=frozenset({"fusion"})
         )
+
+        def measure(count: int, constraint: CompiledConstraint | None) -> float:
+            requests = make_requests(count, options.prompt_tokens, vocabulary)
+            return seconds_per_step(engine, [Job(each, constraint) for each in requests], options.steps)
+
         started = time.perf_counter()
-        core = EngineCore(settings, vocabulary, random_weights)
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "a CPU"
-    print(f"{options.shape} on {device}, started in {time.perf_counter() - started:.1f} s")
-    # Random weights would write runs of whitespace that the guide refuses, as a trained model does not.
-    schema = Schema(json.dumps(_SCHEMA), disable_any_whitespace=True)
-    constraint = LoadedConstraint.unpack(compile_constraint(schema, vocabulary), vocabulary)
-
-    def measure(count: int, constraint: LoadedConstraint | None) -> float:
-        requests = make_requests(count, options.prompt_tokens, vocabulary)
-        return seconds_per_step(core, [Job(request, constraint) for request in requests], options.steps)
-
-    settle_collector()
-    measure(BATCH, constraint)  # warms the GPU's clocks and the constraint's tables
-    alone, free, constrained = measure(1, None), measure(BATCH, None), measure(BATCH, constraint)
-    gc.unfreeze()
+        with bare_engine(settings, RandomEngine) as engine:
+            print(f"{options.shape} on {engine.device}, started in {time.perf_counter() - started:.1f} s")
+            measure(BATCH, compiled)  # warms the GPU's clocks and the constraint's tables
+            alone, free, constrained = measure(1, None), measure(BATCH, None), measure(BATCH, compiled)
 
     bandwidth = options.bandwidth or rated_bandwidth()
     limit = bytes_read(config, options.prompt_tokens + options.steps / 2) / (bandwidth * 1e9)
-    print(
-        f"Batch 1: {alone * 1e3:.2f} ms a step, {limit / alone:.1%} of the limit at {bandwidth:.0f} GB/s "
-        "(target: at least 70%)"
-    )
+    print(f"Batch 1: {alone * 1e3:.2f} ms a step, {limit / alone:.1%} of the limit at {bandwidth:.0f} GB/s")
     print(
         f"Batch {BATCH}: {free * 1e3:.2f} ms free, {constrained * 1e3:.2f} ms constrained, "
-        f"{constrained / free - 1:+.1%} (target: at most +3%)"
+        f"{constrained / free - 1:+.1%}"
     )
 
 

@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import openai
+import aiohttp
 from json_repair import repair_json
 from tqdm import tqdm
 from tqdm.asyncio import tqdm_asyncio
@@ -17,46 +17,73 @@ from benchmarks.report import Reply, Row, ending_of, print_rows, summarise
 from benchmarks.workload import Case, add_workload_arguments, read_workload
 
 
-async def ask(client: openai.AsyncOpenAI, case: Case, fields: dict[str, Any]) -> Reply:
-    schema_format = {"type": "json_schema", "json_schema": {"name": "answer", "schema": case.schema}}
-    body = {"messages": case.messages, "response_format": schema_format, "temperature": 0} | fields
-    started = time.perf_counter()
-    try:
-        completion = await client.post("/chat/completions", body=body, cast_to=dict[str, Any])
-    except openai.APIStatusError as error:
-        return Reply(case, "5xx" if error.status_code >= 500 else "refused", time.perf_counter() - started)
-    except openai.APIConnectionError:
-        return Reply(case, "no reply", time.perf_counter() - started)
-    [choice] = completion["choices"]
-    return Reply(
-        case,
-        ending_of(choice["finish_reason"], choice.get("constraint_status")),
-        time.perf_counter() - started,
-        choice["message"]["content"] or "",
-        completion["usage"]["completion_tokens"],
+def connect(url: str) -> aiohttp.ClientSession:
+    """Not OpenAI's client, which would take more CPU than a fast server does."""
+    return aiohttp.ClientSession(
+        f"{url.rstrip('/')}/",
+        connector=aiohttp.TCPConnector(limit=0),
+        headers={"Authorization": f"Bearer {os.environ.get('GRAMSERVE_API_KEY') or 'none'}"},
+        timeout=aiohttp.ClientTimeout(),
     )
 
 
-async def measure_server(options: argparse.Namespace) -> list[Row]:
-    key = os.environ.get("GRAMSERVE_API_KEY") or "none"
-    slots = asyncio.Semaphore(options.concurrency)
-    rows = []
-    async with openai.AsyncOpenAI(base_url=options.url, api_key=key, max_retries=0) as client:
-        model = options.model or (await client.models.list()).data[0].id
-        fields = {"model": model, "max_tokens": options.max_tokens} | options.extra_body
+async def ask(http: aiohttp.ClientSession, case: Case, fields: dict[str, Any]) -> Reply:
+    body = {"messages": case.messages, "temperature": 0} | fields
+    if case.schema is not None:
+        body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": case.schema},
+        }
+    if case.is_streamed:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    started = time.perf_counter()
+    try:
+        async with http.post("chat/completions", json=body) as response:
+            data = await response.read()
+    except aiohttp.ClientError:
+        return Reply(case, "no reply", time.perf_counter() - started)
+    seconds = time.perf_counter() - started
+    if not response.ok:
+        return Reply(case, "5xx" if response.status >= 500 else "refused", seconds)
+    events = (line[6:] for line in data.split(b"\n") if line.startswith(b"data: {"))
+    chunks = list(map(json.loads, events if case.is_streamed else [data]))
+    if not chunks or not chunks[-1].get("usage"):  # the stream failed on its way
+        return Reply(case, "5xx", seconds)
+    choices = [choice for chunk in chunks for choice in chunk["choices"]]
+    text = "".join(
+        choice["delta" if case.is_streamed else "message"].get("content") or "" for choice in choices
+    )
+    last = next(choice for choice in reversed(choices) if choice.get("finish_reason"))
+    ending = ending_of(last["finish_reason"], last.get("constraint_status"))
+    return Reply(case, ending, seconds, text, chunks[-1]["usage"]["completion_tokens"])
+
+
+async def ask_all(
+    url: str, name: str, cases: list[Case], clients: int, fields: dict[str, Any]
+) -> tuple[list[Reply], float]:
+    """The replies, and the seconds that they took together. With no `model`, it asks the server's first."""
+    slots = asyncio.Semaphore(clients)
+    async with connect(url) as http:
+        if not fields.get("model"):
+            async with http.get("models", raise_for_status=True) as response:
+                fields = fields | {"model": (await response.json())["data"][0]["id"]}
 
         async def ask_in_turn(case: Case) -> Reply:
             async with slots:
-                return await ask(client, case, fields)
+                return await ask(http, case, fields)
 
-        for path in options.workloads:
-            cases, name = read_workload(path, options.limit), f"{path.stem}, server"
-            started = time.perf_counter()
-            # As tasks, so that they take their turns in the file's order.
-            tasks = [asyncio.create_task(ask_in_turn(case)) for case in cases]
-            replies = await tqdm_asyncio.gather(*tasks, desc=name)
-            seconds = time.perf_counter() - started
-            rows.append(summarise(name, list(map(repaired, replies)) if options.repair else replies, seconds))
+        started = time.perf_counter()
+        # As tasks, so that they take their turns in order.
+        tasks = [asyncio.create_task(ask_in_turn(case)) for case in cases]
+        return await tqdm_asyncio.gather(*tasks, desc=name), time.perf_counter() - started
+
+
+def measure_server(options: argparse.Namespace) -> list[Row]:
+    fields, rows = {"model": options.model, "max_tokens": options.max_tokens} | options.extra_body, []
+    for path in options.workloads:
+        cases, name = read_workload(path, options.limit), f"{path.stem}, server"
+        replies, seconds = asyncio.run(ask_all(options.url, name, cases, options.concurrency, fields))
+        rows.append(summarise(name, list(map(repaired, replies)) if options.repair else replies, seconds))
     return rows
 
 
@@ -95,7 +122,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--repair", action="store_true", help="close truncated answers with json-repair")
     parser.add_argument("--baseline-dtype", default="auto", help="default: the checkpoint's")
     options = parser.parse_args(arguments)
-    rows = asyncio.run(measure_server(options))
+    rows = measure_server(options)
     if options.baseline:
         rows += measure_baseline(options)
     print_rows(rows)

@@ -1,6 +1,7 @@
 """Measures gramserve beside other OpenAI-style servers, in valid answers a second, and draws the chart.
 
-Each server starts afresh for each run and number of clients, so no request meets its own cached prompt.
+No request meets its own cached prompt: generated requests never repeat, and for those from files each server
+starts afresh for each run and number of clients.
 In each cell we are held to the fastest peer that is about as often right.
 """
 
@@ -13,6 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count, islice
 from math import inf
 from pathlib import Path
 from statistics import fmean, geometric_mean, median
@@ -22,16 +24,27 @@ from typing import Any
 import httpx
 import yaml
 from matplotlib.figure import Figure
+from transformers import AutoTokenizer
 
-from benchmarks.load import measure_server
-from benchmarks.report import Row, print_rows
+from benchmarks.generated import GENERATED
+from benchmarks.load import ask_all
+from benchmarks.report import print_rows, summarise
+from benchmarks.workload import Case, read_workload
+from replicas.model.checkpoints.files import model_folder
 
 OURS = "gramserve"
 FIELDS_MARGIN = 0.03
-START_TIMEOUT_S = 300
+OUR_URL = "http://127.0.0.1:8000"
+START_TIMEOUT_S = 600
+FROM_FILES = {1: 16, 16: 32}
+WHEN_GENERATED = {1: 8, 32: 96, 256: 512}
+"""How many requests of each workload are sent, by the number of clients."""
+WARM_UP_REQUESTS = 4
 
-Runs = dict[str, dict[tuple[int, str], list[Any]]]
-"""Each run's row, by server, and by the number of clients and the workload."""
+Cell = tuple[int, str]
+"""A number of clients, and a workload."""
+Runs = dict[str, dict[Cell, list[Any]]]
+"""Each run's row, by server."""
 
 
 @contextmanager
@@ -56,18 +69,28 @@ def _is_healthy(url: str) -> bool:
     return False
 
 
-def measure(url: str, clients: int, requests: int, options: argparse.Namespace) -> list[Row]:
-    load = argparse.Namespace(
-        url=f"{url}/v1",
-        workloads=options.workloads,
-        concurrency=clients,
-        limit=requests,
-        max_tokens=options.max_tokens,
-        extra_body={"schema_in_prompt": False} | options.extra_body,
-        model=None,
-        repair=False,
-    )
-    return asyncio.run(measure_server(load))
+def sittings(options: argparse.Namespace) -> list[dict[Cell, list[Case]]]:
+    """What a server is sent after each of its starts. A cell of no clients warms it up."""
+    are_generated = all(name in GENERATED for name in options.workloads)
+    sizes = options.requests or (WHEN_GENERATED if are_generated else FROM_FILES)
+    tokenizer, seeds = AutoTokenizer.from_pretrained(model_folder(options.model)), count()
+
+    def cases(name: str, requests: int) -> list[Case]:
+        if name in GENERATED:
+            return [GENERATED[name](seed, tokenizer) for seed in islice(seeds, requests)]
+        return read_workload(Path(name), requests)
+
+    def cells(sizes: dict[Any, int]) -> dict[Cell, list[Case]]:
+        names = options.workloads
+        return {
+            (int(clients), Path(name).stem): cases(name, sizes[clients])
+            for clients in sizes
+            for name in names
+        }
+
+    if are_generated:
+        return [cells({0: WARM_UP_REQUESTS} | sizes)]
+    return [cells({clients: requests}) for clients, requests in sizes.items()]
 
 
 def fair_peers(fields_right: dict[str, float]) -> list[str]:
@@ -78,7 +101,7 @@ def fair_peers(fields_right: dict[str, float]) -> list[str]:
 
 
 def draw(cells: list[Any], peer_name: str, path: Path) -> None:
-    figure = Figure(figsize=(7, 3), layout="constrained")
+    figure = Figure(figsize=(max(7, 1.1 * len(cells)), 3), layout="constrained")
     axes = figure.subplots()
     for offset, key, name, colour in ((-0.2, OURS, OURS, "#1f6feb"), (0.2, "peer", peer_name, "#9aa4b2")):
         places = [index + offset for index in range(len(cells))]
@@ -93,9 +116,11 @@ def draw(cells: list[Any], peer_name: str, path: Path) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", type=Path, nargs="+")
     parser.add_argument(
-        "--peer", required=True, action="append", help="the command that starts a peer; one for each setting"
+        "workloads", nargs="*", default=list(GENERATED), help="files, or some of the default: %(default)s"
+    )
+    parser.add_argument(
+        "--peer", default=[], action="append", help="the command that starts a peer; one for each setting"
     )
     parser.add_argument("--peer-url", default="http://127.0.0.1:8080", help="default: %(default)s")
     parser.add_argument("--peer-name", default="llama.cpp", help="default: %(default)s")
@@ -106,8 +131,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--requests",
         type=json.loads,
-        default={1: 16, 16: 32},
-        help='how many of each workload, by the number of clients (default: \'{"1": 16, "16": 32}\')',
+        help=f"how many of each workload, by the number of clients (default: '{json.dumps(WHEN_GENERATED)}', "
+        f"or '{json.dumps(FROM_FILES)}' with files)",
     )
     parser.add_argument("--max-tokens", type=int, default=256, help="default: %(default)s")
     parser.add_argument(
@@ -127,17 +152,21 @@ def shipped_config_for(model: str, **settings: Any) -> dict[str, Any]:
 
 
 def measure_all(our_command: str, options: argparse.Namespace) -> Runs:
-    servers = {OURS: (our_command, "http://127.0.0.1:8000")}
+    servers = {OURS: (our_command, OUR_URL)}
     servers |= {command: (command, options.peer_url) for command in options.peer}
     runs: Runs = defaultdict(lambda: defaultdict(list))
-    for _ in range(options.runs):
-        for clients, requests in options.requests.items():
-            for name, (command, url) in servers.items():
-                with running(command, url):
-                    rows = measure(url, int(clients), requests, options)
-                print_rows(rows)
-                for path, row in zip(options.workloads, rows, strict=True):
-                    runs[name][int(clients), path.stem].append(row)
+    fields = {"max_tokens": options.max_tokens, "schema_in_prompt": False} | options.extra_body
+    for sitting in sittings(options) * options.runs:
+        for server, (command, url) in servers.items():
+            rows = []
+            with running(command, url):
+                for (clients, workload), cases in sitting.items():
+                    name = f"{workload}, {clients or 'warm-up'}"
+                    replies = asyncio.run(ask_all(f"{url}/v1", name, cases, clients or len(cases), fields))
+                    if clients:
+                        rows.append(summarise(name, *replies))
+                        runs[server][clients, workload].append(rows[-1])
+            print_rows(rows)
     return runs
 
 
@@ -154,13 +183,17 @@ def report(runs: Runs, options: argparse.Namespace) -> None:
             for name in runs
         ]
     )
+    if len(runs) == 1:
+        return
     cells: list[Any] = []
     for (clients, workload), ours in speeds[OURS].items():
         best = max(speeds[name][clients, workload] for name in fair_peers(fields_right))
         ratio = ours / best if best else inf
         cells.append({"workload": workload, "clients": clients, OURS: ours, "peer": best, "ratio": ratio})
     print_rows(cells)
-    print(f"Geometric mean of the ratios: {geometric_mean(cell['ratio'] for cell in cells):.2f}")
+    ratios = [cell["ratio"] for cell in cells]
+    print(f"Geometric mean of the ratios: {geometric_mean(ratios) if all(ratios) else 0:.2f}")
+    print(f"The lowest ratio: {min(ratios):.2f}")
     if options.chart:
         draw(cells, options.peer_name, options.chart)
 

@@ -114,14 +114,14 @@ def fields_right(text: str, fields: dict[str, Any]) -> int:
     )
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8000", help="default: %(default)s")
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolVLM-256M-Instruct", help="the one that it serves"
     )
     parser.add_argument("--count", type=int, default=8, help="default: %(default)s")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     ways = {"gramserve": served(options.url), "transformers.generate": generated(options.model)}
     results: dict[str, list[tuple[bool, float, float]]] = {name: [] for name in ways}
     for image, fields in tqdm(list(map(drawn, range(options.count)))):

@@ -27,6 +27,8 @@ class Reply:
     @property
     def outcome(self) -> str:
         """An answer that was closed early or substituted must be valid too, but is counted apart."""
+        if self.case.schema is None and self.ending in ("finished", "truncated"):
+            return "valid"
         if self.ending not in ("finished", "closed"):
             return self.ending
         if not is_valid(self.text, self.case.schema):

@@ -16,6 +16,7 @@ from grammar_cache.constraint import FreeText, Schema, Tool, ToolCalls
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End
+from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 
@@ -26,10 +27,11 @@ def mask_times(constraint: LoadedConstraint, token_ids: list[int]) -> list[float
     """Each token's mask and acceptance, for as long as the tokens are accepted."""
     size = len(constraint.vocabulary.tokens)
     guide, bitmask, times = Guide(constraint), xgrammar.allocate_token_bitmask(1, size), []
+    indifferent = ranking_by(np.zeros(size))
     for token_id in token_ids:
         started = time.perf_counter()
         guide.fill_mask(bitmask, 0)
-        if guide.advance(token_id, np.zeros(size).copy) not in (Accept(token_id), End(token_id)):
+        if guide.advance(token_id, indifferent) not in (Accept(token_id), End(token_id)):
             break
         times.append(time.perf_counter() - started)
     return times

@@ -11,8 +11,10 @@ from typing import Any
 class Case:
     id: str
     messages: list[dict[str, Any]]
-    schema: dict[str, Any]
+    schema: Any
+    """None asks for free text."""
     expected: Any = None
+    is_streamed: bool = False
 
 
 def read_workload(path: Path, limit: int | None = None) -> list[Case]:

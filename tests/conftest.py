@@ -1,17 +1,22 @@
 import gc
 import os
 import signal
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 # Test workers and servers share the cores, and OpenMP's threads would spin on them. It is read on import.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# For the same reason an engine takes one thread, unless a test asks for more. joblib counts the cores.
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")
 # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.disable()  # until the imports are done: it would walk them again and again
 
 import torch  # noqa: E402
+
+torch.set_num_threads(1)
 
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -24,11 +29,13 @@ def pytest_collection_modifyitems(items):
     """One worker runs each group, in order, so that what its tests share is set up once."""
     for item in items:
         group = item.path.name
-        if item.path.parent.name == "e2e" or "cluster" in item.fixturenames:
+        if item.path.parent.name == "e2e":
             item.add_marker(group := "ray")
+        if "cluster" in item.fixturenames:
+            item.add_marker("ray")
         item.add_marker(pytest.mark.xdist_group(group))
     # That group takes longest by far, so it starts first.
-    items.sort(key=lambda item: not item.get_closest_marker("ray"))
+    items.sort(key=lambda item: item.path.parent.name != "e2e")
 
 
 def pytest_collection_finish():
@@ -49,6 +56,10 @@ def kernel_device(request):
         return torch.device("cuda")
     if torch.cuda.is_available():
         pytest.skip("kernels run on the GPU")
+    from triton.runtime.interpreter import interpreter_builder
+
+    # It would work out every overflow, which takes a quarter of its time, and report none.
+    interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
     return torch.device("cpu")
 
 

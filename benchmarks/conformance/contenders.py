@@ -22,6 +22,7 @@ from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End
+from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 
@@ -58,7 +59,7 @@ class Gramserve:
 
         def matcher() -> _Matcher:
             guide = Guide(LoadedConstraint.unpack(compiled, self._vocabulary))
-            indifferent = np.zeros(len(self._vocabulary.tokens)).copy
+            indifferent = ranking_by(np.zeros(len(self._vocabulary.tokens)))
             return _Matcher(
                 lambda bitmask: guide.fill_mask(bitmask, 0),
                 lambda token_id: guide.advance(token_id, indifferent) in (Accept(token_id), End(token_id)),

@@ -10,8 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from tqdm import tqdm
-
+from benchmarks.bare import Job, bare_engine
 from benchmarks.documents.cases import Document, read_documents
 from benchmarks.documents.scoring import fields_right, first_object
 from benchmarks.report import Row, print_rows
@@ -21,12 +20,8 @@ from deployments.ingress.planning import Planner
 from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
-from replicas.events import Event
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings
 
@@ -54,22 +49,7 @@ def job_of(plan: Plan, vocabulary: Vocabulary, constrained: bool) -> Job:
     [request] = plan.requests
     if not (constrained and plan.constraint):
         return Job(request)
-    return Job(request, LoadedConstraint.unpack(compile_constraint(plan.constraint, vocabulary), vocabulary))
-
-
-def run(core: EngineCore, jobs: list[Job]) -> list[list[Event]]:
-    events: dict[Job, list[Event]] = {job: [] for job in jobs}
-    for job in jobs:
-        core.add(job)
-    with tqdm(desc="steps") as bar:
-        while core.has_work:
-            progress = core.step()
-            for error in progress.failures.values():
-                raise error
-            for job, new in progress.events.items():
-                events[job] += new
-            bar.update()
-    return list(events.values())
+    return Job(request, compile_constraint(plan.constraint, vocabulary))
 
 
 def judged(document: Document, reply: dict[str, Any]) -> dict[str, Any]:
@@ -133,11 +113,11 @@ def main(arguments: list[str] | None = None) -> None:
     }
     requests = [ChatRequest.parse(body_of(document) | fields) for document in documents]
     plans = [planner.chat(request, request.constraint("refuse")) for request in requests]
-    core = EngineCore(EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES), vocabulary)
     jobs = [job_of(plan, vocabulary, not options.unconstrained) for plan in plans]
-    started = time.perf_counter()
-    events = run(core, jobs)
-    minutes = (time.perf_counter() - started) / 60
+    with bare_engine(EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)) as engine:
+        started = time.perf_counter()
+        events = [answer.events for answer in engine.run(jobs, name="requests")]
+        minutes, totals = (time.perf_counter() - started) / 60, engine.totals()
     answers = [
         judged(document, plan.reply("").whole(own))
         for document, plan, own in zip(documents, plans, events, strict=True)
@@ -152,7 +132,6 @@ def main(arguments: list[str] | None = None) -> None:
         groups.setdefault("calls" if document.call else "documents", []).append(answer)
     print_rows([summary(name, group, others) for name, group in (groups | {"all": answers}).items()])
     print(f"{len(jobs) / minutes:.1f} answers a minute")
-    totals = core.stats()
     print(
         ", ".join(
             f"{totals.get(name, 0)} {name}"

@@ -15,6 +15,7 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 
@@ -23,6 +24,7 @@ FIELDS = {"name": {"type": "string"}, "use": {"type": "string"}, "turns": {"type
 SCHEMA = {"type": "array", "items": {"type": "object", "properties": FIELDS, "required": list(FIELDS)}}
 TIMED_STEPS = 48
 REPEATS = 20
+LENGTHS = (128, 4096)
 
 
 def last_steps(
@@ -33,7 +35,7 @@ def last_steps(
     scores = np.random.default_rng(length).gumbel(size=len(constraint.vocabulary.tokens))
     while len(guide.state) < length and not guide.state.must_end:
         started = time.perf_counter()
-        guide.advance(wanted[len(guide.state)], lambda: scores)
+        guide.advance(wanted[len(guide.state)], ranking_by(scores))
         seconds.append(time.perf_counter() - started)
     return seconds[-TIMED_STEPS:]
 
@@ -49,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     wanted = AutoTokenizer.from_pretrained(model).encode(json.dumps([ITEM] * 150), add_special_tokens=False)
     gc.freeze()  # as a replica does
     rows: list[Row] = []
-    for length in (128, 4096):
+    for length in LENGTHS:
         for name, spare in (("no rule", None), ("far", 10**6), ("near", 0)):
             ends = range(length, length + REPEATS)
             runs = [

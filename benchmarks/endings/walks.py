@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -14,6 +13,7 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Outcome
+from grammar_cache.guiding.prediction import Ranking
 from grammar_cache.guiding.walk import Walk, at_random, walk
 from grammar_cache.tokens.vocabulary import Vocabulary
 
@@ -31,9 +31,9 @@ class Answers:
 class _TimedGuide(Guide):
     seconds: list[float]
 
-    def advance(self, sampled: int, scores: Callable[[], np.ndarray]) -> Outcome:
+    def advance(self, sampled: int, ranking: Ranking) -> Outcome:
         started = time.perf_counter()
-        outcome = super().advance(sampled, scores)
+        outcome = super().advance(sampled, ranking)
         self.seconds.append(time.perf_counter() - started)
         return outcome
 

@@ -37,6 +37,14 @@ class SoakCluster:
     def processes(self, deployment: str = "") -> list[psutil.Process]:
         return _titled(f"ServeReplica:gramserve:{deployment}")
 
+    def engines(self) -> list[psutil.Process]:
+        return [each for replica in self.processes("model") for each in _titled(".engine.process", replica)]
+
+    def workers(self) -> list[psutil.Process]:
+        """They are forks of a replica's fork server."""
+        servers = [each for replica in self.processes("model") for each in replica.children()]
+        return [worker for server in servers for worker in _titled(".fork_server", server)]
+
     def proxies(self) -> list[psutil.Process]:
         return _titled("ray::ProxyActor")
 
@@ -83,10 +91,10 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
         nodes.shutdown()
 
 
-def _titled(title: str) -> list[psutil.Process]:
-    """Our descendants, known by the titles that Ray gives its workers."""
+def _titled(title: str, ancestor: psutil.Process | None = None) -> list[psutil.Process]:
+    """Descendants, ours by default, known by their commands or the titles that Ray gives its workers."""
     found = []
-    for child in psutil.Process().children(recursive=True):
+    for child in (ancestor or psutil.Process()).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
             if title in " ".join(child.cmdline()):
                 found.append(child)

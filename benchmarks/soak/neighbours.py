@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count, takewhile
-from typing import Any
+from math import inf
+from statistics import fmean
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from benchmarks.report import Row
@@ -107,4 +109,6 @@ async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
     await ordinary_traffic("warming up")
     rows = [await ordinary_traffic("nothing")]
     rows += [await beside(name, neighbour) for name, neighbour in NEIGHBOURS.items()]
-    return [*rows, await ordinary_traffic("nothing")]
+    rows.append(await ordinary_traffic("nothing"))
+    quiet_s = fmean(cast(float, row["p95 s"]) for row in (rows[0], rows[-1]))
+    return [row | {"times the quiet p95": cast(float, row["p95 s"] or inf) / quiet_s} for row in rows]

@@ -186,6 +186,7 @@ async def memory(cluster: SoakCluster, requests: int) -> list[Row]:
         bodies = map(brief, range(first, first + share))
         row = _row(f"{first + share} schemas", await send_all(cluster.url, bodies, CLIENTS, "schemas"))
         row |= {name: mebibytes(cluster.processes(name)) for name in ("ingress", "compilers", "model")}
+        row |= {"engine": mebibytes(cluster.engines()), "worker": mebibytes(cluster.workers())}
         children = [
             child for pool in cluster.processes("compilers") for child in pool.children(recursive=True)
         ]

@@ -11,10 +11,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks.documents.__main__ import run
+from benchmarks.bare import BareEngine, bare_engine
 from benchmarks.report import print_rows
 from benchmarks.trust.requests import Bench, Task, add_arguments, task_of
-from benchmarks.workload import read_workload
+from benchmarks.workload import Case, read_workload
+from grammar_cache.guiding.loaded import LoadedConstraint
 
 _INDEXED_CHARACTERS = (10_000, 100_000)
 
@@ -41,23 +42,25 @@ def time_indexing(bench: Bench, text: str) -> None:
         _, job = bench.prepare(
             Task({"messages": [{"role": "user", "content": ""}], "guided_json": schema}, dict)
         )
+        assert job.constraint
+        constraint = LoadedConstraint.unpack(job.constraint, bench.vocabulary)
         for size in _INDEXED_CHARACTERS:
-            sized = replace(
-                job, request=replace(job.request, quotable=((text * (size // len(text) + 1))[:size],))
-            )
-            started = time.thread_time()
-            sized.with_quotes_bound()
+            sized, started = (text * (size // len(text) + 1))[:size], time.thread_time()
+            constraint.quoting((sized,))
             print(f"{size} characters, {name}: {1000 * (time.thread_time() - started):.0f} ms")
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", type=Path)
-    add_arguments(parser)
-    options = parser.parse_args(arguments)
-    bench, runs, texts = Bench(options.model), defaultdict(list), []
-    for turn, case in enumerate(read_workload(options.workload, options.limit)):
-        texts.append(text := "\n".join(each["content"] for each in case.messages if each["role"] == "user"))
+def users_text(case: Case) -> str:
+    return "\n".join(each["content"] for each in case.messages if each["role"] == "user")
+
+
+def measure(
+    bench: Bench, engine: BareEngine, cases: list[Case]
+) -> dict[str, list[tuple[float, float, bool]]]:
+    """For each variant and case: its seconds, its share of fields right, and whether options were scored."""
+    runs = defaultdict(list)
+    for turn, case in enumerate(cases):
+        text = users_text(case)
         quoting = task_of(replace(case, schema=with_quotes(case.schema, [case.expected], text)))
         variants = [
             ("plain", task_of(case), False),
@@ -66,11 +69,21 @@ def main(arguments: list[str] | None = None) -> None:
         ]
         for name, task, wants_fields in variants[turn % 3 :] + variants[: turn % 3]:
             plan, job = bench.prepare(task, fields=wants_fields, cache_salt=name)
-            started = time.perf_counter()
-            [events] = run(bench.core, [job.with_quotes_bound()])
-            reply, seconds = plan.reply("").whole(events), time.perf_counter() - started
+            [(events, seconds)] = engine.run([job])
+            reply = plan.reply("").whole(events)
             scores_options = any("alternatives" in each for each in reply["choices"][0].get("fields", ()))
             runs[name].append((seconds, fmean(task.judge(reply).values()), scores_options))
+    return runs
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", type=Path)
+    add_arguments(parser)
+    options = parser.parse_args(arguments)
+    bench, cases = Bench(options.model), read_workload(options.workload, options.limit)
+    with bare_engine(bench.settings) as engine:
+        runs = measure(bench, engine, cases)
     simple = [not scores_options for _, _, scores_options in runs["fields"]]
     print_rows(
         [
@@ -86,7 +99,7 @@ def main(arguments: list[str] | None = None) -> None:
         ],
         digits=3,
     )
-    time_indexing(bench, "\n".join(texts))
+    time_indexing(bench, "\n".join(map(users_text, cases)))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import yaml
 from transformers import AutoTokenizer
 
 from benchmarks.long_prompts import GOODS, PORTS, ledger
-from benchmarks.peer import running, shipped_config_for
+from benchmarks.peer import OUR_URL, running, shipped_config_for
 
 QUESTIONS = {
     **{f"Was any {goods} shipped?": ["yes", "no"] for goods in GOODS},
@@ -46,12 +46,13 @@ def chat(client: openai.OpenAI, model: str, document: str) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", required=True, help="the command that starts the peer, on port 8080")
+    parser.add_argument("--peer", required=True, help="the command that starts the peer")
+    parser.add_argument("--peer-url", default="http://127.0.0.1:8080", help="default: %(default)s")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported (default: 3)")
     options = parser.parse_args(arguments)
     tokenizer = AutoTokenizer.from_pretrained(options.model)
-    urls = "http://127.0.0.1:8000", "http://127.0.0.1:8080"
+    urls = OUR_URL, options.peer_url
     ours, peer = (openai.OpenAI(base_url=f"{url}/v1", api_key="none") for url in urls)
     ways = {
         "one decision": partial(decide, ours, options.model),

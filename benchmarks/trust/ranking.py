@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.documents.__main__ import run
+from benchmarks.bare import BareEngine, bare_engine
 from benchmarks.report import Row, print_rows
 from benchmarks.trust.requests import Bench, Task, add_arguments, tasks_of
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -46,11 +46,11 @@ def auroc(scores: np.ndarray, is_right: np.ndarray) -> float:
     return float(np.sign(scores[is_right, None] - scores[~is_right]).mean() + 1) / 2
 
 
-def measure(bench: Bench, tasks: list[Task]) -> list[np.ndarray]:
+def measure(bench: Bench, engine: BareEngine, tasks: list[Task]) -> list[np.ndarray]:
     """For each field: its scores, whether it is right, and whether any value was expected in its place."""
     plans, jobs = zip(*(bench.prepare(task, fields=True, logprobs=True) for task in tasks), strict=True)
     fields = []
-    for task, plan, events in zip(tasks, plans, run(bench.core, list(jobs)), strict=True):
+    for task, plan, (events, _) in zip(tasks, plans, engine.run(list(jobs), name="requests"), strict=True):
         right = task.judge(reply := plan.reply("").whole(events))
         found = scores_of(reply["choices"][0], events, bench.vocabulary)
         fields += [(scores, right.get(pointer, False), pointer in right) for pointer, scores in found]
@@ -89,8 +89,9 @@ def main(arguments: list[str] | None = None) -> None:
     add_arguments(parser)
     options = parser.parse_args(arguments)
     bench, results, rows = Bench(options.model), {}, list[Row]()
-    for name in options.workloads:
-        scores, is_right, is_expected = measure(bench, tasks_of(name, options.limit))
+    with bare_engine(bench.settings) as engine:
+        measured = {name: measure(bench, engine, tasks_of(name, options.limit)) for name in options.workloads}
+    for name, (scores, is_right, is_expected) in measured.items():
         name = "documents" if name in ("tune", "report") else Path(name).stem
         results[name] = scores, is_right
         rows.append(summary(f"{name}, all written", scores, is_right))

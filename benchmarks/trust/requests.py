@@ -7,6 +7,7 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.bare import Job
 from benchmarks.documents.__main__ import CONTEXT, KV_CACHE_BYTES, body_of, job_of, judged
 from benchmarks.documents.cases import Document, read_documents
 from benchmarks.judge import leaves
@@ -19,8 +20,6 @@ from deployments.wire.chat import ChatRequest
 from grammar_cache.errors import join_pointer
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
-from replicas.engine.core import EngineCore
-from replicas.engine.job import Job
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings
 
@@ -61,9 +60,7 @@ class Bench:
     def __init__(self, model: str) -> None:
         folder = model_folder(model, weights=True)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
-        self.core = EngineCore(
-            EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES), self.vocabulary
-        )
+        self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)
         self._planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT)))
 
     def prepare(self, task: Task, **more: Any) -> tuple[Plan, Job]:

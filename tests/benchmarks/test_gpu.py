@@ -10,14 +10,15 @@ from benchmarks import gpu
 from tests.replicas.conftest import byte_tokenizer
 
 
-def test_a_tiny_shape_prints_both_figures(tmp_path, capsys):
+def test_a_tiny_shape_prints_both_figures(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "BATCH", 2)
     tokenizer = byte_tokenizer()
     tokenizer.add_special_tokens({"eos_token": "<end>"})
     tokenizer.save_pretrained(tmp_path)
     gpu.main([f"--tokenizer={tmp_path}", "--shape=tiny", "--prompt-tokens=8", "--steps=5", "--bandwidth=20"])
     printed = capsys.readouterr().out
     assert re.search(r"Batch 1: [\d.]+ ms a step, [\d.]+% of the limit at 20 GB/s", printed)
-    assert re.search(r"Batch 64: [\d.]+ ms free, [\d.]+ ms constrained, [+-][\d.]+%", printed)
+    assert re.search(r"Batch 2: [\d.]+ ms free, [\d.]+ ms constrained, [+-][\d.]+%", printed)
 
 
 def test_the_limit_counts_each_matrix_and_the_context():

@@ -1,97 +1,21 @@
+"""The benchmarks that need neither an engine nor a server."""
+
+import ast
 import gzip
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmarks import engine, load, peer, tools
+from benchmarks import adapters, agreement, batch, large_schemas, long_prompts, tools
 from benchmarks.conformance import __main__ as conformance
-from benchmarks.documents import __main__ as documents
 from benchmarks.endings import __main__ as endings
-from benchmarks.trust import ranking
+from benchmarks.endings import cost
+from tests.benchmarks.runs import printed_rows, write_workload
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family
-
-
-class ScriptedServer(BaseHTTPRequestHandler):
-    """Replies as each request's message tells it to."""
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        status, finish_reason, text = request["messages"][0]["content"].split()
-        choice = {"finish_reason": finish_reason, "message": {"content": text}}
-        self.send_response(int(status) if request["flavour"] == "plain" else 400)
-        self.send_header("content-type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps({"choices": [choice], "usage": {"completion_tokens": 1}}).encode())
-
-
-@pytest.fixture
-def url():
-    with ThreadingHTTPServer(("127.0.0.1", 0), ScriptedServer) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}/v1"
-        server.shutdown()
-
-
-def write_workload(folder, cases):
-    rows = (
-        {"id": "case", "messages": [{"role": "user", "content": message}], "schema": schema, "expected": 7}
-        for message, schema in cases
-    )
-    (folder / "small.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    return str(folder / "small.jsonl")
-
-
-def printed_rows(capsys):
-    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    header, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    return [dict(zip(header, row, strict=True)) for row in rows]
-
-
-def test_load_counts_each_outcome_beside_the_baseline(url, tmp_path, capsys):
-    scripts = ["200 stop 7", "200 stop 8", "200 length 7", "400 - -", "503 - -", "200 stop 7"]
-    workload = write_workload(tmp_path, [(script, {"const": 7}) for script in scripts])
-    flags = (
-        f"--url {url} --model m --limit 5 --concurrency 2 --baseline {TEST_MODEL} --baseline-dtype float32"
-    )
-    load.main([workload, *flags.split(), "--extra-body", '{"flavour": "plain"}'])
-    server, baseline = printed_rows(capsys)
-    assert [server[name] for name in ("valid", "invalid", "truncated", "refused", "5xx")] == ["1"] * 5
-    assert server["fields right"] == "0.40"
-    assert (baseline["valid"], baseline["fields right"]) == ("5", "1.00")
-
-
-def test_engine_counts_each_outcome(tmp_path, capsys):
-    schemas = [
-        {"const": 7},
-        {"type": "string", "minLength": 200},
-        {"const": "far too long " * 9},
-        {"$ref": "#/a"},
-    ]
-    workload = write_workload(tmp_path, [("Say seven.", schema) for schema in schemas])
-    engine.main([workload, "--concurrency", "2", "--max-tokens", "12"])
-    [row] = printed_rows(capsys)
-    assert [row[name] for name in ("valid", "closed", "refused", "invalid", "5xx")] == list("11200")
-
-
-def test_documents_compares_one_run_with_another(tmp_path, capsys):
-    flags = ["--model", TEST_MODEL, "--every", "45", "--max-tokens", "96"]
-    documents.main([*flags, "--output", str(tmp_path / "first")])
-    [first, _] = printed_rows(capsys)
-    documents.main([*flags, "--unconstrained", "--max-tokens", "1", "--against", str(tmp_path / "first")])
-    [second, _] = printed_rows(capsys)
-    assert (first["parse"], second["parse"], second["won"]) == ("1", "0", "0")
-    assert int(second["lost"]) == round(int(first["fields"]) * float(first["fields right %"]) / 100) > 0
-
-
-def test_repaired_answers_are_judged_too(url, tmp_path, capsys):
-    workload = write_workload(tmp_path, [(f"200 length {cut}", {"minItems": 2}) for cut in ("[1,2", "[1")])
-    load.main([workload, "--url", url, "--model", "m", "--repair", "--extra-body", '{"flavour": "plain"}'])
-    [row] = printed_rows(capsys)
-    assert [row[name] for name in ("closed", "invalid", "truncated")] == list("110")
 
 
 @pytest.fixture
@@ -113,7 +37,10 @@ def suite(tmp_path):
 @pytest.fixture(scope="module")
 def small_model(tmp_path_factory):
     """Its few tokens make compilers start at once."""
-    return f"--model={save_family('hermes', tmp_path_factory.mktemp('small'))}"
+    torch.manual_seed(0)
+    folder = save_family("hermes", tmp_path_factory.mktemp("small"))
+    AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder)).save_pretrained(folder)
+    return f"--model={folder}"
 
 
 def test_conformance_counts_each_outcome(suite, small_model, capsys):
@@ -139,10 +66,53 @@ def test_tools_times_a_call_of_each_tool(tmp_path, small_model, capsys):
     assert int(row["masks"]) > 40
 
 
-def test_auroc_counts_a_tie_as_half():
-    assert ranking.auroc(np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False])) == 3.5 / 4
+def test_the_cost_of_endings(monkeypatch, capsys):
+    monkeypatch.setattr(cost, "LENGTHS", (60,))
+    monkeypatch.setattr(cost, "REPEATS", 1)
+    cost.main([])
+    assert [row["limit"] for row in printed_rows(capsys) if float(row["mean us"])] == [
+        "no rule",
+        "far",
+        "near",
+    ]
 
 
-def test_a_peer_is_fair_if_it_is_about_as_often_right():
-    assert peer.fair_peers({"gramserve": 0.8, "a": 0.9, "b": 0.78, "c": 0.7}) == ["a", "b"]
-    assert peer.fair_peers({"gramserve": 0.9, "a": 0.75, "b": 0.73, "c": 0.6}) == ["a", "b"]
+def test_large_schemas(monkeypatch, small_model, capsys):
+    small = {name: (make, (3,)) for name, (make, _) in large_schemas.SCHEMAS.items()}
+    monkeypatch.setattr(large_schemas, "SCHEMAS", small)
+    large_schemas.main([small_model])
+    assert [row["schema"] for row in printed_rows(capsys)] == [f"3 {name}" for name in small]
+
+
+def test_long_prompts_are_a_workload(capsys):
+    long_prompts.main(["100", "--tokenizer", TEST_MODEL])
+    rows = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    assert len({row["messages"][0]["content"] for row in rows}) == 8
+
+
+def test_agreement_compares_each_token(small_model, tmp_path, capsys):
+    agreement.main([write_workload(tmp_path, [("Say seven.", {})]), small_model])
+    eight, four = printed_rows(capsys)
+    assert 100 >= float(eight["all %"]) >= float(four["all %"]) > 50
+
+
+def test_adapters_are_timed_beside_the_base(small_model, capsys):
+    adapters.main([small_model, "--prompt-tokens=4", "--rounds=1"])
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[-3:]] == ["base", "q", "every"]
+
+
+async def test_batch_measures_the_command(monkeypatch, capsys):
+    monkeypatch.setattr(batch, "SIZES", (3,))
+    await batch.main()
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[-3:]] == list(batch.KINDS)
+
+
+def test_every_benchmark_is_run_by_a_test(pytestconfig):
+    """But for the soak runs, which `make soak` has."""
+    root, run = pytestconfig.rootpath, set()
+    for text in map(Path.read_text, Path(__file__).parent.glob("test_*.py")):
+        for node in (each for each in ast.parse(text).body if isinstance(each, ast.ImportFrom)):
+            run |= {f"{node.module}.{a.name}" for a in node.names if f"{a.asname or a.name}.main(" in text}
+    programs = (path for path in root.glob("benchmarks/**/*.py") if '== "__main__"' in path.read_text())
+    names = {".".join(path.relative_to(root).with_suffix("").parts) for path in programs}
+    assert names - run == {"benchmarks.soak.__main__"}

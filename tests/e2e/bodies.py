@@ -4,6 +4,7 @@ import base64
 
 from tests.replicas.images.models import picture, saved
 
+ONE_SLOT = "model:org--one-slot"
 WEATHER = {
     "type": "object",
     "properties": {"sky": {"enum": ["clear", "cloudy", "stormy"]}, "windy": {"type": "boolean"}},

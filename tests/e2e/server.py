@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import ray
 import yaml
 
 API_KEY = "a-key-for-tests"
@@ -69,6 +70,13 @@ def wait_until(condition, what, timeout_s=240):
     while not condition():
         assert time.monotonic() < deadline, f"Gave up waiting until {what}"
         time.sleep(0.25)
+
+
+def deploy(config, folder):
+    """On the cluster that this process has joined."""
+    (folder / "new.yaml").write_text(yaml.safe_dump(config))
+    dashboard = f"http://{ray.init(ignore_reinit_error=True).dashboard_url}"
+    subprocess.run([COMMAND.with_name("serve"), "deploy", "-a", dashboard, folder / "new.yaml"], check=True)
 
 
 @contextmanager

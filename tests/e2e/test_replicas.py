@@ -2,26 +2,10 @@
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
-from ray import serve
 
 from deployments.cluster.scrape import SERVE_METRICS
-from tests.e2e.bodies import chat, endless
+from tests.e2e.bodies import ONE_SLOT, chat
 from tests.e2e.server import wait_until
-
-ONE_SLOT = "model:org--one-slot"
-
-
-def replica_states():
-    return serve.status().applications["gramserve"].deployments[ONE_SLOT].replica_states
-
-
-def test_one_replica_becomes_two_and_goes_back(handle):
-    wait_until(lambda: replica_states() == {"RUNNING": 1}, "the load of earlier tests is forgotten")
-    load = [handle.chat.remote(endless()) for _ in range(12)]
-    wait_until(lambda: replica_states() == {"RUNNING": 2}, "a second replica runs")
-    for response in load:
-        response.cancel()
-    wait_until(lambda: replica_states() == {"RUNNING": 1}, "the second replica has gone")
 
 
 def test_a_stream_outlives_its_replica_and_a_compiler(server, client):

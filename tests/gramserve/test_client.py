@@ -98,7 +98,7 @@ def test_a_validator_that_calls_the_client_is_refused(echo):
 
 
 async def test_a_slow_server_is_waited_for_and_a_silent_one_is_not(echo, monkeypatch):
-    monkeypatch.setattr("gramserve.servers._SILENCE_S", 3)
+    monkeypatch.setattr("gramserve.servers._SILENCE_S", 1)
     client = Client(url=echo.url, patience_s=0)
     await client.parse_async("a", Said)
     answer = asyncio.create_task(client.parse_async("hold", Said))

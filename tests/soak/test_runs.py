@@ -1,4 +1,4 @@
-"""Short soak runs on a head node and a worker node, with a tiny random model."""
+"""Short soak runs on a head node and a worker node, with a tiny random model. `make soak` runs them."""
 
 import pytest
 
@@ -29,7 +29,7 @@ async def test_overload_is_served_or_told_to_retry(cluster):
 async def test_memory_levels_off_under_distinct_schemas(cluster):
     rows = await runs.memory(cluster, 200)
     assert [row["valid"] for row in rows] == [40] * 5
-    for process in ("ingress", "compilers", "compiler child", "model"):
+    for process in ("ingress", "compilers", "compiler child", "model", "engine", "worker"):
         assert rows[-1][process] - rows[1][process] < 24, process
 
 

@@ -1,0 +1,91 @@
+"""Two ways to the stand-in: through Ray and HTTP, or straight to the engine and its workers."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import psutil
+
+from benchmarks.host.scripts import PROMPT_TOKENS
+from benchmarks.load import connect
+from benchmarks.soak.cluster import MODEL, soak_cluster
+from deployments.model.deployment import Model
+from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.constraint import Schema
+from grammar_cache.tokens.vocabulary import load_vocabulary
+from replicas.dialect.families import CALL_MARKERS
+from replicas.events import Content, Finish
+from replicas.request import GenerationRequest, Sampling
+from replicas.settings import ON_A_GPU, EngineSettings
+from replicas.supervisor.engine import Engine
+
+MAX_TOKENS = 256
+_KV_CACHE_BYTES = 2 << 30
+_RUNNER = "benchmarks.host.device:ScriptedRunner"
+
+
+class Server(NamedTuple):
+    ask: Callable[[list[int]], Awaitable[tuple[str, int]]]
+    """From a prompt to its answer's text and number of tokens."""
+    processes: Callable[[], dict[str, list[psutil.Process]]]
+
+
+class ScriptedModel(Model):
+    async def __init__(self, *arguments: Any) -> None:  # type: ignore[misc]
+        Engine.new_runner = _RUNNER
+        await super().__init__(*arguments)  # type: ignore[func-returns-value]
+
+
+class ScriptedEngine(Engine):
+    new_runner = _RUNNER
+
+
+@asynccontextmanager
+async def whole_server(folder: str, schema: Any, is_streamed: bool) -> AsyncIterator[Server]:
+    async def ask(prompt: list[int]) -> tuple[str, int]:
+        body = {"model": MODEL, "prompt": prompt, "guided_json": schema, "temperature": 0}
+        async with http.post(
+            "completions", json=body | {"max_tokens": MAX_TOKENS, "stream": is_streamed}
+        ) as reply:
+            lines = [line.removeprefix("data: ") for line in (await reply.text()).split("\n")]
+        chunks = [json.loads(line) for line in lines if line.startswith("{")]
+        if "error" in chunks[-1]:
+            raise SystemExit(chunks[-1]["error"]["message"])
+        text = "".join(choice["text"] for chunk in chunks for choice in chunk["choices"])
+        return text, chunks[-1]["usage"]["completion_tokens"]
+
+    def processes() -> dict[str, list[psutil.Process]]:
+        return {
+            "engine": cluster.engines(),
+            "workers": cluster.workers(),
+            "replica": cluster.processes("model"),
+            "ingress": cluster.processes("ingress"),
+            "proxy": cluster.proxies(),
+        }
+
+    model = {"id": folder, "kv_cache_bytes": _KV_CACHE_BYTES, **ON_A_GPU._asdict()}
+    with patch("deployments.app.Model", ScriptedModel), soak_cluster(model, replicas=1) as cluster:
+        async with connect(f"{cluster.url}/v1") as http:
+            yield Server(ask, processes)
+
+
+@asynccontextmanager
+async def bare_server(folder: str, schema: Any, is_streamed: bool) -> AsyncIterator[Server]:
+    async def ask(prompt: list[int]) -> tuple[str, int]:
+        request = GenerationRequest(prompt, MAX_TOKENS, sampling=Sampling(temperature=0))
+        events = [each async for events in engine.generate(request, compiled, is_streamed) for each in events]
+        [finish] = [each for each in events if isinstance(each, Finish)]
+        return "".join(each.text for each in events if isinstance(each, Content)), finish.completion_tokens
+
+    def processes() -> dict[str, list[psutil.Process]]:
+        workers = [psutil.Process(each.child.pid) for each in engine.workers.processes]
+        return {"engine": [psutil.Process(engine.process.pid)], "workers": workers}
+
+    compiled = compile_constraint(Schema(json.dumps(schema)), load_vocabulary(folder, CALL_MARKERS))
+    settings = EngineSettings(
+        folder, PROMPT_TOKENS + MAX_TOKENS, kv_cache_bytes=_KV_CACHE_BYTES, **ON_A_GPU._asdict()
+    )
+    with closing(await ScriptedEngine.start(settings)) as engine:
+        yield Server(ask, processes)

@@ -1,0 +1,67 @@
+"""The benchmarks of the bare engine, on the small real model. They share one, as a start is slow."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from benchmarks import engine
+from benchmarks.bare import bare_engine
+from benchmarks.documents import __main__ as documents
+from benchmarks.trust import costs, ranking
+from replicas.settings import EngineSettings
+from tests.benchmarks.runs import printed_rows, write_workload
+from tests.conftest import TEST_MODEL
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_engine():
+    with (
+        bare_engine(EngineSettings(TEST_MODEL, documents.CONTEXT)) as shared,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for module in (engine, documents, costs, ranking):
+            patch.setattr(module, "bare_engine", lambda _: nullcontext(shared))
+        yield
+
+
+def test_engine_counts_each_outcome(tmp_path, capsys):
+    schemas = [
+        {"const": 7},
+        {"type": "string", "minLength": 200},
+        {"const": "far too long " * 9},
+        {"$ref": "#/a"},
+    ]
+    workload = write_workload(tmp_path, [("Say seven.", schema) for schema in schemas])
+    engine.main([workload, "--concurrency", "2", "--max-tokens", "12"])
+    [row] = printed_rows(capsys)
+    assert [row[name] for name in ("valid", "closed", "refused", "invalid", "5xx")] == list("11200")
+
+
+def test_documents_compares_one_run_with_another(tmp_path, capsys):
+    flags = ["--model", TEST_MODEL, "--every", "45", "--max-tokens", "96"]
+    documents.main([*flags, "--output", str(tmp_path / "first")])
+    [first, _] = printed_rows(capsys)
+    documents.main([*flags, "--unconstrained", "--max-tokens", "1", "--against", str(tmp_path / "first")])
+    [second, _] = printed_rows(capsys)
+    assert (first["parse"], second["parse"], second["won"]) == ("1", "0", "0")
+    assert int(second["lost"]) == round(int(first["fields"]) * float(first["fields right %"]) / 100) > 0
+
+
+def test_auroc_counts_a_tie_as_half():
+    assert ranking.auroc(np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False])) == 3.5 / 4
+
+
+def test_ranking_scores_the_fields_of_a_document(tmp_path, capsys):
+    ranking.main(["tune", "--limit=1", "--model", TEST_MODEL, "--chart", str(tmp_path / "chart.svg")])
+    written, expected = printed_rows(capsys)
+    assert int(written["count"]) >= int(expected["count"]) > 0
+    assert (tmp_path / "chart.svg").exists()
+
+
+def test_costs_runs_each_variant(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(costs, "_INDEXED_CHARACTERS", (100,))
+    costs.main([write_workload(tmp_path, [("Say seven.", {"const": 7})]), "--model", TEST_MODEL])
+    assert {row["request"]: row["fields right"] for row in printed_rows(capsys)} == dict.fromkeys(
+        ("plain", "fields", "quotes"), "1.000"
+    )
