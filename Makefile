@@ -7,6 +7,8 @@ TOKENIZER ?= $(MODEL)
 PYTEST := HF_HUB_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
+# Numba keeps what a model's start compiles. Else each process of the first server would compile it for itself.
+BUILD_KERNELS := from replicas.model.runner import EngineSettings, ModelRunner; ModelRunner(EngineSettings("$(TEST_MODEL)", 64))
 
 # Ray binds loopback only, and sends no usage statistics.
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0
@@ -48,4 +50,5 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/pip install -e '.[dev]'
 	$(BIN)/python -m compileall -q gramserve deployments replicas grammar_cache
 	$(BIN)/python -c 'from replicas.model.checkpoints.files import model_folder; model_folder("$(TEST_MODEL)", weights=True)'
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -c '$(BUILD_KERNELS)'
 	touch $@

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from tests.e2e.bodies import WEATHER, chat, looking
-from tests.e2e.server import API_KEY, COMMAND, wait_until
+from tests.e2e.server import API_KEY, COMMAND
 from tests.replicas.images.models import picture
 
 CHAT = "/v1/chat/completions"
@@ -74,20 +74,3 @@ def test_a_batch_job_labels_images_and_pdfs(server, tmp_path):
         "satisfied",
         True,
     )
-
-
-def test_a_stream_outlives_a_rank_whose_whole_group_is_replaced(server, client):
-    body = looking("tuned", max_tokens=700, extra_body={"regex": "[a-z]{600}"})
-    group = [*server.replicas("model:eyes"), *server.titled("ray::Rank")]
-    assert len(group) == 2
-    stream = client.chat.completions.create(**body, stream=True, timeout=300)
-    chunks = [next(stream) for _ in range(3)]
-    group[1].kill()
-    text = "".join(chunk.choices[0].delta.content for chunk in (*chunks, *stream))
-    assert (
-        len(text) == 600
-        and text[:60] == client.chat.completions.create(**body).choices[0].message.content[:60]
-    )
-    assert "Lost a replica of model:eyes" in server.log
-    wait_until(lambda: not any(each.is_running() for each in group), "no actor of the old group is left", 60)
-    assert len([*server.replicas("model:eyes"), *server.titled("ray::Rank")]) == 2

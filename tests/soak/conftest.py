@@ -1,1 +1,1 @@
-from tests.e2e.conftest import handle, http, server  # noqa: F401
+from tests.e2e.conftest import client, handle, http, server  # noqa: F401

@@ -5,7 +5,7 @@ from ray import serve
 
 from deployments.errors import GramserveError
 from replicas.request import GenerationRequest
-from tests.e2e.bodies import ONE_SLOT, chat, endless
+from tests.e2e.bodies import ONE_SLOT, chat, endless, looking
 from tests.e2e.server import deploy, wait_until
 
 
@@ -50,3 +50,20 @@ def test_serve_deploy_replaces_only_the_changed_model_and_the_ingress(server, ha
         model.generate.remote([GenerationRequest([1], 1)], None, made_for).result()
     model.shutdown()
     assert (caught.value.status, caught.value.code) == (503, "model_changed")
+
+
+def test_a_stream_outlives_a_rank_whose_whole_group_is_replaced(server, client):
+    body = looking("tuned", max_tokens=700, extra_body={"regex": "[a-z]{600}"})
+    group = [*server.replicas("model:eyes"), *server.titled("ray::Rank")]
+    assert len(group) == 2
+    stream = client.chat.completions.create(**body, stream=True, timeout=300)
+    chunks = [next(stream) for _ in range(3)]
+    group[1].kill()
+    text = "".join(chunk.choices[0].delta.content for chunk in (*chunks, *stream))
+    assert (
+        len(text) == 600
+        and text[:60] == client.chat.completions.create(**body).choices[0].message.content[:60]
+    )
+    assert "Lost a replica of model:eyes" in server.log
+    wait_until(lambda: not any(each.is_running() for each in group), "no actor of the old group is left", 60)
+    assert len([*server.replicas("model:eyes"), *server.titled("ray::Rank")]) == 2
