@@ -79,7 +79,8 @@ async def ask_all(
 
 
 def measure_server(options: argparse.Namespace) -> list[Row]:
-    fields, rows = {"model": options.model, "max_tokens": options.max_tokens} | options.extra_body, []
+    fields = {"model": options.model, "max_tokens": options.max_tokens, "on_max_tokens": "close"}
+    fields, rows = fields | options.extra_body, []
     for path in options.workloads:
         cases, name = read_workload(path, options.limit), f"{path.stem}, server"
         replies, seconds = asyncio.run(ask_all(options.url, name, cases, options.concurrency, fields))

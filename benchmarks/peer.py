@@ -155,7 +155,8 @@ def measure_all(our_command: str, options: argparse.Namespace) -> Runs:
     servers = {OURS: (our_command, OUR_URL)}
     servers |= {command: (command, options.peer_url) for command in options.peer}
     runs: Runs = defaultdict(lambda: defaultdict(list))
-    fields = {"max_tokens": options.max_tokens, "schema_in_prompt": False} | options.extra_body
+    fields = {"max_tokens": options.max_tokens, "schema_in_prompt": False, "on_max_tokens": "close"}
+    fields |= options.extra_body
     for sitting in sittings(options) * options.runs:
         for server, (command, url) in servers.items():
             rows = []

@@ -68,7 +68,7 @@ def served(url: str) -> Callable[[Image.Image], str]:
         data_url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
         content = [{"type": "image_url", "image_url": {"url": data_url}}, {"type": "text", "text": QUESTION}]
         body = {"messages": [{"role": "user", "content": content}], "json_schema": SCHEMA}
-        body |= {"max_tokens": MAX_TOKENS, "temperature": 0}
+        body |= {"max_tokens": MAX_TOKENS, "on_max_tokens": "close", "temperature": 0}
         reply = httpx.post(f"{url}/v1/chat/completions", json=body, timeout=600).raise_for_status()
         return reply.json()["choices"][0]["message"]["content"]
 

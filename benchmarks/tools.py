@@ -59,7 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
             tools.append(Tool(group.id, Schema(json.dumps(group.schema), objects_only=True)))
             calls.append(FORMAT.openings[0] + group.id + FORMAT.before_arguments + text + FORMAT.closing)
 
-    constraint = ToolCalls(tuple(tools), FORMAT, max_calls=16, otherwise=FreeText())
+    constraint = ToolCalls(tuple(tools), FORMAT, is_parallel=True, otherwise=FreeText())
     [(seconds, compiled)] = run_each(timed_compile, [(constraint,)], vocabulary, "compiling", workers=1)
     loaded = LoadedConstraint.unpack(compiled, vocabulary)
     masks = [

@@ -71,7 +71,7 @@ class ModelConfig(_Section):
     default_max_tokens: int = Field(default=1024, ge=1)
     sampling: SamplingDefaults = SamplingDefaults()
     """Overrides the model's own generation_config.json."""
-    on_max_tokens: OnMaxTokens = "close"
+    on_max_tokens: OnMaxTokens = "withhold"
     on_repetition: OnRepetition = "close"
     key_order: KeyOrder | None = None
     schema_in_prompt: SchemaInPrompt = "auto"

@@ -138,11 +138,11 @@ class Tool:
 
 @dataclass(frozen=True)
 class ToolCalls:
-    """From one to `max_calls` calls or, if `otherwise` is given, that instead. It is a whole answer."""
+    """A whole answer: one call, several if it `is_parallel`, or else `otherwise` if that is given."""
 
     tools: tuple[Tool, ...]
     format: CallFormat
-    max_calls: int
+    is_parallel: bool
     otherwise: Schema | FreeText | None
 
 

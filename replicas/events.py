@@ -86,6 +86,8 @@ class Delta:
 @dataclass(frozen=True)
 class Thinking(Delta):
     closes: bool = False
+    is_cut: bool = False
+    """Whether its limit closed it, and not the model."""
 
 
 class Content(Delta):
@@ -116,6 +118,9 @@ class Finish:
     """For a scoring request: each token of each label."""
     stopped_by: str | int | None = None
     """The request's stop string or stop token, if one ended the answer."""
+    is_withheld: bool = False
+    """Whether the content stops short of a valid answer, because the rest would not be the model's."""
+    thought_is_cut: bool = False
 
 
 Event = Delta | Finish

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 from grammar_cache.compiled import Intervention
 from replicas.events import Event, Evidence, Finish, Thinking, TracedToken
 
-OnMaxTokens = Literal["close", "close_as_stop", "truncate"]
+OnMaxTokens = Literal["withhold", "close", "close_as_stop", "truncate"]
 OnRepetition = Literal["close", "allow"]
 
 
@@ -58,6 +58,7 @@ class Delivered:
 
     thought: list[int] = field(default_factory=list)
     thought_is_closed: bool = False
+    thought_is_cut: bool = False
     answer: list[int] = field(default_factory=list)
     intervention: Intervention | None = None
     is_finished: bool = False
@@ -72,7 +73,7 @@ class Delivered:
             self.last_traced = event.trace[-1]
         if isinstance(event, Thinking):
             self.thought += event.token_ids
-            self.thought_is_closed = event.closes
+            self.thought_is_closed, self.thought_is_cut = event.closes, event.is_cut
         else:
             self.answer += event.token_ids
             self.evidence += event.evidence
@@ -98,6 +99,8 @@ class GenerationRequest:
     starts_text: bool = False
     """Whether the answer is a text of its own, like a chat turn, rather than the prompt's continuation."""
     thinking: ThinkingRule | None = None
+    thought_is_cut: bool = False
+    """Whether the prompt has an empty thought only because the budget had no room for a real one."""
     delivered: tuple[Delivered, ...] = ()
     """What the caller has of each choice, if another replica began them."""
     priority: int = 0

@@ -103,7 +103,7 @@ def main(arguments: list[str] | None = None) -> None:
     documents = read_documents(options.half)[:: options.every]
     documents = [each for each in documents if options.only in (None, "calls" if each.call else "documents")]
     folder = model_folder(options.model, weights=True)
-    planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT)))
+    planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT, on_max_tokens="close")))
     vocabulary = load_vocabulary(folder, CALL_MARKERS)
     fields = {
         "model": options.model,

@@ -44,7 +44,7 @@ def _late_branches(branches: int) -> Neighbour:
             for i in range(branches)
         ]
         schema = record(lead={"const": f"{number}x" * 40}, body={"anyOf": alike})
-        return {"guided_json": schema, "max_tokens": 400, "schema_in_prompt": False}
+        return {"guided_json": schema, "max_tokens": 400, "on_max_tokens": "close", "schema_in_prompt": False}
 
     return _request(fields)
 

@@ -36,6 +36,7 @@ def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
         "messages": [{"role": "user", "content": f"Write a short note on job {number}."}],
         "guided_json": {"type": "object", "properties": properties, "required": list(properties)},
         "max_tokens": MAX_TOKENS,
+        "on_max_tokens": "close",
         "temperature": int(number % 5 == 0),
         "seed": number,
         "logprobs": True,

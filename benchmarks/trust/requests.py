@@ -61,7 +61,9 @@ class Bench:
         folder = model_folder(model, weights=True)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)
-        self._planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT)))
+        self._planner = Planner(
+            read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT, on_max_tokens="close"))
+        )
 
     def prepare(self, task: Task, **more: Any) -> tuple[Plan, Job]:
         request = ChatRequest.parse({"model": "", "temperature": 0, "max_tokens": 256} | task.body | more)

@@ -23,7 +23,7 @@ from replicas.dialect.message import Message
 from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
 from replicas.dialect.questions import QuestionEncoder
 from replicas.dialect.schema_hint import with_schema_hint
-from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
+from replicas.dialect.thinking import ThinkingDialect, budget_with_thought, with_room_to_answer
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest, ScoringRequest
 
@@ -85,7 +85,11 @@ class Planner:
             return Plan(request, [generation([*prompt, *lead_in])], constraint)
         without_thinking = [*self.thinking.with_empty_thought(prompt, rule), *lead_in]
         rule = replace(rule, closing=rule.closing + lead_in, gap=rule.gap + lead_in)
-        return Plan(request, [replace(generation(prompt), thinking=rule)], constraint, without_thinking)
+        thinking = replace(generation(prompt), thinking=rule)
+        if request.token_limit is None:
+            wanted = budget_with_thought(rule, request.expected_thought, self._wanted_tokens(request))
+            thinking = replace(thinking, max_tokens=min(wanted, self._spec.context - len(prompt)))
+        return Plan(request, [thinking], constraint, without_thinking)
 
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)

@@ -7,8 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from deployments.wire.body import Json
+from deployments.wire.dates import StatedDates
 from grammar_cache.quoting.word_edges import stands_apart
 from replicas.events import AssessedField
+
+INVENTED = 0.1
+"""What is left of a value's confidence for each part of it that the request does not give."""
 
 _NUMBER = re.compile(r"(?<![\d.])(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?")
 
@@ -32,7 +36,9 @@ class _Place(NamedTuple):
 
 
 class FieldWriter:
-    def __init__(self, passages: Sequence[Passage]) -> None:
+    def __init__(self, passages: Sequence[Passage], whole_text: str | None) -> None:
+        """`whole_text` is all that the model was told, or None if that is more than text."""
+        self._dates = None if whole_text is None else StatedDates(whole_text)
         # Earlier turns are often examples, so the latest goes first.
         self._passages = sorted(passages, key=lambda passage: (not passage.is_quotable, -passage.message))
 
@@ -41,12 +47,19 @@ class FieldWriter:
         for field in fields:
             entry: Json = {"pointer": field.pointer} | ({} if field.call is None else {"call": field.call})
             entry |= {"confidence": field.confidence, "origin": field.origin}
+            if invented := self._invented_parts(field):
+                entry |= {"confidence": field.confidence * INVENTED ** len(invented), "invented": invented}
             if field.alternatives:
                 entry["alternatives"] = [each._asdict() for each in field.alternatives]
             if field.text and (place := self._source(field.text, field.is_number, last)):
                 entry["source"], last = place._asdict(), place
             entries.append(entry)
         return entries
+
+    def _invented_parts(self, field: AssessedField) -> list[str]:
+        if not (self._dates and field.text) or field.origin == "forced":
+            return []
+        return self._dates.invented_parts(field.text)
 
     def _source(self, text: str, is_number: bool, last: _Place | None) -> _Place | None:
         """Values tend to follow the text's order, so the first place after the last one's is preferred."""

@@ -16,6 +16,7 @@ from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish,
 class Block:
     kind: type[Delta]
     text: str = field(default="", init=False)
+    is_cut: bool = field(default=False, init=False)
     call_id: str = field(default_factory=new_call_id, init=False)
 
 
@@ -41,8 +42,12 @@ class BlockReply(Reply, Generic[_B]):
     def _follow(self, event: Event) -> Iterator[Json]:
         last = self._blocks[-1].kind if self._blocks else None
         if isinstance(event, Finish):
-            if last in (None, Thinking):  # clients expect an answer, even an empty one
+            # Clients expect an answer, even an empty one. But they would try to parse a withheld one.
+            if last in (None, Thinking) and not event.is_withheld:
                 yield from self._next_block(Content)
+            if self._blocks:
+                self._blocks[-1].is_cut |= self._cuts_last_block(event)
+                yield from self._close()
             yield from self._finish(event)
             return
         self._extras.add(event)
@@ -52,6 +57,12 @@ class BlockReply(Reply, Generic[_B]):
             if last is not type(event):
                 yield from self._next_block(type(event))
             yield from self._write(event)
+        if isinstance(event, Thinking) and event.is_cut and self._blocks:
+            self._blocks[-1].is_cut = True
+
+    def _cuts_last_block(self, finish: Finish) -> bool:
+        is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
+        return is_cut and self._blocks[-1].kind is not Thinking
 
     def _next_block(self, kind: type[Delta], tool: str = "") -> Iterator[Json]:
         if self._blocks:
@@ -75,5 +86,4 @@ class BlockReply(Reply, Generic[_B]):
     def _close(self) -> Iterator[Json]: ...
 
     @abstractmethod
-    def _finish(self, finish: Finish) -> Iterator[Json]:
-        """Closes the last block too."""
+    def _finish(self, finish: Finish) -> Iterator[Json]: ...

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar
 
-from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
 from deployments.wire.generation import GenerationFields
-from deployments.wire.reply import Reply, trace_entries
+from deployments.wire.reply import Reply, statuses, trace_entries
 from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking, TokenLogprob
 
 
@@ -43,9 +42,8 @@ class Piece:
 
     @property
     def status(self) -> Json:
-        status = self.finish and self.finish.constraint_status
         fields = {} if self.fields is None else {"fields": self.fields}
-        return {"constraint_status": status, **fields} if status else fields
+        return statuses(self.finish) | fields if self.finish else {}
 
 
 class ChoicesReply(Reply):
@@ -58,9 +56,9 @@ class ChoicesReply(Reply):
         self._prompt_tokens = sum(prompt_lengths)
         self._choice_count = request.n * len(prompt_lengths)
         self._finishes: list[Finish] = []
-        self._field_writer = cache(lambda prompt: FieldWriter(request.passages(prompt)))
+        self._field_writer = cache(request.field_writer)
 
-    def whole(self, events: Iterable[Event]) -> Json:
+    def _whole(self, events: list[Event]) -> Json:
         choices = [self._choice(i, piece, self._whole_fields(i, piece)) for i, piece in self._pieces(events)]
         return {**self._envelope(self.whole_object, choices), "usage": self._usage()}
 

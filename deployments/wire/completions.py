@@ -59,6 +59,9 @@ class CompletionRequest(GenerationFields):
     def passages(self, prompt: int = 0) -> list[Passage]:
         return [Passage(prompt, "user", text)] if isinstance(text := self.prompt[prompt], str) else []
 
+    def whole_text(self, prompt: int = 0) -> str | None:
+        return text if isinstance(text := self.prompt[prompt], str) else None
+
     @property
     def logprob_alternatives(self) -> int | None:
         return self.logprobs

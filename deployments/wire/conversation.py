@@ -86,6 +86,10 @@ class ConversationFields(GenerationFields, ToolFields):
     @abstractmethod
     def turns(self) -> list[Message]: ...
 
+    def whole_text(self, prompt: int = 0) -> str | None:
+        turns = self.turns()
+        return None if any(turn.image_urls for turn in turns) else "\n".join(turn.text for turn in turns)
+
     @property
     def chat_end(self) -> ChatEnd:
         return "new_turn"
@@ -101,6 +105,12 @@ class ConversationFields(GenerationFields, ToolFields):
             return 0
         budget = sys.maxsize if self.thinking_token_budget is None else self.thinking_token_budget
         return min(budget, _TOKENS_BY_EFFORT.get(self.effort or "max", budget))
+
+    @property
+    def expected_thought(self) -> int:
+        """How many tokens of thought a default budget is sized for."""
+        is_asked = self.effort or self.thinking_token_budget is not None
+        return self.thinking_limit if is_asked else min(self.thinking_limit, _TOKENS_BY_EFFORT["medium"])
 
     @property
     def template_variables(self) -> dict[str, Any]:

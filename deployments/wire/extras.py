@@ -1,9 +1,8 @@
 """Our own keys on a reply that has one answer and no list of choices."""
 
-from deployments.wire.assessed import FieldWriter
 from deployments.wire.body import Json
 from deployments.wire.generation import GenerationFields
-from deployments.wire.reply import trace_entries
+from deployments.wire.reply import statuses, trace_entries
 from replicas.events import Delta, Finish
 
 
@@ -16,9 +15,9 @@ class Extras:
         self._trace += trace_entries(piece.trace)
 
     def at(self, finish: Finish) -> Json:
-        extras: Json = {"constraint_status": finish.constraint_status} if finish.constraint_status else {}
+        extras = statuses(finish)
         if self._request.fields:
-            extras["fields"] = FieldWriter(self._request.passages()).entries(finish.fields or ())
+            extras["fields"] = self._request.field_writer().entries(finish.fields or ())
         if self._request.token_trace:
             extras["token_trace"] = self._trace
         return extras

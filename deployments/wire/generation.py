@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
-from deployments.wire.assessed import Passage
+from deployments.wire.assessed import FieldWriter, Passage
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.reply import Reply
 from deployments.wire.spellings import ConstrainedRequest
@@ -92,6 +92,13 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     @abstractmethod
     def passages(self, prompt: int = 0) -> list[Passage]:
         """The texts of the request's messages, or of that one of its prompts."""
+
+    @abstractmethod
+    def whole_text(self, prompt: int = 0) -> str | None:
+        """All that the model is told. None if that is more than text."""
+
+    def field_writer(self, prompt: int = 0) -> FieldWriter:
+        return FieldWriter(self.passages(prompt), self.whole_text(prompt))
 
     def with_defaults(self, defaults: Mapping[str, float]) -> Self:
         return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})

@@ -1,6 +1,6 @@
 """The replies of /v1/messages: a list of content blocks, and the typed events that build it up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pydantic_core import from_json
@@ -46,7 +46,7 @@ class MessageReply(BlockReply[_Block]):
         super().__init__(request_id, prompt_tokens, extras)
         self._model = model
 
-    def whole(self, events: Iterable[Event]) -> Json:
+    def _whole(self, events: list[Event]) -> Json:
         start, *_, end, _ = self.chunks(events)
         content = [block.worded() for block in self._blocks]
         return {**start["message"], **end["delta"], "content": content, "usage": end["usage"]}
@@ -69,7 +69,6 @@ class MessageReply(BlockReply[_Block]):
         yield self._block_event("stop")
 
     def _finish(self, finish: Finish) -> Iterator[Json]:
-        yield from self._close()
         sequence = finish.stopped_by if isinstance(finish.stopped_by, str) else None
         if finish.reason == "length":
             reason = "max_tokens"

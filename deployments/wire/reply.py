@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from deployments.wire.body import Json
-from replicas.events import Event, TokenLogprob, TracedToken
+from replicas.events import Content, Event, Finish, TokenLogprob, TracedToken
 
 
 class Reply(ABC):
@@ -17,13 +17,29 @@ class Reply(ABC):
         self._created = int(time.time())
         self._opened = False
 
-    @abstractmethod
     def whole(self, events: Iterable[Event]) -> Json:
-        """The reply to all of a request's events."""
+        """The reply to all of a request's events.
+
+        The start of a withheld answer is left out, since some clients would mend it and return a value.
+        """
+        events = list(events)
+        withheld = {event.choice for event in events if isinstance(event, Finish) and event.is_withheld}
+        return self._whole(
+            [each for each in events if not (isinstance(each, Content) and each.choice in withheld)]
+        )
 
     @abstractmethod
     def chunks(self, events: Iterable[Event]) -> list[Json]:
         """What a stream sends for its next events."""
+
+    @abstractmethod
+    def _whole(self, events: list[Event]) -> Json: ...
+
+
+def statuses(finish: Finish) -> Json:
+    """Our own keys on how a choice ended."""
+    constraint = {"constraint_status": finish.constraint_status} if finish.constraint_status else {}
+    return constraint | ({"reasoning_status": "truncated"} if finish.thought_is_cut else {})
 
 
 def logprob_entries(tokens: Iterable[TokenLogprob]) -> list[Json]:

@@ -1,7 +1,7 @@
 """The replies of /v1/responses: a list of output items, and the typed events that build it up."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -67,7 +67,7 @@ class ResponseReply(BlockReply[_Item]):
         self._functions = functions
         self._sequence_numbers = count()
 
-    def whole(self, events: Iterable[Event]) -> Json:
+    def _whole(self, events: list[Event]) -> Json:
         response: Json = self.chunks(events)[-1]["response"]
         return response
 
@@ -88,7 +88,6 @@ class ResponseReply(BlockReply[_Item]):
     def _finish(self, finish: Finish) -> Iterator[Json]:
         is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
         status = "incomplete" if is_cut else "completed"
-        yield from self._close(status)
         response = self._response(status) | {"usage": usage(self._prompt_tokens, finish)}
         if finish.reason == "length":
             response["incomplete_details"] = {"reason": "max_output_tokens"}
@@ -100,9 +99,9 @@ class ResponseReply(BlockReply[_Item]):
         if item.kind is not Arguments:
             yield self._item_event("content_part.added", item_id=item.id, content_index=0, part=item.part)
 
-    def _close(self, status: str = "completed") -> Iterator[Json]:
+    def _close(self) -> Iterator[Json]:
         item = self._blocks[-1]
-        item.status = status
+        item.status = "incomplete" if item.is_cut else "completed"
         if item.input_reader:
             yield self._text_event("done", [], input=item.text)
         elif item.function:

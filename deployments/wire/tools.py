@@ -26,7 +26,6 @@ from grammar_cache.errors import join_pointer
 from replicas.dialect.message import Function
 
 MAX_TOOLS = 512
-MAX_CALLS = 16
 
 ToolName = Annotated[str, Field(pattern=r"^[\w.:/-]{1,128}$")]
 
@@ -197,8 +196,8 @@ class ToolFields(ConstrainedRequest):
             message = "Tools go with a JSON Schema or with free text, not with a regex, choice or grammar."
             raise bad_request(message, "tools", "conflicting_constraints")
         mode = self.tool_choice.mode
-        max_calls = MAX_CALLS if self.parallel_tool_calls and mode != "named" else 1
-        return ToolCalls(tools, call_format, max_calls, (answer or FreeText()) if mode == "auto" else None)
+        is_parallel = self.parallel_tool_calls and mode != "named"
+        return ToolCalls(tools, call_format, is_parallel, (answer or FreeText()) if mode == "auto" else None)
 
     def _callable(self) -> Sequence[FunctionDefinition]:
         choice, functions = self.tool_choice, self.functions()

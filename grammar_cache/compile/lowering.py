@@ -137,7 +137,7 @@ class _Lowering:
         follow_text = isinstance(constraint.otherwise, FreeText) and bool(call_format.triggers)
         self.callables = Callables(call_format, signatures, follow_text)
         arguments = {tool.name: self.schemas[tool.parameters].root for tool in constraint.tools}
-        calls = lower_calls(b, call_format, arguments, constraint.max_calls)
+        calls = lower_calls(b, call_format, arguments, constraint.is_parallel)
         before_answer = b.framing(call_format.before_answer)
         match constraint.otherwise:
             case Schema() as answer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 from grammar_cache.regular.charset import CharSet
@@ -128,6 +129,23 @@ class Relaxed(Wrapper):
     """A part that masks treat as any run of `characters`: for 0 to 300, any digits. The parser is exact."""
 
     characters: CharSet
+
+
+@dataclass(frozen=True, slots=True)
+class Numeral(Relaxed):
+    """A JSON number, with the caller's own step and bounds, so that the guide can round a barred one."""
+
+    step: Fraction | None
+    low: tuple[Fraction, bool] | None
+    high: tuple[Fraction, bool] | None
+    """Each bound, and whether it is exclusive."""
+
+
+@dataclass(frozen=True, slots=True)
+class Narrowed(Wrapper):
+    """A string that lacks some of the texts which its format allows. `beyond` matches how those start."""
+
+    beyond: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -173,6 +173,7 @@ class Parser:
         grammar, found = self.grammar, set[NodeId]()
         places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
         pending = {child for place in places for _, child, _ in place.moves if child is not None}
+        pending |= set() if position.length else {grammar.root}
         while pending:
             found.add(node_id := pending.pop())
             pending |= {

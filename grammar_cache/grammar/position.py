@@ -122,6 +122,14 @@ class Position:
     def depth(self) -> int:
         return max((frame.scope[1] for _, _, frame in self.threads), default=0)
 
+    def frames(self) -> set[Frame]:
+        """Those of its threads, and all that wait for them."""
+        found, frames = set[Frame](), {frame for _, _, frame in self.threads}
+        while frames:
+            found |= frames
+            frames = {outer for frame in frames for _, _, outer in frame.callers} - found
+        return found
+
     @property
     def text(self) -> str:
         return self.text_from(0)

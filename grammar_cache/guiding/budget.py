@@ -19,12 +19,14 @@ MAX_ENDING_COST = 200_000
 
 
 class Budget:
-    def __init__(self, constraint: LoadedConstraint, start: Cursor, tokens: int | None) -> None:
+    def __init__(
+        self, constraint: LoadedConstraint, start: Cursor, tokens: int | None, allowance: int = ALLOWANCE
+    ) -> None:
         """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
         self._endings = constraint.endings
         self._tokenizer = MinimalTokenizer(constraint.vocabulary)
         self._tokens = tokens
-        self._allowance = ALLOWANCE
+        self._allowance = allowance
         notation = constraint.callables.format.arguments if constraint.callables else None
         self._separators = (b",", notation.before_key.encode()) if isinstance(notation, Tags) else (b",",)
         self.allows_line_breaks = True
@@ -33,7 +35,7 @@ class Budget:
             spare = self._spare(ending, 0)
             if spare < 0:
                 raise ValueError(f"No answer fits in {tokens} tokens.")
-            self._allowance = min(ALLOWANCE, spare // (self._values_owed(ending) + 1))
+            self._allowance = min(allowance, spare // (self._values_owed(ending) + 1))
             # The ending has a comma for each required value but one, and there may be an optional one.
             self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (self._values_owed(ending) + 2)
 

@@ -12,6 +12,7 @@ from grammar_cache.grammar.position import Position
 from grammar_cache.regular.charset import CharSet
 
 MAX_LOOKAHEAD = 64
+WHITESPACE = CharSet.of(" \t\r\n")
 
 
 class Cursor(NamedTuple):
@@ -58,6 +59,16 @@ class Cursor(NamedTuple):
         if (threads := self.position.threads).forced_text is None:
             threads.forced_text = "".join(character for character, _ in self._forced())
         return threads.forced_text
+
+    def leaves_no_choice(self, token: bytes) -> bool:
+        """Whether each character of the token is the only one that may come, apart from whitespace."""
+        position = self.position
+        for character in token.decode(errors="replace"):
+            following = self.parser.next_characters(position)
+            if position.complete or CharSet.of(character) not in (following, following - WHITESPACE):
+                return False
+            position = self.parser.read(position, character)
+        return bool(token)
 
     def likely_keys(self) -> list[str]:
         """The rest of each key that has been begun and is likely to be meant, the likeliest first."""

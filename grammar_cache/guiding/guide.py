@@ -1,8 +1,8 @@
 """Steers one answer through its constraint, token by token.
 
 xgrammar's mask offers a few tokens too many, so each sampled token is also judged exactly. The policies
-decide what follows from that, and two reviewers may overturn them: one looks ahead, and one breaks loops. The
-guide carries the decision out, and returns it as an `Outcome`.
+decide what follows from that, and three reviewers may overturn them: they look ahead, round barred numbers,
+and break loops. The guide carries the decision out, and returns it as an `Outcome`.
 """
 
 from functools import cached_property
@@ -10,14 +10,16 @@ from functools import cached_property
 import torch
 
 from grammar_cache.compiled import Intervention
-from grammar_cache.guiding.budget import Budget
+from grammar_cache.guiding.budget import ALLOWANCE, Budget
 from grammar_cache.guiding.called_for import CalledFor
-from grammar_cache.guiding.judge import Judge
+from grammar_cache.guiding.judge import Judge, Refusal
+from grammar_cache.guiding.limits import is_past_our_limits
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.look_ahead import LookAhead
 from grammar_cache.guiding.loops import LoopBreaker
 from grammar_cache.guiding.matcher import Matcher
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
+from grammar_cache.guiding.overrun import Overruns
 from grammar_cache.guiding.policies import POLICIES, Attempt, Backtrack, Decision, Rewrite, Take, WriteEnding
 from grammar_cache.guiding.prediction import Likelihood, Ranking
 from grammar_cache.guiding.state import AnswerState, Prefix
@@ -30,6 +32,7 @@ class Guide:
         max_tokens: int | None = None,
         called_for: CalledFor | None = None,
         continues_prompt: bool = False,
+        allowance: int = ALLOWANCE,
     ) -> None:
         """With `max_tokens`, the answer is complete within that many. With `called_for`, loops are cut."""
         self.state = state = AnswerState(constraint, continues_prompt)
@@ -39,8 +42,9 @@ class Guide:
         """What is left of a `Rewrite`. It is dropped at a rewind, or if a token of it is refused."""
         self.steering: Intervention | None = None
         """Why the guide wrote the newest token itself, if it was to end or mend the answer."""
-        self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens))
+        self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens, allowance))
         self._look_ahead = LookAhead(state, self._judge)
+        self._overruns = Overruns(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
         self._eos_ids = constraint.vocabulary.eos_ids
         self._matched = 0
@@ -56,8 +60,17 @@ class Guide:
         self._matcher.take(drafted)
         self._matcher.fill(bitmask, row)
 
+    def script_to_draft(self) -> list[int]:
+        """As much of the script as masks can follow."""
+        cursor, tokens = self.state.cursor, self.state.constraint.vocabulary.tokens
+        for count, token_id in enumerate(self.script):
+            cursor = cursor.after(tokens[token_id])
+            if self.state.last.overrun or not (tokens[token_id] and cursor.alive):
+                return self.script[:count]
+        return self.script
+
     def advance(self, sampled: int, ranking: Ranking, likelihood: Likelihood | None = None) -> Outcome:
-        """Without `likelihood`, the guide does not look ahead.
+        """Without `likelihood`, the guide neither looks ahead nor rounds.
 
         If `ranking` or `likelihood` raises, the answer is unchanged and the call may be repeated.
         """
@@ -70,7 +83,8 @@ class Guide:
 
     def force(self, token_id: int) -> Outcome | None:
         """Takes a token with no prediction. None if one is needed: to look ahead, or to replace the token."""
-        if self.script or self.state.follows_ending or self._look_ahead.needs_likelihood:
+        state = self.state
+        if self.script or state.follows_ending or state.last.is_on_trial or self._look_ahead.needs_likelihood:
             return None
         verdict = self._judge.verdict(token_id)
         if not isinstance(verdict, Prefix):
@@ -95,17 +109,14 @@ class Guide:
         return Matcher(self.state.constraint.masks.ready, self.state.prefixes[0].cursor.skips_space)
 
     def _catch_up(self) -> None:
-        new = self.state.prefixes[self._matched + 1 :]
+        new = self.state.prefixes[self._matched + 1 : self.state.length_in_grammar + 1]
         self._matcher.follow(self._matched, [prefix.token_id for prefix in new])
         self._matched += len(new)
 
     def _decide(self, sampled: int, ranking: Ranking, likelihood: Likelihood | None) -> Decision:
         script = self.script
         attempt = Attempt(self.state, self._judge, script[0] if script else sampled, ranking)
-        for policy in POLICIES:
-            if decision := policy(attempt):
-                break
-        assert decision, "the last policy always decides"
+        decision = self._first_decision(attempt, likelihood)
         if likelihood and not self._look_ahead.needs_likelihood:
             likelihood = None
         if likelihood and isinstance(decision, Take):
@@ -118,10 +129,41 @@ class Guide:
         self.script = script[1:] if is_on_script else []
         if likelihood:
             decision = self._look_ahead.review(decision, likelihood)
+        if rounded := self._overruns.review(decision):
+            self._look_ahead.forget(decided=rounded.length + len(rounded.token_ids))
+            return rounded
         return self._out_of_loops(decision, is_scripted=bool(script))
 
+    def _first_decision(self, attempt: Attempt, likelihood: Likelihood | None) -> Decision:
+        """That of the policies, unless the token that the model wants is barred for a reason of ours."""
+        wanted = likelihood.favourite if likelihood and not self.script else attempt.sampled
+        if self.state.last.overrun:
+            return self._overruns.take(wanted) or Rewrite(self.state.length_in_grammar, ())
+        for policy in POLICIES:
+            if decision := policy(attempt):
+                break
+        assert decision, "the last policy always decides"
+        is_taken = isinstance(decision, Take) and decision.prefix.token_id == wanted
+        if (
+            is_taken
+            or self.state.follows_ending
+            or not (likelihood and self._is_barred(wanted, attempt, likelihood))
+        ):
+            return decision
+        if overrun := self._overruns.take(wanted):
+            return overrun
+        if isinstance(decision, Take) and is_past_our_limits(self._judge, wanted):
+            return decision._replace(intervention="substituted")
+        return decision
+
+    def _is_barred(self, wanted: int, attempt: Attempt, likelihood: Likelihood) -> bool:
+        """By the constraint, and not by the budget or the caller's `logit_bias`."""
+        if self._judge.verdict(wanted) not in (Refusal.GRAMMAR, Refusal.CHECK):
+            return False
+        return wanted == attempt.sampled or likelihood.logprob(wanted) >= likelihood.logprob(attempt.sampled)
+
     def _out_of_loops(self, decision: Decision, is_scripted: bool) -> Decision:
-        if self._loops and isinstance(decision, Take):
+        if self._loops and isinstance(decision, Take) and not decision.prefix.overrun:
             way_out = self._loops.review(decision.prefix)
             if way_out and not is_scripted and not self._look_ahead.is_searching:
                 self._look_ahead.forget()
@@ -150,7 +192,8 @@ class Guide:
             state.last.is_on_trial = False
             state.release(len(state))
             return End(prefix.token_id)
-        prefix.is_on_trial = bool(self.script) or self._look_ahead.is_watching
+        is_watched = self._look_ahead.is_watching or self._overruns.may_take_back(prefix)
+        prefix.is_on_trial = bool(self.script) or is_watched
         state.append(prefix)
         state.release(len(state) if self._loops is None or self._loops.hold is None else self._loops.hold)
         return Accept(prefix.token_id)

@@ -44,13 +44,15 @@ class Judge:
         cursor = here.cursor.after(token)
         if not (foreseen := cursor.foreseen()).alive:
             return self._refusal_at(foreseen)
-        may_nest = b"[" in token or b"{" in token
-        if may_nest and cursor.position.depth > max(MAX_DEPTH, here.cursor.position.depth):
+        if (b"[" in token or b"{" in token) and self.nests_too_deep(cursor):
             return Refusal.GRAMMAR
         prefix = Prefix(cursor, token_id, json=self.state.json_at(cursor))
         if prefix.json and b"\n" in token and not self.budget.allows_line_breaks:
             return Refusal.LAYOUT
         return prefix if self._leaves_room(prefix) else Refusal.BUDGET
+
+    def nests_too_deep(self, cursor: Cursor) -> bool:
+        return cursor.position.depth > max(MAX_DEPTH, self.state.cursor.position.depth)
 
     def ending_at(self, prefix: Prefix) -> bytes:
         if prefix.ending is None:

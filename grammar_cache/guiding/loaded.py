@@ -8,7 +8,7 @@ from grammar_cache.compile.lowering import Lowered
 from grammar_cache.compile.masks import Masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
-from grammar_cache.grammar.nodes import Quote
+from grammar_cache.grammar.nodes import Numeral, Quote
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.grammar.position import Mark
 from grammar_cache.guiding.cursor import Cursor
@@ -32,6 +32,7 @@ class LoadedConstraint:
         self.masks = masks
         self.awaits_text = any(isinstance(node, Quote) for node in lowered.grammar.nodes.values())
         """Whether it has quotes that still take any string."""
+        self.has_numerals = any(isinstance(node, Numeral) for node in lowered.grammar.nodes.values())
         self._lowered = lowered
         self._parser = Parser(lowered.grammar)
         self.endings = Endings(self._parser, token_counter(vocabulary))

@@ -75,8 +75,9 @@ class LookAhead:
         is_start = json.awaits_value if json else state.constraint.is_one_value and not len(state)
         return is_start and len(state) >= self._decided
 
-    def forget(self) -> None:
-        self._search, self._decided = None, 0
+    def forget(self, decided: int = 0) -> None:
+        """Drops the search in hand, and watches no value before that length."""
+        self._search, self._decided = None, decided
 
     def review(self, decision: Decision, likelihood: Likelihood) -> Decision:
         """Call it only while `needs_likelihood`."""
@@ -89,7 +90,9 @@ class LookAhead:
         prefix = decision.prefix
         path = (*self._path(search), prefix.token_id)
         is_whole = self._ends_value(search, prefix.json) or not self._tokens[prefix.token_id]
-        is_whole = is_whole or (prefix.cursor.complete and not prefix.cursor.next_bytes())
+        is_whole = is_whole or (
+            search.json is None and prefix.cursor.complete and not prefix.cursor.next_bytes()
+        )
         score = self._score(search, path, is_whole, likelihood)
         if score <= search.best_score:
             return self._next_trial(search, decision, None)

@@ -106,10 +106,11 @@ def take_next_best(attempt: Attempt) -> Decision | None:
     prefix = next(filter(None, map(attempt.allowed, _candidates(attempt))), None)
     if prefix is None and not cursor.complete:
         return None
-    # If the sampled token's text is forced in any case, refusing it changes only how the text is split.
-    token = vocabulary.tokens[attempt.sampled]
-    changes_text = attempt.is_over_budget and not (token and cursor.forced_text().encode().startswith(token))
-    return Take(prefix or Prefix(cursor, vocabulary.eos_ids[0]), "closed_early" if changes_text else None)
+    prefix = prefix or Prefix(cursor, vocabulary.eos_ids[0])
+    # If neither token chooses anything, the swap changes only how the text is split.
+    swapped = (vocabulary.tokens[token_id] for token_id in (attempt.sampled, prefix.token_id))
+    changes_text = attempt.is_over_budget and not all(map(cursor.leaves_no_choice, swapped))
+    return Take(prefix, "closed_early" if changes_text else None)
 
 
 def leave_dead_end(attempt: Attempt) -> Decision:

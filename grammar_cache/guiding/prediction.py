@@ -18,6 +18,10 @@ Ranking = Callable[[TokenFilter, int], Iterable[int]]
 
 class Likelihood(Protocol):
     @property
+    def favourite(self) -> int:
+        """The first of `favourites`, which is quicker to get."""
+
+    @property
     def favourites(self) -> Mapping[int, float]:
         """The logits of the model's few likeliest tokens, allowed or not, the likeliest first."""
 

@@ -34,6 +34,8 @@ class Prefix:
     """The length of the longest prefix of this one that `is_settled_at`."""
     is_on_trial: bool = False
     """Whether it ends inside a value that is chosen as a whole. Another replica could not go on from it."""
+    overrun: str = ""
+    """The text of an overrun so far. The cursor stands before it."""
 
 
 class AnswerState:
@@ -66,7 +68,18 @@ class AnswerState:
 
     @property
     def must_end(self) -> bool:
-        return self.cursor.complete and not self.cursor.next_bytes()
+        """An answer that is one number never must, since the model may mean a longer one."""
+        if not self.cursor.complete or self.cursor.next_bytes() or self.last.overrun:
+            return False
+        return not (self.last.json and self.last.json.word[-1:].isdigit() and self.constraint.has_numerals)
+
+    @property
+    def length_in_grammar(self) -> int:
+        """How many of the tokens come before an overrun."""
+        length = len(self)
+        while self.prefixes[length].overrun:
+            length -= 1
+        return length
 
     @property
     def intervention(self) -> Intervention | None:
@@ -158,10 +171,9 @@ class AnswerState:
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
 
     def confirm_calls(self, text: str) -> None:
-        """As `confirm`, for an answer that is cut after a whole call."""
-        if not self.constraint.passes_schemas(
-            text, tuple(mark for mark in self.marks if mark.offset <= len(text))
-        ):
+        """As `confirm`, for an answer that is cut short. Only its whole calls count."""
+        marks = tuple(mark for mark in self.marks if mark.offset <= len(text))
+        if (callables := self.constraint.callables) and not callables.are_valid(text, marks):
             raise InvalidAnswerError("A call does not meet its tool's schema.")
 
     def _embedded_values(self, text: str) -> set[tuple[Embedded, str]]:

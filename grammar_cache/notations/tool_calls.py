@@ -76,17 +76,17 @@ def with_stand_ins(call_format: CallFormat, stand_ins: Mapping[str, str]) -> Cal
 
 
 def lower_calls(
-    b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], most: int
+    b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], is_parallel: bool
 ) -> NodeId:
     call = b.alt(*(_call(b, call_format, name, node) for name, node in arguments.items()))
     separator = NOTHING if call_format.separator is None else b.framing(call_format.separator)
     return b.seq(
         b.alt(*map(b.framing, call_format.openings)),
         call,
-        b.repeat(b.seq(separator, call), 0, most - 1),
+        b.repeat(b.seq(separator, call), 0, None) if is_parallel else EMPTY,
         b.framing(call_format.closing),
         # A line break that might lead to another call does not oblige the model to make one.
-        b.optional(b.text("\n")) if most > 1 and "\n" in (call_format.separator or "") else EMPTY,
+        b.optional(b.text("\n")) if is_parallel and "\n" in (call_format.separator or "") else EMPTY,
     )
 
 

@@ -15,6 +15,7 @@ from functools import cache, lru_cache, partial
 from time import thread_time
 from typing import Any, NoReturn
 
+import idna
 import jsonschema_rs
 
 from grammar_cache.errors import ConstraintError
@@ -184,7 +185,18 @@ def _has_no_point(run: _Run, _argument: Any, value: Any) -> bool:
 
 def _has_format(_run: _Run, name: str, value: Any) -> bool:
     """Every draft gets the formats of 2020-12."""
-    return not isinstance(value, str) or name not in FORMATS or _format(name).is_valid(value)
+    if not isinstance(value, str) or name not in FORMATS:
+        return True
+    return _format(name).is_valid(value) and (name != "idn-hostname" or _is_idna(value))
+
+
+def _is_idna(hostname: str) -> bool:
+    """jsonschema-rs first maps capitals and lookalikes to other letters, which most validators do not."""
+    try:
+        idna.encode(hostname)
+    except UnicodeError:
+        return False
+    return True
 
 
 @cache

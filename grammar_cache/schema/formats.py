@@ -5,6 +5,7 @@ them accept, and what we keep away from when a value must not have the format, w
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,10 @@ class Format:
     max_length: int | None = None
     left_out: str = ""
     """The valid values that we never generate, if there are any."""
+    beyond: str = ""
+    """A Python regex for how those start, so that an answer which wanted one is marked."""
+    is_checked: bool = False
+    """Whether `surely` holds invalid values too, which a check keeps out."""
 
 
 _HEX = "[0-9A-Fa-f]"
@@ -50,9 +55,13 @@ def _ipv6() -> str:
 # Two hyphens in a label's third and fourth places mark Punycode, which would have to decode.
 _LABEL = r"(?![^.]{2}--)[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
-_EMAIL = (
-    rf"(?=[^@]{{1,64}}@)[\w!#$%&'*+/=?^`{{|}}~-]+(?:\.[\w!#$%&'*+/=?^`{{|}}~-]+)*@{_LABEL}(?:\.{_LABEL})+"
-)
+_BEYOND_ASCII = r"\u00a1-\ud7ff"
+_ANY_LABEL = rf"[A-Za-z0-9{_BEYOND_ASCII}][A-Za-z0-9{_BEYOND_ASCII}-]*"
+
+
+def _email(letters: str, label: str) -> str:
+    word = rf"[\w!#$%&'*+/=?^`{{|}}~{letters}-]+"
+    return rf"(?=[^@]{{1,64}}@){word}(?:\.{word})*@{label}(?:\.{label})+"
 
 
 def _uri(letters: str, allow_relative: bool) -> str:
@@ -83,29 +92,50 @@ def _regex() -> str:
     return rf"(?:{atom}|{group}|[|^$])*"
 
 
-_NO_IP_LITERAL = "hosts written in square brackets"
-_NO_LEAP_SECOND = "leap seconds, and more than nine decimals"
+_NO_IP_LITERAL: Any = {"left_out": "hosts written in square brackets", "beyond": r"[^/]*//(?:[^/]*@)?\["}
+_NO_LEAP_SECOND: Any = {
+    "left_out": "leap seconds, and more than nine decimals",
+    "beyond": r"(?:.*[Tt])?\d\d:\d\d:6|.*\.\d{10}",
+}
+_ODD_EMAILS = r'\\"|[^@]+@(?:\[|[\w-]+["<])'
+_PUNYCODE = r"(?:.*[.@])?[^.]{2}--"
 
 FORMATS = {
     "date": Format(_DATE, r"\d{4}-\d\d-\d\d\s*"),
-    "time": Format(_TIME, r"\d\d:\d\d[^]*", left_out=_NO_LEAP_SECOND),
-    "date-time": Format(f"{_DATE}[Tt]{_TIME}", r"\d{4}-\d\d-\d\d[^]+", left_out=_NO_LEAP_SECOND),
-    "duration": Format(_DURATION, r"[+-]?P[^]*", left_out="amounts of more than nine digits"),
-    "email": Format(_EMAIL, r"[^]*@[^]*", 254, "quoted local parts, and domains without a dot"),
-    "idn-email": Format(_EMAIL, r"[^]*@[^]*", 254, "addresses outside ASCII"),
-    "hostname": Format(_HOSTNAME, r"[^ /:@]+", 253, "Punycode labels"),
-    "idn-hostname": Format(_HOSTNAME, r"[^ /:@]+", 253, "names outside ASCII"),
+    "time": Format(_TIME, r"\d\d:\d\d[^]*", **_NO_LEAP_SECOND),
+    "date-time": Format(f"{_DATE}[Tt]{_TIME}", r"\d{4}-\d\d-\d\d[^]+", **_NO_LEAP_SECOND),
+    "duration": Format(_DURATION, r"[+-]?P[^]*", None, "amounts of more than nine digits", r"P.*\d{10}"),
+    "email": Format(
+        _email("", _LABEL),
+        r"[^]*@[^]*",
+        254,
+        "quoted local parts, Punycode labels, and domains without a dot",
+        f"{_ODD_EMAILS}|[^@]+(?=@){_PUNYCODE}",
+    ),
+    "idn-email": Format(
+        _email(_BEYOND_ASCII, _ANY_LABEL),
+        r"[^]*@[^]*",
+        254,
+        "quoted local parts, and domains without a dot",
+        _ODD_EMAILS,
+        is_checked=True,
+    ),
+    "hostname": Format(_HOSTNAME, r"[^ /:@]+", 253, "Punycode labels", _PUNYCODE),
+    "idn-hostname": Format(rf"{_ANY_LABEL}(?:\.{_ANY_LABEL})*", r"[^ /:@]+", 253, is_checked=True),
     "ipv4": Format(_IPV4, r"\d+\.\d+\.\d+\.\d+"),
     "ipv6": Format(_ipv6(), rf"{_HEX}*:{_HEX}*:[^]*"),
-    "uri": Format(_uri("", False), _HAS_SCHEME, left_out=_NO_IP_LITERAL),
-    "uri-reference": Format(_uri("", True), left_out=_NO_IP_LITERAL),
-    "iri": Format(_uri(_IRI_LETTERS, False), _HAS_SCHEME, left_out=_NO_IP_LITERAL),
-    "iri-reference": Format(_uri(_IRI_LETTERS, True), left_out=_NO_IP_LITERAL),
-    "uri-template": Format(_URI_TEMPLATE, left_out="templates outside ASCII"),
+    "uri": Format(_uri("", False), _HAS_SCHEME, **_NO_IP_LITERAL),
+    "uri-reference": Format(_uri("", True), **_NO_IP_LITERAL),
+    "iri": Format(_uri(_IRI_LETTERS, False), _HAS_SCHEME, **_NO_IP_LITERAL),
+    "iri-reference": Format(_uri(_IRI_LETTERS, True), **_NO_IP_LITERAL),
+    "uri-template": Format(_URI_TEMPLATE, left_out="templates outside ASCII", beyond=r".*[^\x00-\x7f]"),
     "uuid": Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", r"[^]{8}-[^]{4}-[^]{4}-[^]{4}-[^]*"),
     "json-pointer": Format(_POINTER, r"(?:/[^]*)?"),
     "relative-json-pointer": Format(
-        rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})", r"\p{N}[^]*", left_out="prefixes that are long or hold a 0"
+        rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})",
+        r"\p{N}[^]*",
+        left_out="prefixes that are long or hold a 0",
+        beyond=r"[1-9]\d*0|\d{10}",
     ),
-    "regex": Format(_regex(), left_out="nested groups, lookarounds and uncommon classes"),
+    "regex": Format(_regex(), left_out="nested groups, lookarounds and uncommon classes", beyond=r"[^*+?]"),
 }

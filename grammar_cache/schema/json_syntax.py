@@ -1,6 +1,7 @@
 """JSON's punctuation, whitespace and strings, as grammar nodes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from string import hexdigits
@@ -18,6 +19,8 @@ MAX_INDENT_PER_LEVEL = 8
 MAX_INDENT = 256
 
 _CONTROLS = CharSet.between(0, 0x1F)
+_PRINTABLE_ASCII = CharSet.between(0x20, 0x7F)
+_ASTRAL = CharSet.between(0x10000, 0x10FFFF)
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 
 
@@ -117,16 +120,27 @@ class JsonSyntax:
         return self._spellings[members, quote]
 
     def _hex_codes(self, members: CharSet) -> NodeId:
-        """What may follow `\\u`: any code in a free string, and elsewhere what has no other spelling."""
-        b = self._b
-
-        def digits(*allowed: str) -> NodeId:
-            return b.seq(*(b.chars(CharSet.of(each.lower() + each.upper())) for each in allowed))
-
+        """What may follow `\\u`: any code in a free string, and elsewhere any but printable ASCII."""
+        b, escaped = self._b, members - _PRINTABLE_ASCII if ~members else members
+        single = self._hex(escaped & CharSet.between(0, 0xFFFF), 0, 4)
+        if _ASTRAL - escaped:
+            return single
         x = hexdigits
-        if ~members:
-            controls = [f"{ord(character):02x}" for character in (members & _CONTROLS).characters()]
-            by_row = {row: "".join(code[1] for code in controls if code[0] == row) for row in "01"}
-            return b.alt(*(digits("0", "0", row, columns) for row, columns in by_row.items()))
-        pair = b.seq(digits("d", "89ab", x, x), b.text("\\u"), digits("d", "cdef", x, x))
-        return b.alt(digits("0123456789abcef", x, x, x), digits("d", "01234567", x, x), pair)
+        high, low = (b.seq(*map(self._hex_digit, ("d", second, x, x))) for second in ("89ab", "cdef"))
+        return b.alt(single, b.seq(high, b.text("\\u"), low))
+
+    def _hex(self, members: CharSet, base: int, digits: int) -> NodeId:
+        """The last `digits` digits of those codes, which all lie within as many of `base`."""
+        b = self._b
+        if members.size in (0, 16**digits):
+            return b.seq(*[self._hex_digit(hexdigits)] * digits) if members else NOTHING
+        size, by_rest = 16 ** (digits - 1), defaultdict[NodeId, str](str)
+        for digit in range(16):
+            first = base + digit * size
+            by_rest[self._hex(members & CharSet.between(first, first + size - 1), first, digits - 1)] += (
+                f"{digit:x}"
+            )
+        return b.alt(*(b.seq(self._hex_digit(firsts), rest) for rest, firsts in by_rest.items()))
+
+    def _hex_digit(self, allowed: str) -> NodeId:
+        return self._b.chars(CharSet.of(allowed.lower() + allowed.upper()))

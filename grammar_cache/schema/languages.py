@@ -41,7 +41,8 @@ def language_of(shape: String) -> Language:
             language = replace(language, max=longest if language.max is None else min(longest, language.max))
         dfa = _narrowed(language.dfa, rule, strict=True)
         if dfa and (len(dfa.edges) == 1 or shape.min * len(dfa.edges) <= MAX_ROUTE_TABLE):
-            language = replace(language, dfa=dfa)
+            is_checked = rule.kind == "format" and wanted and FORMATS[rule.argument].is_checked
+            language = replace(language, dfa=dfa, deferred=language.deferred + (rule.origin,) * is_checked)
         else:
             unbuilt = language.unbuilt_patterns + (rule.argument,) * (rule.kind == "pattern" and wanted)
             language = replace(language, deferred=(*language.deferred, rule.origin), unbuilt_patterns=unbuilt)
@@ -63,6 +64,8 @@ def _narrowed(dfa: Dfa, rule: TextRule, strict: bool) -> Dfa | None:
     try:
         if rule.kind == "format":
             known = FORMATS[rule.argument]
+            if known.is_checked and not (wanted or strict):
+                return dfa  # no text is known to have the format
             matches: Dfa | None = _format_dfa(known.surely if wanted == strict else known.perhaps)
         else:
             matches = matches_of(rule.argument) if rule.kind == "pattern" else one_of(rule.argument)

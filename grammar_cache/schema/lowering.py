@@ -10,7 +10,7 @@ from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
-from grammar_cache.grammar.nodes import Checked, LastCheck, NodeId
+from grammar_cache.grammar.nodes import Checked, LastCheck, Narrowed, NodeId
 from grammar_cache.schema import quotes
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
@@ -193,13 +193,15 @@ class SchemaLowering:
         return note
 
     def _string(self, shape: String) -> NodeId:
+        language = self._language(shape)
+        string = self._syntax.string(language)
         for kind, name, origin in shape.rules:
             if kind == "format" and origin.part < 0:
                 self._note(origin, "narrowed", "Texts that only resemble the format are avoided too.")
             elif kind == "format" and FORMATS[name].left_out:
                 self._note(origin, "narrowed", f"Never generated: {FORMATS[name].left_out}.")
-        language = self._language(shape)
-        return self._checked(self._syntax.string(language), shape, language.deferred, self._syntax)
+                string = self._b.wrap(Narrowed(string, FORMATS[name].beyond))
+        return self._checked(string, shape, language.deferred, self._syntax)
 
     def _language(self, shape: String) -> Language:
         if self._strings:

@@ -10,13 +10,14 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId, Relaxed
+from grammar_cache.grammar.nodes import NodeId, Numeral
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.shapes import Bound, Number
 
-# Enough for any 64-bit integer, and for any double as Python or JavaScript prints it.
-MAX_INTEGER_DIGITS = 21
+MAX_INTEGER_DIGITS = 80
+"""Enough for tracking numbers, account numbers and any 256-bit integer."""
 MAX_DECIMALS = 22
+"""Enough for any double as Python or JavaScript prints it."""
 
 T = TypeVar("T")
 Real = TypeVar("Real", int, Fraction)
@@ -110,7 +111,11 @@ class Numerals:
 
     def of(self, shape: Number) -> NodeId:
         characters = CharSet.of("0123456789" if shape.integer else "0123456789.eE+-")
-        return self._b.wrap(Relaxed(self._forms(shape), characters))
+        step = common_step(shape) if shape.steps or shape.integer else None
+        low, high = (
+            each and (Fraction(repr(each.value)), each.exclusive) for each in (shape.low, shape.high)
+        )
+        return self._b.wrap(Numeral(self._forms(shape), characters, step, low, high))
 
     def _forms(self, shape: Number) -> NodeId:
         b = self._b

@@ -66,6 +66,12 @@ class ThinkingDialect:
         return str(self._tokenizer.decode(ids))
 
 
+def budget_with_thought(rule: ThinkingRule, thought: int, answer: int) -> int:
+    """A `max_tokens` under which `with_room_to_answer` lets a thought and an answer have those lengths."""
+    spent = thought + len(rule.opening) + len(rule.closing) if thought else 0
+    return spent + max(answer, min(spent // 3 + 1, _MAX_ANSWER_SHARE))
+
+
 def with_room_to_answer(
     request: GenerationRequest, min_budget: int, context: int, prompt_without_thinking: list[int]
 ) -> GenerationRequest:
@@ -83,4 +89,5 @@ def with_room_to_answer(
         prompt_ids=prompt,
         max_tokens=min(request.max_tokens, context - len(prompt)),
         thinking=replace(rule, limit=limit, opening=()) if limit > 0 else None,
+        thought_is_cut=limit <= 0 < rule.limit,
     )

@@ -3,14 +3,13 @@
 import re
 from math import exp
 
-from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.cursor import WHITESPACE, Cursor
 from grammar_cache.guiding.state import AnswerState
 from grammar_cache.regular.charset import CharSet
 from replicas.events import Evidence, Origin
 from replicas.fields.leaves import END, Leaf
 from replicas.fields.spellings import NUMBER_CHARACTERS, agrees
 
-WHITESPACE = CharSet.of(" \t\r\n")
 _NEGLIGIBLE = 1e-4
 _SLIGHT = 0.01
 _DIGIT = re.compile(r"\d")
@@ -37,6 +36,8 @@ class Assessor:
         chosen = [index for index in tokens if not self._is_forced(leaf, index)]
         if not chosen:
             return 1.0, "forced"
+        if _is_empty(leaf) and self._state.prefixes[tokens[0]].intervention == "closed_early":
+            return 0.0, "closed_early"  # a model imitates the values that were emptied before this one
         no_value = 0.0 if tokens[0] in chosen else self._mass(tokens[0], _NULL)
         confidence = (1 - no_value) * self._without_lost_digits(leaf, tokens[-1])
         origins: set[Origin | None] = {"overruled" if no_value > 0.5 else None}
@@ -135,7 +136,7 @@ class Assessor:
         if self._agrees(leaf, index, favourite := next(iter(evidence.favourites))) is False:
             token = self._vocabulary.tokens[favourite]
             if not (cursor.after(token).alive if token else cursor.complete):
-                return "overruled"
+                return evidence.steering or "overruled"
         return None
 
     def _agrees(self, leaf: Leaf, index: int, token_id: int) -> bool | None:
@@ -143,7 +144,19 @@ class Assessor:
             return True
         if self._state.prefixes[index].cursor.partial:
             return False
-        return agrees(leaf, self._text, self._offset(index), self._spelled(token_id))
+        rival, evidence = self._spelled(token_id), self._evidence[index]
+        is_steered = evidence.steering and evidence.sampled != self._taken(index)
+        if (is_steered or (_is_empty(leaf) and rival.endswith('"'))) and self._stops_short(
+            leaf, index, rival
+        ):
+            return False
+        return agrees(leaf, self._text, self._offset(index), rival)
+
+    def _stops_short(self, leaf: Leaf, index: int, rival: str) -> bool:
+        """Whether the token has more of the value than the rival, as `":"","` has over `":"`."""
+        stop = self._offset(index + 1) if index < len(self._state) else len(self._text)
+        written = self._text[self._offset(index) : min(stop, self._decided_at(leaf))]
+        return len("".join(rival.split())) < len("".join(written.split()))
 
     def _taken(self, index: int) -> int:
         if index < len(self._state):
@@ -154,3 +167,7 @@ class Assessor:
 
     def _spelled(self, token_id: int) -> str:
         return self._vocabulary.tokens[token_id].decode(errors="replace") or END
+
+
+def _is_empty(leaf: Leaf) -> bool:
+    return leaf.kind == "empty" or leaf.as_json == '""'

@@ -5,10 +5,9 @@ from typing import Any
 from grammar_cache.grammar.nodes import Excerpts, Machine, Relaxed, Repeat, Scope, Texts
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.grammar.position import Frame, Position
-from grammar_cache.guiding.cursor import Cursor
+from grammar_cache.guiding.cursor import WHITESPACE, Cursor
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.values import plainest
-from replicas.fields.confidence import WHITESPACE
 from replicas.fields.leaves import END, Leaf
 from replicas.fields.spellings import NUMBER_CHARACTERS
 
@@ -24,7 +23,7 @@ def options_at(cursor: Cursor, leaf: Leaf) -> dict[str, Any]:
         if isinstance(node, Scope) or (isinstance(node, Relaxed) and not isinstance(nodes[node.body], Texts)):
             return {}
     options: dict[str, Any] = {}
-    pending, outer = [("", start)], _frames_around(start)
+    pending, outer = [("", start)], start.frames() if start.length else set()
     while pending:
         text, position = pending.pop()
         is_whole, following = _state_of(parser, leaf, text, position)
@@ -55,15 +54,6 @@ def _state_of(parser: Parser, leaf: Leaf, text: str, position: Position) -> tupl
     except ValueError:
         return False, following
     return True, CharSet()
-
-
-def _frames_around(position: Position) -> set[Frame]:
-    """Those that began before it."""
-    found, frames = set[Frame](), {frame for _, _, frame in position.threads if position.length}
-    while frames:
-        found |= frames
-        frames = {outer for frame in frames for _, _, outer in frame.callers} - found
-    return found
 
 
 def _is_open_ended(parser: Parser, position: Position, outer: set[Frame]) -> bool:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from grammar_cache.compiled import Intervention
+from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
+from grammar_cache.guiding.state import AnswerState
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.events import ConstraintStatus, Delta, FinishReason, TokenLogprob
-from replicas.output.calls import CallSplitter
+from replicas.output.calls import CallSplitter, reached_marks
 from replicas.output.transcript import Transcript
 from replicas.request import GenerationRequest
 
@@ -17,15 +19,22 @@ from replicas.request import GenerationRequest
 class FinishState(NamedTuple):
     reason: FinishReason
     status: ConstraintStatus | None
+    is_withheld: bool = False
 
 
 class Answer:
     """Turns accepted tokens into deltas and a finish reason. It only reads the guide's state."""
 
     def __init__(
-        self, request: GenerationRequest, choice: int, vocabulary: Vocabulary, guide: Guide | None, spent: int
+        self,
+        request: GenerationRequest,
+        choice: int,
+        vocabulary: Vocabulary,
+        guide: Guide | None,
+        spent: int,
+        called_for: CalledFor | None,
     ) -> None:
-        """`spent` is how many of the request's tokens went on thinking."""
+        """`spent` of the request's tokens went on thinking. With `called_for`, loops of calls are cut."""
         self.token_ids: list[int] = []
         self.finish: FinishState | None = None
         self.stopped_by: str | int | None = None
@@ -34,6 +43,7 @@ class Answer:
         self._request = request
         self._state = guide.state if guide else None
         self._is_bounded = guide is not None and guide.is_bounded
+        self._withholds = request.on_max_tokens == "withhold"
         if guide is None:
             drop_leading_space = request.starts_text and vocabulary.adds_prefix_space
             self._transcript = Transcript(choice, vocabulary.text, request.stop, drop_leading_space)
@@ -43,7 +53,7 @@ class Answer:
                 choice, vocabulary.tokens.__getitem__, request.stop, drop_leading_space
             )
         callables = guide.state.constraint.callables if guide else None
-        self._calls = CallSplitter(callables) if callables else None
+        self._calls = CallSplitter(callables, called_for, self._withholds) if callables else None
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet rewind. They are not in the transcript."""
 
@@ -76,20 +86,20 @@ class Answer:
         is_over = is_over or (state is not None and state.must_end)
         is_cut = length >= self.max_tokens and not self._is_bounded
         certain = length if state is None or is_cut or is_over else state.certain
+        change = state.prefixes[certain].intervention if state and self._withholds else None
         while (count := length - len(self._uncertain)) < certain:
+            if state and change and state.prefixes[count + 1].intervention:
+                break
             token_id, logprob = self._uncertain.popleft()
             before = len(self.text)
             self._transcript.append(token_id, logprob, state is None or state.is_settled_at(count + 1))
-            if (
-                state
-                and self._calls
-                and (end := self._calls.end_before_repeat(self._transcript.text, state.marks))
-            ):
-                self._transcript.cut(end)
-                state.confirm_calls(self._transcript.text)
-                return self._finish_validly(state.intervention)
+            if state and self._calls and self._calls.has_run_away(self.text, state.marks, count + 1):
+                self._end_after_calls(state, self._calls)
+                return self._finish_validly(state.intervention or "closed_early")
             if count + 1 >= self.min_tokens and self._cut_at_stop(token_id, before):
                 return self._end() if self._is_bounded else self._finish("stop", "truncated")
+        if state and change:
+            return self._withhold(state, change)
         if is_over:
             return self._end()
         if is_cut:
@@ -132,10 +142,24 @@ class Answer:
         self._state.confirm(self._transcript.text)
         return self._finish_validly(self._state.intervention)
 
+    def _withhold(self, state: AnswerState, change: Intervention) -> None:
+        """Ends before the first token that is not the model's. Free text and whole calls are kept."""
+        callables = state.constraint.callables
+        if self._calls:
+            self._end_after_calls(state, self._calls)
+        is_withheld = not (callables and (callables.follow_text or reached_marks(state.marks, self.text)))
+        if is_withheld:
+            self._transcript.cut(0)
+        self._finish("length", change, is_withheld)
+
+    def _end_after_calls(self, state: AnswerState, calls: CallSplitter) -> None:
+        self._transcript.cut(calls.settled_length(self.text, state.marks))
+        state.confirm_calls(self.text)
+
     def _finish_validly(self, intervention: Intervention | None) -> None:
         is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"
         return self._finish("stop" if is_own_stop else "length", intervention or "satisfied")
 
-    def _finish(self, reason: FinishReason, status: ConstraintStatus) -> None:
-        self.finish = FinishState(reason, None if self._state is None else status)
+    def _finish(self, reason: FinishReason, status: ConstraintStatus, is_withheld: bool = False) -> None:
+        self.finish = FinishState(reason, None if self._state is None else status, is_withheld)
         self._transcript.flush()

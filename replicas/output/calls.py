@@ -1,44 +1,51 @@
 """Takes an answer apart into its content and its tool calls, at the marks that the guide has set."""
 
-import json
-from collections.abc import Hashable
 from dataclasses import replace
 from itertools import pairwise
 
 from grammar_cache.arguments.reading import JsonReader, Reader
 from grammar_cache.grammar.position import Mark
+from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.notations.tool_calls import Callables
-from grammar_cache.schema.values import identity_of
 from replicas.events import Arguments, CallStart, ConstraintStatus, Content, Delta
+from replicas.output.call_loops import CallLoops
 
 
 class CallSplitter:
     """Throughout, `text` is the answer so far. The dialect's own text around the calls is dropped."""
 
-    def __init__(self, callables: Callables) -> None:
+    def __init__(self, callables: Callables, called_for: CalledFor | None, holds_open_call: bool) -> None:
+        """With `called_for`, loops are cut. With `holds_open_call`, only whole calls are settled."""
         self._callables = callables
+        self._loops = CallLoops(called_for) if called_for else None
+        self._holds_open_call = holds_open_call
         self._done = 0
         """How much of the text has been split."""
         self._reader: Reader = JsonReader()
         """Of the call that started last."""
-        self._made: list[Hashable] = []
-        """The whole calls, in a form that ignores layout and the order of keys."""
+
+    def has_run_away(self, text: str, marks: tuple[Mark, ...], tokens: int) -> bool:
+        """Reads the calls that the newest of the text's `tokens` made whole."""
+        if (loops := self._loops) is None or len(marks) < 2 * len(loops) + 2:
+            return False
+        known = len(loops)
+        for call in self._callables.whole_calls(text, reached_marks(marks, text)[2 * known :]):
+            loops.add(*call)
+        return len(loops) > known and loops.has_run_away(tokens / len(loops))
 
     def settled_length(self, text: str, marks: tuple[Mark, ...]) -> int:
-        """The length of the text without a tail that may yet lead into a call, or repeat an earlier one."""
+        """The length of the text without a tail that may yet lead into a call, or be left out."""
         if not (marks := reached_marks(marks, text)):
             return self._before_any_head(text)
-        *earlier, (name, opens) = marks
-        return opens if name and any(mark.label == name for mark in earlier) else len(text)
+        calls, is_open = divmod(len(marks), 2)
+        if self._loops is not None and self._loops.settled < calls:
+            calls = self._loops.settled
+        elif not (is_open and (self._holds_open_call or self._may_repeat(marks))):
+            return len(text)
+        return marks[2 * calls - 1].offset if calls else self._content_end(text, marks, is_cut=True)
 
-    def end_before_repeat(self, text: str, marks: tuple[Mark, ...]) -> int | None:
-        """If a whole call is the same as an earlier one: where the call before it ends."""
-        marks = reached_marks(marks, text)
-        for name, arguments in self._callables.whole_calls(text, marks[2 * len(self._made) :]):
-            if (call := (name, identity_of(json.loads(arguments)))) in self._made:
-                return marks[2 * len(self._made) - 1].offset
-            self._made.append(call)
-        return None
+    def _may_repeat(self, marks: tuple[Mark, ...]) -> bool:
+        return self._loops is not None and any(mark.label == marks[-1].label for mark in marks[:-1])
 
     def split(
         self, piece: Content, text: str, marks: tuple[Mark, ...], status: ConstraintStatus | None

@@ -13,6 +13,7 @@ class Thought:
         self.token_ids = list(rule.opening)
         """With both markers."""
         self.is_closed = False
+        self.is_cut = False
         self._rule = rule
         self._choice = choice
         self._vocabulary = vocabulary
@@ -30,6 +31,7 @@ class Thought:
         if self._transcript.cut_at_stop_string(lambda _: True):
             self._close(self._rule.gap if ends_at_marker else ())
         elif len(self.token_ids) - len(self._rule.opening) >= self._rule.limit:
+            self.is_cut = True
             self._close(self._rule.closing)
         else:
             self._transcript.release()
@@ -51,7 +53,8 @@ class Thought:
             return []
         start, self._sent = self._sent, len(self.token_ids) - self._transcript.held
         token_ids = tuple(self.token_ids[start : self._sent])
-        return [Thinking(self._choice, piece.text if piece else "", token_ids, closes=self.is_closed)]
+        text = piece.text if piece else ""
+        return [Thinking(self._choice, text, token_ids, closes=self.is_closed, is_cut=self.is_cut)]
 
     def _close(self, token_ids: tuple[int, ...]) -> None:
         self.token_ids += token_ids

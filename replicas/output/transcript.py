@@ -76,6 +76,8 @@ class Transcript:
         return found[cut]
 
     def cut(self, length: int) -> None:
+        """What has been let go stays."""
+        length = max(length, self._held[0].start if self._held else len(self.text))
         self.text = self.text[:length]
         self._held = [token for token in self._held if token.start < length]
 

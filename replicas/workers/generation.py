@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from grammar_cache.guiding.budget import ALLOWANCE
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
@@ -57,6 +58,7 @@ class Generation:
         self._thought: Thought | None = None
         """Set while the model is thinking."""
         self._unsent_thought: Thought | None = None
+        self._thought_is_cut = job.request.thought_is_cut
         self._evidence: list[Evidence] = []
         """For each token of the answer and its end token, if the request asks for fields."""
         self._sent_tokens = 0
@@ -78,6 +80,7 @@ class Generation:
         self._trace = Trace(self._vocabulary, delivered) if self._request.wants_trace else None
         if delivered.thought_is_closed:
             self.tokens.ids += delivered.thought
+            self._thought_is_cut = delivered.thought_is_cut
         self._begin_answer()
         if not delivered.thought_is_closed and rule and (delivered.thought or not rule.opening):
             yield from (thought := Thought(rule, self._choice, self._vocabulary)).resume(delivered.thought)
@@ -150,16 +153,20 @@ class Generation:
     def finish(self) -> Finish | Scoring:
         """Once it is over. If its fields are still to be assessed, a `Scoring` takes the sequence over."""
         assert self._answer.finish
+        reason, status, is_withheld = self._answer.finish
         self._proposer.finish()
         counts = len(self.tokens.ids) - self._prompt_length, min(self.reused, self._prompt_length)
         finish = Finish(
             self._choice,
-            *self._answer.finish,
+            reason,
+            status,
             *counts,
             self._thinking_tokens,
             stopped_by=self._answer.stopped_by,
+            is_withheld=is_withheld,
+            thought_is_cut=self._thought_is_cut,
         )
-        if not (self._request.wants_fields and self._guide):
+        if is_withheld or not (self._request.wants_fields and self._guide):
             return finish
         before = self.tokens.ids[: self._prompt_length + self._thinking_tokens]
         work = assess(finish, self._guide.state, self._answer.text, self._evidence, before, self._job.context)
@@ -169,8 +176,8 @@ class Generation:
         limit = self._request.max_tokens - (len(self.tokens.ids) - self._prompt_length) - 1
         if limit <= 0 or self._optional_thought:
             return []
-        if self._guide and not self._thought and (script := self._guide.script):
-            return [each for each in script[:limit] if each not in self._vocabulary.eos_ids]
+        if self._guide and not self._thought and self._guide.script:
+            return self._guide.script_to_draft()[:limit]
         return self._proposer.propose(limit, min_acceptance)
 
     def _fill_masks(self, guide: Guide, draft: list[int]) -> tuple[int, ...]:
@@ -280,6 +287,7 @@ class Generation:
         thought.advance(token_id)
         self.tokens.ids += thought.token_ids[known:]
         if thought.is_closed:
+            self._thought_is_cut = thought.is_cut
             self._begin_answer()
             self._answer.settle()
         else:
@@ -294,12 +302,16 @@ class Generation:
         called_for = None
         if constraint and budget is not None and request.on_repetition == "close":
             called_for = CalledFor(self._job.prompt.text + context.text_of(thought), budget)
-        self._guide = Guide(constraint, budget, called_for, not request.starts_text) if constraint else None
+        # Tokens reserved for later values would only make an answer that is withheld end sooner.
+        allowance = 0 if request.on_max_tokens == "withhold" else ALLOWANCE
+        self._guide = (
+            Guide(constraint, budget, called_for, not request.starts_text, allowance) if constraint else None
+        )
         # A stop string may end a regex in the middle, so that there is no whole value to look ahead to.
         self._looks_ahead = not (
             constraint and constraint.is_one_value and (request.stop or request.stop_token_ids)
         )
-        self._answer = Answer(request, self._choice, self._vocabulary, self._guide, len(thought))
+        self._answer = Answer(request, self._choice, self._vocabulary, self._guide, len(thought), called_for)
         salt = request.adapter, request.cache_salt
         self._proposer = Proposer(context, self._job.prompt, thought, self._guide, salt)
 

@@ -58,6 +58,10 @@ class Row:
         self._records, self._index, self._bias = records, index, bias
         self._masks, self._mask_row = masks, mask_row
 
+    @property
+    def favourite(self) -> int:
+        return int(self._records["favourite_ids"][self._index, 0])
+
     @cached_property
     def favourites(self) -> dict[int, float]:
         token_ids, logits = self._record["favourite_ids"], self._record["favourite_logits"]

@@ -19,9 +19,9 @@ def ramble(vocabulary):
     return chat("Describe every knot you know.", logit_bias=bias, max_tokens=24)
 
 
-def test_by_default_the_answer_is_closed_and_parse_raises_with_it(client, ramble):
+def test_under_close_parse_raises_with_the_closed_answer(client, ramble):
     with pytest.raises(openai.LengthFinishReasonError) as raised:
-        client.chat.completions.parse(**ramble, response_format=Marked)
+        client.chat.completions.parse(**ramble, response_format=Marked, extra_body={"on_max_tokens": "close"})
     [choice] = raised.value.completion.choices
     assert choice.constraint_status == "closed_early"
     assert "knot knot" in Marked.model_validate_json(choice.message.content).essay
@@ -45,7 +45,7 @@ def test_a_budget_below_the_least_is_refused_unless_the_caller_truncates(http, r
     tight, short, cut = (
         http.post("/v1/chat/completions", json=body | fields)
         for fields in (
-            {"max_tokens": least},
+            {"max_tokens": least, "on_max_tokens": "close"},
             {"max_tokens": least - 1},
             {"max_tokens": least - 1, "on_max_tokens": "truncate"},
         )

@@ -67,18 +67,21 @@ CONTROL_TOKENS = ["<end>", "<turn>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>",
 TEXT_TOKENS = ["<tool_call>", "</tool_call>", "<think>", "</think>", '"}}']
 
 
-def family_tokenizer(family, control_tokens=()):
+def family_tokenizer(family, control_tokens=(), words=()):
     tokenizer = byte_tokenizer()
     special = [*CONTROL_TOKENS[1:], *control_tokens]
     tokenizer.add_special_tokens({"eos_token": "<end>", "additional_special_tokens": special})
-    tokenizer.add_tokens([token for token in TEXT_TOKENS if token not in special])
+    tokenizer.add_tokens([token for token in (*TEXT_TOKENS, *words) if token not in special])
     tokenizer.chat_template = (TEMPLATES | OTHER_TEMPLATES)[family]
     return tokenizer
 
 
-def save_family(family, folder, control_tokens=()):
+def save_family(family, folder, control_tokens=(), words=()):
     """All of a model's folder but its weights."""
-    family_tokenizer(family, control_tokens).save_pretrained(folder)
-    sizes = {"max_position_embeddings": 4096, "vocab_size": TINY_SHAPE["vocab_size"] + len(control_tokens)}
+    family_tokenizer(family, control_tokens, words).save_pretrained(folder)
+    sizes = {
+        "max_position_embeddings": 4096,
+        "vocab_size": TINY_SHAPE["vocab_size"] + len(control_tokens) + len(words),
+    }
     AutoConfig.for_model("llama", **TINY_SHAPE | sizes).save_pretrained(folder)
     return str(folder)

@@ -85,7 +85,8 @@ async function run() {
   if (byId("code").checkVisibility()) select(tabs[0]);
   byId("status").scrollIntoView({ block: "nearest" });
   try {
-    await ask(requestBody(), documentEditor, signal);
+    // The page marks a closed answer. The code that it shows does not, so that keeps the default.
+    await ask({ ...requestBody(), on_max_tokens: "close" }, documentEditor, signal);
   } catch (error) {
     signal.aborted ? say("Stopped. This answer is unfinished.") : complain(error);
   } finally {

@@ -23,9 +23,9 @@ from tests.replicas.workers.scripted import ScriptedEngine
 
 
 class Stage:
-    def __init__(self, family, folder, control_tokens, tool_format):
-        folder = save_family(family, folder, control_tokens)
-        self.tokenizer = family_tokenizer(family, control_tokens)
+    def __init__(self, family, folder, control_tokens, tool_format, words):
+        folder = save_family(family, folder, control_tokens, words)
+        self.tokenizer = family_tokenizer(family, control_tokens, words)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
         self.planner = Planner(read_model_spec(ModelConfig(id=folder, tool_format=tool_format)))
         self._engine = ScriptedEngine(speculation(EngineSettings(folder, 4096), self.vocabulary))
@@ -110,7 +110,7 @@ class Stage:
 @pytest.fixture(scope="session")
 def stage(tmp_path_factory):
     @cache
-    def stage_for(family, control_tokens=(), tool_format="auto"):
-        return Stage(family, tmp_path_factory.mktemp(family), control_tokens, tool_format)
+    def stage_for(family, control_tokens=(), tool_format="auto", words=()):
+        return Stage(family, tmp_path_factory.mktemp(family), control_tokens, tool_format, words)
 
     return stage_for

@@ -14,7 +14,7 @@ from replicas.dialect.families import CALL_FORMATS, FAMILIES, ToolFormat
 from replicas.dialect.probe import family_that_writes
 from tests.deployments.conversations.call_examples import ARGUMENTS, CALLS, EXAMPLES
 from tests.deployments.conversations.replies import chat
-from tests.deployments.conversations.tools import ORDER, TIDE, tool
+from tests.deployments.conversations.tools import CLOSE, ORDER, TIDE, tool
 
 BOOKING = {
     "type": "object",
@@ -114,7 +114,7 @@ def test_half_a_marker_that_would_end_a_repeated_key_is_refused(speaking):
 
 @pytest.mark.parametrize("family", NOTATIONS)
 def test_any_budget_gives_a_valid_call(speaking, family):
-    stage, fields = speaking(family), {"tools": TOOLS[:1], "tool_choice": "required"}
+    stage, fields = speaking(family), {"tools": TOOLS[:1], "tool_choice": "required", **CLOSE}
     stage.plan(**fields)
     for budget in range(stage.verdict.min_budget, len(stage.tokenizer.encode(EXAMPLES[family])), 23):
         [(_, arguments), *_] = parsed(chat(stage, EXAMPLES[family], max_tokens=budget, **fields)[1])
@@ -125,14 +125,14 @@ def test_any_budget_gives_a_valid_call(speaking, family):
 @pytest.mark.parametrize("family", NOTATIONS)
 def test_a_string_that_loops_is_closed(speaking, family):
     script = call_text(family, {"days": 4, "harbour": "Oban, " * 100})
-    _, calls, *_ = chat(speaking(family), script, tools=TOOLS)
+    _, calls, *_ = chat(speaking(family), script, tools=TOOLS, **CLOSE)
     assert 0 < parsed(calls)[0][1]["harbour"].count("Oban") < 20
 
 
 @pytest.mark.parametrize("family", [*NOTATIONS, "harmony", "kimi"])
 def test_a_model_that_rambles_makes_no_invalid_call(speaking, family):
     schemas = {"book": BOOKING, "order": ORDER}
-    fields = {"tools": [tool(*each) for each in schemas.items()], "tool_choice": "required"}
+    fields = {"tools": [tool(*each) for each in schemas.items()], "tool_choice": "required", **CLOSE}
     for seed in range(10):
         stage = speaking(family, as_tokens=seed % 2)
         stage.plan(**fields)
@@ -149,7 +149,7 @@ def test_a_model_that_rambles_makes_no_invalid_call(speaking, family):
 )
 def test_an_answer_that_only_quotes_a_call_is_closed_whole(speaking, family, text):
     script = CALL_FORMATS[family].before_answer + '{"harbour": "' + text + " and so on" * 9
-    fields = {"tools": TOOLS, "guided_json": TIDE, "on_repetition": "allow", "max_tokens": 80}
+    fields = {"tools": TOOLS, "guided_json": TIDE, "on_repetition": "allow", "max_tokens": 80, **CLOSE}
     content, calls, _, status = chat(speaking(family, as_tokens=False), script, **fields)
     assert (json.loads(content)["harbour"][: len(text)], calls, status) == (text, [], "closed_early")
 

@@ -13,7 +13,7 @@ from deployments.errors import GramserveError
 from deployments.wire.response_tools import InputReader
 from replicas.dialect.call_text import written_arguments, written_calls
 from replicas.dialect.families import CALL_FORMATS, FAMILIES
-from tests.deployments.conversations.tools import TIDE
+from tests.deployments.conversations.tools import CLOSE, TIDE
 
 PATCH = r"""start: "BEGIN" LF change+ "END" LF?
 change: "+" /[^\n]+/ LF | "(" change ")" | "say \"" /[a-z\\']{1,3}/ "\"" LF
@@ -72,7 +72,7 @@ def test_rambling_and_short_budgets_still_give_sentences(stage, family):
     markers = '</parameter></arg_value></｜DSML｜parameter><|"|>'
     wanted = [call_text(family, "patch", {"input": text}) for text in (TEXT, f"BEGIN\n+{markers}\nEND")]
     for script, spare in [(0, 0), (1, 20), (2, 60), (3, 60), (wanted[0], 12), (wanted[1], 150)]:
-        response = respond(speaking, script, tools=[custom()], max_output_tokens=least + spare)
+        response = respond(speaking, script, tools=[custom()], max_output_tokens=least + spare, **CLOSE)
         assert response.output and all(parser.parse(item.input) for item in response.output)
 
 

@@ -9,7 +9,7 @@ from deployments.errors import GramserveError
 from replicas.dialect.families import FAMILIES
 from tests.deployments.conversations.call_examples import ARGUMENTS, EXAMPLES
 from tests.deployments.conversations.test_call_formats import NOTATIONS, TOOLS, call_text
-from tests.deployments.conversations.tools import tool
+from tests.deployments.conversations.tools import CLOSE, tool
 
 TEXT, NUMBER, WHOLE = {"type": "string"}, {"type": "number"}, {"type": "integer"}
 
@@ -59,7 +59,7 @@ def test_each_leaf_has_an_entry(ask):
         (NUMBER, {'{"a": 1.5}': 0.6, '{"a": 1.50}': 0.4}, 1, "model"),
         (NUMBER, {'{"a": 2.0}': 0.6, '{"a": 2}': 0.4}, 1, "model"),
         (NUMBER, {'{"a": 12}': 0.6, '{"a": 120}': 0.3, '{"a": 1}': 0.1}, 0.6, "model"),
-        (WHOLE, {'{"a": 12}': 0.1, '{"a": 12.5}': 0.9}, 0.1, "overruled"),
+        (WHOLE, {'{"a": 12}': 0.1, '{"a": 12.4}': 0.9}, 0.1, "overruled"),
         ({"type": "boolean"}, {'{"a": true}': 0.3, '{"a": True}': 0.5, '{"a": false}': 0.2}, 0.8, "model"),
         ({"enum": ["billing", "other"]}, {'{"a": "billing"}': 0.1, '{"a": "refund"}': 0.9}, 0.1, "overruled"),
         ({"enum": ["billing", "other"]}, {'{"a": "billing"}': 0.1, '{"a": "bill"}': 0.9}, 1, "model"),
@@ -88,8 +88,8 @@ def test_all_under_a_key_is_doubted_if_the_model_wanted_one_that_is_barred(ask):
 
 def test_a_number_that_ends_at_a_thousands_comma_is_doubted(ask):
     schema = {"properties": {"a": WHOLE, "b": WHOLE}, "required": ["a", "b"]}
-    content, fields = ask({'{"a": 1,250, "b": 2}': 0.9, '{"a": 1, "b": 2}': 0.1}, guided_json=schema)
-    assert (json.loads(content)["a"], fields["/a"]["confidence"]) == (1, approx(0.1, abs=0.01))
+    content, fields = ask({'{"a": 1,250, "b": 2}': 0.4, '{"a": 1, "b": 2}': 0.6}, guided_json=schema)
+    assert (json.loads(content)["a"], fields["/a"]["confidence"]) == (1, approx(0.6, abs=0.01))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_regex_or_a_choice_is_one_field(ask):
 def test_only_what_was_closed_early_is_marked(ask):
     schema = {"properties": {"a": TEXT, "b": {"type": "array", "items": TEXT}}, "required": ["a", "b"]}
     script = '{"a": "x", "b": ["y", "' + "the quick brown fox jumps over a lazy dog" + '", "z"]}'
-    _, fields = ask(script, guided_json=schema, max_tokens=40)
+    _, fields = ask(script, guided_json=schema, max_tokens=40, **CLOSE)
     assert [fields[pointer]["origin"] for pointer in ("/a", "/b/0", "/b/1")] == [
         "model",
         "model",
@@ -150,17 +150,34 @@ def test_only_what_was_closed_early_is_marked(ask):
     ]
     assert fields["/b/1"]["confidence"] < 0.01
     for script in (json.dumps(list(range(50))), json.dumps(["again"] * 50)):
-        content, fields = ask(script, guided_json={"type": "array"}, max_tokens=41 if "0" in script else 300)
+        content, fields = ask(
+            script, guided_json={"type": "array"}, max_tokens=41 if "0" in script else 300, **CLOSE
+        )
         assert len(fields) == len(json.loads(content)) + 1
         assert (fields["/0"]["origin"], fields[""]["origin"]) == ("model", "closed_early")
 
 
+def test_a_value_that_was_emptied_inside_one_token_is_marked(ask, stage):
+    speaker, script = stage("bare", words=('":"', '":"","')), '{"a":"INV-20931","b":"Acme Ltd","c":1}'
+    schema = {"properties": {"a": TEXT, "b": TEXT, "c": WHOLE}, "required": [*"abc"], "type": "object"}
+    speaker.plan(guided_json=schema)
+    content, fields = ask(script, speaker, guided_json=schema, max_tokens=speaker.verdict.min_budget, **CLOSE)
+    assert content.startswith('{"a":"","b":"",')
+    for pointer in ("/a", "/b"):
+        assert (fields[pointer]["origin"], fields[pointer]["confidence"]) == (
+            "closed_early",
+            approx(0, abs=0.01),
+        )
+
+
 def test_a_substituted_value_is_marked(ask):
     schema = {
-        "properties": {"a": {"multipleOf": 99991, "minimum": 1, **WHOLE}, "b": TEXT},
+        "properties": {"a": {"format": "time", **TEXT}, "b": TEXT},
         "required": ["a", "b"],
     }
-    assert ask('{"a": 25, "b": "x"}', guided_json=schema)[1]["/a"]["origin"] == "substituted"
+    assert (
+        ask('{"a": "23:59:60Z", "b": "x"}', guided_json=schema, **CLOSE)[1]["/a"]["origin"] == "substituted"
+    )
 
 
 @pytest.mark.parametrize("cut", range(1, 26))
@@ -229,7 +246,7 @@ def test_doubt_falls_on_the_right_argument_in_every_notation(ask, stage, family)
 def test_a_rambling_model_gets_an_entry_for_each_argument(stage, family):
     speaker = stage("bare", FAMILIES[family].call_markers, family)
     for seed in range(6):
-        body = {"tools": TOOLS[:1], "tool_choice": "required", "max_tokens": 200, "fields": True}
+        body = {"tools": TOOLS[:1], "tool_choice": "required", "max_tokens": 200, "fields": True, **CLOSE}
         [choice] = speaker.run(seed, **body)[0]["choices"]
         for index, call in enumerate(choice["message"]["tool_calls"]):
             keys = {each["pointer"].split("/")[1] for each in choice["fields"] if each["call"] == index}
@@ -249,3 +266,13 @@ def test_text_beside_tools_has_none_and_a_grammar_is_refused(ask):
     for body in ({}, {"guided_grammar": 'root ::= "a"'}):
         with pytest.raises(GramserveError, match="`fields` needs"):
             ask("a", **body)
+
+
+@pytest.mark.parametrize(("zone", "confidence"), [(" UTC", 1), ("", 0.1)])
+def test_an_invented_zone_shows_in_the_confidence(ask, zone, confidence):
+    schema, messages = holding({"format": "date-time"}), said(f"5 March 2024, 14:30{zone}")
+    field = ask('{"a": "2024-03-05T14:30:00Z"}', guided_json=schema, messages=messages)[1]["/a"]
+    assert (field["confidence"], field.get("invented")) == (
+        approx(confidence, 0.01),
+        None if zone else ["zone"],
+    )

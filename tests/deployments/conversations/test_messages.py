@@ -11,7 +11,7 @@ from deployments.errors import GramserveError
 from deployments.ingress.error_response import error_response
 from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.messages import MessagesRequest
-from tests.deployments.conversations.tools import TIDE
+from tests.deployments.conversations.tools import CLOSE, TIDE
 
 OBAN = '{"harbour": "Oban"}'
 CALL = f'<tool_call>\n{{"name": "tide", "arguments": {OBAN}}}\n</tool_call>'
@@ -99,7 +99,9 @@ async def test_structured_output_is_parsed_and_has_its_fields(sdk):
 
 async def test_an_answer_that_was_closed_early_is_valid_and_stops_at_max_tokens(sdk):
     config = {"format": {"type": "json_schema", "schema": TIDE}}
-    reply = await create(sdk(OBAN.replace("Oban", "Oban and on and on")), output_config=config, max_tokens=20)
+    reply = await create(
+        sdk(OBAN.replace("Oban", "Oban and on and on")), output_config=config, max_tokens=20, extra_body=CLOSE
+    )
     assert (reply.stop_reason, reply.constraint_status) == ("max_tokens", "closed_early")
     Tide.model_validate_json(reply.content[0].text)
 

@@ -11,7 +11,7 @@ from deployments.errors import GramserveError
 from grammar_cache.errors import ConstraintError
 from replicas.dialect.families import FAMILIES
 from tests.deployments.conversations.test_call_formats import NOTATIONS, call_text
-from tests.deployments.conversations.tools import tool
+from tests.deployments.conversations.tools import CLOSE, tool
 
 QUOTE = {"type": "string", "x-quote": True}
 TEXT = 'Ship "Öban\'s pride" \\ left\tat 09:15,\nfor 東京タワー with ref AB-1234 </parameter> 👩‍🔬 ok'
@@ -110,7 +110,7 @@ def check_form(form):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_model_in_any_budget_only_quotes(stage, seed):
-    check_form(answer(stage, seed, FORM, max_tokens=75 + seed**2))
+    check_form(answer(stage, seed, FORM, max_tokens=75 + seed**2, **CLOSE))
 
 
 @pytest.mark.parametrize("family", ["hermes", *NOTATIONS])

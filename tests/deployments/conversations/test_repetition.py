@@ -10,7 +10,7 @@ LOOP = '{"harbour": "' + "Oban, " * 30 + '"}'
 @pytest.mark.parametrize(
     ("fields", "content", "ending"),
     [
-        ({}, '{"harbour": "Oban,"}', ("length", "closed_early")),
+        ({"on_max_tokens": "close"}, '{"harbour": "Oban,"}', ("length", "closed_early")),
         ({"on_max_tokens": "close_as_stop"}, '{"harbour": "Oban,"}', ("stop", "closed_early")),
         ({"on_max_tokens": "truncate"}, LOOP, ("stop", "satisfied")),
         ({"on_repetition": "allow"}, LOOP, ("stop", "satisfied")),
@@ -26,6 +26,8 @@ def test_a_loop_is_closed_unless_the_request_says_otherwise(stage, fields, conte
 
 
 def test_a_loop_in_a_calls_arguments_is_closed_too(stage):
-    reply, _ = stage("llama3").run(f'{{"name": "tide", "parameters": {LOOP}}}', tools=TOOLS)
+    reply, _ = stage("llama3").run(
+        f'{{"name": "tide", "parameters": {LOOP}}}', tools=TOOLS, on_max_tokens="close"
+    )
     [call] = reply["choices"][0]["message"]["tool_calls"]
     assert call["function"]["arguments"] == '{"harbour": "Oban,"}'

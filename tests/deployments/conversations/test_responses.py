@@ -7,7 +7,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from deployments.errors import GramserveError
-from tests.deployments.conversations.tools import TIDE
+from tests.deployments.conversations.tools import CLOSE, TIDE
 
 TOOLS = [{"type": "function", "name": "tide", "parameters": TIDE}]
 TEXT = {"format": {"type": "json_schema", "name": "tide", "schema": TIDE, "strict": True}}
@@ -72,7 +72,12 @@ def test_reasoning_text_and_calls_are_items_in_order(stage):
 )
 def test_a_call_closed_early_is_incomplete(stage, choice):
     response, types = respond(
-        stage, CALL.replace("Oban", "Oban" * 20), tools=TOOLS, tool_choice=choice, max_output_tokens=60
+        stage,
+        CALL.replace("Oban", "Oban" * 20),
+        tools=TOOLS,
+        tool_choice=choice,
+        max_output_tokens=60,
+        **CLOSE,
     )
     assert (response.status, response.incomplete_details.reason) == ("incomplete", "max_output_tokens")
     assert (response.output[0].status, response.constraint_status, types[-1]) == (

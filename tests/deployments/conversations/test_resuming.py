@@ -45,6 +45,9 @@ def gist(events):
         ),
         ("pythonic", "[order(parts=['a', 'b'], eggs=24), tide_now(), tide_now()]", {"tools": TOOLS}),
         ("hermes", f"<think>Hm</think>\n\n{CALL}", {"tools": TOOLS, "fields": True}),
+        ("hermes", "\n".join(["So.", *[CALL] * 7]), {"tools": TOOLS, "on_max_tokens": "withhold"}),
+        ("llama3", '{"harbour": "' + "Oban, " * 40, {"guided_json": TIDE, "on_max_tokens": "withhold"}),
+        ("llama3", "[1.5, 3.459, 2]", {"guided_json": {"items": {"multipleOf": 0.01}}, "fields": True}),
         ("llama3", '{"parts": ["a", "a", "b"], "eggs": 25}', {"guided_json": ORDER, "fields": True}),
         ("llama3", '["Hi", true, "Ho"]', {"guided_json": QUOTES_OR_FLAGS, "fields": True}),
         *(
@@ -55,7 +58,7 @@ def gist(events):
 )
 def test_a_choice_resumed_after_any_step_is_the_same(stage, family, script, fields):
     stage = stage(family) if family in TEMPLATES else stage("bare", tool_format=family)
-    plan = stage.plan(**fields)
+    plan = stage.plan(**{"on_max_tokens": "close"} | fields)
     batches = [batch for batch in stage.generate(plan, script) if batch]
     sent, delivered = [], Delivered()
     token_ids = gist([event for batch in batches for event in batch])[1]

@@ -5,7 +5,7 @@ import pytest
 
 from replicas.dialect.thinking import with_room_to_answer
 from replicas.request import GenerationRequest, ThinkingRule
-from tests.deployments.conversations.tools import TIDE, TOOLS
+from tests.deployments.conversations.tools import CLOSE, TIDE, TOOLS
 
 ANSWER = '{"harbour": "Oban"}'
 ENDLESS = "Hm. " * 600
@@ -77,7 +77,9 @@ def test_effort_or_a_budget_bounds_the_thought(stage, bound, length):
 @pytest.mark.parametrize(("family", "opener"), [("plain", ""), ("hermes", "<think>")])
 @pytest.mark.parametrize("max_tokens", [14, 20, 64, 65, 66, 80, 400])
 def test_a_thought_is_ended_in_time_for_an_answer(stage, family, opener, max_tokens):
-    thought, content, _ = chat(stage(family), opener + ENDLESS, guided_json=TIDE, max_tokens=max_tokens)
+    thought, content, _ = chat(
+        stage(family), opener + ENDLESS, guided_json=TIDE, max_tokens=max_tokens, **CLOSE
+    )
     jsonschema.validate(json.loads(content), TIDE)
     assert not thought or max_tokens - len(thought) >= max(
         stage(family).verdict.min_budget + 32, max_tokens // 4
@@ -171,3 +173,35 @@ def test_an_assistants_thinking_and_refusal_parts_reach_the_prompt(stage, though
         stage("spaced").plan(messages=[question, {"role": "assistant", "content": parts}, question]).requests
     )
     assert "<think>\nWhy?\n</think>\n\nI cannot.<end>" in stage("spaced").tokenizer.decode(request.prompt_ids)
+
+
+@pytest.mark.parametrize(
+    ("effort", "limit"),
+    [({}, 2048), ({"reasoning_effort": "low"}, 512), ({"reasoning_effort": "high"}, 3000)],
+)
+def test_the_default_budget_leaves_the_effort_its_thought(stage, effort, limit):
+    """The context of 4,096 tokens bounds a high effort."""
+    [request] = stage("plain").plan(guided_json=TIDE, **effort).requests
+    assert request.thinking.limit >= limit
+    assert request.max_tokens - request.thinking.limit >= request.max_tokens // 4
+
+
+@pytest.mark.parametrize(
+    ("script", "fields", "status"),
+    [
+        (f"Hm.</think>\n\n{ANSWER}", {}, None),
+        (ANSWER, {"reasoning_effort": "none"}, None),
+        (ENDLESS, {"reasoning_effort": "minimal"}, "truncated"),
+        (ENDLESS, {"max_tokens": 100}, "truncated"),
+        (ANSWER, {"max_tokens": 30}, "truncated"),
+    ],
+)
+def test_a_thought_that_was_cut_is_reported(stage, script, fields, status):
+    whole, chunks = stage("plain").run(script, guided_json=TIDE, **fields)
+    assert {each["choices"][0].get("reasoning_status") for each in (whole, chunks[-1])} == {status}
+
+
+def test_a_cut_thought_is_an_incomplete_item_of_a_response(stage):
+    whole, _ = stage("plain").run(ENDLESS, input="Hi", reasoning={"effort": "minimal"})
+    assert [item["status"] for item in whole["output"]] == ["incomplete", "completed"]
+    assert (whole["status"], whole["reasoning_status"]) == ("completed", "truncated")

@@ -5,12 +5,12 @@ import jsonschema
 import pytest
 
 from deployments.errors import GramserveError
-from deployments.wire.tools import MAX_CALLS
 from tests.deployments.conversations.replies import chat
 from tests.deployments.conversations.tools import SCHEMAS, TIDE, TOOLS, tool
 
 OBAN, VIGO = ("tide", '{"harbour": "Oban"}'), ("tide", '{"harbour": "Vigo"}')
 CALL = '<tool_call>\n{"name": "tide", "arguments": {"harbour": "Oban"}}\n</tool_call>'
+PIERS = [f"Pier {number}" for number in range(1, 19)]
 NAMED = {"type": "function", "function": {"name": "tide"}}
 ANY_OBJECT = {"response_format": {"type": "json_object"}}
 
@@ -59,34 +59,75 @@ def test_a_marker_is_no_part_of_a_string_or_of_unconstrained_text(stage):
     assert chat(stage("mistral_args"), "a[TOOL_CALLS]b", tool_choice="none") == ("ab", [], "stop", None)
 
 
+def calling(harbours):
+    return "\n".join(CALL.replace("Oban", harbour) for harbour in harbours)
+
+
+def calls_at(harbours):
+    return [("tide", f'{{"harbour": "{harbour}"}}') for harbour in harbours]
+
+
+def asking(text):
+    return {"messages": [{"role": "user", "content": text}], "max_tokens": 3000}
+
+
 @pytest.mark.parametrize(
-    ("fields", "count", "reason"),
+    ("fields", "reason"), [({"parallel_tool_calls": False}, "tool_calls"), ({"tool_choice": NAMED}, "stop")]
+)
+def test_a_request_may_ask_for_one_call(stage, fields, reason):
+    assert chat(stage("hermes"), calling(["Oban", "Vigo"]), **fields) == (None, [OBAN], reason, "satisfied")
+
+
+@pytest.mark.parametrize(
+    ("harbours", "fields"),
     [
-        ({"tool_choice": "required"}, MAX_CALLS, "tool_calls"),
-        ({"parallel_tool_calls": False}, 1, "tool_calls"),
-        ({"tool_choice": NAMED}, 1, "stop"),
+        (["Oban", "Oban", "Vigo"], {}),
+        (["Oban", "Vigo"] * 3, {}),
+        (list("abcdefghijklmnopqr"), asking("Hi")),
+        (PIERS, asking("Piers 1 to 18")),
+        (["Oban"] * 12, asking("Ask a dozen times")),
+        (["Oban"] * 12, {"on_repetition": "allow"}),
     ],
 )
-def test_the_number_of_calls_is_bounded(stage, fields, count, reason):
-    endless = "\n".join(CALL.replace("Oban", f"Pier {number}") for number in range(40))
-    assert chat(stage("hermes"), endless, max_tokens=3000, **fields) == (
-        None,
-        [("tide", f'{{"harbour": "Pier {number}"}}') for number in range(count)],
-        reason,
-        "satisfied",
-    )
+def test_every_call_is_kept_unless_they_loop(stage, harbours, fields):
+    reply = chat(stage("hermes"), calling(harbours), **fields)
+    assert reply == (None, calls_at(harbours), "tool_calls", "satisfied")
 
 
-def test_an_identical_call_ends_the_list(stage):
-    other, respaced = CALL.replace("Oban", "Vigo"), CALL.replace('": "Oban', '":"Oban')
-    script = "\n".join([CALL, other, respaced, CALL.replace("Oban", "Brest")])
-    assert chat(stage("hermes"), script, tool_choice="required") == (
-        None,
-        [OBAN, VIGO],
-        "tool_calls",
-        "satisfied",
+@pytest.mark.parametrize("on_max_tokens", ["withhold", "close"])
+@pytest.mark.parametrize(
+    ("harbours", "kept"), [(["Oban"] * 12, 1), (["Brest", *["Oban", "Vigo"] * 7], 3), (PIERS, 6)]
+)
+def test_a_loop_of_calls_is_cut_and_marked(stage, harbours, kept, on_max_tokens):
+    reply = chat(
+        stage("hermes"), calling(harbours), on_max_tokens=on_max_tokens, tools=TOOLS[:1], **asking("Hi")
     )
-    assert "Brest" not in stage("hermes").tokenizer.decode(stage("hermes").output)
+    assert reply == (None, calls_at(harbours[:kept]), "length", "closed_early")
+
+
+@pytest.mark.parametrize(
+    ("family", "script"),
+    [
+        ("hermes", f"So.\n{calling(['Oban', 'Vigo'])}"),
+        (
+            "mistral",
+            'So.[TOOL_CALLS] [{"name": "tide", "arguments": {"harbour": "Oban"}}, '
+            '{"name": "tide", "arguments": {"harbour": "Vigo"}}]',
+        ),
+        (
+            "mistral_args",
+            'So.[TOOL_CALLS]tide[ARGS]{"harbour": "Oban"}[TOOL_CALLS]tide[ARGS]{"harbour": "Vigo"}',
+        ),
+    ],
+)
+def test_by_default_no_budget_gives_a_call_that_the_model_did_not_mean(stage, family, script):
+    budgets = range(4, len(stage(family).tokenizer.encode(script)) + 4, 3)
+    replies = [chat(stage(family), script, max_tokens=budget) for budget in budgets]
+    assert {(content, tuple(calls), reason) for content, calls, reason, _ in replies} == {
+        ("So.", (), "length"),
+        ("So.", (OBAN,), "length"),
+        ("So.", (OBAN, VIGO), "tool_calls"),
+    }
 
 
 @pytest.mark.parametrize(("mode", "calls"), [("auto", []), ("required", [("tide_now", "{}")])])
@@ -114,7 +155,7 @@ def test_with_a_response_format_the_model_gives_calls_or_a_valid_answer(
 
 
 def test_a_calls_first_delta_alone_has_its_id_type_and_name(stage):
-    _, chunks = stage("hermes").run(CALL, tools=TOOLS, tool_choice=NAMED)
+    _, chunks = stage("hermes").run(CALL, tools=TOOLS, tool_choice=NAMED, on_max_tokens="close")
     first, *rest = [call for chunk in chunks for call in chunk["choices"][0]["delta"].get("tool_calls", ())]
     assert (first.keys(), first["function"]["name"]) == ({"index", "id", "type", "function"}, "tide")
     assert len(rest) > 5
@@ -125,7 +166,7 @@ def test_a_calls_first_delta_alone_has_its_id_type_and_name(stage):
 
 def test_a_call_closed_early_is_valid_and_never_passes_for_finished(stage):
     script = CALL.replace("Oban", "Oban" * 30)
-    _, [(_, arguments)], *marks = chat(stage("hermes"), script, max_tokens=60)
+    _, [(_, arguments)], *marks = chat(stage("hermes"), script, max_tokens=60, on_max_tokens="close")
     jsonschema.validate(json.loads(arguments), TIDE)
     assert marks == ["length", "closed_early"]
     assert chat(stage("hermes"), script, max_tokens=60, on_max_tokens="close_as_stop")[2] == "tool_calls"
@@ -166,7 +207,7 @@ def test_a_model_that_rambles_makes_no_invalid_call(stage, family, fields):
     stage.plan(tools=TOOLS, **fields)
     for seed in range(25):
         budget = stage.verdict.min_budget + random.Random(seed).choice([0, 3, 40, 150])
-        content, calls, reason, status = chat(stage, seed, max_tokens=budget, **fields)
+        content, calls, reason, status = chat(stage, seed, max_tokens=budget, on_max_tokens="close", **fields)
         for name, arguments in calls:
             jsonschema.validate(json.loads(arguments), SCHEMAS[name] | {"type": "object"})
         if "guided_json" in fields and not calls:

@@ -22,3 +22,4 @@ def tool(name, parameters=None):
 
 
 TOOLS = [tool("tide", TIDE), tool("tide_now"), tool("order", ORDER)]
+CLOSE = {"on_max_tokens": "close"}

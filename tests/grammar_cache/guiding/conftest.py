@@ -49,6 +49,7 @@ class WholeRow:
         self.masked = np.where(allowed, logits, -np.inf)
         top = torch.tensor(logits).topk(8)
         self.favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
+        self.favourite = next(iter(self.favourites))
         self._log_total, self._bias = np.logaddexp.reduce(logits), bias or {}
 
     def logprob(self, token_id):

@@ -16,9 +16,9 @@ EXAMPLES = {
     "date-time": (["2021-07-04T08:00:00Z"], ["2021-02-31T08:00:00Z", "2021-07-04"]),
     "duration": (["P1Y2M3DT4H", "P2W"], ["P", "PT", "P1S"]),
     "email": (["first.last+tag@mail.example"], ["first..last@mail.example", "nobody"]),
-    "idn-email": (["a@b.example"], ["a"]),
+    "idn-email": (["a@b.example", "jürgen@müller.de"], ["a", "a@b--.example"]),
     "hostname": (["a-b.example"], ["-a.example", "a_b", "a" * 64]),
-    "idn-hostname": (["a.example"], ["a..b"]),
+    "idn-hostname": (["a.example", "müller.de"], ["a..b", "¡.example"]),
     "ipv4": (["192.0.2.255"], ["192.0.2.256", "192.0.02.1"]),
     "ipv6": (["::", "2001:db8::1", "::ffff:192.0.2.1"], ["1::2::3", "12345::"]),
     "uri": (["https://a.example/b?c=%20#d", "urn:x:y"], ["/b", "https://a b"]),
@@ -61,9 +61,10 @@ def test_a_format_is_asserted_even_in_the_oldest_draft(name):
 def test_two_validators_accept_what_we_generate_and_reject_what_we_offer_as_unlike_it(name, texts=60):
     random, known = Random(name), FORMATS[name]
     surely, perhaps = determinize(read_pattern(known.surely)), determinize(read_pattern(known.perhaps))
+    lowered = known.is_checked and Lowered({"format": name})
     for _ in range(texts):
         text = random_text(surely, random)
-        if len(text) <= (known.max_length or len(text)):
+        if len(text) <= (known.max_length or len(text)) and (not lowered or lowered.accepts(text)):
             assert verdicts(text, name) == (True, True), text
         at = random.randint(0, len(text))
         damaged = text[:at] + random.choice(["", *" \n-+.:/@0٣T{"]) + text[at + random.randint(0, 1) :]

@@ -28,7 +28,7 @@ from tests.grammar_cache.schema.harness import BYTES, DRAFT_4, DRAFT_7, DRAFT_20
 CALLS = CallFormat(("<call>",), "", "</call>")
 PLACES = {
     "answer": (Schema, "{}"),
-    "call": (lambda text: ToolCalls((Tool("f", Schema(text)),), CALLS, 1, None), "<call>f{}</call>"),
+    "call": (lambda text: ToolCalls((Tool("f", Schema(text)),), CALLS, False, None), "<call>f{}</call>"),
     "tag": (
         lambda text: Concatenation((FreeText(("<a>",)), Literal("<a>"), Schema(text), Literal("</a>"))),
         "So <a>{}</a>",

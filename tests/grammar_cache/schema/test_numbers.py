@@ -102,7 +102,7 @@ def test_what_is_accepted_is_a_multiple_however_it_is_spelled(step):
 @pytest.mark.parametrize(
     ("schema", "accepted", "rejected"),
     [
-        ({"type": "integer"}, [str(2**64), "-" + "9" * 21], ["9" * 22, "01", "1.0", "1e2", "+1"]),
+        ({"type": "integer"}, [str(2**64), "-" + "9" * 80], ["9" * 81, "01", "1.0", "1e2", "+1"]),
         ({"type": "number"}, ["0." + "3" * 22, "-1.5E+10", "5e-324", "1e308"], ["0." + "3" * 23, "1.", ".5"]),
         ({"type": "number"}, ["1.7976931348623157e+308"], ["1.8e308", "1e999", "NaN", "Infinity"]),
         ({"const": 2**70 + 1}, [str(2**70 + 1)], [str(2**70), repr(float(2**70))]),
