@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from replicas.errors import InputError
+from replicas.images.backdrop import opaque
+from replicas.images.depth import in_eight_bits
 from replicas.request import ImageFile
 
 MAX_BYTES = 20 * 2**20
@@ -20,6 +21,7 @@ MAX_ASPECT_RATIO = 100
 # Pillow reads dozens more, some by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
 _TURNED_SIDEWAYS = (5, 6, 7, 8)
+_PNG_ORIENTATION_CHUNKS = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit is lower
 
@@ -54,21 +56,20 @@ def inspected(content: bytes, shown_pixels: int) -> ImageFile:
 
 
 def decoded(file: ImageFile) -> Image.Image:
-    """Upright, in RGB, and on white where it is transparent."""
+    """Upright, opaque, and in RGB."""
     with _opened(file.content) as opened:
-        image = ImageOps.exif_transpose(opened) if _orientation(opened, file.content) else opened
-        if image.mode.startswith(("I", "F")):  # Pillow would clip them at 255
-            levels = np.nan_to_num(np.asarray(image, np.float32))
-            white = 65535 if image.mode.startswith("I;16") else max(levels.max(), 1)
-            image = Image.fromarray((levels * (255 / white)).clip(0, 255).round().astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image.convert("RGB").resize(file.size, Image.Resampling.LANCZOS, reducing_gap=3)
+        image = in_eight_bits(opened, reopen=lambda: _opened(file.content))
+        opened.load()  # this turns a TIFF, and takes its orientation away
+        if orientation := _orientation(opened, file.content):
+            image.getexif()[ExifTags.Base.Orientation] = orientation
+            image = ImageOps.exif_transpose(image)
+        image = opaque(image) if image.has_transparency_data else image.convert("RGB")
+        return image.resize(file.size, Image.Resampling.LANCZOS, reducing_gap=3)
 
 
 def _orientation(image: Image.Image, content: bytes) -> int | None:
     """To look for EXIF behind a PNG's pixels, Pillow decodes them."""
-    has_none_behind = image.format == "PNG" and b"eXIf" not in content
+    has_none_behind = image.format == "PNG" and not any(name in content for name in _PNG_ORIENTATION_CHUNKS)
     return (Image.Image.getexif(image) if has_none_behind else image.getexif()).get(ExifTags.Base.Orientation)
 
 
@@ -80,6 +81,11 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise refusal(f"has more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
+        if content.startswith(tuple(TiffImagePlugin.PREFIXES)):
+            raise refusal(
+                "is a TIFF that is damaged, or whose samples cannot be read, such as 64-bit floats or floats "
+                "in colour. Save it with 8 or 16 bits"
+            ) from None
         raise refusal(
             f"is none of {', '.join(_FORMATS)}. Save a HEIC photo or a PDF's page as JPEG"
         ) from None
