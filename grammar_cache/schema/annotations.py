@@ -1,22 +1,21 @@
 """Says why a keyword asserts nothing, so that none is dropped in silence."""
 
-from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
 from grammar_cache.schema.drafts import ASSERTIONS, Draft
 from grammar_cache.schema.formats import FORMATS
+from grammar_cache.schema.mistakes import keyword_meant
+from grammar_cache.schema.near_misses import nearest
 
 _NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
 _FLAG_NEEDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
-_KEYWORDS = tuple(sorted(ASSERTIONS))
 
 
 def why_not_asserted(keyword: str, schema: dict[str, Any], draft: Draft) -> str | None:
     """None if the keyword does assert something here."""
     value = schema[keyword]
     if keyword not in ASSERTIONS:
-        return f"It asserts nothing.{_hint(keyword[:40], _KEYWORDS)}"
+        return f"It asserts nothing.{_hint(keyword_meant(keyword, schema))}"
     ends_a_list = keyword == "additionalItems" and isinstance(schema.get("items"), list)
     if keyword not in draft.assertions and not ends_a_list:
         return f"It is not part of {draft.name}. Remove '$schema' to have it enforced."
@@ -28,16 +27,9 @@ def why_not_asserted(keyword: str, schema: dict[str, Any], draft: Draft) -> str 
     if keyword == "additionalItems" and not ends_a_list:
         return "It asserts nothing unless 'items' is a list."
     if keyword == "format" and isinstance(value, str) and value not in FORMATS:
-        return f"This format is not a standard one.{_hint(value[:40], tuple(FORMATS))}"
+        return f"This format is not a standard one.{_hint(nearest(value, FORMATS))}"
     return None
 
 
-@lru_cache(maxsize=1024)
-def _hint(written: str, known: tuple[str, ...]) -> str:
-    by_folded_name = {_folded(name): name for name in known}
-    meant = get_close_matches(_folded(written), by_folded_name, 1, 0.85)
-    return "".join(f" Did you mean '{by_folded_name[name]}'?" for name in meant)
-
-
-def _folded(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+def _hint(meant: str | None) -> str:
+    return f" Did you mean '{meant}'?" if meant else ""

@@ -19,19 +19,20 @@ def allow_nulls(document: Document) -> None:
             keywords["type"] = [*keywords["type"], "null"]
 
 
-def free_empty_objects(document: Document) -> None:
-    """Inside an answer, `properties: {}` is a free-form object. At the root it means no parameters."""
+def free_empty_objects(document: Document, is_signature: bool) -> None:
+    """`properties: {}` is a free-form object, but at the root of a tool's signature means no parameters."""
     subschemas = document.subschemas
-    empty = [
+    empty = {
         number
         for number, each in enumerate(subschemas)
         if each.keywords.get("properties") == {} and not each.keywords.get("patternProperties")
-    ]
-    if empty:
+    }
+    if empty and is_signature:
         nesting = HOLDS_SUBSCHEMAS.difference(IN_PLACE)
         inner = (part for each in subschemas for _, part in each.held(nesting))
-        for number in document.reached(inner, through=IN_PLACE).intersection(empty):
-            del subschemas[number].keywords["properties"]
+        empty &= document.reached(inner, through=IN_PLACE)
+    for number in empty:
+        del subschemas[number].keywords["properties"]
 
 
 def allow_points(document: Document) -> None:

@@ -64,7 +64,7 @@ class SchemaLowering:
         self._b = builder
         self._strings = strings
         self._objects_only = schema.objects_only
-        self._document = read_schema(schema.text)
+        self._document = read_schema(schema.text, is_signature=schema.objects_only)
         self._validator = Validator(self._document)
         self._algebra = Algebra(self._document, self._validator)
         self._layouts = Layouts(self._algebra, self._validator, schema.disable_additional_properties)

@@ -16,7 +16,9 @@ from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, dr
 from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
 from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
+from grammar_cache.schema.mistakes import is_legacy, refuse_mistakes
 from grammar_cache.schema.quotes import note_quotes
+from grammar_cache.schema.required_names import note_misspelt_required
 from grammar_cache.schema.slips import mend_slips
 from grammar_cache.schema.source import parse_schema
 from grammar_cache.schema.spellings import modernise
@@ -37,11 +39,13 @@ _IN_DECIMAL = (
 )
 
 
-def read_schema(text: str) -> Document:
+def read_schema(text: str, is_signature: bool = False) -> Document:
+    """`is_signature` says that it is a tool's parameters."""
     document = _Reader(parse_schema(text)).read()
     require_well_founded(document)
+    note_misspelt_required(document)
     allow_nulls(document)
-    free_empty_objects(document)
+    free_empty_objects(document, is_signature)
     allow_points(document)
     bypass_aliases(document)
     note_quotes(document)
@@ -58,6 +62,7 @@ class _Place(NamedTuple):
 class _Reader:
     def __init__(self, schema: Any) -> None:
         self._schema = schema
+        self._is_legacy = is_legacy(schema)
         self._document = Document([Subschema(""), Subschema("", {"not": ALWAYS})], ALWAYS, [])
         self._ids: dict[tuple[int, Scope], SchemaId] = {}
         self._unread: deque[tuple[Subschema, dict[str, Any], Resolver[Any], Scope]] = deque()
@@ -157,6 +162,7 @@ class _Reader:
             else:
                 require_well_formed(subschema.pointer, keyword, value)
                 asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
+        refuse_mistakes(subschema.pointer, schema, asserted, self._is_legacy)
         if "discriminator" in schema:
             subschema.discriminator = read_discriminator(
                 self._document, subschema.pointer, schema["discriminator"], asserted

@@ -10,7 +10,7 @@ from typing import Any
 from grammar_cache.compiled import Note
 from grammar_cache.errors import join_pointer
 from grammar_cache.schema.document import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, HOLDS_SUBSCHEMAS, Subschema
-from grammar_cache.schema.drafts import ASSERTIONS, Draft
+from grammar_cache.schema.drafts import ASSERTIONS, UNDECLARED, Draft
 from grammar_cache.schema.keywords import BOUNDS, COUNTS, TYPES, has_its_form
 from grammar_cache.schema.values import compact
 
@@ -43,7 +43,9 @@ def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Ke
         notes.append(subschema.note(keyword, "interpreted", detail))
 
     for written, value in schema.items():
-        keyword = _KEYWORD_NAMED.get(written, written)
+        # A colon or a space may stray inside the quotes. A declared draft's validators ignore such a word.
+        bare = written.strip(": ") if draft is UNDECLARED else written
+        keyword = bare if bare in ASSERTIONS else _KEYWORD_NAMED.get(written, written)
         if keyword not in ASSERTIONS:
             meant[written] = value
         elif reason := _why_absent(keyword, value, schema, subschema.pointer):
@@ -63,6 +65,17 @@ def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Ke
     return meant, notes
 
 
+def would_fit(keyword: str, value: Any, schema: Keywords) -> bool:
+    """Whether `keyword` could have this value in `schema`, once its slips are mended."""
+    if keyword == "required" and value is True:
+        return True
+    return value is not None and _is_usable(keyword, _mended(keyword, value, schema, ""))
+
+
+def names_a_type(value: Any) -> bool:
+    return isinstance(value, str | list) and bool(_types_named(value))
+
+
 def _why_absent(keyword: str, value: Any, schema: Keywords, pointer: str) -> str | None:
     # All alone, `type: null` may be YAML's way to name the type.
     if value is None and keyword != "const" and schema != {"type": None}:
@@ -75,8 +88,11 @@ def _why_absent(keyword: str, value: Any, schema: Keywords, pointer: str) -> str
 
 def _may_rename(keyword: str, value: Any, schema: Keywords, draft: Draft) -> bool:
     """Otherwise the name is more likely the caller's own, and stays an annotation."""
-    is_usable = str(value).startswith("#/") if keyword == "$ref" else has_its_form(keyword, value)
-    return is_usable and keyword in draft.assertions and schema.get(keyword) is None
+    return _is_usable(keyword, value) and keyword in draft.assertions and schema.get(keyword) is None
+
+
+def _is_usable(keyword: str, value: Any) -> bool:
+    return str(value).startswith("#/") if keyword == "$ref" else has_its_form(keyword, value)
 
 
 def _mended(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:

@@ -39,7 +39,7 @@ start: "<call>" arguments "</call>"
 arguments: %json {
   "type": "object",
   "properties": {"n": {"type": "integer", "multipleOf": 7}},
-  "required": ["n"], "maxlength": 1
+  "required": ["n"], "label": 1
 }
 """
 
@@ -160,7 +160,7 @@ def test_refusals_name_the_fault(refusal, grammar, named):
 
 
 def test_notes_point_into_the_schema_on_its_line(vocabulary):
-    assert "/line:3/maxlength" in [note.pointer for note in lower(GrammarText(CALL), vocabulary).notes]
+    assert "/line:3/label" in [note.pointer for note in lower(GrammarText(CALL), vocabulary).notes]
 
 
 def test_options_reach_the_schema(misjudged):

@@ -155,10 +155,10 @@ def test_options_reach_every_schema(misjudged):
 
 
 def test_notes_point_into_the_tag_wherever_a_schema_stands(vocabulary):
-    schema = of("json_schema", json_schema={"type": "string", "maxlength": 1})
+    schema = of("json_schema", json_schema={"type": "string", "label": 1})
     assert [note.pointer for note in lower(read(sequence(schema, schema)), vocabulary).notes] == [
-        "/format/elements/0/json_schema/maxlength",
-        "/format/elements/1/json_schema/maxlength",
+        "/format/elements/0/json_schema/label",
+        "/format/elements/1/json_schema/label",
     ]
 
 

@@ -46,8 +46,8 @@ def test_notes(schema, fates):
     ("schema", "meant"),
     [({"maxlength": 1}, "maxLength"), ({"minitem": 1}, "minItems"), ({"format": "datetime"}, "date-time")],
 )
-def test_a_near_miss_gets_a_hint(schema, meant):
-    (note,) = Lowered(schema).notes
+def test_a_near_miss_in_a_legacy_schema_gets_a_hint(schema, meant):
+    (note,) = Lowered({"$schema": DRAFT_7, **schema}).notes
     assert f"Did you mean '{meant}'?" in note.detail
 
 

@@ -1,9 +1,14 @@
 """`nullable` and `properties: {}` mean what their authors mean by them."""
 
+import json
+
 import pytest
 
 from benchmarks.judge import is_valid
-from tests.grammar_cache.schema.harness import DRAFT_7, DRAFT_2020, Lowered, as_text
+from grammar_cache.compile.lowering import lower
+from grammar_cache.constraint import Schema
+from grammar_cache.grammar.parser import Parser
+from tests.grammar_cache.schema.harness import BYTES, DRAFT_7, DRAFT_2020, Lowered, as_text
 
 ONE = {"const": 1}
 EMPTY = {"type": "object", "properties": {}}
@@ -46,9 +51,24 @@ def test_a_nullable_reference_leaves_other_uses_of_its_target_alone():
         ({"items": {**EMPTY, "additionalProperties": False}}, [{"b": 1}], False),
         ({"items": {**EMPTY, "patternProperties": {"^x": True}}}, [{"b": 1}], False),
         ({"items": {"allOf": [EMPTY, {"properties": {"a": True}}]}}, [{"b": 1}], False),
-        (EMPTY, {"b": 1}, False),
-        ({"$ref": "#/$defs/e"}, {"b": 1}, False),
+        (EMPTY, {"b": 1}, True),
+        ({"$ref": "#/$defs/e"}, {"b": 1}, True),
+        ({**EMPTY, "additionalProperties": False}, {"b": 1}, False),
     ],
 )
-def test_only_a_nested_object_that_lists_nothing_is_free_form(schema, value, generated):
+def test_an_object_that_lists_nothing_is_free_form(schema, value, generated):
     assert Lowered({**schema, "$defs": {"e": EMPTY}}, closed=True).accepts(value) == generated
+
+
+@pytest.mark.parametrize(
+    ("schema", "is_open"),
+    [
+        (EMPTY, False),
+        ({"$ref": "#/$defs/e", "$defs": {"e": EMPTY}}, False),
+        ({**EMPTY, "additionalProperties": True}, True),
+        ({"properties": {"b": EMPTY}}, True),
+    ],
+)
+def test_a_tools_empty_signature_has_no_parameters(schema, is_open):
+    accepts = Parser(lower(Schema(json.dumps(schema), objects_only=True), BYTES).grammar).accepts
+    assert (accepts("{}"), accepts('{"b":{"c":1}}')) == (True, is_open)
