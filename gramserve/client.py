@@ -1,25 +1,27 @@
-"""A typed client: messages and a pydantic model go in, and an instance comes out."""
+"""A typed client: messages and a type or a schema go in, and a value of it comes out."""
 
 from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Sized
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from itertools import starmap
-from typing import Annotated, Any, Generic, Literal, TypeVar, overload
+from typing import Annotated, Any, Generic, Literal, overload
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import from_json
 from tqdm.auto import tqdm
+from typing_extensions import TypeVar
 
 from gramserve.concurrency import each_of, finishing, wait_for, wait_for_each
 from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.question import Messages, Question
 from gramserve.servers import HttpServer, Json, RayServer
 
 _CONCURRENCY = 32
 
-Answer = TypeVar("Answer", bound=BaseModel)
+Answer = TypeVar("Answer", default=Any)
 
-Messages = str | list[dict[str, Any]]
-"""A chat, or the user's only words."""
+Kind = type[Answer] | Json
+"""A pydantic model, another type such as `list[Model]`, or a JSON Schema."""
 
 Quote = Annotated[str, Field(json_schema_extra={"x-quote": True})]
 """A string that is copied, character for character, from the user's or a tool's messages."""
@@ -42,7 +44,10 @@ class Partial(Generic[Answer]):
 
 
 class Client:
-    """Other keywords go into the chat request. With `fields=True`, answers are `Assessed`."""
+    """Its methods take `system`, `instructions`, `timeout` and the fields of a chat request.
+
+    The temperature is 0 by default. With `fields=True`, answers are `Assessed`.
+    """
 
     def __init__(
         self,
@@ -61,38 +66,38 @@ class Client:
 
     @overload
     def parse(
-        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+        self, messages: Messages, kind: Kind[Answer], *, fields: Literal[True], **more: Any
     ) -> Assessed[Answer]: ...
     @overload
     def parse(
-        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+        self, messages: Messages, kind: Kind[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> Answer: ...
-    def parse(self, messages: Messages, kind: type[Answer], **fields: Any) -> Any:
+    def parse(self, messages: Messages, kind: Kind[Answer], **fields: Any) -> Any:
         return wait_for(self.parse_async(messages, kind, **fields))
 
     @overload
     def map(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[True], **more: Any
     ) -> list[Assessed[Answer] | Exception]: ...
     @overload
     def map(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> list[Answer | Exception]: ...
-    def map(self, inputs: Iterable[Messages], kind: type[Answer], **fields: Any) -> list[Any]:
+    def map(self, inputs: Iterable[Messages], kind: Kind[Answer], **fields: Any) -> list[Any]:
         return _in_order(dict(self.as_completed(inputs, kind, **fields)))
 
     @overload
     def as_completed(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[True], **more: Any
     ) -> Generator[tuple[int, Assessed[Answer] | Exception], None, None]: ...
     @overload
     def as_completed(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> Generator[tuple[int, Answer | Exception], None, None]: ...
     def as_completed(
         self,
         inputs: Iterable[Messages],
-        kind: type[Answer],
+        kind: Kind[Answer],
         *,
         concurrency: int = _CONCURRENCY,
         progress: bool = True,
@@ -105,38 +110,37 @@ class Client:
                 yield row
 
     def stream(
-        self, messages: Messages, kind: type[Answer], **fields: Any
+        self, messages: Messages, kind: Kind[Answer], **fields: Any
     ) -> Generator[Partial[Answer], None, None]:
         return each_of(self.stream_async(messages, kind, **fields))
 
     @overload
     async def parse_async(
-        self, messages: Messages, kind: type[Answer], *, fields: Literal[True], **more: Any
+        self, messages: Messages, kind: Kind[Answer], *, fields: Literal[True], **more: Any
     ) -> Assessed[Answer]: ...
     @overload
     async def parse_async(
-        self, messages: Messages, kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+        self, messages: Messages, kind: Kind[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> Answer: ...
     async def parse_async(
-        self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
+        self, messages: Messages, kind: Kind[Answer], *, allow_closed_early: bool = False, **fields: Any
     ) -> Any:
         """Raises `GramserveError`, `ClosedEarlyError`, or the `ValidationError` of `kind`'s own checks."""
-        choice = (await self._server.call("chat", self._body(messages, kind, fields)))["choices"][0]
-        answer = _read(choice["message"]["content"], choice, kind, allow_closed_early)
-        return answer if "fields" in choice else answer.value
+        question = Question(self._model, kind, allow_closed_early=allow_closed_early, **fields)
+        return await self._answer(question, messages)
 
     @overload
     async def map_async(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[True], **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[True], **more: Any
     ) -> list[Assessed[Answer] | Exception]: ...
     @overload
     async def map_async(
-        self, inputs: Iterable[Messages], kind: type[Answer], *, fields: Literal[False] = False, **more: Any
+        self, inputs: Iterable[Messages], kind: Kind[Answer], *, fields: Literal[False] = False, **more: Any
     ) -> list[Answer | Exception]: ...
     async def map_async(
         self,
         inputs: Iterable[Messages],
-        kind: type[Answer],
+        kind: Kind[Answer],
         *,
         concurrency: int = _CONCURRENCY,
         progress: bool = True,
@@ -149,7 +153,7 @@ class Client:
     async def as_completed_async(
         self,
         inputs: Iterable[Messages],
-        kind: type[Answer],
+        kind: Kind[Answer],
         *,
         concurrency: int = _CONCURRENCY,
         progress: bool = True,
@@ -164,42 +168,53 @@ class Client:
                         yield row
 
     async def stream_async(
-        self, messages: Messages, kind: type[Answer], *, allow_closed_early: bool = False, **fields: Any
+        self, messages: Messages, kind: Kind[Answer], **fields: Any
     ) -> AsyncGenerator[Partial[Answer], None]:
         """The answer as it grows. If the ingress is lost, it grows again from nothing."""
+        question = Question(self._model, kind, **fields)
+        deadline = question.deadline()
+        async with aclosing(self._partials(question, messages)) as partials:
+            while True:
+                # A timeout around the `yield` would cancel the caller's own code.
+                async with question.until(deadline):
+                    partial = await anext(partials, None)
+                if partial is None:
+                    return
+                yield partial
+
+    async def _answer(self, question: Question, messages: Messages) -> Any:
+        async with question.until(question.deadline()):
+            [choice] = (await self._server.call("chat", question.body(messages)))["choices"]
+        answer = _read(choice["message"]["content"], choice, question)
+        return answer if "fields" in choice else answer.value
+
+    async def _partials(self, question: Question, messages: Messages) -> AsyncGenerator[Partial[Any], None]:
         async for attempt in self._server.attempts():
             with attempt:
                 text, shown = "", None
-                async with aclosing(self._server.chat_stream(self._body(messages, kind, fields))) as chunks:
+                async with aclosing(self._server.chat_stream(question.body(messages))) as chunks:
                     async for chunk in chunks:
-                        for choice in (each for each in chunk["choices"] if each["index"] == 0):
+                        for choice in chunk["choices"]:
                             text += choice["delta"].get("content") or ""
                             if choice["finish_reason"]:
-                                answer = _read(text, choice, kind, allow_closed_early)
+                                answer = _read(text, choice, question)
                                 last = Partial(from_json(text), answer.value, answer.fields)
                             elif (data := _so_far(text)) != shown:
                                 yield Partial(shown := data)
         yield last
 
     def _answers(
-        self, inputs: Iterable[Messages], kind: type[Answer], fields: Json
+        self, inputs: Iterable[Messages], kind: Kind[Answer], fields: Json
     ) -> Iterator[Coroutine[Any, Any, tuple[int, Any]]]:
+        question = Question(self._model, kind, **fields)
+
         async def answer(index: int, messages: Messages) -> tuple[int, Any]:
             try:
-                return index, await self.parse_async(messages, kind, **fields)
+                return index, await self._answer(question, messages)
             except (GramserveError, ClosedEarlyError, ValidationError) as error:
                 return index, error
 
         return starmap(answer, enumerate(inputs))
-
-    def _body(self, messages: Messages, kind: type[BaseModel], fields: Json) -> Json:
-        return {
-            "model": self._model,
-            "messages": [{"role": "user", "content": messages}] if isinstance(messages, str) else messages,
-            "response_format": {"type": "json_schema", "schema": kind.model_json_schema()},
-            "on_max_tokens": "close",
-            **fields,
-        }
 
 
 def _bar(inputs: Iterable[Messages], is_shown: bool) -> "tqdm[Any]":
@@ -210,12 +225,9 @@ def _in_order(results: dict[int, Any]) -> list[Any]:
     return [results[index] for index in range(len(results))]
 
 
-def _read(text: str, choice: Json, kind: type[Answer], allow_closed_early: bool) -> Assessed[Answer]:
-    if choice["constraint_status"] != "satisfied" and not allow_closed_early:
-        raise ClosedEarlyError(choice["constraint_status"], text)
-    return Assessed(
-        kind.model_validate_json(text), {each["pointer"]: each for each in choice.get("fields", ())}
-    )
+def _read(text: str, choice: Json, question: Question) -> Assessed[Any]:
+    value = question.value(text, choice["constraint_status"])
+    return Assessed(value, {each["pointer"]: each for each in choice.get("fields", ())})
 
 
 def _so_far(text: str) -> Any:

@@ -8,6 +8,7 @@ from tqdm import tqdm
 from gramserve.batch.journal import Journal
 from gramserve.batch.tasks import Task
 from gramserve.concurrency import finishing
+from gramserve.notes import note_line
 from gramserve.servers import Server
 
 
@@ -20,7 +21,8 @@ async def run(
     concurrency: int,
     terminal: TextIO,
 ) -> None:
-    await task.check(server, model)
+    for note in await task.check(server, model):
+        print(note_line(note), file=terminal)
     rows = enumerate(task.rows(), start=1)
     work = (task.answer(server, model, number, row) for number, row in rows if not journal.has(number))
     pace = 0.2 if terminal.isatty() else 10

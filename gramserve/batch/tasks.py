@@ -42,8 +42,8 @@ class Task(ABC):
     def rows(self) -> Iterator[Row]: ...
 
     @abstractmethod
-    async def check(self, server: Server, model: str | None) -> None:
-        """Raises what would fail every row."""
+    async def check(self, server: Server, model: str | None) -> list[Json]:
+        """Raises what would fail every row. Returns the notes on the job's schema."""
 
     @abstractmethod
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line: ...
@@ -73,6 +73,7 @@ class Labelling(Task):
         self._template = Template(prompt, self._source.has_column, TEXT if of_files else None)
         self._id_column = id_column or (FILE if of_files else None)
         self._options = {"temperature": 0.0} | options
+        self._has_quotes = False
         self._format: JsonLines | Csv
         match output.suffix.lower():
             case ".jsonl" | ".ndjson":
@@ -96,10 +97,15 @@ class Labelling(Task):
     def rows(self) -> Iterator[Row]:
         return self._source.rows([*self._template.columns, *filter(None, [self._id_column])])
 
-    async def check(self, server: Server, model: str | None) -> None:
-        least = (await server.call("check", {"model": model, "json_schema": self._schema}))["min_budget"]
+    async def check(self, server: Server, model: str | None) -> list[Json]:
+        verdict = await server.call("check", {"model": model, "json_schema": self._schema})
+        least = verdict["min_budget"]
         if least > self._options.get("max_tokens", least):
             raise BatchError(f"A valid answer needs --max-tokens of at least {least}.")
+        self._has_quotes = any(
+            (note["keyword"], note["how"]) == ("x-quote", "interpreted") for note in verdict["notes"]
+        )
+        return list(verdict["notes"])
 
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
         name = row.values.get(self._id_column) if self._id_column else number
@@ -118,6 +124,8 @@ class Labelling(Task):
 
     async def _body(self, model: str | None, row: Row) -> Json:
         has_scan = any(isinstance(value, Scan) for value in row.values.values())
+        if has_scan and self._has_quotes:  # it would be copied from the prompt's own words
+            raise UnreadableError("The schema has `x-quote`, and an image or a PDF has no text to quote.")
         fill = partial(self._template.filled, row.values)
         messages = [{"role": "user", "content": await asyncio.to_thread(fill) if has_scan else fill()}]
         body = {"model": model, "messages": messages, "json_schema": self._schema, "on_max_tokens": "close"}
@@ -150,13 +158,14 @@ class OpenAIBatch(Task):
                 )
             yield Row(request)
 
-    async def check(self, server: Server, model: str | None) -> None:
+    async def check(self, server: Server, model: str | None) -> list[Json]:
         served = [card["id"] for card in (await server.call("models"))["data"]]
         asked = model or next(self.rows()).values["body"].get("model")
         if asked and asked not in served:
             raise BatchError(
                 f"The server has no model {asked!r}. Give one of its own as --model: {', '.join(served)}."
             )
+        return []
 
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
         request, failure = row.values, None

@@ -11,6 +11,7 @@ from grammar_cache.errors import ConstraintError
 from gramserve.commands.models import DEFAULT_MODEL, one_sentence
 from gramserve.commands.schemas import read_schema
 from gramserve.errors import GramserveError
+from gramserve.notes import note_line
 
 
 @click.command(short_help="Check a schema, with no server.")
@@ -32,11 +33,12 @@ def check(schema: str, model: str, max_tokens: int | None, strict: bool, as_json
         if as_json:
             click.echo(json.dumps(GramserveError(400, error.message, error.code).body))
         raise click.ClickException(f"{schema} is refused. {error.message}") from None
+    reply = check_reply(verdict, [])
     if as_json:
-        click.echo(json.dumps(check_reply(verdict, [])))
+        click.echo(json.dumps(reply))
     else:
-        for note in verdict.notes:
-            click.echo(f"{note.pointer} ({note.how}): {note.detail}")
+        for note in reply["notes"]:
+            click.echo(note_line(note))
         click.echo(f"{schema} can be served. Its least budget is {verdict.min_budget} tokens with {model}.")
     if max_tokens and verdict.min_budget > max_tokens:
         raise click.ClickException(f"The least budget of {verdict.min_budget} is more than --max-tokens.")

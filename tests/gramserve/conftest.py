@@ -15,6 +15,7 @@ class Echo:
 
     def __init__(self):
         self.asked, self.waiting, self.is_holding = [], 0, True
+        self.body, self.notes, self.content, self.status = None, [], None, "satisfied"
         self.troubles = []
         """Statuses or errors for the next requests. None breaks the connection."""
         self.app = web.Application()
@@ -34,10 +35,10 @@ class Echo:
         return web.json_response({"data": [{"id": "echo"}]})
 
     async def check(self, _):
-        return web.json_response({"min_budget": 5})
+        return web.json_response({"min_budget": 5, "notes": self.notes})
 
     async def chat(self, request):
-        body = await request.json()
+        self.body = body = await request.json()
         self.asked.append(words := body["messages"][-1]["content"])
         if words.endswith("too long"):
             return web.json_response(
@@ -50,8 +51,8 @@ class Echo:
                     await asyncio.sleep(0.01)
             finally:
                 self.waiting -= 1
-        content = body.get("content") or json.dumps({"said": words}, indent=1)
-        ending = {"index": 0, "constraint_status": "satisfied", "finish_reason": "stop"}
+        content = self.content or json.dumps({"said": words}, indent=1)
+        ending = {"index": 0, "constraint_status": self.status, "finish_reason": "stop"}
         trouble = self.troubles.pop(0) if self.troubles else 200
         if isinstance(trouble, GramserveError):
             return web.json_response(trouble.body, status=trouble.status)

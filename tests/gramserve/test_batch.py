@@ -62,6 +62,30 @@ def test_each_row_has_its_answer_or_its_error(batch):
     ]
 
 
+def test_the_schemas_notes_come_before_the_rows(echo, batch):
+    write_rows("a")
+    echo.notes = [
+        {
+            "pointer": "/required",
+            "keyword": "required",
+            "how": "interpreted",
+            "detail": "Did you mean 'said'?",
+        }
+    ]
+    output = batch(*LABEL, "-o", "out.jsonl").output
+    assert output.startswith("/required (interpreted): Did you mean 'said'?\n")
+
+
+def test_a_quote_from_a_picture_fails_its_row(echo, batch):
+    Path("scans").mkdir()
+    for name in ("a.png", "b.txt"):
+        Path("scans", name).write_text("b")
+    echo.notes = [{"pointer": "/x-quote", "keyword": "x-quote", "how": "interpreted", "detail": ""}]
+    batch("scans", *LABEL[1:], "-o", "out.jsonl")
+    errors = {row["id"]: row["error"] for row in read_lines()}
+    assert "no text to quote" in errors["a.png"] and errors["b.txt"] is None
+
+
 def test_a_blank_row_is_not_asked_about(echo, batch):
     write_rows(" ", None)
     assert ("2 failed" in batch(*LABEL, "-o", "out.jsonl").output, echo.asked) == (True, [])

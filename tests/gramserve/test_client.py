@@ -5,13 +5,16 @@ import socket
 import sqlite3
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from pydantic import BaseModel
 
 import deployments.client
 import deployments.errors
-from gramserve import Client, GramserveError
+from deployments.wire.chat import ChatRequest
+from gramserve import Client, ClosedEarlyError, GramserveError
+from gramserve.keywords import PASSED_ON, REFUSED
 from tests.e2e.server import wait_until
 
 MAP = """
@@ -56,8 +59,8 @@ def test_a_stream_grows_and_never_shows_half_a_number(echo):
         name: str
         parts: list[float]
 
-    content = json.dumps({"name": "a12", "parts": [125, -3.5e-10]})
-    *earlier, last = Client(url=echo.url).stream("Hi", Sum, content=content)
+    echo.content = json.dumps({"name": "a12", "parts": [125, -3.5e-10]})
+    *earlier, last = Client(url=echo.url).stream("Hi", Sum)
     assert last.value == Sum(name="a12", parts=[125, -3.5e-10])
     assert {each.data.get("name") for each in earlier} == {None, "", "a", "a12"}
     assert {number for each in earlier for number in each.data.get("parts", ())} == {125, -3.5e-10}
@@ -106,3 +109,99 @@ async def test_a_slow_server_is_waited_for_and_a_silent_one_is_not(echo, monkeyp
     echo.is_frozen = True
     with pytest.raises(GramserveError, match="was lost"):
         await answer
+
+
+def streamed(client, *arguments, **keywords):
+    return list(client.stream(*arguments, **keywords))[-1].value
+
+
+def mapped(client, text, kind, **keywords):
+    [answer] = client.map([text], kind, progress=False, **keywords)
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+@pytest.fixture(params=[Client.parse, streamed, mapped])
+def ask(request, echo):
+    return partial(request.param, Client(url=echo.url))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "temperature"),
+    [
+        ({}, 0),
+        ({"temperature": None, "seed": 1, "n": 1}, 0),
+        ({"temperature": 0.5}, 0.5),
+        ({"top_k": 5}, None),
+    ],
+)
+def test_it_is_greedy_unless_asked_to_sample(echo, ask, keywords, temperature):
+    ask("a", Said, **keywords)
+    assert (echo.body.get("temperature"), echo.body["on_max_tokens"]) == (temperature, "close")
+
+
+@pytest.mark.parametrize("keyword", ["system", "instructions"])
+def test_a_system_message_comes_first(echo, ask, keyword):
+    ask("a", Said, **{keyword: "Be brief."})
+    turns = ChatRequest.parse(echo.body).turns()
+    assert [(each.role, each.text) for each in turns] == [("system", "Be brief."), ("user", "a")]
+
+
+def test_a_timeout_ends_the_request_and_its_retries(echo, ask):
+    with pytest.raises(GramserveError, match=r"in 0\.2 s"):
+        ask("hold", Said, timeout=0.2)
+    wait_until(lambda: not echo.waiting, "it is dropped", 30)
+    echo.troubles = [429] * 100
+    with pytest.raises(GramserveError, match=r"in 0\.1 s"):
+        ask("a", Said, timeout=0.1)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"max_retries": 2}, "`max_retries` is neither"),
+        ({"temprature": 1}, "Did you mean `temperature`"),
+        ({"n": 2}, "one answer"),
+        ({"stream": True}, "The method decides"),
+        ({"logprobs": True}, "fields=True"),
+        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "no tool calls"),
+        ({"timeout": (1, 2)}, "seconds"),
+    ],
+)
+def test_a_keyword_that_would_do_nothing_is_refused_before_any_request(echo, ask, keywords, cause):
+    with pytest.raises(TypeError, match=cause):
+        ask("a", Said, **keywords)
+    assert not echo.asked
+
+
+def test_each_field_of_a_chat_request_is_passed_on_or_refused():
+    assert ChatRequest.model_fields.keys() - PASSED_ON - REFUSED.keys() == set()
+
+
+LIST = {"type": "array", "items": Said.model_json_schema()}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [(list[Said], Said(said="a")), (LIST, {"said": "a"}), ({"name": "l", "schema": LIST}, {"said": "a"})],
+)
+def test_it_takes_a_list_of_models_or_a_schema(echo, ask, kind, value):
+    echo.content = '[{"said": "a"}]'
+    assert ask("a", kind) == [value]
+    assert json.loads(ChatRequest.parse(echo.body).constraint("refuse").text)["type"] == "array"
+
+
+@pytest.mark.parametrize("kind", [[Said], Said(said="a"), json.dumps(LIST)])
+def test_a_kind_that_is_no_type_is_refused(echo, kind):
+    with pytest.raises(TypeError, match=r"list\[Model\]"):
+        Client(url=echo.url).parse("a", kind)
+
+
+@pytest.mark.parametrize("status", ["closed_early", "substituted", "truncated"])
+@pytest.mark.parametrize("kind", [Said, {"type": "object"}])
+def test_a_changed_answer_is_returned_only_on_request(echo, ask, kind, status):
+    echo.status = status
+    with pytest.raises(ClosedEarlyError, match=status):
+        ask("a", kind)
+    assert dict(ask("a", kind, allow_closed_early=True)) == {"said": "a"}

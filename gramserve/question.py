@@ -1,0 +1,65 @@
+"""What one call of the client asks of each of its inputs, and how it reads their answers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.keywords import chat_fields
+from gramserve.kinds import format_of
+from gramserve.servers import Json
+
+Messages = str | list[dict[str, Any]]
+"""A chat, or the user's only words."""
+
+
+class Question:
+    def __init__(
+        self,
+        default_model: str | None,
+        kind: Any,
+        /,
+        *,
+        system: str | list[Json] | None = None,
+        instructions: str | None = None,
+        timeout: float | None = None,
+        allow_closed_early: bool = False,
+        **keywords: Any,
+    ) -> None:
+        """`system` is Anthropic's name for a system message, and `instructions` is OpenAI's."""
+        if not isinstance(timeout, int | float | None):
+            raise TypeError("`timeout` is a number of seconds.")
+        if isinstance(kind, dict) and keywords.get("response_format"):
+            raise TypeError("`response_format` would replace the schema. Give one of them.")
+        self._format = format_of(kind)
+        own = {"model": default_model, "response_format": self._format.response_format}
+        self._fields = own | chat_fields(keywords)
+        self._opening = [{"role": "system", "content": each} for each in (system, instructions) if each]
+        self._timeout = timeout
+        self._allows_closed_early = allow_closed_early
+
+    def body(self, messages: Messages) -> Json:
+        chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        # Any other input is left for the server to refuse, so that in `map` it fails alone.
+        is_a_chat = isinstance(chat, list | tuple) and chat
+        return self._fields | {"messages": [*self._opening, *chat] if is_a_chat else chat}
+
+    def value(self, text: str, status: str) -> Any:
+        if status != "satisfied" and not self._allows_closed_early:
+            raise ClosedEarlyError(status, text)
+        return self._format.read(text)
+
+    def deadline(self) -> float | None:
+        """For an input that is asked about now."""
+        return None if self._timeout is None else asyncio.get_running_loop().time() + self._timeout
+
+    @asynccontextmanager
+    async def until(self, deadline: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout_at(deadline) as limit:
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise GramserveError(408, f"No whole answer came in {self._timeout} s.", "timeout") from None
