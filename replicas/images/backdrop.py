@@ -1,5 +1,7 @@
 """Puts a picture with transparent parts on a backdrop against which its ink shows."""
 
+from typing import cast
+
 import numpy as np
 from PIL import Image, ImageFilter
 
@@ -14,12 +16,13 @@ _MAX_PIXELS = 2**22
 def opaque(image: Image.Image) -> Image.Image:
     """On white. Light ink goes on black, or on grey if there is dark ink too."""
     image = image.convert("RGBA")
-    least, most = image.getchannel("A").getextrema()
+    alpha = image.getchannel("A")
+    least, most = cast(tuple[int, int], alpha.getextrema())
     # Some writers leave the alpha channel empty.
     if least == 255 or (most == 0 and image.convert("L").entropy()):
         return image.convert("RGB")
     if 0 < most < 255:  # ink that is faint all over would stay faint on any backdrop
-        image.putalpha(image.getchannel("A").point(lambda alpha: alpha * 255 // most))
+        image.putalpha(alpha.point(lambda level: level * 255 // most))
     small = image.convert("LA").reduce(int((image.width * image.height / _MAX_PIXELS) ** 0.5) or 1)
     level = 255 if not _hides_ink(small, 255) else 0 if not _hides_ink(small, 0) else 128
     return Image.alpha_composite(Image.new("RGBA", image.size, (level, level, level)), image).convert("RGB")
