@@ -33,10 +33,9 @@ async def test_parse_returns_an_instance_with_or_without_await(jobs):
 
 
 def test_a_timeout_reaches_through_the_handle(jobs):
-    fields = {"min_tokens": 200, "max_tokens": 200, "timeout": 0.05}
     for ask in (jobs.parse, lambda *given, **more: list(jobs.stream(*given, **more))):
         with pytest.raises(GramserveError, match="No whole answer"):
-            ask("Describe every knot.", list[Essay], **fields)
+            ask("Describe every knot.", Essay, timeout=0.01)
 
 
 def test_an_answer_closed_early_raises_unless_allowed(jobs):
