@@ -1,30 +1,86 @@
-"""Gives each step's batch to every rank. An adapter's weights go only with the first that needs them."""
+"""Gives each step's batch to every rank, as plain tensors. An adapter goes with the first step that needs it.
 
+No token guards the ranks' ports, so what arrives is only ever read as numbers or as JSON.
+"""
+
+import json
 from collections.abc import Iterator
-from dataclasses import replace
-from weakref import WeakValueDictionary
+from dataclasses import fields
+from itertools import accumulate, count, pairwise
+from weakref import WeakKeyDictionary
 
+import numpy as np
+import torch
+
+from replicas.adapters.files import Target
 from replicas.adapters.lora import Lora
 from replicas.parallel.ranks import JoinedRanks
-from replicas.scheduling.batch import Batch
+from replicas.scheduling.batch import Batch, ImageRows
+
+_ARRAYS = [each.name for each in fields(Batch) if each.type is np.ndarray]
+_NO_ADAPTER = 0
 
 
 class Announcer:
     def __init__(self, ranks: JoinedRanks) -> None:
         self._ranks = ranks
-        self._sent: WeakValueDictionary[bytes, Lora] = WeakValueDictionary()
+        self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
+        """Of the adapters that the other ranks hold. They drop one when this rank has."""
+        self._next_number = count(_NO_ADAPTER + 1)
 
     def announce(self, batch: Batch) -> None:
-        used = {each.digest: each for each in batch.adapters if each}
-        kept: dict[bytes, Lora | None] = {**used, **dict.fromkeys(self._sent)}
-        self._ranks.send((kept, replace(batch, adapters=[each and each.digest for each in batch.adapters])))
-        self._sent.update(used)
+        """A step with no image and no new adapter is one tensor."""
+        new = [each for each in dict.fromkeys(batch.adapters) if each and each not in self._numbers]
+        self._numbers.update(zip(new, self._next_number, strict=False))
+        of_images = [each for each in batch.images or () if each is not None]
+        held = sorted(self._numbers.values())
+        owners = [self._numbers[each] if each else _NO_ADAPTER for each in batch.adapters]
+        parts = [np.array(each, np.int64) for each in ([len(of_images)], held, owners)]
+        self._ranks.send(_packed(parts + [getattr(batch, name).ravel() for name in _ARRAYS]))
+        for array in of_images:
+            self._ranks.send(torch.from_numpy(array))
+        for adapter in new:
+            _send_adapter(self._ranks, adapter)
 
 
 def announced(ranks: JoinedRanks) -> Iterator[Batch]:
     """It raises when the leader has gone."""
-    held: dict[bytes, Lora] = {}
+    adapters: dict[int, Lora] = {}
     while True:
-        kept, batch = ranks.receive()
-        held = {key: new or held[key] for key, new in kept.items()}
-        yield replace(batch, adapters=[key and held[key] for key in batch.adapters])
+        [image_arrays], held, owners, *flat = _unpacked(ranks.receive())
+        arrays = dict(zip(_ARRAYS, flat, strict=True))
+        arrays["page_entries"] = arrays["page_entries"].reshape(4, -1)
+        images = (
+            _receive_images(ranks, has_rope=image_arrays == len(ImageRows._fields)) if image_arrays else None
+        )
+        adapters = {number: adapters.get(number) or _receive_adapter(ranks) for number in held.tolist()}
+        yield Batch(**arrays, images=images, adapters=list(map(adapters.get, owners.tolist())))
+
+
+def _packed(parts: list[np.ndarray]) -> torch.Tensor:
+    """How many there are, their lengths, and then all of them end to end."""
+    return torch.from_numpy(np.concatenate([[len(parts), *map(len, parts)], *parts], dtype=np.int64))
+
+
+def _unpacked(tensor: torch.Tensor) -> list[np.ndarray]:
+    numbers = tensor.numpy()
+    first = 1 + int(numbers[0])
+    edges = accumulate(numbers[1:first].tolist(), initial=first)
+    return [numbers[start:stop] for start, stop in pairwise(edges)]
+
+
+def _receive_images(ranks: JoinedRanks, has_rope: bool) -> ImageRows:
+    rows, features = ranks.receive().numpy(), ranks.receive().numpy()
+    return ImageRows(rows, features, ranks.receive().numpy() if has_rope else None)
+
+
+def _send_adapter(ranks: JoinedRanks, adapter: Lora) -> None:
+    layout = json.dumps([adapter.digest.hex(), adapter.targets, adapter.offsets])
+    ranks.send(torch.frombuffer(bytearray(layout.encode()), dtype=torch.uint8))
+    ranks.send(adapter.weights)
+
+
+def _receive_adapter(ranks: JoinedRanks) -> Lora:
+    digest, targets, offsets = json.loads(ranks.receive().numpy().tobytes())
+    targets = {module: Target(*each) for module, each in targets.items()}
+    return Lora(bytes.fromhex(digest), ranks.receive(), targets, offsets)

@@ -1,6 +1,5 @@
 """The ranks of one replica, and how they talk. Tensors go by NCCL between GPUs, and all else by gloo."""
 
-import pickle
 import socket
 from datetime import timedelta
 from functools import cached_property
@@ -18,6 +17,8 @@ _MEETING_TIME = timedelta(minutes=10)
 _LOADING_TIME = timedelta(hours=1)
 # A follower waits for the next step for as long as no request comes. The engine's own watch finds a hang.
 _FOR_EVER = timedelta(days=3650)
+_SENT_DTYPES = (torch.int64, torch.uint8, torch.float32, torch.float16, torch.bfloat16)
+_MOST_DIMENSIONS = 3
 
 
 def share_of(size: int, rank: int, count: int) -> range:
@@ -92,16 +93,19 @@ class JoinedRanks(Ranks):
         self._gloo.allreduce([least := torch.tensor([number])], options).wait()
         return int(least)
 
-    def send(self, message: object) -> None:
-        """From the leader to all others."""
-        data = torch.frombuffer(bytearray(pickle.dumps(message)), dtype=torch.uint8)
-        for tensor in (torch.tensor([len(data)]), data):
-            self._gloo.broadcast([tensor]).wait()
+    def send(self, tensor: torch.Tensor) -> None:
+        """From the leader's host memory to all others'. Its dtype and its shape go first."""
+        padding = [0] * (_MOST_DIMENSIONS - tensor.ndim)
+        header = torch.tensor([_SENT_DTYPES.index(tensor.dtype), tensor.ndim, *tensor.shape, *padding])
+        for each in (header, tensor.contiguous().view(-1).view(torch.uint8)):
+            self._gloo.broadcast([each]).wait()
 
-    def receive(self) -> Any:
-        self._gloo.broadcast([size := torch.tensor([0])]).wait()
-        self._gloo.broadcast([data := torch.empty(int(size), dtype=torch.uint8)]).wait()
-        return pickle.loads(data.numpy().data)
+    def receive(self) -> torch.Tensor:
+        self._gloo.broadcast([header := torch.empty(2 + _MOST_DIMENSIONS, dtype=torch.int64)]).wait()
+        dtype, dimensions, *shape = header.tolist()
+        tensor = torch.empty(shape[:dimensions], dtype=_SENT_DTYPES[dtype])
+        self._gloo.broadcast([tensor.view(-1).view(torch.uint8)]).wait()
+        return tensor
 
     def _group_for(self, tensor: torch.Tensor) -> Any:
         return self._nccl if tensor.is_cuda else self._gloo
