@@ -1,6 +1,7 @@
 """Gets a request's images, and finds the tokens that each will take."""
 
 import asyncio
+import math
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from deployments.ingress.image_urls import data_of, fetched, is_data_url
 from deployments.model.spec import ModelSpec
 from replicas.dialect.message import Message
 from replicas.errors import InputError
-from replicas.images.files import inspected, numbered
+from replicas.images.files import MAX_PIXELS, inspected, numbered, refusal
 from replicas.images.processor import ImageProcessor
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import ImageFile
@@ -43,17 +44,26 @@ class ImageReader:
             raise bad_request(message, param, "invalid_image")
         images: list[PromptImage] = []
         try:
-            for url in urls:
+            for url, may_shrink in urls:
                 source = url if is_data_url(url) else await fetched(url, self._hosts)
-                images.append(
-                    await asyncio.wrap_future(_THREADS.submit(self._inspect, self._processor, source))
-                )
+                inspection = _THREADS.submit(self._inspect, self._processor, source, may_shrink)
+                images.append(await asyncio.wrap_future(inspection))
         except InputError as error:
             raise bad_request(numbered(error, len(images) + 1).message, param, error.code) from None
         return images
 
-    def _inspect(self, processor: ImageProcessor, source: str | bytes) -> PromptImage:
-        file = inspected(
-            data_of(source) if isinstance(source, str) else source, self._config.max_image_pixels
-        )
+    def _inspect(self, processor: ImageProcessor, source: str | bytes, may_shrink: bool) -> PromptImage:
+        content = data_of(source) if isinstance(source, str) else source
+        file = inspected(content, self._config.max_image_pixels if may_shrink else MAX_PIXELS)
+        if not may_shrink:
+            self._refuse_if_oversized(processor, file.size)
         return PromptImage(file, processor.text_for(file.size))
+
+    def _refuse_if_oversized(self, processor: ImageProcessor, size: tuple[int, int]) -> None:
+        width, height = size
+        scale = min(math.sqrt(self._config.max_image_pixels / (width * height)), processor.most_scale(size))
+        if scale < 1:
+            fitting = " by ".join(str(max(int(side * scale), 1)) for side in size)
+            raise refusal(
+                f'is {width} by {height}, and `oversized_image` is "error". The model takes it at {fitting}'
+            )

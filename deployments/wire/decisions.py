@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field
 from deployments.errors import bad_request
 from deployments.wire.body import Json, as_json_object
 from deployments.wire.fields import ModelField, WireObject, validate
-from deployments.wire.generation import SharingFields
 from deployments.wire.parts import TextParts, joined
 from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
+from deployments.wire.sharing import SharingFields
 from deployments.wire.stray_fields import refuse_stray_fields
 from replicas.dialect.message import Message
 from replicas.dialect.questions import Option, Query
@@ -109,7 +109,7 @@ class DecisionRequest(ModelField, SharingFields):
 
     @classmethod
     def parse(cls, body: object) -> Self:
-        refuse_stray_fields(fields := as_json_object(body), [*cls.model_fields, "prompt_cache_options"])
+        refuse_stray_fields(fields := as_json_object(body), cls.model_fields)
         return validate(cls, fields)
 
     def turns(self) -> list[Message]:

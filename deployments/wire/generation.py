@@ -1,7 +1,5 @@
 """The fields that chat and completion requests share: how to sample, and when to stop."""
 
-import hashlib
-import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Self
@@ -11,6 +9,7 @@ from pydantic import AfterValidator, Field
 from deployments.wire.assessed import Passage
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.reply import Reply
+from deployments.wire.sharing import SharingFields
 from deployments.wire.spellings import ConstrainedRequest
 from replicas.request import OnMaxTokens, OnRepetition, Sampling
 
@@ -28,24 +27,16 @@ def _not_zero(count: int) -> int:
     return count
 
 
+def _not_padded(asks_for_padding: bool) -> bool:
+    if asks_for_padding:
+        raise ValueError("Chunks are not padded to hide their sizes")
+    return asks_for_padding
+
+
 class StreamOptions(WireObject):
     include_usage: bool = False
     """Send `usage` in a chunk of its own, rather than on the last choice's."""
-
-
-class SharingFields(WireObject):
-    """A request's place among others."""
-
-    priority: int = Field(default=0, ge=-(2**63), lt=2**63)
-    """Lower goes first, as in vLLM."""
-    cache_salt: str | None = Field(default=None, min_length=1)
-    prompt_cache_key: str | None = None
-    """Requests share cached prefixes only if they agree in this and in `cache_salt`."""
-
-    @property
-    def salt(self) -> bytes:
-        keys = [self.cache_salt, self.prompt_cache_key or None]
-        return hashlib.sha256(json.dumps(keys).encode()).digest() if any(keys) else b""
+    include_obfuscation: Annotated[bool, AfterValidator(_not_padded)] = False
 
 
 class GenerationFields(ConstrainedRequest, SharingFields):

@@ -15,8 +15,9 @@ from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
 from deployments.wire.parts import ContentPart, TextParts, image_urls, joined
 from deployments.wire.spellings import ResponseFormat
-from deployments.wire.tools import MAX_TOOLS, ToolChoice, ToolDefinition, ToolName
+from deployments.wire.tools import MAX_TOOLS, CalledDirectly, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
+from replicas.events import Delta, Thinking
 
 _BLOCK_TYPES = ("text", "image", "thinking", "redacted_thinking", "tool_use", "tool_result")
 
@@ -57,9 +58,10 @@ class ToolResultBlock(WireObject):
     tool_use_id: str
     content: Annotated[_ResultParts, or_string(_ResultParts, lambda text: {"text": text})] = Field(default=[])
     is_error: bool = False
+    status: Literal["completed", "failed"] = "completed"
 
     def turn(self) -> Message:
-        content = "Error: " * self.is_error + joined(self.content)
+        content = "Error: " * (self.is_error or self.status == "failed") + joined(self.content)
         return Message("tool", content, call_id=self.tool_use_id, image_urls=image_urls(self.content))
 
 
@@ -82,6 +84,7 @@ _Blocks = list[
 class BlockMessage(WireObject):
     role: Literal["system", "user", "assistant"]
     content: Annotated[_Blocks, or_string(_Blocks, lambda text: {"type": "text", "text": text})]
+    clear_at: Literal["never", "next_user_message"] = "never"
 
     @model_validator(mode="after")
     def _blocks_fit_its_role(self) -> Self:
@@ -89,6 +92,8 @@ class BlockMessage(WireObject):
             owner = "user" if block.type in ("image", "tool_result") else "assistant"
             if block.type != "text" and self.role != owner:
                 raise ValueError(f"Only the {owner} has `{block.type}` blocks")
+        if self.clear_at != "never" and self.role != "system":
+            raise ValueError("Only a system message has `clear_at`")
         return self
 
     def turns(self) -> Iterator[Message]:
@@ -104,7 +109,7 @@ class BlockMessage(WireObject):
             yield Message(self.role, said, None, thought or None, tuple(calls), image_urls=image_urls(parts))
 
 
-class MessageTool(WireObject):
+class MessageTool(CalledDirectly):
     type: Literal["custom"] = "custom"
     name: ToolName
     description: str = ""
@@ -133,9 +138,23 @@ def _as_tool_choice(choice: object) -> Json:
     raise ValueError('Its `type` should be "auto", "any", "none", or "tool" with a `name`')
 
 
+class BlockBinding(WireObject):
+    prefix_mismatch_behavior: Literal["drop_block"] | None = None
+    """`error` is refused, since a thought has no signature by which to tell a mismatch."""
+
+
 class ThinkingOptions(WireObject):
     type: Literal["enabled", "adaptive", "disabled"]
     budget_tokens: int | None = Field(default=None, ge=0)
+    display: Literal["summarized", "omitted", "updates", "titles"] = "summarized"
+    """All but `summarized` keep the thought's text out of the reply."""
+    block_binding: BlockBinding = BlockBinding()
+
+
+class _ReplyWithoutThought(MessageReply):
+    def _write(self, piece: Delta) -> Iterator[Json]:
+        if not isinstance(piece, Thinking):
+            yield from super()._write(piece)
 
 
 class OutputConfig(WireObject):
@@ -191,13 +210,21 @@ class MessagesRequest(ConversationFields):
 
     def turns(self) -> list[Message]:
         system = [Message("system", joined(self.system))] if self.system else []
-        return [*system, *(turn for message in self.messages for turn in message.turns())]
+        return [*system, *(turn for message in self._shown().values() for turn in message.turns())]
 
     def passages(self, prompt: int = 0) -> list[Passage]:
         return [
             Passage(index, message.role, "\n".join(turn.text for turn in message.turns()))
-            for index, message in enumerate(self.messages)
+            for index, message in self._shown().items()
         ]
+
+    def _shown(self) -> dict[int, BlockMessage]:
+        """By index, without the system messages that a later user's message has cleared."""
+        numbered = dict(enumerate(self.messages))
+        last_user = max((index for index, each in numbered.items() if each.role == "user"), default=-1)
+        return {
+            index: each for index, each in numbered.items() if each.clear_at == "never" or index > last_user
+        }
 
     @property
     def chat_end(self) -> ChatEnd:
@@ -225,7 +252,8 @@ class MessagesRequest(ConversationFields):
         return None
 
     def reply(self, request_id: str, prompt_lengths: list[int]) -> MessageReply:
-        return MessageReply(request_id, self.model, sum(prompt_lengths), Extras(self))
+        kind = MessageReply if self.thinking.display == "summarized" else _ReplyWithoutThought
+        return kind(request_id, self.model, sum(prompt_lengths), Extras(self))
 
     def _formats(self) -> dict[str, ResponseFormat | None]:
         own = {"output_config.format": self.output_config.format, "output_format": self.output_format}

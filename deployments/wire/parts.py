@@ -1,12 +1,12 @@
 """The parts of a message: text, and images as each API spells them."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import model_validator
+from pydantic import ConfigDict, model_validator
 
 from deployments.wire.fields import WireObject, or_string
-from replicas.dialect.message import IMAGE_MARK
+from replicas.dialect.message import IMAGE_MARK, ImageUrl
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
 _IMAGE_PARTS = ("image_url", "input_image", "image")
@@ -24,10 +24,17 @@ class TextPart(WireObject):
         return part
 
 
+class Transformations(WireObject):
+    model_config = ConfigDict(extra="forbid")
+
+    oversized_image: Literal["downsize", "error"] = "downsize"
+
+
 class ContentPart(TextPart):
     """An image's `text` is its URL."""
 
     type: str = "text"
+    transformations: Transformations = Transformations()
 
     @model_validator(mode="before")
     @classmethod
@@ -36,11 +43,12 @@ class ContentPart(TextPart):
             return part
         if kind not in _IMAGE_PARTS:
             raise ValueError(f"Only text and image parts are supported, not {kind!r:.100}")
+        image = {"type": "image", "transformations": part.get("transformations") or {}}
         match part:
             case {"image_url": {"url": str(url)} | str(url)} | {"source": {"type": "url", "url": str(url)}}:
-                return {"type": "image", "text": url}
+                return image | {"text": url}
             case {"source": {"type": "base64", "data": str(data)}}:
-                return {"type": "image", "text": f"data:;base64,{data}"}
+                return image | {"text": f"data:;base64,{data}"}
         raise ValueError("An image needs a URL or its data. No files are stored")
 
 
@@ -75,8 +83,9 @@ def joined(parts: Iterable[TextPart]) -> str:
     return "".join(pieces)
 
 
-def image_urls(parts: Iterable[TextPart]) -> tuple[str, ...]:
-    return tuple(part.text for part in parts if _is_image(part))
+def image_urls(parts: Iterable[ContentPart]) -> tuple[ImageUrl, ...]:
+    images = filter(_is_image, parts)
+    return tuple(ImageUrl(each.text, each.transformations.oversized_image == "downsize") for each in images)
 
 
 def _is_image(part: TextPart) -> bool:

@@ -9,7 +9,14 @@ from pydantic import Field, PlainValidator, model_validator
 
 from deployments.wire.body import Json
 from deployments.wire.fields import WireObject
-from deployments.wire.tools import MAX_TOOLS, FunctionDefinition, ToolDefinition, ToolName, qualified
+from deployments.wire.tools import (
+    MAX_TOOLS,
+    CalledDirectly,
+    FunctionDefinition,
+    ToolDefinition,
+    ToolName,
+    qualified,
+)
 from grammar_cache.constraint import GrammarText, Regex
 
 INPUT = "input"
@@ -38,7 +45,7 @@ class InputFormat(WireObject):
         return self
 
 
-class CustomTool(WireObject):
+class CustomTool(CalledDirectly):
     """It takes one text, and no JSON."""
 
     type: Literal["custom"]
@@ -57,7 +64,7 @@ def _one_of(**kinds: type[WireObject]) -> Any:
     return read
 
 
-class Namespace(WireObject):
+class Namespace(CalledDirectly):
     type: Literal["namespace"]
     name: ToolName
     description: str = ""

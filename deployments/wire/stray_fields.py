@@ -9,7 +9,7 @@ from deployments.wire.body import Json
 
 _MAX_FIELDS = 256
 
-# What OpenAI, vLLM and llama.cpp offer and we lack, each after the values of it that ask for nothing.
+# What other servers offer and we lack, each after the values of it that ask for nothing.
 _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([], "add_special_tokens allowed_token_ids audio chat_template enable_thinking"),
     ([], "guided_whitespace_pattern prompt_embeds prompt_logprobs structural_tag thinking thinking_budget"),
@@ -24,6 +24,10 @@ _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([""], "suffix"),
     (["none", "auto"], "function_call tool_choice"),
     ([["text"]], "modalities"),
+    # Safeguards, which a caller would take to be in force.
+    ([False, {}], "moderation"),
+    (["global"], "inference_geo"),
+    ([60], "server_timeout_minutes"),
 ]
 _UNSUPPORTED = {name: values for values, names in _NEUTRAL_VALUES for name in names.split()}
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json, compact_json, parse_nested_json
@@ -46,7 +46,19 @@ def _refuse_stray_schema(keys: Iterable[str]) -> None:
         raise ValueError(f"`{key[:100]}` has no meaning here. A tool's schema is its function's `parameters`")
 
 
-class FunctionDefinition(WireObject):
+def _include_the_model(callers: list[str]) -> list[str]:
+    if "direct" not in callers:
+        raise ValueError('It must include "direct": no code is run here, so only the model can call a tool')
+    return callers
+
+
+class CalledDirectly(WireObject):
+    allowed_callers: Annotated[list[str], AfterValidator(_include_the_model)] = Field(
+        default=["direct"], exclude=True
+    )
+
+
+class FunctionDefinition(CalledDirectly):
     name: ToolName
     description: str = ""
     parameters: SchemaValue = None
@@ -78,7 +90,7 @@ class FunctionDefinition(WireObject):
         return Function(self.name, self.description, schema or _NO_ARGUMENTS)
 
 
-class ToolDefinition(WireObject):
+class ToolDefinition(CalledDirectly):
     type: Literal["function"] = "function"
     function: FunctionDefinition
 

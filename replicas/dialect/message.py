@@ -3,7 +3,7 @@
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
 """Keeps an image's place in a message's content as turns are joined and added to. No caller can type it."""
@@ -11,6 +11,11 @@ _IMAGE_MARKS = re.compile(f"(?:{IMAGE_MARK})+")
 
 ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
 """Where a prompt stops: at the start of the assistant's answer, or inside or after the chat's last turn."""
+
+
+class ImageUrl(NamedTuple):
+    url: str
+    may_shrink: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Message:
     calls: tuple[Call, ...] = ()
     call_id: str | None = None
     """The call that a tool's turn answers."""
-    image_urls: tuple[str, ...] = ()
+    image_urls: tuple[ImageUrl, ...] = ()
     """One for each mark."""
 
     @property

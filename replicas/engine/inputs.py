@@ -70,9 +70,8 @@ class InputLoader:
             encoded: list[EncodedImage] = []
             try:
                 for file in request.images:  # one at a time, so that a request with many takes turns
-                    encoded.append(
-                        await self.images.get(file.digest.hex(), partial(self._encode, tower, file))
-                    )
+                    key = f"{file.digest.hex()} {request.cache_salt.hex()}"
+                    encoded.append(await self.images.get(key, partial(self._encode, tower, file)))
             except InputError as error:
                 raise numbered(error, len(encoded) + 1) from None
             images = placed(encoded, request.prompt_ids, tower.placeholder)

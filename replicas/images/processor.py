@@ -1,6 +1,7 @@
 """transformers' processor, for images alone. Making one loads torch."""
 
 import json
+import math
 import sys
 from functools import lru_cache
 from importlib import import_module
@@ -41,6 +42,7 @@ class ImageProcessor:
         parts["tokenizer"] = transformers.AutoTokenizer.from_pretrained(folder)
         # With torchvision installed, it would resize otherwise, and nodes might differ.
         parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+        self._family, self._resizer = config.model_type, parts["image_processor"]
         self._processor = ForImages.from_pretrained(folder, **parts)
         self.placeholder: str = self._processor.image_token
         """What the chat template writes for an image."""
@@ -49,6 +51,21 @@ class ImageProcessor:
     def inputs(self, image: Image.Image) -> dict[str, Any]:
         """For the vision tower."""
         return dict(self._process(image, return_tensors="pt"))
+
+    def most_scale(self, size: tuple[int, int]) -> float:
+        """Below 1 if the processor would shrink a picture of that size, by more than a fit to its grid."""
+        (width, height), resizer = size, self._resizer
+        match self._family:
+            case "gemma3":
+                return float(min(resizer.size["width"] / width, resizer.size["height"] / height))
+            case "gemma4":
+                side = resizer.patch_size * resizer.pooling_kernel_size
+                return math.sqrt(resizer.max_soft_tokens * side**2 / (width * height))
+            case "idefics3" if not resizer.do_image_splitting:
+                return float(resizer.max_image_size["longest_edge"] / max(size))
+            case "idefics3" | "mistral3":
+                return float(resizer.size["longest_edge"] / max(size))
+        return math.sqrt(resizer.size["longest_edge"] / (width * height))  # Qwen's is an area
 
     def _text_for(self, size: tuple[int, int]) -> str:
         """What takes the placeholder's place. It depends on nothing but the size."""

@@ -22,7 +22,7 @@ _PIECE = re.compile(r"[^\w\0]{0,16}[^\W\d]{1,24}|[^\w\0]{0,16}\d|[^\w\0]{1,16}")
 
 
 class Precedents:
-    """The latest answers to one constraint, within one `cache_salt`."""
+    """The latest answers to one constraint, within one salt."""
 
     def __init__(self) -> None:
         self._text = ""

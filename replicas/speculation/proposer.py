@@ -26,6 +26,7 @@ _CONTEXT_TOKENS = 3
 _MOST_THREADS = 64
 """Of the parser. Where it reads a text in more ways at once, guessing costs more than it gains."""
 _KEPT_SPLITS = 4096
+_KEPT_HISTORIES = 64
 
 
 class SpeculationContext:
@@ -39,10 +40,13 @@ class SpeculationContext:
         self.vocabulary = vocabulary
         self.max_model_len = settings.max_model_len
         self.acceptance = AcceptanceRates()
-        self.whitespace: WhitespaceHistory = LRUCache(maxsize=1024)
+        self._whitespace: LRUCache[Hashable, WhitespaceHistory] = LRUCache(_KEPT_HISTORIES)
         self._marker_names = {ord(stand_in): name for name, stand_in in vocabulary.stand_ins.items()}
         self._tokenizer = tokenizer
         self.split = lru_cache(_KEPT_SPLITS)(self._split)
+
+    def whitespace_under(self, salt: Hashable) -> WhitespaceHistory:
+        return self._whitespace.setdefault(salt, LRUCache(maxsize=1024))
 
     def _split(self, preceding: str, text: str) -> list[int]:
         """The tokens of `text` as it follows `preceding`, or none if no token ends between the two."""
@@ -80,6 +84,7 @@ class Proposer:
         self._context = context
         earlier = context.earlier_answers
         self._precedents = earlier.under(guide.state.constraint, salt) if earlier and guide else None
+        self._whitespace = context.whitespace_under(salt)
         self._guide = guide
         self._prompt = prompt
         self._before = (prompt.text[-2 * WINDOW :] + context.text_of(thought))[-2 * WINDOW :]
@@ -110,7 +115,7 @@ class Proposer:
         self._last_tokens = [*self._last_tokens[1 - _CONTEXT_TOKENS :], token_id]
         self._answer = (self._answer + piece)[-WINDOW:]
         if self._json and not (self._json.word.startswith('"') and '"' not in piece):
-            self._json.after(piece, self._context.whitespace)
+            self._json.after(piece, self._whitespace)
         self._json = self._guide.state.last.json if self._guide else None
 
     def finish(self) -> None:
@@ -189,7 +194,7 @@ class Proposer:
 
     def _own_guesses(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
         grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
-        history = self._context.whitespace
+        history = self._whitespace
         is_in_value = json is not None and bool(json.word) and not json.wants_key
         if grammar_drafts and cursor:
             yield from json_guesses(json, cursor, history) if json else forced(cursor)
@@ -220,5 +225,5 @@ class Proposer:
                     yield Guess('"', "end of a quotation")
                 else:
                     yield from after_value(
-                        replace(json, last="value"), self._context.whitespace, "after quoted digits"
+                        replace(json, last="value"), self._whitespace, "after quoted digits"
                     )

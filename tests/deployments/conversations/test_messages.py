@@ -90,6 +90,11 @@ async def test_a_thought_text_and_a_call_go_out_and_come_back(sdk, stage):
     assert places == sorted(places)
 
 
+async def test_an_omitted_thought_is_an_empty_block(sdk):
+    reply = await create(sdk("<think>Hm</think>\n\nSo."), thinking=THINKING | {"display": "omitted"})
+    assert gist(reply)[0] == [("thinking", ""), ("text", "So.")]
+
+
 async def test_structured_output_is_parsed_and_has_its_fields(sdk):
     fields = {"model": "m", "max_tokens": 99, "messages": [{"role": "user", "content": "To Oban"}]}
     reply = await sdk(OBAN).parse(**fields, output_format=Tide, extra_body={"fields": True})

@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import json
+import re
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from PIL import Image
 
 from deployments.config import AppConfig, ModelConfig
 from deployments.errors import GramserveError
@@ -103,6 +105,32 @@ async def test_a_typed_placeholder_stays_text_beside_a_tools_image(plan):
 async def test_a_refusal_names_its_cause(plan, body, cause):
     with pytest.raises(GramserveError, match=cause):
         await plan(body)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        *((family, {}) for family in ("idefics3", "mistral3", "gemma3", "gemma4", "qwen3_vl")),
+        ("qwen3_vl", {"max_image_pixels": 1024}),
+    ],
+)
+async def test_an_image_that_may_not_shrink_is_refused_with_a_size_that_fits(vision_model, family, settings):
+    config = ModelConfig(id=vision_model(family)).model_copy(update=settings)  # below the config's minimum
+    reader = ImageReader(read_model_spec(config))
+
+    async def read(size, oversized):
+        source = {"type": "base64", "data": base64.b64encode(saved(Image.new("RGB", size))).decode()}
+        image = {"type": "image", "source": source, "transformations": {"oversized_image": oversized}}
+        request = MessagesRequest.parse({"messages": [{"role": "user", "content": [image]}]})
+        return (await reader.read(request.turns(), "messages"))[0].file.size
+
+    await read((600, 400), "downsize")
+    with pytest.raises(GramserveError, match="Image 1 is 600 by 400") as caught:
+        await read((600, 400), "error")
+    width, height = map(int, re.findall(r"\d+", caught.value.message)[-2:])
+    assert await read((width, height), "error") == (width, height)
+    with pytest.raises(GramserveError, match="oversized_image"):
+        await read((width + 2, height + 2), "error")
 
 
 async def test_a_model_that_may_not_see_says_so(vision_model):

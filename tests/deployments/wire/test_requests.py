@@ -53,7 +53,7 @@ def test_null_is_the_default_for_every_optional_field():
 
 
 def test_harmless_fields_and_neutral_values_pass():
-    harmless = {"user": "u", "metadata": {"a": 1}, "store": True, "service_tier": "auto", "trace": [1]}
+    harmless = {"store": True, "service_tier": "auto", "prompt_cache_retention": "24h", "trace": [1]}
     neutral = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "echo": False, "best_of": 1}
     assert ChatRequest.parse(CHAT | harmless | neutral) == ChatRequest.parse(CHAT)
 

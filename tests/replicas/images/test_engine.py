@@ -128,6 +128,14 @@ async def test_an_image_that_no_step_can_hold_is_refused(settings):
             pass
 
 
+async def test_an_encoded_image_is_kept_within_its_salt(settings):
+    loader, misses = loader_of(settings), []
+    for salt in b"one", b"two", b"", b"one":
+        async with loader.holding(replace(looking_at(file_of(0)), cache_salt=salt)):
+            misses.append(loader.images.misses)
+    assert misses == [1, 2, 3, 3]
+
+
 async def test_images_wait_while_those_in_flight_fill_their_budget(settings):
     loader = loader_of(settings)
     loader._held_images = ByteBudget(2 * 25 * loader._tower.token_bytes)

@@ -37,12 +37,12 @@ def tokenizer():
 def draft(vocabulary, tokenizer):
     context = SpeculationContext(EngineSettings(TEST_MODEL, 512), vocabulary, tokenizer.backend_tokenizer)
 
-    def after(text, constraint=BOAT, min_acceptance=0.01, prompt=PROMPT):
+    def after(text, constraint=BOAT, min_acceptance=0.01, prompt=PROMPT, salt=None):
         constraint = Schema(json.dumps(constraint)) if isinstance(constraint, dict) else constraint
         guide = constraint and Guide(
             LoadedConstraint.unpack(compile_constraint(constraint, vocabulary), vocabulary)
         )
-        proposer = Proposer(context, PromptText(prompt), [], guide)
+        proposer = Proposer(context, PromptText(prompt), [], guide, salt)
         for token_id in tokenizer.encode(text):
             assert guide is None or guide.advance(
                 token_id, ranking_by(np.zeros(len(vocabulary.tokens)))
@@ -68,6 +68,13 @@ def draft(vocabulary, tokenizer):
 )
 def test_a_draft_follows_the_layout_the_schema_and_the_prompt(draft, so_far, guess):
     assert draft(so_far) == guess
+
+
+def test_whitespace_is_learnt_within_a_salt(draft):
+    unlearnt = draft('{"name": "Spirit', salt="new")
+    for _ in range(3):
+        draft('{"name": "x",\n\t"rig": "sloop', salt="one")
+    assert draft('{"name": "Spirit', salt="other") == unlearnt != draft('{"name": "Spirit', salt="one")
 
 
 def test_other_constraints_draft_what_is_forced_and_free_text_what_repeats(draft):
