@@ -1,4 +1,4 @@
-# For KubeRay: `kubectl apply -f examples/ray_service.yaml`.
+# For KubeRay 1.6 or later: `kubectl apply -f examples/ray_service.yaml`.
 # It needs a secret `gramserve` with the key `api-key`, and the Dockerfile's image, built with DEVICE=gpu.
 apiVersion: ray.io/v1
 kind: RayService
@@ -6,6 +6,7 @@ metadata:
   name: gramserve
 spec:
   serveConfigV2: |
+    http_options: {host: 0.0.0.0}  # so the ingress refuses to start without the key
     applications:
       - name: gramserve
         import_path: deployments.app:build
@@ -17,6 +18,9 @@ spec:
               num_cpus: 2
               autoscaling_config: {min_replicas: 1, max_replicas: 8}
   rayClusterConfig:
+    # Ray needs a token. KubeRay makes one, gives it to every pod, and sends it with its own calls.
+    authOptions: {mode: token}
+    rayVersion: "2.61.0"  # the image's. KubeRay refuses `authOptions` without it
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import kubernetes_validate
 import pytest
+import ray
 import yaml
 from ray._private import ray_constants
 from ray.serve.config import AutoscalingConfig
@@ -38,3 +39,9 @@ def test_every_pod_gets_the_whole_drain():
         variables = {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
         assert DRAIN_S == int(variables[DRAIN_VARIABLE]) < pod["terminationGracePeriodSeconds"]
     assert hasattr(ray_constants, DRAIN_VARIABLE)
+
+
+def test_kuberay_gives_a_token_to_the_ray_that_we_install():
+    cluster = SERVICE["spec"]["rayClusterConfig"]
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert cluster["rayVersion"].split(".")[:2] == ray.__version__.split(".")[:2]
