@@ -26,5 +26,5 @@ WORKDIR /home/gramserve
 RUN mkdir .cache
 
 EXPOSE 8000
-# No ENTRYPOINT, since KubeRay brings its own command.
+# No ENTRYPOINT, since KubeRay brings its own command. This one refuses to start without GRAMSERVE_API_KEY.
 CMD ["gramserve", "serve", "--host", "0.0.0.0", "--log-file", "/dev/stderr"]

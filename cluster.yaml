@@ -1,6 +1,6 @@
 # Start with `gramserve serve --config cluster.yaml`, or `serve run cluster.yaml`. Every setting is in docs/config.md.
 http_options:
-  # Before you open this to a network, set GRAMSERVE_API_KEY.
+  # A host other than loopback needs GRAMSERVE_API_KEY.
   host: 127.0.0.1
   port: 8000
 

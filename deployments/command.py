@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import click
-from ray import serve
 from ray.serve import scripts
+from ray.serve.schema import ServeApplicationSchema
 
-from deployments.launch.config_file import is_ours, read_config_file
+from deployments.launch.config_file import as_file, check_access, our_args, read_config_file
 from deployments.launch.deploys import wait_until_running, watch_updates
+from deployments.launch.neighbours import Neighbours
 from deployments.launch.own_ray import set_node_variables
 from deployments.launch.raylet import exiting_with_the_raylet
-from deployments.launch.shadowing import as_file_out_of_shadow, is_shadowed
+from deployments.launch.shadowing import is_shadowed, out_of_shadow
 from deployments.launch.stopping import stopping_gently
+from deployments.serve_compat import cluster_address, keep_ray_private, keeping_serve_up
 
 
 def main() -> None:
@@ -40,27 +42,45 @@ def _run(**options: Any) -> None:
     set_node_variables()
     # Serve only submits the deploy, unless it is to watch for changed files too.
     submit = options | {"blocking": options["blocking"] and options["reload"]}
-    names = [options["name"]]
+    path, cluster = Path(options["config_or_import_path"]), cluster_address(options["address"])
+    config = read_config_file(path) if path.is_file() else None
+    if config and not cluster:
+        check_access(config)
+        keep_ray_private()
+    applications = config.applications if config else [_imported(options)]
+    names = [application.name for application in applications]
+    neighbours = Neighbours.at(cluster) if cluster else Neighbours()
+    neighbours.check_room_for(applications)
     with ExitStack() as stack:
-        if (path := Path(options["config_or_import_path"])).is_file():
-            config = read_config_file(path)
-            names = [application.name for application in config.applications]
-            if is_shadowed() and any(map(is_ours, config.applications)):
+        if config:
+            if is_shadowed() and (args := our_args(config)):
                 paths = ("working_dir", "runtime_env", "app_dir")
                 submit |= {
                     key: os.path.abspath(at) for key in paths if os.path.exists(at := options[key] or "")
                 }
-                submit["config_or_import_path"] = stack.enter_context(as_file_out_of_shadow(config))
-        stack.enter_context(stopping_gently())
+                stack.enter_context(out_of_shadow(*args))
+            submit["config_or_import_path"] = stack.enter_context(as_file(neighbours.added_to(config)))
+        stack.enter_context(stopping_gently(names, starts_serve=bool(cluster) and not neighbours.has_serve))
         stack.enter_context(exiting_with_the_raylet())
-        try:
-            click.get_current_context().invoke(scripts.run, **submit)
-            wait_until_running(names)
-            if options["blocking"]:
-                watch_updates()
-        except KeyboardInterrupt:
-            serve.shutdown()
-        except SystemExit as stop:
-            if not stop.code and isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error
-                raise click.ClickException(str(stop.__context__)) from None
+        _submit(submit)
+        wait_until_running(names)
+        if options["blocking"]:
+            watch_updates(names if cluster else None)
+
+
+def _imported(options: dict[str, Any]) -> ServeApplicationSchema:
+    """The application of a command that was given an import path in place of a file."""
+    given = {key: options[key] for key in ("name", "route_prefix") if options.get(key)}
+    return ServeApplicationSchema.model_construct(import_path=options["config_or_import_path"], **given)
+
+
+def _submit(options: dict[str, Any]) -> None:
+    try:
+        with keeping_serve_up():
+            click.get_current_context().invoke(scripts.run, **options)
+    except SystemExit as stop:
+        if stop.code:
             raise
+        if isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error, and on Ctrl-C
+            raise click.ClickException(str(stop.__context__)) from None
+        raise KeyboardInterrupt from None

@@ -145,6 +145,8 @@ class AppConfig(_Section):
     """Those from which an image may be fetched."""
     allowed_origins: list[Origin] = []
     """The sites whose pages may call the server, besides those on loopback."""
+    allow_no_key: bool = False
+    """Whether it is meant that a server with no key listens beyond loopback, or that its key is empty."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -1,13 +1,16 @@
 """Every name of Ray's that is private, experimental or undocumented. Its test fails when Ray moves one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import Context
 from typing import Any
 
 import ray
+from ray import serve
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._common.tls_utils import add_port_to_grpc_server
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray._private.state import available_resources_per_node
 from ray._private.utils import read_ray_address
@@ -16,6 +19,7 @@ from ray.serve._private import replica
 from ray.serve._private.config import DeploymentConfig
 from ray.serve.context import _get_global_client, _get_serve_request_context, _set_request_context
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
+from ray.serve.schema import ServeInstanceDetails
 
 from deployments.cluster.room import Footprint, Resources, reserved_by
 
@@ -47,13 +51,35 @@ def keep_ray_private() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False  # read when Ray was imported
 
 
-def cluster_address() -> str | None:
-    """Of the cluster that `ray.init` would join."""
-    return os.environ.get("RAY_ADDRESS") or read_ray_address()
+def cluster_address(given: str | None = None) -> str | None:
+    """Of the cluster that `ray.init(given)` would join. None if it would start one."""
+    address = given or os.environ.get("RAY_ADDRESS") or read_ray_address()
+    return None if address == "local" else address
+
+
+def has_own_ray() -> bool:
+    """Whether this process started the Ray that it has joined, which then ends with it."""
+    return bool(worker._global_node and worker._global_node.is_head())
 
 
 def is_serve_running() -> bool:
     return _get_global_client(raise_if_no_controller_running=False) is not None
+
+
+def serve_details() -> ServeInstanceDetails | None:
+    """None if Serve is not running."""
+    found = _ask_controller("get_serve_instance_details")
+    return ServeInstanceDetails.model_validate(found) if found else None
+
+
+@contextmanager
+def keeping_serve_up() -> Iterator[None]:
+    """Serve's `run` command meets Ctrl-C, or any error, by deleting every application on the cluster."""
+    shutdown, serve.shutdown = serve.shutdown, lambda: None
+    try:
+        yield
+    finally:
+        serve.shutdown = shutdown
 
 
 def request_id() -> str:
@@ -65,6 +91,15 @@ def http_host() -> str | None:
     """What Serve's proxies listen on, which was settled when Serve started. None outside a cluster."""
     client = _get_global_client() if ray.is_initialized() else None
     return client.http_config.host if client else None
+
+
+def has_http_route() -> bool:
+    """Whether proxies send requests to this replica's deployment."""
+    if _ask_controller("get_proxy_location") == "Disabled":
+        return False
+    own = serve.get_replica_context().replica_id.deployment_id
+    info, _route = _ask_controller("list_deployments_internal")[own]
+    return info.route_prefix is not None
 
 
 def detached_context() -> Context:

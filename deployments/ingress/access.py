@@ -1,9 +1,8 @@
 """Who may call over HTTP: those with the API key or, if there is none, all but the pages of other sites."""
 
 import hmac
-import logging
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
@@ -13,22 +12,39 @@ from deployments.errors import GramserveError
 from deployments.ingress.error_response import error_response
 from deployments.origins import is_allowed, is_loopback, is_own
 
-logger = logging.getLogger("ray.serve")
+KEY_VARIABLE = "GRAMSERVE_API_KEY"
+_CONSENT = (
+    "To serve with no key, set `allow_no_key: true` in `args`, or give `gramserve serve` --allow-no-key."
+)
 
-_KEY_VARIABLE = "GRAMSERVE_API_KEY"
 
-
-def api_key() -> bytes:
+def api_key(environment: Mapping[str, str] = os.environ) -> bytes:
     """Empty if there is none. One that was read from a file often ends in a newline."""
-    return os.fsencode(os.environ.get(_KEY_VARIABLE, "").strip())
+    return os.fsencode(environment.get(KEY_VARIABLE, "").strip())
 
 
-def require_key() -> None:
-    if not api_key():
-        raise RuntimeError(
-            f"{_KEY_VARIABLE} was set where the application was built, but not on this node, whose ingress "
+def why_not_to_serve(
+    host: str | None, allow_no_key: bool, needs_key: bool = False, environment: Mapping[str, str] = os.environ
+) -> str | None:
+    """None if HTTP may be served. `host` is what Serve's proxies listen on, or None if there are none."""
+    if api_key(environment):
+        return None
+    if needs_key:
+        return (
+            f"{KEY_VARIABLE} was set where the application was built, but not on this node, whose ingress "
             "would be open to all. Set it on every node before `ray start`."
         )
+    if allow_no_key:
+        return None
+    if host is not None and not is_loopback(host):
+        return (
+            f"The server would listen on {host!r} with no API key, so anyone who can reach it could use it. "
+            f"Set {KEY_VARIABLE} (on a cluster, on every node before `ray start`), or start Serve with "
+            f"`http_options.host` or --host at 127.0.0.1. {_CONSENT}"
+        )
+    if KEY_VARIABLE in environment:
+        return f"{KEY_VARIABLE} is empty, so no key would be needed. Give it a value, or unset it. {_CONSENT}"
+    return None
 
 
 def check_key(headers: Headers, key: bytes) -> None:
@@ -37,21 +53,6 @@ def check_key(headers: Headers, key: bytes) -> None:
     offered = (token if scheme.lower() == b"bearer" else b"", headers.get("X-API-Key", "").encode("latin-1"))
     if not any(hmac.compare_digest(each.strip(), key) for each in offered):
         raise GramserveError(401, "Send the API key as `Authorization: Bearer <key>`.", "invalid_api_key")
-
-
-def warn_if_unguarded(host: str | None) -> None:
-    """`host` is what Serve's proxies listen on, or None if there are none."""
-    if api_key():
-        return
-    if _KEY_VARIABLE in os.environ:
-        logger.warning("%s is set but empty, so requests need NO API KEY.", _KEY_VARIABLE)
-    if host is not None and not is_loopback(host):
-        logger.warning(
-            "The server listens on %r with NO API KEY: anyone who can reach it may use it. "
-            "Set %s on every node, or `http_options.host` to 127.0.0.1.",
-            host,
-            _KEY_VARIABLE,
-        )
 
 
 class OriginMiddleware(CORSMiddleware):

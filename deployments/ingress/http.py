@@ -7,19 +7,22 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
+from ray.serve.handle import DeploymentHandle
 from starlette.exceptions import HTTPException
 
 from deployments.cluster.metrics import Metrics
 from deployments.cluster.scrape import CONTENT_TYPE, scrape
+from deployments.config import AppConfig
 from deployments.errors import GramserveError
-from deployments.ingress.access import OriginMiddleware, api_key, check_key, require_key, warn_if_unguarded
+from deployments.ingress.access import OriginMiddleware, api_key, check_key, why_not_to_serve
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
 from deployments.ingress.page import add_page
 from deployments.ingress.request_log import refusal_logged
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
-from deployments.serve_compat import http_host
+from deployments.model.spec import ModelSpec
+from deployments.serve_compat import has_http_route, http_host
 from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
@@ -46,22 +49,36 @@ _MOST_UPLOADS = 512
 
 
 class HttpIngress(Ingress):
-    def __init__(self, *arguments: Any, needs_key: bool = False) -> None:
-        if needs_key:
-            require_key()
-        super().__init__(*arguments)
+    def __init__(
+        self,
+        specs: list[ModelSpec],
+        replicas: list[DeploymentHandle[Any]],
+        compilers: DeploymentHandle[Any],
+        config: AppConfig,
+        needs_key: bool = False,
+    ) -> None:
+        self._refusal = why_not_to_serve(http_host(), config.allow_no_key, needs_key)
+        # An ingress with no route may start, for handle calls. If Serve gives it one later, HTTP gets a 401.
+        if self._refusal and has_http_route():
+            raise RuntimeError(self._refusal)
+        super().__init__(specs, replicas, compilers, config)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         """Serve calls this in each replica, after the constructor."""
-        warn_if_unguarded(http_host())
-        return _create_app(self, api_key(), lambda: self._allowed_origins, self._metrics)
+        return _create_app(self, api_key(), self._refusal, lambda: self._allowed_origins, self._metrics)
 
 
 def _create_app(
-    ingress: Ingress, key: bytes, allowed_origins: Callable[[], Collection[str]], counts: Metrics
+    ingress: Ingress,
+    key: bytes,
+    refusal: str | None,
+    allowed_origins: Callable[[], Collection[str]],
+    counts: Metrics,
 ) -> FastAPI:
     async def authorise(request: Request) -> None:
         with refusal_logged(request.scope["route"].name, counts):
+            if refusal:
+                raise GramserveError(401, refusal, "invalid_api_key")
             check_key(request.headers, key)
 
     async def read_json(request: Request) -> Any:
@@ -70,7 +87,7 @@ def _create_app(
 
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
-    api = APIRouter(dependencies=[Depends(authorise)] if key else [])
+    api = APIRouter(dependencies=[Depends(authorise)] if key or refusal else [])
     uploads = Uploads(_MOST_UPLOADS)
 
     @api.post("/v1/chat/completions", openapi_extra=_takes(ChatRequest))

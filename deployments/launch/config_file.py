@@ -1,8 +1,12 @@
 """Reads a Serve config file strictly. Serve ignores a misspelt key, and may then listen on every address."""
 
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import yaml
 from click import ClickException
@@ -10,12 +14,26 @@ from pydantic import BaseModel, ValidationError
 from ray.serve.schema import ServeApplicationSchema, ServeDeploySchema
 
 from deployments.config import AppConfig
+from deployments.ingress.access import why_not_to_serve
 
 BUILDER = "deployments.app:build"
 
 
 def is_ours(application: ServeApplicationSchema) -> bool:
     return application.import_path.replace(":", ".") == BUILDER.replace(":", ".")
+
+
+def our_args(config: ServeDeploySchema) -> list[dict[str, Any]]:
+    return [application.args for application in filter(is_ours, config.applications)]
+
+
+@contextmanager
+def as_file(config: ServeDeploySchema) -> Iterator[str]:
+    """The path of a copy, since Serve's own `run` reads only files."""
+    with NamedTemporaryFile("w", suffix=".yaml") as file:
+        yaml.safe_dump(config.model_dump(mode="json", exclude_unset=True), file)
+        file.flush()
+        yield file.name
 
 
 def read_config_file(path: Path) -> ServeDeploySchema:
@@ -30,6 +48,17 @@ def read_config_file(path: Path) -> ServeDeploySchema:
     if problems:
         raise ClickException("\n  ".join([f"{path} cannot be served:", *problems]))
     return config
+
+
+def check_access(config: ServeDeploySchema) -> None:
+    """For a Ray that this process is about to start, whose ingress would find the same many seconds later."""
+    for application in filter(is_ours, config.applications):
+        if application.route_prefix is None or config.proxy_location == "Disabled":
+            continue
+        allow_no_key = AppConfig.model_validate(application.args).allow_no_key
+        environment = os.environ | application.runtime_env.get("env_vars", {})
+        if refusal := why_not_to_serve(config.http_options.host, allow_no_key, environment=environment):
+            raise ClickException(refusal)
 
 
 def _unknown_keys(written: object, read: object, at: str) -> Iterator[str]:

@@ -10,6 +10,8 @@ from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.schema import ApplicationStatusOverview
 
+from deployments.ingress.access import KEY_VARIABLE
+
 _POLL_S = 0.5
 _LATER_POLL_S = 5
 
@@ -23,19 +25,22 @@ def wait_until_running(
             if name not in applications:
                 raise ClickException(f"The application {name!r} was deleted before it ran.")
             on_status(applications[name])
-            if applications[name].status == "DEPLOY_FAILED":
-                raise _failure(name, applications[name])
+            _raise_if_failed(name, applications[name])
         if all(applications[name].status == "RUNNING" for name in names):
             return
         time.sleep(_POLL_S)
 
 
-def watch_updates() -> NoReturn:
-    """Ending the command may end Ray, so a failed update does that only if nothing is left to serve."""
+def watch_updates(names: Collection[str] | None = None) -> NoReturn:
+    """Ending the command may end Ray, so a failed update does that only if nothing is left to serve.
+
+    On a shared cluster, only the applications in `names` count.
+    """
     while True:
         time.sleep(_LATER_POLL_S)
         with suppress(RayActorError):  # `serve shutdown` leaves Ray up, for another deploy
-            applications = serve.status().applications
+            found = serve.status().applications
+            applications = {name: each for name, each in found.items() if names is None or name in names}
             if applications and all(map(_is_lost, applications.values())):
                 raise _failure(*next(iter(applications.items())))
 
@@ -48,6 +53,14 @@ def _is_lost(application: ApplicationStatusOverview) -> bool:
     }
     models = {name for name in application.deployments if name.startswith("model:")}
     return "ingress" in dead or (bool(models) and models <= dead)
+
+
+def _raise_if_failed(name: str, application: ApplicationStatusOverview) -> None:
+    # Serve would retry an ingress that lacks its key. The last line of the traceback says what to do.
+    if (ingress := application.deployments.get("ingress")) and KEY_VARIABLE in ingress.message:
+        raise ClickException(ingress.message.rpartition("RuntimeError: ")[2].strip())
+    if application.status == "DEPLOY_FAILED":
+        raise _failure(name, application)
 
 
 def _failure(name: str, application: ApplicationStatusOverview) -> ClickException:

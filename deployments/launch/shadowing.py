@@ -6,13 +6,8 @@ from contextlib import chdir, contextmanager
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryDirectory
+from tempfile import TemporaryDirectory
 from typing import Any
-
-import yaml
-from ray.serve.schema import ServeDeploySchema
-
-from deployments.launch.config_file import is_ours
 
 _PACKAGES = ("gramserve", "deployments", "replicas", "grammar_cache")
 
@@ -43,13 +38,3 @@ def out_of_shadow(*args: dict[str, Any]) -> Iterator[None]:
         make_paths_absolute(model)
     with TemporaryDirectory() as empty, chdir(empty):
         yield
-
-
-@contextmanager
-def as_file_out_of_shadow(config: ServeDeploySchema) -> Iterator[str]:
-    """The path of a copy, since Serve's own `run` reads only files."""
-    ours = [application.args for application in config.applications if is_ours(application)]
-    with out_of_shadow(*ours), NamedTemporaryFile("w", suffix=".yaml") as file:
-        yaml.safe_dump(config.model_dump(mode="json", exclude_unset=True), file)
-        file.flush()
-        yield file.name

@@ -1,33 +1,44 @@
-"""Lets the requests in flight finish when the command is told to stop."""
+"""Removes the command's own applications when it is told to stop. On SIGTERM their requests finish first."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+import ray
 from ray import serve
 
 from deployments.config import DRAIN_S
+from deployments.serve_compat import has_own_ray, is_serve_running
 
 
 @contextmanager
-def stopping_gently() -> Iterator[None]:
+def stopping_gently(names: Collection[str] = (), starts_serve: bool = False) -> Iterator[None]:
+    """On a shared cluster only `names` are removed. A Ray of the command's own ends with all that it has."""
     try:
         yield
+    except KeyboardInterrupt:
+        if not has_own_ray():
+            _remove(names, starts_serve, drains=False)
     except SystemExit as stop:
         if stop.code != signal.SIGTERM:  # Ray's handler exits with the signal's number
             raise
         signal.alarm(0)  # Ray's crash reporter sees the signal too, and would abort in three seconds
-        _drain()
+        _remove(names, starts_serve, drains=True)
 
 
-def _drain() -> None:
+def _remove(names: Collection[str], starts_serve: bool, drains: bool) -> None:
     """`serve.shutdown` alone would kill the proxies first, and every connection with them."""
-    for name, application in serve.status().applications.items():
+    if not (ray.is_initialized() and is_serve_running()):
+        return
+    own = {name: each for name, each in serve.status().applications.items() if name in names or has_own_ray()}
+    for name, application in own.items():
         ingress = application.deployments.get("ingress")
-        if ingress and "RUNNING" in ingress.replica_states:
+        if drains and ingress and "RUNNING" in ingress.replica_states:
             with suppress(TimeoutError):
                 serve.get_app_handle(name).broadcast("drain").results(
                     timeout_s=DRAIN_S, return_exceptions=True
                 )
+        with suppress(TimeoutError):
             serve.delete(name)  # which waits for the last bytes to be sent
-    serve.shutdown()
+    if (starts_serve or has_own_ray()) and serve.status().applications.keys() <= own.keys():
+        serve.shutdown()

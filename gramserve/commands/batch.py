@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -141,7 +142,9 @@ def _started(model: dict[str, Any], output: Path) -> Iterator[_Reached]:
     from deployments.launch.raylet import exiting_with_the_raylet
 
     # A job that was killed leaves its application on a cluster, and its next run finds it by this name.
-    name = f"gramserve-batch-{hashlib.sha256(bytes(output.resolve())).hexdigest()[:8]}"
+    # The same path on another machine is another job's.
+    place = socket.gethostname().encode() + bytes(output.resolve())
+    name = f"gramserve-batch-{hashlib.sha256(place).hexdigest()[:8]}"
     with logging_to(None) as terminal, ExitStack() as running:
         with Stages(terminal.err) as stages:
             stages.show(f"Starting {model['id']}. Ray logs to {terminal.log}")

@@ -25,6 +25,7 @@ def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 @click.option(
     "--api-key", envvar="GRAMSERVE_API_KEY", show_envvar=True, metavar="KEY", help="Callers must send it."
 )
+@click.option("--allow-no-key", is_flag=True, help="Serve anyone who can reach --host, with no key.")
 @model_flags
 @click.option(
     "--adapter",
@@ -51,6 +52,7 @@ def serve(
     host: str | None,
     port: int | None,
     api_key: str | None,
+    allow_no_key: bool,
     allowed_origins: tuple[str, ...],
     log_prompts: bool,
     log_file: Path | None,
@@ -59,7 +61,9 @@ def serve(
     **settings: Any,
 ) -> None:
     """Serves each MODEL: a hub id, a folder or a GGUF file. Without one, it serves granite-4.0-350m."""
-    from deployments.launch.config_file import read_config_file
+    from ray.serve.schema import ServeApplicationSchema
+
+    from deployments.launch.config_file import is_ours, read_config_file
 
     shared = given(allowed_origins=list(allowed_origins) or None, log_prompts=log_prompts or None)
     if config and (models or shared or given(**settings)):
@@ -71,10 +75,13 @@ def serve(
     written["http_options"] = (
         {"host": "127.0.0.1", "port": 8000} | written.get("http_options", {}) | given(host=host, port=port)
     )
+    for application in written["applications"] if allow_no_key else ():
+        if is_ours(ServeApplicationSchema.model_validate(application)):
+            application["args"]["allow_no_key"] = True
     if print_config:
         click.echo(yaml.safe_dump(written, sort_keys=False), nl=False)
         return
-    if api_key:
+    if api_key is not None:
         os.environ["GRAMSERVE_API_KEY"] = api_key
     from gramserve.commands.serving import serve_until_stopped
 

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ from rich.console import Console
 from rich.text import Text
 
 from deployments.config import AppConfig, ModelConfig
-from deployments.launch.config_file import is_ours
+from deployments.ingress.access import api_key
+from deployments.launch.config_file import as_file, check_access, is_ours, our_args
 from deployments.launch.deploys import wait_until_running, watch_updates
 from deployments.launch.own_ray import own_ray
 from deployments.launch.raylet import exiting_with_the_raylet
-from deployments.launch.shadowing import as_file_out_of_shadow
+from deployments.launch.shadowing import out_of_shadow
 from deployments.launch.stopping import stopping_gently
 from deployments.origins import is_loopback
 from gramserve.commands.models import one_sentence, prepare_all
@@ -27,11 +28,13 @@ from gramserve.commands.terminal import Stages, Terminal, logging_to
 
 def serve_until_stopped(written: dict[str, Any], log_file: Path | None) -> None:
     config = ServeDeploySchema.model_validate(written)
+    check_access(config)
     _check_port(config.http_options.host, config.http_options.port)
     prepare_all([model for each in filter(is_ours, config.applications) for model in _models(each)])
     with one_sentence(), logging_to(log_file) as terminal, ExitStack() as running:
-        file = running.enter_context(as_file_out_of_shadow(config))
-        with suppress(KeyboardInterrupt), stopping_gently():
+        running.enter_context(out_of_shadow(*our_args(config)))
+        file = running.enter_context(as_file(config))
+        with stopping_gently():
             with Stages(terminal.err) as stages:
                 stages.show(f"Starting Ray, which logs to {terminal.log}")
                 running.enter_context(own_ray(with_dashboard=True))
@@ -99,7 +102,7 @@ def _ready_block(config: ServeDeploySchema, log: Path) -> Text:
         cards = serve.get_app_handle(application.name).models.remote().result()["data"]
         for model, card in zip(_models(application), cards, strict=False):
             rows += _model_rows(application.name, model, card)
-    if os.environ.get("GRAMSERVE_API_KEY", "").strip():
+    if api_key():
         rows.append(("Key", "required"))
     elif not is_loopback(http.host):
         rows.append(("Key", f"NONE: anyone who can reach {http.host} may use the server. Set --api-key."))

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import sys
+from contextlib import nullcontext
 from contextvars import Context
 from pathlib import Path
 from unittest.mock import Mock
@@ -10,6 +12,7 @@ import pytest
 import ray
 from ray import serve
 from ray._common.constants import HEAD_NODE_RESOURCE_NAME
+from ray.serve import scripts
 from ray.serve._private import constants, replica
 from ray.serve._private.build_app import build_app
 from ray.serve._private.config import DeploymentConfig
@@ -82,6 +85,27 @@ def test_a_pinned_version_outlasts_the_one_that_serve_writes(monkeypatch):
     assert (config.version, config.max_ongoing_requests) == ("ours", 7)
 
 
-@pytest.mark.parametrize("method", ["_all_running_replicas", "list_deployments_internal"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "_all_running_replicas",
+        "list_deployments_internal",
+        "get_proxy_location",
+        "get_serve_instance_details",
+    ],
+)
 def test_the_controller_has_the_methods_that_we_call(method):
     assert hasattr(ServeController, method)
+
+
+def test_serves_run_command_shuts_down_through_the_function_that_we_replace(monkeypatch, tmp_path):
+    monkeypatch.setattr(serve, "shutdown", shutdown := Mock())
+    monkeypatch.setattr(ray, "is_initialized", lambda: True)
+    client = Mock(deploy_apps=Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("ray.serve._private.api.serve_start", lambda **_: client)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (path := tmp_path / "a.yaml").write_text("applications: []")
+    for context, calls in (serve_compat.keeping_serve_up(), 0), (nullcontext(), 1):
+        with context, pytest.raises(SystemExit):
+            scripts.run.main([str(path)])
+        assert shutdown.call_count == calls

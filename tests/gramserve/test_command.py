@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 from click.testing import CliRunner
+from ray.serve.schema import ServeDeploySchema
 
 from deployments.config import AppConfig
-from deployments.launch.config_file import read_config_file
+from deployments.launch.config_file import check_access, read_config_file
 from deployments.launch.shadowing import out_of_shadow
 from gramserve.command import main
 from gramserve.commands.schemas import read_schema
@@ -97,6 +98,22 @@ def test_a_slip_is_one_line_before_ray_starts(port, arguments, cause):
     result = gramserve("serve", *arguments, "--port", port)
     [line] = result.output.splitlines()
     assert (result.exit_code, cause in line) == (1, True)
+
+
+@pytest.mark.parametrize("key", [None, ""])
+def test_the_images_command_refuses_to_start_without_a_key(monkeypatch, key):
+    monkeypatch.setattr("os.environ", {} if key is None else {"GRAMSERVE_API_KEY": key})
+    command = json.loads(SHIPPED.with_name("Dockerfile").read_text().rpartition("CMD")[2])
+    result = gramserve(*command[1:])
+    [line] = result.output.splitlines()
+    assert (result.exit_code, "with no API key" in line) == (1, True)
+
+
+@pytest.mark.parametrize("source", [["a/b"], ["--config", SHIPPED]])
+def test_a_flag_says_that_no_key_is_meant(monkeypatch, source):
+    monkeypatch.delenv("GRAMSERVE_API_KEY", raising=False)
+    printed = gramserve("serve", *source, "--host", "0.0.0.0", "--allow-no-key", "--print-config").output
+    check_access(ServeDeploySchema.model_validate(yaml.safe_load(printed)))
 
 
 def test_a_port_in_use_is_named():

@@ -13,6 +13,7 @@ class Echo(HttpIngress):
     def __init__(self, **args):
         self._allowed_origins = AppConfig(models=[{"id": "a"}], **args).allowed_origins
         self._metrics = Mock()
+        self._refusal = None
         self.bodies = []
 
     async def chat(self, body):

@@ -1,7 +1,9 @@
 from unittest.mock import Mock
 
+import httpx
 import pytest
 
+from deployments.config import AppConfig
 from deployments.ingress.http import HttpIngress
 
 CHAT = "/v1/chat/completions"
@@ -60,30 +62,54 @@ async def test_whitespace_around_a_key_is_ignored(serving, sent, status):
     assert reply.status_code == status
 
 
+@pytest.fixture
+def start(monkeypatch):
+    """Runs the constructor's check as a replica would, behind proxies on `host`."""
+
+    def started(key, host, has_route=True, needs_key=False, **args):
+        monkeypatch.delenv("GRAMSERVE_API_KEY", raising=False)
+        if key is not None:
+            monkeypatch.setenv("GRAMSERVE_API_KEY", key)
+        monkeypatch.setattr("deployments.ingress.http.http_host", lambda: host)
+        monkeypatch.setattr("deployments.ingress.http.has_http_route", lambda: has_route)
+        monkeypatch.setattr("deployments.ingress.http.Ingress.__init__", lambda *_: None)
+        return HttpIngress([], [], Mock(), AppConfig(models=[{"id": "a"}], **args), needs_key)
+
+    return started
+
+
 @pytest.mark.parametrize(
-    ("key", "host", "warnings"),
+    ("key", "host", "cause"),
     [
-        (None, "127.0.0.1", []),
-        (None, "localhost", []),
-        ("key", "0.0.0.0", []),
-        (None, "0.0.0.0", ["listens on"]),
-        (None, "", ["listens on"]),
-        ("", "::1", ["set but empty"]),
-        (" \n", "::", ["set but empty", "listens on"]),
+        (None, "0.0.0.0", "listen on '0.0.0.0'"),
+        (None, "", "listen on ''"),
+        (None, "10.0.0.5", "listen on"),
+        (" \n", "::", "listen on"),
+        ("", "::1", "is empty"),
     ],
 )
-def test_an_unguarded_server_says_so(serving, monkeypatch, key, host, warnings):
-    monkeypatch.setattr("deployments.ingress.http.http_host", lambda: host)
-    monkeypatch.setattr("deployments.ingress.access.logger", logger := Mock())
-    serving(key)
-    for words, call in zip(warnings, logger.warning.call_args_list, strict=True):
-        assert words in call.args[0]
+def test_an_unguarded_server_starts_only_if_that_is_meant(start, key, host, cause):
+    with pytest.raises(RuntimeError, match=cause):
+        start(key, host)
+    start(key, host, allow_no_key=True)
 
 
-def test_a_replica_on_a_node_that_lacks_the_key_refuses_to_start(monkeypatch):
-    monkeypatch.delenv("GRAMSERVE_API_KEY", raising=False)
+@pytest.mark.parametrize(("key", "host"), [(None, "127.0.0.1"), (None, "localhost"), ("key", "0.0.0.0")])
+def test_loopback_or_a_key_is_guard_enough(start, key, host):
+    start(key, host)
+
+
+def test_a_replica_on_a_node_that_lacks_the_key_refuses_to_start(start):
     with pytest.raises(RuntimeError, match="not on this node"):
-        HttpIngress(needs_key=True)
+        start(None, "127.0.0.1", needs_key=True, allow_no_key=True)
+
+
+async def test_an_ingress_for_handles_starts_and_stays_shut_if_it_gets_a_route(start):
+    ingress = start(None, "0.0.0.0", has_route=False)
+    ingress._metrics = Mock()
+    transport = httpx.ASGITransport(ingress.__serve_build_asgi_app__())
+    reply = await httpx.AsyncClient(transport=transport).post(f"http://localhost{CHAT}", json={})
+    assert (reply.status_code, "allow_no_key" in reply.text) == (401, True)
 
 
 @pytest.mark.parametrize(("host", "status"), [("10.0.0.5:8000", 200), ("rebound.example:8000", 403)])

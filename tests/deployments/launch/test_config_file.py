@@ -44,3 +44,13 @@ def test_the_command_refuses_it_before_it_reaches_for_ray(tmp_path, monkeypatch,
     with pytest.raises(SystemExit, match="1"):
         main()
     assert "http_options.Host" in capsys.readouterr().err
+
+
+def test_run_refuses_a_file_that_leaves_the_host_to_serve(tmp_path, monkeypatch, capsys):
+    path = slipped(tmp_path, "  host: 127.0.0.1\n", "")
+    monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr("ray.serve.scripts.run", None)
+    monkeypatch.setattr("sys.argv", ["gramserve", "run", "--address", "local", str(path)])
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    assert "'0.0.0.0' with no API key" in capsys.readouterr().err

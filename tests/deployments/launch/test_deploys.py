@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from click import ClickException
 from ray.serve.schema import ApplicationStatusOverview, DeploymentStatusOverview, ServeStatus
@@ -52,3 +54,16 @@ def test_one_that_leaves_nothing_ends_the_command(statuses, row):
     statuses(("DEPLOY_FAILED", *row))
     with pytest.raises(ClickException, match="No weights"):
         deploys.watch_updates()
+
+
+def test_another_application_does_not_end_the_command(statuses):
+    statuses(("DEPLOY_FAILED", DEAD, DEAD, DEAD))
+    with pytest.raises(StopIteration):
+        deploys.watch_updates(["mine"])
+
+
+def test_a_missing_key_is_reported_before_serve_has_retried(statuses):
+    message = "Traceback:\nRuntimeError: Set GRAMSERVE_API_KEY."
+    statuses(("DEPLOYING", replace(STARTING, message=message), WELL, WELL))
+    with pytest.raises(ClickException, match=r"^Set GRAMSERVE_API_KEY\.$"):
+        deploys.wait_until_running(["app"])
