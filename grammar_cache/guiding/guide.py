@@ -150,11 +150,18 @@ class Guide:
             or not (likelihood and self._is_barred(wanted, attempt, likelihood))
         ):
             return decision
+        if self._would_talk_after_calls(wanted):
+            return Take(Prefix(self.state.cursor, self._eos_ids[0]))
         if overrun := self._overruns.take(wanted):
             return overrun
         if isinstance(decision, Take) and is_past_our_limits(self._judge, wanted):
             return decision._replace(intervention="substituted")
         return decision
+
+    def _would_talk_after_calls(self, wanted: int) -> bool:
+        """Nothing but a call may follow a call, so the mask would turn those words into one more."""
+        word = self._judge.vocabulary.tokens[wanted].decode(errors="ignore")
+        return bool(self.state.marks) and self.state.cursor.complete and any(map(str.isalpha, word))
 
     def _is_barred(self, wanted: int, attempt: Attempt, likelihood: Likelihood) -> bool:
         """By the constraint, and not by the budget or the caller's `logit_bias`."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from grammar_cache.arguments.reading import NewReader
 from grammar_cache.constraint import CallFormat, Literals, Tags
-from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
+from grammar_cache.grammar.builder import EMPTY, GrammarBuilder
 from grammar_cache.grammar.nodes import Announced, LastCheck, Marked, NodeId
 from grammar_cache.grammar.position import Mark
 from grammar_cache.regular.charset import CharSet
@@ -79,14 +79,18 @@ def lower_calls(
     b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], is_parallel: bool
 ) -> NodeId:
     call = b.alt(*(_call(b, call_format, name, node) for name, node in arguments.items()))
-    separator = NOTHING if call_format.separator is None else b.framing(call_format.separator)
+    separator, closing = call_format.separator if is_parallel else None, call_format.closing
+    separators = [] if separator is None else [separator]
+    # After a blank line the model shows whether it wants another call. Else the mask would choose for it.
+    if separator and separator.startswith(f"{closing}\n"):
+        separators.append(f"{closing}\n{separator.removeprefix(closing)}")
     return b.seq(
         b.alt(*map(b.framing, call_format.openings)),
         call,
-        b.repeat(b.seq(separator, call), 0, None) if is_parallel else EMPTY,
-        b.framing(call_format.closing),
-        # A line break that might lead to another call does not oblige the model to make one.
-        b.optional(b.text("\n")) if is_parallel and "\n" in (call_format.separator or "") else EMPTY,
+        b.repeat(b.seq(b.alt(*map(b.framing, separators)), call), 0, None),
+        b.framing(closing),
+        # Line breaks that might lead to another call do not oblige the model to make one.
+        b.repeat(b.text("\n"), 0, len(separators)) if "\n" in (separator or "") else EMPTY,
     )
 
 

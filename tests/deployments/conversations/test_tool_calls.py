@@ -195,6 +195,12 @@ def test_a_line_break_after_a_call_does_not_force_another(stage):
     assert chat(stage("hermes"), f"{CALL}\n") == (None, [OBAN], "tool_calls", "satisfied")
 
 
+def test_words_after_a_call_do_not_become_another(stage):
+    chances = {f"{CALL}\n\nDone.": 0.9, f"{CALL}\n\n{CALL}": 0.05, f"{CALL}\n{CALL}": 0.05}
+    assert chat(stage("hermes"), chances, temperature=0) == (None, [OBAN], "tool_calls", "satisfied")
+    assert chat(stage("hermes"), f"{CALL}\n\n{CALL}")[1] == [OBAN, OBAN]
+
+
 def test_a_stop_string_ends_talk_but_never_a_call(stage):
     assert chat(stage("hermes"), f"One. Two{CALL}", stop=".")[:3] == ("One", [], "stop")
     assert chat(stage("hermes"), CALL, stop=["\n", "Oban", "}"])[:3] == (None, [OBAN], "tool_calls")
