@@ -8,10 +8,10 @@ import json
 from pathlib import Path
 
 import torch
-from transformers import AutoTokenizer
 
 from benchmarks.report import print_rows
 from benchmarks.workload import read_workload
+from grammar_cache.tokens.pretrained import read_tokenizer
 from replicas.model.checkpoints.files import model_folder
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import PAGE_SIZE, Batch
@@ -37,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--limit", type=int, help="take only the first LIMIT requests")
     options = parser.parse_args(arguments)
     folder = model_folder(options.model, weights=True)
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = read_tokenizer(folder)
     texts, in_answer = [], []
     for case in read_workload(options.workload, options.limit):
         prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any, get_args
 
 from tqdm import tqdm
-from transformers import AutoTokenizer
 
 from benchmarks.bare import Answer, BareEngine, Job, bare_engine
 from benchmarks.report import Reply, Row, ending_of, print_rows, summarise
@@ -17,6 +16,7 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Content, Finish
@@ -90,7 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     folder = model_folder(options.model, weights=True)
     vocabulary = load_vocabulary(folder, CALL_MARKERS)
-    tokenizer = AutoTokenizer.from_pretrained(folder)
+    tokenizer = read_tokenizer(folder)
     settings = EngineSettings(
         folder,
         options.max_model_len,

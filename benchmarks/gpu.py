@@ -12,12 +12,13 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, LlamaConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
 from benchmarks.bare import BareEngine, Job, bare_engine
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Finish
@@ -73,7 +74,7 @@ _SCHEMA = {
 
 def write_model_folder(folder: str, shape: str, tokenizer_id: str, max_model_len: int) -> LlamaConfig:
     """All of a checkpoint but its weights. Ids beyond the tokenizer's are padding."""
-    tokenizer = AutoTokenizer.from_pretrained(model_folder(tokenizer_id))
+    tokenizer = read_tokenizer(model_folder(tokenizer_id))
     sizes = SHAPES[shape] | {"vocab_size": max(SHAPES[shape]["vocab_size"], len(tokenizer))}
     config = LlamaConfig(**sizes, max_position_embeddings=max_model_len, eos_token_id=tokenizer.eos_token_id)
     config.save_pretrained(folder)

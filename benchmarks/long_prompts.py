@@ -5,7 +5,7 @@ import json
 import random
 from typing import Any
 
-from transformers import AutoTokenizer
+from grammar_cache.tokens.pretrained import read_tokenizer
 
 GOODS = ["rope", "canvas", "tar", "timber", "salt", "flour", "nails", "paint", "copper", "wool"]
 PORTS = ["Oban", "Vigo", "Brest", "Bergen", "Cork", "Genoa", "Malmo", "Porto"]
@@ -34,7 +34,7 @@ def main(arguments: list[str] | None = None) -> None:
         "--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s"
     )
     options = parser.parse_args(arguments)
-    tokenizer = AutoTokenizer.from_pretrained(options.tokenizer)
+    tokenizer = read_tokenizer(options.tokenizer)
     for index in range(8):
         print(json.dumps(ledger(options.tokens + index, options.tokens, tokenizer)))
 

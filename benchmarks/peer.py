@@ -24,12 +24,12 @@ from typing import Any
 import httpx
 import yaml
 from matplotlib.figure import Figure
-from transformers import AutoTokenizer
 
 from benchmarks.generated import GENERATED
 from benchmarks.load import ask_all
 from benchmarks.report import print_rows, summarise
 from benchmarks.workload import Case, read_workload
+from grammar_cache.tokens.pretrained import read_tokenizer
 from replicas.model.checkpoints.files import model_folder
 
 OURS = "gramserve"
@@ -73,7 +73,7 @@ def sittings(options: argparse.Namespace) -> list[dict[Cell, list[Case]]]:
     """What a server is sent after each of its starts. A cell of no clients warms it up."""
     are_generated = all(name in GENERATED for name in options.workloads)
     sizes = options.requests or (WHEN_GENERATED if are_generated else FROM_FILES)
-    tokenizer, seeds = AutoTokenizer.from_pretrained(model_folder(options.model)), count()
+    tokenizer, seeds = read_tokenizer(model_folder(options.model)), count()
 
     def cases(name: str, requests: int) -> list[Case]:
         if name in GENERATED:

@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import xgrammar
-from transformers import AutoTokenizer
 
 from benchmarks.report import print_rows
 from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each
@@ -17,6 +16,7 @@ from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End
 from grammar_cache.guiding.prediction import ranking_by
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 
@@ -50,7 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--prefix", default="", help="take only the rows whose id starts so")
     options = parser.parse_args(arguments)
     vocabulary = load_vocabulary(options.model, CALL_MARKERS)
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    tokenizer = read_tokenizer(options.model)
 
     tools, calls = [], []
     for group in read_suite(options):

@@ -13,6 +13,7 @@ from deployments.config import DRAIN_S, AppConfig, CompilersConfig, IngressConfi
 from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.access import api_key
 from deployments.ingress.http import HttpIngress
+from deployments.model.adapters import read_adapter_specs
 from deployments.model.deployment import Model
 from deployments.model.router import PrefixAffinityRouter
 from deployments.model.spec import ModelSpec, read_model_spec
@@ -43,7 +44,7 @@ def build(config: AppConfig) -> serve.Application:
 
     compilers = pin_version(
         serve.deployment(Compilers, **_compilers_options(config.compilers)), compilers_version(config)
-    ).bind({model.id for model in config.models}, config.compilers)
+    ).bind({spec.source for spec in specs}, config.compilers)
 
     models = [
         deployment.bind(spec, compilers, config.recovery)
@@ -52,7 +53,10 @@ def build(config: AppConfig) -> serve.Application:
 
     options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
     # Serve hands this to replicas as they run.
-    adapters = {model.served_name: model.adapters for model in config.models}
+    adapters = {
+        spec.config.served_name: {name: each._asdict() for name, each in read_adapter_specs(spec).items()}
+        for spec in specs
+    }
     ingress = serve.deployment(serve.ingress()(HttpIngress), user_config=adapters, **options)
     ingress = pin_version(ingress, ingress_version(specs, config))
     return ingress.bind(specs, models, compilers, config, needs_key=bool(api_key()))

@@ -26,7 +26,7 @@ ON_A_CPU, ON_A_GPU = StepSize(32, 512), StepSize(512, 2048)
 @dataclass(frozen=True)
 class EngineSettings:
     model_id: str
-    """A hub id or a folder."""
+    """A hub id, a folder or a GGUF file. In a deployment it is pinned."""
     max_model_len: int
     """The most tokens in a prompt and its answer together."""
     dtype: DType = "auto"

@@ -7,11 +7,10 @@ import argparse
 from collections import Counter
 from typing import Any
 
-from transformers import AutoTokenizer
-
 from benchmarks.conformance.contenders import CONTENDERS, Timing, Verdicts, timing, verdicts
 from benchmarks.report import Row, print_rows
 from benchmarks.suite import Group, add_suite_arguments, milliseconds, read_suite, run_each, was_killed
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 
@@ -41,7 +40,7 @@ def judged(name: str, groups: list[Group], options: argparse.Namespace, vocabula
 
 
 def timed(name: str, groups: list[Group], options: argparse.Namespace, vocabulary: Vocabulary) -> Row:
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    tokenizer = read_tokenizer(options.model)
     jobs = []
     for group in groups:
         text = next((text for text, valid in group.instances if valid), "")

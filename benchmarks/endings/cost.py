@@ -7,7 +7,6 @@ import time
 from statistics import fmean
 
 import numpy as np
-from transformers import AutoTokenizer
 
 from benchmarks.report import Row, print_rows
 from benchmarks.suite import milliseconds
@@ -16,6 +15,7 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.prediction import ranking_by
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 
@@ -48,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     constraint = LoadedConstraint.unpack(
         compile_constraint(Schema(json.dumps(SCHEMA)), vocabulary), vocabulary
     )
-    wanted = AutoTokenizer.from_pretrained(model).encode(json.dumps([ITEM] * 150), add_special_tokens=False)
+    wanted = read_tokenizer(model).encode(json.dumps([ITEM] * 150), add_special_tokens=False)
     gc.freeze()  # as a replica does
     rows: list[Row] = []
     for length in LENGTHS:

@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-from transformers import AutoTokenizer
 
 from benchmarks.generated import extraction
 from benchmarks.gpu import write_model_folder
@@ -20,6 +19,7 @@ from benchmarks.host.device import COUNTERS, counters_in
 from benchmarks.host.scripts import PROMPT_TOKENS, prompt_for, write_scripts
 from benchmarks.host.servers import MAX_TOKENS, Server, bare_server, whole_server
 from benchmarks.report import Row, print_rows
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 
@@ -29,7 +29,7 @@ Request = tuple[list[int], str]
 
 def prepare(folder: str, tokenizer_id: str, count: int) -> list[Request]:
     write_model_folder(folder, "one-layer", tokenizer_id, PROMPT_TOKENS + MAX_TOKENS)
-    tokenizer, cases = AutoTokenizer.from_pretrained(folder), list(map(extraction, range(count)))
+    tokenizer, cases = read_tokenizer(folder), list(map(extraction, range(count)))
     answers = [json.dumps(case.expected) for case in cases]
     write_scripts(folder, answers, tokenizer, list(load_vocabulary(folder, CALL_MARKERS).tokens))
     prompts = [

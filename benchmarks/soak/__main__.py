@@ -7,12 +7,13 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 from ray.serve.config import RequestRouterConfig
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.report import print_rows
 from benchmarks.soak import runs
 from benchmarks.soak.cluster import soak_cluster
 from benchmarks.soak.neighbours import neighbours
+from grammar_cache.tokens.pretrained import read_tokenizer
 
 RUNS = {
     "cost": (runs.cost, 100),
@@ -31,7 +32,7 @@ def save_one_layer_of(model_id: str, folder: str) -> str:
     shape = {"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 64, "head_dim": 16}
     config = AutoConfig.from_pretrained(model_id, num_attention_heads=4, num_key_value_heads=2, **shape)
     AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    AutoTokenizer.from_pretrained(model_id).save_pretrained(folder)
+    read_tokenizer(model_id).save_pretrained(folder)
     return folder
 
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import openai
 import yaml
-from transformers import AutoTokenizer
 
 from benchmarks.long_prompts import GOODS, PORTS, ledger
 from benchmarks.peer import OUR_URL, running, shipped_config_for
+from grammar_cache.tokens.pretrained import read_tokenizer
 
 QUESTIONS = {
     **{f"Was any {goods} shipped?": ["yes", "no"] for goods in GOODS},
@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
     parser.add_argument("--runs", type=int, default=3, help="the median is reported (default: 3)")
     options = parser.parse_args(arguments)
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    tokenizer = read_tokenizer(options.model)
     urls = OUR_URL, options.peer_url
     ours, peer = (openai.OpenAI(base_url=f"{url}/v1", api_key="none") for url in urls)
     ways = {

@@ -1,4 +1,4 @@
-"""Each deployment's version: a hash of our code and of the settings that it reads.
+"""Each deployment's version: a hash of our code, and of the settings and the models' files that it reads.
 
 Serve replaces a deployment's replicas when its version changes. A setting that is not listed here counts for
 every deployment that is handed it, so forgetting a new one costs a restart and never leaves it unapplied.
@@ -65,6 +65,7 @@ def ingress_version(specs: list[ModelSpec], config: AppConfig) -> str:
 def _settings(spec: ModelSpec, unread: set[str]) -> object:
     return (
         spec.config.model_dump(mode="json", exclude=_READ_BY_SERVE | unread),
+        spec.source,
         spec.context,
         spec.takes_images,
     )

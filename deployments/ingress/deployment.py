@@ -57,7 +57,7 @@ class Ingress:
             spec.config.served_name: ServedModel(
                 spec,
                 ModelClient(handle, spec.identity, config.recovery, self._metrics),
-                CompilersClient(compilers, spec.config.id, config.recovery),
+                CompilersClient(compilers, spec.source, config.recovery),
                 config.image_hosts,
             )
             for spec, handle in zip(specs, replicas, strict=True)
@@ -72,13 +72,12 @@ class Ingress:
         # Serve stops the old ingress once this returns, and /health must not fall to 503 for a new model.
         wait_to_take_over(self._deployments)
 
-    async def reconfigure(self, adapters: dict[str, dict[str, str]]) -> None:
+    async def reconfigure(self, adapters: dict[str, dict[str, dict[str, Any]]]) -> None:
         """Serve calls this at the start, and whenever the config's adapters change. They are by model."""
-        self._models = self._bases | {
-            name: base.with_adapter(name, adapter_id)
-            for base in self._bases.values()
-            for name, adapter_id in adapters.get(base.name, {}).items()
-        }
+        models = dict(self._bases)
+        for base in self._bases.values():
+            models |= await asyncio.to_thread(base.with_adapters, adapters.get(base.name, {}))
+        self._models = models
 
     async def chat(self, body: object) -> Json:
         return await self._answer("chat", ChatRequest, body)
@@ -126,6 +125,7 @@ class Ingress:
         with self._serving("tokenize") as record:
             request = await asyncio.to_thread(parse_tokenize, body)
             model = self._model(request.model, record)
+            model.check_is_served()
             if isinstance(request, TokenizeText):
                 ids = await asyncio.to_thread(model.planner.text_tokens, request)
             else:
@@ -238,6 +238,7 @@ class Ingress:
     def _route(self, request: _Named, record: RequestRecord) -> tuple[ServedModel, _Named]:
         """Gives the request its model's name, if it left that out."""
         model = self._model(request.model, record)
+        model.check_is_served()
         return model, request.model_copy(update={"model": record.model})
 
     def _model(self, name: str, record: RequestRecord) -> ServedModel:

@@ -12,7 +12,6 @@ from replicas.dialect.message import Message
 from replicas.errors import InputError
 from replicas.images.files import inspected, numbered
 from replicas.images.processor import ImageProcessor
-from replicas.model.checkpoints.files import model_folder
 from replicas.request import ImageFile
 
 # Not the threads that plan, so that requests with no image never wait for one.
@@ -28,7 +27,7 @@ class PromptImage(NamedTuple):
 class ImageReader:
     def __init__(self, spec: ModelSpec, hosts: Collection[str] = ()) -> None:
         self._config, self._hosts = spec.config, hosts
-        self._processor = ImageProcessor(model_folder(spec.config.id)) if spec.takes_images else None
+        self._processor = ImageProcessor(spec.folder()) if spec.takes_images else None
         self.placeholder = self._processor.placeholder if self._processor else ""
 
     async def read(self, turns: list[Message], param: str) -> list[PromptImage]:

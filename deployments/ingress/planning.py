@@ -1,12 +1,10 @@
 """Fits a valid request to the model that it names: its prompts, its budget and its seed."""
 
-import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from deployments.errors import GramserveError, bad_request
@@ -24,7 +22,6 @@ from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongEr
 from replicas.dialect.questions import QuestionEncoder
 from replicas.dialect.schema_hint import with_schema_hint
 from replicas.dialect.thinking import ThinkingDialect, with_room_to_answer
-from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest, ScoringRequest
 
 _SEED_BITS = 63
@@ -38,12 +35,7 @@ class Planner:
 
     def __init__(self, spec: ModelSpec, image_placeholder: str = "") -> None:
         self._spec = spec
-        folder = model_folder(spec.config.id)
-        tokenizer = spec.tokenizer_class.from_pretrained(folder)
-        # A multimodal checkpoint may give its template, or the one that knows images, only to its processor.
-        processors = Path(folder, "chat_template.json")
-        if processors.exists() and (spec.takes_images or not tokenizer.chat_template):
-            tokenizer.chat_template = json.loads(processors.read_bytes())["chat_template"]
+        tokenizer = spec.tokenizer()
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format, image_placeholder)
         self._counter = self._encoder.with_context(max(MAX_COUNTED_TOKENS, spec.context))
         self.call_format = self._encoder.tools.format

@@ -13,7 +13,7 @@ from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
 from deployments.ingress.request_log import RequestRecord
 from deployments.model.client import ModelClient
-from deployments.model.spec import ModelSpec
+from deployments.model.spec import AdapterSpec, ModelSpec
 from deployments.serve_compat import request_id
 from deployments.wire.body import Json
 from deployments.wire.check import check_reply
@@ -21,6 +21,8 @@ from deployments.wire.decisions import DecisionRequest
 from grammar_cache.compiled import Verdict
 from grammar_cache.constraint import Constraint
 from grammar_cache.pool.cache import SingleFlightCache
+from replicas.adapters.files import UNSUPPORTED
+from replicas.errors import InputError
 from replicas.events import Event, Finish
 from replicas.request import ScoringRequest
 
@@ -38,6 +40,8 @@ class ServedModel:
         self.name = spec.config.served_name
         self.images = ImageReader(spec, image_hosts)
         self.planner = Planner(spec, self.images.placeholder)
+        self._planners: dict[str, Planner] = {}
+        self._refusal: str | None = None
         self._replicas = replicas
         self._compilers = compilers
         self._verdicts = SingleFlightCache[Verdict](
@@ -45,10 +49,24 @@ class ServedModel:
         )
         self._log_dialect()
 
-    def with_adapter(self, name: str, adapter_id: str) -> "ServedModel":
-        adapted = copy(self)
-        adapted.name, adapted._replicas = name, self._replicas.with_adapter(adapter_id)
-        return adapted
+    def with_adapters(self, adapters: dict[str, Json]) -> dict[str, "ServedModel"]:
+        """Each is an `AdapterSpec`. Those with the same templates share a planner, which is slow to make."""
+        planners, models = {repr(None): self.planner}, {}
+        for name, fields in adapters.items():
+            adapter = AdapterSpec(**fields)
+            if (key := repr(adapter.templates)) not in planners:
+                planners[key] = self._planners.get(key) or Planner(
+                    replace(self.spec, templates=adapter.templates), self.images.placeholder
+                )
+            models[name] = adapted = copy(self)
+            adapted.name, adapted.planner, adapted._refusal = name, planners[key], adapter.refusal
+            adapted._replicas = self._replicas.with_adapter(adapter.source)
+        self._planners = planners
+        return models
+
+    def check_is_served(self) -> None:
+        if self._refusal:
+            raise InputError(self._refusal, UNSUPPORTED)
 
     @property
     def dialect(self) -> Json:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import torch
-import transformers
 
 from deployments.config import ModelConfig
+from deployments.model.adapters import naming, read_adapter_specs
 from deployments.model.spec import read_model_spec
+from grammar_cache.tokens.pretrained import read_config
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError
 from replicas.model.architectures.support import check_support
@@ -21,19 +22,21 @@ def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
     require_given_gpu(config.num_gpus or 0)
     if config.num_gpus != 0 and 0 < (gpus := torch.cuda.device_count()) < config.tensor_parallel:
         raise EngineStartError(f"`tensor_parallel` is {config.tensor_parallel}, and there are {gpus} GPUs.")
-    for name, adapter_id in config.adapters.items():
-        try:
-            find_adapter(adapter_id)
-        except InputError as error:
-            raise EngineStartError(error.message.replace("adapter", f"adapter {name!r}", 1)) from None
     try:
         spec = read_model_spec(config)
     except (OSError, ValueError) as error:  # transformers goes on for paragraphs
         raise EngineStartError(str(error).strip().partition("\n")[0]) from None
-    folder = model_folder(config.id)
+    for name, adapter in read_adapter_specs(spec).items():
+        if adapter.refusal:
+            raise EngineStartError(naming(name, adapter.refusal))
+        try:
+            find_adapter(adapter.source)
+        except InputError as error:
+            raise EngineStartError(naming(name, error.message)) from None
+    folder = spec.folder()
     # It takes seconds, which are well spent only before a download, or on a size that the user chose.
     if config.kv_cache_bytes or config.tensor_parallel > 1 or not has_weights(folder):
-        architecture = transformers.AutoConfig.from_pretrained(folder)
+        architecture = read_config(folder)
         architecture.name_or_path = config.id  # a refusal names it
         needs = check_support(architecture, spec.context, config.tensor_parallel)
         if config.kv_cache_bytes:
@@ -45,7 +48,7 @@ def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
         return
     if folder != config.id and not has_weights(folder):
         say(f"Downloading {config.id}")
-    if not has_weights(model_folder(config.id, weights=True)):
+    if not has_weights(model_folder(spec.source, weights=True)):
         raise EngineStartError(
             f"{config.id} has no weights in safetensors or GGUF, on this disk or on the hub."
         )

@@ -41,7 +41,7 @@ class Model:
         quiet_callers_faults()
         config, ranks = spec.config, spec.config.tensor_parallel
         self._identity = spec.identity
-        self._compilers = CompilersClient(compilers, config.id, recovery)
+        self._compilers = CompilersClient(compilers, spec.source, recovery)
         self._metrics = Metrics()
         self._constraints = SingleFlightCache[CompiledConstraint](
             config.constraint_cache_bytes, size_of=lambda compiled: compiled.size
@@ -50,7 +50,7 @@ class Model:
         host = ray.util.get_node_ip_address()
         self._engine = await Engine.start(engine_settings(spec), host, ranks, self._followers.start)
         self._device = self._engine.device + (f", in {ranks} ranks" if ranks > 1 else "")
-        logging.getLogger("ray.serve").info("%s runs on %s.", config.id, self._device)
+        logging.getLogger("ray.serve").info("%s runs on %s.", spec.source, self._device)
         settle_collector()
 
     async def stream(

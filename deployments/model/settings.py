@@ -11,7 +11,7 @@ def engine_settings(spec: ModelSpec) -> EngineSettings:
     config, ranks = spec.config, spec.config.tensor_parallel
     gpu_share = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
     return EngineSettings(
-        model_id=config.id,
+        model_id=spec.source,
         max_model_len=spec.context,
         dtype=config.dtype,
         quantization=config.quantization,

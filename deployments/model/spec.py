@@ -4,45 +4,67 @@ import json
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import transformers  # its Auto classes load torch when they are first named, which the ingress never does
+from typing import Any, NamedTuple
 
 from deployments.config import ModelConfig, SamplingDefaults
+from grammar_cache.tokens.pretrained import read_config, read_tokenizer
+from replicas.dialect.template_files import Templates, read_templates
 from replicas.images.processor import can_see
 from replicas.model.architectures.context import longest_context
-from replicas.model.checkpoints.files import model_folder
+from replicas.model.checkpoints.files import model_folder, pinned_model
 
 # Many models allow far more, but every replica must have KV memory for one sequence of this length.
 _DEFAULT_CONTEXT_CAP = 16_384
 
 ModelIdentity = tuple[str, int]
-"""What a prompt was made for: the model's id and its context."""
+"""What a prompt was made for: the model's source and its context."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     config: ModelConfig
+    source: str
+    """Its id, pinned to the files that it had when the application was built. Every process reads those."""
     context: int
     """The most tokens in a prompt and its answer together."""
     vocabulary_size: int
-    tokenizer_class: type[transformers.PreTrainedTokenizerBase]
-    """What `AutoTokenizer` chose. With it, the ingress starts without torch."""
     sampling: dict[str, float] = field(default_factory=dict)
     """Defaults for a request's fields."""
     takes_images: bool = False
+    templates: Templates | None = None
+    """An adapter's chat templates, which take the place of the model's."""
 
     @property
     def identity(self) -> ModelIdentity:
-        return self.config.id, self.context
+        return self.source, self.context
+
+    def folder(self) -> str:
+        return model_folder(self.source)
+
+    def tokenizer(self) -> Any:
+        tokenizer = read_tokenizer(folder := self.folder())
+        tokenizer.chat_template = self.templates or read_templates(Path(folder), self.takes_images)
+        return tokenizer
+
+
+class AdapterSpec(NamedTuple):
+    """Plain data, since Serve hands it to running ingress replicas as JSON."""
+
+    source: str
+    """Its id, pinned to the files that it had."""
+    templates: Templates | None = None
+    """Its own chat templates, if they are not the model's."""
+    refusal: str | None = None
+    """Why it is not served. The model and its other adapters still are."""
 
 
 def read_model_spec(config: ModelConfig) -> ModelSpec:
-    folder = model_folder(config.id)
+    folder = model_folder(source := pinned_model(config.id))
     if not Path(folder, "config.json").exists():
         raise ValueError(
             f"{config.id} has no config.json. If it holds GGUF files, name one, or a type as in ID:Q4_K_M."
         )
-    model = transformers.AutoConfig.from_pretrained(folder).get_text_config()
+    model = read_config(folder).get_text_config()
     longest = longest_context(model)
     if longest and config.max_model_len and config.max_model_len > longest:
         raise ValueError(
@@ -52,12 +74,12 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
     sampling = _own_sampling(Path(folder, "generation_config.json")) | config.sampling.model_dump(
         exclude_none=True
     )
-    tokenizer_class = type(transformers.AutoTokenizer.from_pretrained(folder))
+    read_tokenizer(folder)  # one that cannot be read should stop the build, and not each replica
     return ModelSpec(
         config,
+        source,
         context,
         model.vocab_size,
-        tokenizer_class,
         sampling,
         config.max_images > 0 and can_see(folder),
     )

@@ -1,15 +1,14 @@
 """A model's tokens as bytes, which is all that constraints need to know about a tokenizer."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import xgrammar
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from grammar_cache.regular.charset import CharSet
+from grammar_cache.tokens.pretrained import read_config, read_end_ids, read_tokenizer
 
 _LONGEST_SPELLED_TOKEN = 24
 
@@ -85,12 +84,9 @@ class Vocabulary:
 
 def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
     """Reads a hub model's or a folder's vocabulary. A call format may place the control tokens `markers`."""
-    tokenizer = AutoTokenizer.from_pretrained(model_id)
-    config = AutoConfig.from_pretrained(model_id).get_text_config()
-    declared_eos = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
-    with suppress(OSError):  # generation_config.json is optional
-        declared_eos.append(GenerationConfig.from_pretrained(model_id).eos_token_id)
-    eos_ids = sorted({int(i) for ids in declared_eos if ids is not None for i in np.ravel(ids)})
+    tokenizer = read_tokenizer(model_id)
+    config = read_config(model_id).get_text_config()
+    eos_ids = read_end_ids(model_id, tokenizer)
 
     info = xgrammar.TokenizerInfo.from_huggingface(
         tokenizer, vocab_size=config.vocab_size, stop_token_ids=eos_ids

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError, safe_open
 
 from replicas.errors import AdapterUnavailableError, EngineStartError, HubUnavailableError, InputError
-from replicas.model.checkpoints.files import hub_folder
+from replicas.model.checkpoints.hub import HubId, download
+from replicas.model.checkpoints.local import local_path, pinned_path
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+UNSUPPORTED = "unsupported_adapter"
 
 _UNSUPPORTED_SETTINGS = (
     "use_dora use_qalora use_bdlora lora_bias modules_to_save layer_replication trainable_token_indices "
@@ -52,16 +54,30 @@ def module_name(path: str) -> str:
 
 def refusal(problem: str) -> InputError:
     """It does not name the adapter's folder, which is no business of a caller's."""
-    return InputError(f"The adapter cannot be served: {problem}.", "unsupported_adapter")
+    return InputError(f"The adapter cannot be served: {problem}.", UNSUPPORTED)
+
+
+def pinned_adapter(adapter_id: str) -> str:
+    """An id that gives the files that `adapter_id` has now, on any node and at any time, or else fails."""
+    folder = adapter_folder(adapter_id, [CONFIG])
+    if Path(adapter_id).exists():
+        return pinned_path(adapter_id)
+    return str(HubId.parse(adapter_id)._replace(revision=folder.name))
+
+
+def adapter_folder(adapter_id: str, patterns: list[str]) -> Path:
+    """Of a hub's files, only those that match are downloaded."""
+    try:
+        return Path(local_path(adapter_id) or download(HubId.parse(adapter_id), patterns))
+    except EngineStartError as error:
+        problem = str(error).removeprefix(adapter_id).removeprefix(adapter_id.rpartition("@")[0])
+        refused = refusal(f"it {problem.strip().removesuffix('.')}")
+        is_passing = isinstance(error, HubUnavailableError)
+        raise (AdapterUnavailableError(*refused.args) if is_passing else refused) from None
 
 
 def find_adapter(adapter_id: str) -> AdapterFiles:
-    try:
-        folder = Path(adapter_id) if Path(adapter_id).is_dir() else hub_folder(adapter_id, [CONFIG, WEIGHTS])
-    except EngineStartError as error:
-        refused = refusal(str(error).replace(adapter_id, "it").removesuffix("."))
-        is_passing = isinstance(error, HubUnavailableError)
-        raise (AdapterUnavailableError(*refused.args) if is_passing else refused) from None
+    folder = adapter_folder(adapter_id, [CONFIG, WEIGHTS])
     if missing := [name for name in (CONFIG, WEIGHTS) if not (folder / name).exists()]:
         raise refusal(f"it has no {missing[0]}")
     try:
@@ -87,7 +103,7 @@ def _check_kind(config: dict[str, Any]) -> None:
 
 
 def _targets(config: dict[str, Any], shapes: dict[str, list[int]]) -> dict[str, Target]:
-    targets = {}
+    targets: dict[str, Target] = {}
     for name in shapes:
         if name.endswith(".base_layer.weight"):
             raise refusal(
@@ -105,7 +121,9 @@ def _targets(config: dict[str, Any], shapes: dict[str, list[int]]) -> dict[str, 
             (each for key, each in patterns if re.fullmatch(rf"(.*\.)?({key})", path)), config["lora_alpha"]
         )
         scale = alpha / (math.sqrt(rank) if config.get("use_rslora") else rank)
-        targets[module_name(module)] = Target(module, rank, inputs, outputs, scale)
+        target = Target(module, rank, inputs, outputs, scale)
+        if targets.setdefault(module_name(module), target) != target:
+            raise refusal(f"it has two pairs of matrices for {module_name(module)}")
     if not targets:
         raise ValueError("no weights")
     return targets

@@ -57,7 +57,8 @@ class ChatTemplate:
 
     @property
     def source(self) -> str:
-        return str(self.tokenizer.chat_template or "")
+        found = self.tokenizer.chat_template or ""
+        return "\n".join(found.values()) if isinstance(found, dict) else found
 
     @property
     def reserved_names(self) -> set[str]:

@@ -11,6 +11,7 @@ import transformers
 from PIL import Image, ImageOps
 from transformers.utils.import_utils import is_torchvision_available
 
+from grammar_cache.tokens.pretrained import read_config, read_tokenizer
 from replicas.images.files import refusal
 
 FAMILIES = ("idefics3", "mistral3", "gemma3", "gemma4", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe")
@@ -25,7 +26,7 @@ def can_see(folder: str) -> bool:
 
 class ImageProcessor:
     def __init__(self, folder: str) -> None:
-        config: Any = transformers.AutoConfig.from_pretrained(folder)
+        config = read_config(folder)
         whole: Any = _processor_class(config)
         # Mistral 3's tower fails on a picture that makes only one token.
         is_mistral = config.model_type == "mistral3"
@@ -38,10 +39,12 @@ class ImageProcessor:
                 """Its parts for video and sound would need torchvision, so they are stand-ins."""
 
         parts: dict[str, Any] = dict.fromkeys(whole.get_attributes(), False)
-        parts["tokenizer"] = transformers.AutoTokenizer.from_pretrained(folder)
+        parts["tokenizer"] = read_tokenizer(folder)
         # With torchvision installed, it would resize otherwise, and nodes might differ.
-        parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
-        self._processor = ForImages.from_pretrained(folder, **parts)
+        parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(
+            folder, backend="pil", trust_remote_code=False
+        )
+        self._processor = ForImages.from_pretrained(folder, trust_remote_code=False, **parts)
         self.placeholder: str = self._processor.image_token
         """What the chat template writes for an image."""
         self.text_for = lru_cache(maxsize=4096)(self._text_for)

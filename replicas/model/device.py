@@ -4,10 +4,16 @@ import os
 
 import torch
 
+from grammar_cache.tokens.pretrained import read_config
 from replicas.errors import EngineStartError
+from replicas.model.checkpoints.files import model_folder
 from replicas.model.checkpoints.schemes import Scheme
 from replicas.model.linear.precision import Precision
 from replicas.settings import DType
+
+# Prefixes of model types. Gemma 2, Gemma 3 and GLM-4 are unstable in float16, which ends at 65,504.
+# Their successors are not tried there either, since masks would hide the damage.
+_UNSTABLE_IN_FLOAT16 = ("gemma2", "gemma3", "gemma4", "glm4")
 
 
 def require_given_gpu(gpu_share: float) -> None:
@@ -16,6 +22,14 @@ def require_given_gpu(gpu_share: float) -> None:
             f"This replica was given a GPU and cannot use it: {_why_no_gpu()}. "
             "To run on the CPU instead, set `num_gpus: 0`."
         )
+
+
+def dtype_on_gpu(preferred: DType, model_id: str) -> DType:
+    """For `dtype: auto`. `preferred` is float16 where the GPU lacks bfloat16."""
+    if preferred != "float16":
+        return preferred
+    model_type = read_config(model_folder(model_id)).get_text_config().model_type
+    return "float32" if model_type.startswith(_UNSTABLE_IN_FLOAT16) else preferred
 
 
 def describe_device(gpu_share: float) -> str:

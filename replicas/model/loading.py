@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
+from grammar_cache.tokens.pretrained import read_config
 from replicas.adapters.layers import AdaptedLayers
 from replicas.images.processor import ImageProcessor
 from replicas.images.tower import VisionTower, with_whole_images
@@ -38,7 +39,7 @@ def load_model(
     settings: EngineSettings, backend: Backend, read: ReadCheckpoint, ranks: Ranks | None
 ) -> LoadedModel:
     """`read` downloads the weights, so a model that is refused costs no download."""
-    config = AutoConfig.from_pretrained(folder := model_folder(settings.model_id))
+    config = read_config(folder := model_folder(settings.model_id))
     needs = check_support(config, settings.max_model_len, ranks.count if ranks else 1)
     model = read(settings.model_id, backend.precision.activations, settings.takes_images)
     vision = None

@@ -9,10 +9,10 @@ from multiprocessing.reduction import recv_handle
 from typing import Any, NoReturn
 
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
 
 from grammar_cache.compile.compiler import warm_up
 from grammar_cache.pool.children import limit_memory
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.garbage import settle_collector
@@ -39,7 +39,7 @@ _WHOLE_INTERVAL_S = 1.0
 def preload(model_id: str) -> tuple[Vocabulary, Tokenizer]:
     vocabulary = load_vocabulary(folder := model_folder(model_id), CALL_MARKERS)
     warm_up(vocabulary)
-    return vocabulary, AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    return vocabulary, read_tokenizer(folder).backend_tokenizer
 
 
 def serve(

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+from tokenizers import normalizers, pre_tokenizers
 from transformers import TokenizersBackend
+from transformers.integrations.gguf.gguf_tokenizer_mapping import GGUF_PRE_TOKENIZER_SPLITS
 
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.gguf_file import check_types
@@ -43,6 +45,10 @@ _END_KEYS = [f"tokenizer.ggml.{kind}_token_id" for kind in ("eos", "eot", "eom")
 # A file names one end token. llama.cpp knows the others by their text.
 _END_TOKENS = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"}
 _GEMMA_27B_LAYERS = 62
+# A file only names the way that its text is split. transformers takes any that it does not know for GPT-2's.
+_SPLIT_AS_GPT_2 = {"default", "gpt-2", "phi-2", "mpt", "olmo"}
+_SPLIT_AT_DIGITS = {"smollm", "refact", "starcoder", "command-r", "codeshell", "exaone", "minerva-7b"}
+_WHOLE_WORDS_FIRST = {"llama3", "llama-v3", "llama-bpe", "falcon3", "pixtral", "tekken"}
 
 
 def write_folder(path: Path, folder: Path) -> None:
@@ -57,8 +63,24 @@ def write_folder(path: Path, folder: Path) -> None:
         )
     config = _config(metadata, {each.name: each for each in reader.tensors})
     check_types(reader)
-    TokenizersBackend.from_pretrained(path.parent, gguf_file=path.name).save_pretrained(folder)
+    tokenizer = TokenizersBackend.from_pretrained(path.parent, gguf_file=path.name)
+    if metadata["tokenizer.ggml.model"] == "gpt2":
+        _split_as(metadata.get("tokenizer.ggml.pre", "default"), tokenizer.backend_tokenizer)
+    tokenizer.save_pretrained(folder)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
+
+
+def _split_as(name: str, tokenizer: Any) -> None:
+    if name not in {*GGUF_PRE_TOKENIZER_SPLITS, *_SPLIT_AS_GPT_2, *_SPLIT_AT_DIGITS}:
+        raise EngineStartError(
+            f"GGUF files with the pre-tokenizer {name} are not supported. Use the model's safetensors."
+        )
+    if name in _SPLIT_AT_DIGITS:
+        digits = pre_tokenizers.Digits(individual_digits=True)
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([digits, tokenizer.pre_tokenizer])
+    if name == "qwen2":
+        tokenizer.normalizer = normalizers.NFC()
+    tokenizer.model.ignore_merges = name in _WHOLE_WORDS_FIRST
 
 
 def _config(metadata: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> dict[str, Any]:

@@ -1,22 +1,24 @@
 """From a model's folder to a transformers model whose matrices are still in their files."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
-from transformers import AutoConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
+from grammar_cache.tokens.pretrained import read_config
 from replicas.errors import EngineStartError
 from replicas.model.architectures.mixing import ATTENTION_NAME
 from replicas.model.architectures.towers import drop_other_towers, model_class
 from replicas.model.checkpoints import gguf_file, schemes
 from replicas.model.checkpoints.files import GGUF_NAME, model_folder
 from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
+from replicas.model.checkpoints.unread import refuse_unread
 
 
 def read_checkpoint(model_id: str, dtype: torch.dtype, with_vision: bool = False) -> PreTrainedModel:
     folder = Path(model_folder(model_id, weights=True))
-    config: Any = AutoConfig.from_pretrained(folder)
+    config = read_config(str(folder))
     scheme = schemes.scheme_of(config)
     for each in (config, config.get_text_config()):  # or transformers would put in layers of its own
         vars(each).pop("quantization_config", None)
@@ -34,9 +36,10 @@ def read_checkpoint(model_id: str, dtype: torch.dtype, with_vision: bool = False
         output_loading_info=True,
     )
     drop_other_towers(model, keep_vision=with_vision)
-    # transformers only warns, and makes them up.
+    # transformers only warns: it makes up the weights that are missing, and drops those with no place.
     if missing := sorted(model.state_dict().keys() & report["missing_keys"]):
         raise EngineStartError(
             f"The checkpoint in {model_id} lacks {len(missing)} weights, such as {missing[0]}."
         )
+    refuse_unread(model_id, report["unexpected_keys"], weights, config, with_vision)
     return cast(PreTrainedModel, model.requires_grad_(False))

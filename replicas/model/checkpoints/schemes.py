@@ -26,10 +26,15 @@ Scheme = dict[str, Any]
 """A config's `quantization_config`."""
 
 _COMPRESSED_FORMATS = {"pack-quantized", "int-quantized", "float-quantized", "naive-quantized", "dense"}
-_BYTE_LEVELS = {"I8": INT8_LEVELS, "F8_E4M3": FP8_LEVELS}
+_OTHER_FP8 = {
+    "F8_E5M2": torch.float8_e5m2,
+    "F8_E4M3FNUZ": torch.float8_e4m3fnuz,
+    "F8_E5M2FNUZ": torch.float8_e5m2fnuz,
+}
+_BYTE_LEVELS = {"I8": INT8_LEVELS, "F8_E4M3": FP8_LEVELS} | {
+    name: torch.arange(256, dtype=torch.uint8).view(dtype).float() for name, dtype in _OTHER_FP8.items()
+}
 _FLOATS = {"F64", "F32", "F16", "BF16"}
-# Activations and the cache are scaled as they come, so what was measured for them is not needed.
-_UNUSED = (".input_scale", ".input_zero_point", ".activation_scale", ".k_scale", ".v_scale", ".kv_scale")
 _AWQ_ORDER = [0, 4, 1, 5, 2, 6, 3, 7]
 
 
@@ -72,11 +77,17 @@ def _unmet_by_compressed_tensors(scheme: Scheme) -> Iterator[str]:
 def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.Tensor]:
     """By the names that they would have if they were not quantised."""
     shapes, weights, taken = files.shapes, dict[str, torch.Tensor](), set[str]()
+    method = scheme.get("quant_method")
     for name, shape in shapes.items():
         module = name.rpartition(".")[0]
         if name.endswith(".qweight"):
-            taken.update(f"{module}.{part}" for part in ("qweight", "qzeros", "scales", "g_idx"))
-            is_awq = scheme.get("quant_method") == "awq"
+            if method not in ("awq", "gptq"):
+                raise EngineStartError(
+                    f"{name} is packed, and config.json has no `quantization_config` for it."
+                )
+            is_awq = method == "awq"
+            parts = ("qweight", "qzeros", "scales", *(() if is_awq else ("g_idx",)))
+            taken.update(f"{module}.{part}" for part in parts)
             inputs = shape[0] * (1 if is_awq else 32 // scheme.get("bits", 4))
             shape = [shapes[f"{module}.scales"][1], inputs]
             read = partial(_awq if is_awq else _gptq, files, scheme, module, shape)
@@ -87,23 +98,26 @@ def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.T
             )
             shape = files.read(f"{module}.weight_shape").tolist()
             weights[f"{module}.weight"] = _stored([partial(_packed, files, scheme, module, shape)], shape)
-        elif name.endswith("_blocks") and scheme.get("quant_method") == "mxfp4":
+        elif name.endswith("_blocks") and method == "mxfp4":
             name = name.removesuffix("_blocks")
             taken.update((f"{name}_blocks", f"{name}_scales"))
             reads = [partial(_mxfp4, files, name, expert) for expert in range(shape[0])]
             weights[name] = _stored(reads, [*shape[:2], 32 * shape[2]]).mT
-        elif files.dtypes[name] in _BYTE_LEVELS and not name.endswith("_zero_point"):
+        elif files.dtypes[name] in _BYTE_LEVELS and not name.endswith(
+            ("_zero_point", "_scale", "_scale_inv")
+        ):
             scales = next((each for each in (f"{name}_scale", f"{name}_scale_inv") if each in shapes), None)
             if not scales:
                 raise EngineStartError(
                     f"{name} is {files.dtypes[name]}, and the checkpoint has no scales for it."
                 )
+            if "F" not in files.dtypes[scales]:
+                raise EngineStartError(f"{scales} is {files.dtypes[scales]}, and scales must be floats.")
             taken.update((name, scales, f"{name}_zero_point"))
             weights[name] = _stored(
                 [partial(_bytes, files, scheme, name, scales, e) for e in _experts(shape)], shape
             )
-    plain = (name for name in shapes if name not in taken and not (scheme and name.endswith(_UNUSED)))
-    return weights | {name: _plain(files, name) for name in plain}
+    return weights | {name: _plain(files, name) for name in shapes if name not in taken}
 
 
 def _plain(files: SafetensorsFiles, name: str) -> torch.Tensor:

@@ -9,9 +9,11 @@ from deployments.config import AppConfig
 from deployments.model.spec import ModelSpec
 
 
-def versions_of(a=None, more=(), **args):
+def versions_of(a=None, more=(), commit="first", **args):
     config = AppConfig(models=[{"id": "x", "name": "a", **(a or {})}, {"id": "b"}, *more], **args)
-    specs = [ModelSpec(model, model.max_model_len or 64, 256, object) for model in config.models]
+    specs = [
+        ModelSpec(model, f"{model.id}@{commit}", model.max_model_len or 64, 256) for model in config.models
+    ]
     return {
         "compilers": versions.compilers_version(config),
         "ingress": versions.ingress_version(specs, config),
@@ -30,6 +32,7 @@ def versions_of(a=None, more=(), **args):
         ({"a": {"adapters": {"mine": "org/lora"}}}, set()),
         ({"a": {"tensor_parallel": 2}}, {"a"}),
         ({"more": [{"id": "c"}]}, {"ingress"}),
+        ({"commit": "second"}, {"a", "b", "ingress"}),
         ({"compilers": {"workers": 3}}, {"compilers"}),
         ({"compilers": {"autoscaling_config": {"max_replicas": 2}}}, set()),
         ({"ingress": {"autoscaling_config": {"max_replicas": 2}}}, set()),

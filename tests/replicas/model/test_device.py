@@ -5,6 +5,8 @@ from replicas.errors import EngineStartError
 from replicas.model.device import describe_device
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
+from tests.replicas.conftest import InterpretedGpu
+from tests.replicas.model.architectures import ARCHITECTURES
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 
@@ -28,3 +30,19 @@ def test_the_refusal_quotes_what_cuda_says(monkeypatch):
 
 def test_without_a_gpu_the_device_is_the_cpu():
     assert describe_device(0) == "the CPU"
+
+
+@pytest.mark.parametrize(
+    ("name", "preferred", "chosen"),
+    [
+        ("gemma2", "float16", torch.float32),
+        ("gemma3", "float16", torch.float32),
+        ("gemma3", "bfloat16", torch.bfloat16),
+        ("llama", "float16", torch.float16),
+    ],
+)
+def test_gemma_never_gets_float16_on_a_gpu_unasked(tiny_model, name, preferred, chosen):
+    cuda = pytest.importorskip("replicas.model.backends.cuda.backend")
+    (gpu := InterpretedGpu()).default_dtype = preferred
+    precision = cuda.CudaBackend(gpu, EngineSettings(tiny_model(name, **ARCHITECTURES[name]), 32)).precision
+    assert (precision.activations, precision.cache) == (chosen, chosen)

@@ -16,6 +16,7 @@ from replicas.model.backends.cuda.sampling import CudaSampling
 from replicas.model.backends.interface import Decoder, DeviceStep, Forward, SamplingKernels
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import RecurrentCache
+from replicas.model.device import dtype_on_gpu
 from replicas.model.linear.cuda import quantised_linear
 from replicas.model.linear.dense import dense_linear
 from replicas.model.linear.precision import Precision
@@ -30,7 +31,10 @@ class CudaBackend:
     long_prompt_tokens: int | None = None
 
     def __init__(self, gpu: Gpu, settings: EngineSettings) -> None:
-        dtype = getattr(torch, gpu.default_dtype if settings.dtype == "auto" else settings.dtype)
+        is_auto = settings.dtype == "auto"
+        dtype = getattr(
+            torch, dtype_on_gpu(gpu.default_dtype, settings.model_id) if is_auto else settings.dtype
+        )
         layers = partial(dense_linear, dtype), partial(quantised_linear, gpu.capability, dtype)
         self.precision = Precision(
             gpu.device, dtype, dtype, QUANTIZED_BITS.get(settings.quantization), *layers

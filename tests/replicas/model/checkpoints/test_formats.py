@@ -11,9 +11,9 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoTokenizer
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
+from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
@@ -118,7 +118,7 @@ def test_they_are_served_on_a_gpu(name):
 @pytest.mark.parametrize("name", GGUF_MODELS)
 def test_a_gguf_file_gives_the_model_that_it_was_made_from(name):
     assert error(served_logits(SAMPLES / name, "float32"), EXPECTED[name]) < 1e-4
-    tokenizer = AutoTokenizer.from_pretrained(folder := model_folder(str(SAMPLES / name)))
+    tokenizer = read_tokenizer(folder := model_folder(str(SAMPLES / name)))
     assert tokenizer.encode(TEXT, add_special_tokens=False) == (tokens := EXPECTED[f"{name} tokens"].tolist())
     assert tokenizer.chat_template == CHAT_TEMPLATE
     vocabulary = load_vocabulary(folder, [])
@@ -233,3 +233,19 @@ def test_a_gguf_file_on_the_hub_is_named_by_its_type_or_in_full(tmp_path, monkey
     assert len(folders) == 1
     with pytest.raises(EngineStartError, match="has 2 files like"):
         model_folder("org/tiny:Q4_0")
+
+
+def test_a_gguf_file_splits_text_in_the_way_that_it_names(tmp_path):
+    def pieces(name):
+        data = (SAMPLES / "qwen2.gguf").read_bytes()
+        # A string follows its length. The longer name takes its room from the padding before the tensors.
+        old, new = (len(each).to_bytes(8, "little") + each.encode() for each in ("gpt-2", name))
+        end = gguf.GGUFReader(SAMPLES / "qwen2.gguf").data_offset
+        (path := tmp_path / f"{name}.gguf").write_bytes(data[:end].replace(old, new)[:end] + data[end:])
+        splitter = read_tokenizer(model_folder(str(path))).backend_tokenizer.pre_tokenizer
+        return [piece for piece, _ in splitter.pre_tokenize_str("a  12")]
+
+    assert (pieces("gpt-2"), pieces("smollm")) == (["a", "Ġ", "Ġ12"], ["a", "ĠĠ", "1", "2"])
+    assert pieces("qwen2") == ["a", "Ġ", "Ġ", "1", "2"]
+    with pytest.raises(EngineStartError, match="pre-tokenizer bloom"):
+        pieces("bloom")

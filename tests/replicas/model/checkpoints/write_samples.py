@@ -28,7 +28,6 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
-    AutoTokenizer,
     CompressedTensorsConfig,
     PreTrainedTokenizerFast,
 )
@@ -166,7 +165,7 @@ def write_tokenizer(folder, model_type):
         trained.train_from_iterator([TEXT] * 2, vocab_size=300, special_tokens=controls)
         tokenizer = PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, eos_token=controls[2])
         tokenizer.save_pretrained(folder)
-        return AutoTokenizer.from_pretrained(folder).encode(TEXT)
+        return trained.encode(TEXT).ids
     Path(folder, "tokenizer_config.json").write_text(json.dumps({"chat_template": CHAT_TEMPLATE}))
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([TEXT.partition(",")[0]]),

@@ -1,0 +1,66 @@
+"""Tells by their names whether an adapter's base is another model than the one that serves it.
+
+An adapter records nothing else about its base. The same model has many names: in a mirror, quantised, in
+the hub's cache, or in a folder that someone named.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from replicas.model.checkpoints.hub import HubId
+
+_CACHED = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/")
+_HUB_ID = re.compile(r"(\w[\w.-]*)/([\w.-]+)")
+# From the first of these on, a name says how the weights are stored.
+_PACKAGING = re.compile(
+    r"[-_.](unsloth|bnb|awq|gptq|gguf|mlx|hf|quanti[sz]ed|autoround|qat|safetensors|sharded|dynamic"
+    r"|(int|nf|bf|f|(mx|nv)?fp)\d+|\d-?bits?|w\d+a\d+|i?q\d)(?![a-z0-9]).*"
+)
+_SIZE = re.compile(r"(?<![a-z0-9.])\d+(\.\d+)?[bm](?![a-z0-9])")
+_TUNED = {"instruct", "chat", "it"}
+_VARIANTS = {"coder", "math", "distill", "thinking", "guard"}
+
+
+class _Name(NamedTuple):
+    owner: str | None
+    """None for a path."""
+    model: str
+
+
+def is_another_model(base: str, model_id: str) -> bool:
+    """False where the names do not tell."""
+    first, second = _name(base, is_here=False), _name(model_id, is_here=True)
+    if first.owner and second.owner:
+        return not (_is_twin(first, second) or _is_twin(second, first))
+    if not (_SIZE.search(first.model) and _SIZE.search(second.model)):
+        return False
+    # A folder's name may leave words out and add its own, so only what it claims counts against it.
+    return any(
+        not a.owner and _claims(a) - _claims(b) for a, b in ((first, second), (second, first)) if b.owner
+    )
+
+
+def _name(text: str, is_here: bool) -> _Name:
+    hub_id, is_path = HubId.parse(text), is_here and Path(text).exists()
+    found = _CACHED.search(text) or (None if is_path else _HUB_ID.fullmatch(hub_id.repo))
+    owner, model = found.groups() if found else (None, re.split(r"[/\\]", text.rstrip("/\\"))[-1])
+    # The trainer's disk is not at hand, so a relative path there shows only by its words.
+    if owner and not is_here and re.fullmatch(r"models?|checkpoints?|outputs?|weights|data", owner):
+        owner = None
+    return _Name(owner and owner.lower(), _PACKAGING.sub("", model.lower()))
+
+
+def _is_twin(longer: _Name, shorter: _Name) -> bool:
+    """A copy may put the first owner's name in front, as in bartowski/google_gemma-3-4b-it-GGUF."""
+    whole, end = (re.sub(r"[\W_]|meta", "", each.model) for each in (longer, shorter))
+    owner = re.sub(r"[\W_]|meta", "", shorter.owner or "")
+    return whole.endswith(end) and owner.startswith(whole.removesuffix(end))
+
+
+def _claims(name: _Name) -> set[str]:
+    """Its size, the version before that, and how it was tuned."""
+    [size, *_] = _SIZE.finditer(name.model)
+    words = set(re.findall(r"[a-z]+", name.model))
+    version = re.findall(r"\d+", name.model[: size.start()])
+    return {size[0], *version, *words & _VARIANTS, *(["tuned"] if words & _TUNED else [])}
