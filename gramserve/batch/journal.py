@@ -28,8 +28,10 @@ class Line(NamedTuple):
 
 
 class Journal:
-    def __init__(self, output: Path, job: dict[str, Any], header: bytes) -> None:
+    def __init__(self, output: Path, job: dict[str, Any], header: bytes, source: str | None = None) -> None:
         """`job` is all that must be the same for the job to go on."""
+        self.source = source
+        """The model's pinned id. A job that goes on has the one that it began with."""
         self.finished = self.failed = 0
         self._path, self._own_path = output, output.with_name(f"{output.name}.resume")
         self._job, self._header = job, header
@@ -73,7 +75,7 @@ class Journal:
         if not self._output.peek():
             self._begin()
             return
-        earlier = self._read_job(self._entries)
+        earlier, source = self._read_job(self._entries)
         kept_entries, kept_output = self._entries.tell(), 0
         for entry in self._entries:
             if not entry.endswith(b"\n"):
@@ -97,12 +99,13 @@ class Journal:
         for key in dict.fromkeys([*self._job, *earlier]):
             if json.dumps(self._job.get(key)) != json.dumps(earlier.get(key)):
                 raise self._in_the_way(f"was begun with another {key}")
+        self.source = source or self.source
         self._entries.truncate(kept_entries)
         self._output.truncate(kept_output)
 
-    def _read_job(self, entries: BinaryIO) -> dict[str, Any]:
+    def _read_job(self, entries: BinaryIO) -> tuple[dict[str, Any], str | None]:
         if not (first := entries.readline()).endswith(b"\n"):
-            return {}
+            return {}, None
         try:
             head = json.loads(first)
         except ValueError:
@@ -112,7 +115,7 @@ class Journal:
                 FORMAT,
                 VERSION,
             ):
-                return job
+                return job, head.get("source")
             case {"format": name, "version": version} if name == FORMAT:
                 raise BatchError(
                     f"{self._own_path} has version {version}, which a later gramserve wrote. Upgrade."
@@ -122,9 +125,8 @@ class Journal:
     def _begin(self) -> None:
         self._output.truncate(0)
         self._entries.truncate(0)
-        self._entries.write(
-            json.dumps({"format": FORMAT, "version": VERSION, "job": self._job}).encode() + b"\n"
-        )
+        head = {"format": FORMAT, "version": VERSION, "job": self._job, "source": self.source}
+        self._entries.write(json.dumps(head).encode() + b"\n")
         self.write([Line(_HEADER_ROW, self._header)])
 
     def _count(self, row: int, has_failed: bool) -> None:

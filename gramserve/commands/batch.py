@@ -112,10 +112,11 @@ def _finish(
     if running and not model and isinstance(task, Labelling):
         model = asyncio.run(running.call("models"))["data"][0]["id"]
     weights = {f"--{key}": settings[key] for key in ("quantization", "dtype") if key in settings}
-    with Journal(output, task.identity() | {"model": model} | weights, task.header) as journal:
+    source = _pinned(model) if model and not running else None
+    with Journal(output, task.identity() | {"model": model} | weights, task.header, source) as journal:
         if journal.finished < total:
             at_hand = nullcontext(_Reached(running, _CONCURRENCY, sys.stderr)) if running else None
-            with at_hand or _started({"id": model, **settings}, output) as reached:
+            with at_hand or _started(str(journal.source), {"name": model, **settings}, output) as reached:
                 rows = run(
                     task,
                     total,
@@ -131,10 +132,18 @@ def _finish(
         )
 
 
-@contextmanager
-def _started(model: dict[str, Any], output: Path) -> Iterator[_Reached]:
-    from deployments.serve_compat import cluster_address
+def _pinned(model_id: str) -> str:
+    from replicas.model.checkpoints.files import pinned_model
 
+    return pinned_model(model_id)
+
+
+@contextmanager
+def _started(source: str, settings: dict[str, Any], output: Path) -> Iterator[_Reached]:
+    from deployments.serve_compat import cluster_address
+    from replicas.model.checkpoints.local import local_path
+
+    model = {"id": local_path(source) or source, **settings}  # a path has yet to be made absolute
     config = checked({"models": [model]})
     prepare_all(config.models, runs_here=not cluster_address())
     from deployments.launch.job_application import job_application
@@ -144,7 +153,7 @@ def _started(model: dict[str, Any], output: Path) -> Iterator[_Reached]:
     name = f"gramserve-batch-{hashlib.sha256(bytes(output.resolve())).hexdigest()[:8]}"
     with logging_to(None) as terminal, ExitStack() as running:
         with Stages(terminal.err) as stages:
-            stages.show(f"Starting {model['id']}. Ray logs to {terminal.log}")
+            stages.show(f"Starting {model['name']}. Ray logs to {terminal.log}")
             running.enter_context(exiting_with_the_raylet(terminal.err))
             try:
                 concurrency = running.enter_context(job_application(name, model))

@@ -3,7 +3,8 @@ import json
 import shutil
 import signal
 import subprocess
-from contextlib import chdir
+import sys
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,10 @@ from click.testing import CliRunner
 from deployments.launch.job_application import spread_over
 from gramserve import GramserveError
 from gramserve.command import main
+from gramserve.commands import batch as command
+from gramserve.servers import HttpServer
 from tests.e2e.server import COMMAND, wait_until
+from tests.hub import local_hub
 
 SAMPLES = Path(__file__).with_name("batch_samples")
 LABEL = ["rows.jsonl", "--schema", "schema.json", "--prompt", "{text}"]
@@ -93,6 +97,26 @@ def test_the_same_command_goes_on_after_a_stop(echo, batch, stop):
     echo.is_holding, echo.asked = False, []
     assert batch(*arguments).exit_code == 0
     assert (sorted(row["id"] for row in read_lines()), len(echo.asked)) == ([*range(1, 61)], 36)
+
+
+def test_a_job_goes_on_with_the_weights_that_it_began_with(echo, monkeypatch, tmp_path):
+    started = []
+
+    @contextmanager
+    def application(source, *_):
+        started.append(source)
+        yield command._Reached(HttpServer(echo.url, None), 1, sys.stderr)
+
+    monkeypatch.setattr(command, "_started", application)
+    write_rows("a", "b")
+    arguments = ["batch", *LABEL, "-o", "out.jsonl", "--model", "org/model"]
+    with local_hub(monkeypatch, tmp_path) as hub:
+        first = hub.push("org/model", files={"config.json": b"old"})
+        CliRunner().invoke(main, arguments, catch_exceptions=False)
+        Path("out.jsonl").write_text(Path("out.jsonl").read_text().splitlines(keepends=True)[0])
+        hub.push("org/model", files={"config.json": b"new"})
+        CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert (started, len(read_lines())) == ([f"org/model@{first}"] * 2, 2)
 
 
 def test_a_stop_within_any_write_loses_and_doubles_nothing(batch):
