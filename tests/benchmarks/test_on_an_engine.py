@@ -1,11 +1,13 @@
 """The benchmarks of the bare engine, on the small real model. They share one, as a start is slow."""
 
+import gzip
+import json
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
-from benchmarks import engine
+from benchmarks import engine, rounding
 from benchmarks.bare import bare_engine
 from benchmarks.documents import __main__ as documents
 from benchmarks.trust import costs, ranking
@@ -20,7 +22,7 @@ def shared_engine():
         bare_engine(EngineSettings(TEST_MODEL, documents.CONTEXT)) as shared,
         pytest.MonkeyPatch.context() as patch,
     ):
-        for module in (engine, documents, costs, ranking):
+        for module in (engine, documents, costs, ranking, rounding):
             patch.setattr(module, "bare_engine", lambda _: nullcontext(shared))
         yield
 
@@ -46,6 +48,26 @@ def test_documents_compares_one_run_with_another(tmp_path, capsys):
     [second, _] = printed_rows(capsys)
     assert (first["parse"], second["parse"], second["won"]) == ("1", "0", "0")
     assert int(second["lost"]) == round(int(first["fields"]) * float(first["fields right %"]) / 100) > 0
+
+
+def test_rounding_answers_each_receipt_twice(tmp_path, capsys):
+    expected = {"company": "Tern Hardware", "date": "02/03/26", "address": "4 Quay Road", "total": 7.5}
+    row = {"id": "a", "text": "Tern Hardware\n4 Quay Road\n02/03/26\nTotal 7.50", "expected": expected}
+    (tmp_path / "receipts.gz").write_bytes(gzip.compress(json.dumps(row).encode()))
+    rounding.main([str(tmp_path / "receipts.gz"), "--model", TEST_MODEL, "--max-tokens", "64"])
+    *_, total = printed_rows(capsys)
+    assert (total["count"], total["differ"]) == ("4", "0")  # here one engine stands for both
+    assert float(total["none %"]) > 0
+
+
+def test_rounding_counts_the_fields_that_only_one_has_right():
+    expected = {"company": "Tern & Co.", "date": "02/03/26", "address": "14, Quay Road, Leith", "total": 7.5}
+    none = {"company": "TERN CO", "date": "2026-03-02", "address": "14 Quay Roed Leith", "total": 75}
+    int8 = {"company": "Tern", "date": "2026-02-03", "address": "Quay Road", "total": 7.5}
+    row = rounding.compared([{"expected": expected, "none": none, "int8": int8}], list(expected), "int8")
+    assert [row[name] for name in ("none %", "int8 %", "only none", "only int8")] == [75, 25, 3, 1]
+    pairs = [{"expected": expected, "none": none, "int8": each} for each in (int8, none) * 2]
+    assert rounding.compared(pairs, list(expected), "int8")["95% margin of the gap"] == pytest.approx(24.5)
 
 
 def test_auroc_counts_a_tie_as_half():
