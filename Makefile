@@ -8,7 +8,7 @@ PYTEST := HF_HUB_OFFLINE=1 $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-re
 TORCH := torch==2.13.0
 CPU_WHEELS := https://download.pytorch.org/whl/cpu
 # Numba keeps what a model's start compiles. Else each process of the first server would compile it for itself.
-BUILD_KERNELS := from replicas.model.runner import EngineSettings, ModelRunner; ModelRunner(EngineSettings("$(TEST_MODEL)", 64))
+BUILD_KERNELS := from replicas.model.runner import EngineSettings, ModelRunner; [ModelRunner(EngineSettings("$(TEST_MODEL)", 64, quantization=each)) for each in ("none", "int8")]
 
 # Ray binds loopback only, and sends no usage statistics.
 export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER := 0

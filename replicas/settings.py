@@ -45,7 +45,7 @@ class EngineSettings:
     gpu_share: float = 0
     """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
     quantization: Quantization = "auto"
-    """What weights are rounded to as they are loaded. "auto" is 8 bits on a CPU, unless `dtype` is set."""
+    """What weights are rounded to as they are loaded. "auto" is "none": rounding costs right answers."""
     takes_images: bool = False
     adapter_bytes: int = 0
     """The most that the loaded adapters take. A GPU keeps that much free."""

@@ -8,7 +8,7 @@ import json
 import time
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 from benchmarks.bare import Job, bare_engine
 from benchmarks.documents.cases import Document, read_documents
@@ -23,7 +23,7 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.model.checkpoints.files import model_folder
-from replicas.settings import EngineSettings
+from replicas.settings import EngineSettings, Quantization
 
 CONTEXT = 2048
 KV_CACHE_BYTES = 6 * 2**30
@@ -90,6 +90,7 @@ def summary(name: str, answers: list[dict[str, Any]], others: dict[str, dict[str
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m", help="default: %(default)s")
+    parser.add_argument("--quantization", choices=get_args(Quantization), default="auto")
     parser.add_argument("--half", choices=("tune", "report"), default="report")
     parser.add_argument("--only", choices=("documents", "calls"))
     parser.add_argument("--every", type=int, default=1, help="take only every EVERY-th request")
@@ -114,7 +115,10 @@ def main(arguments: list[str] | None = None) -> None:
     requests = [ChatRequest.parse(body_of(document) | fields) for document in documents]
     plans = [planner.chat(request, request.constraint("refuse")) for request in requests]
     jobs = [job_of(plan, vocabulary, not options.unconstrained) for plan in plans]
-    with bare_engine(EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)) as engine:
+    settings = EngineSettings(
+        folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES, quantization=options.quantization
+    )
+    with bare_engine(settings) as engine:
         started = time.perf_counter()
         events = [answer.events for answer in engine.run(jobs, name="requests")]
         minutes, totals = (time.perf_counter() - started) / 60, engine.totals()

@@ -50,7 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     plain_router = patch("deployments.app.PrefixAffinityRouter", RequestRouterConfig().request_router_class)
     with tempfile.TemporaryDirectory() as folder, plain_router if options.plain_router else nullcontext():
         model_id = save_one_layer_of(options.model, folder) if options.tiny else options.model
-        model = {"id": model_id, "constraint_cache_bytes": options.cache}
+        model = {"id": model_id, "quantization": "int8", "constraint_cache_bytes": options.cache}
         with soak_cluster(model, options.replicas, compilers={"cache_bytes": options.cache}) as cluster:
             for run, requests in map(RUNS.__getitem__, options.runs):
                 bounded = asyncio.wait_for(run(cluster, options.requests or requests), options.seconds)

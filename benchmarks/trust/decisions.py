@@ -60,7 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
     }
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     with NamedTemporaryFile("w", suffix=".yaml") as config:
-        yaml.safe_dump(shipped_config_for(options.model), config)
+        yaml.safe_dump(shipped_config_for(options.model, quantization="int8"), config)
         config.flush()
         with running(f"gramserve run {config.name}", urls[0]), running(options.peer, urls[1]):
             for seed in range(options.runs):

@@ -60,7 +60,7 @@ class Bench:
     def __init__(self, model: str) -> None:
         folder = model_folder(model, weights=True)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
-        self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)
+        self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES, quantization="int8")
         self._planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT)))
 
     def prepare(self, task: Task, **more: Any) -> tuple[Plan, Job]:

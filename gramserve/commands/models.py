@@ -22,7 +22,7 @@ _FLAGS = [
     click.option(
         "--quantization",
         type=click.Choice(get_args(Quantization)),
-        help="By default int8 on a CPU, and none on a GPU.",
+        help="By default none. int8 is much faster on a CPU, and a little less accurate.",
     ),
     click.option("--dtype", type=click.Choice(get_args(DType)), help="Of weights that are not quantised."),
     click.option("--max-model-len", type=int, metavar="TOKENS", help="Of a prompt and its answer together."),

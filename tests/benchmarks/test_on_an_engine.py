@@ -19,7 +19,7 @@ from tests.conftest import TEST_MODEL
 @pytest.fixture(scope="module", autouse=True)
 def shared_engine():
     with (
-        bare_engine(EngineSettings(TEST_MODEL, documents.CONTEXT)) as shared,
+        bare_engine(EngineSettings(TEST_MODEL, documents.CONTEXT, quantization="int8")) as shared,
         pytest.MonkeyPatch.context() as patch,
     ):
         for module in (engine, documents, costs, ranking, rounding):

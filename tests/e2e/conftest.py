@@ -15,9 +15,10 @@ from tests.replicas.adapters.loras import save_lora
 # A start takes most of a minute, so all tests share one server.
 ARGS = {
     "models": [
-        {"id": TEST_MODEL, "name": "smol"},
+        {"id": TEST_MODEL, "name": "smol", "quantization": "int8"},
         {
             "name": "org/one-slot",
+            "quantization": "int8",
             "max_batch_size": 1,
             "max_queued_requests": 16,
             "max_model_len": 4096,

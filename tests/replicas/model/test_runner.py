@@ -36,11 +36,13 @@ def test_a_scan_with_many_runs_takes_them_in_several_rounds(tiny_model, monkeypa
 
 
 @on_cpu
-@pytest.mark.parametrize("dtype", ["float32", "auto"])
-def test_two_threads_give_the_logits_of_one(tiny_model, dtype):
+@pytest.mark.parametrize(("dtype", "quantization"), [("float32", "none"), ("auto", "int8")])
+def test_two_threads_give_the_logits_of_one(tiny_model, dtype, quantization):
     def logits(threads):
         runner = ModelRunner(
-            EngineSettings(tiny_model(hidden_size=160), 640, dtype, 1 << 20, threads=threads)
+            EngineSettings(
+                tiny_model(hidden_size=160), 640, dtype, 1 << 20, threads=threads, quantization=quantization
+            )
         )
         tokens = tuple(random_tokens(90, 0))
         return runner.run(Batch.of([Span(Sequence(list(tokens), pages=[*range(6)]), 0, tokens, logits=9)]))
@@ -66,13 +68,12 @@ def test_checkpoints_in_bfloat16_are_computed_in_float32(tiny_model, tmp_path, n
 
 @on_cpu
 @pytest.mark.parametrize("optimisations", [FUSED, GENERAL])
-def test_8_bits_are_the_default_unless_a_dtype_is_set(tiny_model, optimisations):
+def test_weights_are_rounded_to_8_bits_only_on_request(tiny_model, optimisations):
     folder = tiny_model("qwen2", tie_word_embeddings=True)
+    assert check_logits(folder, "auto", 0.02, optimisations, "auto").cache.layers[0].dtype == torch.float32
     with pytest.raises(AssertionError, match="not close"):
-        check_logits(folder, "auto", 0.02, optimisations, "auto")
-    assert check_logits(folder, "auto", 0.25, optimisations, "auto").cache.layers[0].dtype == torch.float16
-    assert check_logits(folder, "float16", 0.02, optimisations, "auto").cache.layers[0].dtype == torch.float32
-    check_logits(folder, "float32", 1e-4, optimisations, "auto")
+        check_logits(folder, "auto", 0.02, optimisations, "int8")
+    assert check_logits(folder, "auto", 0.25, optimisations, "int8").cache.layers[0].dtype == torch.float16
 
 
 @on_cpu

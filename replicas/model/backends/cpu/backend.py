@@ -82,8 +82,7 @@ class CpuStep:
 
 
 def _precision(settings: EngineSettings) -> Precision:
-    is_auto = settings.quantization == settings.dtype == "auto"
-    bits = QUANTIZED_BITS.get("int8" if is_auto else settings.quantization)
+    bits = QUANTIZED_BITS.get(settings.quantization)
     if settings.dtype in ("auto", "float16"):
         cache = torch.float16 if bits else torch.float32
         return Precision(CpuBackend.device, torch.float32, cache, bits, float16_linear, quantised_linear)
