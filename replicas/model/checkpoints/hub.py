@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+from huggingface_hub import get_cached_repo_tree, hf_hub_download, list_repo_files, snapshot_download
 from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
@@ -67,15 +69,21 @@ def download_gguf(hub_id: HubId) -> Path:
 
 def _download(hub_id: HubId, patterns: list[str]) -> Path:
     repo, _, revision = hub_id
+    is_commit = _COMMIT.fullmatch(revision or "")
+    fetch = partial(
+        snapshot_download, repo, revision=revision, allow_patterns=patterns, ignore_patterns=_IGNORED
+    )
+    if is_commit:  # if its files are all here, there is no progress to show
+        with suppress(CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
+            get_cached_repo_tree(repo, revision=revision)  # without it, a part would pass for the whole
+            return Path(fetch(local_files_only=True))
     try:
-        return Path(
-            snapshot_download(repo, revision=revision, allow_patterns=patterns, ignore_patterns=_IGNORED)
-        )
+        return Path(fetch())
     except LocalEntryNotFoundError as error:
         if not isinstance(error.__cause__, HfHubHTTPError):
             raise
     # A snapshot is listed by its commit, and some mirrors of the hub list only branches.
-    listed = list_repo_files(repo, revision=None if _COMMIT.fullmatch(revision or "") else revision)
+    listed = list_repo_files(repo, revision=None if is_commit else revision)
     names = list(filter_repo_objects(listed, allow_patterns=patterns, ignore_patterns=_IGNORED))
     if not (files := [Path(hf_hub_download(repo, name, revision=revision)) for name in names]):
         raise EngineStartError(f"{hub_id} has no file like {patterns[0]}.")

@@ -103,6 +103,13 @@ def test_a_revision_is_a_branch_or_a_commit(hub, base, lists_commits):
         hub.go_out_of_reach()
 
 
+def test_a_pinned_model_that_is_on_disk_is_found_in_silence(hub, base, capsys):
+    hub.push("org/model", base)
+    assert weights_of(source := pinned_model("org/model")) == b"old"
+    assert "Fetching" in capsys.readouterr().err
+    assert (weights_of(source), capsys.readouterr().err) == (b"old", "")
+
+
 def test_a_revision_that_does_not_exist_is_named(hub, base):
     hub.push("org/model", base)
     with pytest.raises(EngineStartError, match="org/model@v9 names no branch, tag or commit"):
