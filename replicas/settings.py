@@ -26,7 +26,7 @@ ON_A_CPU, ON_A_GPU = StepSize(32, 512), StepSize(512, 2048)
 @dataclass(frozen=True)
 class EngineSettings:
     model_id: str
-    """A hub id or a folder."""
+    """A hub id, a folder or a GGUF file. In a deployment it is pinned."""
     max_model_len: int
     """The most tokens in a prompt and its answer together."""
     dtype: DType = "auto"
@@ -45,7 +45,7 @@ class EngineSettings:
     gpu_share: float = 0
     """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
     quantization: Quantization = "auto"
-    """What weights are rounded to as they are loaded. "auto" is 8 bits on a CPU, unless `dtype` is set."""
+    """What weights are rounded to as they are loaded. "auto" is "none": rounding costs right answers."""
     takes_images: bool = False
     adapter_bytes: int = 0
     """The most that the loaded adapters take. A GPU keeps that much free."""

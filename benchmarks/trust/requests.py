@@ -60,10 +60,9 @@ class Bench:
     def __init__(self, model: str) -> None:
         folder = model_folder(model, weights=True)
         self.vocabulary = load_vocabulary(folder, CALL_MARKERS)
-        self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES)
-        self._planner = Planner(
-            read_model_spec(ModelConfig(id=folder, max_model_len=CONTEXT, on_max_tokens="close"))
-        )
+        self.settings = EngineSettings(folder, CONTEXT, kv_cache_bytes=KV_CACHE_BYTES, quantization="int8")
+        config = ModelConfig(id=folder, max_model_len=CONTEXT, on_max_tokens="close")
+        self._planner = Planner(read_model_spec(config))
 
     def prepare(self, task: Task, **more: Any) -> tuple[Plan, Job]:
         request = ChatRequest.parse({"model": "", "temperature": 0, "max_tokens": 256} | task.body | more)
