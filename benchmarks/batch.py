@@ -18,7 +18,8 @@ from tabulate import tabulate
 
 SIZES = (10_000, 100_000)
 KINDS = ("jsonl", "csv", "parquet")
-_REPLY = {"min_budget": 1, "choices": [{"message": {"content": "true"}, "constraint_status": "satisfied"}]}
+_CHOICE = {"message": {"content": "true"}, "constraint_status": "satisfied"}
+_REPLY = {"min_budget": 1, "notes": [], "choices": [_CHOICE]}
 # A child's peak starts at its parent's size, so the job is started by a small process.
 _MEASURED = (
     "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"

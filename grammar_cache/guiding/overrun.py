@@ -7,6 +7,7 @@ whole. This is an *overrun*. Its tokens are never delivered: they are rewritten 
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from fractions import Fraction
 from os.path import commonprefix
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from grammar_cache.grammar.nodes import Numeral
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.judge import Judge
 from grammar_cache.guiding.policies import Decision, Rewrite, Take
-from grammar_cache.guiding.rounding import nearest_allowed, spellings_of, value_of
+from grammar_cache.guiding.rounding import has_surplus_decimals, nearest_allowed, spellings_of, value_of
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 MAX_TOKENS = 24
@@ -123,12 +124,16 @@ class Overruns:
         taken_back = Rewrite(self._state.length_in_grammar, (), intervention)
         if (meant := value_of(number.written)) is None:
             return taken_back
+        # Decimals past our limit are past a double's precision too, so they change no value that is read.
+        is_too_precise = has_surplus_decimals(meant)
+        meant = Decimal(repr(float(meant))) if is_too_precise else meant
         values = {nearest_allowed(numeral, meant) for numeral in number.numerals}
         exact = Fraction(meant)
         if exact in values and number.may_start_with(number.written):
             return taken_back  # what follows it is barred, or it fails a check
         spellings = (spelling for value in values for spelling in spellings_of(value))
-        if not any(map(number.may_start_with, spellings)) or (exact in values and not number.is_whole):
+        is_endless = exact in values and not (number.is_whole or is_too_precise)
+        if is_endless or not any(map(number.may_start_with, spellings)):
             # The caller allows it, and only our own limit on digits does not.
             return taken_back._replace(intervention=intervention or "substituted")
         for value in sorted(values, key=lambda value: (abs(value - exact), value)):

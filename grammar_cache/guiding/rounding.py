@@ -2,10 +2,12 @@
 
 import math
 import re
+import sys
 from decimal import Context, Decimal
 from fractions import Fraction
 
 from grammar_cache.grammar.nodes import Numeral
+from grammar_cache.schema.numbers import MAX_DECIMALS
 
 _PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 _GROUPED_BY_COMMAS = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3}(?:\.[0-9]+)?")
@@ -22,6 +24,12 @@ def value_of(written: str) -> Decimal | None:
     if _WITH_DECIMAL_COMMA.fullmatch(written):
         return Decimal(written.replace(".", "").replace(",", "."))
     return None
+
+
+def has_surplus_decimals(number: Decimal) -> bool:
+    """Whether it has more than a grammar allows, and more digits than a double holds."""
+    _, digits, exponent = number.as_tuple()
+    return -int(exponent) > MAX_DECIMALS and len(digits) > sys.float_info.dig + 2 and math.isfinite(number)
 
 
 def nearest_allowed(numeral: Numeral, meant: Decimal) -> Fraction:

@@ -21,6 +21,8 @@ CASES = [
     ({"type": "number", "multipleOf": 0.25}, "2.6", 2.5),
     ({"type": "integer"}, "2.7", 3),
     ({"type": "integer"}, "0.6", 1),
+    ({"type": "number"}, "0." + "142857" * 20, 1 / 7),
+    ({"type": "number"}, "0." + "0" * 25 + "3", 3e-26),
     ({"type": "integer"}, "-12.2", -12),
     ({"type": "integer"}, "9400111899223197428490", 9400111899223197428490),
     ({"type": "integer", "multipleOf": 12}, "25", 24),

@@ -18,7 +18,7 @@ from replicas.workers.row import Row
 from tests.replicas.engine.inline import joined, speculation
 from tests.replicas.workers.scripted import ScriptedEngine
 
-PROMPT = list(b"We have 24, 360 eggs.")
+PROMPT = list(b"We have 24000 eggs.")
 
 
 @pytest.fixture
@@ -36,11 +36,11 @@ def draft_after(tiny_model, byte_vocabulary):
 
 
 def test_after_a_rewind(draft_after):
-    assert draft_after(b"", b"[25,4, ") == (b"[24, ", b"360")
+    assert draft_after(b"", b"[25,4, 24") == (b"[24, 24", b"000")
 
 
 def test_after_a_resume(draft_after):
-    assert draft_after(b"[24, ", b"") == (b"[24, ", b"360")
+    assert draft_after(b"[24", b"") == (b"[24", b"000")
 
 
 @pytest.mark.parametrize("asks", [{}, {"top_logprobs": 0}, {"wants_fields": True}])
