@@ -27,8 +27,9 @@ test: $(INSTALLED)
 test-quick: $(INSTALLED)
 	$(PYTEST) -m 'not ray'
 
+# Each file has a run of its own, since a server that one leaves up would be counted among the next one's processes.
 soak: $(INSTALLED)
-	HF_HUB_OFFLINE=1 $(BIN)/pytest $(wildcard tests/soak/test_*.py)
+	for file in tests/soak/test_*.py; do HF_HUB_OFFLINE=1 $(BIN)/pytest $$file || exit; done
 	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks.soak neighbours
 
 # PEER is the command that starts another server for MODEL, on port 8080. Without it, gramserve races alone.
