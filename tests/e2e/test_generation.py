@@ -70,11 +70,11 @@ def test_a_model_that_loves_newlines_still_ends(http, vocabulary):
     jsonschema.validate(json.loads(choice["message"]["content"]), schema)
 
 
-def test_one_seventh_ends(http):
-    body = chat("Write one seventh with every decimal place.", guided_json={"type": "number"}, max_tokens=100)
-    choice = answer(http, body)
-    assert choice["finish_reason"] == "stop"
-    assert isinstance(json.loads(choice["message"]["content"]), int | float)
+def test_endless_digits_end_long_before_the_budget(http):
+    body = chat("Write one seventh with every decimal place.", guided_json={"type": "number"}, max_tokens=300)
+    reply = http.post("/v1/chat/completions", json=body | {"on_max_tokens": "close"}).json()
+    assert reply["usage"]["completion_tokens"] < 120
+    assert isinstance(json.loads(reply["choices"][0]["message"]["content"]), int | float)
 
 
 @pytest.mark.parametrize(
