@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from deployments.wire.body import Json
 from deployments.wire.dates import StatedDates
+from deployments.wire.passages import Passage
 from grammar_cache.quoting.word_edges import stands_apart
 from replicas.events import AssessedField
 
@@ -15,18 +16,6 @@ INVENTED = 0.1
 """What is left of a value's confidence for each part of it that the request does not give."""
 
 _NUMBER = re.compile(r"(?<![\d.])(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?")
-
-
-class Passage(NamedTuple):
-    """The text of one of the request's messages."""
-
-    message: int
-    role: str
-    text: str
-
-    @property
-    def is_quotable(self) -> bool:
-        return self.role in ("user", "tool")
 
 
 class _Place(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.fields import WireObject
+from deployments.wire.passages import Passage
 from deployments.wire.reply import logprob_entries
 from replicas.dialect.call_ids import new_call_id
 from replicas.dialect.message import ChatEnd, Message

@@ -7,10 +7,10 @@ from typing import Annotated, NamedTuple, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.assessed import Passage
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.generation import MAX_CHOICES, MAX_TOP_LOGPROBS, GenerationFields
+from deployments.wire.passages import Passage
 from replicas.events import GivenLogprob, TokenLogprob
 
 Prompt = str | list[int]

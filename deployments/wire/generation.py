@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
-from deployments.wire.assessed import FieldWriter, Passage
+from deployments.wire.assessed import FieldWriter
 from deployments.wire.fields import WireObject, or_string
+from deployments.wire.passages import Passage
 from deployments.wire.reply import Reply
 from deployments.wire.sharing import SharingFields
 from deployments.wire.spellings import ConstrainedRequest

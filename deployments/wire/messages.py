@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.assessed import Passage
 from deployments.wire.body import Json, compact_json
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
 from deployments.wire.extras import Extras
@@ -14,6 +13,7 @@ from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
 from deployments.wire.parts import ContentPart, TextParts, image_urls, joined
+from deployments.wire.passages import Passage
 from deployments.wire.spellings import ResponseFormat
 from deployments.wire.tools import MAX_TOOLS, CalledDirectly, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message

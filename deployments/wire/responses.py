@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.errors import bad_request
-from deployments.wire.assessed import Passage
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.parts import ContentParts, MessageParts, TextParts, image_urls, joined
+from deployments.wire.passages import Passage
 from deployments.wire.response_items import ResponseReply
 from deployments.wire.response_tools import (
     INPUT,
