@@ -38,12 +38,9 @@ def inspected(content: bytes, shown_pixels: int) -> ImageFile:
     """From its header. One with more than `shown_pixels` will be shrunk to that."""
     if len(content) > MAX_BYTES:
         raise refusal(f"has more than {MAX_BYTES:,} bytes")
-    with _opened(content) as image:
+    with opened_image(content) as image:
         width, height = image.size
-        if width * height > MAX_PIXELS:
-            raise refusal(f"is {width} by {height}, which is more than {MAX_PIXELS:,} pixels")
-        if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
-            raise refusal(f"is over {MAX_ASPECT_RATIO} times as long as it is wide")
+        check_size(width, height)
         # A phone's second frame is a map of depth or gain.
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise refusal("has several frames or pages. Send each as an image of its own")
@@ -55,16 +52,26 @@ def inspected(content: bytes, shown_pixels: int) -> ImageFile:
     return ImageFile(content, size, hashlib.sha256(repr(size).encode() + content).digest())
 
 
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise refusal(f"is {width} by {height}, which is more than {MAX_PIXELS:,} pixels")
+    if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
+        raise refusal(f"is over {MAX_ASPECT_RATIO} times as long as it is wide")
+
+
 def decoded(file: ImageFile) -> Image.Image:
-    """Upright, opaque, and in RGB."""
-    with _opened(file.content) as opened:
-        image = in_eight_bits(opened, reopen=lambda: _opened(file.content))
-        opened.load()  # this turns a TIFF, and takes its orientation away
-        if orientation := _orientation(opened, file.content):
-            image.getexif()[ExifTags.Base.Orientation] = orientation
-            image = ImageOps.exif_transpose(image)
-        image = opaque(image) if image.has_transparency_data else image.convert("RGB")
-        return image.resize(file.size, Image.Resampling.LANCZOS, reducing_gap=3)
+    with opened_image(file.content) as opened:
+        return upright(opened, file.content).resize(file.size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def upright(opened: Image.Image, content: bytes) -> Image.Image:
+    """The frame at which `content` is `opened`: upright, opaque, and in RGB."""
+    image = in_eight_bits(opened, reopen=lambda: opened_image(content, opened.tell()))
+    opened.load()  # this turns a TIFF, and takes its orientation away
+    if orientation := _orientation(opened, content):
+        image.getexif()[ExifTags.Base.Orientation] = orientation
+        image = ImageOps.exif_transpose(image)
+    return opaque(image) if image.has_transparency_data else image.convert("RGB")
 
 
 def _orientation(image: Image.Image, content: bytes) -> int | None:
@@ -74,9 +81,10 @@ def _orientation(image: Image.Image, content: bytes) -> int | None:
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
+def opened_image(content: bytes, frame: int = 0) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            image.seek(frame)
             yield image
     except Image.DecompressionBombError:
         raise refusal(f"has more than {MAX_PIXELS:,} pixels") from None

@@ -1,0 +1,138 @@
+"""Finds prose that is set in columns. A table has gutters too, but its cells are short or set apart."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from deployments.documents.layout.lines import Line, Rules, lines_of, span
+from deployments.documents.layout.words import Word
+
+# In heights of the text.
+_NARROWEST_GUTTER = 0.7
+_NARROWEST_COLUMN = 8
+_WIDEST_LEADING = 0.45
+_SECTION_GAP = 1
+_MARGIN_GAP = 2
+# A full line of prose takes this share of its column's width, with this many characters.
+_LEAST_FILL = 0.7
+_FEWEST_CHARACTERS = 16
+_FEWEST_LINES = 3
+
+
+class _Gutter(NamedTuple):
+    """A white strip down through `lines[start:stop]`."""
+
+    left: float
+    right: float
+    start: int
+    stop: int
+
+
+def blocks_of(lines: list[Line], rules: Rules) -> Iterator[list[Line]]:
+    """In reading order. Each is read from top to bottom."""
+    if found := _first_split(lines, rules):
+        start, stop, columns = found
+        yield from blocks_of(lines[:start], rules)
+        for column in columns:
+            yield from blocks_of(column, rules)
+        yield from blocks_of(lines[stop:], rules)
+    elif lines:
+        yield lines
+
+
+def _first_split(lines: list[Line], rules: Rules) -> tuple[int, int, list[list[Line]]] | None:
+    if len(lines) < _FEWEST_LINES:
+        return None
+    height = median(line.height for line in lines)
+    gutters = sorted(_gutters(lines, height), key=lambda gutter: gutter.start - gutter.stop)
+    for gutter in gutters:
+        start, stop = _trimmed(lines, gutter, height)
+        inside, x = lines[start:stop], (gutter.left + gutter.right) / 2
+        if sum(rules.lie_between(upper, lower, x) for upper, lower in pairwise(inside)) > 1:
+            continue
+        if columns := _prose_columns(inside, rules, height):
+            return start, stop, columns
+    return None
+
+
+def _gutters(lines: list[Line], height: float) -> Iterator[_Gutter]:
+    """Each with room for a column on either side."""
+    spans = [[span(run) for run in line.runs] for line in lines]
+    least = min(each[0][0] for each in spans) + _NARROWEST_COLUMN * height
+    most = max(each[-1][1] for each in spans) - _NARROWEST_COLUMN * height
+    narrowest = _NARROWEST_GUTTER * height
+    starts: dict[tuple[float, float], int] = {}
+    for index, taken in enumerate([*spans, [(least, most)]]):
+        edges = pairwise([(least, least), *taken, (most, most)])
+        gaps = [(max(left, least), min(right, most)) for (_, left), (right, _) in edges]
+        gaps = [(left, right) for left, right in gaps if right - left >= narrowest]
+        going_on: dict[tuple[float, float], int] = {}
+        for (left, right), start in starts.items():
+            rest = [(max(left, low), min(right, high)) for low, high in gaps if low < right and left < high]
+            rest = [(low, high) for low, high in rest if high - low >= narrowest]
+            for each in rest:
+                going_on[each] = min(start, going_on.get(each, start))
+            if not rest and index - start >= _FEWEST_LINES:
+                yield _Gutter(left, right, start, index)
+        starts = dict.fromkeys(gaps, index) | going_on
+
+
+def _trimmed(lines: list[Line], gutter: _Gutter, height: float) -> tuple[int, int]:
+    """Without a header, a footer or a table that happens to leave the gutter free."""
+    inner = range(gutter.start + 1, gutter.stop)
+    gaps = {index: (lines[index].top - lines[index - 1].bottom) / height for index in inner}
+    cuts = [gutter.start, *(index for index in inner if gaps[index] > _SECTION_GAP), gutter.stop]
+
+    def is_foreign(start: int, stop: int, gap: float) -> bool:
+        section = lines[start:stop]
+        if len(section) == 1 and gap > _MARGIN_GAP:
+            return True
+        sides = {word.left < gutter.left for line in section for word in line.words}
+        runs = (span(run) for line in section for run in line.runs)
+        return len(sides) == 2 and all(right - left < _NARROWEST_COLUMN * height for left, right in runs)
+
+    while len(cuts) > 2 and is_foreign(cuts[0], cuts[1], gaps[cuts[1]]):
+        del cuts[0]
+    while len(cuts) > 2 and is_foreign(cuts[-2], cuts[-1], gaps[cuts[-2]]):
+        del cuts[-1]
+    return cuts[0], cuts[-1]
+
+
+def _prose_columns(lines: list[Line], rules: Rules, height: float) -> list[list[Line]] | None:
+    """The strips between all gutters that run through these lines, if each holds prose."""
+    strips: list[list[Word]] = []
+    reach = float("-inf")
+    for word in sorted((word for line in lines for word in line.words), key=lambda word: word.left):
+        if word.left - reach >= _NARROWEST_GUTTER * height:
+            strips.append([])
+        strips[-1].append(word)
+        reach = max(reach, word.right)
+    widths = [right - left for left, right in map(span, strips)]
+    if len(strips) < 2 or min(widths) < _NARROWEST_COLUMN * height:
+        return None
+    columns = [lines_of(strip, rules) for strip in strips]
+    # The text may end after a line or two of its last column.
+    judged = columns[:-1] if _is_tail(columns[-1], columns[-2]) else columns
+    return columns if all(map(_is_prose, judged, widths)) else None
+
+
+def _is_tail(column: list[Line], before: list[Line]) -> bool:
+    is_at_top = column[-1].top < before[min(_FEWEST_LINES, len(before) - 1)].top
+    return is_at_top and len(before) > 3 * _FEWEST_LINES and len(column[0].cells) == 1
+
+
+def _is_prose(column: list[Line], width: float) -> bool:
+    """Whether enough of its lines are full, and run on into the next."""
+
+    def runs_on(line: Line, following: Line) -> bool:
+        left, right = span(line.words)
+        return (
+            len(line.cells) == 1
+            and right - left >= _LEAST_FILL * width
+            and sum(len(word.text) for word in line.words) >= _FEWEST_CHARACTERS
+            and (following.gap_below(line) <= _WIDEST_LEADING or following.words[0].text[0].islower())
+        )
+
+    count = sum(runs_on(line, following) for line, following in pairwise(column))
+    return count >= max(_FEWEST_LINES - 1, len(column) / 4)

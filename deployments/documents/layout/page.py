@@ -1,0 +1,58 @@
+"""Writes a page's text in reading order, and notes where each word went."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+import numpy as np
+
+from deployments.documents.layout.columns import blocks_of
+from deployments.documents.layout.lines import Rules, lines_of
+from deployments.documents.layout.tables import rows_of
+from deployments.documents.layout.words import Box, Cell, Row, Sheet, Word
+from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
+
+# In heights of the text.
+_TOUCHING = 0.08
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
+
+def laid_out(sheets: Iterable[Sheet]) -> Page:
+    parts: list[str] = []
+    places: list[tuple[int, int, Box]] = []
+    length, pending = 0, ""
+    for row in _rows(sheets):
+        for number, cell in enumerate(row):
+            pending += CELL_SEPARATOR if number else ""
+            last = None
+            for word in _as_read(cell):
+                pending += " " if last and not _is_one_word(last, word) else ""
+                parts += pending, word.text
+                start = length + len(pending)
+                length, pending, last = start + len(word.text), "", word
+                places.append((start, length, word.box))
+        pending += "\n"
+    return Page("".join(parts) + pending.rstrip("\n"), np.array(places, WORD))
+
+
+def _rows(sheets: Iterable[Sheet]) -> Iterator[Row]:
+    for sheet in sheets:
+        rules = Rules(sheet.rules)
+        for block in blocks_of(lines_of(sheet.words, rules), rules):
+            yield from rows_of(block, rules)
+
+
+def _is_one_word(first: Word, second: Word) -> bool:
+    return not first.is_spaced and abs(second.left - first.right) <= _TOUCHING * (first.bottom - first.top)
+
+
+def _as_read(cell: Cell) -> Cell:
+    """Hebrew and Arabic run from the right, but figures and Latin words among them from the left."""
+    if 2 * sum(bool(_RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
+        return cell
+    ordered: Cell = []
+    for _, line in groupby(cell, lambda word: round(word.bottom / max(word.bottom - word.top, 1e-3))):
+        runs = groupby(reversed(list(line)), lambda word: bool(_RIGHT_TO_LEFT.search(word.text)))
+        for is_right_to_left, run in runs:
+            ordered += run if is_right_to_left else reversed(list(run))
+    return ordered

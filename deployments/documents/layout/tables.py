@@ -1,0 +1,138 @@
+"""Finds the tables in a block: neighbouring lines whose runs of words stand in common columns."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+
+from deployments.documents.layout.lines import Line, Rules, span
+from deployments.documents.layout.rows import TableLine, joined_rows
+from deployments.documents.layout.words import Cell, Row
+
+_LIST_MARKER = re.compile(
+    r"[^\w\s]|\[x\]|\[\]|\(?(\d{1,3}|[a-zA-Z]|[ivxIVX]{1,5})[.)]|\d{1,2}(\.\d{1,2})+\.?"
+)
+# In heights of the text.
+_WIDEST_ROW_GAP = 3
+_PARAGRAPH_GAP = 0.5
+_ALIGNED_WITHIN = 0.05
+
+Span = tuple[float, float]
+
+
+def rows_of(lines: list[Line], rules: Rules) -> Iterator[Row]:
+    tables = _tables(lines)
+    gaps = [lower.gap_below(upper) for upper, lower in pairwise(lines)]
+    leading = median(sorted(gaps)[: len(gaps) // 2 + 1]) if gaps else 0
+    index = 0
+    while index < len(lines):
+        line = lines[index]
+        if index and gaps[index - 1] > min(leading, 1.5) + _PARAGRAPH_GAP:
+            yield []
+        if table := tables.get(index):
+            yield from joined_rows(table, rules)
+        else:
+            yield [line.words] if _is_list_item(line) else line.cells
+        index += len(table) if table else 1
+
+
+def _is_list_item(line: Line) -> bool:
+    marker = "".join(word.text for word in line.runs[0])
+    return bool(_LIST_MARKER.fullmatch(marker)) and len(line.cells) <= 1 + (line.cells[0] == line.runs[0])
+
+
+def _tables(lines: list[Line]) -> dict[int, list[TableLine]]:
+    """By the index of their first line. Each grows from its fullest line, which shows the most columns."""
+    tables: dict[int, list[TableLine]] = {}
+    free = set(range(len(lines)))
+    for seed in sorted(free, key=lambda index: (-len(lines[index].cells), -len(lines[index].runs))):
+        if seed not in free or len(lines[seed].runs) < 2 or _is_list_item(lines[seed]):
+            continue
+        columns = list(map(span, lines[seed].runs))
+        members = {seed: lines[seed].runs}
+        for step in (1, -1):
+            index = seed + step
+            while index in free and _are_near(lines[index], lines[index - step]):
+                if not (runs := _fitted(lines[index], columns)):
+                    break
+                members[index] = runs
+                columns = _widened(columns, runs)
+                index += step
+        # Wide spaces of justified prose may line up by chance, but seldom thrice.
+        parted = [lines[index] for index, runs in members.items() if len(runs) > 1]
+        if len(parted) > 2 or any(len(line.cells) > 1 for line in parted):
+            indices = sorted(members)
+            rows = _without_split_columns([_in_columns(members[index], columns) for index in indices])
+            tables[indices[0]] = [TableLine(lines[i], row) for i, row in zip(indices, rows, strict=True)]
+            free -= members.keys()
+    return tables
+
+
+def _are_near(first: Line, second: Line) -> bool:
+    return max(first.gap_below(second), second.gap_below(first)) <= _WIDEST_ROW_GAP
+
+
+def _under(run: Cell, columns: list[Span]) -> list[int]:
+    left, right = span(run)
+    return [index for index, (start, end) in enumerate(columns) if start <= right and left <= end]
+
+
+def _fitted(line: Line, columns: list[Span]) -> list[Cell] | None:
+    """The line's runs, if they keep to the columns. A line of several may also add a column."""
+    runs = line.runs
+    if len(runs) > 1:
+        runs = [part for run in runs for part in _cut(run, columns, line.height)]
+    places = [_under(run, columns) for run in runs]
+    if any(len(place) > 1 for place in places) or not any(places):
+        return None
+    starts_cell = {id(cell[0]) for cell in line.cells}
+    for run, (before, place) in zip(runs[1:], pairwise(places), strict=True):
+        if place and place == before and id(run[0]) in starts_cell:
+            return None
+    return runs
+
+
+def _cut(run: Cell, columns: list[Span], height: float) -> Iterator[Cell]:
+    """A cell that is full may end a mere space before the next."""
+    start = 0
+    if len(under := _under(run, columns)) > 1:
+        for index, word in enumerate(run[1:], 1):
+            for before, after in pairwise(columns[each] for each in under):
+                is_aligned = min(abs(word.left - after[0]), abs(run[-1].right - after[1]))
+                is_between = run[index - 1].right < after[0] and before[1] < word.left <= after[1]
+                is_first = word.right >= after[0]
+                if is_between and is_first and is_aligned <= _ALIGNED_WITHIN * height:
+                    yield run[start:index]
+                    start = index
+    yield run[start:]
+
+
+def _widened(columns: list[Span], runs: list[Cell]) -> list[Span]:
+    merged: list[Span] = []
+    for left, right in sorted([*columns, *map(span, runs)]):
+        if merged and left <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], right)
+        else:
+            merged.append((left, right))
+    return merged
+
+
+def _in_columns(runs: list[Cell], columns: list[Span]) -> Row:
+    row: Row = [[] for _ in columns]
+    for run in runs:
+        row[_under(run, columns)[0]] += run
+    return row
+
+
+def _without_split_columns(rows: list[Row]) -> list[Row]:
+    """A heading at the left, over figures at the right, seems a column of its own."""
+    header = next(number for number, row in enumerate(rows) if sum(map(bool, row)) > 1)
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    index = 0
+    while index < len(columns) - 1:
+        pair = columns[index : index + 2]
+        filled = [{number for number, cell in enumerate(column) if cell} for column in pair]
+        if {header} in filled and filled[0].isdisjoint(filled[1]):
+            columns[index : index + 2] = [[first + second for first, second in zip(*pair, strict=True)]]
+        index += 1
+    return [list(row) for row in zip(*columns, strict=True)]

@@ -1,0 +1,31 @@
+"""What the layout is given."""
+
+from typing import NamedTuple
+
+Box = tuple[float, float, float, float]
+
+
+class Word(NamedTuple):
+    """Its edges are in a frame where its text runs to the right and y grows downwards, in any unit."""
+
+    text: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+    box: Box
+    """On the upright page, as the caller gets it."""
+    is_spaced: bool = True
+    """Whether a space is known to follow. If not, a word that touches this one is the rest of it."""
+
+
+Cell = list[Word]
+Row = list[Cell]
+"""One line of the page's text. Prose has one cell, and the gap between paragraphs none."""
+
+
+class Sheet(NamedTuple):
+    """The words that run one way, and the straight lines that are drawn among them."""
+
+    words: list[Word]
+    rules: list[Box]

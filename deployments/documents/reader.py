@@ -1,0 +1,105 @@
+"""Reads files for the ingress, each in a process of its own: a parser may hang or crash in native code."""
+
+import asyncio
+import pickle
+import signal
+import socket
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+from deployments.documents.errors import DocumentError, ReaderBusyError
+from deployments.documents.kinds import Kind, kind_of, plain_text
+from deployments.documents.limits import Limits
+from deployments.documents.pages import Document, Page
+from grammar_cache.pool.children import run_module
+
+__all__ = ["DocumentError", "DocumentReader", "ReaderBusyError"]
+
+LENGTH = struct.Struct("!Q")
+"""Comes before each pickle from the child: a `Page` for each page and then None, or a `DocumentError`."""
+
+# Each thread would reserve address space, and a file is to take one core.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+
+
+class Job(NamedTuple):
+    content: bytes
+    kind: Kind
+    sees_images: bool
+    limits: Limits
+
+
+class DocumentReader:
+    def __init__(self, limits: Limits | None = None) -> None:
+        self._limits = limits or Limits()
+        self._slots = asyncio.Semaphore(self._limits.files_at_once)
+
+    async def read(self, content: bytes, *, sees_images: bool) -> Document:
+        """A page without a text layer becomes a picture if the model `sees_images`, and else needs OCR."""
+        limits = self._limits
+        if len(content) > limits.file_bytes:
+            raise DocumentError(f"has more than {limits.file_bytes:,} bytes. Split it")
+        if (kind := kind_of(content)) == "text":
+            return Document((Page(plain_text(content)),), is_plain_text=True)
+        try:
+            async with asyncio.timeout(limits.queue_wait_s):
+                await self._slots.acquire()
+        except TimeoutError:
+            problem = f"waited {limits.queue_wait_s:g} s while other files were read. Try again later"
+            raise ReaderBusyError(problem) from None
+        try:
+            return Document(await _read_in_child(Job(content, kind, sees_images, limits)))
+        finally:
+            self._slots.release()
+
+
+async def _read_in_child(job: Job) -> tuple[Page, ...]:
+    pages: list[Page] = []
+    ours, childs_end = socket.socketpair()
+    with ours:
+        with childs_end:
+            child = run_module("deployments.documents.process", [childs_end.fileno()], **_ONE_THREAD)
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError):
+                await _converse(ours, job, pages)
+                return tuple(pages)
+        except TimeoutError:
+            raise _too_slow(len(pages) + 1) from None
+        finally:
+            child.kill()
+            # The thread reaps the child even if this wait is cancelled.
+            exit_code = await asyncio.shield(asyncio.to_thread(child.wait))
+    if exit_code == -signal.SIGPROF:
+        raise _too_slow(len(pages) + 1)
+    # PDFium aborts when it is refused memory, as it does on a fault of its own.
+    raise DocumentError(
+        f"crashed the reader at page {len(pages) + 1}: it is damaged, or needs more than "
+        f"{job.limits.memory_bytes >> 20:,} MiB of memory. Print it to a new PDF"
+    )
+
+
+async def _converse(connection: socket.socket, job: Job, pages: list[Page]) -> None:
+    """Adds to `pages` as they come, so that a failure can name its page."""
+    incoming, outgoing = await asyncio.open_connection(sock=connection)
+    try:
+        outgoing.write(pickle.dumps(job))
+        room = job.limits.result_bytes
+        while True:
+            async with asyncio.timeout(job.limits.page_wait_s):
+                (length,) = LENGTH.unpack(await incoming.readexactly(LENGTH.size))
+                if (room := room - length) < 0:
+                    most = job.limits.result_bytes >> 20
+                    raise DocumentError(f"unpacks to more than {most:,} MiB of text and pictures. Split it")
+                message = pickle.loads(await incoming.readexactly(length))
+            if message is None:
+                return
+            if isinstance(message, DocumentError):
+                raise message
+            pages.append(message)
+    finally:
+        outgoing.transport.abort()
+
+
+def _too_slow(page_number: int) -> DocumentError:
+    return DocumentError(f"passed the time limit at page {page_number}. Split it, or print it to a new PDF")
