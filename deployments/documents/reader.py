@@ -19,8 +19,14 @@ __all__ = ["DocumentError", "DocumentReader", "ReaderBusyError"]
 LENGTH = struct.Struct("!Q")
 """Comes before each pickle from the child: a `Page` for each page and then None, or a `DocumentError`."""
 
-# Each thread would reserve address space, and a file is to take one core.
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+_VARIABLES = {
+    # Each thread would reserve address space, and a file is to take one core.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # OCR runs on ONNX Runtime, which would report its use to Microsoft.
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 
 
 class Job(NamedTuple):
@@ -59,7 +65,7 @@ async def _read_in_child(job: Job) -> tuple[Page, ...]:
     ours, childs_end = socket.socketpair()
     with ours:
         with childs_end:
-            child = run_module("deployments.documents.process", [childs_end.fileno()], **_ONE_THREAD)
+            child = run_module("deployments.documents.process", [childs_end.fileno()], **_VARIABLES)
         try:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
                 await _converse(ours, job, pages)

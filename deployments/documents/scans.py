@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence
@@ -33,7 +33,9 @@ class ScanFile:
         self._frames = [0]
         if is_tiff:
             # It stays open, since a page is found only by walking through all before it.
-            with _refusals(), opened_image(content) as self._tiff:
+            self._open_files = ExitStack()
+            with _refusals():
+                self._tiff = self._open_files.enter_context(opened_image(content))
                 self._frames = [
                     frame.tell()
                     for frame in ImageSequence.Iterator(self._tiff)

@@ -10,15 +10,17 @@ import numpy as np
 import pypdfium2
 from pypdfium2 import raw
 
-from deployments.documents.layout.words import Word
+from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, Word
 from deployments.documents.view import View, turned
 
 # PDFium's mark for a hyphen at the end of a line, and the soft hyphen, which a PDF draws only there.
 _HYPHENS = (0x2, 0xAD, 0xFFFE)
 _SPACES = [code for code in range(0x3001) if chr(code).isspace() and not 0x1C <= code <= 0x1F] + [0x200B]
 _NO_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd-\uffff]")
-# As a share of a character's size. Letter-spaced words have narrower gaps.
-_WIDEST_GAP_IN_WORD = 0.5
+_DOT_LEADER = re.compile(r"\.(?: ?\.){4,}")
+# In heights of the text.
+_WIDEST_LETTER_SPACING = 0.5
+_WIDEST_KERNING = 0.15
 # In degrees. The text that OCR put behind a scan is as askew as the scan.
 _MOST_SKEW = 10
 
@@ -43,9 +45,12 @@ def text_layer_of(page: pypdfium2.PdfPage, view: View) -> TextLayer:
     text_page = page.get_textpage()  # it closes with the page
     handle, count = text_page.raw, text_page.count_chars()
     codes = np.array([raw.FPDFText_GetUnicode(handle, index) for index in range(count)], np.uint32)
-    ends_line = np.isin(codes, _HYPHENS)
-    codes[ends_line] = ord("-")
-    indices = np.flatnonzero(~np.isin(codes, _SPACES))
+    codes[np.isin(codes, _HYPHENS)] = ord("-")
+    characters = "".join(map(chr, np.minimum(codes, 0x10FFFF).tolist()))
+    is_ink = ~np.isin(codes, _SPACES)
+    for leader in _DOT_LEADER.finditer(characters):
+        is_ink[leader.start() : leader.end()] = False
+    indices = np.flatnonzero(is_ink)
     boxes = _character_boxes(handle, indices.tolist())
     shares = view.all_shares(boxes)
     is_on_page = (shares[:, :2] < 1).all(1) & (shares[:, 2:] > 0).all(1)
@@ -53,14 +58,15 @@ def text_layer_of(page: pypdfium2.PdfPage, view: View) -> TextLayer:
     if not len(indices):
         return layer
 
-    starts = _word_starts(indices, boxes)
-    boxes = np.hstack([np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)])
-    firsts, lasts = indices[starts].tolist(), np.maximum.reduceat(indices, starts).tolist()
-    characters = "".join(map(chr, np.minimum(codes, 0x10FFFF).tolist()))
-    directions = np.array([_direction(handle, first) for first in firsts])
+    stretches = _stretch_starts(indices, boxes)
+    directions = np.array([_direction(handle, first) for first in indices[stretches].tolist()])
+    directions = directions.repeat(np.diff(stretches, append=len(indices)))
     level = np.empty_like(boxes)
     for direction in np.unique(directions):
         level[directions == direction] = turned(boxes[directions == direction], direction)
+    starts = _word_starts(stretches, level, directions % 90 == 0)
+    boxes, level, directions = _unions(boxes, starts), _unions(level, starts), directions[starts]
+    firsts, lasts = indices[starts].tolist(), np.maximum.reduceat(indices, starts).tolist()
 
     places = zip(directions.tolist(), level.tolist(), view.all_shares(boxes).tolist(), strict=True)
     for first, last, (direction, (left, top, right, bottom), box) in zip(firsts, lasts, places, strict=True):
@@ -85,12 +91,28 @@ def _character_boxes(handle: object, indices: list[int]) -> np.ndarray:
     return np.hstack([corners.min(1), corners.max(1)])
 
 
-def _word_starts(indices: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """After a space, and wherever the pen jumps without one."""
+def _stretch_starts(indices: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """After a space, and wherever the pen jumps without one. The characters of a stretch run one way."""
     gaps = np.maximum(boxes[1:, :2] - boxes[:-1, 2:], boxes[:-1, :2] - boxes[1:, 2:]).max(1)
     sizes = (boxes[:, 2:] - boxes[:, :2]).max(1)
-    is_apart = (np.diff(indices) > 1) | (gaps > _WIDEST_GAP_IN_WORD * sizes[1:])
+    is_apart = (np.diff(indices) > 1) | (gaps > _WIDEST_LETTER_SPACING * sizes[1:])
     return np.flatnonzero(np.concatenate([[True], is_apart]))
+
+
+def _word_starts(stretches: np.ndarray, level: np.ndarray, is_square: np.ndarray) -> np.ndarray:
+    """PDFium may put no space before the next cell, the figure in the row below, or a footnote's mark."""
+    left, top, right, bottom = level.T
+    heights = np.maximum(bottom - top, np.roll(bottom - top, 1))
+    gaps = np.maximum(left - np.roll(right, 1), np.roll(left, 1) - right)
+    gaps[stretches] = np.inf
+    spacing = np.minimum.reduceat(gaps, stretches).clip(0, 1e9).repeat(np.diff(stretches, append=len(gaps)))
+    is_shifted = np.abs(bottom - np.roll(bottom, 1)) > MOST_SHIFT_IN_WORD * heights
+    is_apart = gaps > spacing + _WIDEST_KERNING * heights
+    return np.flatnonzero(np.isinf(gaps) | ((is_apart | is_shifted) & is_square))
+
+
+def _unions(boxes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.hstack([np.minimum.reduceat(boxes[:, :2], starts), np.maximum.reduceat(boxes[:, 2:], starts)])
 
 
 def _direction(handle: object, index: int) -> int:

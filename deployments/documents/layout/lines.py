@@ -11,8 +11,8 @@ _MOST_OFFSET_IN_LINE = 0.45
 _WIDEST_SPACE = 0.6
 # In widths of a character. A typewriter's space is one.
 _WIDEST_FIXED_SPACE = 1.3
-# No justified line has a space this wide.
 _WIDE_GAP = 1.5
+_EVEN_WITHIN = 0.02
 
 
 class Rules:
@@ -45,9 +45,9 @@ class Line:
         """Words with no more than a space between them."""
         self.cells: list[Cell] = [[self.words[0]]]
         """Runs with no gap between them that would part cells even on a line that stands alone."""
-        reach = self.words[0].right
+        reach, is_justified = self.words[0].right, _is_justified(self.words, self.height)
         for last, word in pairwise(self.words):
-            gap = word.left - reach
+            gap = 0 if is_justified else word.left - reach
             is_parted = gap > _WIDE_GAP * self.height or rules.stand_between(last, word)
             if is_parted:
                 self.cells.append([])
@@ -59,6 +59,13 @@ class Line:
 
     def gap_below(self, upper: "Line") -> float:
         return (self.top - upper.bottom) / min(self.height, upper.height)
+
+
+def _is_justified(words: list[Word], height: float) -> bool:
+    """Its spaces are all alike, however wide. A row of figures may have such gaps too."""
+    gaps = [second.left - first.right for first, second in pairwise(words)]
+    is_even = len(gaps) > 1 and max(gaps) - min(gaps) <= _EVEN_WITHIN * height
+    return is_even and 2 * sum(word.text[0].islower() for word in words) > len(words)
 
 
 def _fixed_space(first: Word, second: Word) -> float:

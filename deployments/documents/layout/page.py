@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
 from deployments.documents.layout.columns import blocks_of
 from deployments.documents.layout.lines import Rules, lines_of
 from deployments.documents.layout.tables import rows_of
-from deployments.documents.layout.words import Box, Cell, Row, Sheet, Word
+from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, Box, Cell, Row, Sheet, Word
 from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
 
 # In heights of the text.
@@ -43,7 +43,12 @@ def _rows(sheets: Iterable[Sheet]) -> Iterator[Row]:
 
 
 def _is_one_word(first: Word, second: Word) -> bool:
-    return not first.is_spaced and abs(second.left - first.right) <= _TOUCHING * (first.bottom - first.top)
+    height = first.bottom - first.top
+    return (
+        not first.is_spaced
+        and abs(second.left - first.right) <= _TOUCHING * height
+        and abs(second.bottom - first.bottom) <= MOST_SHIFT_IN_WORD * height
+    )
 
 
 def _as_read(cell: Cell) -> Cell:
@@ -51,8 +56,9 @@ def _as_read(cell: Cell) -> Cell:
     if 2 * sum(bool(_RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
         return cell
     ordered: Cell = []
-    for _, line in groupby(cell, lambda word: round(word.bottom / max(word.bottom - word.top, 1e-3))):
-        runs = groupby(reversed(list(line)), lambda word: bool(_RIGHT_TO_LEFT.search(word.text)))
+    starts = [index for index, word in enumerate(cell) if not index or word.left < cell[index - 1].left]
+    for start, stop in pairwise([*starts, len(cell)]):  # the lines of a cell that wraps
+        runs = groupby(reversed(cell[start:stop]), lambda word: bool(_RIGHT_TO_LEFT.search(word.text)))
         for is_right_to_left, run in runs:
             ordered += run if is_right_to_left else reversed(list(run))
     return ordered

@@ -67,16 +67,16 @@ def _is_one_row(band: list[TableLine], is_among_many: bool) -> bool:
 def _rows_by_wrapping(band: list[TableLine], widths: list[float]) -> list[list[TableLine]]:
     rows = [[band[0]]]
     for upper, lower in pairwise(band):
-        if not (lower.line.gap_below(upper.line) <= _OVERLAP and _interlock(upper, lower)) and not _wraps(
-            upper, lower, widths
-        ):
+        has_cells = sum(map(any, zip(*(each.cells for each in rows[-1]), strict=True))) > 1
+        if not (_interlock(upper, lower) or (has_cells and _wraps(upper, lower, widths))):
             rows.append([])
         rows[-1].append(lower)
     return rows
 
 
 def _interlock(upper: TableLine, lower: TableLine) -> bool:
-    return not any(above and below for above, below in zip(upper.cells, lower.cells, strict=True))
+    share_column = any(above and below for above, below in zip(upper.cells, lower.cells, strict=True))
+    return lower.line.gap_below(upper.line) <= _OVERLAP and not share_column
 
 
 def _wraps(upper: TableLine, lower: TableLine, widths: list[float]) -> bool:

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 Box = tuple[float, float, float, float]
 
+MOST_SHIFT_IN_WORD = 0.25
+"""Of the baseline, in heights of the text. A footnote's mark is raised more, and so joins no figure."""
+
 
 class Word(NamedTuple):
     """Its edges are in a frame where its text runs to the right and y grows downwards, in any unit."""
