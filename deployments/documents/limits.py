@@ -20,7 +20,7 @@ class Limits:
     """Added for each page as its turn comes, so that a file that hangs early is stopped early."""
     drawing_cpu_s: float = 2
     """Added for each page that is read as a picture."""
-    ocr_cpu_s: float = 30
+    ocr_cpu_s: float = 60
     """Added for each page that goes through OCR."""
     page_wait_s: float = 600
     """By the clock, from one page to the next."""

@@ -9,10 +9,10 @@ from deployments.documents.layout.lines import Line, Rules, lines_of, span
 from deployments.documents.layout.words import Word
 
 # In heights of the text.
-_NARROWEST_GUTTER = 0.7
+_NARROWEST_GUTTER = 0.6
 _NARROWEST_COLUMN = 8
 _WIDEST_LEADING = 0.45
-_SECTION_GAP = 1
+_SECTION_GAP = 0.8
 _MARGIN_GAP = 2
 # A full line of prose takes this share of its column's width, with this many characters.
 _LEAST_FILL = 0.7
@@ -47,7 +47,7 @@ def _first_split(lines: list[Line], rules: Rules) -> tuple[int, int, list[list[L
     height = median(line.height for line in lines)
     gutters = sorted(_gutters(lines, height), key=lambda gutter: gutter.start - gutter.stop)
     for gutter in gutters:
-        start, stop = _trimmed(lines, gutter, height)
+        start, stop = _trimmed(lines, gutter, rules, height)
         inside, x = lines[start:stop], (gutter.left + gutter.right) / 2
         if sum(rules.lie_between(upper, lower, x) for upper, lower in pairwise(inside)) > 1:
             continue
@@ -78,20 +78,30 @@ def _gutters(lines: list[Line], height: float) -> Iterator[_Gutter]:
         starts = dict.fromkeys(gaps, index) | going_on
 
 
-def _trimmed(lines: list[Line], gutter: _Gutter, height: float) -> tuple[int, int]:
+def _trimmed(lines: list[Line], gutter: _Gutter, rules: Rules, height: float) -> tuple[int, int]:
     """Without a header, a footer or a table that happens to leave the gutter free."""
     inner = range(gutter.start + 1, gutter.stop)
     gaps = {index: (lines[index].top - lines[index - 1].bottom) / height for index in inner}
-    cuts = [gutter.start, *(index for index in inner if gaps[index] > _SECTION_GAP), gutter.stop]
+
+    def starts_section(index: int) -> bool:
+        upper, lower = lines[index - 1 : index + 1]
+        is_row = max(len(upper.cells), len(lower.cells)) > 2
+        return is_row or gaps[index] > _SECTION_GAP or rules.lie_between(upper, lower, gutter.left)
 
     def is_foreign(start: int, stop: int, gap: float) -> bool:
-        section = lines[start:stop]
-        if len(section) == 1 and gap > _MARGIN_GAP:
+        if stop - start == 1 and gap > _MARGIN_GAP:
             return True
-        sides = {word.left < gutter.left for line in section for word in line.words}
-        runs = (span(run) for line in section for run in line.runs)
-        return len(sides) == 2 and all(right - left < _NARROWEST_COLUMN * height for left, right in runs)
+        sides = [
+            [span(run) for run in line.runs if (run[0].left < gutter.left) == is_left]
+            for line in lines[start:stop]
+            for is_left in (True, False)
+        ]
+        has_prose = any(
+            len(side) == 1 and side[0][1] - side[0][0] >= _NARROWEST_COLUMN * height for side in sides
+        )
+        return any(sides[::2]) and any(sides[1::2]) and not has_prose
 
+    cuts = [gutter.start, *filter(starts_section, inner), gutter.stop]
     while len(cuts) > 2 and is_foreign(cuts[0], cuts[1], gaps[cuts[1]]):
         del cuts[0]
     while len(cuts) > 2 and is_foreign(cuts[-2], cuts[-1], gaps[cuts[-2]]):
@@ -131,7 +141,7 @@ def _is_prose(column: list[Line], width: float) -> bool:
             len(line.cells) == 1
             and right - left >= _LEAST_FILL * width
             and sum(len(word.text) for word in line.words) >= _FEWEST_CHARACTERS
-            and (following.gap_below(line) <= _WIDEST_LEADING or following.words[0].text[0].islower())
+            and (following.gap_to(line) <= _WIDEST_LEADING or following.words[0].text[0].islower())
         )
 
     count = sum(runs_on(line, following) for line, following in pairwise(column))

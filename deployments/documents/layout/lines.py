@@ -7,11 +7,16 @@ from statistics import median
 
 from deployments.documents.layout.words import Box, Cell, Word
 
+OVERLAP = -0.3
+PAUSES = (".", ",")
+"""Justifying may put all of a line's slack after these."""
+
 _MOST_OFFSET_IN_LINE = 0.45
 _WIDEST_SPACE = 0.6
 # In widths of a character. A typewriter's space is one.
 _WIDEST_FIXED_SPACE = 1.3
 _WIDE_GAP = 1.5
+_WIDEST_PAUSE = 3
 _EVEN_WITHIN = 0.02
 
 
@@ -48,7 +53,8 @@ class Line:
         reach, is_justified = self.words[0].right, _is_justified(self.words, self.height)
         for last, word in pairwise(self.words):
             gap = 0 if is_justified else word.left - reach
-            is_parted = gap > _WIDE_GAP * self.height or rules.stand_between(last, word)
+            widest = _WIDEST_PAUSE if last.text.endswith(PAUSES) else _WIDE_GAP
+            is_parted = gap > widest * self.height or rules.stand_between(last, word)
             if is_parted:
                 self.cells.append([])
             if is_parted or (gap > _WIDEST_SPACE * self.height and gap > _fixed_space(last, word)):
@@ -57,8 +63,12 @@ class Line:
             self.runs[-1].append(word)
             reach = max(reach, word.right)
 
-    def gap_below(self, upper: "Line") -> float:
-        return (self.top - upper.bottom) / min(self.height, upper.height)
+    def gap_to(self, other: "Line") -> float:
+        return max(self.top - other.bottom, other.top - self.bottom) / min(self.height, other.height)
+
+    def overlaps(self, other: "Line") -> bool:
+        """As a short cell does that is centred beside one that wraps."""
+        return self.gap_to(other) <= OVERLAP
 
 
 def _is_justified(words: list[Word], height: float) -> bool:

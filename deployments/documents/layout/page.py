@@ -1,6 +1,5 @@
 """Writes a page's text in reading order, and notes where each word went."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 
@@ -9,12 +8,11 @@ import numpy as np
 from deployments.documents.layout.columns import blocks_of
 from deployments.documents.layout.lines import Rules, lines_of
 from deployments.documents.layout.tables import rows_of
-from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, Box, Cell, Row, Sheet, Word
+from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
 from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
 
 # In heights of the text.
 _TOUCHING = 0.08
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def laid_out(sheets: Iterable[Sheet]) -> Page:
@@ -40,6 +38,7 @@ def _rows(sheets: Iterable[Sheet]) -> Iterator[Row]:
         rules = Rules(sheet.rules)
         for block in blocks_of(lines_of(sheet.words, rules), rules):
             yield from rows_of(block, rules)
+            yield []
 
 
 def _is_one_word(first: Word, second: Word) -> bool:
@@ -53,12 +52,12 @@ def _is_one_word(first: Word, second: Word) -> bool:
 
 def _as_read(cell: Cell) -> Cell:
     """Hebrew and Arabic run from the right, but figures and Latin words among them from the left."""
-    if 2 * sum(bool(_RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
+    if 2 * sum(bool(RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
         return cell
     ordered: Cell = []
     starts = [index for index, word in enumerate(cell) if not index or word.left < cell[index - 1].left]
     for start, stop in pairwise([*starts, len(cell)]):  # the lines of a cell that wraps
-        runs = groupby(reversed(cell[start:stop]), lambda word: bool(_RIGHT_TO_LEFT.search(word.text)))
+        runs = groupby(reversed(cell[start:stop]), lambda word: bool(RIGHT_TO_LEFT.search(word.text)))
         for is_right_to_left, run in runs:
             ordered += run if is_right_to_left else reversed(list(run))
     return ordered

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from deployments.documents.layout.lines import Line, Rules, span
+from deployments.documents.layout.lines import OVERLAP, Line, Rules, span
 from deployments.documents.layout.words import Cell, Row
 
 _FIGURE = re.compile(r"\W*\d[\d\W]*")
-# In heights of the text. Lines overlap where a short cell is centred beside one that wraps.
-_OVERLAP = -0.3
+# In heights of the text.
 _WIDEST_LEADING = 0.5
 _LEAST_PADDING = 0.15
 _SPACE = 0.3
@@ -22,23 +21,21 @@ class TableLine(NamedTuple):
 
 
 def joined_rows(table: list[TableLine], rules: Rules) -> Iterator[Row]:
-    columns = zip(*(each.cells for each in table), strict=True)
-    spans = [span([word for cell in column for word in cell]) for column in columns]
+    spans = [span(list(chain(*column))) for column in _columns(table)]
     widths = [right - left for left, right in spans]
     bands = _bands(table, rules, [(left + right) / 2 for left, right in spans])
     for band in bands:
         is_whole = len(bands) > 1 and _is_one_row(band, is_among_many=len(bands) > 2)
         for row in [band] if is_whole else _rows_by_wrapping(band, widths):
-            columns = zip(*(each.cells for each in row), strict=True)
-            cells = [[word for cell in column for word in cell] for column in columns]
+            cells = [list(chain(*column)) for column in _columns(row)]
             filled = [cell for cell in cells if cell]
             yield cells if len(filled) > 1 else filled
 
 
 def _bands(table: list[TableLine], rules: Rules, middles: list[float]) -> list[list[TableLine]]:
     """The lines between one rule or padding and the next."""
-    gaps = [lower.line.gap_below(upper.line) for upper, lower in pairwise(table)]
-    leading = min((gap for gap in gaps if gap > _OVERLAP), default=0)
+    gaps = [lower.line.gap_to(upper.line) for upper, lower in pairwise(table)]
+    leading = min((gap for gap in gaps if gap > OVERLAP), default=0)
     bands = [[table[0]]]
     for (upper, lower), gap in zip(pairwise(table), gaps, strict=True):
         # A line under one cell alone may be an underlined link.
@@ -51,10 +48,7 @@ def _bands(table: list[TableLine], rules: Rules, middles: list[float]) -> list[l
 
 def _is_one_row(band: list[TableLine], is_among_many: bool) -> bool:
     """Rules and padding may also bound a whole body of rows, or a group of them."""
-    columns = [
-        [cell for cell in column if cell] for column in zip(*(each.cells for each in band), strict=True)
-    ]
-    columns = [column for column in columns if column]
+    columns = list(filter(None, _columns(band)))
     if any(len(column) > 1 and all(map(_is_figure, column)) for column in columns):
         return False
     unwrapped = sum(len(column) == 1 for column in columns)
@@ -66,33 +60,38 @@ def _is_one_row(band: list[TableLine], is_among_many: bool) -> bool:
 
 def _rows_by_wrapping(band: list[TableLine], widths: list[float]) -> list[list[TableLine]]:
     rows = [[band[0]]]
-    for upper, lower in pairwise(band):
-        has_cells = sum(map(any, zip(*(each.cells for each in rows[-1]), strict=True))) > 1
-        if not (_interlock(upper, lower) or (has_cells and _wraps(upper, lower, widths))):
+    for each in band[1:]:
+        if not _continues(rows[-1], each, widths):
             rows.append([])
-        rows[-1].append(lower)
+        rows[-1].append(each)
     return rows
 
 
-def _interlock(upper: TableLine, lower: TableLine) -> bool:
-    share_column = any(above and below for above, below in zip(upper.cells, lower.cells, strict=True))
-    return lower.line.gap_below(upper.line) <= _OVERLAP and not share_column
-
-
-def _wraps(upper: TableLine, lower: TableLine, widths: list[float]) -> bool:
-    """Whether the lower line holds only words that the cells above them had no room for."""
+def _continues(row: list[TableLine], lower: TableLine, widths: list[float]) -> bool:
+    columns = _columns(row)
     filled = [index for index, cell in enumerate(lower.cells) if cell]
-    if len(filled) > 1 and (filled[0] == 0 or len(filled) > len(widths) / 2):
+    if lower.line.overlaps(row[-1].line) and not any(row[-1].cells[index] for index in filled):
+        return any(len(column) == 1 for column in _columns([*row, lower]))
+    if sum(map(bool, columns)) < 2 or (len(filled) > 1 and (filled[0] == 0 or len(filled) > len(widths) / 2)):
         return False
-    for index in filled:
-        above, below = upper.cells[index], lower.cells[index]
-        if not above or _is_figure(above) or _is_figure(below):
-            return False
-        left, right = span(above)
-        needed = right - left + _SPACE * lower.line.height + below[0].right - below[0].left
-        if needed <= widths[index] or (len(above) == 1 and not below[0].text[0].islower()):
-            return False
-    return True
+    pairs = [(row[-1].cells[index], lower.cells[index], widths[index]) for index in filled]
+    if any(not above or _is_figure(above) or _is_figure(below) for above, below, _ in pairs):
+        return False
+    # As in a bank statement: a new entry would have a first cell, or a figure of its own.
+    is_detail = filled[0] > 0 and any(_is_figure(column[0]) for column in columns[1:] if column)
+    return is_detail or all(_wraps(*pair) for pair in pairs)
+
+
+def _wraps(above: Cell, below: Cell, width: float) -> bool:
+    """Whether the line above had no room for the next word."""
+    (left, right), word = span(above), below[0]
+    needed = right - left + _SPACE * (word.bottom - word.top) + word.right - word.left
+    return needed > width and (len(above) > 1 or word.text[0].islower())
+
+
+def _columns(lines: list[TableLine]) -> list[list[Cell]]:
+    """What each column holds in these lines, line by line."""
+    return [list(filter(None, column)) for column in zip(*(each.cells for each in lines), strict=True)]
 
 
 def _is_figure(cell: Cell) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 
-from deployments.documents.layout.lines import Line, Rules, span
+from deployments.documents.layout.lines import PAUSES, Line, Rules, span
 from deployments.documents.layout.rows import TableLine, joined_rows
 from deployments.documents.layout.words import Cell, Row
 
@@ -13,7 +13,9 @@ _LIST_MARKER = re.compile(
     r"[^\w\s]|\[x\]|\[\]|\(?(\d{1,3}|[a-zA-Z]|[ivxIVX]{1,5})[.)]|\d{1,2}(\.\d{1,2})+\.?"
 )
 # In heights of the text.
+_USUAL_ROW_GAP = 1.5
 _WIDEST_ROW_GAP = 3
+_TITLE = 1.7
 _PARAGRAPH_GAP = 0.5
 _ALIGNED_WITHIN = 0.05
 
@@ -22,7 +24,7 @@ Span = tuple[float, float]
 
 def rows_of(lines: list[Line], rules: Rules) -> Iterator[Row]:
     tables = _tables(lines)
-    gaps = [lower.gap_below(upper) for upper, lower in pairwise(lines)]
+    gaps = [lower.gap_to(upper) for upper, lower in pairwise(lines)]
     leading = median(sorted(gaps)[: len(gaps) // 2 + 1]) if gaps else 0
     index = 0
     while index < len(lines):
@@ -44,23 +46,16 @@ def _is_list_item(line: Line) -> bool:
 def _tables(lines: list[Line]) -> dict[int, list[TableLine]]:
     """By the index of their first line. Each grows from its fullest line, which shows the most columns."""
     tables: dict[int, list[TableLine]] = {}
-    free = set(range(len(lines)))
-    for seed in sorted(free, key=lambda index: (-len(lines[index].cells), -len(lines[index].runs))):
+    heights = [max(word.bottom - word.top for word in line.words) for line in lines]
+    title_height = _TITLE * median(line.height for line in lines)
+    free = {index for index, height in enumerate(heights) if height < title_height}
+    for seed in sorted(free, key=lambda index: (-len(lines[index].cells), -len(lines[index].runs), index)):
         if seed not in free or len(lines[seed].runs) < 2 or _is_list_item(lines[seed]):
             continue
-        columns = list(map(span, lines[seed].runs))
-        members = {seed: lines[seed].runs}
-        for step in (1, -1):
-            index = seed + step
-            while index in free and _are_near(lines[index], lines[index - step]):
-                if not (runs := _fitted(lines[index], columns)):
-                    break
-                members[index] = runs
-                columns = _widened(columns, runs)
-                index += step
-        # Wide spaces of justified prose may line up by chance, but seldom thrice.
-        parted = [lines[index] for index, runs in members.items() if len(runs) > 1]
-        if len(parted) > 2 or any(len(line.cells) > 1 for line in parted):
+        members, columns = _grown(lines, seed, free)
+        # Wide spaces of prose may line up by chance, but seldom thrice.
+        parted = [lines[index] for index, runs in members.items() if not _is_sentences(lines[index], runs)]
+        if len(parted) + max((len(line.cells) for line in parted), default=0) > 3:
             indices = sorted(members)
             rows = _without_split_columns([_in_columns(members[index], columns) for index in indices])
             tables[indices[0]] = [TableLine(lines[i], row) for i, row in zip(indices, rows, strict=True)]
@@ -68,8 +63,30 @@ def _tables(lines: list[Line]) -> dict[int, list[TableLine]]:
     return tables
 
 
-def _are_near(first: Line, second: Line) -> bool:
-    return max(first.gap_below(second), second.gap_below(first)) <= _WIDEST_ROW_GAP
+def _is_sentences(line: Line, runs: list[Cell]) -> bool:
+    return len(line.cells) == 1 and all(run[-1].text.endswith(PAUSES) for run in runs[:-1])
+
+
+def _grown(lines: list[Line], seed: int, free: set[int]) -> tuple[dict[int, list[Cell]], list[Span]]:
+    """The runs of each line that joins the seed, and the columns that they make."""
+    members, columns = {seed: lines[seed].runs}, list(map(span, lines[seed].runs))
+    nearest = min(
+        (lines[seed].gap_to(lines[each]) for each in (seed - 1, seed + 1) if each in free), default=0
+    )
+    widest_gap = min(max(_USUAL_ROW_GAP, 2 * nearest), _WIDEST_ROW_GAP)
+    for step in (1, -1):
+        index = seed + step
+        while index in free and (line := lines[index]).gap_to(lines[index - step]) <= widest_gap:
+            widest_gap = min(max(widest_gap, 2 * line.gap_to(lines[index - step])), _WIDEST_ROW_GAP)
+            runs = _fitted(line, columns)
+            neighbours = [lines[each] for each in (index - 1, index + 1) if 0 <= each < len(lines)]
+            if not (
+                any(_under(run, columns) for run in runs) or (runs and any(map(line.overlaps, neighbours)))
+            ):
+                break
+            members[index], columns = runs, _widened(columns, runs)
+            index += step
+    return members, columns
 
 
 def _under(run: Cell, columns: list[Span]) -> list[int]:
@@ -77,18 +94,18 @@ def _under(run: Cell, columns: list[Span]) -> list[int]:
     return [index for index, (start, end) in enumerate(columns) if start <= right and left <= end]
 
 
-def _fitted(line: Line, columns: list[Span]) -> list[Cell] | None:
-    """The line's runs, if they keep to the columns. A line of several may also add a column."""
+def _fitted(line: Line, columns: list[Span]) -> list[Cell]:
+    """The line's runs, or none if one spans two columns or two cells share one."""
     runs = line.runs
     if len(runs) > 1:
         runs = [part for run in runs for part in _cut(run, columns, line.height)]
     places = [_under(run, columns) for run in runs]
-    if any(len(place) > 1 for place in places) or not any(places):
-        return None
+    if any(len(place) > 1 for place in places):
+        return []
     starts_cell = {id(cell[0]) for cell in line.cells}
     for run, (before, place) in zip(runs[1:], pairwise(places), strict=True):
         if place and place == before and id(run[0]) in starts_cell:
-            return None
+            return []
     return runs
 
 

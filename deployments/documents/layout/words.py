@@ -1,8 +1,12 @@
 """What the layout is given."""
 
+import re
 from typing import NamedTuple
 
 Box = tuple[float, float, float, float]
+
+RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+")
+"""Letters of Hebrew, Arabic and their like."""
 
 MOST_SHIFT_IN_WORD = 0.25
 """Of the baseline, in heights of the text. A footnote's mark is raised more, and so joins no figure."""

@@ -173,3 +173,28 @@ def test_a_large_title_does_not_mix_the_lines_beside_it():
     lines = ["Acme Trading Limited", "12 North Road", "Leeds LS1 4AB"]
     page = page_of(*(says(line, y=705 - 14 * index) for index, line in enumerate(lines)), title)
     assert [row[0] for row in rows_in(page) if row[0] != "INVOICE"] == lines
+
+
+def test_a_cell_of_two_lines_is_centred_on_a_row_that_lacks_it():
+    rows = [["1", "Advice on\nthe fit-out", "12", "84.00"], ["2", "Licence for\nfive seats", "5", "245.00"]]
+    table = Table(rows, style=[("VALIGN", (0, 0), (-1, -1), "MIDDLE")])
+    assert rows_in(page_of(placed(table))) == [[cell.replace("\n", " ") for cell in row] for row in rows]
+
+
+def test_the_details_of_a_statements_entry_stay_with_it():
+    lines = [["1 May", "CARD", "12.50"], ["", "TESCO 2231", ""], ["2 May", "DIRECT DEBIT FOR GAS", "80.00"]]
+    page = page_of(by_columns(lines, (72, 150, 400), pitch=13))
+    assert rows_in(page) == [["1 May", "CARD TESCO 2231", "12.50"], lines[2]]
+
+
+def test_a_wide_space_after_a_sentence_moves_no_word():
+    lines = [says("Please tell the authors of it.", y=600), says("They will mend it, and that", 250, 600)]
+    page = page_of(*lines, says("helps us all.", y=586))
+    assert page.text == "Please tell the authors of it. They will mend it, and that\nhelps us all."
+
+
+@pytest.mark.parametrize("style", [[], [GRID]], ids=["padded", "ruled"])
+def test_a_table_just_above_columns_is_not_split_with_them(style):
+    texts, table = [prose(1), prose(2)], Table(ITEMS, [110, 124, 110, 124], style=style)
+    page = page_of(placed(table), columns(texts, top=626))
+    assert page.text.split() == " ".join([*map(" | ".join, ITEMS), *texts]).split()

@@ -1,6 +1,6 @@
 """A page's words and their boxes, its form fields, and whether it is a scan."""
 
-import re
+import io
 
 import numpy as np
 import pytest
@@ -111,6 +111,18 @@ def test_dots_that_lead_to_a_figure_part_cells():
     assert rows_in(page) == [["Rent", "900"], ["Light", "45"]]
 
 
+def test_a_font_without_a_height_gives_whole_words():
+    from matplotlib.figure import Figure
+
+    figure = Figure()  # it writes Type 3 fonts
+    for row, cells in enumerate(ITEMS):
+        for left, cell in zip((0.1, 0.3, 0.6, 0.8), cells, strict=True):
+            figure.text(left, 0.8 - row / 25, cell)
+    figure.savefig(file := io.BytesIO(), format="pdf")
+    assert b"/Type3" in file.getvalue()
+    assert rows_in(PdfFile(file.getvalue()).page(0)) == ITEMS
+
+
 def test_a_hyphen_at_a_line_end_is_kept():
     assert page_of(says("the manu-"), says("facturer pays", y=586)).text == "the manu-\nfacturer pays"
 
@@ -203,7 +215,7 @@ def test_a_page_whose_text_does_not_tell_what_it_shows_is_a_scan(painters):
 
 def test_a_layer_of_unmapped_glyphs_is_a_scan(unicode_font):
     content = pdf(together(unicode_font, says("Счёт на оплату за поставку")))
-    assert not isinstance(PdfFile(re.sub(rb"/ToUnicode", b"/NoUnicode", content)).page(0), Page)
+    assert not isinstance(PdfFile(content.replace(b"/ToUnicode", b"/NoUnicode")).page(0), Page)
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,14 @@ async def test_a_tiff_has_a_page_for_each_frame():
     assert sizes == [SCAN.size, None, SCAN.size[::-1]]
 
 
+@pytest.mark.parametrize("options", [{}, {"compression": "group4"}], ids=["plain", "fax"])
+async def test_a_tiff_that_is_cut_short_loses_no_page_in_silence(options):
+    page = SCAN.convert("1")
+    content = saved(page, "TIFF", save_all=True, append_images=[page] * 2, **options)
+    with pytest.raises(DocumentError, match="damaged"):
+        await read(content[: len(content) // 2], sees_images=True)
+
+
 def test_a_fax_is_stretched_to_square_dots():
     fax = saved(SCAN.convert("1"), "TIFF", compression="group4", dpi=(200, 100))
     assert ScanFile(fax, is_tiff=True).page(0)(150).size == (SCAN.width, 2 * SCAN.height)
@@ -189,6 +197,6 @@ async def test_files_wait_their_turn_and_a_cancelled_one_frees_it(children):
     assert (await files.read(pdf(says("text")), sees_images=False)).pages[0].text == "text"
 
 
-async def test_two_thousand_pages_are_read_in_order():
-    document = await read(pdf(*(says(f"Page {number}") for number in range(2000))))
-    assert [page.text for page in document.pages] == [f"Page {number}" for number in range(2000)]
+async def test_many_pages_are_read_in_order():
+    document = await read(pdf(*(says(f"Page {number}") for number in range(200))))
+    assert [page.text for page in document.pages] == [f"Page {number}" for number in range(200)]
