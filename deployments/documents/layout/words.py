@@ -1,0 +1,38 @@
+"""What the layout is given."""
+
+import re
+from typing import NamedTuple
+
+Box = tuple[float, float, float, float]
+
+RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+")
+"""Letters of Hebrew, Arabic and their like."""
+
+MOST_SHIFT_IN_WORD = 0.25
+"""Of the baseline, in heights of the text. A footnote's mark is raised more, and so joins no figure."""
+
+
+class Word(NamedTuple):
+    """Its edges are in a frame where its text runs to the right and y grows downwards, in any unit."""
+
+    text: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+    box: Box
+    """On the upright page, as the caller gets it."""
+    is_spaced: bool = True
+    """Whether a space is known to follow. If not, a word that touches this one is the rest of it."""
+
+
+Cell = list[Word]
+Row = list[Cell]
+"""One line of the page's text. Prose has one cell, and the gap between paragraphs none."""
+
+
+class Sheet(NamedTuple):
+    """The words that run one way, and the straight lines that are drawn among them."""
+
+    words: list[Word]
+    rules: list[Box]
