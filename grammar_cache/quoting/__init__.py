@@ -1,1 +1,1 @@
-"""`x-quote`: strings that are copied from the request."""
+"""Values that stand in a request's text: what `x-quote` allows, and how a source is recognised."""

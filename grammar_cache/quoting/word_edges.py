@@ -4,13 +4,13 @@ import regex
 
 # These scripts put no space between words or, in Hangul, between a word and its particle.
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
-_UNSPACED = "".join(rf"\p{{scx={script}}}" for script in _SCRIPTS)
-_LETTER = rf"[\w--[{_UNSPACED}--\p{{M}}]]"
+UNSPACED = "".join(rf"\p{{scx={script}}}" for script in _SCRIPTS)
+_LETTER = rf"[\w--[{UNSPACED}--\p{{M}}]]"
 _JOINED = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\u200d]"
 _UNIT = regex.compile(
     rf"[{_LETTER}--{_JOINED}]{_LETTER}*|\p{{RI}}{{2}}|\S(?:\u200d\p{{So}}|{_JOINED})*", regex.V1
 )
-_REACH = 64
+_UNBROKEN = regex.compile(rf"[\S--[{UNSPACED}--\p{{M}}]]*", regex.V1)
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
@@ -18,8 +18,7 @@ def word_spans(text: str) -> list[tuple[int, int]]:
     return [unit.span() for unit in _UNIT.finditer(text)]
 
 
-def stands_apart(text: str, start: int, stop: int) -> bool:
-    """Whether that part of the text starts and ends at such edges. It reads only what is near them."""
-    firsts = (unit.start() for unit in _UNIT.finditer(text, max(start - _REACH, 0), start + 1))
-    lasts = (unit.end() for unit in _UNIT.finditer(text, max(stop - _REACH, start), stop + 2))
-    return start in firsts and stop in lasts
+def after_cut_word(text: str, cut: int) -> int:
+    """Where the text goes on after the word, number or date that a cut at that offset would split."""
+    rest = _UNBROKEN.match(text, max(cut - 1, 0))
+    return max(rest.end(), cut) if rest and cut else cut

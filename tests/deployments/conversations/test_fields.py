@@ -134,7 +134,7 @@ def test_a_regex_or_a_choice_is_one_field(ask):
     [field] = ask(chances, guided_choice=["yes", "no", "not yet"], messages=said("Not yet."))[1].values()
     assert (field["pointer"], field["confidence"]) == ("", approx(0.5, abs=0.01))
     assert [each["probability"] for each in field["alternatives"]] == approx([5 / 8, 2 / 8, 1 / 8], abs=1e-3)
-    assert field["source"] == {"message": 0, "start": 0, "end": 7}
+    assert field["source"] == {"message": 0, "start": 0, "end": 7, "text": "Not yet"}
     assert ask({"12": 0.7, "123": 0.3}, guided_regex=r"\d+")[1][""]["confidence"] == approx(0.7, abs=0.01)
     assert ask("x", guided_regex="abc")[1][""]["origin"] == "forced"
 
@@ -227,7 +227,7 @@ def test_calls_in_every_format(ask, stage, family):
     assert set(fields) == {"/harbour", "/berth", "/days", "/tidal", "/crew/0/name"}
     assert {(f["call"], f["origin"], round(f["confidence"], 2)) for f in fields.values()} == {(0, "model", 1)}
     assert [each["value"] for each in fields["/tidal"]["alternatives"]] == [True, False]
-    assert fields["/harbour"]["source"] == {"message": 0, "start": 3, "end": 3 + len(ARGUMENTS["harbour"])}
+    assert fields["/harbour"]["source"]["text"] == ARGUMENTS["harbour"]
 
 
 @pytest.mark.parametrize("family", ["hermes", *NOTATIONS])
@@ -257,7 +257,9 @@ def test_a_response_has_them_once(stage):
     whole, chunks = stage("bare").run(
         '{"a": "Oban"}', input="To Oban", guided_json=holding(TEXT), fields=True
     )
-    assert [each["source"] for each in whole["fields"]] == [{"message": 0, "start": 3, "end": 7}]
+    assert [each["source"] for each in whole["fields"]] == [
+        {"message": 0, "start": 3, "end": 7, "text": "Oban"}
+    ]
     assert chunks[-1]["response"]["fields"] == whole["fields"]
 
 

@@ -99,7 +99,7 @@ async def test_structured_output_is_parsed_and_has_its_fields(sdk):
     fields = {"model": "m", "max_tokens": 99, "messages": [{"role": "user", "content": "To Oban"}]}
     reply = await sdk(OBAN).parse(**fields, output_format=Tide, extra_body={"fields": True})
     assert (reply.parsed_output, reply.constraint_status) == (Tide(harbour="Oban"), "satisfied")
-    assert reply.fields[0]["source"] == {"message": 0, "start": 3, "end": 7}
+    assert reply.fields[0]["source"] == {"message": 0, "start": 3, "end": 7, "text": "Oban"}
 
 
 async def test_an_answer_that_was_closed_early_is_valid_and_stops_at_max_tokens(sdk):
