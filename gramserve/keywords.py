@@ -8,7 +8,7 @@ PASSED_ON = frozenset(
     """
     model max_tokens max_completion_tokens max_output_tokens min_tokens on_max_tokens on_repetition stop
     stop_token_ids truncate_prompt_tokens seed temperature top_p top_k min_p presence_penalty
-    frequency_penalty repetition_penalty logit_bias fields priority cache_salt prompt_cache_key
+    frequency_penalty repetition_penalty logit_bias fields source_spans priority cache_salt prompt_cache_key
     prompt_cache_options user user_id safety_identifier metadata reasoning reasoning_effort
     thinking_token_budget chat_template_kwargs add_generation_prompt continue_final_message schema_in_prompt
     response_format text structured_outputs json_schema guided_json guided_regex guided_choice guided_grammar

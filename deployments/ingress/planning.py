@@ -15,6 +15,7 @@ from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.generation import GenerationFields
+from deployments.wire.narrowing import check_spans
 from deployments.wire.tokens import TokenizeText
 from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
 from replicas.dialect.message import Message
@@ -62,7 +63,12 @@ class Planner:
             raise bad_request(message, "tools", "unsupported_parameter")
         variables = self.thinking.variables(request.template_variables, request.effort)
         with _blaming(request.turns_field):
-            prompt = self._prompt(request, variables, answer, [each.text for each in images])
+            whole = self._prompt(request, variables, answer, [each.text for each in images])
+            prompt = self._fitted(request, whole)
+        if request.source_spans:
+            check_spans(request.source_spans, request.passages())
+        if len(prompt) < len(whole):
+            request = request.truncated_to(self._encoder.decoded(prompt))
 
         def generation(tokens: list[int], starts_text: bool = True) -> GenerationRequest:
             return replace(
@@ -93,12 +99,22 @@ class Planner:
         for prompt in whole:
             self._check_token_ids(prompt, "prompt")
         if request.reads_prompt and prompts != whole:
+            if request.source_spans:
+                message = "`source_spans` cannot be used where a truncated prompt is echoed or scored."
+                raise bad_request(message, "source_spans", "unsupported_parameter")
             request = request.model_copy(update={"prompt": prompts})
         if constraint or request.reads_prompt:
             texts = [
                 each if isinstance(each, str) else self._encoder.decoded(each) for each in request.prompt
             ]
             request = request.model_copy(update={"prompt": texts})
+        if request.source_spans:
+            check_spans(
+                request.source_spans, [each for i in range(len(whole)) for each in request.passages(i)]
+            )
+        for index, ids in enumerate(prompts):
+            if len(ids) < len(whole[index]):
+                request = request.truncated_to(self._encoder.decoded(ids), index)
         requests = [self._generation(request, ids, False, index) for index, ids in enumerate(prompts)]
         group_id = secrets.token_hex(8)
         read = [
@@ -177,24 +193,25 @@ class Planner:
         answer: Constraint | None,
         images: list[str],
     ) -> list[int]:
+        """Before any truncation."""
         messages, tools = request.turns(), request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
-            return self._fitted(
-                request, self._encoder_for(request).chat(turns, variables, tools, request.chat_end, images)
-            )
+            return self._encoder_for(request).chat(turns, variables, tools, request.chat_end, images)
+
+        def room_after(prompt: list[int]) -> int:
+            return self._spec.context - len(self._fitted(request, prompt))
 
         how = self._how_to_hint(request)
         hinted = _hinted(messages, request, answer, how)
         if how != "auto" or not isinstance(answer, Schema):
             return encode(hinted)
         # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
-        context = self._spec.context
         with suppress(PromptTooLongError):
-            room = context - len(prompt := encode(hinted))
+            room = room_after(prompt := encode(hinted))
             if room >= self._wanted_tokens(request):
                 return prompt
-            if room >= max(request.min_tokens, 0.75 * (context - len(encode(messages)))):
+            if room >= max(request.min_tokens, 0.75 * room_after(encode(messages))):
                 return prompt
         return encode(messages)
 
@@ -242,7 +259,7 @@ class Planner:
             cache_salt=request.salt,
             wants_fields=request.fields,
             wants_trace=request.token_trace,
-            quotable=tuple(each.text for each in request.passages(index) if each.is_quotable),
+            quotable=tuple(each.text for each in request.source_passages(index) if each.is_quotable),
         )
 
     def _check_token_ids(self, ids: Iterable[int], param: str) -> None:

@@ -4,10 +4,11 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from deployments.wire.assessed import FieldWriter
 from deployments.wire.fields import WireObject, or_string
+from deployments.wire.narrowing import MAX_SPANS, SourceSpan, within_spans, without_cut
 from deployments.wire.passages import Passage
 from deployments.wire.reply import Reply
 from deployments.wire.sharing import SharingFields
@@ -68,10 +69,14 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     logit_bias: dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(default={})
     fields: bool = False
     """Say how far each value of the answer can be trusted."""
+    source_spans: list[SourceSpan] | None = Field(default=None, max_length=MAX_SPANS)
+    """The only parts of the messages that a quote or a source may come from."""
     token_trace: bool = False
     """Say how and when each token came to be written."""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
+    _uncut: dict[int, list[Passage]] = PrivateAttr(default={})
+    """For each prompt that was truncated, what is left of its passages."""
 
     @property
     @abstractmethod
@@ -89,8 +94,19 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     def whole_text(self, prompt: int = 0) -> str | None:
         """All that the model is told. None if that is more than text."""
 
+    def source_passages(self, prompt: int = 0) -> list[Passage]:
+        """The parts of `passages` that a quote or a source may come from."""
+        passages = self._uncut[prompt] if prompt in self._uncut else self.passages(prompt)
+        return passages if self.source_spans is None else within_spans(passages, self.source_spans)
+
+    def truncated_to(self, kept: str, prompt: int = 0) -> Self:
+        """`kept` is the text of the prompt's tokens that are left."""
+        request = self.model_copy()
+        request._uncut = self._uncut | {prompt: without_cut(self.passages(prompt), kept)}
+        return request
+
     def field_writer(self, prompt: int = 0) -> FieldWriter:
-        return FieldWriter(self.passages(prompt), self.whole_text(prompt))
+        return FieldWriter(self.source_passages(prompt), self.whole_text(prompt))
 
     def with_defaults(self, defaults: Mapping[str, float]) -> Self:
         return self.model_copy(update={k: v for k, v in defaults.items() if k not in self.model_fields_set})

@@ -1,0 +1,101 @@
+"""Narrows a request's passages to the caller's spans, and to what truncation has left in the prompt."""
+
+import json
+import unicodedata
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pydantic import ConfigDict, Field
+
+from deployments.errors import bad_request
+from deployments.wire.fields import WireObject
+from deployments.wire.passages import Passage
+from grammar_cache.quoting.word_edges import after_cut_word
+
+MAX_SPANS = 4096
+_BROKEN_START = 16
+"""The most characters that a cut through a character or an escape leaves at the prompt's start."""
+
+
+class SourceSpan(WireObject):
+    model_config = ConfigDict(extra="forbid")
+
+    message: int = Field(ge=0)
+    """The index of a message, an input item or a prompt."""
+    start: int = Field(ge=0)
+    end: int = Field(ge=0)
+    """Both count code points, as a source does."""
+
+
+def check_spans(spans: Sequence[SourceSpan], passages: Sequence[Passage]) -> None:
+    lengths = {each.message: each.offset + len(each.text) for each in passages if not each.page}
+    for index, span in enumerate(spans):
+        param = f"source_spans.{index}"
+        if span.message not in lengths:
+            raise bad_request(f"`{param}`: There is no message {span.message} to take sources from.", param)
+        if not span.start <= span.end <= (length := lengths[span.message]):
+            message = f"`{param}`: It must run forwards, and end within the message's {length} characters."
+            raise bad_request(message, param)
+
+
+def within_spans(passages: Sequence[Passage], spans: Sequence[SourceSpan]) -> list[Passage]:
+    """Spans that overlap are joined. A document's pages are no part of a message's text."""
+    joined = defaultdict[int | None, list[list[int]]](list)
+    for span in sorted(spans, key=lambda span: span.start):
+        if (ranges := joined[span.message]) and span.start < ranges[-1][1]:
+            ranges[-1][1] = max(ranges[-1][1], span.end)
+        else:
+            ranges.append([span.start, span.end])
+    parts = (
+        _part(each, max(start - each.offset, 0), max(end - each.offset, 0))
+        for each in passages
+        for start, end in ([] if each.page else joined[each.message])
+    )
+    return [part for part in parts if part.text]
+
+
+def without_cut(passages: Sequence[Passage], kept: str) -> list[Passage]:
+    """`kept` is the prompt's end. Only what is found there stays, so a doubt costs a source at worst."""
+    left, end = [], len(kept)
+    for passage in reversed(passages):
+        start, end = _first_kept(passage.text, kept, end)
+        if start < len(passage.text):
+            left.append(_part(passage, start, len(passage.text)))
+    return left[::-1]
+
+
+def _first_kept(text: str, kept: str, end: int) -> tuple[int, int]:
+    """Follows the text back through `kept[:end]`. Returns how far it got in each.
+
+    It goes by lines, since a template may trim or indent a message, or put words between its parts.
+    """
+    start = len(text)
+    for line in reversed(text.splitlines(keepends=True)):
+        start -= len(line)
+        if (at := _last_place(line.strip(), kept, end)) < 0:
+            cut, at = _longest_ending(line.rstrip(), kept, end)
+            # A line that ends far from the prompt's start was changed by the template, and not cut.
+            return after_cut_word(text, start + cut), 0 if at <= _BROKEN_START else end
+        end = at
+    return 0, end
+
+
+def _longest_ending(line: str, kept: str, end: int) -> tuple[int, int]:
+    """Where it starts in the line, and in `kept`."""
+    least = max(len(line) - 2 * end, 0)
+    cut = bisect_left(range(len(line)), True, least, key=lambda at: _last_place(line[at:], kept, end) >= 0)
+    return cut, _last_place(line[cut:], kept, end)
+
+
+def _last_place(text: str, kept: str, end: int) -> int:
+    """A template may write a tool's result as JSON, and a tokenizer may compose accents."""
+    if (at := kept.rfind(text, 0, end)) >= 0:
+        return at
+    escaped = (json.dumps(text, ensure_ascii=flag)[1:-1] for flag in (False, True))
+    forms = {*escaped, unicodedata.normalize("NFC", text)} - {text}
+    return max((kept.rfind(form, 0, end) for form in forms), default=-1)
+
+
+def _part(passage: Passage, start: int, end: int) -> Passage:
+    return passage._replace(text=passage.text[start:end], offset=passage.offset + start)
