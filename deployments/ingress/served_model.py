@@ -1,11 +1,13 @@
 """One model as the ingress sees it: its replicas, and the pool's verdicts on constraints for it."""
 
+import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Collection
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
+from typing import TypeVar
 
 from deployments.compilers.client import CompilersClient
 from deployments.ingress.images import ImageReader
@@ -27,6 +29,8 @@ from replicas.events import Event, Finish
 from replicas.request import ScoringRequest
 
 logger = logging.getLogger("ray.serve")
+
+T = TypeVar("T")
 
 _VERDICT_CACHE_BYTES = 4 * 2**20
 _BYTES_PER_ENTRY = 512
@@ -92,7 +96,7 @@ class ServedModel:
             else _no_tokens(plan)
         )
         record.note(events)
-        return plan.reply(request_id()).whole(events)
+        return await _worded(plan, plan.reply(request_id()).whole, events)
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
@@ -105,7 +109,7 @@ class ServedModel:
         async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
             async for events in batches:
                 record.note(events)
-                for chunk in reply.chunks(events):
+                for chunk in await _worded(plan, reply.chunks, events):
                     yield chunk
 
     async def _prepared(self, plan: Plan, record: RequestRecord) -> Plan:
@@ -137,6 +141,13 @@ class ServedModel:
                 "taught the generic format, and may choose its calls less well. Set `tool_format` to choose.",
                 name,
             )
+
+
+async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Event]) -> T:
+    """Finding sources indexes the request's text, which is too long a job for the event loop."""
+    if plan.asked.fields and any(isinstance(event, Finish) for event in events):
+        return await asyncio.to_thread(word, events)
+    return word(events)
 
 
 def _no_tokens(plan: Plan) -> list[Event]:

@@ -71,9 +71,8 @@ class PlaceIndex:
         starts, ends = self._edges
         for at in self._occurrences(key) if key else ():
             start, stop = self._keyed.span(at, at + len(key))
-            while leads and start and self._text[start - 1].isspace():
-                start -= 1
-            start, stop = start - leads, stop + trails
+            start = self._next_visible(start - 1, -1) if leads else start
+            stop = self._next_visible(stop, 1) + 1 if trails else stop
             if start in starts and stop in ends:
                 found = self._text[start:stop]
                 if found == value or plain(found) == wanted:
@@ -81,6 +80,11 @@ class PlaceIndex:
                 elif search_key(found) == whole:
                     places.append(Place(start, stop, 1))
         return places
+
+    def _next_visible(self, at: int, step: int) -> int:
+        while 0 <= at < len(self._text) and not plain(self._text[at]).strip():
+            at += step
+        return at
 
     def _occurrences(self, key: str) -> list[int]:
         """In the text's key. They are found by the part of `key` that is rarest there."""

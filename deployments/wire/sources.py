@@ -2,9 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice, pairwise, product
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _TAKEN_COST = 1.5 * sqrt(_LINE)
 _ANCHOR_VALUES, _ANCHOR_PLACES = 3, 8
 _NEIGHBOURS = 4
 _MOST_SKIPPED = 64
+_RECENT_ROWS = 4
 
 
 class Value(NamedTuple):
@@ -55,6 +57,8 @@ class SourceFinder:
     def restart(self) -> None:
         """For another answer."""
         self._last, self._taken = 0, set[int]()
+        self._costs = defaultdict[int, list[float]](list)
+        """Of the rows so far, by their number of values."""
 
     def find(self, text: str, is_number: bool = False) -> Json | None:
         """Values tend to follow the text's order, so the next place after the last one found is preferred."""
@@ -79,14 +83,17 @@ class SourceFinder:
         """Of equally close ones, the first after the last row."""
         rarest = sorted(row, key=lambda each: len(each.preferred))[:_ANCHOR_VALUES]
         anchors = {p for each in rarest for p in islice(self._next_places(each.preferred), _ANCHOR_PLACES)}
+        # The rows of a table are laid out alike, so the search ends at places as close as the last rows'.
+        costs = self._costs[len(row)]
+        usual = min(costs[-_RECENT_ROWS:]) if len(costs) >= _RECENT_ROWS else 0
         best, least = [], (inf, True)
-        for anchor in sorted(anchors, key=lambda each: (each.start < self._last, each)):
-            for side in (-1, 0, 1):
-                places = self._around(anchor, side, row)
-                if (cost := (self._cost(places), anchor not in places)) < least:
-                    best, least = places, cost
-                if not any(least):
-                    return best
+        for anchor, side in product(sorted(anchors, key=lambda at: (at.start < self._last, at)), (-1, 0, 1)):
+            places = self._around(anchor, side, row)
+            if (cost := (self._cost(places), anchor not in places)) < least:
+                best, least = places, cost
+            if least <= (usual, False):
+                break
+        costs.append(least[0])
         return best
 
     def _around(self, anchor: Place, side: int, row: list[_Places]) -> list[Place]:

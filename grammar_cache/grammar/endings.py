@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from weakref import proxy
 
 from grammar_cache.grammar.grammar import some_character
 from grammar_cache.grammar.nodes import (
@@ -36,9 +37,11 @@ class Endings:
         self._parser = parser
         self._grammar = parser.grammar
         self._measure = measure
-        self._rest_cost = lru_cache(maxsize=16_384)(self._find_rest_cost)
-        self._member_text = lru_cache(maxsize=16_384)(partial(self._find_rest_text, progress=0))
-        self._rest_text = lru_cache(maxsize=256)(self._find_rest_text)
+        # Bound methods would make a cycle, which would keep a request's quotes until a full collection.
+        weakly = proxy(self)
+        self._rest_cost = lru_cache(maxsize=16_384)(partial(Endings._find_rest_cost, weakly))
+        self._member_text = lru_cache(maxsize=16_384)(partial(Endings._find_rest_text, weakly, progress=0))
+        self._rest_text = lru_cache(maxsize=256)(partial(Endings._find_rest_text, weakly))
 
     def cost(self, position: Position) -> int:
         return 0 if position.complete else self._cheapest(position)[0]

@@ -1,9 +1,8 @@
 """The parts of a grammar. They refer to each other by number, so a grammar is flat however deep it goes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa
@@ -139,6 +138,8 @@ class Numeral(Relaxed):
     low: tuple[Fraction, bool] | None
     high: tuple[Fraction, bool] | None
     """Each bound, and whether it is exclusive."""
+    is_quote: bool = False
+    """Whether `body` has only the numbers of a request's text."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +196,14 @@ class Quote(Wrapper):
     pointer: str
 
 
+@dataclass(frozen=True, slots=True)
+class QuotedReading(Wrapper):
+    """A number, or the inside of a date's string, that the request must give in some form."""
+
+    kind: Literal["number", "date"]
+    pointer: str
+
+
 class TextTree(Protocol):
     """Texts, none of them empty, that are read a character at a time from progress 0."""
 
@@ -204,8 +213,7 @@ class TextTree(Protocol):
 
     def likely_rest(self, progress: int) -> str: ...
 
-    @property
-    def shortest_rest(self) -> Callable[[int], str]: ...
+    def shortest_rest(self, progress: int) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)

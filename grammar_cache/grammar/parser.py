@@ -10,7 +10,7 @@ and the step is kept, so that later answers under the grammar only look it up.
 
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, cast
 
 from grammar_cache.errors import ConstraintError
@@ -68,7 +68,7 @@ class Parser:
     def __init__(self, grammar: Grammar) -> None:
         self.grammar = grammar
         self._places: dict[tuple[NodeId, int], _Place] = {}
-        self.member_rules = cache(self._member_rules)
+        self._member_rules: dict[NodeId, MemberRules] = {}
         has_checks = any(type(node) is Checked for node in grammar.nodes.values())
         self._placed = (*_WATCHED, Announced, Quoted, *[Scope] * has_checks)
         """The nodes whose place in the text matters. A check tells scopes apart by their places."""
@@ -308,8 +308,11 @@ class Parser:
             self._places[node_id, progress] = place
         return place
 
-    def _member_rules(self, node_id: NodeId) -> MemberRules:
-        return MemberRules(cast(Members, self.grammar.nodes[node_id]), self.grammar.cost)
+    def member_rules(self, node_id: NodeId) -> MemberRules:
+        if node_id not in self._member_rules:
+            node = cast(Members, self.grammar.nodes[node_id])
+            self._member_rules[node_id] = MemberRules(node, self.grammar.cost)
+        return self._member_rules[node_id]
 
     def _describe(self, node_id: NodeId, node: Node, progress: int) -> _Place:
         steps: list[tuple[NodeId | str, int]] = []

@@ -8,12 +8,11 @@ from grammar_cache.compile.lowering import Lowered
 from grammar_cache.compile.masks import Masks
 from grammar_cache.compiled import FORMAT_VERSION, CompiledConstraint
 from grammar_cache.grammar.endings import Endings
-from grammar_cache.grammar.nodes import Numeral, Quote
+from grammar_cache.grammar.nodes import Numeral
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.grammar.position import Mark
 from grammar_cache.guiding.cursor import Cursor
-from grammar_cache.quoting.binding import bind_quotes
-from grammar_cache.quoting.excerpts import Source
+from grammar_cache.quoting.binding import bind_quotes, quotes_of
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
 
@@ -30,8 +29,8 @@ class LoadedConstraint:
         self.has_schemas = lowered.has_schemas
         self.is_one_value = lowered.is_one_value
         self.masks = masks
-        self.awaits_text = any(isinstance(node, Quote) for node in lowered.grammar.nodes.values())
-        """Whether it has quotes that still take any string."""
+        self.awaits_text = bool(quotes_of(lowered.grammar))
+        """Whether it has quotes that still take any value."""
         self.has_numerals = any(isinstance(node, Numeral) for node in lowered.grammar.nodes.values())
         self._lowered = lowered
         self._parser = Parser(lowered.grammar)
@@ -45,9 +44,9 @@ class LoadedConstraint:
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
 
     def quoting(self, texts: Sequence[str]) -> "LoadedConstraint":
-        """For one request. It shares the masks, which take a quote for any string."""
-        source = Source(texts, self.vocabulary.alphabet)
-        grammar = bind_quotes(self._lowered.grammar, source, token_counter(self.vocabulary))
+        """For one request. It shares the masks, which take a quote for any value of its type."""
+        vocabulary = self.vocabulary
+        grammar = bind_quotes(self._lowered.grammar, texts, vocabulary.alphabet, token_counter(vocabulary))
         return LoadedConstraint(replace(self._lowered, grammar=grammar), self.masks, self.vocabulary)
 
     @property

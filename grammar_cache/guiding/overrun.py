@@ -129,6 +129,8 @@ class Overruns:
             return taken_back  # what follows it is barred, or it fails a check
         spellings = (spelling for value in values for spelling in spellings_of(value))
         if not any(map(number.may_start_with, spellings)) or (exact in values and not number.is_whole):
+            if any(numeral.is_quote for numeral in number.numerals):
+                return taken_back  # the request's text lacks it
             # The caller allows it, and only our own limit on digits does not.
             return taken_back._replace(intervention=intervention or "substituted")
         for value in sorted(values, key=lambda value: (abs(value - exact), value)):

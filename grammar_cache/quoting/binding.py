@@ -1,6 +1,6 @@
 """Gives a shared grammar's quotes one request's text to copy from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from grammar_cache.errors import ConstraintError
@@ -13,25 +13,45 @@ from grammar_cache.grammar.nodes import (
     Excerpts,
     Node,
     NodeId,
+    Numeral,
     Quote,
+    QuotedReading,
+    TextTree,
     Wrapper,
     children,
 )
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.quoting.excerpts import ExcerptTree, Source
+from grammar_cache.quoting.excerpts import ExcerptTree
+from grammar_cache.quoting.readings import ReadingTree
+from grammar_cache.quoting.source import Source
+from grammar_cache.regular.charset import CharSet
+
+MAX_CHARACTERS = 1_000_000
+MAX_WORK = 4_000_000
+"""In steps through the text, for all of a request's quotes. One that nothing fits reads the whole text."""
 
 _NOTHING = Alt(())
 _CODE = "nothing_to_quote"
 
 
-def bind_quotes(grammar: Grammar, source: Source, measure: Callable[[str], int]) -> Grammar:
+def quotes_of(grammar: Grammar) -> dict[NodeId, Quote | QuotedReading]:
+    return {i: node for i, node in grammar.nodes.items() if isinstance(node, Quote | QuotedReading)}
+
+
+def bind_quotes(
+    grammar: Grammar, texts: Sequence[str], alphabet: CharSet, measure: Callable[[str], int]
+) -> Grammar:
     """An optional quote that nothing fits is left out. The result is for parsing, and not for masks."""
     nodes: list[Node] = [_NOTHING] * (max(grammar.nodes) + 1)
     for node_id, node in grammar.nodes.items():
-        if isinstance(node, Quote):
-            node = Excerpts(tree) if (tree := ExcerptTree(node, source)).steps(0) else _NOTHING
         nodes[node_id] = Wrapper(node.body) if isinstance(node, Approximated) else node
-    quotes = [node_id for node_id, node in grammar.nodes.items() if isinstance(node, Quote)]
+    quotes = quotes_of(grammar)
+    for node_id, tree in _trees(grammar, texts, alphabet):
+        nodes[node_id] = Excerpts(tree) if tree.steps(0) else _NOTHING
+        if tree.steps(0) and (numeral := _numeral_in(grammar, node_id)):
+            # It stays a numeral, so that the guide still turns a model's 1,250 into 1250.
+            nodes.append(nodes[node_id])
+            nodes[node_id] = replace(numeral, body=len(nodes) - 1, is_quote=True)
     # A known valid value was made up without the text, so the shortest must take its place.
     unproven = {
         i: node for i in _holding(grammar, quotes) if isinstance(node := nodes[i], Checked) and node.witness
@@ -39,14 +59,10 @@ def bind_quotes(grammar: Grammar, source: Source, measure: Callable[[str], int])
     for node_id, node in unproven.items():
         nodes[node_id] = replace(node, witness=None)
     if grammar.root not in (cheapest := CheapestSentences(nodes, measure)).cost:
-        unmet = [
-            node.pointer
-            for i in quotes
-            if nodes[i] is _NOTHING and isinstance(node := grammar.nodes[i], Quote)
-        ]
+        unmet = [node.pointer for i, node in quotes.items() if nodes[i] is _NOTHING]
         raise ConstraintError(
             f"Nothing in the request's user or tool messages fits the quote at {' or '.join(unmet[:3])}. "
-            "Make it optional or nullable, or loosen its length or pattern.",
+            "Make it optional or nullable, or loosen its other keywords.",
             _CODE,
         )
     bound = finish(nodes, grammar.root, cheapest)
@@ -54,7 +70,53 @@ def bind_quotes(grammar: Grammar, source: Source, measure: Callable[[str], int])
     return bound
 
 
-def _holding(grammar: Grammar, inner: Sequence[NodeId]) -> set[NodeId]:
+def _trees(grammar: Grammar, texts: Sequence[str], alphabet: CharSet) -> Iterator[tuple[NodeId, TextTree]]:
+    """Quotes that differ only in their pointers share one."""
+    size, quotes = sum(map(len, texts)), quotes_of(grammar)
+    if not any(map(str.strip, texts)):
+        raise ConstraintError(
+            f"The quote at {next(iter(quotes.values())).pointer} has no text to come from. An image cannot "
+            "be quoted: send text in a user or tool message, within any `source_spans` and truncation.",
+            _CODE,
+        )
+    if size > MAX_CHARACTERS:
+        raise _too_long(size, f"the limit is {MAX_CHARACTERS:,}")
+    source, work = Source(texts, alphabet), 0
+    trees: dict[Node, ExcerptTree | ReadingTree] = {}
+    for node_id, node in quotes.items():
+        if (kind := replace(node, pointer="")) not in trees:
+            if work > MAX_WORK:
+                raise _too_long(size, "that is too many to search for so many kinds of quote")
+            trees[kind] = tree = _tree(grammar, node, source)
+            if tree.steps(0):
+                tree.shortest_rest(0)
+            work += tree.work
+        yield node_id, trees[kind]
+
+
+def _tree(grammar: Grammar, node: Quote | QuotedReading, source: Source) -> ExcerptTree | ReadingTree:
+    if isinstance(node, Quote):
+        return ExcerptTree(node, source.paths)
+    readings = source.numbers if node.kind == "number" else source.dates
+    return ReadingTree(readings, Parser(replace(grammar, root=node.body)).accepts)
+
+
+def _too_long(size: int, problem: str) -> ConstraintError:
+    return ConstraintError(
+        f"The text to quote from has {size:,} characters, and {problem}. "
+        "Send less text, or narrow it with `source_spans`.",
+        "too_much_to_quote",
+    )
+
+
+def _numeral_in(grammar: Grammar, node_id: NodeId) -> Numeral | None:
+    node = grammar.nodes[node_id]
+    while isinstance(node, QuotedReading | Checked):
+        node = grammar.nodes[node.body]
+    return node if isinstance(node, Numeral) else None
+
+
+def _holding(grammar: Grammar, inner: Iterable[NodeId]) -> set[NodeId]:
     parents: dict[NodeId, list[NodeId]] = {}
     for node_id, node in grammar.nodes.items():
         for child in children(node):

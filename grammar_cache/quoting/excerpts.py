@@ -4,50 +4,33 @@ They form a tree of characters that is far too large to build, so a branch is wo
 comes to it. No branch is a dead end: each leads to an excerpt that fits the string's length and pattern.
 """
 
-from bisect import bisect_left
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from grammar_cache.grammar.nodes import Quote
-from grammar_cache.quoting.word_edges import word_spans
-from grammar_cache.regular.charset import CharSet
+from grammar_cache.quoting.source import Paths
+from grammar_cache.quoting.typography import BARRIER
 
-_BARRIER = "\ud800"
-"""No excerpt crosses it. It stands between messages, and for each character that the model cannot write."""
 _DEAD = -1
+_NEVER = sys.maxsize
 _GUESS_CHARACTERS = 48
 
-
-class Source:
-    """The index of a request's text, which all its quotes share."""
-
-    def __init__(self, texts: Sequence[str], alphabet: CharSet) -> None:
-        text = _BARRIER.join(texts)
-        spans = word_spans(text)
-        self.starts, self.ends = [start for start, _ in spans], {stop for _, stop in spans}
-        self.text = text.translate({ord(each): _BARRIER for each in set(text) if not alphabet.has(each)})
-        self.text += _BARRIER
-        self._barriers = [at for at, each in enumerate(self.text) if each == _BARRIER]
-
-    def barrier_from(self, offset: int) -> int:
-        return self._barriers[bisect_left(self._barriers, offset)]
+_Point = tuple[int, int]
+"""A place in the source, and a state of the string's automaton."""
 
 
 class _Branch(NamedTuple):
-    starts: Sequence[int]
-    """Each place in the source that has the text so far. Not all of them lead to an end."""
+    places: Collection[int]
+    """Each place in the source that the text so far leads to. Not all of them lead to an end."""
     length: int = 0
     state: int = 0
-    """Of the string's automaton."""
     escape: str = ""
     """What is still to be written of the last character."""
 
 
-@dataclass(frozen=True)
-class _Fork:
+class _Fork(NamedTuple):
     steps: list[tuple[str, int]]
     may_end: bool
 
@@ -55,14 +38,16 @@ class _Fork:
 class ExcerptTree:
     """A branch is known by its number, which is a parser's progress. The root is 0."""
 
-    def __init__(self, quote: Quote, source: Source) -> None:
-        self._quote, self._source = quote, source
+    def __init__(self, quote: Quote, paths: Paths) -> None:
+        self._quote, self._paths = quote, paths
         self._escapes: Mapping[int, str] = {ord(each): written for each, written in quote.escapes}
-        self._branches = [_Branch(source.starts)]
+        self._branches = [_Branch(paths.starts)]
         self._forks: dict[int, _Fork] = {}
-        self._ends: dict[tuple[int, int], int | None] = {}
-        self._next_state = cache(self._find_next_state)
-        self.shortest_rest = cache(self._shortest_rest)
+        self._rests: dict[int, str] = {}
+        self._distances: dict[_Point, int] = {}
+        self._next_states: dict[tuple[int, str], int] = {}
+        self.work = 0
+        """How many steps through the source it has taken."""
 
     def steps(self, progress: int) -> list[tuple[str, int]]:
         return self._fork(progress).steps
@@ -73,20 +58,22 @@ class ExcerptTree:
     def likely_rest(self, progress: int) -> str:
         """How the first place in the text goes on."""
         branch = self._branches[progress]
-        start = next(self._viable(branch))[0]
-        stop = min(start + branch.length + _GUESS_CHARACTERS, self._source.barrier_from(start))
-        return self._written(branch, start, stop)
+        place = next(self._viable(branch))[0]
+        rest = self._paths.text[place : place + _GUESS_CHARACTERS].partition(BARRIER)[0]
+        return branch.escape + rest.translate(self._escapes)
 
-    def _shortest_rest(self, progress: int) -> str:
-        branch, best = self._branches[progress], (0, len(self._source.text))
-        for start, stop in self._viable(branch):
-            best = (start, stop) if stop - start < best[1] - best[0] else best
-            if stop - start == max(branch.length, self._quote.min):
-                break
-        return self._written(branch, *best)
-
-    def _written(self, branch: _Branch, start: int, stop: int) -> str:
-        return branch.escape + self._source.text[start + branch.length : stop].translate(self._escapes)
+    def shortest_rest(self, progress: int) -> str:
+        if progress not in self._rests:
+            branch, least = self._branches[progress], _NEVER
+            for _, text, point in self._viable(branch):
+                if (distance := self._distance(point)) < least:
+                    least, best = distance, (text, point)
+                if not distance:
+                    break
+            self._rests[progress] = branch.escape + (best[0] + self._way_to_end(best[1])).translate(
+                self._escapes
+            )
+        return self._rests[progress]
 
     def _fork(self, progress: int) -> _Fork:
         if progress not in self._forks:
@@ -95,7 +82,7 @@ class ExcerptTree:
             numbered = [(character, len(self._branches) + i) for i, (character, _) in enumerate(steps)]
             self._branches += (child for _, child in steps)
             is_whole = not branch.escape and branch.length >= self._quote.min
-            may_end = is_whole and any(self._ends_at(s + branch.length, branch.state) for s in branch.starts)
+            may_end = is_whole and any(self._is_end(place, branch.state) for place in branch.places)
             self._forks[progress] = _Fork(numbered, may_end)
         return self._forks[progress]
 
@@ -103,43 +90,84 @@ class ExcerptTree:
         if branch.escape:
             yield branch.escape[0], branch._replace(escape=branch.escape[1:])
             return
-        text, places = self._source.text, defaultdict(list)
-        for start in branch.starts:
-            places[text[start + branch.length]].append(start)
-        for character, starts in places.items():
+        reached = defaultdict[str, dict[int, None]](dict)
+        self.work += len(branch.places)
+        for place in branch.places:
+            for character, after in self._paths.steps(place):
+                reached[character][after] = None
+        for character, places in reached.items():
             written, state = character.translate(self._escapes), self._next_state(branch.state, character)
-            child = _Branch(starts, branch.length + 1, state, written[1:])
+            child = _Branch(list(places), branch.length + 1, state, written[1:])
             if state != _DEAD and any(self._viable(child)):
                 yield written[0], child
 
-    def _viable(self, branch: _Branch) -> Iterator[tuple[int, int]]:
-        """The shortest excerpt from each of the branch's places that has one."""
-        quote, source = self._quote, self._source
-        for start in branch.starts:
-            reached, state = start + max(branch.length, quote.min), branch.state
-            if reached > source.barrier_from(start):
+    def _viable(self, branch: _Branch) -> Iterator[tuple[int, str, _Point]]:
+        """Each place that leads to an end, with a text from it that meets the least length, and its point."""
+        owed = max(self._quote.min - branch.length, 0)
+        most = _NEVER - 1 if self._quote.max is None else self._quote.max - branch.length
+        for place in branch.places:
+            if self._distance((place, branch.state)) > most or (
+                owed and not self._paths.has_room(place, owed)
+            ):
                 continue
-            for character in source.text[start + branch.length : reached]:
-                if (state := self._next_state(state, character)) == _DEAD:
+            texts = {(place, branch.state): ""}
+            for _ in range(owed):
+                self.work += 1
+                texts = {
+                    after: text + each for point, text in texts.items() for each, after in self._steps(point)
+                }
+                if not texts:
                     break
-            stop = self._nearest_end(reached, state)
-            if stop is not None and (quote.max is None or stop - start <= quote.max):
-                yield start, stop
+            for point, text in texts.items():
+                if owed + self._distance(point) <= most:
+                    yield place, text, point
 
-    def _nearest_end(self, offset: int, state: int) -> int | None:
-        """Walks from different starts soon meet, so that remembering them keeps the cost linear."""
-        walked = []
-        while state != _DEAD and (offset, state) not in self._ends and not self._ends_at(offset, state):
-            walked.append((offset, state))
-            offset, state = offset + 1, self._next_state(state, self._source.text[offset])
-        end = None if state == _DEAD else self._ends.get((offset, state), offset)
-        self._ends.update(dict.fromkeys(walked, end))
-        return end
+    def _distance(self, start: _Point) -> int:
+        """To the nearest end. Ways from different starts soon meet, so keeping them makes the cost linear."""
+        known = self._distances
+        pending: list[tuple[_Point, list[tuple[str, _Point]] | None]] = [(start, None)]
+        while pending:
+            point, hops = pending.pop()
+            if hops is not None:
+                known[point] = min([_NEVER, *(len(text) + known[after] for text, after in hops)])
+            elif self._is_end(*point):
+                known[point] = 0
+            elif point not in known:
+                pending.append((point, hops := self._hops(point)))
+                pending += ((after, None) for _, after in hops)
+        return known[start]
 
-    def _ends_at(self, offset: int, state: int) -> bool:
-        return state in self._quote.dfa.accepting and offset in self._source.ends
+    def _way_to_end(self, point: _Point) -> str:
+        pieces = []
+        while self._distance(point):
+            text, point = min(self._hops(point), key=lambda hop: len(hop[0]) + self._distance(hop[1]))
+            pieces.append(text)
+        return "".join(pieces)
 
-    def _find_next_state(self, state: int, character: str) -> int:
-        return next(
-            (target for members, target in self._quote.dfa.edges[state] if members.has(character)), _DEAD
-        )
+    def _hops(self, point: _Point) -> list[tuple[str, _Point]]:
+        """Each step, and then the source's own text as far as an end or a junction."""
+        text, junctions, hops = self._paths.text, self._paths.junctions, []
+        for character, (start, state) in self._steps(point):
+            place = start
+            while state != _DEAD and place not in junctions and not self._is_end(place, state):
+                place, state = place + 1, self._next_state(state, text[place])
+            self.work += 1 + place - start
+            if state != _DEAD:
+                hops.append((character + text[start:place], (place, state)))
+        return hops
+
+    def _steps(self, point: _Point) -> list[tuple[str, _Point]]:
+        return [
+            (character, (after, state))
+            for character, after in self._paths.steps(point[0])
+            if (state := self._next_state(point[1], character)) != _DEAD
+        ]
+
+    def _is_end(self, place: int, state: int) -> bool:
+        return state in self._quote.dfa.accepting and place in self._paths.ends
+
+    def _next_state(self, state: int, character: str) -> int:
+        if (target := self._next_states.get((state, character))) is None:
+            targets = (target for members, target in self._quote.dfa.edges[state] if members.has(character))
+            target = self._next_states[state, character] = next(targets, _DEAD)
+        return target

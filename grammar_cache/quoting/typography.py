@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import regex
 
-from grammar_cache.quoting.word_edges import UNSPACED
+from grammar_cache.quoting.word_edges import INVISIBLE, SOFT_HYPHEN, UNSPACED
 
 BARRIER = "\ud800"
 """Stands between texts. No value has a lone surrogate, so none matches across it."""
@@ -17,12 +17,10 @@ _HYPHENS = "\u2010\u2011\u2012\u2013\u2212"
 _IN_ASCII = str.maketrans(
     dict.fromkeys(_APOSTROPHES, "'") | dict.fromkeys(_QUOTES, '"') | dict.fromkeys(_HYPHENS, "-")
 )
-_SOFT_HYPHEN = "\u00ad"
-_INVISIBLE = f"{_SOFT_HYPHEN}\u200b\u200e\u200f\u2060\ufeff"
 # NFKC would turn ten squared into 102.
 _MEANINGFUL_FORMS = ("<super>", "<sub>", "<fraction>", "<circle>")
 
-_BLANK = rf"[\s{_INVISIBLE}]"
+_BLANK = rf"[\s{INVISIBLE}]"
 _IRREGULAR = regex.compile(
     rf"(?P<blank>{_BLANK}{{2,}}|[{_BLANK}--[ ]])"
     r"|\S[\p{M}\p{NFKC_QC=M}\uff9e\uff9f]+"
@@ -36,7 +34,11 @@ _NEEDLESS_WRAP = regex.compile(
     rf"(?<=\w{_HYPHEN}|[{UNSPACED}])[^\S\n]*+\n\s*+|(?<=\S)[^\S\n]*+\n\s*+(?=[{UNSPACED}])"
 )
 # A hyphen at a line's end may be the word's own or the typesetter's, so a search counts no hyphen in a word.
-_UNCOUNTED = regex.compile(rf"(?<={_LETTER})- ?(?=\p{{L}})|(?<=[\-{UNSPACED}]) | (?=[{UNSPACED}])")
+_UNCOUNTED = regex.compile(
+    rf"- ?(?=\p{{L}})(?<=(?:{_LETTER}|[\p{{L}}&&[{UNSPACED}]] )- ?)"
+    rf"| (?:(?<=[\-{UNSPACED}] )|(?=[{UNSPACED}]))",
+    regex.V1,
+)
 
 
 def plain_pieces(text: str) -> Iterator[tuple[int, int, str]]:
@@ -92,8 +94,8 @@ class KeyedText:
 
 
 def _plain_blank(blank: str) -> str:
-    is_split_word = blank[0] == _SOFT_HYPHEN and "\n" in blank
-    return "" if is_split_word or not blank.strip(_INVISIBLE) else " "
+    is_split_word = blank[0] == SOFT_HYPHEN and "\n" in blank
+    return "" if is_split_word or not blank.strip(INVISIBLE) else " "
 
 
 @lru_cache(maxsize=4096)

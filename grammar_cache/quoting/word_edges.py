@@ -7,14 +7,18 @@ _SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "My
 UNSPACED = "".join(rf"\p{{scx={script}}}" for script in _SCRIPTS)
 _LETTER = rf"[\w--[{UNSPACED}--\p{{M}}]]"
 _JOINED = r"[\p{GCB=Extend}\p{GCB=SpacingMark}\u200d]"
+SOFT_HYPHEN = "\u00ad"
+INVISIBLE = f"{SOFT_HYPHEN}\u200b\u200e\u200f\u2060\ufeff"
 _UNIT = regex.compile(
-    rf"[{_LETTER}--{_JOINED}]{_LETTER}*|\p{{RI}}{{2}}|\S(?:\u200d\p{{So}}|{_JOINED})*", regex.V1
+    rf"[{_LETTER}--{_JOINED}]{_LETTER}*(?:{SOFT_HYPHEN}{_LETTER}+)*|\p{{RI}}{{2}}"
+    rf"|[^\s{INVISIBLE}](?:\u200d\p{{So}}|{_JOINED})*",
+    regex.V1,
 )
 _UNBROKEN = regex.compile(rf"[\S--[{UNSPACED}--\p{{M}}]]*", regex.V1)
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
-    """Each word, and each other character but whitespace, with its marks."""
+    """Each word, and each other visible character, with its marks."""
     return [unit.span() for unit in _UNIT.finditer(text)]
 
 

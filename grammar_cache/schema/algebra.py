@@ -14,11 +14,13 @@ from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Discrimin
 from grammar_cache.schema.keywords import TYPES
 from grammar_cache.schema.proofs import Prover, StillExpandingError
 from grammar_cache.schema.quotes import IN_A_CHECK, WITH_CONSTANTS, refuse_quotes
+from grammar_cache.schema.quotes import KEYWORD as QUOTE
 from grammar_cache.schema.shapes import (
     ANYTHING,
     Array,
     Constants,
     Deferred,
+    Number,
     Object,
     Shape,
     String,
@@ -98,6 +100,8 @@ class Algebra:
                 shapes = product([Constants.of(value if keyword == "enum" else [value])], shapes)
             elif keyword in ("unevaluatedProperties", "unevaluatedItems"):
                 shapes = _refined(shapes, unevaluated(self._document, schema_id, keyword))
+            elif keyword == QUOTE and keywords[keyword]:
+                shapes = _refined(_refined(shapes, String(quoted_by=schema_id)), Number(quoted_by=schema_id))
             elif keyword == key_keyword or keyword not in KEY_KEYWORDS:
                 shapes = _refined(shapes, allowed_by(keyword, keywords, schema_id))
         # Branches come last, when most is known, so that the impossible ones can be seen to be.
@@ -254,7 +258,7 @@ def _quoting_parts(shape: Shape) -> list[SchemaId]:
     """The subschemas in which its `x-quote`, or that of a value inside it, may stand."""
     terms: list[Term] = []
     match shape:
-        case String(quoted_by=int(schema_id)):
+        case String(quoted_by=int(schema_id)) | Number(quoted_by=int(schema_id)):
             terms = [(schema_id,)]
         case Array():
             terms = [*shape.prefix, shape.items]

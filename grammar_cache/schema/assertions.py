@@ -69,8 +69,6 @@ def allowed_by(keyword: str, keywords: dict[str, Any], schema_id: SchemaId) -> S
             return String(max=value)
         case "pattern" | "format":
             return String(rules=(TextRule(keyword, value, origin),))
-        case "x-quote" if value:
-            return String(quoted_by=schema_id)
         case "prefixItems" | "items":
             prefix = tuple(map(term_of, keywords.get("prefixItems", ())))
             return Array(prefix, term_of(keywords.get("items", ALWAYS)))

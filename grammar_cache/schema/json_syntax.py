@@ -8,7 +8,7 @@ from string import hexdigits
 from typing import Any
 
 from grammar_cache.grammar.builder import EMPTY, MAX_MASKED_TEXTS, NOTHING, GrammarBuilder
-from grammar_cache.grammar.nodes import NodeId, Quote, Scope
+from grammar_cache.grammar.nodes import NodeId, Quote, QuotedReading, Scope
 from grammar_cache.grammar.respelling import respell
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.checks import ToJson
@@ -29,6 +29,8 @@ def as_quote(
 ) -> NodeId:
     if language.quoted_at is None:
         return inside
+    if language.is_date:
+        return builder.wrap(QuotedReading(inside, "date", language.quoted_at))
     least = max(language.min, 1)
     return builder.wrap(Quote(inside, language.dfa, least, language.max, escapes, language.quoted_at))
 

@@ -22,6 +22,7 @@ class Language:
     """The patterns that a text must match although `dfa` does not say so."""
     quoted_at: str | None = None
     """The pointer of its `x-quote`, if it has one."""
+    is_date: bool = False
     grammar: Grammar | None = None
     """If it has one, it is that grammar's sentences, and the fields above say nothing."""
 

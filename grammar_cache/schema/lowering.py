@@ -10,7 +10,7 @@ from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
-from grammar_cache.grammar.nodes import Checked, LastCheck, Narrowed, NodeId
+from grammar_cache.grammar.nodes import Checked, LastCheck, Narrowed, NodeId, QuotedReading
 from grammar_cache.schema import quotes
 from grammar_cache.schema.algebra import Algebra
 from grammar_cache.schema.assertions import term_of
@@ -160,7 +160,7 @@ class SchemaLowering:
                 case Constants():
                     node = self._containers.constants(list(shape.values.values()))
                 case Number():
-                    node = self._checked(self._numerals.of(shape), shape, shape.deferred, self._syntax)
+                    node = self._number(shape)
                 case String():
                     node = self._string(shape)
                 case Array():
@@ -192,6 +192,15 @@ class SchemaLowering:
         self._notes[note] = None
         return note
 
+    def _number(self, shape: Number) -> NodeId:
+        number = self._checked(self._numerals.of(shape), shape, shape.deferred, self._syntax)
+        if shape.quoted_by is None:
+            return number
+        return self._b.wrap(QuotedReading(number, "number", self._quote_pointer(shape.quoted_by)))
+
+    def _quote_pointer(self, schema_id: int) -> str:
+        return join_pointer(self._document.subschemas[schema_id].pointer, quotes.KEYWORD)
+
     def _string(self, shape: String) -> NodeId:
         language = self._language(shape)
         string = self._syntax.string(language)
@@ -208,8 +217,8 @@ class SchemaLowering:
             return Language(grammar=self._strings)
         if shape.quoted_by is None:
             return language_of(shape)
-        pointer = join_pointer(self._document.subschemas[shape.quoted_by].pointer, quotes.KEYWORD)
-        return replace(language_of(shape), quoted_at=pointer)
+        is_date = any(rule[:2] == ("format", "date") and rule.origin.part >= 0 for rule in shape.rules)
+        return replace(language_of(shape), quoted_at=self._quote_pointer(shape.quoted_by), is_date=is_date)
 
     def _array(self, shape: Array) -> NodeId:
         most, deferred = shape.max, shape.deferred

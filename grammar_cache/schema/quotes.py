@@ -15,7 +15,9 @@ def note_quotes(document: Document) -> None:
     if not (quoting := [each for each in document.subschemas if each.keywords.get(KEYWORD)]):
         return
     document.has_quotes = True
-    detail = "It is held to the request's text, so samples and `min_budget` take it for any string."
+    detail = (
+        "It is held to the request's text, so samples and `min_budget` take it for any value of its type."
+    )
     document.notes += (each.note(KEYWORD, "interpreted", detail) for each in quoting)
     for keyword in _MAY_BE_CHECKED.split():
         held = [part for each in document.subschemas for _, part in each.held([keyword])]
@@ -27,5 +29,5 @@ def note_quotes(document: Document) -> None:
 def refuse_quotes(document: Document, within: Iterable[SchemaId], problem: str) -> None:
     for schema_id in sorted(document.reached(within, HOLDS_SUBSCHEMAS)) if document.has_quotes else ():
         if (subschema := document.subschemas[schema_id]).keywords.get(KEYWORD):
-            remedy = "Put it on a plain string under 'properties' or 'items'"
+            remedy = "Put it on a plain string or number under 'properties' or 'items'"
             raise schema_error(subschema.pointer, KEYWORD, f"{problem}, where it cannot be kept", remedy)

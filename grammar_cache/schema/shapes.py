@@ -42,6 +42,8 @@ class Number:
     high: Bound | None = None
     steps: tuple[int | float, ...] = ()
     deferred: tuple[Deferred, ...] = ()
+    quoted_by: int | None = None
+    """As for a string."""
 
 
 class TextRule(NamedTuple):
@@ -163,7 +165,8 @@ def intersect(left: Shape, right: Shape) -> Shape | None:
             )
             if low and high and (low.value, low.exclusive or high.exclusive) > (high.value, False):
                 return None
-            both = Number(left.integer or right.integer, low, high, joined(left.steps, right.steps))
+            steps, quoted_by = joined(left.steps, right.steps), left.quoted_by or right.quoted_by
+            both = Number(left.integer or right.integer, low, high, steps, quoted_by=quoted_by)
         case String(), String():
             quoted_by = left.quoted_by or right.quoted_by
             both = String(*_counts(left, right), joined(left.rules, right.rules), quoted_by=quoted_by)

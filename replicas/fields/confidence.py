@@ -3,6 +3,9 @@
 import re
 from math import exp
 
+from grammar_cache.grammar.nodes import Excerpts
+from grammar_cache.grammar.parser import Parser
+from grammar_cache.grammar.position import Position
 from grammar_cache.guiding.cursor import WHITESPACE, Cursor
 from grammar_cache.guiding.state import AnswerState
 from grammar_cache.regular.charset import CharSet
@@ -108,7 +111,7 @@ class Assessor:
                 return not following & CharSet.of(NUMBER_CHARACTERS)
             if offset == leaf.start and not leaf.closer:
                 following -= WHITESPACE
-            if following.size + position.complete > 1:
+            if following.size + position.complete > 1 or _is_in_a_quote(parser, position):
                 return False
             position = parser.read(position, self._text[offset : offset + 1])
         return True
@@ -167,6 +170,12 @@ class Assessor:
 
     def _spelled(self, token_id: int) -> str:
         return self._vocabulary.tokens[token_id].decode(errors="replace") or END
+
+
+def _is_in_a_quote(parser: Parser, position: Position) -> bool:
+    """The only date of a text may still be the wrong one, so what the text alone decides is not forced."""
+    inside = {*parser.next_nodes(position), *(node_id for node_id, _, _ in position.threads)}
+    return any(isinstance(parser.grammar.nodes[node_id], Excerpts) for node_id in inside)
 
 
 def _is_empty(leaf: Leaf) -> bool:
