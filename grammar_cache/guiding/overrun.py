@@ -134,6 +134,8 @@ class Overruns:
         spellings = (spelling for value in values for spelling in spellings_of(value))
         is_endless = exact in values and not (number.is_whole or is_too_precise)
         if is_endless or not any(map(number.may_start_with, spellings)):
+            if any(numeral.is_quote for numeral in number.numerals):
+                return taken_back  # the request's text lacks it
             # The caller allows it, and only our own limit on digits does not.
             return taken_back._replace(intervention=intervention or "substituted")
         for value in sorted(values, key=lambda value: (abs(value - exact), value)):
