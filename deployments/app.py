@@ -29,6 +29,8 @@ from deployments.serve_compat import (
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
+# One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
+_BATCHES_IN_A_REPLICA = 2
 # How many new replicas start beside the old ones. Serve rounds it up, and stops a fifth at a time.
 _SURGE_PERCENT = 20
 _CPU_VARIABLES = {
@@ -46,10 +48,11 @@ def build(config: AppConfig) -> serve.Application:
         serve.deployment(Compilers, **_compilers_options(config.compilers)), compilers_version(config)
     ).bind({spec.source for spec in specs}, config.compilers)
 
+    deployments = _model_deployments(specs, config)
     models = [
-        deployment.bind(spec, compilers, config.recovery)
-        for spec, deployment in zip(specs, _model_deployments(specs, config), strict=True)
+        each.bind(spec, compilers, config.recovery) for spec, each in zip(specs, deployments, strict=True)
     ]
+    batch_sizes = [each.max_ongoing_requests // _BATCHES_IN_A_REPLICA for each in deployments]
 
     options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
     # Serve hands this to replicas as they run.
@@ -59,7 +62,7 @@ def build(config: AppConfig) -> serve.Application:
     }
     ingress = serve.deployment(serve.ingress()(HttpIngress), user_config=adapters, **options)
     ingress = pin_version(ingress, ingress_version(specs, config))
-    return ingress.bind(specs, models, compilers, config, needs_key=bool(api_key()))
+    return ingress.bind(specs, models, compilers, config, batch_sizes, needs_key=bool(api_key()))
 
 
 def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:
@@ -136,8 +139,9 @@ def model_options(model: ModelConfig, cluster_gpus: int, share: float = 1) -> di
         "max_replicas": cluster_gpus // model.tensor_parallel if num_gpus else 1,
         "target_ongoing_requests": 0.75 * batch_size,
     }
-    # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
-    options = _options(2 * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus)
+    options = _options(
+        _BATCHES_IN_A_REPLICA * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus
+    )
     if model.tensor_parallel > 1:
         # A bundle must ask for something.
         bundle = {"CPU": max(model.num_cpus, 0.01)} | ({"GPU": num_gpus} if num_gpus else {})

@@ -31,6 +31,15 @@ async def deployments_down(names: Collection[str]) -> list[str]:
     return [name for name in names if name in states and not _can_serve(states[name])]
 
 
+async def replicas_running(name: str) -> int:
+    deployment = (await deployment_states()).get(name)
+    return (
+        sum(n for state, n in deployment.replica_states.items() if state in _SERVING_STATES)
+        if deployment
+        else 0
+    )
+
+
 def wait_to_take_over(names: Collection[str]) -> None:
     """In a new config's replica, blocks until `names` are ready, as long as another serves in its place."""
     me = serve.get_replica_context()

@@ -8,7 +8,7 @@ from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
 from deployments.serve_compat import detached_context
 from grammar_cache.compiled import CompiledConstraint, Verdict
-from grammar_cache.constraint import Constraint, cache_key
+from grammar_cache.constraint import Constraint, Schema, cache_key
 
 
 class CompilersClient:
@@ -30,6 +30,9 @@ class CompilersClient:
 
     async def judge(self, constraint: Constraint, samples: list[str]) -> list[bool]:
         return cast(list[bool], await self._call("judge", constraint, samples))
+
+    async def validate(self, schema: Schema, text: str) -> bool:
+        return cast(bool, await self._call("validate", schema, text))
 
     async def _call(self, method: str, constraint: Constraint, *args: object) -> object:
         # The pool's router hashes the session id, so a constraint always meets the replica that caches it.

@@ -47,6 +47,10 @@ class Compilers:
         await self._load_vocabulary(model_id)
         return await self._pool.judge(model_id, constraint, samples)
 
+    async def validate(self, model_id: str, schema: Constraint, text: str) -> bool:
+        await self._load_vocabulary(model_id)
+        return await self._pool.validate(model_id, schema, text)
+
     async def check_health(self) -> None:
         self._metrics.report_cache(self._pool.cache)
         self._metrics.report({"compiler_errors": self._pool.bugs})

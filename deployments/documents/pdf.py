@@ -44,6 +44,9 @@ class PdfFile:
     def __len__(self) -> int:
         return len(self._document)
 
+    def scan(self, index: int) -> Scan:
+        return lambda dpi: _drawn(self._document[index], dpi)
+
     def page(self, index: int) -> Page | Scan:
         """A scan can be drawn until the next call."""
         if self._page is not None:

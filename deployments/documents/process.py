@@ -40,8 +40,11 @@ def _messages(job: Job) -> Iterator[Page | DocumentError | None]:
             raise DocumentError(f"has {len(file):,} pages, and the limit is {job.limits.pages:,}. Split it")
         for number in range(1, len(file) + 1):
             _allow(job.limits.page_cpu_s)
-            page = file.page(number - 1)
-            yield page if isinstance(page, Page) else _read_scan(page, number, job)
+            if job.drawn_page:
+                yield shown(file.scan(number - 1)(_SHOWN_DPI)) if number == job.drawn_page else Page("")
+            else:
+                page = file.page(number - 1)
+                yield page if isinstance(page, Page) else _read_scan(page, number, job)
         yield None
     except DocumentError as error:
         yield error

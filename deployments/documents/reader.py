@@ -34,6 +34,8 @@ class Job(NamedTuple):
     kind: Kind
     sees_images: bool
     limits: Limits
+    drawn_page: int | None = None
+    """The number of the one page to draw, if nothing is to be read."""
 
 
 class DocumentReader:
@@ -43,11 +45,23 @@ class DocumentReader:
 
     async def read(self, content: bytes, *, sees_images: bool) -> Document:
         """A page without a text layer becomes a picture if the model `sees_images`, and else needs OCR."""
-        limits = self._limits
-        if len(content) > limits.file_bytes:
-            raise DocumentError(f"has more than {limits.file_bytes:,} bytes. Split it")
-        if (kind := kind_of(content)) == "text":
+        if (kind := self._kind_of(content)) == "text":
             return Document((Page(plain_text(content)),), is_plain_text=True)
+        return Document(await self._run(Job(content, kind, sees_images, self._limits)))
+
+    async def draw(self, content: bytes, number: int) -> tuple[Page, ...]:
+        """That page has its image, and the others are empty."""
+        if (kind := self._kind_of(content)) == "text":
+            raise DocumentError("is plain text, which has no pages to draw")
+        return await self._run(Job(content, kind, True, self._limits, number))
+
+    def _kind_of(self, content: bytes) -> Kind:
+        if len(content) > self._limits.file_bytes:
+            raise DocumentError(f"has more than {self._limits.file_bytes:,} bytes. Split it")
+        return kind_of(content)
+
+    async def _run(self, job: Job) -> tuple[Page, ...]:
+        limits = self._limits
         try:
             async with asyncio.timeout(limits.queue_wait_s):
                 await self._slots.acquire()
@@ -55,7 +69,7 @@ class DocumentReader:
             problem = f"waited {limits.queue_wait_s:g} s while other files were read. Try again later"
             raise ReaderBusyError(problem) from None
         try:
-            return Document(await _read_in_child(Job(content, kind, sees_images, limits)))
+            return await _read_in_child(job)
         finally:
             self._slots.release()
 

@@ -45,8 +45,10 @@ class ScanFile:
     def __len__(self) -> int:
         return len(self._frames)
 
-    def page(self, index: int) -> Scan:
+    def scan(self, index: int) -> Scan:
         return lambda _: self._picture(index)
+
+    page = scan
 
     def _picture(self, index: int) -> Image.Image:
         if self._tiff is None:

@@ -14,6 +14,8 @@ from deployments.cluster.status import deployments_down, wait_to_take_over
 from deployments.compilers.client import CompilersClient
 from deployments.config import AppConfig
 from deployments.errors import GramserveError, bad_request
+from deployments.ingress.attachments import Attachments
+from deployments.ingress.extracting import extraction_events
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.images import PromptImage
 from deployments.ingress.in_flight import InFlightRequests
@@ -29,6 +31,8 @@ from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
+from deployments.wire.documents import DocumentFields
+from deployments.wire.extraction import ExtractionRequest, PageRequest, file_of
 from deployments.wire.fields import ModelField
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
@@ -38,6 +42,7 @@ from grammar_cache.constraint import Constraint
 
 _Generating = type[ChatRequest | CompletionRequest | ResponseRequest | MessagesRequest]
 _Named = TypeVar("_Named", bound=ModelField)
+_Attaching = TypeVar("_Attaching", bound=DocumentFields)
 
 
 class Ingress:
@@ -49,6 +54,7 @@ class Ingress:
         replicas: list[DeploymentHandle[Any]],
         compilers: DeploymentHandle[Any],
         config: AppConfig,
+        batch_sizes: list[int],
     ) -> None:
         bind_replica_port_to_node_address()
         quiet_callers_faults()
@@ -59,10 +65,12 @@ class Ingress:
                 ModelClient(handle, spec.identity, config.recovery, self._metrics),
                 CompilersClient(compilers, spec.source, config.recovery),
                 config.image_hosts,
+                batch_size,
             )
-            for spec, handle in zip(specs, replicas, strict=True)
+            for spec, handle, batch_size in zip(specs, replicas, batch_sizes, strict=True)
         }
         self._models = dict(self._bases)
+        self._attachments = Attachments(config.image_hosts)
         self._empty_schema = config.empty_schema
         self._log_prompts = config.log_prompts
         self._allowed_origins = config.allowed_origins
@@ -103,10 +111,24 @@ class Ingress:
     def message_stream(self, body: object) -> AsyncGenerator[Json, None]:
         return self._stream("message_stream", MessagesRequest, body)
 
+    async def extract(self, body: object) -> Json:
+        async with aclosing(self._extract("extract", body)) as events:
+            async for event in events:
+                reply = event
+        return {key: value for key, value in reply.items() if key != "type"}
+
+    def extract_stream(self, body: object) -> AsyncGenerator[Json, None]:
+        return self._extract("extract_stream", body)
+
+    async def draw_page(self, body: object) -> Json:
+        with self._serving("draw_page"):
+            request = await asyncio.to_thread(PageRequest.parse, body)
+            return await self._attachments.draw(file_of(request.document), request.page)
+
     async def decide(self, body: object) -> Json:
         with self._serving("decide") as record:
             model, request = self._route(await asyncio.to_thread(DecisionRequest.parse, body), record)
-            images = await _images_in(model, request, "input")
+            request, images = await self._attached(model, request, "input")
             scoring = await asyncio.to_thread(model.planner.decision, request, images)
             await asyncio.to_thread(self._note_prompts, record, model, [scoring.prompt_ids])
             return await model.decide(request, scoring, record)
@@ -179,13 +201,36 @@ class Ingress:
                 async for chunk in chunks:
                     yield chunk
 
+    async def _extract(self, method: str, body: object) -> AsyncGenerator[Json, None]:
+        with self._serving(method) as record:
+            model, request = self._route(await asyncio.to_thread(ExtractionRequest.parse, body), record)
+            schema = await asyncio.to_thread(request.constraint)
+            await model.check(schema, [])
+            read = await self._attachments.read(
+                files := request.files(), model.spec.takes_images, "documents"
+            )
+            documents = [read[file] for file in files]
+            async with aclosing(extraction_events(model, request, schema, documents, record)) as events:
+                async for event in events:
+                    yield event
+
+    async def _attached(
+        self, model: ServedModel, request: _Attaching, param: str
+    ) -> tuple[_Attaching, list[PromptImage]]:
+        """Making the turns parses every earlier call's arguments, which can take a second."""
+        turns = await asyncio.to_thread(request.given_turns)
+        if files := [file for turn in turns for file in turn.files]:
+            request = request.with_documents(
+                await self._attachments.read(files, model.spec.takes_images, param)
+            )
+            turns = await asyncio.to_thread(request.turns)
+        return request, await model.images.read(turns, param)
+
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
         model, request = self._route(await asyncio.to_thread(kind.parse, body), record)
-        images = (
-            await _images_in(model, request, request.turns_field)
-            if isinstance(request, ConversationFields)
-            else []
-        )
+        images: list[PromptImage] = []
+        if isinstance(request, ConversationFields):
+            request, images = await self._attached(model, request, request.turns_field)
 
         def planned() -> Plan:
             constraint = self._constraint(model, request)
@@ -209,7 +254,7 @@ class Ingress:
         return model, constraint, request.samples
 
     async def _chat_tokens(self, model: ServedModel, request: ConversationFields) -> list[int]:
-        images = await _images_in(model, request, request.turns_field)
+        request, images = await self._attached(model, request, request.turns_field)
         return await asyncio.to_thread(
             lambda: model.planner.chat_tokens(request, self._constraint(model, request), images)
         )
@@ -248,10 +293,3 @@ class Ingress:
             raise GramserveError(404, message, "model_not_found", "model")
         record.model = name
         return self._models[name]
-
-
-async def _images_in(
-    model: ServedModel, request: ConversationFields | DecisionRequest, param: str
-) -> list[PromptImage]:
-    """Making the turns parses every earlier call's arguments, which can take a second."""
-    return await model.images.read(await asyncio.to_thread(request.turns), param)

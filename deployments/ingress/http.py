@@ -28,6 +28,7 @@ from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.decisions import DecisionRequest
+from deployments.wire.extraction import ExtractionRequest, PageRequest
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
 from deployments.wire.tokens import DetokenizeRequest, TokenizeChat, TokenizeText
@@ -38,6 +39,8 @@ _BODIES = (
     CompletionRequest,
     ResponseRequest,
     MessagesRequest,
+    ExtractionRequest,
+    PageRequest,
     DecisionRequest,
     CheckRequest,
     TokenizeText,
@@ -55,13 +58,14 @@ class HttpIngress(Ingress):
         replicas: list[DeploymentHandle[Any]],
         compilers: DeploymentHandle[Any],
         config: AppConfig,
+        batch_sizes: list[int],
         needs_key: bool = False,
     ) -> None:
         self._refusal = why_not_to_serve(http_host(), config.allow_no_key, needs_key)
         # An ingress with no route may start, for handle calls. If Serve gives it one later, HTTP gets a 401.
         if self._refusal and has_http_route():
             raise RuntimeError(self._refusal)
-        super().__init__(specs, replicas, compilers, config)
+        super().__init__(specs, replicas, compilers, config, batch_sizes)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         """Serve calls this in each replica, after the constructor."""
@@ -117,6 +121,14 @@ def _create_app(
     @api.post("/detokenize", openapi_extra=_takes(DetokenizeRequest))
     async def detokenize(request: Request) -> Response:
         return JSONResponse(await ingress.detokenize(await read_json(request)))
+
+    @api.post("/v1/extract", openapi_extra=_takes(ExtractionRequest))
+    async def extract(request: Request) -> Response:
+        return await _generate(await read_json(request), ingress.extract, ingress.extract_stream)
+
+    @api.post("/v1/extract/page", openapi_extra=_takes(PageRequest))
+    async def draw_page(request: Request) -> Response:
+        return JSONResponse(await ingress.draw_page(await read_json(request)))
 
     @api.post("/v1/decisions", openapi_extra=_takes(DecisionRequest))
     async def decide(request: Request) -> Response:

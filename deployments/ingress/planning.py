@@ -53,9 +53,14 @@ class Planner:
         request = request.with_defaults(self._spec.sampling)
         constraint = request.with_calls(answer, self.call_format, self._spec.config.key_order)
         _check_fields(request, constraint)
-        if images and request.truncate_prompt_tokens:
+        if request.truncate_prompt_tokens and (images or request.files()):
             param = "truncate_prompt_tokens"
-            raise bad_request(f"`{param}` cannot be used with images.", param, "unsupported_parameter")
+            raise bad_request(
+                f"`{param}` cannot be used with images or documents.", param, "unsupported_parameter"
+            )
+        if request.source_spans is not None and request.files():
+            message = "`source_spans` cannot be used with documents, which are then the only sources."
+            raise bad_request(message, "source_spans", "unsupported_parameter")
         if request.chat_end != "new_turn" and isinstance(constraint, ToolCalls) and self._before_answer:
             message = (
                 "This model begins a new message to call a tool, so with tools it cannot go on from one."

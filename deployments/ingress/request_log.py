@@ -41,6 +41,12 @@ class RequestRecord:
             else:  # a stream may never reach its end
                 self._tokens[event.choice] += len(event.token_ids)
 
+    def add(self, part: "RequestRecord") -> None:
+        """For a request that is answered by several of its own."""
+        self.prompts += part.prompts
+        self.finishes += part.finishes
+        self._tokens += part._tokens
+
     def worded(self) -> Json:
         statuses = sorted({finish.constraint_status for finish in self.finishes if finish.constraint_status})
         return {

@@ -14,6 +14,7 @@ from deployments.ingress.images import ImageReader
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
 from deployments.ingress.request_log import RequestRecord
+from deployments.ingress.window_room import WindowRoom
 from deployments.model.client import ModelClient
 from deployments.model.spec import AdapterSpec, ModelSpec
 from deployments.serve_compat import request_id
@@ -21,7 +22,7 @@ from deployments.wire.body import Json
 from deployments.wire.check import check_reply
 from deployments.wire.decisions import DecisionRequest
 from grammar_cache.compiled import Verdict
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Constraint, Schema
 from grammar_cache.pool.cache import SingleFlightCache
 from replicas.adapters.files import UNSUPPORTED
 from replicas.errors import InputError
@@ -38,12 +39,18 @@ _BYTES_PER_ENTRY = 512
 
 class ServedModel:
     def __init__(
-        self, spec: ModelSpec, replicas: ModelClient, compilers: CompilersClient, image_hosts: Collection[str]
+        self,
+        spec: ModelSpec,
+        replicas: ModelClient,
+        compilers: CompilersClient,
+        image_hosts: Collection[str],
+        batch_size: int,
     ) -> None:
         self.spec = spec
         self.name = spec.config.served_name
         self.images = ImageReader(spec, image_hosts)
         self.planner = Planner(spec, self.images.placeholder)
+        self.extractions = WindowRoom(spec.config.deployment_name, batch_size)
         self._planners: dict[str, Planner] = {}
         self._refusal: str | None = None
         self._replicas = replicas
@@ -82,6 +89,9 @@ class ServedModel:
     async def check(self, constraint: Constraint, samples: list[str]) -> Json:
         verdict = await self._vet(constraint)
         return check_reply(verdict, await self._compilers.judge(constraint, samples) if samples else [])
+
+    async def is_valid(self, schema: Schema, text: str) -> bool:
+        return await self._compilers.validate(schema, text)
 
     async def decide(self, request: DecisionRequest, scoring: ScoringRequest, record: RequestRecord) -> Json:
         tokens = len(scoring.prompt_ids) + sum(len(question.token_ids) for question in scoring.questions)

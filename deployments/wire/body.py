@@ -10,10 +10,10 @@ Json = dict[str, Any]
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_TEXT_BYTES = 4 * 2**20
-"""Of all but its images."""
+"""Of all but its images and files."""
 MAX_NESTING = 128
 
-_BASE64 = re.compile(rb'(?:;base64,|"data"\s?:\s?")[\w+/=\\-]{1024,}+')
+_BASE64 = re.compile(rb'(?:;base64,|"(?:file_)?data"\s?:\s?")[\w+/=\\-]{1024,}+')
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
@@ -24,7 +24,9 @@ def check_size(body: bytes) -> None:
         size > MAX_BODY_BYTES
         or size - sum(found.end() - found.start() for found in _BASE64.finditer(body)) > MAX_TEXT_BYTES
     ):
-        message = f"The body is larger than {MAX_TEXT_BYTES} bytes, or {MAX_BODY_BYTES} with its images."
+        message = (
+            f"The body is larger than {MAX_TEXT_BYTES} bytes, or {MAX_BODY_BYTES} with its images and files."
+        )
         raise GramserveError(413, message, "body_too_large")
 
 

@@ -11,7 +11,6 @@ from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.fields import WireObject
-from deployments.wire.passages import Passage
 from deployments.wire.reply import logprob_entries
 from replicas.dialect.call_ids import new_call_id
 from replicas.dialect.message import ChatEnd, Message
@@ -96,11 +95,11 @@ class ChatRequest(ConversationFields):
             return "open_turn"
         return "new_turn" if self.add_generation_prompt else "closed_turn"
 
-    def turns(self) -> list[Message]:
+    def given_turns(self) -> list[Message]:
         return [message.turn() for message in self.messages]
 
-    def passages(self, prompt: int = 0) -> list[Passage]:
-        return [Passage(index, turn.role, turn.text) for index, turn in enumerate(self.turns())]
+    def turns_by_message(self) -> dict[int, list[Message]]:
+        return {index: [turn] for index, turn in enumerate(self.given_turns())}
 
     @property
     def logprob_alternatives(self) -> int | None:

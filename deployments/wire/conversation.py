@@ -9,11 +9,13 @@ from pydantic import Field, model_validator
 
 from deployments.errors import GramserveError, bad_request
 from deployments.wire.body import Json, parse_nested_json
+from deployments.wire.documents import DocumentFields
 from deployments.wire.fields import WireObject
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
-from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, image_urls, joined
+from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, attachments, joined
+from deployments.wire.passages import PageOf, Passage
 from deployments.wire.tools import ToolFields
-from replicas.dialect.message import Call, ChatEnd, Message
+from replicas.dialect.message import Call, ChatEnd, DocumentFile, Message
 
 MAX_MESSAGES = 4096
 
@@ -30,15 +32,15 @@ class MessageFields(WireObject):
         for part in self.content:
             if part.type in ASSISTANTS_PARTS and self.role != "assistant":
                 raise ValueError(f"Only the assistant has `{part.type}` parts")
-            if part.type == "image" and self.role not in ("user", "tool"):
-                raise ValueError("Only the user and tools have images")
+            if part.type in ("image", "document") and self.role not in ("user", "tool"):
+                raise ValueError(f"Only the user and tools have {part.type}s")
         return self
 
     def turn(self) -> Message:
         said = joined([part for part in self.content if part.type != "thinking"])
         thought = joined([part for part in self.content if part.type == "thinking"])
         role = "system" if self.role == "developer" else self.role
-        return Message(role, said, reasoning=thought or None, image_urls=image_urls(self.content))
+        return Message(role, said, reasoning=thought or None, **attachments(self.content))
 
 
 class PastCall(WireObject):
@@ -64,7 +66,7 @@ class Reasoning(WireObject):
         return reasoning
 
 
-class ConversationFields(GenerationFields, ToolFields):
+class ConversationFields(GenerationFields, ToolFields, DocumentFields):
     turns_field: ClassVar[str]
     stored_state_fields: ClassVar[tuple[str, ...]] = ()
 
@@ -84,7 +86,26 @@ class ConversationFields(GenerationFields, ToolFields):
         return body
 
     @abstractmethod
-    def turns(self) -> list[Message]: ...
+    def turns_by_message(self) -> dict[int, list[Message]]:
+        """By the index that a source gives."""
+
+    def files(self) -> list[tuple[int, DocumentFile]]:
+        """Each with its message's index."""
+        messages = self.turns_by_message().items()
+        return [(index, file) for index, turns in messages for turn in turns for file in turn.files]
+
+    def passages(self, prompt: int = 0) -> list[Passage]:
+        """Beside a document, the messages only say what to do with it, so no value comes from them."""
+        if not self._documents:
+            messages = self.turns_by_message().items()
+            return [
+                Passage(i, turns[0].role, "\n".join(turn.text for turn in turns)) for i, turns in messages
+            ]
+        return [
+            Passage(message, "user", page.text, page=PageOf(self._documents[file], index, number))
+            for index, (message, file) in enumerate(self.files())
+            for number, page in enumerate(self._documents[file].pages, 1)
+        ]
 
     def whole_text(self, prompt: int = 0) -> str | None:
         turns = self.turns()

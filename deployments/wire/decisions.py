@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json, as_json_object
+from deployments.wire.documents import DocumentFields
 from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.parts import TextParts, joined
 from deployments.wire.response_items import usage
@@ -100,7 +101,7 @@ class ScoreQuestion(_Question):
         return {"score": score, "confidence": max(shares), "probabilities": listed}
 
 
-class DecisionRequest(ModelField, SharingFields):
+class DecisionRequest(ModelField, SharingFields, DocumentFields):
     input: Annotated[Items, BeforeValidator(_as_response_items)]
     questions: list[Annotated[Predicate | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]] = (
         Field(min_length=1, max_length=MAX_QUESTIONS)
@@ -112,7 +113,7 @@ class DecisionRequest(ModelField, SharingFields):
         refuse_stray_fields(fields := as_json_object(body), cls.model_fields)
         return validate(cls, fields)
 
-    def turns(self) -> list[Message]:
+    def given_turns(self) -> list[Message]:
         return turns_of(self.input, [])
 
     def reply(self, events: Iterable[Event], input_tokens: int) -> Json:

@@ -1,13 +1,14 @@
 """The replies of /v1/messages: a list of content blocks, and the typed events that build it up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic_core import from_json
 
 from deployments.errors import GramserveError
 from deployments.wire.blocks import Block, BlockReply
 from deployments.wire.body import Json
+from deployments.wire.citations import Citations
 from deployments.wire.extras import Extras
 from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
 
@@ -29,12 +30,15 @@ _ERROR_TYPES = {
 @dataclass
 class _Block(Block):
     name: str
+    citations: list[Json] = field(default_factory=list)
 
     def worded(self) -> Json:
         if self.kind is Thinking:
             return {"type": "thinking", "thinking": self.text, "signature": ""}
         if self.kind is Content:
-            return {"type": "text", "text": self.text}
+            return {"type": "text", "text": self.text} | (
+                {"citations": self.citations} if self.citations else {}
+            )
         arguments = from_json(self.text or "{}", allow_partial=True)  # the caller may have asked for a cut
         return {"type": "tool_use", "id": self.call_id, "name": self.name, "input": arguments}
 
@@ -42,9 +46,12 @@ class _Block(Block):
 class MessageReply(BlockReply[_Block]):
     id_prefix = "msg_"
 
-    def __init__(self, request_id: str, model: str, prompt_tokens: int, extras: Extras) -> None:
+    def __init__(
+        self, request_id: str, model: str, prompt_tokens: int, extras: Extras, citations: Citations | None
+    ) -> None:
         super().__init__(request_id, prompt_tokens, extras)
         self._model = model
+        self._citations = citations
 
     def _whole(self, events: list[Event]) -> Json:
         start, *_, end, _ = self.chunks(events)
@@ -66,6 +73,10 @@ class MessageReply(BlockReply[_Block]):
         yield self._block_event("delta", delta={"type": kind, key: piece.text})
 
     def _close(self) -> Iterator[Json]:
+        if self._citations and (block := self._blocks[-1]).kind is Content:
+            block.citations = self._citations.of(block.text)
+            for citation in block.citations:
+                yield self._block_event("delta", delta={"type": "citations_delta", "citation": citation})
         yield self._block_event("stop")
 
     def _finish(self, finish: Finish) -> Iterator[Json]:

@@ -7,23 +7,23 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from deployments.errors import bad_request
 from deployments.wire.body import Json, compact_json
+from deployments.wire.citations import Citations
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
-from deployments.wire.parts import ContentPart, TextParts, image_urls, joined
-from deployments.wire.passages import Passage
+from deployments.wire.parts import ContentPart, ContentParts, TextParts, attachments, joined
 from deployments.wire.spellings import ResponseFormat
 from deployments.wire.tools import MAX_TOOLS, CalledDirectly, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
 from replicas.events import Delta, Thinking
 
-_BLOCK_TYPES = ("text", "image", "thinking", "redacted_thinking", "tool_use", "tool_result")
+_BLOCK_TYPES = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
 
 
 class ContentBlock(ContentPart):
-    type: Literal["text", "image"]
+    type: Literal["text", "image", "document"]
 
 
 class ThinkingBlock(WireObject):
@@ -38,35 +38,20 @@ class ToolUseBlock(WireObject):
     input: dict[str, Any]
 
 
-def _document_as_text(block: Any) -> object:
-    match block:
-        case {"type": "document", "citations": {"enabled": True}}:
-            raise ValueError("`citations` are not supported. `fields` gives each value's source")
-        case {"type": "document", "source": {"type": "text", "data": str(text)}}:
-            lines = (block.get("title"), block.get("context"), text)
-            return {"type": "text", "text": "\n".join(map(str, filter(None, lines)))}
-        case {"type": "document"}:
-            raise ValueError("Only documents of plain text are supported. Send a PDF's pages as images")
-    return block
-
-
-_ResultParts = list[Annotated[ContentPart, BeforeValidator(_document_as_text)]]
-
-
 class ToolResultBlock(WireObject):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: Annotated[_ResultParts, or_string(_ResultParts, lambda text: {"text": text})] = Field(default=[])
+    content: ContentParts = Field(default=[])
     is_error: bool = False
     status: Literal["completed", "failed"] = "completed"
 
     def turn(self) -> Message:
         content = "Error: " * (self.is_error or self.status == "failed") + joined(self.content)
-        return Message("tool", content, call_id=self.tool_use_id, image_urls=image_urls(self.content))
+        return Message("tool", content, call_id=self.tool_use_id, **attachments(self.content))
 
 
 def _supported(block: Any) -> object:
-    match block := _document_as_text(block):
+    match block:
         case {"type": kind} if kind not in _BLOCK_TYPES:
             raise ValueError(f"Blocks of the type {kind!r:.100} are not supported")
     return block
@@ -89,7 +74,7 @@ class BlockMessage(WireObject):
     @model_validator(mode="after")
     def _blocks_fit_its_role(self) -> Self:
         for block in self.content:
-            owner = "user" if block.type in ("image", "tool_result") else "assistant"
+            owner = "user" if block.type in ("image", "document", "tool_result") else "assistant"
             if block.type != "text" and self.role != owner:
                 raise ValueError(f"Only the {owner} has `{block.type}` blocks")
         if self.clear_at != "never" and self.role != "system":
@@ -106,7 +91,7 @@ class BlockMessage(WireObject):
             Call(each.id, each.name, each.input) for each in self.content if isinstance(each, ToolUseBlock)
         )
         if (said := joined(parts)) or not results:
-            yield Message(self.role, said, None, thought or None, tuple(calls), image_urls=image_urls(parts))
+            yield Message(self.role, said, None, thought or None, tuple(calls), **attachments(parts))
 
 
 class MessageTool(CalledDirectly):
@@ -208,15 +193,12 @@ class MessagesRequest(ConversationFields):
             raise bad_request(f"A message has no place for `{param}`.", param, "unsupported_parameter")
         return self
 
-    def turns(self) -> list[Message]:
+    def given_turns(self) -> list[Message]:
         system = [Message("system", joined(self.system))] if self.system else []
-        return [*system, *(turn for message in self._shown().values() for turn in message.turns())]
+        return [*system, *(turn for turns in self.turns_by_message().values() for turn in turns)]
 
-    def passages(self, prompt: int = 0) -> list[Passage]:
-        return [
-            Passage(index, message.role, "\n".join(turn.text for turn in message.turns()))
-            for index, message in self._shown().items()
-        ]
+    def turns_by_message(self) -> dict[int, list[Message]]:
+        return {index: list(message.turns()) for index, message in self._shown().items()}
 
     def _shown(self) -> dict[int, BlockMessage]:
         """By index, without the system messages that a later user's message has cleared."""
@@ -253,7 +235,11 @@ class MessagesRequest(ConversationFields):
 
     def reply(self, request_id: str, prompt_lengths: list[int]) -> MessageReply:
         kind = MessageReply if self.thinking.display == "summarized" else _ReplyWithoutThought
-        return kind(request_id, self.model, sum(prompt_lengths), Extras(self))
+        return kind(request_id, self.model, sum(prompt_lengths), Extras(self), self._citations())
+
+    def _citations(self) -> Citations | None:
+        files = [file for _, file in self.files()] if self._documents else []
+        return Citations(files, self.passages()) if any(file.is_cited for file in files) else None
 
     def _formats(self) -> dict[str, ResponseFormat | None]:
         own = {"output_config.format": self.output_config.format, "output_format": self.output_format}

@@ -1,15 +1,16 @@
-"""The parts of a message: text, and images as each API spells them."""
+"""The parts of a message: text, and images and documents as each API spells them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, model_validator
 
 from deployments.wire.fields import WireObject, or_string
-from replicas.dialect.message import IMAGE_MARK, ImageUrl
+from replicas.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
 _IMAGE_PARTS = ("image_url", "input_image", "image")
+_DOCUMENT_PARTS = ("file", "input_file", "document")
 ASSISTANTS_PARTS = ("thinking", "refusal")
 
 
@@ -31,18 +32,24 @@ class Transformations(WireObject):
 
 
 class ContentPart(TextPart):
-    """An image's `text` is its URL."""
+    """An image's `text` is its URL. A document has its `url`, or else its `text`."""
 
     type: str = "text"
     transformations: Transformations = Transformations()
+    url: str = ""
+    name: str = ""
+    context: str = ""
+    is_cited: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _read(cls, part: Any) -> Any:
         if not isinstance(part, dict) or (kind := part.get("type", "text")) in _TEXT_PARTS:
             return part
+        if kind in _DOCUMENT_PARTS:
+            return _document(part)
         if kind not in _IMAGE_PARTS:
-            raise ValueError(f"Only text and image parts are supported, not {kind!r:.100}")
+            raise ValueError(f"Only text, image and file parts are supported, not {kind!r:.100}")
         image = {"type": "image", "transformations": part.get("transformations") or {}}
         match part:
             case {"image_url": {"url": str(url)} | str(url)} | {"source": {"type": "url", "url": str(url)}}:
@@ -50,6 +57,29 @@ class ContentPart(TextPart):
             case {"source": {"type": "base64", "data": str(data)}}:
                 return image | {"text": f"data:;base64,{data}"}
         raise ValueError("An image needs a URL or its data. No files are stored")
+
+
+def _document(part: dict[str, Any]) -> dict[str, Any]:
+    """Chat nests the file's keys, Responses does not, and Messages has a `source`."""
+    file = part["file"] if isinstance(part.get("file"), dict) else part
+    citations = part.get("citations")
+    document = {
+        "type": "document",
+        "text": "",
+        "name": file.get("filename") or part.get("title") or "",
+        "context": part.get("context") or "",
+        "is_cited": isinstance(citations, dict) and citations.get("enabled") is True,
+    }
+    match file:
+        case {"file_data": str(data)} | {"source": {"type": "base64", "data": str(data)}} if data:
+            return document | {"url": data if data[:5].lower() == "data:" else f"data:;base64,{data}"}
+        case {"file_url": str(url)} | {"source": {"type": "url", "url": str(url)}} if url:
+            return document | {"url": url}
+        case {"source": {"type": "text", "data": str(text)} | {"type": "content", "content": str(text)}}:
+            return document | {"text": text}
+        case {"source": {"type": "content", "content": list(blocks)}}:
+            return document | {"text": joined(map(TextPart.model_validate, blocks))}
+    raise ValueError("A document needs its data, its text or a URL. No files are stored")
 
 
 class MessagePart(ContentPart):
@@ -74,19 +104,25 @@ MessageParts = Annotated[list[MessagePart], or_string(list[MessagePart], lambda 
 
 
 def joined(parts: Iterable[TextPart]) -> str:
-    """With a mark for each image, and a newline between two texts."""
+    """With a mark for each image and document, and a newline between any two that are not images."""
     pieces, follows_text = [], False
     for part in parts:
-        is_text = not _is_image(part)
-        pieces.append("\n" * follows_text + part.text if is_text else IMAGE_MARK)
-        follows_text = is_text
+        kind = part.type if isinstance(part, ContentPart) else "text"
+        text = FILE_MARK if kind == "document" else part.text
+        pieces.append(IMAGE_MARK if kind == "image" else "\n" * follows_text + text)
+        follows_text = kind != "image"
     return "".join(pieces)
 
 
-def image_urls(parts: Iterable[ContentPart]) -> tuple[ImageUrl, ...]:
-    images = filter(_is_image, parts)
-    return tuple(ImageUrl(each.text, each.transformations.oversized_image == "downsize") for each in images)
-
-
-def _is_image(part: TextPart) -> bool:
-    return isinstance(part, ContentPart) and part.type == "image"
+def attachments(parts: Sequence[ContentPart]) -> dict[str, Any]:
+    """The fields of a `Message` that stand behind its marks."""
+    images = (each for each in parts if each.type == "image")
+    documents = (each for each in parts if each.type == "document")
+    return {
+        "image_urls": tuple(
+            ImageUrl(each.text, each.transformations.oversized_image == "downsize") for each in images
+        ),
+        "files": tuple(
+            DocumentFile(each.url, each.text, each.name, each.context, each.is_cited) for each in documents
+        ),
+    }

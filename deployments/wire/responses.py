@@ -9,8 +9,7 @@ from deployments.errors import bad_request
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
-from deployments.wire.parts import ContentParts, MessageParts, TextParts, image_urls, joined
-from deployments.wire.passages import Passage
+from deployments.wire.parts import ContentParts, MessageParts, TextParts, attachments, joined
 from deployments.wire.response_items import ResponseReply
 from deployments.wire.response_tools import (
     INPUT,
@@ -108,11 +107,11 @@ class ResponseRequest(ConversationFields):
     def functions(self) -> list[ResponseFunction]:
         return [function for tool in self.tools for function in functions_of(tool)]
 
-    def turns(self) -> list[Message]:
+    def given_turns(self) -> list[Message]:
         return turns_of(self.input, [Message("system", self.instructions)] if self.instructions else [])
 
-    def passages(self, prompt: int = 0) -> list[Passage]:
-        return [Passage(index, turn.role, turn.text) for index, turn in enumerate(map(_as_turn, self.input))]
+    def turns_by_message(self) -> dict[int, list[Message]]:
+        return {index: [_as_turn(item)] for index, item in enumerate(self.input)}
 
     @property
     def logprob_alternatives(self) -> int | None:
@@ -163,9 +162,7 @@ def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | Re
             call = Call(item.call_id, qualified(item.namespace, item.name), {INPUT: item.input})
             return Message("assistant", "", calls=(call,))
         case CallOutputItem():
-            return Message(
-                "tool", joined(item.output), call_id=item.call_id, image_urls=image_urls(item.output)
-            )
+            return Message("tool", joined(item.output), call_id=item.call_id, **attachments(item.output))
         case ReasoningItem():
             return Message("assistant", "", reasoning=joined(item.content) or None)
 

@@ -170,7 +170,7 @@ class ConstrainedRequest(ModelField):
         for param, value, read in (
             ("structured_outputs.json", nested.json_, _schema),
             ("guided_json", self.guided_json, _schema),
-            ("json_schema", self.json_schema, _named_or_bare_schema),
+            ("json_schema", self.json_schema, named_or_bare_schema),
             ("structured_outputs.structural_tag", nested.structural_tag, _structural_tag),
         ):
             if value is not None:
@@ -204,7 +204,7 @@ def _response_format_spellings(wanted: ResponseFormat, at: str) -> Iterator[tupl
     schemas = [
         (param, read(value, param))
         for param, value, read in (
-            (f"{at}.json_schema", wanted.json_schema, _named_or_bare_schema),
+            (f"{at}.json_schema", wanted.json_schema, named_or_bare_schema),
             (f"{at}.schema", wanted.schema_, _schema),
         )
         if value is not None
@@ -219,7 +219,7 @@ def _response_format_spellings(wanted: ResponseFormat, at: str) -> Iterator[tupl
     yield from schemas
 
 
-def _named_or_bare_schema(value: object, param: str) -> Schema:
+def named_or_bare_schema(value: object, param: str) -> Schema:
     if isinstance(value, str):
         value = parse_json(value, param)
     # Read as a schema, a wrapper with a slip in it would be all unknown keywords, and allow anything.

@@ -40,3 +40,8 @@ def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabula
     lowered = pickle.loads(compiled.grammar)
     parser, stand_ins = Parser(lowered.grammar), vocabulary.stand_ins if lowered.callables else {}
     return [parser.accepts(respelled(sample, stand_ins)) for sample in samples]
+
+
+def validate(compiled: CompiledConstraint, text: str, _vocabulary: Vocabulary) -> bool:
+    """Under a JSON Schema, whatever the text's layout and the order of its keys."""
+    return bool(pickle.loads(compiled.grammar).whole_answer.passes(text))

@@ -12,7 +12,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from grammar_cache.compile.compiler import compile_constraint, judge
+from grammar_cache.compile.compiler import compile_constraint, judge, validate
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Constraint, cache_key
 from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError
@@ -69,6 +69,9 @@ class CompilerPool:
             judge, model_id, await self.compile(model_id, constraint), samples
         )
         return verdicts
+
+    async def validate(self, model_id: str, schema: Constraint, text: str) -> bool:
+        return bool(await self.run(validate, model_id, await self.compile(model_id, schema), text))
 
     async def run(self, work: Work, model_id: str, *arguments: Any) -> Any:
         """Calls `work` in a child, within the limits. Cancelled, it ends with its first slice."""

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
 """Keeps an image's place in a message's content as turns are joined and added to. No caller can type it."""
+FILE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
+"""Keeps a document's place likewise, until it has been read."""
 _IMAGE_MARKS = re.compile(f"(?:{IMAGE_MARK})+")
 
 ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
@@ -16,6 +18,17 @@ ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
 class ImageUrl(NamedTuple):
     url: str
     may_shrink: bool = True
+
+
+class DocumentFile(NamedTuple):
+    """It has a `url`, or else is `text`."""
+
+    url: str = ""
+    text: str = ""
+    name: str = ""
+    context: str = ""
+    """What the model is told about it. No quote comes from this, or from the name."""
+    is_cited: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +49,8 @@ class Message:
     call_id: str | None = None
     """The call that a tool's turn answers."""
     image_urls: tuple[ImageUrl, ...] = ()
-    """One for each mark."""
+    files: tuple[DocumentFile, ...] = ()
+    """One of these for each of their marks."""
 
     @property
     def text(self) -> str:

@@ -24,11 +24,12 @@ export async function* stream(path, body, signal) {
   for (let piece; !(piece = await reader.read()).done; ) {
     const events = (unread + piece.value).split("\n\n");
     unread = events.pop();
-    for (const data of events.map((event) => event.slice("data: ".length))) {
+    for (const data of events.map((event) => event.replace(/^(event: .*\n)?data: /, ""))) {
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);
       if (chunk.error) throw new Refusal(chunk.error);
       yield chunk;
+      if (chunk.type === "extraction.completed") return;
     }
   }
   throw new Error("The connection broke before the answer ended.");

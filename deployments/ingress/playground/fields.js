@@ -2,6 +2,7 @@
 
 import { byId, element, unseen } from "./dom.js";
 import { places } from "./json.js";
+import { filePart, showPage } from "./pages.js";
 
 const DOUBTFUL = 0.7;
 const CONTEXT_CHARACTERS = 40;
@@ -57,7 +58,8 @@ function share(probability, meaning, isLow = false) {
 function explain({ origin, source, alternatives = [] }, message, documentEditor) {
   // The server counts characters, and the browser UTF-16 units.
   const offset = (characters) => [...message].slice(0, characters).join("").length;
-  const place = source && { start: offset(source.start), end: offset(source.end) };
+  const isInFile = source?.page !== undefined;
+  const place = source && !isInFile && { start: offset(source.start), end: offset(source.end) };
   const isInDocument = place && documentEditor.text.startsWith(message.slice(0, place.end));
   documentEditor.mark(isInDocument ? [place] : []);
   documentEditor.revealMark();
@@ -66,9 +68,15 @@ function explain({ origin, source, alternatives = [] }, message, documentEditor)
   );
   byId("field-detail").replaceChildren(
     element("p", {}, ORIGINS[origin]),
-    place ? excerpt(message, place) : element("p", {}, "It does not stand in the text as it is written here."),
+    isInFile ? onItsPage(source) : place ? excerpt(message, place) : element("p", {}, "It does not stand in the text."),
     others.length ? element("ul", { ariaLabel: "Alternatives" }, ...others) : "",
   );
+}
+
+function onItsPage({ document, page, text = "", boxes }) {
+  const line = element("p", {}, `Source, on page ${page}: `, element("mark", {}, text));
+  if (filePart() && !document) showPage(page, boxes).catch((error) => line.append(` ${error.message}`));
+  return line;
 }
 
 /** On a phone, the document is out of sight. */

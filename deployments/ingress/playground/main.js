@@ -5,8 +5,9 @@ import { KINDS } from "./constraints.js";
 import { byId, element } from "./dom.js";
 import { Editor } from "./editor.js";
 import { EXAMPLES } from "./examples.js";
+import { filePart, removeFile, turnPages } from "./pages.js";
 import { pictureUrls, removePictures, takePictures } from "./pictures.js";
-import { ask, complain, say } from "./reply.js";
+import { ask, complain, extract, say } from "./reply.js";
 import { asCurl, asPython } from "./snippets.js";
 import { checkSoon } from "./verdict.js";
 
@@ -17,22 +18,28 @@ const tabs = [...document.querySelectorAll('[role="tab"]')];
 /** Each kind keeps its own text, and starts with its first example's. */
 const drafts = Object.fromEntries(Object.values(EXAMPLES).toReversed().map((each) => [each.kind, each.constraint]));
 let running = null;
+let models = [];
 
 const kind = () => form.elements.kind.value;
 const numberIn = (id) => (byId(id).value === "" ? undefined : byId(id).valueAsNumber);
+const pictureParts = () => pictureUrls().map((url) => ({ type: "image_url", image_url: { url } }));
 
 function requestBody() {
   const constraint = constraintEditor.text.trim() && constraintEditor.text;
+  const file = filePart();
+  const common = { model: byId("model").value, max_tokens: numberIn("max-tokens"), temperature: numberIn("temperature") };
+  if (file && constraint && kind() === "schema") {
+    const documents = [file, ...pictureParts()];
+    return { ...common, documents, schema: constraint, instructions: byId("instruction").value };
+  }
   // The document comes first, so that a field's source has the same place in both.
-  const text = [documentEditor.text, byId("instruction").value].filter(Boolean).join("\n\n");
-  const images = pictureUrls().map((url) => ({ type: "image_url", image_url: { url } }));
-  const content = images.length ? [...images, { type: "text", text }] : text;
+  const text = [!file && documentEditor.text, byId("instruction").value].filter(Boolean).join("\n\n");
+  const parts = [file, ...pictureParts()].filter(Boolean);
+  const content = parts.length ? [...parts, { type: "text", text }] : text;
   return {
-    model: byId("model").value,
+    ...common,
     messages: [{ role: "user", content }],
     ...(constraint && KINDS[kind()].fields(constraint)),
-    max_tokens: numberIn("max-tokens"),
-    temperature: numberIn("temperature"),
     fields: constraint && kind() !== "grammar" ? true : undefined,
   };
 }
@@ -63,6 +70,7 @@ function showKind() {
 
 function load(example) {
   removePictures();
+  removeFile();
   documentEditor.text = example.document;
   byId("instruction").value = example.instruction;
   form.elements.kind.value = example.kind;
@@ -85,8 +93,9 @@ async function run() {
   if (byId("code").checkVisibility()) select(tabs[0]);
   byId("status").scrollIntoView({ block: "nearest" });
   try {
+    const body = requestBody();
     // The page marks a closed answer. The code that it shows does not, so that keeps the default.
-    await ask({ ...requestBody(), on_max_tokens: "close" }, documentEditor, signal);
+    await (body.documents ? extract : ask)(body.documents ? body : { ...body, on_max_tokens: "close" }, documentEditor, signal);
   } catch (error) {
     signal.aborted ? say("Stopped. This answer is unfinished.") : complain(error);
   } finally {
@@ -107,10 +116,8 @@ async function copy(code) {
 
 async function listModels() {
   try {
-    const { data } = await call("v1/models");
-    byId("model").replaceChildren(...data.map(({ id }) => new Option(id, id)));
-    byId("model").oninput = () => (byId("add-picture").hidden = !data[byId("model").selectedIndex].max_images);
-    byId("model").oninput();
+    models = (await call("v1/models")).data;
+    byId("model").replaceChildren(...models.map(({ id }) => new Option(id, id)));
   } catch (error) {
     complain(error);
   }
@@ -141,6 +148,7 @@ for (const [name, example] of Object.entries(EXAMPLES)) {
   byId("examples").append(element("button", { type: "button", onclick: () => load(example) }, name));
 }
 
-takePictures(showCode, complain);
+takePictures(() => models[byId("model").selectedIndex]?.max_images, showCode, complain);
+turnPages(showCode, complain);
 load(Object.values(EXAMPLES)[0]);
 listModels();

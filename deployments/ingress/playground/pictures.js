@@ -1,6 +1,7 @@
-// The pictures of a request. They are dropped on the page, pasted or chosen.
+// Takes what is dropped on the page, pasted or chosen. A picture that the model can see is sent as one.
 
 import { byId, element } from "./dom.js";
+import { takeFile } from "./pages.js";
 
 export const pictureUrls = () => [...document.querySelectorAll(".picture img")].map((image) => image.src);
 
@@ -8,10 +9,11 @@ export function removePictures() {
   for (const picture of document.querySelectorAll(".picture")) picture.remove();
 }
 
-export function takePictures(onChange, onError) {
+export function takePictures(seesPictures, onChange, onError) {
   function add(files) {
     for (const file of files) {
-      if (!file.type.startsWith("image/")) return onError(new Error(`${file.name} is not a picture.`));
+      const isDocument = /^(application\/pdf|image\/tiff)$/.test(file.type) || !seesPictures();
+      if (!/^(image\/|application\/pdf)/.test(file.type)) return onError(new Error(`${file.name} is not a picture or a PDF.`));
       const image = element("img", { alt: file.name });
       const picture = element("button", { type: "button", className: "picture" }, image, "Remove");
       picture.onclick = () => {
@@ -20,6 +22,7 @@ export function takePictures(onChange, onError) {
       };
       const reader = new FileReader();
       reader.onload = () => {
+        if (isDocument) return takeFile(file.name, reader.result).then(onChange, onError);
         image.src = reader.result;
         byId("add-picture").before(picture);
         onChange();

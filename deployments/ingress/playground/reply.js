@@ -41,9 +41,34 @@ export async function ask(body, documentEditor, signal) {
     tokens.add(last.token_trace);
   }
   showFields(last.fields ?? [], answer, message, documentEditor);
-  const status = last.constraint_status;
+  report(last.constraint_status, last.finish_reason === "length", usage, began);
+}
+
+export async function extract(body, documentEditor, signal) {
+  const answer = { thought: "", content: "", calls: [] };
+  const began = performance.now();
+  new TokenView();
+  showText(answer);
+  showFields([], answer, "", documentEditor);
+  promptsAsked++;
+  byId("prompt-size").textContent = "";
+  byId("prompt-text").textContent = "The file is read in windows, each with a prompt of its own.";
+  say("Reading the file.");
+  for await (const event of stream("v1/extract", body, signal)) {
+    if (event.type === "extraction.progress") {
+      say(`Read ${event.done} of ${counted(event.total, "window")}.`);
+    } else {
+      answer.content = JSON.stringify(event.value, null, 2);
+      showText(answer);
+      showFields(event.fields, answer, "", documentEditor);
+      report(event.status, false, event.usage, began);
+    }
+  }
+}
+
+function report(status, isCut, usage, began) {
   const seconds = ((performance.now() - began) / 1000).toFixed(1);
-  const verdict = STATUSES[status] ?? (last.finish_reason === "length" ? "It was cut at Max tokens." : "");
+  const verdict = STATUSES[status] ?? (isCut ? "It was cut at Max tokens." : "");
   say(
     status ? element("span", { className: `badge ${status === "satisfied" ? "good" : "warn"}` }, status) : "",
     ` ${verdict} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,

@@ -10,7 +10,7 @@ const inShellQuotes = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function asCurl(body, hasKey) {
   return [
-    `curl ${inShellQuotes(`${baseUrl()}/chat/completions`)}`,
+    `curl ${inShellQuotes(`${baseUrl()}/${body.documents ? "extract" : "chat/completions"}`)}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey ? ['-H "Authorization: Bearer $GRAMSERVE_API_KEY"'] : []),
     // As an argument, a picture would pass the system's limit.
@@ -19,6 +19,7 @@ export function asCurl(body, hasKey) {
 }
 
 export function asPython(body, hasKey) {
+  if (body.documents) return asExtraction(body);
   const entries = Object.entries(body).filter(([, value]) => value !== undefined);
   const known = entries.filter(([key]) => OPENAI_FIELDS.includes(key));
   const extra = entries.filter(([key]) => !OPENAI_FIELDS.includes(key));
@@ -31,6 +32,20 @@ export function asPython(body, hasKey) {
     ...known.map(([name, value]) => `    ${name}=${inPython(written(value, "    "))},`),
     ")",
     `print(reply.choices[0].message.${body.tools ? "tool_calls" : "content"})`,
+  ].join("\n");
+}
+
+/** The client reads the key from the environment by itself. */
+function asExtraction({ model, documents: [{ file }], schema, ...rest }) {
+  const keywords = Object.entries(rest).filter(([, value]) => value !== undefined);
+  return [
+    "import json\nfrom pathlib import Path\n\nfrom gramserve import Client\n",
+    `answer = Client(${JSON.stringify(model)}, url=${JSON.stringify(baseUrl())}).extract(`,
+    `    Path(${JSON.stringify(file.filename)}),`,
+    `    json.loads(${JSON.stringify(schema)}),`,
+    ...keywords.map(([name, value]) => `    ${name}=${JSON.stringify(value)},`),
+    ")",
+    "print(answer.value)",
   ].join("\n");
 }
 

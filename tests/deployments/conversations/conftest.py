@@ -1,12 +1,15 @@
 """A request's whole way, from its body to its reply, with a script in place of the model and no Ray."""
 
+import asyncio
 import random
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 import torch
 
 from deployments.config import ModelConfig
+from deployments.ingress.attachments import Attachments
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.planning import Planner
 from deployments.model.spec import read_model_spec
@@ -39,6 +42,10 @@ class Stage:
         )
         with as_gramserve_errors():
             request = (api or kind).parse({"model": "m", "seed": 0, **turns, **fields})
+            if files := [file for _, file in request.files()]:
+                with ThreadPoolExecutor() as thread:  # some tests have an event loop already
+                    read = thread.submit(asyncio.run, Attachments(()).read(files, False, "messages"))
+                request = request.with_documents(read.result())
             plan = self.planner.chat(request, request.constraint("refuse"))
             self.verdict = plan.constraint and self._compiled(plan.constraint).verdict
             return plan.fitted(self.verdict.min_budget if self.verdict else 1, 4096)

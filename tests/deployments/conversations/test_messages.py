@@ -161,8 +161,7 @@ async def test_how_a_message_ends(sdk, script, fields, expected):
         ({"tool_choice": {"type": "tool", "name": "other"}, "tools": TOOLS}, "other"),
         ({"output_config": {"formt": {}}}, "formt"),
         ({"extra_body": {"thread": {"type": "continue"}}}, "nothing is stored"),
-        ({"messages": [{"role": "user", "content": [NOTE | {"source": {"type": "base64"}}]}]}, "PDF"),
-        ({"messages": [{"role": "user", "content": [NOTE | {"citations": {"enabled": True}}]}]}, "citations"),
+        ({"messages": [{"role": "user", "content": [NOTE | {"source": {"type": "base64"}}]}]}, "its data"),
         (
             {
                 "messages": [*HI, {"role": "assistant", "content": "{"}],

@@ -73,7 +73,7 @@ def start(monkeypatch):
         monkeypatch.setattr("deployments.ingress.http.http_host", lambda: host)
         monkeypatch.setattr("deployments.ingress.http.has_http_route", lambda: has_route)
         monkeypatch.setattr("deployments.ingress.http.Ingress.__init__", lambda *_: None)
-        return HttpIngress([], [], Mock(), AppConfig(models=[{"id": "a"}], **args), needs_key)
+        return HttpIngress([], [], Mock(), AppConfig(models=[{"id": "a"}], **args), [], needs_key)
 
     return started
 

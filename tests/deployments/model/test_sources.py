@@ -61,7 +61,7 @@ def serving(monkeypatch):
         monkeypatch.setattr(ingress, name, Mock())
 
     async def serve(spec):
-        served = ingress.Ingress([spec], [Mock()], Mock(), AppConfig(models=[spec.config]))
+        served = ingress.Ingress([spec], [Mock()], Mock(), AppConfig(models=[spec.config]), [1])
         adapters = {name: each._asdict() for name, each in read_adapter_specs(spec).items()}
         await served.reconfigure(json.loads(json.dumps({spec.config.served_name: adapters})))
         return served

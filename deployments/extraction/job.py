@@ -1,0 +1,115 @@
+"""One extraction, from its documents to its reply."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import AsyncGenerator, Sequence
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+from deployments.documents.pages import Document
+from deployments.errors import GramserveError, bad_request
+from deployments.extraction.found import Found
+from deployments.extraction.merging import merged
+from deployments.extraction.outline import Outline
+from deployments.extraction.questions import Questions, WindowRequest
+from deployments.extraction.rows import doubtful_lines
+from deployments.extraction.windows import Window, windows_of
+from deployments.wire.body import Json
+from deployments.wire.extraction import ExtractionRequest
+
+TABLE_WINDOW = 1000
+PROSE_WINDOW = 6000
+"""In characters. A model misses more of a table's rows the more it is shown, so those windows are small."""
+MAX_SPLITS = 2
+"""How often a window whose answer was cut is halved and read again."""
+
+
+class Model(Protocol):
+    async def answer(self, request: WindowRequest, group_id: str) -> Json: ...
+
+    async def room(self) -> int:
+        """How many windows this extraction may have in flight now."""
+
+
+class _Reading(NamedTuple):
+    window: Window
+    found: Found
+    status: str
+
+
+class Extraction:
+    def __init__(
+        self, request: ExtractionRequest, schema: object, documents: Sequence[Document], model: Model
+    ) -> None:
+        """It takes time that grows with the documents, as does `reply`."""
+        self._outline = Outline(schema)
+        self._questions = Questions(request, self._outline)
+        self._model = model
+        size = request.window or (TABLE_WINDOW if self._outline.has_table else PROSE_WINDOW)
+        self.windows = list(windows_of(documents, size))
+        if not self.windows:
+            raise bad_request("The documents are blank.", "documents", "invalid_document")
+        self._readings: dict[int, list[_Reading]] = {}
+        self._usage = Counter[str]()
+
+    async def read(self) -> AsyncGenerator[int, None]:
+        """Yields how many windows are done. Closing it cancels those in flight."""
+        waiting, running = enumerate(self.windows), dict[asyncio.Task[list[_Reading]], int]()
+        try:
+            while len(self._readings) < len(self.windows):
+                for index, window in islice(waiting, max(await self._model.room() - len(running), 0)):
+                    running[asyncio.create_task(self._read(window, MAX_SPLITS))] = index
+                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    self._readings[running.pop(task)] = task.result()
+                yield len(self._readings)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    def reply(self) -> Json:
+        readings = [each for index in range(len(self.windows)) for each in self._readings[index]]
+        value, fields, _ = merged(self._outline.root, [each.found for each in readings])
+        cut = [each for each in readings if each.status != "satisfied"]
+        pages = dict.fromkeys(line.page for each in cut for line in each.window.lines)
+        usage = {name: self._usage[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
+        return {
+            "value": value,
+            "status": max((each.status for each in cut), key="substituted".__eq__, default="satisfied"),
+            "incomplete_pages": [{"document": each.document_index, "page": each.number} for each in pages],
+            "fields": fields,
+            "usage": usage | {"prompt_tokens_details": {"cached_tokens": self._usage["cached_tokens"]}},
+        }
+
+    async def _read(self, window: Window, splits_left: int) -> list[_Reading]:
+        try:
+            reading = await self._ask(window)
+            if reading.status == "satisfied" or not splits_left or not window.lines[1:]:
+                return [reading, *await self._read_again(reading)]
+            splits_left -= 1
+        except GramserveError as error:
+            if error.code not in ("context_length_exceeded", "budget_too_small") or not window.lines[1:]:
+                raise
+        return [each for half in window.halves() for each in await self._read(half, splits_left)]
+
+    async def _read_again(self, reading: _Reading) -> list[_Reading]:
+        """A model that skipped or garbled a table's row does better when it is shown that row alone."""
+        lines = doubtful_lines(reading.window, self._outline.root, reading.found)
+        again = [await self._ask(Window([line])) for line in lines]
+        return [each._replace(found=each.found._replace(is_second=True)) for each in again]
+
+    async def _ask(self, window: Window) -> _Reading:
+        reply = await self._model.answer(self._questions.about(window), self._questions.group_id)
+        [choice], usage = reply["choices"], dict(reply["usage"])
+        self._usage.update(usage.pop("prompt_tokens_details"))
+        self._usage.update({name: count for name, count in usage.items() if isinstance(count, int)})
+        fields = choice["fields"]
+        if window.scan:  # no text tells where on the page a value is
+            page = window.lines[0].page
+            source = {"document": page.document_index, "page": page.number}
+            fields = [each | {"source": source} for each in fields]
+        found = Found(json.loads(choice["message"]["content"]), fields)
+        key = self._outline.key
+        return _Reading(window, found.at(key) if key else found, choice["constraint_status"])

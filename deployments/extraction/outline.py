@@ -1,0 +1,195 @@
+"""Splits a schema into the lists and single values that windows fill separately.
+
+A window sees a part of the document, so it is asked under a looser schema: any single value may be null, and
+any list may be empty. A list's items keep their own schema.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import unquote
+
+from deployments.wire.body import Json
+
+_MAX_DEPTH = 8
+_MAX_PARTS = 1000
+_WHOLE = "whole"
+_NULL = {"type": "null"}
+_ANNOTATIONS = {
+    "title",
+    "description",
+    "default",
+    "examples",
+    "$comment",
+    "$schema",
+    "$id",
+    "$defs",
+    "definitions",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Single:
+    schema: Any
+    is_nullable: bool = False
+    description: str = ""
+
+    def asked(self) -> Json:
+        return {"anyOf": [self.schema, _NULL]}
+
+    def as_asked(self, value: Any) -> Any:
+        """An example's value, as a window would give it."""
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows(Single):
+    """Its `schema` is that of an item."""
+
+    least: int = 0
+    most: int | None = None
+    is_unique: bool = False
+    is_table: bool = False
+    """Whether its items are objects."""
+
+    def asked(self) -> Json:
+        return {"type": "array", "items": self.schema}
+
+    def as_asked(self, value: Any) -> Any:
+        return value or []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group(Single):
+    parts: dict[str, Single] = field(default_factory=dict)
+    required: frozenset[str] = frozenset()
+
+    def asked(self) -> Json:
+        properties = {key: part.asked() | _described(part) for key, part in self.parts.items()}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    def as_asked(self, value: Any) -> Any:
+        given = value if isinstance(value, dict) else {}
+        return {key: part.as_asked(given.get(key)) for key, part in self.parts.items()}
+
+
+class Outline:
+    """For a schema that the compilers have accepted."""
+
+    def __init__(self, schema: Any) -> None:
+        # The window's schema holds the caller's as a definition, so references must lead there.
+        self._home = "definitions" if isinstance(schema, dict) and "definitions" in schema else "$defs"
+        self._draft = (
+            {"$schema": schema["$schema"]} if isinstance(schema, dict) and "$schema" in schema else {}
+        )
+        whole = (
+            {k: v for k, v in schema.items() if k not in ("$id", "id", "$schema")}
+            if isinstance(schema, dict)
+            else schema
+        )
+        self._definitions = {self._home: {_WHOLE: self._moved(whole)}}
+        self._parts_left = _MAX_PARTS
+        self.root = self._part(self._definitions[self._home][_WHOLE], 0)
+        self.key = (
+            None if isinstance(self.root, Group) else "items" if isinstance(self.root, Rows) else "value"
+        )
+        """Where a window's answer has the root, unless it is the root. Models write objects best."""
+        self._asked = Group(schema=None, parts={self.key: self.root}) if self.key else self.root
+
+    @property
+    def window_schema(self) -> Json:
+        return self._draft | self._asked.asked() | _described(self._asked) | self._definitions
+
+    @property
+    def has_table(self) -> bool:
+        return _has_table(self.root)
+
+    def as_asked(self, value: Any) -> Any:
+        return self._asked.as_asked({self.key: value} if self.key else value)
+
+    def _moved(self, schema: Any) -> Any:
+        if isinstance(schema, list):
+            return list(map(self._moved, schema))
+        if not isinstance(schema, dict):
+            return schema
+        moved = {key: self._moved(value) for key, value in schema.items()}
+        if isinstance(ref := schema.get("$ref"), str) and (ref == "#" or ref.startswith("#/")):
+            moved["$ref"] = f"#/{self._home}/{_WHOLE}{ref[1:]}"
+        return moved
+
+    def _part(self, schema: Any, depth: int) -> Single:
+        """What cannot be split for certain, such as a union of objects, is a single value."""
+        self._parts_left -= 1
+        if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._parts_left < 0:
+            return Single(schema=schema)
+        part = self._split(schema, depth)
+        types, description = schema.get("type"), schema.get("description")
+        lists_null = None in (schema.get("enum") or ()) or (isinstance(types, list) and "null" in types)
+        if type(part) is Single:
+            part = replace(part, schema={key: schema[key] for key in schema if key != "description"})
+        return replace(
+            part,
+            is_nullable=part.is_nullable or lists_null or types == "null" or schema.get("nullable") is True,
+            description=description if isinstance(description, str) else part.description,
+        )
+
+    def _split(self, schema: Json, depth: int) -> Single:
+        asserted = schema.keys() - _ANNOTATIONS
+        branches = schema.get("anyOf") or schema.get("oneOf") or []
+        others = [each for each in branches if each != _NULL]
+        if asserted == {"$ref"}:
+            return self._part(self._target(schema["$ref"]), depth + 1)
+        if asserted in ({"anyOf"}, {"oneOf"}) and len(others) < len(branches):
+            inner = self._part(others[0], depth + 1) if len(others) == 1 else Single(schema=schema)
+            return replace(inner, is_nullable=True)
+        if asserted & {"$ref", "anyOf", "oneOf", "enum", "const", "prefixItems"}:
+            return Single(schema=schema)
+        if isinstance(items := schema.get("items", {} if schema.get("type") == "array" else None), dict):
+            return Rows(
+                schema=items,
+                least=int(schema.get("minItems", 0)),
+                most=schema.get("maxItems"),
+                is_unique=schema.get("uniqueItems") is True,
+                is_table=isinstance(self._part(items, depth + 1), Group),
+            )
+        return self._group(schema, depth)
+
+    def _group(self, schema: Json, depth: int) -> Single:
+        bases = [self._part(each, depth + 1) for each in schema.get("allOf", ())]
+        groups = [each for each in bases if isinstance(each, Group)]
+        own = {
+            key: self._part(each, depth + 1)
+            for key, each in _map(schema.get("properties")).items()
+            if each is not False
+        }
+        parts = [pair for each in (*(group.parts for group in groups), own) for pair in each.items()]
+        if not parts or len(groups) < len(bases) or len(dict(parts)) < len(parts):
+            return Single(schema=schema)
+        required = schema["required"] if isinstance(schema.get("required"), list) else []
+        return Group(
+            schema=schema,
+            parts=dict(parts),
+            required=frozenset(required).union(*(each.required for each in groups)),
+        )
+
+    def _target(self, reference: Any) -> Any:
+        """None for a reference that is no plain pointer, which only the compilers follow."""
+        target: Any = self._definitions if str(reference).startswith("#/") else None
+        for step in unquote(str(reference)).split("/")[1:]:
+            target = _map(target).get(step.replace("~1", "/").replace("~0", "~"))
+        return target
+
+
+def _has_table(part: Single) -> bool:
+    return (
+        any(map(_has_table, part.parts.values()))
+        if isinstance(part, Group)
+        else isinstance(part, Rows) and part.is_table
+    )
+
+
+def _described(part: Single) -> Json:
+    return {"description": part.description} if part.description else {}
+
+
+def _map(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

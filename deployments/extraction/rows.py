@@ -1,0 +1,88 @@
+"""Tells the rows of a list apart, and judges them, by where their values stand."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median_low
+
+from deployments.extraction.found import Found, Place, place_of
+from deployments.extraction.outline import Group, Rows, Single
+from deployments.extraction.windows import Line, Window
+from grammar_cache.errors import join_pointer
+
+COPIED = 0.6
+"""A column with a source in this share of its rows is copied from the document, and not worked out."""
+
+
+def joined(readings: Sequence[Found]) -> list[Found]:
+    """In the document's order. Two readings have the same row if half its values have the same places."""
+    rows: list[tuple[Found, set[Place]]] = []
+    owners: dict[Place, int] = {}
+    for reading in readings:
+        own, known = [row for row in _items(reading) if row.is_the_models], dict[Place, int]()
+        for row, places in zip(own, _own_places(own), strict=True):
+            shared = Counter(owners[place] for place in places if place in owners)
+            same = (i for i, count in shared.most_common() if 2 * count >= min(len(places), len(rows[i][1])))
+            if (index := next(same, len(rows))) == len(rows):
+                rows.append((row, places))
+            elif _sourced(row) >= _sourced(rows[index][0]):
+                rows[index] = row, places
+            known |= dict.fromkeys(places, index)
+        owners |= known
+    # A row with no place of its own stays behind the one before it.
+    anchors, anchor = [], (0, 0, 0)
+    for _, places in rows:
+        anchors.append(anchor := median_low(places) if places else anchor)
+    return [row for _, (row, _) in sorted(zip(anchors, rows, strict=True), key=lambda pair: pair[0])]
+
+
+def invented(rows: Sequence[Found]) -> list[bool]:
+    """For each row: whether most of its values lack a source in the columns that the other rows copy."""
+    sourced = [{each["pointer"] for each in row.fields if "source" in each} for row in rows]
+    uses = Counter(pointer for each in sourced for pointer in each)
+    copied = {pointer for pointer, count in uses.items() if count >= COPIED * len(rows)}
+    stated = (copied & _stated(row) for row in rows)
+    return [len(own - found) > max(len(own & found), 1) for own, found in zip(stated, sourced, strict=True)]
+
+
+def doubtful_lines(window: Window, root: Single, found: Found) -> list[Line]:
+    """The rows of the window's table that no item has copied cleanly, if some item has copied another."""
+    lines = [line for line in window.lines if line.is_row and not line.is_header]
+    items = [item for table in _tables(root, found) for item in _items(table)]
+    places = [list(filter(None, map(place_of, item.fields))) for item in items]
+    fullest = max(map(len, places), default=0)
+    clean = {
+        line
+        for line in lines
+        for own in places
+        if len(own) == fullest > 1 and all(line.holds(*place) for place in own)
+    }
+    # A line with fewer cells than an item has values is a heading or a total.
+    return [line for line in lines if line not in clean and line.cells >= fullest] if clean else []
+
+
+def _tables(part: Single, found: Found) -> Iterator[Found]:
+    if isinstance(part, Group):
+        for key, inner in part.parts.items():
+            yield from _tables(inner, found.at(key))
+    elif isinstance(part, Rows) and part.is_table:
+        yield found
+
+
+def _items(found: Found) -> list[Found]:
+    return [found.at(index) for index in range(len(found.value))]
+
+
+def _stated(row: Found) -> set[str]:
+    cells = row.value if isinstance(row.value, dict) else {}
+    return {join_pointer("", key) for key, value in cells.items() if value not in (None, "")}
+
+
+def _sourced(row: Found) -> int:
+    return sum(place_of(each) is not None for each in row.fields)
+
+
+def _own_places(rows: Sequence[Found]) -> list[set[Place]]:
+    """Without those that several rows share, such as a currency in the table's header."""
+    places = [set(filter(None, map(place_of, row.fields))) for row in rows]
+    uses = Counter(place for each in places for place in each)
+    return [{place for place in each if uses[place] == 1} for each in places]

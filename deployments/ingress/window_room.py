@@ -1,0 +1,27 @@
+"""How many windows each extraction may have in flight."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deployments.cluster.status import replicas_running
+
+
+class WindowRoom:
+    """Together, a model's extractions fill one batch of each replica. Other requests still find a place."""
+
+    def __init__(self, deployment: str, batch_size: int) -> None:
+        self._deployment = deployment
+        self._batch_size = batch_size
+        self._extractions = 0
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        self._extractions += 1
+        try:
+            yield
+        finally:
+            self._extractions -= 1
+
+    async def room(self) -> int:
+        replicas = max(await replicas_running(self._deployment), 1)
+        return max(replicas * self._batch_size // self._extractions, 1)

@@ -1,0 +1,36 @@
+"""A file or a text, as a part of a request."""
+
+import base64
+import os
+from pathlib import Path
+
+from gramserve.errors import GramserveError
+from gramserve.servers import Json
+
+PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".avif", ".heic")
+PAGED = (".pdf", ".tif", ".tiff")
+
+Document = str | bytes | os.PathLike[str]
+
+_MAX_BYTES = 20 * 2**20
+"""The server's limit. A larger file is not even read."""
+_LONGEST_PATH = 4096
+
+
+def part_of(document: Document) -> Json:
+    """A string is the document's text, unless it is one line that ends with a file's suffix."""
+    if isinstance(document, bytes):
+        return _file(document, "")
+    if isinstance(document, str):
+        is_name = len(document) < _LONGEST_PATH and document.lower().endswith((*PICTURES, *PAGED, ".txt"))
+        if not is_name or "\n" in document:
+            return _file(document.encode(), "")
+    with (path := Path(document).expanduser()).open("rb") as file:
+        return _file(file.read(_MAX_BYTES + 1), path.name)
+
+
+def _file(content: bytes, name: str) -> Json:
+    if not 0 < len(content) <= _MAX_BYTES:
+        problem = f"has more than {_MAX_BYTES:,} bytes" if content else "is empty"
+        raise GramserveError(400, f"{name or 'The document'} {problem}.", "invalid_document")
+    return {"type": "file", "file": {"filename": name, "file_data": base64.b64encode(content).decode()}}
