@@ -3,7 +3,7 @@
 The client imports none of the server's packages, whose names a user's own folders may have taken.
 """
 
-from gramserve.client import Assessed, Client, Partial, Quote
+from gramserve.client import Assessed, Client, Extracted, Partial, Quote
 from gramserve.errors import ClosedEarlyError, GramserveError
 
-__all__ = ["Assessed", "Client", "ClosedEarlyError", "GramserveError", "Partial", "Quote"]
+__all__ = ["Assessed", "Client", "ClosedEarlyError", "Extracted", "GramserveError", "Partial", "Quote"]

@@ -1,17 +1,21 @@
 """A typed client: messages and a type or a schema go in, and a value of it comes out."""
 
-from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Sized
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from itertools import starmap
+from os import PathLike
 from typing import Annotated, Any, Generic, Literal, overload
 
 from pydantic import Field, ValidationError
-from pydantic_core import from_json
+from pydantic_core import from_json, to_jsonable_python
 from tqdm.auto import tqdm
 from typing_extensions import TypeVar
 
 from gramserve.concurrency import each_of, finishing, wait_for, wait_for_each
+from gramserve.documents import Document, part_of
 from gramserve.errors import ClosedEarlyError, GramserveError
 from gramserve.question import Messages, Question
 from gramserve.servers import HttpServer, Json, RayServer
@@ -32,6 +36,12 @@ class Assessed(Generic[Answer]):
     value: Answer
     fields: dict[str, Json]
     """The reply's entries, by their pointers."""
+
+
+@dataclass(frozen=True)
+class Extracted(Assessed[Answer]):
+    incomplete_pages: list[Json]
+    """Where values may be missing. Only with `allow_closed_early` are there any."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,33 @@ class Client:
         self, messages: Messages, kind: Kind[Answer], **fields: Any
     ) -> Generator[Partial[Answer], None, None]:
         return each_of(self.stream_async(messages, kind, **fields))
+
+    def extract(
+        self, documents: Document | Sequence[Document], kind: Kind[Answer], **more: Any
+    ) -> Extracted[Answer]:
+        return wait_for(self.extract_async(documents, kind, **more))
+
+    async def extract_async(
+        self,
+        documents: Document | Sequence[Document],
+        kind: Kind[Answer],
+        *,
+        timeout: float | None = None,
+        allow_closed_early: bool = False,
+        **fields: Any,
+    ) -> Extracted[Answer]:
+        """Fills `kind` from PDFs, scans or texts of any length. `fields` are those of /v1/extract."""
+        question = Question(self._model, kind, timeout=timeout, allow_closed_early=allow_closed_early)
+        listed = [documents] if isinstance(documents, str | bytes | PathLike) else documents
+        parts = await asyncio.to_thread(lambda: list(map(part_of, listed)))
+        body = {"model": self._model, "documents": parts, "schema": question.schema} | to_jsonable_python(
+            fields
+        )
+        async with question.until(question.deadline()):
+            reply = await self._server.call("extract", body)
+        value = question.value(json.dumps(reply["value"]), reply["status"])
+        by_pointer = {each["pointer"]: each for each in reply["fields"]}
+        return Extracted(value, by_pointer, reply["incomplete_pages"])
 
     @overload
     async def parse_async(

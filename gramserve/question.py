@@ -39,6 +39,11 @@ class Question:
         self._timeout = timeout
         self._allows_closed_early = allow_closed_early
 
+    @property
+    def schema(self) -> Any:
+        wanted = self._format.response_format
+        return wanted.get("schema") or wanted["json_schema"]
+
     def body(self, messages: Messages) -> Json:
         chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         # Any other input is left for the server to refuse, so that in `map` it fails alone.

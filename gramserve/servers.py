@@ -20,6 +20,7 @@ ROUTES = {
     "complete": "/v1/completions",
     "respond": "/v1/responses",
     "message": "/v1/messages",
+    "extract": "/v1/extract",
     "decide": "/v1/decisions",
     "check": "/v1/constraints/check",
     "models": "/v1/models",

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TextIO
 
 from gramserve.batch.columns import find_column, no_column, require_columns
 from gramserve.batch.errors import BatchError
-from gramserve.batch.scans import SUFFIXES, Scan
 from gramserve.batch.spreadsheets import csv_rows
+from gramserve.documents import PAGED, PICTURES
 
 FILE, TEXT = "file", "text"
 """The columns of a folder."""
@@ -105,7 +105,9 @@ class Source:
         for file in self._names:
             try:
                 path = self.path / file
-                content = Scan(path) if path.suffix.lower() in SUFFIXES else path.read_text(self.encoding)
+                content = (
+                    path if path.suffix.lower() in (*PAGED, *PICTURES) else path.read_text(self.encoding)
+                )
                 values, problem = {FILE: file, TEXT: content}, None
             except UnicodeError:
                 values, problem = {FILE: file, TEXT: ""}, f"The file {self._is_not_text}"

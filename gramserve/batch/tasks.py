@@ -1,10 +1,10 @@
 """The two kinds of job: labelling rows under a schema, and a file of requests in OpenAI's batch format."""
 
 import asyncio
+import json
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,18 @@ from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs import FILE, TEXT, Row, Source
 from gramserve.batch.journal import Line
 from gramserve.batch.outputs import Csv, JsonLines, Labelled, json_line
-from gramserve.batch.scans import Scan, UnreadableError
 from gramserve.batch.template import Template
+from gramserve.documents import PAGED
 from gramserve.errors import GramserveError
 from gramserve.servers import ROUTES, Json, Server, is_passing
 
-_METHODS = {ROUTES[method]: method for method in ("chat", "complete", "respond", "message", "decide")}
+LONGEST_TEXT = 24_000
+LONGEST_TABLE = 2000
+"""In characters. A longer text is read in windows. A model misses a table's rows much sooner."""
+
+_METHODS = {
+    ROUTES[method]: method for method in ("chat", "complete", "respond", "message", "decide", "extract")
+}
 _FAULTS_OF_THE_JOB = {"body_timeout", "invalid_api_key", "unknown_route", "unreachable"}
 
 
@@ -73,7 +79,7 @@ class Labelling(Task):
         self._template = Template(prompt, self._source.has_column, TEXT if of_files else None)
         self._id_column = id_column or (FILE if of_files else None)
         self._options = {"temperature": 0.0} | options
-        self._has_quotes = False
+        self._longest_text = LONGEST_TABLE if _has_table(schema) else LONGEST_TEXT
         self._format: JsonLines | Csv
         match output.suffix.lower():
             case ".jsonl" | ".ndjson":
@@ -102,9 +108,6 @@ class Labelling(Task):
         least = verdict["min_budget"]
         if least > self._options.get("max_tokens", least):
             raise BatchError(f"A valid answer needs --max-tokens of at least {least}.")
-        self._has_quotes = any(
-            (note["keyword"], note["how"]) == ("x-quote", "interpreted") for note in verdict["notes"]
-        )
         return list(verdict["notes"])
 
     async def answer(self, server: Server, model: str | None, number: int, row: Row) -> Line:
@@ -112,24 +115,49 @@ class Labelling(Task):
         labelled = Labelled(name, "error", error=row.problem or self._template.lack_in(row.values))
         if not labelled.error:
             try:
-                [choice] = (await server.call("chat", await self._body(model, row)))["choices"]
-                answer = choice["message"]["content"]
-                labelled = Labelled(name, choice["constraint_status"], answer, fields=choice.get("fields"))
-            except UnreadableError as error:
-                labelled = labelled._replace(error=str(error))
+                status, answer, fields = await self._asked(server, model, row.values)
+                labelled = Labelled(
+                    name, status, answer, fields=fields if "fields" in self._options else None
+                )
             except GramserveError as error:
                 _raise_unless_the_rows(error, model)
                 labelled = labelled._replace(error=error.message)
         return Line(number, self._format.line(labelled), labelled.answer is None)
 
-    async def _body(self, model: str | None, row: Row) -> Json:
-        has_scan = any(isinstance(value, Scan) for value in row.values.values())
-        if has_scan and self._has_quotes:  # it would be copied from the prompt's own words
-            raise UnreadableError("The schema has `x-quote`, and an image or a PDF has no text to quote.")
-        fill = partial(self._template.filled, row.values)
-        messages = [{"role": "user", "content": await asyncio.to_thread(fill) if has_scan else fill()}]
-        body = {"model": model, "messages": messages, "json_schema": self._schema, "on_max_tokens": "close"}
-        return body | self._options
+    async def _asked(self, server: Server, model: str | None, values: Json) -> tuple[str, str, Any]:
+        """The status, the answer and its fields."""
+        if not self._needs_windows(values[self._template.document_column(values)]):
+            body = {"model": model, "json_schema": self._schema, "on_max_tokens": "close"} | self._options
+            try:
+                reply = await server.call(
+                    "chat", body | await asyncio.to_thread(self._template.chat_fields, values)
+                )
+                [choice] = reply["choices"]
+                return choice["constraint_status"], choice["message"]["content"], choice.get("fields")
+            except GramserveError as error:
+                if error.code != "context_length_exceeded":
+                    raise
+        body = {"model": model, "schema": self._schema} | self._options | {"fields": None}
+        reply = await server.call(
+            "extract", body | await asyncio.to_thread(self._template.extraction_fields, values)
+        )
+        return reply["status"], json.dumps(reply["value"], ensure_ascii=False), reply["fields"]
+
+    def _needs_windows(self, document: Any) -> bool:
+        return (
+            document.suffix.lower() in PAGED
+            if isinstance(document, Path)
+            else len(str(document)) > self._longest_text
+        )
+
+
+def _has_table(schema: Any) -> bool:
+    match schema:
+        case {"items": {"properties": _} | {"$ref": _}}:
+            return True
+        case dict() | list():
+            return any(map(_has_table, schema.values() if isinstance(schema, dict) else schema))
+    return False
 
 
 def _properties(schema: Any) -> list[str]:

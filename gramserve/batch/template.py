@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from gramserve.batch.columns import plain
 from gramserve.batch.errors import BatchError
-from gramserve.batch.scans import Scan
+from gramserve.documents import part_of
 from gramserve.servers import Json
 
 _NAME = r"(?=[^{}]*\w)[^{}\n]+"
@@ -38,21 +38,34 @@ class Template:
         is_blank = not any(_as_text(values[column]).strip() for column in self.columns)
         return f"The row has nothing in {' or '.join(map(repr, self.columns))}." if is_blank else None
 
-    def filled(self, values: Mapping[str, Any]) -> str | list[Json]:
-        """A message's content."""
-        pieces: list[str | Scan] = []
-        at = 0
-        for place in self._places:
-            value = values[_column(place)]
-            pieces += [self.text[at : place.start()], value if isinstance(value, Scan) else _as_text(value)]
-            at = place.end()
+    def chat_fields(self, values: Mapping[str, Any]) -> Json:
+        """A quote or a source comes only from the row's values, and never from the prompt's own words."""
         parts: list[Json] = []
-        for is_text, run in groupby([*pieces, self.text[at:]], key=lambda piece: isinstance(piece, str)):
-            if not is_text:
-                parts += (part for scan in run if isinstance(scan, Scan) for part in scan.parts())
-            elif text := "".join(map(str, run)):
-                parts.append({"type": "text", "text": text})
-        return parts[0]["text"] if [part["type"] for part in parts] == ["text"] else parts
+        text, spans, at = "", [], 0
+        for place in self._places:
+            text, at, value = text + self.text[at : place.start()], place.end(), values[_column(place)]
+            if isinstance(value, Path):
+                parts, text = [*parts, {"type": "text", "text": text.strip()}, part_of(value)], ""
+            elif filling := _as_text(value):
+                spans.append({"message": 0, "start": len(text), "end": len(text := text + filling)})
+        text += self.text[at:]
+        if not parts:
+            return {"messages": [{"role": "user", "content": text}], "source_spans": spans}
+        parts.append({"type": "text", "text": text.strip()})
+        return {"messages": [{"role": "user", "content": [each for each in parts if each.get("text") != ""]}]}
+
+    def document_column(self, values: Mapping[str, Any]) -> str:
+        """That of the row's file, or else of its longest text."""
+        return max(
+            self.columns, key=lambda column: (isinstance(values[column], Path), len(_as_text(values[column])))
+        )
+
+    def extraction_fields(self, values: Mapping[str, Any]) -> Json:
+        """The rest of the prompt is the instructions for each window."""
+        column = self.document_column(values)
+        document = values[column] if isinstance(values[column], Path) else _as_text(values[column]).encode()
+        rest = self.chat_fields({**values, column: "(the document)"})["messages"][0]["content"]
+        return {"documents": [part_of(document)], "instructions": rest.removeprefix("(the document)").strip()}
 
 
 def _column(place: re.Match[str]) -> str:

@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.e2e.server import API_KEY, wait_until
+from tests.e2e.test_extraction import STATEMENT
 from tests.replicas.images.models import picture, saved
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -147,3 +148,18 @@ def test_a_dropped_picture_is_sent(page):
     expect(page.get_by_role("img", name="scan.png")).to_have_js_property("naturalWidth", 40)
     run(page)
     expect(page.locator("#prompt-text")).to_contain_text("[<|image_pad|>")
+
+
+def test_a_pdfs_page_is_drawn_and_a_field_lights_its_box(page):
+    reference = {"type": "string", "x-quote": True, "pattern": "^PY-[0-9]{5}$"}
+    page.set_input_files("#picture-file", STATEMENT)
+    expect(page.get_by_text("statement.pdf, page 1 of 2")).to_be_visible()
+    page.get_by_role("button", name="Next").click()
+    expect(page.get_by_role("img", name="Page 2")).to_be_visible()
+    page.fill("#constraint", json.dumps({"properties": {"reference": reference}, "required": ["reference"]}))
+    run(page)
+    page.get_by_role("button", name="/reference").hover()
+    expect(page.locator("#page mark")).to_have_count(1)
+    expect(page.locator("#field-detail mark")).to_have_text(
+        json.loads(page.inner_text("#answer-text"))["reference"]
+    )

@@ -63,7 +63,8 @@ def test_a_batch_job_labels_images_and_pdfs(server, tmp_path):
     for name in ("a.jpg", "b.pdf", "c.png"):
         picture(0).save(scans / name)
     (scans / "c.png").write_bytes((scans / "c.png").read_bytes()[:-60])
-    (tmp_path / "schema.json").write_text(json.dumps(WEATHER))
+    # A PDF is read in windows, which may hold nothing.
+    (tmp_path / "schema.json").write_text(json.dumps(WEATHER | {"required": []}))
     flags = ["--schema", "schema.json", "--prompt", "Weather?", "-o", "out.jsonl", "--model", "tuned"]
     subprocess.run(
         [COMMAND, "batch", scans, *flags, "--url", server.url, "--api-key", API_KEY], cwd=tmp_path, check=True

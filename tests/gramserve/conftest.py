@@ -1,6 +1,7 @@
 """A stand-in for the server, so that a test decides when a request ends and how."""
 
 import asyncio
+import base64
 import json
 import threading
 
@@ -21,6 +22,7 @@ class Echo:
         self.app = web.Application()
         self.app.router.add_post("/v1/chat/completions", self.chat)
         self.app.router.add_post("/v1/constraints/check", self.check)
+        self.app.router.add_post("/v1/extract", self.extract)
         self.app.router.add_get("/v1/models", self.models)
         self.app.router.add_get("/health", self.health)
         self.probes, self.is_frozen = 0, False
@@ -36,6 +38,15 @@ class Echo:
 
     async def check(self, _):
         return web.json_response({"min_budget": 5, "notes": self.notes})
+
+    async def extract(self, request):
+        self.body = body = await request.json()
+        texts = [base64.b64decode(part["file"]["file_data"]).decode() for part in body["documents"]]
+        if texts == ["too long"]:
+            return web.json_response(GramserveError(400, "Too long.", "invalid_document").body, status=400)
+        value = {"said": [body.get("instructions"), *texts]}
+        reply = {"value": value, "status": self.status, "incomplete_pages": []}
+        return web.json_response(reply | {"fields": [{"pointer": "/said"}]})
 
     async def chat(self, request):
         self.body = body = await request.json()

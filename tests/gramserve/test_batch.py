@@ -80,14 +80,15 @@ def test_the_schemas_notes_come_before_the_rows(echo, batch):
     assert output.startswith("/required (interpreted): Did you mean 'said'?\n")
 
 
-def test_a_quote_from_a_picture_fails_its_row(echo, batch):
-    Path("scans").mkdir()
-    for name in ("a.png", "b.txt"):
-        Path("scans", name).write_text("b")
-    echo.notes = [{"pointer": "/x-quote", "keyword": "x-quote", "how": "interpreted", "detail": ""}]
-    batch("scans", *LABEL[1:], "-o", "out.jsonl")
-    errors = {row["id"]: row["error"] for row in read_lines()}
-    assert "no text to quote" in errors["a.png"] and errors["b.txt"] is None
+def test_documents_and_long_texts_are_extracted(echo, batch):
+    Path("files").mkdir()
+    texts = {"a.pdf": "%PDF", "b.txt": "long " * 5000, "c.txt": "a little too long", "d.txt": "short"}
+    for name, text in texts.items():
+        Path("files", name).write_text(text)
+    batch("files", "--schema", "schema.json", "--prompt", "In {file}: {text}", "-o", "out.jsonl")
+    said = {row["id"]: row["answer"]["said"] for row in read_lines()}
+    extracted = {name: [f"In {name}: (the document)", texts[name]] for name in ("a.pdf", "b.txt", "c.txt")}
+    assert said == extracted | {"d.txt": "In d.txt: short"}
 
 
 def test_a_blank_row_is_not_asked_about(echo, batch):

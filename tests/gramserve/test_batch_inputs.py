@@ -1,22 +1,23 @@
 """Files as people save them give the rows of the clean one, or a message that names the cause."""
 
 import base64
-import io
 import json
 
 import pyarrow
 import pyarrow.parquet
 import pytest
-from PIL import Image
 
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs import Source
-from gramserve.batch.scans import UnreadableError
 from gramserve.batch.template import Template
 
 ROWS = [{"ref": "007", "text": 'Crème, "brûlée"; hot'}, {"ref": "2", "text": "Two\nlines"}]
 CLEAN = 'ref,text\n007,"Crème, ""brûlée""; hot"\n2,"Two\nlines"\n'
 SEMICOLONS = 'ref;text\n007;"Crème, ""brûlée""; hot"\n2;"Two\nlines"\n'
+
+
+def prompt_of(template, values):
+    return template.chat_fields(values)["messages"][0]["content"]
 
 
 def has_no_column(_):
@@ -138,7 +139,7 @@ def test_a_refusal_names_its_cause(read, content, name, cause):
 
 def test_a_template_keeps_json_and_reads_no_place_in_a_value():
     template = Template('{First name} {{ tags }}: answer like {"a": {"b": 1}} or {}. {note}', has_no_column)
-    filled = template.filled({"First name": "{tags}\\1", "tags": ["é", True], "note": None})
+    filled = prompt_of(template, {"First name": "{tags}\\1", "tags": ["é", True], "note": None})
     assert filled == '{tags}\\1 ["é", true]: answer like {"a": {"b": 1}} or {}. '
     with pytest.raises(BatchError, match="same answer"):
         Template("No place.", has_no_column)
@@ -152,30 +153,25 @@ def test_a_columns_name_may_look_like_json(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     source = Source(tmp_path / name, "utf-8")
     template = Template("{Q1: Why?} in {City, State}: {yes, no}", source.has_column)
-    assert [template.filled(row.values) for row in source.rows(template.columns)] == ["a in b: {yes, no}"]
+    assert [prompt_of(template, row.values) for row in source.rows(template.columns)] == ["a in b: {yes, no}"]
 
 
 def test_a_files_text_is_sent_though_the_prompt_names_only_the_file():
-    assert Template("Sum {file}", has_no_column, "text").filled({"file": "a", "text": "1 2"}) == "1 2\nSum a"
-    assert Template("Sum {Text}", has_no_column, "text").filled({"Text": "1 2"}) == "Sum 1 2"
+    assert (
+        prompt_of(Template("Sum {file}", has_no_column, "text"), {"file": "a", "text": "1 2"}) == "1 2\nSum a"
+    )
+    assert prompt_of(Template("Sum {Text}", has_no_column, "text"), {"Text": "1 2"}) == "Sum 1 2"
 
 
-def test_images_and_the_pages_of_a_pdf_are_shown_before_a_prompt_that_gives_them_no_place(tmp_path):
-    pages = [Image.new("RGB", (72, 144), colour) for colour in ("red", "blue")]
-    pages[0].save(tmp_path / "a.PNG")
-    pages[0].save(tmp_path / "b.pdf", save_all=True, append_images=pages[1:])
-    (tmp_path / "c.pdf").write_text("No PDF.")
+def test_a_file_is_shown_before_a_prompt_that_gives_it_no_place(tmp_path):
+    (tmp_path / "a.PNG").write_bytes(b"picture")
     template = Template("What is it?", has_no_column, "text")
-    image, pdf, broken = (row.values for row in Source(tmp_path, "utf-8").rows(template.columns))
+    [row] = Source(tmp_path, "utf-8").rows(template.columns)
+    file, text = prompt_of(template, row.values)
+    assert (base64.b64decode(file["file"]["file_data"]), text["text"]) == (b"picture", "What is it?")
 
-    def shown(values):
-        *parts, text = template.filled(values)
-        assert text == {"type": "text", "text": "\nWhat is it?"}
-        files = (base64.b64decode(part["image_url"]["url"].partition(",")[2]) for part in parts)
-        return [
-            (each.width, each.getpixel((9, 9))[2] > 200) for each in map(Image.open, map(io.BytesIO, files))
-        ]
 
-    assert (shown(image), shown(pdf)) == ([(72, False)], [(150, False), (150, True)])
-    with pytest.raises(UnreadableError, match="PDF cannot be read"):
-        shown(broken)
+def test_only_the_rows_own_values_are_sources():
+    fields = Template("Like PO-1: {a}, {b}{c}.", has_no_column).chat_fields({"a": "é", "b": None, "c": 12})
+    prompt = fields["messages"][0]["content"]
+    assert [prompt[span["start"] : span["end"]] for span in fields["source_spans"]] == ["é", "12"]

@@ -205,3 +205,16 @@ def test_a_changed_answer_is_returned_only_on_request(echo, ask, kind, status):
     with pytest.raises(ClosedEarlyError, match=status):
         ask("a", kind)
     assert dict(ask("a", kind, allow_closed_early=True)) == {"said": "a"}
+
+
+def test_extract_takes_a_path_bytes_or_a_text(echo, tmp_path):
+    (path := tmp_path / "a.pdf").write_text("file")
+    client, schema = Client(url=echo.url), {"type": "object"}
+    answer = client.extract([path, str(path), b"bytes", "See\na.pdf"], schema, instructions="All")
+    assert answer.value == {"said": ["All", "file", "file", "bytes", "See\na.pdf"]}
+    assert (list(answer.fields), echo.body["schema"]) == (["/said"], schema)
+    with pytest.raises(FileNotFoundError):
+        client.extract("absent.pdf", schema)
+    echo.status = "closed_early"
+    with pytest.raises(ClosedEarlyError):
+        client.extract("text", schema)
