@@ -17,7 +17,7 @@ RUN case "$DEVICE" in \
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 COPY . /tmp/source
-RUN pip install --no-cache-dir /tmp/source && rm -rf /tmp/source
+RUN pip install --no-cache-dir '/tmp/source[ocr]' && rm -rf /tmp/source
 
 RUN useradd --create-home --uid 1000 gramserve
 USER 1000

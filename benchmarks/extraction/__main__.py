@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 
 from benchmarks.extraction import contracts, ledgers
+from benchmarks.extraction.bystander import Bystander
 from benchmarks.report import Row, print_rows
 from gramserve.documents import part_of
 
@@ -44,9 +45,10 @@ def extracted(
 def measure_ledger(options: argparse.Namespace, pages: int) -> Row:
     """A row is found if all its values are right, and its reference has a source on the right page."""
     pdf, rows = ledgers.ledger(pages, options.rows, options.seed)
-    started = time.perf_counter()
-    value, fields = extracted(options, pdf, ledgers.SCHEMA, 100 * len(rows))
-    seconds = time.perf_counter() - started
+    with Bystander(options.url) as bystander:
+        started = time.perf_counter()
+        value, fields = extracted(options, pdf, ledgers.SCHEMA, 100 * len(rows))
+        seconds = time.perf_counter() - started
     page_at = {each["pointer"]: each.get("source", {}).get("page") for each in fields}
     payments = value.get("payments", [])
     answered = Counter((page_at[f"/payments/{i}/reference"], *row.values()) for i, row in enumerate(payments))
@@ -57,6 +59,7 @@ def measure_ledger(options: argparse.Namespace, pages: int) -> Row:
         "found": found / len(rows),
         "extra or wrong": (len(payments) - found) / len(rows),
         "seconds": seconds,
+        **bystander.figures(),
     }
 
 

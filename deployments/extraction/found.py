@@ -1,14 +1,20 @@
 """A value that a window gave, with its `fields`."""
 
 import json
+import re
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
 UNSOURCED = 0.2
 """What is left of a value's support if it does not stand in its window."""
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NO_VALUE = re.compile(
+    r"(?:null|none|n/a|unknown|not (?:specified|stated|given|provided|mentioned)\b.*)?", re.I
+)
 
 Place = tuple[int, int, int]
 """A document, a page, and an offset in it."""
@@ -18,8 +24,8 @@ class Found(NamedTuple):
     value: Any
     fields: list[Json]
     """Their pointers start at this value."""
-    is_second: bool = False
-    """Whether it is from a second reading of one row, which says nothing of single values."""
+    round: Literal["window", "row", "runoff"] = "window"
+    """A second reading of one `row` says nothing of single values, and a `runoff` adds no row."""
 
     def at(self, step: str | int) -> "Found":
         prefix = join_pointer("", str(step))
@@ -27,7 +33,7 @@ class Found(NamedTuple):
         return Found(
             self.value[step],
             [each | {"pointer": each["pointer"][len(prefix) :]} for each in inside],
-            self.is_second,
+            self.round,
         )
 
     def fields_at(self, step: str | int) -> list[Json]:
@@ -37,6 +43,21 @@ class Found(NamedTuple):
     @property
     def is_the_models(self) -> bool:
         return not any(each["origin"] in ("closed_early", "substituted") for each in self.fields)
+
+    @property
+    def is_sourced(self) -> bool:
+        return any("source" in each for each in self.fields)
+
+    @property
+    def is_a_guess(self) -> bool:
+        """Asked for what its window lacks, a small model writes a likely date, or "not specified"."""
+        if self.is_sourced or not isinstance(self.value, str):
+            return False
+        [field] = self.fields
+        if "alternatives" in field or field["origin"] == "forced":  # the schema names it
+            return False
+        is_doubtful_date = _DATE.fullmatch(self.value) and field["confidence"] < 0.5
+        return bool(is_doubtful_date or _NO_VALUE.fullmatch(self.value))
 
     @property
     def support(self) -> float:
@@ -54,7 +75,9 @@ def place_of(field: Json) -> Place | None:
 
 
 def _plain(value: Any) -> Any:
-    """With 2.0 as 2, since they are one JSON value."""
+    """With 2.0 as 2, and words as their letters: "ACME CO., LTD." is "Acme Co Ltd". A code keeps its case."""
+    if isinstance(value, str) and " " in value:
+        return re.sub(r"\s|[.,](?!\d)", "", value.casefold())
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -14,6 +14,7 @@ from deployments.extraction.merging import merged
 from deployments.extraction.outline import Outline
 from deployments.extraction.questions import Questions, WindowRequest
 from deployments.extraction.rows import doubtful_lines
+from deployments.extraction.runoff import runoff_window
 from deployments.extraction.windows import Window, windows_of
 from deployments.wire.body import Json
 from deployments.wire.extraction import ExtractionRequest
@@ -23,6 +24,7 @@ PROSE_WINDOW = 6000
 """In characters. A model misses more of a table's rows the more it is shown, so those windows are small."""
 MAX_SPLITS = 2
 """How often a window whose answer was cut is halved and read again."""
+_TOO_LARGE = ("context_length_exceeded", "budget_too_small")
 
 
 class Model(Protocol):
@@ -48,6 +50,8 @@ class Extraction:
         self._model = model
         size = request.window or (TABLE_WINDOW if self._outline.has_table else PROSE_WINDOW)
         self.windows = list(windows_of(documents, size))
+        self._runoff_size = request.window or PROSE_WINDOW
+        self._runoff: list[Found] = []
         if not self.windows:
             raise bad_request("The documents are blank.", "documents", "invalid_document")
         self._readings: dict[int, list[_Reading]] = {}
@@ -63,6 +67,8 @@ class Extraction:
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
                     self._readings[running.pop(task)] = task.result()
+                if len(self._readings) == len(self.windows) > 1:
+                    await self._hold_runoff()
                 yield len(self._readings)
         finally:
             for task in running:
@@ -70,8 +76,8 @@ class Extraction:
             await asyncio.gather(*running, return_exceptions=True)
 
     def reply(self) -> Json:
-        readings = [each for index in range(len(self.windows)) for each in self._readings[index]]
-        value, fields, _ = merged(self._outline.root, [each.found for each in readings])
+        readings = self._in_order()
+        value, fields, _ = merged(self._outline.root, [*(each.found for each in readings), *self._runoff])
         cut = [each for each in readings if each.status != "satisfied"]
         pages = dict.fromkeys(line.page for each in cut for line in each.window.lines)
         usage = {name: self._usage[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
@@ -83,6 +89,20 @@ class Extraction:
             "usage": usage | {"prompt_tokens_details": {"cached_tokens": self._usage["cached_tokens"]}},
         }
 
+    def _in_order(self) -> list[_Reading]:
+        return [each for index in range(len(self.windows)) for each in self._readings[index]]
+
+    async def _hold_runoff(self) -> None:
+        found = [each.found for each in self._in_order()]
+        window = await asyncio.to_thread(
+            runoff_window, self._outline.root, found, self.windows, self._runoff_size
+        )
+        try:
+            self._runoff = [(await self._ask(window)).found._replace(round="runoff")] if window else []
+        except GramserveError as error:  # then the windows' own support decides
+            if error.code not in _TOO_LARGE:
+                raise
+
     async def _read(self, window: Window, splits_left: int) -> list[_Reading]:
         try:
             reading = await self._ask(window)
@@ -90,7 +110,7 @@ class Extraction:
                 return [reading, *await self._read_again(reading)]
             splits_left -= 1
         except GramserveError as error:
-            if error.code not in ("context_length_exceeded", "budget_too_small") or not window.lines[1:]:
+            if error.code not in _TOO_LARGE or not window.lines[1:]:
                 raise
         return [each for half in window.halves() for each in await self._read(half, splits_left)]
 
@@ -98,7 +118,7 @@ class Extraction:
         """A model that skipped or garbled a table's row does better when it is shown that row alone."""
         lines = doubtful_lines(reading.window, self._outline.root, reading.found)
         again = [await self._ask(Window([line])) for line in lines]
-        return [each._replace(found=each.found._replace(is_second=True)) for each in again]
+        return [each._replace(found=each.found._replace(round="row")) for each in again]
 
     async def _ask(self, window: Window) -> _Reading:
         reply = await self._model.answer(self._questions.about(window), self._questions.group_id)

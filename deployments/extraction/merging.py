@@ -6,7 +6,7 @@ from math import prod
 from deployments.errors import GramserveError
 from deployments.extraction.found import Found
 from deployments.extraction.outline import Group, Rows, Single
-from deployments.extraction.rows import invented, joined
+from deployments.extraction.rows import invented, items_of, joined
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
@@ -37,7 +37,7 @@ def _merged(part: Single, readings: Sequence[Found], pointer: str) -> Found | No
         return _object(part, readings, pointer, parts) if parts else None
     if isinstance(part, Rows):
         return _list(part, readings, pointer)
-    return _best([each for each in readings if not each.is_second])
+    return _best(readings)
 
 
 def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[str, Found]) -> Found:
@@ -52,8 +52,21 @@ def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[s
     return Found({key: each.value for key, each in parts.items()}, fields)
 
 
+def ranked_candidates(part: Single, readings: Sequence[Found]) -> list[Found]:
+    """For a single value or the items of a list, the best supported first."""
+    return [found for found, _ in _ranked(joined(readings) if isinstance(part, Rows) else _values(readings))]
+
+
+def _values(readings: Sequence[Found]) -> list[Found]:
+    """A runoff sees only excerpts, so it may choose among what they hold, and no more."""
+    stated = (
+        each for each in readings if each.value is not None and each.is_the_models and not each.is_a_guess
+    )
+    return [each for each in stated if each.round == "window" or (each.round == "runoff" and each.is_sourced)]
+
+
 def _best(readings: Sequence[Found]) -> Found | None:
-    ranked = _ranked([each for each in readings if each.value not in (None, "") and each.is_the_models])
+    ranked = _ranked(_values(readings))
     if not ranked[1:]:
         return ranked[0][0] if ranked else None
     best, share = ranked[0]
@@ -64,16 +77,19 @@ def _best(readings: Sequence[Found]) -> Found | None:
 
 
 def _ranked(candidates: Sequence[Found]) -> list[tuple[Found, float]]:
-    """Each value once, with its share of the support. Windows that agree add up, as independent chances."""
+    """Each value once, with its share of the support."""
     alike: dict[str, list[Found]] = {}
     for each in candidates:
         alike.setdefault(each.identity, []).append(each)
-    supported = [
-        (max(group, key=lambda each: each.support), 1 - prod(1 - each.support for each in group))
-        for group in alike.values()
-    ]
+    supported = [(max(group, key=lambda each: each.support), _support_of(group)) for group in alike.values()]
     total = sum(support for _, support in supported) or 1
     return sorted(((found, support / total) for found, support in supported), key=lambda pair: -pair[1])
+
+
+def _support_of(alike: list[Found]) -> float:
+    """Windows that each have the value add up, as independent chances. Those that guess alike do not."""
+    sourced = 1 - prod(1 - each.support for each in alike if each.is_sourced)
+    return max(sourced, *(each.support for each in alike)) + any(each.round == "runoff" for each in alike)
 
 
 def _alternatives(ranked: Sequence[tuple[Found, float]]) -> list[Json]:
@@ -85,10 +101,11 @@ def _alternatives(ranked: Sequence[tuple[Found, float]]) -> list[Json]:
 
 
 def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
-    if not (rows := joined(readings)):
+    if not (rows := joined([each for each in readings if each.round != "runoff"])):
         return None
     judged = list(zip(rows, invented(rows), strict=True))
-    kept = _kept(part, [row for row, is_invented in judged if not is_invented])
+    runoff = [row for each in readings if each.round == "runoff" for row in items_of(each)]
+    kept = _kept(part, [row for row, is_invented in judged if not is_invented], runoff)
     identities = {row.identity for row in kept}
     left_out, rows = [row for row in rows if row.identity not in identities], kept
     if len(rows) < part.least:
@@ -101,16 +118,20 @@ def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
     return Found([row.value for row in rows], fields)
 
 
-def _kept(part: Rows, rows: list[Found]) -> list[Found]:
-    """Past `maxItems`, the best supported stay. They keep their order."""
-    if not part.is_unique and len(rows) <= (len(rows) if part.most is None else part.most):
+def _kept(part: Rows, rows: list[Found], runoff: list[Found]) -> list[Found]:
+    """Past `maxItems`, the runoff's choice stays, and then the best supported. They keep their order."""
+    ranked = [row for row, _ in _ranked(rows)]
+    if part.is_unique:
+        best_of = {row.identity: row for row in ranked}
+        rows = [best_of[identity] for identity in dict.fromkeys(row.identity for row in rows)]
+    if part.most is None or len(rows) <= part.most:
         return rows
-    ranked = (
-        [row for row, _ in _ranked(rows)] if part.is_unique else sorted(rows, key=lambda row: -row.support)
-    )
-    first_seen = {row.identity: index for index, row in reversed(list(enumerate(rows)))}
-    order = {id(row): first_seen[row.identity] if part.is_unique else index for index, row in enumerate(rows)}
-    return sorted(ranked[: part.most], key=lambda row: order[id(row)])
+    ranks = {row.identity: rank for rank, row in enumerate(ranked)}
+    chosen = {row.identity: row for row in runoff if row.is_sourced and row.is_the_models}
+    rows = [*rows, *(row for identity, row in chosen.items() if identity not in ranks)]
+    ranks |= dict.fromkeys(chosen, -1)
+    best = sorted(range(len(rows)), key=lambda at: ranks[rows[at].identity])[: part.most]
+    return [rows[at] for at in sorted(best)]
 
 
 def _unfilled(pointer: str, problem: str = "Nothing in the documents fills it") -> GramserveError:

@@ -18,7 +18,7 @@ def joined(readings: Sequence[Found]) -> list[Found]:
     rows: list[tuple[Found, set[Place]]] = []
     owners: dict[Place, int] = {}
     for reading in readings:
-        own, known = [row for row in _items(reading) if row.is_the_models], dict[Place, int]()
+        own, known = [row for row in items_of(reading) if row.is_the_models], dict[Place, int]()
         for row, places in zip(own, _own_places(own), strict=True):
             shared = Counter(owners[place] for place in places if place in owners)
             same = (i for i, count in shared.most_common() if 2 * count >= min(len(places), len(rows[i][1])))
@@ -47,7 +47,7 @@ def invented(rows: Sequence[Found]) -> list[bool]:
 def doubtful_lines(window: Window, root: Single, found: Found) -> list[Line]:
     """The rows of the window's table that no item has copied cleanly, if some item has copied another."""
     lines = [line for line in window.lines if line.is_row and not line.is_header]
-    items = [item for table in _tables(root, found) for item in _items(table)]
+    items = [item for table in _tables(root, found) for item in items_of(table)]
     places = [list(filter(None, map(place_of, item.fields))) for item in items]
     fullest = max(map(len, places), default=0)
     clean = {
@@ -68,7 +68,7 @@ def _tables(part: Single, found: Found) -> Iterator[Found]:
         yield found
 
 
-def _items(found: Found) -> list[Found]:
+def items_of(found: Found) -> list[Found]:
     return [found.at(index) for index in range(len(found.value))]
 
 

@@ -49,12 +49,17 @@ class Window:
 
     @property
     def passages(self) -> list[Passage]:
-        passages = []
-        for page, group in groupby(self.lines, lambda line: line.page):
-            lines = list(group)
-            text = page_at(page).text[lines[0].start : lines[-1].end]
-            passages.append(Passage(None, "user", text, lines[0].start, page))
-        return passages
+        runs: list[Line] = []
+        for line in self.lines:
+            last = runs[-1] if runs and runs[-1].page == line.page else None
+            if last and not page_at(line.page).text[last.end : line.start].strip():
+                runs[-1] = last._replace(end=line.end)
+            else:
+                runs.append(line)
+        return [
+            Passage(None, "user", page_at(run.page).text[run.start : run.end], run.start, run.page)
+            for run in runs
+        ]
 
     @property
     def text(self) -> str:

@@ -155,7 +155,7 @@ class ServedModel:
 
 async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Event]) -> T:
     """Finding sources indexes the request's text, which is too long a job for the event loop."""
-    if plan.asked.fields and any(isinstance(event, Finish) for event in events):
+    if plan.asked.finds_sources and any(isinstance(event, Finish) for event in events):
         return await asyncio.to_thread(word, events)
     return word(events)
 

@@ -79,6 +79,10 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     """For each prompt that was truncated, what is left of its passages."""
 
     @property
+    def finds_sources(self) -> bool:
+        return bool(self.fields)
+
+    @property
     @abstractmethod
     def logprob_alternatives(self) -> int | None:
         """How many alternatives to report for each token. None reports no logprobs."""

@@ -237,6 +237,10 @@ class MessagesRequest(ConversationFields):
         kind = MessageReply if self.thinking.display == "summarized" else _ReplyWithoutThought
         return kind(request_id, self.model, sum(prompt_lengths), Extras(self), self._citations())
 
+    @property
+    def finds_sources(self) -> bool:
+        return super().finds_sources or any(file.is_cited for _, file in self.files())
+
     def _citations(self) -> Citations | None:
         files = [file for _, file in self.files()] if self._documents else []
         return Citations(files, self.passages()) if any(file.is_cited for file in files) else None

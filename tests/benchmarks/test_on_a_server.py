@@ -12,6 +12,8 @@ import pytest
 from transformers import AutoTokenizer
 
 from benchmarks import load, peer, receipts
+from benchmarks.extraction import __main__ as extraction
+from benchmarks.extraction import contracts, ledgers
 from benchmarks.generated import GENERATED
 from benchmarks.judge import is_valid
 from benchmarks.trust import decisions
@@ -29,6 +31,8 @@ class ScriptedServer(BaseHTTPRequestHandler):
         self.server.requests.append(
             request := json.loads(self.rfile.read(int(self.headers["content-length"])))
         )
+        if self.path.endswith("extract"):
+            return self.send(200, json.dumps(self.server.answers["extract"]))
         message = str(request.get("messages", [{}])[-1].get("content"))
         script = (
             message.split() if "flavour" in request else (200, "stop", self.server.answers.get(message, "{}"))
@@ -100,6 +104,25 @@ def test_repaired_answers_are_judged_too(url, tmp_path, capsys):
     load.main([workload, "--url", url, "--model", "m", "--repair", "--extra-body", '{"flavour": "plain"}'])
     [row] = printed_rows(capsys)
     assert [row[name] for name in ("closed", "invalid", "truncated")] == list("110")
+
+
+def test_a_ledgers_row_is_found_only_on_its_page(server, url, capsys):
+    rows = ledgers.ledger(2, 2, seed=0)[1]
+    fields = [{"pointer": f"/payments/{index}/reference", "source": {"page": 1}} for index in range(3)]
+    server.answers["extract"] = {"value": {"payments": [row.value for row in rows[:3]]}, "fields": fields}
+    extraction.main(["--url", url, "--pages", "2", "--rows", "2"])
+    [row] = printed_rows(capsys)
+    assert (row["found"], row["extra or wrong"]) == ("0.50", "0.25")
+
+
+def test_a_contracts_labels_are_compared_without_their_spelling():
+    answer = {"party": ["ACME, Inc."], "term": "two (2) years", "jurisdiction": "the State of Ohio"}
+    expected = {"party": ["Acme"], "term": "2 years", "jurisdiction": "Ohio"}
+    assert (
+        contracts.labels_of(answer)
+        == contracts.labels_of(expected)
+        != contracts.labels_of({"party": ["Acme"]})
+    )
 
 
 def test_a_peer_is_fair_if_it_is_about_as_often_right():

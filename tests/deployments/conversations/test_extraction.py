@@ -112,6 +112,22 @@ async def test_the_best_supported_value_wins_and_the_others_are_alternatives(ext
     assert [each["value"] for each in fields["/buyer"]["alternatives"]] == ["Ola", "Nobody"]
 
 
+async def test_rival_values_are_shown_side_by_side(extract):
+    def read(text):
+        buyers = re.findall(r"(?:Buyer|Carrier): (.*)", text)
+        return {"buyer": buyers[-1] if buyers else None, "items": []}
+
+    pages = ["Carrier: Swift", *[FILLER] * 30, "Carrier: Swift", *[FILLER] * 30, "Buyer: Ola"]
+    value, fields, _ = await extract(pages, read=read, window=600)
+    assert (value["buyer"], fields["/buyer"]["source"]["page"]) == ("Ola", 63)
+    assert extract.model.shown[-1].count(FILLER) == 6
+
+
+@pytest.mark.parametrize("guess", ["2023-01-01", "Not specified in the text", "N/A"])
+async def test_a_guess_fills_nothing(extract, guess):
+    assert (await extract([FILLER], {"properties": {"day": TEXT}}, lambda _: {"day": guess}))[0] == {}
+
+
 async def test_a_required_value_that_no_window_has_is_named(extract):
     with pytest.raises(GramserveError, match="requires /buyer"):
         await extract([FILLER] * 6)
