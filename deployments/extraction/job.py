@@ -20,7 +20,7 @@ from deployments.wire.body import Json
 from deployments.wire.extraction import ExtractionRequest
 
 TABLE_WINDOW = 1000
-PROSE_WINDOW = 6000
+PROSE_WINDOW = 12_000
 """In characters. A model misses more of a table's rows the more it is shown, so those windows are small."""
 MAX_SPLITS = 2
 """How often a window whose answer was cut is halved and read again."""
