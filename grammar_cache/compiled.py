@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 
 Intervention = Literal["closed_early", "substituted"]
 How = Literal["checked", "narrowed", "interpreted", "annotation"]

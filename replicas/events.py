@@ -64,6 +64,8 @@ class AssessedField:
     confidence: float
     origin: Origin
     alternatives: tuple[Alternative, ...] = ()
+    is_absent: bool = False
+    """Whether it stands for a key that was left out, or for the end of a list."""
 
 
 @dataclass(frozen=True)

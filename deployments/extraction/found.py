@@ -61,8 +61,20 @@ class Found(NamedTuple):
 
     @property
     def support(self) -> float:
-        weights = [each["confidence"] * (1 if "source" in each else UNSOURCED) for each in self.fields]
+        written = (each for each in self.fields if "absent" not in each)
+        weights = [each["confidence"] * (1 if "source" in each else UNSOURCED) for each in written]
         return fmean(weights or [0])
+
+    @property
+    def chance_of_nothing(self) -> float:
+        """That its window holds no value here. For a list, no item after those that it has."""
+        if isinstance(self.value, dict) and self.value:
+            return min(self.at(key).chance_of_nothing for key in self.value)
+        if self.value is None or isinstance(self.value, list):
+            return min(
+                (each["confidence"] for each in self.fields if each["pointer"] in ("", "/-")), default=1.0
+            )
+        return 1 - self.support
 
     @property
     def identity(self) -> str:

@@ -129,7 +129,7 @@ class Extraction:
         if window.scan:  # no text tells where on the page a value is
             page = window.lines[0].page
             source = {"document": page.document_index, "page": page.number}
-            fields = [each | {"source": source} for each in fields]
+            fields = [each if "absent" in each else each | {"source": source} for each in fields]
         found = Found(json.loads(choice["message"]["content"]), fields)
         key = self._outline.key
         return _Reading(window, found.at(key) if key else found, choice["constraint_status"])

@@ -19,9 +19,7 @@ def merged(part: Single, readings: Sequence[Found], pointer: str = "") -> Found:
         return found
     may_be_empty = isinstance(part, Rows) and not part.least
     if may_be_empty or part.is_nullable:
-        nothing: list[object] | None = [] if may_be_empty else None
-        entries = (entry for each in readings if each.value == nothing for entry in each.fields)
-        return Found(nothing, sorted(entries, key=lambda entry: entry["confidence"])[:1])
+        return Found([] if may_be_empty else None, [_nothing_more(readings, "")])
     if isinstance(part, Group):
         return _object(part, readings, pointer, {})
     raise _unfilled(pointer)
@@ -49,6 +47,9 @@ def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[s
         if key in found or key in group.required
     }
     fields = [entry for key, each in parts.items() for entry in each.fields_at(key)]
+    for key in (key for key in group.parts if key not in parts):
+        entry = _nothing_more([each.at(key) for each in readings], join_pointer("", key))
+        fields.append(entry | {"absent": True})
     return Found({key: each.value for key, each in parts.items()}, fields)
 
 
@@ -111,11 +112,17 @@ def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
     if len(rows) < part.least:
         raise _unfilled(pointer, f"The documents have {len(rows)} of the {part.least} items that it needs")
     fields = [entry for index, row in enumerate(rows) for entry in row.fields_at(index)]
+    end = _nothing_more(readings, "/-") | {"absent": True}
     if left_out:
-        doubt = max(row.support for row in left_out)
-        entry = {"pointer": "", "confidence": 1 - doubt, "origin": "overruled"}
-        fields.append(entry | {"left_out": [row.value for row in left_out]})
-    return Found([row.value for row in rows], fields)
+        confidence = min(end["confidence"], 1 - max(row.support for row in left_out))
+        end |= {"confidence": confidence, "origin": "overruled", "left_out": [row.value for row in left_out]}
+    return Found([row.value for row in rows], [*fields, end])
+
+
+def _nothing_more(readings: Sequence[Found], pointer: str) -> Json:
+    """The entry for an unfilled value or a list's end. It is as sure as the least sure window."""
+    confidence = min(each.chance_of_nothing for each in readings if each.round == "window")
+    return {"pointer": pointer, "confidence": confidence, "origin": "model"}
 
 
 def _kept(part: Rows, rows: list[Found], runoff: list[Found]) -> list[Found]:

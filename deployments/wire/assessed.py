@@ -12,6 +12,10 @@ from replicas.events import AssessedField
 
 INVENTED = 0.1
 """What is left of a value's confidence for each part of it that the request does not give."""
+PARTIAL = 0.1
+"""What is left of it if its source is only some lines of a phrase."""
+UNSOURCED = 0.5
+"""What is left of it if it has no source, where other values of the answer have."""
 
 _ROW = re.compile(r".*/\d+(?=/)", re.DOTALL)
 """Of a pointer, the innermost item of an array that holds the value."""
@@ -26,13 +30,21 @@ class FieldWriter:
     def entries(self, fields: Iterable[AssessedField]) -> list[Json]:
         fields = list(fields)
         sources = self._sources(fields)
-        return [self._entry(field, sources.get(index)) for index, field in enumerate(fields)]
+        copies = any(sources.values())
+        return [self._entry(field, sources.get(index), copies) for index, field in enumerate(fields)]
 
-    def _entry(self, field: AssessedField, source: Json | None) -> Json:
+    def _entry(self, field: AssessedField, source: Json | None, copies: bool) -> Json:
+        """`copies` is whether any value of the answer stands in the request."""
+        confidence = field.confidence
+        if field.text and field.origin != "forced" and not field.alternatives:
+            confidence *= (
+                UNSOURCED if copies and not source else PARTIAL if source and "partial" in source else 1
+            )
         entry: Json = {"pointer": field.pointer} | ({} if field.call is None else {"call": field.call})
-        entry |= {"confidence": field.confidence, "origin": field.origin}
+        entry |= {"confidence": confidence, "origin": field.origin}
+        entry |= {"absent": True} if field.is_absent else {}
         if invented := self._invented_parts(field, has_source=source is not None):
-            entry |= {"confidence": field.confidence * INVENTED ** len(invented), "invented": invented}
+            entry |= {"confidence": confidence * INVENTED ** len(invented), "invented": invented}
         if field.alternatives:
             entry["alternatives"] = [each._asdict() for each in field.alternatives]
         return entry | ({"source": source} if source else {})

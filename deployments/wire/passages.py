@@ -1,9 +1,14 @@
 """The texts of a request that a quote or a source may come from."""
 
+import re
 from typing import NamedTuple
 
 from deployments.documents.pages import Document
 from deployments.wire.body import Json
+
+_RUNS_ON = re.compile(r"(?:[\d,]|\w +\w+ +\w).*, *\Z")
+"""A line that ends at a comma, and has a digit, another comma or three words. A greeting has none."""
+_REACH = 200
 
 
 class PageOf(NamedTuple):
@@ -31,8 +36,19 @@ class Passage(NamedTuple):
         """Of `text[start:end]`, as a reply words it."""
         source: Json = {} if self.message is None else {"message": self.message}
         source |= {"start": self.offset + start, "end": self.offset + end, "text": self.text[start:end]}
+        source |= {"partial": True} if self._is_partial(start, end) else {}
         if self.page:
             document, index, number = self.page
             boxes = document.pages[number - 1].boxes(source["start"], source["end"])
             source |= {"document": index, "page": number, "boxes": boxes}
         return source
+
+    def _is_partial(self, start: int, end: int) -> bool:
+        """Whether these words begin or end at a line break in the middle of a phrase."""
+        before, words = self.text[max(start - _REACH, 0) : start], self.text[start:end]
+        earlier, last_words = before.rstrip(), words[-_REACH:]
+        is_after_a_break = earlier.endswith(",") and "\n" in before[len(earlier) :]
+        if is_after_a_break and (_RUNS_ON.search(earlier) or _RUNS_ON.search(f"{last_words},")):
+            return any(map(str.isalpha, words))
+        line_end = re.match(r"[ ,]*(?=\r?\n)", self.text[end : end + _REACH])
+        return bool(line_end and _RUNS_ON.search(last_words + line_end[0])) and any(map(str.isalpha, words))

@@ -70,6 +70,8 @@ class Member(NamedTuple):
     required: bool
     ordered: bool
     """Whether it is one of the required members that keep their order among themselves."""
+    name: str
+    """The key as the schema has it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,7 +124,7 @@ class Containers:
         value = b.seq(self.syntax.colon, field.value)
         keeps_place = {"any": False, "required": not field.conditional, "schema": True}[self.key_order]
         whole = b.seq(self.syntax.text(key), value)
-        return Member(key, value, whole, field.required, field.required and keeps_place)
+        return Member(key, value, whole, field.required, field.required and keeps_place, field.key)
 
     def _after_first(self, contents: Contents) -> NodeId:
         if contents.most == 0:

@@ -11,13 +11,16 @@ from grammar_cache.guiding.state import AnswerState
 from replicas.events import Alternative, AssessedField, Evidence, Finish, Origin
 from replicas.fields.confidence import Assessor
 from replicas.fields.leaves import END, Leaf, leaves_of
+from replicas.fields.omissions import Omissions
 from replicas.fields.options import options_at
 from replicas.scoring.labels import Labels, Scores
 from replicas.scoring.shares import shares_of
 from replicas.speculation.proposer import SpeculationContext
 
-_MARGIN = 14.0
-"""An option that falls this far behind in log-probability, to under a millionth, is scored no further."""
+_WEIGHT_OF_STOPPING = 4
+"""A value that ends too soon has fewer tokens to doubt than the whole one, so its end counts more."""
+_STEPS_FOR_ALTERNATIVES = 5
+"""For one field. Scoring each of 256 options whole would take far longer than the answer did."""
 
 
 def assess(
@@ -32,8 +35,12 @@ def assess(
     assessor, fields, choices = Assessor(state, text, evidence), list[AssessedField](), []
     reached: dict[tuple[int | None, str], float] = {}
     """For each value that is open, the chance that the model meant it to be there."""
+    omissions = Omissions(assessor)
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
         yield None
+        fields += omissions.before(leaf)
+        if leaf.kind == "object":
+            continue
         place = leaf.call, leaf.pointer
         reached = {
             at: p
@@ -55,7 +62,8 @@ def assess(
         length = state.length_within(leaf.start)
         labels = _labels(leaf, options, state, text, context)
         if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
-            scores = yield Labels(tokens[: len(before) + length], [label for _, label in labels], _MARGIN)
+            context_ids, label_ids = tokens[: len(before) + length], [label for _, label in labels]
+            scores = yield Labels(context_ids, label_ids, _STEPS_FOR_ALTERNATIVES)
             fields[index] = replace(
                 fields[index], alternatives=_ranked([value for value, _ in labels], scores)
             )
@@ -72,6 +80,8 @@ def _field(leaf: Leaf, assessor: Assessor, values: int, reached: float) -> Asses
     else:
         return None
     confidence, is_number = 1.0 if origin == "forced" else chance * reached, leaf.kind == "number"
+    if not values and origin != "forced" and leaf.kind in ("string", "number"):
+        confidence *= assessor.chance_of_stopping(leaf) ** _WEIGHT_OF_STOPPING
     text = json.loads(leaf.as_json) if leaf.kind == "string" else leaf.as_json if is_number else None
     return AssessedField(leaf.pointer, leaf.call, text, is_number, confidence, origin)
 

@@ -1,6 +1,9 @@
 """A value's confidence and origin, from what the model made of its tokens before any mask."""
 
+import json
 import re
+from collections.abc import Callable
+from functools import partial
 from math import exp
 
 from grammar_cache.grammar.nodes import Excerpts
@@ -41,7 +44,7 @@ class Assessor:
             return 1.0, "forced"
         if _is_empty(leaf) and self._state.prefixes[tokens[0]].intervention == "closed_early":
             return 0.0, "closed_early"  # a model imitates the values that were emptied before this one
-        no_value = 0.0 if tokens[0] in chosen else self._mass(tokens[0], _NULL)
+        no_value = 0.0 if tokens[0] in chosen else self._mass(tokens[0], _NULL.match)
         confidence = (1 - no_value) * self._without_lost_digits(leaf, tokens[-1])
         origins: set[Origin | None] = {"overruled" if no_value > 0.5 else None}
         for index in chosen:
@@ -50,23 +53,57 @@ class Assessor:
         ranked: list[Origin] = ["substituted", "closed_early", "overruled"]
         return confidence, next(filter(origins.__contains__, ranked), "model")
 
-    def was_closed_early(self, array: Leaf) -> bool:
-        index = self._state.length_within(array.stop - 1)
+    def chance_of_stopping(self, leaf: Leaf) -> float:
+        """That the model meant a string or a number to end where it does, and not to go on."""
+        if self._is_forced(leaf, index := self._tokens_of(leaf)[-1]):
+            return 1.0
+        if leaf.kind == "number" or leaf.closer:
+            return self._chance(leaf, index)
+        evidence, quote = self._evidence[index], self._text[leaf.stop - 1]
+        return min(
+            exp(evidence.logit - evidence.log_total) + self._mass(index, lambda token: quote in token), 1.0
+        )
+
+    def was_closed_early(self, end: Leaf) -> bool:
+        """`end` is the last bracket of an array or an object."""
+        index = self._state.length_within(end.stop - 1)
         return (
             index < len(self._evidence)
             and self._evidence[index].steering == "closed_early"
-            and ("]" not in self._spelled(self._evidence[index].sampled))
+            and (end.as_json[-1] not in self._spelled(self._evidence[index].sampled))
         )
 
     def chance_of_closing(self, array: Leaf) -> float:
         return self._chance(array, self._state.length_within(array.stop - 1))
+
+    def chance_of_ending(self, last: Leaf | None, end: Leaf) -> float:
+        """That the model, after the `last` value, meant the list or the object to `end`."""
+        start = last.stop + len(last.closer) if last else end.start + end.as_json.startswith("{")
+        chance, stop = 1.0, min(end.stop, len(self._text))
+        for index in range(self._state.length_within(start), self._state.length_within(stop - 1) + 1):
+            if index < len(self._evidence):
+                value, whole = (_squeezed(self._text[self._offset(index) : each]) for each in (start, stop))
+                more_digits = NUMBER_CHARACTERS if last and last.kind == "number" else ""
+                chance *= 1 - self._mass(index, partial(_goes_on, value, whole, END + more_digits))
+        return chance
+
+    def chance_of_key(self, written: Leaf, name: str) -> float:
+        """That the model would have begun the key `name` in place of the `written` one."""
+        other, chance = json.dumps(name, ensure_ascii=False), 0.0
+        for index in self._tokens_of(written):
+            typed = self._offset(index) - written.start
+            if other.startswith(written.as_json[: max(typed, 0)]):
+                lead = _squeezed(self._text[self._offset(index) : written.start])
+                own, rival = (lead + _squeezed(each[max(typed, 0) :]) for each in (written.as_json, other))
+                chance += self._mass(index, partial(_leads_only_to, rival, own))
+        return min(chance, 1.0)
 
     def chance_of_going_on(self, separator: Leaf) -> float:
         """Rather than ending the array there."""
         index = self._state.length_within(separator.start)
         is_first = separator.as_json == "["
         before = re.escape(self._text[self._offset(index) : separator.start + is_first].strip())
-        return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})"))
+        return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})").match)
 
     def chance_of_allowed(self, key: Leaf) -> float:
         """That the model, where it had a choice of keys, wanted one that there is."""
@@ -80,10 +117,10 @@ class Assessor:
                 chance *= max(1 - sum(map(chances.__getitem__, barred)), 0.0)
         return chance
 
-    def _mass(self, index: int, start: re.Pattern[str]) -> float:
-        """The chance of the tokens that were not taken, and start like that."""
+    def _mass(self, index: int, counts: Callable[[str], object]) -> float:
+        """The chance of the tokens that were not taken, and whose text `counts`."""
         evidence, taken = self._evidence[index], self._taken(index)
-        rivals = (each for each in evidence.favourites if each != taken and start.match(self._spelled(each)))
+        rivals = (each for each in evidence.favourites if each != taken and counts(self._spelled(each)))
         return min(sum(exp(evidence.favourites[each] - evidence.log_total) for each in rivals), 1.0)
 
     def _tokens_of(self, leaf: Leaf) -> range:
@@ -130,7 +167,7 @@ class Assessor:
         is_at_comma = last + 1 < len(self._evidence) and self._text[leaf.stop : self._offset(last + 1)] == ","
         if leaf.kind != "number" or not is_at_comma or self._spelled(self._taken(last + 1))[:1].isdigit():
             return 1.0
-        return 1 - self._mass(last + 1, _DIGIT)
+        return 1 - self._mass(last + 1, _DIGIT.match)
 
     def _origin(self, leaf: Leaf, index: int) -> Origin | None:
         evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
@@ -159,7 +196,7 @@ class Assessor:
         """Whether the token has more of the value than the rival, as `":"","` has over `":"`."""
         stop = self._offset(index + 1) if index < len(self._state) else len(self._text)
         written = self._text[self._offset(index) : min(stop, self._decided_at(leaf))]
-        return len("".join(rival.split())) < len("".join(written.split()))
+        return len(_squeezed(rival)) < len(_squeezed(written))
 
     def _taken(self, index: int) -> int:
         if index < len(self._state):
@@ -170,6 +207,24 @@ class Assessor:
 
     def _spelled(self, token_id: int) -> str:
         return self._vocabulary.tokens[token_id].decode(errors="replace") or END
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _starts_alike(first: str, second: str) -> bool:
+    return first.startswith(second) or second.startswith(first)
+
+
+def _goes_on(value: str, whole: str, harmless: str, token: str) -> bool:
+    """Whether the token has the rest of the `value`, and then something other than its ending."""
+    token = _squeezed(token)
+    return token.startswith(value) and not _starts_alike(token, whole) and token[len(value)] not in harmless
+
+
+def _leads_only_to(key: str, other_key: str, token: str) -> bool:
+    return _starts_alike(token := _squeezed(token), key) and not _starts_alike(token, other_key)
 
 
 def _is_in_a_quote(parser: Parser, position: Position) -> bool:

@@ -18,7 +18,7 @@ from replicas.output.calls import reached_marks
 
 END = "\0"
 """Stands for an end token, which is what closes a regex or choice answer."""
-Kind = Literal["string", "number", "literal", "empty", "array", "separator", "key"]
+Kind = Literal["string", "number", "literal", "empty", "array", "object", "separator", "key"]
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\[\s*]|\{\s*}|[][{},]|[\w.+-]+|(?=")', re.DOTALL)
 _KINDS: dict[str, Kind] = {
@@ -33,7 +33,7 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """Or a mark on the way to one: a `key`, the `separator` before an item, or an `array`'s last bracket."""
+    """Or a mark on the way to one: a `key`, the `separator` before an item, or a last bracket."""
 
     pointer: str
     kind: Kind
@@ -77,8 +77,7 @@ def json_leaves(text: str, start: int, is_cut: bool) -> Iterator[Leaf]:
                 yield Leaf(pointers[-1], "separator", written, *token.span())
         elif written in ("]", "}"):
             pointer, _ = pointers.pop(), steps.pop()
-            if written == "]":
-                yield Leaf(pointer, "array", written, *token.span())
+            yield Leaf(pointer, "array" if written == "]" else "object", written, *token.span())
         elif steps and steps[-1] is None:
             steps[-1] = key = json.loads(written)
             yield Leaf(join_pointer(pointers[-1], key), "key", written, *token.span())
@@ -97,22 +96,33 @@ def _in_arguments(
     text: str, new_reader: NewReader, notation: Tags | Literals | None, is_cut: bool
 ) -> Iterator[Leaf]:
     if notation is None:
-        yield from (leaf for leaf in json_leaves(text, 0, is_cut) if leaf.pointer)
+        for leaf in json_leaves(text, 0, is_cut):
+            yield leaf if leaf.pointer else replace(leaf, kind="object")
         return
     pieces = list(map(new_reader().feed, text))
     known_at = [stop for stop, piece in enumerate(pieces, 1) for _ in piece]
     """For each character of the JSON, how much of the text the reader had by then."""
+    stop = 0
     for leaf in json_leaves("".join(pieces), 0, is_cut):
         if leaf.kind == "key" or not leaf.pointer:
             continue
         if isinstance(notation, Tags):
-            yield _in_tags(leaf, text, known_at[leaf.stop - 1], notation)
+            leaf = _in_tags(leaf, text, known_at[leaf.stop - 1], notation)
         else:
-            yield _in_literals(leaf, text, known_at[leaf.start], known_at[leaf.stop - 1], notation)
+            leaf = _in_literals(leaf, text, known_at[leaf.start], known_at[leaf.stop - 1], notation)
+        yield leaf
+        stop = leaf.stop + len(leaf.closer)
+    if not is_cut:  # all after the last value stands for the closing brace
+        yield Leaf("", "object", "}", stop, len(text))
 
 
 def _in_tags(leaf: Leaf, text: str, known: int, tags: Tags) -> Leaf:
-    if leaf.pointer.count("/") > 1 or leaf.kind in ("empty", "array", "separator"):  # it stands there as JSON
+    if leaf.pointer.count("/") > 1 or leaf.kind in (
+        "empty",
+        "array",
+        "object",
+        "separator",
+    ):  # it stands there as JSON
         start = text.rindex(leaf.as_json, 0, known)
         return replace(leaf, start=start, stop=start + len(leaf.as_json))
     is_string, stop = leaf.kind == "string", known - len(tags.after_value)

@@ -25,7 +25,7 @@ def test_a_stream_has_its_progress_and_then_a_valid_value(http):
         "extraction.completed",
     )
     jsonschema.validate(reply["value"], REFERENCES)
-    assert [each["source"]["text"] for each in reply["fields"] if each["pointer"]] == reply["value"]
+    assert [each["source"]["text"] for each in reply["fields"] if "source" in each] == reply["value"]
 
 
 def test_a_value_that_breaks_the_whole_schema_is_refused(server):

@@ -26,7 +26,7 @@ export function showFields(fields, answer, message, documentEditor) {
       "button",
       { type: "button", className: "field" },
       element("code", { title: name }, name),
-      element("code", {}, values[(field.call ?? -1) + 1](field.pointer)),
+      element("code", {}, field.absent ? absence(field) : values[(field.call ?? -1) + 1](field.pointer)),
       share(field.confidence, "confidence", field.confidence < DOUBTFUL),
       element("span", { className: `badge ${["model", "forced"].includes(field.origin) ? "" : "warn"}` }, field.origin),
     );
@@ -37,6 +37,10 @@ export function showFields(fields, answer, message, documentEditor) {
     return row;
   });
   byId("fields").replaceChildren(...rows.map((row) => element("li", {}, row)));
+}
+
+function absence({ pointer }) {
+  return pointer.endsWith("/-") ? "no more items" : "left out";
 }
 
 function valuesIn(text) {
@@ -55,7 +59,7 @@ function share(probability, meaning, isLow = false) {
   return element("span", { className: isLow ? "share low" : "share" }, bar, unseen(meaning), percent);
 }
 
-function explain({ origin, source, alternatives = [] }, message, documentEditor) {
+function explain({ origin, absent, source, alternatives = [] }, message, documentEditor) {
   // The server counts characters, and the browser UTF-16 units.
   const offset = (characters) => [...message].slice(0, characters).join("").length;
   const isInFile = source?.page !== undefined;
@@ -67,8 +71,8 @@ function explain({ origin, source, alternatives = [] }, message, documentEditor)
     element("li", { className: "alternative" }, element("code", {}, JSON.stringify(value)), share(probability, "probability")),
   );
   byId("field-detail").replaceChildren(
-    element("p", {}, ORIGINS[origin]),
-    isInFile ? onItsPage(source) : place ? excerpt(message, place) : element("p", {}, "It does not stand in the text."),
+    element("p", {}, absent ? "The confidence is the chance that the model meant to write nothing here." : ORIGINS[origin]),
+    isInFile ? onItsPage(source) : place ? excerpt(message, place) : absent ? "" : element("p", {}, "It does not stand in the text."),
     others.length ? element("ul", { ariaLabel: "Alternatives" }, ...others) : "",
   );
 }

@@ -100,7 +100,7 @@ async def test_a_skipped_row_is_read_again_and_an_invented_one_is_left_out(extra
         ["\n".join(["Buyer: Ola", *rows]), *[FILLER] * 12], read=read, window=500
     )
     assert value["items"] == read_order("\n".join(rows))["items"]
-    assert fields["/items"]["left_out"][0] == {"part": "widget", "count": 9}
+    assert fields["/items/-"]["left_out"][0] == {"part": "widget", "count": 9}
 
 
 async def test_the_best_supported_value_wins_and_the_others_are_alternatives(extract):
@@ -125,7 +125,8 @@ async def test_rival_values_are_shown_side_by_side(extract):
 
 @pytest.mark.parametrize("guess", ["2023-01-01", "Not specified in the text", "N/A"])
 async def test_a_guess_fills_nothing(extract, guess):
-    assert (await extract([FILLER], {"properties": {"day": TEXT}}, lambda _: {"day": guess}))[0] == {}
+    value, fields, _ = await extract([FILLER], {"properties": {"day": TEXT}}, lambda _: {"day": guess})
+    assert (value, fields["/day"]["absent"], 0.5 < fields["/day"]["confidence"] <= 1) == ({}, True, True)
 
 
 async def test_a_required_value_that_no_window_has_is_named(extract):

@@ -34,7 +34,9 @@ def ask(stage):
         [plain] = speaker.run(script, **body)[0]["choices"]
         assert (plain["message"]["content"], "fields" in plain) == (choice["message"]["content"], False)
         assert all(0 <= each["confidence"] <= 1 for each in choice["fields"])
-        return choice["message"]["content"], {each["pointer"]: each for each in choice["fields"]}
+        ask.absent = {each["pointer"]: each for each in choice["fields"] if each.get("absent")}
+        present = {each["pointer"]: each for each in choice["fields"] if not each.get("absent")}
+        return choice["message"]["content"], present
 
     return ask
 
@@ -49,7 +51,7 @@ def test_each_leaf_has_an_entry(ask):
 @pytest.mark.parametrize(
     ("schema", "chances", "confidence", "origin"),
     [
-        (TEXT, {'{"a": "cat"}': 0.7, '{"a": "cow"}': 0.2, '{"a": "cats"}': 0.1}, 0.7, "model"),
+        (TEXT, {'{"a": "cat"}': 0.7, '{"a": "cow"}': 0.2, '{"a": "cats"}': 0.1}, 0.7 * (7 / 8) ** 4, "model"),
         (TEXT, {'{"a": "cat"}': 0.5, '{"a":"cat"}': 0.3, '{ "a": "cat" }': 0.2}, 1, "model"),
         (TEXT, {'{"a": "cat"}': 0.6, '{"a": "cat", "b": 1}': 0.4}, 1, "model"),
         (TEXT, {'{"a": "é"}': 0.6, '{"a": "\\u00e9"}': 0.4}, 1, "model"),
@@ -58,8 +60,8 @@ def test_each_leaf_has_an_entry(ask):
         (TEXT, {'{"a": "12"}': 0.2, '{"a": 12}': 0.8}, 1, "model"),
         (NUMBER, {'{"a": 1.5}': 0.6, '{"a": 1.50}': 0.4}, 1, "model"),
         (NUMBER, {'{"a": 2.0}': 0.6, '{"a": 2}': 0.4}, 1, "model"),
-        (NUMBER, {'{"a": 12}': 0.6, '{"a": 120}': 0.3, '{"a": 1}': 0.1}, 0.6, "model"),
-        (WHOLE, {'{"a": 12}': 0.1, '{"a": 12.4}': 0.9}, 0.1, "overruled"),
+        (NUMBER, {'{"a": 12}': 0.6, '{"a": 120}': 0.3, '{"a": 1}': 0.1}, 0.6 * (6 / 9) ** 4, "model"),
+        (WHOLE, {'{"a": 12}': 0.1, '{"a": 12.4}': 0.9}, 0.1**5, "overruled"),
         ({"type": "boolean"}, {'{"a": true}': 0.3, '{"a": True}': 0.5, '{"a": false}': 0.2}, 0.8, "model"),
         ({"enum": ["billing", "other"]}, {'{"a": "billing"}': 0.1, '{"a": "refund"}': 0.9}, 0.1, "overruled"),
         ({"enum": ["billing", "other"]}, {'{"a": "billing"}': 0.1, '{"a": "bill"}': 0.9}, 1, "model"),
@@ -69,6 +71,7 @@ def test_each_leaf_has_an_entry(ask):
     ],
 )
 def test_confidence_is_the_free_models_chance_of_the_value(ask, schema, chances, confidence, origin):
+    """The chance of ending an open value where it ends counts five times."""
     [field] = ask(chances, guided_json=holding(schema))[1].values()
     assert (field["confidence"], field["origin"]) == (approx(confidence, abs=0.01), origin)
 
@@ -84,6 +87,64 @@ def test_all_under_a_key_is_doubted_if_the_model_wanted_one_that_is_barred(ask):
     chances = {'{"a": [1, 2], "b": "x"}': 0.3, '{"c": "x"}': 0.1, '{"z": 1}': 0.6}
     fields = ask(chances, guided_json=schema)[1]
     assert [each["confidence"] for each in fields.values()] == approx([0.4, 0.4, 1], abs=0.01)
+
+
+def doubts(entries):
+    return {pointer: round(each["confidence"], 2) for pointer, each in entries.items()}
+
+
+def test_the_end_of_a_list_is_doubted_if_the_model_might_have_gone_on(ask):
+    chances = {
+        "[[1, 2], [3]]": 0.4,
+        "[[1, 2, 5], [3]]": 0.1,
+        "[[1, 25], [3]]": 0.25,
+        "[[1, 2], [3], []]": 0.25,
+    }
+    ask(chances, guided_json={"type": "array"})
+    assert doubts(ask.absent) == {"/0/-": 0.9, "/1/-": 1, "/-": 0.62}
+    ask('["a", "b"]', guided_json={"type": "array", "maxItems": 1})
+    assert doubts(ask.absent) == {"/-": 0}
+
+
+@pytest.mark.parametrize("key_order", ["required", "schema"])
+def test_a_key_that_was_left_out_is_doubted_if_the_model_might_have_written_it(ask, key_order):
+    schema = {"type": "object", "properties": {"a": TEXT, "b": TEXT, "c": TEXT}}
+    chances = {'{"b": "x"}': 0.6, '{"a": "x", "b": "x"}': 0.25, '{"b": "x", "c": "x"}': 0.15}
+    ask(chances, structured_outputs={"json": schema, "key_order": key_order})
+    assert doubts(ask.absent) == {"/a": 0.6, "/c": 0.8}
+
+
+def test_absent_keys_are_those_of_their_own_object_and_branch(ask):
+    branches = [
+        {"type": "object", "properties": {"kind": {"const": name}, name: TEXT}, "required": ["kind"]}
+        for name in ("cat", "dog")
+    ]
+    pet = {"oneOf": branches, "discriminator": {"propertyName": "kind"}}
+    schema = {
+        "properties": {
+            "pet": pet,
+            "box": {"properties": {"a/b": TEXT}},
+            "open": {"type": "object"},
+            "z": TEXT,
+        }
+    }
+    ask(
+        {
+            '{"pet": {"kind": "dog"}, "box": {}, "open": {}}': 0.7,
+            '{"pet": {"kind": "dog"}, "box": {"a/b": ""}}': 0.3,
+        },
+        guided_json=schema,
+    )
+    assert doubts(ask.absent) == {"/pet/dog": 1, "/box/a~1b": 0.7, "/z": 1}
+
+
+@pytest.mark.parametrize("family", ["hermes", *NOTATIONS])
+def test_an_argument_that_was_left_out_in_every_notation(ask, stage, family):
+    properties = {"a": {"properties": {"x": WHOLE, "y": WHOLE}, "type": "object"}, "b": TEXT}
+    script = {call_text(family, {"a": {"x": 1}}): 0.7, call_text(family, {"a": {"x": 1}, "b": "z"}): 0.3}
+    speaker = stage("bare", FAMILIES[family].call_markers, family)
+    ask(script, speaker, tools=[tool("book", {"type": "object", "properties": properties})])
+    assert doubts(ask.absent) == {"/a/y": 1, "/b": 0.7}
 
 
 def test_a_number_that_ends_at_a_thousands_comma_is_doubted(ask):
@@ -135,7 +196,7 @@ def test_a_regex_or_a_choice_is_one_field(ask):
     assert (field["pointer"], field["confidence"]) == ("", approx(0.5, abs=0.01))
     assert [each["probability"] for each in field["alternatives"]] == approx([5 / 8, 2 / 8, 1 / 8], abs=1e-3)
     assert field["source"] == {"message": 0, "start": 0, "end": 7, "text": "Not yet"}
-    assert ask({"12": 0.7, "123": 0.3}, guided_regex=r"\d+")[1][""]["confidence"] == approx(0.7, abs=0.01)
+    assert ask({"12": 0.7, "123": 0.3}, guided_regex=r"\d+")[1][""]["confidence"] == approx(0.7**5, abs=0.01)
     assert ask("x", guided_regex="abc")[1][""]["origin"] == "forced"
 
 
@@ -238,7 +299,9 @@ def test_doubt_falls_on_the_right_argument_in_every_notation(ask, stage, family)
     script = {call_text(family, base | change): chance for change, chance in changes}
     speaker = stage("bare", FAMILIES[family].call_markers, family)
     _, fields = ask(script, speaker, tools=[tool("book", {"type": "object", "properties": properties})])
-    assert [each["confidence"] for each in fields.values()] == approx([0.8, 7 / 8, 6 / 7, 1, 5 / 6], abs=0.01)
+    assert [each["confidence"] for each in fields.values()] == approx(
+        [0.8**5, 7 / 8, 6 / 7, 1, 5 / 6], abs=0.01
+    )
     assert [each["value"] for each in fields["/b"]["alternatives"]][:2] == ["inner", "in"]
 
 
@@ -249,7 +312,11 @@ def test_a_rambling_model_gets_an_entry_for_each_argument(stage, family):
         body = {"tools": TOOLS[:1], "tool_choice": "required", "max_tokens": 200, "fields": True, **CLOSE}
         [choice] = speaker.run(seed, **body)[0]["choices"]
         for index, call in enumerate(choice["message"]["tool_calls"]):
-            keys = {each["pointer"].split("/")[1] for each in choice["fields"] if each["call"] == index}
+            keys = {
+                each["pointer"].split("/")[1]
+                for each in choice["fields"]
+                if each["call"] == index and not each.get("absent")
+            }
             assert keys == json.loads(call["function"]["arguments"]).keys()
 
 
@@ -278,3 +345,22 @@ def test_an_invented_zone_shows_in_the_confidence(ask, zone, confidence):
         approx(confidence, 0.01),
         None if zone else ["zone"],
     )
+
+
+@pytest.mark.parametrize(
+    ("value", "confidence"),
+    [
+        ("5 Quay Street", 0.5),
+        ("4 Quay Street,\nHarbour Trading Estate,\nOban", 1),
+        ("4 Quay Street", 0.1),
+        ("Oban", 0.1),
+        ("Ola Berg", 1),
+        ("Ines", 1),
+        ("Leith", 1),
+    ],
+)
+def test_a_value_with_no_source_or_with_part_of_a_phrase_is_doubted(ask, value, confidence):
+    text = "Dear Ines,\nWe left Leith, Scotland, for\n4 Quay Street,\nHarbour Trading Estate,\nOban"
+    text += "\nKind regards,\nOla Berg"
+    _, fields = ask(json.dumps(["We left", value]), guided_json={"type": "array"}, messages=said(text))
+    assert fields["/1"]["confidence"] == approx(confidence, abs=0.01)

@@ -111,3 +111,17 @@ def test_alternatives_are_scored_in_their_place_and_change_no_answer(tiny_model,
                 dict(zip(values, shares.tolist(), strict=True)), abs=1e-3
             )
     assert sum(bool(getattr(event, "fields", None)) for event in events) == 2
+
+
+def test_alternatives_take_a_few_steps_however_many_there_are(tiny_model, byte_vocabulary, job, monkeypatch):
+    words = [f"{chr(first)}{chr(second)}word" for first in range(97, 113) for second in range(97, 113)]
+    plain = job(Schema(json.dumps({"enum": words})), max_tokens=20)
+    core, steps, counts = engine(tiny_model(), byte_vocabulary), [], []
+    forward = core.runner._forward
+    monkeypatch.setattr(core.runner, "_forward", lambda batch: steps.append(1) or forward(batch))
+    for wants_fields in (False, True):
+        [events] = run(core, Job(replace(plain.request, wants_fields=wants_fields), plain.constraint))
+        counts.append(len(steps) - sum(counts))
+    [field] = events[-1].fields
+    assert counts[1] - counts[0] <= 6
+    assert (len(field.alternatives), sum(each.probability for each in field.alternatives)) == (256, approx(1))
