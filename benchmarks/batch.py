@@ -19,7 +19,7 @@ from tabulate import tabulate
 SIZES = (10_000, 100_000)
 KINDS = ("jsonl", "csv", "parquet")
 _CHOICE = {"message": {"content": "true"}, "constraint_status": "satisfied"}
-_REPLY = {"min_budget": 1, "notes": [], "choices": [_CHOICE]}
+_REPLY = {"min_budget": 1, "notes": [], "samples": [], "data": [{"id": "any"}], "choices": [_CHOICE]}
 # A child's peak starts at its parent's size, so the job is started by a small process.
 _MEASURED = (
     "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
@@ -56,7 +56,7 @@ async def main() -> None:
     async def answer(_: web.Request) -> web.Response:
         return web.json_response(_REPLY)
 
-    (app := web.Application()).router.add_post("/{route:.*}", answer)
+    (app := web.Application()).router.add_route("*", "/{route:.*}", answer)
     await (runner := web.AppRunner(app, access_log=None)).setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     url = f"127.0.0.1:{runner.addresses[0][1]}"

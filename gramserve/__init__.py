@@ -4,6 +4,15 @@ The client imports none of the server's packages, whose names a user's own folde
 """
 
 from gramserve.client import Assessed, Client, Extracted, Partial, Quote
-from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.errors import CalibrationError, ClosedEarlyError, GramserveError
 
-__all__ = ["Assessed", "Client", "ClosedEarlyError", "Extracted", "GramserveError", "Partial", "Quote"]
+__all__ = [
+    "Assessed",
+    "CalibrationError",
+    "Client",
+    "ClosedEarlyError",
+    "Extracted",
+    "GramserveError",
+    "Partial",
+    "Quote",
+]

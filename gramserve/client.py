@@ -56,7 +56,7 @@ class Partial(Generic[Answer]):
 class Client:
     """Its methods take `system`, `instructions`, `timeout` and the fields of a chat request.
 
-    The temperature is 0 by default. With `fields=True`, answers are `Assessed`.
+    The temperature is 0 by default. With `fields=True` or a `calibration`, answers are `Assessed`.
     """
 
     def __init__(
@@ -139,6 +139,8 @@ class Client:
         **fields: Any,
     ) -> Extracted[Answer]:
         """Fills `kind` from PDFs, scans or texts of any length. `fields` are those of /v1/extract."""
+        if "calibration" in fields:
+            raise TypeError("`extract` takes no `calibration`. Give it to `parse`, with the document's Path.")
         question = Question(self._model, kind, timeout=timeout, allow_closed_early=allow_closed_early)
         listed = [documents] if isinstance(documents, str | bytes | PathLike) else documents
         parts = await asyncio.to_thread(lambda: list(map(part_of, listed)))
@@ -209,6 +211,8 @@ class Client:
     ) -> AsyncGenerator[Partial[Answer], None]:
         """The answer as it grows. If the ingress is lost, it grows again from nothing."""
         question = Question(self._model, kind, **fields)
+        if question.calibrated:
+            raise TypeError("`stream` takes no `calibration`, which is for whole answers. Call `parse`.")
         deadline = question.deadline()
         async with aclosing(self._partials(question, messages)) as partials:
             while True:
@@ -221,6 +225,9 @@ class Client:
 
     async def _answer(self, question: Question, messages: Messages) -> Any:
         async with question.until(question.deadline()):
+            if question.calibrated:
+                status, text, _, fields, _ = await question.calibrated.answer(self._server, messages)
+                return _read(str(text), {"constraint_status": status, "fields": fields}, question)
             [choice] = (await self._server.call("chat", question.body(messages)))["choices"]
         answer = _read(choice["message"]["content"], choice, question)
         return answer if "fields" in choice else answer.value

@@ -4,6 +4,7 @@ import click
 
 from gramserve.commands.batch import batch
 from gramserve.commands.check import check
+from gramserve.commands.evaluate import evaluate
 from gramserve.commands.serve import serve
 
 
@@ -18,7 +19,7 @@ class _WithRayServe(click.Group):
 
 @click.group(
     cls=_WithRayServe,
-    commands=[serve, check, batch],
+    commands=[serve, check, batch, evaluate],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Ray Serve's commands work too: run, deploy, status, config, build, start and shutdown.",
 )

@@ -20,16 +20,20 @@ _LONGEST_PATH = 4096
 def part_of(document: Document) -> Json:
     """A string is the document's text, unless it is one line that ends with a file's suffix."""
     if isinstance(document, bytes):
-        return _file(document, "")
+        return file_part(document, "")
     if isinstance(document, str):
         is_name = len(document) < _LONGEST_PATH and document.lower().endswith((*PICTURES, *PAGED, ".txt"))
         if not is_name or "\n" in document:
-            return _file(document.encode(), "")
-    with (path := Path(document).expanduser()).open("rb") as file:
-        return _file(file.read(_MAX_BYTES + 1), path.name)
+            return file_part(document.encode(), "")
+    return file_part(read_file(path := Path(document).expanduser()), path.name)
 
 
-def _file(content: bytes, name: str) -> Json:
+def read_file(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_MAX_BYTES + 1)
+
+
+def file_part(content: bytes, name: str) -> Json:
     if not 0 < len(content) <= _MAX_BYTES:
         problem = f"has more than {_MAX_BYTES:,} bytes" if content else "is empty"
         raise GramserveError(400, f"{name or 'The document'} {problem}.", "invalid_document")

@@ -35,3 +35,7 @@ class ClosedEarlyError(Exception):
 
     def __str__(self) -> str:
         return f"The answer is marked {self.status}. Raise max_tokens, or pass allow_closed_early=True."
+
+
+class CalibrationError(ValueError):
+    """A calibration cannot be read, or was made for another model, schema or prompt."""

@@ -1,17 +1,19 @@
 """What one call of the client asks of each of its inputs, and how it reads their answers."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from os import PathLike
 from typing import Any
 
+from gramserve.calibrated import CalibratedQuestion
 from gramserve.errors import ClosedEarlyError, GramserveError
 from gramserve.keywords import chat_fields
 from gramserve.kinds import format_of
 from gramserve.servers import Json
 
-Messages = str | list[dict[str, Any]]
-"""A chat, or the user's only words."""
+Messages = str | list[dict[str, Any]] | Mapping[str, Any] | PathLike[str]
+"""A chat, or the user's only words. With a calibration: a row's columns, or its only text or file."""
 
 
 class Question:
@@ -25,6 +27,7 @@ class Question:
         instructions: str | None = None,
         timeout: float | None = None,
         allow_closed_early: bool = False,
+        calibration: str | PathLike[str] | None = None,
         **keywords: Any,
     ) -> None:
         """`system` is Anthropic's name for a system message, and `instructions` is OpenAI's."""
@@ -38,6 +41,10 @@ class Question:
         self._opening = [{"role": "system", "content": each} for each in (system, instructions) if each]
         self._timeout = timeout
         self._allows_closed_early = allow_closed_early
+        self.calibrated = None
+        if calibration:
+            keywords = {"model": default_model} | keywords
+            self.calibrated = CalibratedQuestion(calibration, self.schema, system or instructions, keywords)
 
     @property
     def schema(self) -> Any:
@@ -45,7 +52,10 @@ class Question:
         return wanted.get("schema") or wanted["json_schema"]
 
     def body(self, messages: Messages) -> Json:
-        chat = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+        if messages is None or messages != messages or (isinstance(messages, str) and not messages.strip()):
+            # Asked about nothing, a model would make an answer up. pandas has NaN for a missing text.
+            raise GramserveError(400, "The input is empty.", "empty_input", "messages")
+        chat: Any = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         # Any other input is left for the server to refuse, so that in `map` it fails alone.
         is_a_chat = isinstance(chat, list | tuple) and chat
         return self._fields | {"messages": [*self._opening, *chat] if is_a_chat else chat}

@@ -32,6 +32,7 @@ _BACKOFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random_exponen
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
 _LONGEST_EVENT_BYTES = 2**24
 _SILENCE_S = 30
+_WEIGHTS = ("revision", "quantization", "dtype")
 
 
 class Server(ABC):
@@ -48,6 +49,15 @@ class Server(ABC):
 
     async def call(self, method: str, *body: Json) -> Json:
         return await self.attempts()(self._call_once, method, *body)
+
+    async def model_identity(self, name: str | None) -> Json:
+        """What a journal or a calibration keeps of a model. With no `name`, it is the server's first."""
+        cards = (await self.call("models"))["data"]
+        if (card := next((each for each in cards if name in (None, each["id"])), None)) is None:
+            served = ", ".join(each["id"] for each in cards)
+            message = f"The server has no model {name!r}. Its models are: {served}."
+            raise GramserveError(404, message, "model_not_found", "model")
+        return {"model": card["id"]} | {f"model {key}": card.get(key) for key in _WEIGHTS}
 
     @abstractmethod
     def chat_stream(self, body: Json) -> AsyncGenerator[Json, None]:

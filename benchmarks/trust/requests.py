@@ -1,17 +1,15 @@
-"""Runs a workload, or the project's documents, on the bare engine at temperature 0."""
+"""Runs requests on the bare engine at temperature 0."""
 
 import argparse
 import json
 from collections.abc import Callable
 from functools import partial, reduce
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.bare import Job
-from benchmarks.documents.__main__ import CONTEXT, KV_CACHE_BYTES, body_of, job_of, judged
-from benchmarks.documents.cases import Document, read_documents
+from benchmarks.documents.__main__ import CONTEXT, KV_CACHE_BYTES, job_of
 from benchmarks.judge import leaves
-from benchmarks.workload import Case, read_workload
+from benchmarks.workload import Case
 from deployments.config import ModelConfig
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
@@ -35,20 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, help="take only the first LIMIT requests")
 
 
-def tasks_of(name: str, limit: int | None) -> list[Task]:
-    """`name` is a workload's file, or a half of the documents."""
-    if name == "tune" or name == "report":
-        return [Task(body_of(each), partial(_judge_document, each)) for each in read_documents(name)[:limit]]
-    return [task_of(case) for case in read_workload(Path(name), limit)]
-
-
 def task_of(case: Case) -> Task:
     body = {"messages": case.messages, "guided_json": case.schema, "schema_in_prompt": False}
     return Task(body, partial(_judge_case, case))
-
-
-def _judge_document(document: Document, reply: dict[str, Any]) -> dict[str, bool]:
-    return {f"/{path}": is_right for path, is_right in judged(document, reply)["right"].items()}
 
 
 def _judge_case(case: Case, reply: dict[str, Any]) -> dict[str, bool]:

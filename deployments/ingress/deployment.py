@@ -278,6 +278,7 @@ class Ingress:
             "max_model_len": model.spec.context,
             "max_images": model.spec.config.max_images if model.spec.takes_images else 0,
             "dialect": model.dialect,
+            **model.weights,
         }
 
     def _route(self, request: _Named, record: RequestRecord) -> tuple[ServedModel, _Named]:

@@ -51,6 +51,7 @@ class ServedModel:
         self.images = ImageReader(spec, image_hosts)
         self.planner = Planner(spec, self.images.placeholder)
         self.extractions = WindowRoom(spec.config.deployment_name, batch_size)
+        self._sources = [spec.source]
         self._planners: dict[str, Planner] = {}
         self._refusal: str | None = None
         self._replicas = replicas
@@ -71,6 +72,7 @@ class ServedModel:
                 )
             models[name] = adapted = copy(self)
             adapted.name, adapted.planner, adapted._refusal = name, planners[key], adapter.refusal
+            adapted._sources = [*self._sources, adapter.source]
             adapted._replicas = self._replicas.with_adapter(adapter.source)
         self._planners = planners
         return models
@@ -85,6 +87,17 @@ class ServedModel:
         markers = self.planner.thinking.markers
         pair = [markers.opening, markers.closing] if markers else None
         return {"tool_format": self.planner.tools.name, "thinking_markers": pair}
+
+    @property
+    def weights(self) -> Json:
+        """Tells these weights from others of the same name. An adapter's revision follows the base's."""
+        config = self.spec.config
+        return {
+            "revision": "+".join(source.rpartition("@")[2] for source in self._sources if "@" in source)
+            or None,
+            "quantization": "none" if config.quantization == "auto" else config.quantization,
+            "dtype": config.dtype,
+        }
 
     async def check(self, constraint: Constraint, samples: list[str]) -> Json:
         verdict = await self._vet(constraint)

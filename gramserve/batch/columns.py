@@ -5,6 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 
 from gramserve.batch.errors import BatchError
 
+OUR_COLUMNS = ("id", "row", "review", "status", "error")
+"""Every table that we write has these."""
+INPUT = "input."
+"""In such a table, this stands before the name of an input's column that one of ours has too."""
+
+
+def is_our_table(columns: Collection[str]) -> bool:
+    return all(name in columns for name in OUR_COLUMNS) and any(name.startswith("answer") for name in columns)
+
 
 def plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
@@ -19,6 +28,12 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
     return found[0] if found else None
 
 
+def find_input_column(name: str, columns: Collection[str]) -> str | None:
+    return (find_column(INPUT + name, columns) if is_our_table(columns) else None) or find_column(
+        name, columns
+    )
+
+
 def no_column(name: str, columns: Collection[str]) -> BatchError:
     listed = ", ".join(f"{column!r:.40}" for column in list(columns)[:30])
     return BatchError(f"The input has no column {name!r}. Its columns are: {listed or 'none'}.")
@@ -27,7 +42,7 @@ def no_column(name: str, columns: Collection[str]) -> BatchError:
 def require_columns(wanted: Sequence[str], columns: list[str]) -> dict[str, str]:
     found = {}
     for name in wanted:
-        if (column := find_column(name, columns)) is None:
+        if (column := find_input_column(name, columns)) is None:
             raise no_column(name, list(filter(None, columns)))
         found[name] = column
     return found

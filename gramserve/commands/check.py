@@ -9,7 +9,7 @@ import click
 from grammar_cache.compiled import Verdict
 from grammar_cache.errors import ConstraintError
 from gramserve.commands.models import DEFAULT_MODEL, one_sentence
-from gramserve.commands.schemas import read_schema
+from gramserve.commands.schemas import opened_schema
 from gramserve.errors import GramserveError
 from gramserve.notes import note_line
 
@@ -28,7 +28,8 @@ def check(schema: str, model: str, max_tokens: int | None, strict: bool, as_json
     from deployments.wire.check import check_reply
 
     try:
-        verdict = _vet(read_schema(schema), model)
+        with opened_schema(schema) as opened:
+            verdict = _vet(opened.schema, model)
     except (GramserveError, ConstraintError) as error:
         if as_json:
             click.echo(json.dumps(GramserveError(400, error.message, error.code).body))

@@ -1,54 +1,84 @@
-"""Reads the SCHEMA of `check` and `batch`: a JSON or YAML file, or `module:PydanticModel`."""
+"""Reads the SCHEMA of `check`, `batch` and `eval`: a JSON or YAML file, or `module:PydanticModel`."""
 
 import json
 import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 import click
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from gramserve.batch.labelling import Validator
+
 _MODEL = re.compile(r"(?P<module>.+?)(\.py)?:(?P<name>[\w.]+)")
-_PRINT_SCHEMA = """
-import contextlib, json, pkgutil, sys, pydantic
-sys.path.insert(0, sys.argv[2])
-with contextlib.redirect_stdout(sys.stderr):
-    schema = pydantic.TypeAdapter(pkgutil.resolve_name(sys.argv[1])).json_schema()
-print(json.dumps(schema))
-"""
+_MODEL_PROCESS = Path(__file__).with_name("model_process.py")
 
 
-def read_schema(source: str) -> Any:
-    path = Path(source)
-    if not path.exists() and (named := _MODEL.fullmatch(source)):
-        module = Path(os.path.relpath(named["module"]))
-        folder = module.parent if ".." in module.parts else Path()
-        return _of_model(f"{'.'.join(module.relative_to(folder).parts)}:{named['name']}", folder)
+class UsersSchema(NamedTuple):
+    schema: Any
+    validator: Validator | None = None
+
+
+@contextmanager
+def opened_schema(source: str) -> Iterator[UsersSchema]:
+    if Path(source).exists() or not (named := _MODEL.fullmatch(source)):
+        yield UsersSchema(_of_file(Path(source)))
+        return
+    module = Path(os.path.relpath(named["module"]))
+    folder = module.parent if ".." in module.parts else Path()
+    with _of_model(f"{'.'.join(module.relative_to(folder).parts)}:{named['name']}", folder) as opened:
+        yield opened
+
+
+def _of_file(path: Path) -> Any:
     try:
-        if path.suffix in (".yaml", ".yml"):
+        if path.suffix.lower() in (".yaml", ".yml"):
             # YAML 1.2, as OpenAPI has it: under PyYAML's 1.1, `enum: [yes, NO]` would hold booleans.
             return json.loads(json.dumps(YAML(typ="safe", pure=True).load(path.read_bytes()), default=str))
         return json.loads(path.read_bytes())
     except OSError as error:
         raise click.ClickException(
-            f"Cannot read the schema {source} ({error.strerror}): give a file, or module:Model."
+            f"Cannot read the schema {path} ({error.strerror}): give a file, or module:Model."
         ) from None
     except (ValueError, RecursionError, YAMLError) as error:
-        raise click.ClickException(f"{source} cannot be read as a schema: {error}") from None
+        raise click.ClickException(f"{path} cannot be read as a schema: {error}") from None
 
 
-def _of_model(name: str, folder: Path) -> Any:
+@contextmanager
+def _of_model(name: str, folder: Path) -> Iterator[UsersSchema]:
     """In a process of its own, where the user's packages come first, even if ours have the same names."""
-    child = subprocess.run(
-        [sys.executable, "-c", _PRINT_SCHEMA, name, folder], capture_output=True, text=True, check=False
-    )
-    if child.returncode:
-        causes = re.findall(r"^[\w.]+: .+", child.stderr, re.MULTILINE) or [
-            f"it exits with {child.returncode}"
-        ]
-        raise click.ClickException(f"{name} gives no schema: {causes[-1]}")
-    return json.loads(child.stdout)
+    command, pipe = [sys.executable, "-P", str(_MODEL_PROCESS), name, str(folder)], subprocess.PIPE
+    with (
+        TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0, process_group=0) as child,
+    ):
+        assert child.stdin and child.stdout
+        questions, replies = child.stdin, child.stdout
+
+        def reply(failure: str) -> Any:
+            if line := replies.readline():
+                return json.loads(line)
+            status = child.wait()
+            raise click.ClickException(f"{name} {failure}: {_cause(log) or f'it exits with {status}'}")
+
+        def validator(answer: str) -> str | None:
+            questions.write(json.dumps(answer).encode() + b"\n")
+            error: str | None = reply("cannot validate")
+            return error
+
+        try:
+            yield UsersSchema(reply("gives no schema"), validator)
+        finally:
+            child.kill()
+
+
+def _cause(log: IO[str]) -> str:
+    log.seek(0)
+    return "".join(re.findall(r"^[\w.]+: .+", log.read(), re.MULTILINE)[-1:])

@@ -4,13 +4,12 @@ import gzip
 import json
 from contextlib import nullcontext
 
-import numpy as np
 import pytest
 
 from benchmarks import engine, rounding
 from benchmarks.bare import bare_engine
 from benchmarks.documents import __main__ as documents
-from benchmarks.trust import costs, ranking
+from benchmarks.trust import calls, costs
 from replicas.settings import EngineSettings
 from tests.benchmarks.runs import printed_rows, write_workload
 from tests.conftest import TEST_MODEL
@@ -22,7 +21,7 @@ def shared_engine():
         bare_engine(EngineSettings(TEST_MODEL, documents.CONTEXT, quantization="int8")) as shared,
         pytest.MonkeyPatch.context() as patch,
     ):
-        for module in (engine, documents, costs, ranking, rounding):
+        for module in (engine, documents, costs, calls, rounding):
             patch.setattr(module, "bare_engine", lambda _: nullcontext(shared))
         yield
 
@@ -70,15 +69,23 @@ def test_rounding_counts_the_fields_that_only_one_has_right():
     assert rounding.compared(pairs, list(expected), "int8")["95% margin of the gap"] == pytest.approx(24.5)
 
 
-def test_auroc_counts_a_tie_as_half():
-    assert ranking.auroc(np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False])) == 3.5 / 4
-
-
-def test_ranking_scores_the_fields_of_a_document(tmp_path, capsys):
-    ranking.main(["tune", "--limit=1", "--model", TEST_MODEL, "--chart", str(tmp_path / "chart.svg")])
-    written, expected = printed_rows(capsys)
-    assert int(written["count"]) >= int(expected["count"]) > 0
-    assert (tmp_path / "chart.svg").exists()
+def test_calls_are_judged_with_masks_and_without(tmp_path, capsys):
+    parameters = {
+        "type": "dict",
+        "properties": {"n": {"type": "float", "const": 7}, "unit": {"const": "kg"}},
+        "required": ["n"],
+    }
+    case = {
+        "question": [[{"role": "user", "content": "Weigh it."}]],
+        "function": [{"name": "weigh", "parameters": parameters}],
+        "ground_truth": [{"weigh": {"n": [7], "unit": ["KG", ""]}}],
+    }
+    (file := tmp_path / "calls.gz").write_bytes(gzip.compress(f"{json.dumps(case)}\n".encode() * 2))
+    calls.main([str(file), "--model", TEST_MODEL])
+    assert [(row["run"], row["calls right"]) for row in printed_rows(capsys)] == [
+        ("gramserve", "1.000"),
+        ("no constraint", "0.000"),
+    ]
 
 
 def test_costs_runs_each_variant(tmp_path, monkeypatch, capsys):

@@ -4,11 +4,18 @@ import asyncio
 import base64
 import json
 import threading
+from contextlib import chdir
+from pathlib import Path
 
+import jsonschema
 import pytest
 from aiohttp import web
+from click.testing import CliRunner
 
 from gramserve import GramserveError
+from gramserve.command import main
+
+SAID = {"pointer": "/said", "confidence": 0.9}
 
 
 class Echo:
@@ -25,7 +32,9 @@ class Echo:
         self.app.router.add_post("/v1/extract", self.extract)
         self.app.router.add_get("/v1/models", self.models)
         self.app.router.add_get("/health", self.health)
-        self.probes, self.is_frozen = 0, False
+        self.probes, self.is_frozen, self.revision = 0, False, "abc"
+        self.script = None
+        """From the user's words to the answer and its fields."""
 
     async def health(self, _):
         self.probes += 1
@@ -34,10 +43,16 @@ class Echo:
         return web.Response(status=503)
 
     async def models(self, _):
-        return web.json_response({"data": [{"id": "echo"}]})
+        names = ("echo", "other", "org/model")
+        return web.json_response({"data": [{"id": name, "revision": self.revision} for name in names]})
 
-    async def check(self, _):
-        return web.json_response({"min_budget": 5, "notes": self.notes})
+    async def check(self, request):
+        body = await request.json()
+        samples = [
+            jsonschema.Draft202012Validator(body["json_schema"]).is_valid(json.loads(each))
+            for each in body["samples"]
+        ]
+        return web.json_response({"min_budget": 5, "notes": self.notes, "samples": samples})
 
     async def extract(self, request):
         self.body = body = await request.json()
@@ -46,7 +61,7 @@ class Echo:
             return web.json_response(GramserveError(400, "Too long.", "invalid_document").body, status=400)
         value = {"said": [body.get("instructions"), *texts]}
         reply = {"value": value, "status": self.status, "incomplete_pages": []}
-        return web.json_response(reply | {"fields": [{"pointer": "/said"}]})
+        return web.json_response(reply | {"fields": [SAID]})
 
     async def chat(self, request):
         self.body = body = await request.json()
@@ -63,6 +78,10 @@ class Echo:
             finally:
                 self.waiting -= 1
         content = self.content or json.dumps({"said": words}, indent=1)
+        entries = [SAID]
+        if self.script:
+            value, entries = self.script(words)
+            content = json.dumps(value)
         ending = {"index": 0, "constraint_status": self.status, "finish_reason": "stop"}
         trouble = self.troubles.pop(0) if self.troubles else 200
         if isinstance(trouble, GramserveError):
@@ -70,7 +89,7 @@ class Echo:
         if trouble not in (200, None):
             return web.Response(status=trouble)
         if not body.get("stream"):
-            fields = {"fields": [{"pointer": "/said"}]} if body.get("fields") else {}
+            fields = {"fields": entries} if body.get("fields") else {}
             return web.json_response(
                 {"model": body["model"], "choices": [{"message": {"content": content}, **ending, **fields}]}
             )
@@ -95,3 +114,22 @@ def echo():
     loop.call_soon_threadsafe(loop.stop)
     thread.join()
     loop.close()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with chdir(tmp_path):
+        Path("schema.json").write_text('{"properties": {"said": {"type": "string"}}}')
+        yield
+
+
+@pytest.fixture
+def run(echo, folder):
+    return lambda command, *arguments: CliRunner().invoke(
+        main, [command, "--url", echo.url, *arguments], catch_exceptions=False
+    )
+
+
+@pytest.fixture
+def batch(run):
+    return lambda *arguments: run("batch", *arguments)

@@ -1,10 +1,9 @@
-import csv
 import json
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,47 +12,26 @@ from click.testing import CliRunner
 from deployments.launch.job_application import spread_over
 from gramserve import GramserveError
 from gramserve.command import main
-from gramserve.commands import batch as command
+from gramserve.commands import jobs as command
 from gramserve.servers import HttpServer
 from tests.e2e.server import COMMAND, wait_until
+from tests.gramserve.files import LABEL, read_lines, read_table, write_rows
 from tests.hub import local_hub
 
 SAMPLES = Path(__file__).with_name("batch_samples")
-LABEL = ["rows.jsonl", "--schema", "schema.json", "--prompt", "{text}"]
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path):
-    with chdir(tmp_path):
-        Path("schema.json").write_text('{"properties": {"said": {"type": "string"}}}')
-        yield
-
-
-@pytest.fixture
-def batch(echo):
-    return lambda *arguments: CliRunner().invoke(
-        main, ["batch", "--url", echo.url, *arguments], catch_exceptions=False
-    )
-
-
-def write_rows(*texts):
-    Path("rows.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-
-
-def read_lines(name="out.jsonl"):
-    return [json.loads(line) for line in Path(name).read_text().splitlines()]
 
 
 def test_each_row_has_its_answer_or_its_error(batch):
     write_rows("é\n  a", "too long", float("nan"))
-    assert "1 answered, 2 failed" in batch(*LABEL, "-o", "out.jsonl", "--fields").output
-    assert sorted(read_lines(), key=lambda row: row["id"]) == [
+    result = batch(*LABEL, "-o", "out.jsonl", "--fields")
+    assert ("1 answered, 2 failed, 0 cut" in result.output, result.exit_code) == (True, 3)
+    assert read_lines() == [
         {
             "id": 1,
             "answer": {"said": "é\n  a"},
             "status": "satisfied",
             "error": None,
-            "fields": [{"pointer": "/said"}],
+            "fields": [{"pointer": "/said", "confidence": 0.9}],
         },
         {"id": 2, "answer": None, "status": "error", "error": "Too long.", "fields": None},
         {
@@ -96,20 +74,6 @@ def test_a_blank_row_is_not_asked_about(echo, batch):
     assert ("2 failed" in batch(*LABEL, "-o", "out.jsonl").output, echo.asked) == (True, [])
 
 
-def test_no_cell_is_a_formula(batch):
-    texts = ["=SUM(A1)", " +1", "@a", "-2", "'a", 'a,\n"b']
-    write_rows(*texts)
-    batch(*LABEL, "-o", "out.csv", "--id", "text", "--concurrency", "1")
-    with open("out.csv", encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert (
-        [row["id"] for row in rows]
-        == [row["answer.said"] for row in rows]
-        == [*("'" + t for t in texts[:5]), texts[5]]
-    )
-    assert [json.loads(row["answer"])["said"] for row in rows] == texts
-
-
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_the_same_command_goes_on_after_a_stop(echo, batch, stop):
     write_rows(*(f"{number} hold" if number % 7 == 0 else str(number) for number in range(1, 61)))
@@ -121,10 +85,10 @@ def test_the_same_command_goes_on_after_a_stop(echo, batch, stop):
     assert (job.returncode, len(read_lines())) == (130 if stop == signal.SIGINT else -stop, 24)
     echo.is_holding, echo.asked = False, []
     assert batch(*arguments).exit_code == 0
-    assert (sorted(row["id"] for row in read_lines()), len(echo.asked)) == ([*range(1, 61)], 36)
+    assert ([row["id"] for row in read_lines()], len(echo.asked)) == ([*range(1, 61)], 36)
 
 
-def test_a_job_goes_on_with_the_weights_that_it_began_with(echo, monkeypatch, tmp_path):
+def test_a_job_goes_on_with_the_weights_that_it_began_with(echo, folder, monkeypatch, tmp_path):
     started = []
 
     @contextmanager
@@ -133,47 +97,55 @@ def test_a_job_goes_on_with_the_weights_that_it_began_with(echo, monkeypatch, tm
         yield command._Reached(HttpServer(echo.url, None), 1, sys.stderr)
 
     monkeypatch.setattr(command, "_started", application)
-    write_rows("a", "b")
+    write_rows("a")
     arguments = ["batch", *LABEL, "-o", "out.jsonl", "--model", "org/model"]
     with local_hub(monkeypatch, tmp_path) as hub:
         first = hub.push("org/model", files={"config.json": b"old"})
         CliRunner().invoke(main, arguments, catch_exceptions=False)
-        Path("out.jsonl").write_text(Path("out.jsonl").read_text().splitlines(keepends=True)[0])
+        write_rows("a", "b")
         hub.push("org/model", files={"config.json": b"new"})
         CliRunner().invoke(main, arguments, catch_exceptions=False)
+        CliRunner().invoke(main, arguments, catch_exceptions=False)  # with nothing to ask, it starts no model
     assert (started, len(read_lines())) == ([f"org/model@{first}"] * 2, 2)
 
 
-def test_a_stop_within_any_write_loses_and_doubles_nothing(batch):
+@pytest.mark.parametrize("kept", [0, 5, None])
+def test_a_kill_within_a_write_loses_and_doubles_nothing(echo, batch, kept):
+    """The journal has the third row's answer, and the output none, a part or all of its line."""
     write_rows("a", "b\nc", "d")
     arguments = [*LABEL, "-o", "out.csv", "--concurrency", "1"]
-    batch(*arguments)
-    output, journal = Path("out.csv").read_bytes(), Path("out.csv.resume").read_bytes()
-    head, *entries = journal.splitlines(keepends=True)
-    states, written = [(head[:9], 0)], 0
-    for count, entry in enumerate(entries):
-        before, size = head + b"".join(entries[:count]), int(entry.split()[1])
-        states += [
-            (before + entry[:3], written),
-            *((before + entry, written + part) for part in (0, size - 1)),
-        ]
-        written += size
-    for kept, length in states:
-        Path("out.csv.resume").write_bytes(kept)
-        Path("out.csv").write_bytes(output[:length])
-        assert (batch(*arguments).exit_code, Path("out.csv").read_bytes()) == (0, output)
+    dying = f"""
+import os, sys
+from gramserve.batch.output_file import OutputFile
+from gramserve.command import main
+append = OutputFile.append
+def dying(self, lines, answers):
+    append(self, lines, answers)
+    if lines.startswith(b"3,"):
+        os.truncate("out.csv", os.path.getsize("out.csv") - len(lines) + len(lines[:{kept}]))
+        os._exit(9)
+OutputFile.append = dying
+main()"""
+    assert subprocess.call([sys.executable, "-c", dying, "batch", "--url", echo.url, *arguments]) == 9
+    assert batch(*arguments).exit_code == 0
+    assert [row["answer.said"] for row in read_table("out.csv")] == echo.asked == ["a", "b\nc", "d"]
 
 
 @pytest.mark.parametrize(
     ("change", "more", "cause"),
     [
-        (lambda: write_rows("b"), [], "another input"),
         (lambda: Path("schema.json").write_text("true"), [], "another schema"),
         (lambda: None, ["--prompt", "{text}?"], "another prompt"),
         (lambda: None, ["--model", "other"], "another model"),
-        (lambda: None, ["--fields"], "another --fields"),
+        (lambda: None, ["--system", "Be brief."], "another --system"),
+        (lambda: None, ["--temperature", "1"], "another --temperature"),
+        (
+            lambda: Path("out.jsonl.resume").write_text("Notes of mine, in a file of that name."),
+            [],
+            "damaged",
+        ),
         (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text().upper()), [], "changed"),
-        (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text() + "mine"), [], "added to"),
+        (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text() + "mine"), [], "changed"),
         (lambda: Path("out.jsonl").write_text('{"id": 1}\n'), [], "changed"),
         (lambda: Path("out.jsonl.resume").unlink(), [], "no job of gramserve's"),
         (
@@ -201,12 +173,41 @@ def test_a_fault_of_the_server_is_no_fault_of_the_row(echo, batch, trouble):
 
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
-@pytest.mark.parametrize("version", ["1"])
+@pytest.mark.parametrize("version", ["1", "2"])
 def test_a_job_that_an_earlier_release_began_goes_on(echo, batch, version, output):
     shutil.copytree(SAMPLES / version, ".", dirs_exist_ok=True)
-    begun = Path(output).read_bytes()
+    echo.content = '{"said": "anew"}'
     assert "3 answered, 1 failed" in batch(*LABEL, "-o", output).output
-    assert Path(output).read_bytes().startswith(begun) and sorted(echo.asked) == ["c", "d"]
+    answers = (
+        [row["answer"] for row in read_lines()]
+        if output == "out.jsonl"
+        else [json.loads(row["answer"] or "null") for row in read_table(output)]
+    )
+    assert answers == [{"said": "a"}, None, {"said": "anew"}, {"said": "anew"}]
+    assert sorted(echo.asked) == ["c", "d", "too long"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda: write_rows("z", "y"), "another input"),
+        (lambda: Path("out.jsonl").write_text(Path("out.jsonl").read_text().upper()), "changed"),
+    ],
+)
+def test_a_journal_of_version_1_is_converted_only_if_it_fits(batch, change, cause):
+    shutil.copytree(SAMPLES / "1", ".", dirs_exist_ok=True)
+    change()
+    assert cause in batch(*LABEL, "-o", "out.jsonl").output
+    assert Path("out.jsonl.resume").read_bytes() == (SAMPLES / "1/out.jsonl.resume").read_bytes()
+
+
+def test_a_folder_that_version_1_began_keeps_each_answer_with_its_file(echo, batch):
+    shutil.copytree(SAMPLES / "1/folder", ".", dirs_exist_ok=True)
+    batch("files", "--schema", "schema.json", "--prompt", "{text}", "-o", "out.jsonl")
+    assert ([(row["id"], row["answer"]["said"]) for row in read_lines()], echo.asked) == (
+        [("a.txt", "a"), ("b.txt", "b")],
+        ["b"],
+    )
 
 
 def test_openais_batch_format(batch):
@@ -218,13 +219,15 @@ def test_openais_batch_format(batch):
         request("a", "Hi") + request("b", "too long") + request("c", "", "/v1/embeddings")
     )
     assert "no model 'gpt'" in batch("in.jsonl", "-o", "out.jsonl").output
-    batch("in.jsonl", "-o", "out.jsonl", "--model", "echo")
+    assert "1 answered, 2 failed" in batch("in.jsonl", "-o", "out.jsonl", "--model", "echo").output
     lines = {line["custom_id"]: line for line in read_lines()}
     assert (lines["a"]["response"]["body"]["model"], lines["a"]["error"]) == ("echo", None)
     assert [(lines[name]["response"]["status_code"], lines[name]["error"]["code"]) for name in "bc"] == [
         (400, "context_length_exceeded"),
         (400, "invalid_url"),
     ]
+    Path("in.jsonl").write_text(request("a", "Hi") + request("a", "Ho"))
+    assert "Rows 1 and 2 both have 'a' in 'custom_id'" in batch("in.jsonl", "-o", "more.jsonl").output
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from deployments.config import AppConfig
 from deployments.launch.config_file import check_access, read_config_file
 from deployments.launch.shadowing import out_of_shadow
 from gramserve.command import main
-from gramserve.commands.schemas import read_schema
+from gramserve.commands.schemas import opened_schema
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import COMMAND
 
@@ -28,6 +28,11 @@ print("noise")
 class Tags(BaseModel):
     tags: set[str]
 """
+
+
+def read_schema(source):
+    with opened_schema(source) as opened:
+        return opened.schema
 
 
 def gramserve(*arguments):

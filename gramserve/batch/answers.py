@@ -1,0 +1,64 @@
+"""What a job keeps for a row, and JSON that leaves the model's numbers as they are."""
+
+import base64
+import json
+import re
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple, Self
+
+from gramserve.servers import Json
+
+Outcome = Literal["answered", "cut", "failed"]
+
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+"""JSON allows these in a string, but `splitlines` and some editors end a line at them."""
+
+
+class Answer(NamedTuple):
+    status: str
+    text: str | None = None
+    """The model's own JSON."""
+    error: str | None = None
+    fields: list[Json] | None = None
+    max_tokens: int | None = None
+    """The budget that the job asked for."""
+
+    @classmethod
+    def failure(cls, error: str) -> Self:
+        return cls("error", error=error)
+
+    @property
+    def outcome(self) -> Outcome:
+        return "failed" if self.status == "error" else "answered" if self.status == "satisfied" else "cut"
+
+    @property
+    def value(self) -> Any:
+        return json.loads(self.text or "null", parse_float=Decimal)
+
+
+def as_json(value: Any) -> str:
+    """On one line. A `Decimal` keeps its digits, which a float could change."""
+    match value:
+        case dict():
+            members = (f"{as_json(str(key))}: {as_json(each)}" for key, each in value.items())
+            return "{" + ", ".join(members) + "}"
+        case list() | tuple():
+            return "[" + ", ".join(map(as_json, value)) + "]"
+        case float() | Decimal():
+            return str(value) if Decimal(value).is_finite() else "null"
+        case None | int():
+            return json.dumps(value)
+    text = json.dumps(as_text(value), ensure_ascii=False)
+    return _LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, dict | list | bool):
+        return as_json(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return "" if value is None or value != value else str(value)  # pandas writes NaN for a missing value
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # a lone surrogate becomes JSON's escape for it

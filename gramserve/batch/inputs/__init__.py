@@ -1,0 +1,1 @@
+"""Reads the rows of a file or a folder, one at a time."""

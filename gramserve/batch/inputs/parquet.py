@@ -1,0 +1,79 @@
+"""Reads a Parquet file, or a folder of parts as Spark, Hive and Ray Data write a table."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from gramserve.batch.columns import require_columns
+from gramserve.batch.errors import BatchError
+from gramserve.batch.inputs.folders import file_names
+from gramserve.batch.inputs.rows import Row
+
+_BATCH_ROWS = 256
+_TABLE_FORMATS = {"Delta": "_delta_log/*", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie/*"}
+"""Only their logs tell which parts are current, and the others hold deleted rows."""
+
+
+def parquet_parts(path: Path) -> list[Path]:
+    """Empty unless it is a Parquet table. A name that starts with `_` is a mark or an unfinished part."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".parquet" else []
+    for table_format, log in _TABLE_FORMATS.items():
+        if any(path.glob(log)):
+            raise BatchError(f"{path.name} is a {table_format} table. Export it as plain Parquet.")
+    names = file_names(path)
+    parts = [path / name for name in names if not any(map(_is_a_mark, name.split("/")))]
+    if not parts and any(name.endswith(".parquet") for name in names):
+        raise BatchError(f"{path.name} has only unfinished Parquet parts.")
+    return parts if all(part.suffix.lower() == ".parquet" for part in parts) else []
+
+
+def parquet_rows(root: Path, parts: list[Path], wanted: Sequence[str], with_cells: bool) -> Iterator[Row]:
+    import pyarrow
+
+    try:
+        table = _dataset(root, parts)
+        columns = require_columns(wanted, table.schema.names)
+        read = None if with_cells else list({*columns.values()})
+        one_at_a_time = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
+        batches = table.to_batches(columns=read, batch_size=_BATCH_ROWS, **one_at_a_time)
+        for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+            yield _decoded(Row(number, number, {name: cells[key] for name, key in columns.items()}, cells))
+    except (pyarrow.ArrowException, OverflowError, ValueError) as error:  # Python's dates end at 9999
+        raise BatchError(f"{root.name} cannot be read as Parquet: {error}") from None
+
+
+def _dataset(root: Path, parts: list[Path]) -> Any:
+    """With every column of any part. A folder such as `year=2025` is a column of text."""
+    import pyarrow
+    from pyarrow import dataset, parquet
+
+    schema = pyarrow.unify_schemas(list(map(parquet.read_schema, parts)), promote_options="permissive")
+    folders = (folder for part in parts for folder in part.relative_to(root).parent.parts if "=" in folder)
+    names = dict.fromkeys(folder.partition("=")[0] for folder in folders)
+    partitions = pyarrow.schema((name, pyarrow.string()) for name in names if name not in schema.names)
+    streamed = dataset.ParquetFragmentScanOptions(
+        use_buffered_stream=True, buffer_size=2**20, pre_buffer=False
+    )
+    return dataset.dataset(
+        list(map(str, parts)),
+        pyarrow.unify_schemas([schema, partitions]),
+        dataset.ParquetFileFormat(default_fragment_scan_options=streamed),
+        partitioning=dataset.partitioning(partitions, flavor="hive"),
+        partition_base_dir=str(root),
+    )
+
+
+def _is_a_mark(name: str) -> bool:
+    return name.startswith("_") and "=" not in name
+
+
+def _decoded(row: Row) -> Row:
+    """Some writers store text as bytes."""
+    try:
+        values = {
+            name: each.decode() if isinstance(each, bytes) else each for name, each in row.values.items()
+        }
+    except UnicodeError:
+        return row._replace(problem="The row holds bytes that are not UTF-8 text.")
+    return row._replace(values=values)

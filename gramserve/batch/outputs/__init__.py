@@ -1,0 +1,1 @@
+"""Writes labelled rows as JSON Lines, or as a flat table for people."""

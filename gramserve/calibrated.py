@@ -1,0 +1,63 @@
+"""The client's answers under a calibration, asked for exactly as `gramserve eval` asked for its own."""
+
+import asyncio
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gramserve.batch.answers import Answer, as_text
+from gramserve.batch.inputs.rows import DocumentFile
+from gramserve.calibration import Calibration
+from gramserve.errors import CalibrationError, GramserveError
+from gramserve.servers import Json, Server
+
+_CHANGE_NO_ANSWER = {"model", "max_tokens", "priority", "user", "cache_salt"}
+
+
+class CalibratedQuestion:
+    def __init__(self, path: str | PathLike[str], schema: Any, system: Any, keywords: Json) -> None:
+        """The calibration's system message, examples and temperature are the defaults."""
+        self._calibration = Calibration.read(path)
+        self._labeller = self._calibration.labeller
+        settings = {"schema": schema} | ({"--system": system} if system else {})
+        if keywords.get("temperature") is not None:
+            settings["--temperature"] = float(keywords["temperature"])
+        self._calibration.check(settings)
+        for name in sorted(keywords.keys() - _CHANGE_NO_ANSWER - {"temperature", "fields"}):
+            raise TypeError(f"`{name}` cannot be used with `calibration`, which was made without it.")
+        self._options = {name: keywords[name] for name in keywords.keys() & _CHANGE_NO_ANSWER}
+        self._is_checked, self._checking = False, asyncio.Lock()
+
+    async def answer(self, server: Server, given: Any) -> Answer:
+        values = await asyncio.to_thread(self._values, given)
+        async with self._checking:
+            if not self._is_checked:
+                self._calibration.check(await server.model_identity(self._options.get("model")))
+                self._is_checked = True
+        return self._calibration.applied_to(await self._labeller.ask(server, values, self._options, True))
+
+    def _values(self, given: Any) -> Json:
+        """A row is a mapping of the prompt's columns or, if it has only one, that column's text or file."""
+        prompt = self._labeller.prompt
+        if (
+            isinstance(given, str)
+            and (opening := prompt.template.partition("{")[0]).strip()
+            and given.startswith(opening)
+        ):
+            raise CalibrationError("Give each input without the prompt, which the calibration adds.")
+        if isinstance(given, str | PathLike) and not prompt.columns[1:]:
+            given = {prompt.columns[0]: given}
+        if not isinstance(given, Mapping) or not given.keys() >= {*prompt.columns}:
+            raise CalibrationError(
+                f"The calibration was made for the prompt {prompt.template!r:.200}. "
+                f"Give each input as a dict with {', '.join(map(repr, prompt.columns))}, not as messages."
+            )
+        values = {name: given[name] for name in prompt.columns}
+        values |= {
+            name: DocumentFile.at(Path(each)) for name, each in values.items() if isinstance(each, PathLike)
+        }
+        column = prompt.text_column or prompt.document_column(values)
+        if not as_text(values[column]).strip():
+            raise GramserveError(400, f"The input has nothing in {column!r}.", "empty_input", "messages")
+        return values

@@ -1,0 +1,106 @@
+"""Turns a field's confidence into the probability that it is right, and says whether it needs review.
+
+The file is a format that we keep. docs/evaluation.md describes it, and the tests hold each version.
+"""
+
+import json
+from math import exp, log
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from gramserve.batch.answers import Answer
+from gramserve.batch.labeller import Labeller
+from gramserve.batch.prompt import Example, Prompt
+from gramserve.errors import CalibrationError
+from gramserve.servers import Json
+from gramserve.shapes import field_of, name_of, steps_of
+
+VERSION = 1
+
+_SUREST = 1e-4
+"""Confidences closer than this to 0 or 1 are told apart no further."""
+
+
+def field_name(entry: Json) -> str:
+    return name_of(field_of(steps_of(entry["pointer"])))
+
+
+def features_of(entry: Json) -> dict[str, float]:
+    """Each signal comes twice: once for all fields, and once for how this field differs from them."""
+    confidence = min(max(entry["confidence"], _SUREST), 1 - _SUREST)
+    signals = {
+        "constant": 1.0,
+        "log odds": log(confidence / (1 - confidence)) / 2,
+        "has source": float("source" in entry),
+        "is absent": float(entry.get("absent", False)),
+    }
+    return signals | {f"{name} of {field_name(entry)}": value for name, value in signals.items()}
+
+
+def probability_of(entry: Json, weights: dict[str, float]) -> float:
+    return 1 / (1 + exp(-sum(weights.get(name, 0) * value for name, value in features_of(entry).items())))
+
+
+class Calibration(BaseModel, frozen=True):
+    format: Literal["gramserve-calibration"] = "gramserve-calibration"
+    version: int = VERSION
+    made_for: Json
+    """The model, the schema, the prompt and the settings that the labelled rows were answered with."""
+    columns: list[str]
+    """Of the prompt."""
+    labelled_fields: list[str]
+    max_error: float
+    level: float
+    threshold: float
+    """A labelled field with at least this probability needs no review."""
+    weights: dict[str, float]
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Self:
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if stored["version"] > VERSION:
+                raise CalibrationError(
+                    f"{path} has version {stored['version']}, which a later gramserve wrote."
+                )
+            return cls.model_validate(stored)
+        except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError):
+            raise CalibrationError(f"{path} is no calibration. `gramserve eval --save` writes one.") from None
+
+    def write(self, path: Path) -> None:
+        path.write_text(json.dumps(self.model_dump(), indent=2) + "\n")
+
+    @property
+    def labeller(self) -> Labeller:
+        """It asks as the labelled rows were asked."""
+        made_for = self.made_for
+        examples = [Example(*each) for each in made_for["--examples"] or ()]
+        prompt = Prompt(made_for["prompt"], self.columns, made_for["--system"], examples)
+        return Labeller(made_for["schema"], prompt, made_for["--temperature"])
+
+    def check(self, settings: Json) -> None:
+        """The order of a schema's keys counts, since it is the order in which the model writes them."""
+        for name in (name for name in settings if name in self.made_for):
+            if json.dumps(settings[name]) != json.dumps(own := self.made_for[name]):
+                raise CalibrationError(
+                    f"The calibration was made for another {name.removeprefix('--')}: {_shown(own)}, "
+                    f"not {_shown(settings[name])}. Run `gramserve eval` again with these settings."
+                )
+
+    def applied_to(self, answer: Answer) -> Answer:
+        """The promise covers only whole answers, and only the fields that had labels."""
+        fields = []
+        for entry in answer.fields or ():
+            probability = probability_of(entry, self.weights)
+            is_covered = answer.outcome == "answered" and field_name(entry) in self.labelled_fields
+            needs_review = not is_covered or probability < self.threshold
+            fields.append(entry | {"probability": probability, "review": needs_review})
+        return answer._replace(fields=answer.fields and fields)
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 80 else f"{text[:79]}…"

@@ -1,0 +1,1 @@
+"""Measures answers against labels, and fits a calibration to them."""
