@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
+from deployments.extraction.windows import Line
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
@@ -26,6 +28,8 @@ class Found(NamedTuple):
     """Their pointers start at this value."""
     round: Literal["window", "row", "runoff"] = "window"
     """A second reading of one `row` says nothing of single values, and a `runoff` adds no row."""
+    table_rows: Sequence[Line] = ()
+    """The lines of its window that are rows of a table."""
 
     def at(self, step: str | int) -> "Found":
         prefix = join_pointer("", str(step))
@@ -34,6 +38,7 @@ class Found(NamedTuple):
             self.value[step],
             [each | {"pointer": each["pointer"][len(prefix) :]} for each in inside],
             self.round,
+            self.table_rows,
         )
 
     def fields_at(self, step: str | int) -> list[Json]:

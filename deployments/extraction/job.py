@@ -77,7 +77,7 @@ class Extraction:
 
     def reply(self) -> Json:
         readings = self._in_order()
-        value, fields, _ = merged(self._outline.root, [*(each.found for each in readings), *self._runoff])
+        value, fields, *_ = merged(self._outline.root, [*(each.found for each in readings), *self._runoff])
         cut = [each for each in readings if each.status != "satisfied"]
         pages = dict.fromkeys(line.page for each in cut for line in each.window.lines)
         usage = {name: self._usage[name] for name in ("prompt_tokens", "completion_tokens", "total_tokens")}
@@ -130,6 +130,10 @@ class Extraction:
             page = window.lines[0].page
             source = {"document": page.document_index, "page": page.number}
             fields = [each if "absent" in each else each | {"source": source} for each in fields]
-        found = Found(json.loads(choice["message"]["content"]), fields)
+        found = Found(
+            json.loads(choice["message"]["content"]),
+            fields,
+            table_rows=[line for line in window.lines if line.is_row],
+        )
         key = self._outline.key
         return _Reading(window, found.at(key) if key else found, choice["constraint_status"])

@@ -6,7 +6,7 @@ from math import prod
 from deployments.errors import GramserveError
 from deployments.extraction.found import Found
 from deployments.extraction.outline import Group, Rows, Single
-from deployments.extraction.rows import invented, items_of, joined
+from deployments.extraction.rows import echoed, invented, items_of, joined
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
@@ -104,6 +104,7 @@ def _alternatives(ranked: Sequence[tuple[Found, float]]) -> list[Json]:
 def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
     if not (rows := joined([each for each in readings if each.round != "runoff"])):
         return None
+    rows = [row for row, is_echo in zip(rows, echoed(rows), strict=True) if not is_echo]
     judged = list(zip(rows, invented(rows), strict=True))
     runoff = [row for each in readings if each.round == "runoff" for row in items_of(each)]
     kept = _kept(part, [row for row, is_invented in judged if not is_invented], runoff)

@@ -11,6 +11,8 @@ from grammar_cache.errors import join_pointer
 
 COPIED = 0.6
 """A column with a source in this share of its rows is copied from the document, and not worked out."""
+_GROUNDED = 0.25
+"""If this share of the rows have several sources, they alone show which columns are copied."""
 
 
 def joined(readings: Sequence[Found]) -> list[Found]:
@@ -38,10 +40,33 @@ def joined(readings: Sequence[Found]) -> list[Found]:
 def invented(rows: Sequence[Found]) -> list[bool]:
     """For each row: whether most of its values lack a source in the columns that the other rows copy."""
     sourced = [{each["pointer"] for each in row.fields if "source" in each} for row in rows]
-    uses = Counter(pointer for each in sourced for pointer in each)
-    copied = {pointer for pointer, count in uses.items() if count >= COPIED * len(rows)}
+    # Rows made up for pages that have none may outnumber the real ones.
+    grounded = [each for each in sourced if len(each) > 1]
+    grounded = grounded if len(grounded) >= _GROUNDED * len(rows) else sourced
+    uses = Counter(pointer for each in grounded for pointer in each)
+    copied = {pointer for pointer, count in uses.items() if count >= COPIED * len(grounded)}
     stated = (copied & _stated(row) for row in rows)
     return [len(own - found) > max(len(own & found), 1) for own, found in zip(stated, sourced, strict=True)]
+
+
+def echoed(rows: Sequence[Found]) -> list[bool]:
+    """For each row: whether all that it copies from a table is already in better rows.
+
+    A model that has run out of rows goes on with the last one, or mixes the cells of several. In prose one
+    name may rightly stand in many rows, so there only an exact repeat is an echo.
+    """
+    places = [set(filter(None, map(place_of, row.fields))) for row in rows]
+    lines = [
+        {next((line for line in row.table_rows if line.holds(*place)), None) for place in own}
+        for row, own in zip(rows, places, strict=True)
+    ]
+    echoes, taken, seen = [False] * len(rows), set[Place](), set[object]()
+    for at in sorted(range(len(rows)), key=lambda at: (len(lines[at]), -len(places[at]))):
+        copy = rows[at].identity, frozenset(places[at])
+        echoes[at] = len(places[at]) > 1 and (copy in seen or (None not in lines[at] and places[at] <= taken))
+        taken |= places[at]
+        seen.add(copy)
+    return echoes
 
 
 def doubtful_lines(window: Window, root: Single, found: Found) -> list[Line]:

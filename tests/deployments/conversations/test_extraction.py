@@ -103,6 +103,26 @@ async def test_a_skipped_row_is_read_again_and_an_invented_one_is_left_out(extra
     assert fields["/items/-"]["left_out"][0] == {"part": "widget", "count": 9}
 
 
+async def test_a_model_that_runs_on_past_the_table_adds_no_row(extract):
+    schema = {
+        "type": "array",
+        "items": {"properties": {"part": TEXT, "unit": TEXT, "count": {"type": "integer"}}},
+    }
+    real = [{"part": "nut", "unit": "box", "count": 1}, {"part": "pin", "unit": "bag", "count": 2}]
+    echoes = [real[1], real[1] | {"count": 3}, real[0] | {"unit": "bag"}]
+    made_up = [{"part": f"cog {each}", "unit": "tin", "count": 9} for each in "abcd"]
+    value, *_ = await extract(
+        ["nut | box | 1\npin | bag | 2"], schema, lambda _: {"items": real + echoes + made_up}
+    )
+    assert value == real
+
+
+async def test_names_in_prose_may_stand_in_many_rows(extract):
+    schema = {"type": "array", "items": {"properties": {"who": TEXT, "knows": TEXT}}}
+    pairs = [{"who": who, "knows": other} for who, other in (("Ann", "Bo"), ("Ann", "Cy"), ("Bo", "Cy"))]
+    assert (await extract(["Ann, Bo and Cy are friends."], schema, lambda _: {"items": pairs}))[0] == pairs
+
+
 async def test_the_best_supported_value_wins_and_the_others_are_alternatives(extract):
     def read(text):
         return read_order(text) | ({} if "Buyer" in text else {"buyer": "Nobody" if "Z" in text else None})
