@@ -124,6 +124,8 @@ class CallFormat:
     """The ways to get from a name to `before_arguments`. The usual one is first."""
     is_numbered: bool = False
     """Whether the call's number in the chat follows `after_name`."""
+    after_number: str = ""
+    """If set, the call's number in the chat comes before its name, and this stands between them."""
     before_answer: str = ""
     """What an answer that calls nothing starts with. It is no part of the content."""
 

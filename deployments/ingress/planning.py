@@ -82,7 +82,11 @@ class Planner:
 
         if request.chat_end != "new_turn":
             return Plan(request, [generation(prompt, starts_text=False)], constraint)
-        # Harmony names a channel before the answer. With tools, that is the model's to choose.
+        if self._opens_answer(prompt):
+            if not isinstance(constraint, ToolCalls):
+                return Plan(request, [generation(prompt)], constraint)
+            prompt = prompt[: -len(self._before_answer)]
+        # Harmony and Cohere mark the start of an answer. With tools, that is the model's to choose.
         lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
             return Plan(request, [generation([*prompt, *lead_in])], constraint)
@@ -188,8 +192,14 @@ class Planner:
         variables = self.thinking.variables({"enable_thinking": False}, None)
         has_input = any(message.image_urls for message in messages)  # a question is also encoded alone
         prompt = self._encoder.chat(messages, variables, images=[each.text for each in images] * has_input)
+        if self._opens_answer(prompt):
+            return prompt
         rule = self.thinking.rule(prompt, variables, None, 0)
         return [*(self.thinking.with_empty_thought(prompt, rule) if rule else prompt), *self._before_answer]
+
+    def _opens_answer(self, prompt: list[int]) -> bool:
+        """Command R7B's template for chats without tools writes the marker itself."""
+        return bool(marker := self._before_answer) and tuple(prompt[-len(marker) :]) == marker
 
     def _prompt(
         self,

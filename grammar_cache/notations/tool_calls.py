@@ -35,8 +35,10 @@ class Callables:
     def heads(self) -> tuple[str, ...]:
         """All that the first call may start with, as far as it is fixed, and without leading whitespace."""
         call = self.format
-        tails = [after + ("" if call.is_numbered else call.before_arguments) for after in call.after_name]
         openings = {opening.lstrip(): None for opening in call.openings}
+        if call.after_number:
+            return tuple(openings)
+        tails = [after + ("" if call.is_numbered else call.before_arguments) for after in call.after_name]
         return tuple(
             opening + name + tail for opening in openings for name in self.signatures for tail in tails
         )
@@ -79,6 +81,8 @@ def lower_calls(
     b: GrammarBuilder, call_format: CallFormat, arguments: Mapping[str, NodeId], is_parallel: bool
 ) -> NodeId:
     call = b.alt(*(_call(b, call_format, name, node) for name, node in arguments.items()))
+    if call_format.after_number:
+        call = b.seq(_number(b), b.framing(call_format.after_number), call)
     separator, closing = call_format.separator if is_parallel else None, call_format.closing
     separators = [] if separator is None else [separator]
     # After a blank line the model shows whether it wants another call. Else the mask would choose for it.
@@ -99,11 +103,14 @@ def _call(b: GrammarBuilder, call_format: CallFormat, name: str, arguments: Node
     if not call_format.before_arguments:
         # Only the first character of the arguments tells `tide` from the start of `tide_now`.
         return b.seq(b.framing(name), b.wrap(Marked(b.wrap(Announced(arguments, name)), None)))
-    number = b.repeat(b.chars(CharSet.between(ord("0"), ord("9"))), 1, _MAX_NUMBER_DIGITS)
     head = b.seq(
         b.framing(name),
         b.alt(*map(b.framing, call_format.after_name)),
-        number if call_format.is_numbered else EMPTY,
+        _number(b) if call_format.is_numbered else EMPTY,
         b.framing(call_format.before_arguments),
     )
     return b.seq(b.wrap(Marked(head, name)), b.wrap(Marked(arguments, None)))
+
+
+def _number(b: GrammarBuilder) -> NodeId:
+    return b.repeat(b.chars(CharSet.between(ord("0"), ord("9"))), 1, _MAX_NUMBER_DIGITS)

@@ -14,6 +14,8 @@ from grammar_cache.tokens.kimi import read_kimi_tokenizer
 
 # Types whose own code is that of another, which transformers has.
 _SAME_AS = {"kimi_k2": "deepseek_v3"}
+# Cohere's models close an answer with one of these before they end the turn. Barred from it, they ramble on.
+_ANSWER_ENDS = ("<|END_RESPONSE|>", "<|END_TEXT|>")
 
 
 def read_config(folder: str) -> Any:
@@ -50,8 +52,9 @@ def read_tokenizer(folder: str) -> Any:
 
 
 def read_end_ids(folder: str, tokenizer: Any) -> list[int]:
-    """The tokens that end an answer: all that the tokenizer or either config names."""
+    """The tokens that end an answer: all that the tokenizer or either config names, and Cohere's."""
     declared = [tokenizer.eos_token_id, getattr(read_config(folder).get_text_config(), "eos_token_id", None)]
+    declared += map(tokenizer.get_added_vocab().get, _ANSWER_ENDS)
     with suppress(OSError):  # generation_config.json is optional
         declared.append(transformers.GenerationConfig.from_pretrained(folder).eos_token_id)
     return sorted({int(each) for ids in declared if ids is not None for each in np.ravel(ids)})

@@ -10,10 +10,17 @@ from grammar_cache.constraint import CallFormat, Literals, Tags
 def written_calls(call_format: CallFormat, calls: Iterable[tuple[str, str]]) -> str:
     """From each call's name and its written arguments."""
     each = (
-        name + after_name(call_format, call_format.after_name[0], number) + arguments
+        before_name(call_format, number)
+        + name
+        + after_name(call_format, call_format.after_name[0], number)
+        + arguments
         for number, (name, arguments) in enumerate(calls)
     )
     return call_format.openings[0] + (call_format.separator or "").join(each) + call_format.closing
+
+
+def before_name(call_format: CallFormat, number: int) -> str:
+    return f"{number}{call_format.after_number}" if call_format.after_number else ""
 
 
 def after_name(call_format: CallFormat, way: str, number: int) -> str:

@@ -4,7 +4,7 @@ A model is matched to these by its chat template, never by its name. Its calls a
 separately, since fine-tuned models mix them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from grammar_cache.constraint import CallFormat, Literals, Tags
@@ -17,16 +17,20 @@ ToolFormat = Literal[
     "mistral",
     "mistral_args",
     "granite",
+    "phi4_mini",
     "nemotron",
     "deepseek_r1",
     "deepseek_v3_1",
     "kimi",
     "harmony",
+    "cohere",
+    "cohere_north",
     "qwen_xml",
     "seed_oss",
     "glm_4_5",
     "glm_4_7",
     "minimax",
+    "minimax_m1",
     "deepseek_v3_2",
     "deepseek_v4",
     "deepseek_v4_1",
@@ -52,6 +56,8 @@ class Family:
     one_call_a_turn: bool = False
     """The template refuses more, so a turn of several calls in a chat's history is split."""
     thinking: ThinkingMarkers | None = None
+    telltale: str = ""
+    """What its template must write too, since a later family starts its calls in the same way."""
 
 
 def _json_list(opening: str, closing: str = "", spelled_out: str | None = None) -> Family:
@@ -135,6 +141,24 @@ def _glm(gap: str) -> Family:
     return Family(calls, call_markers=markers)
 
 
+def _cohere(before_answer: str, telltale: str = "") -> Family:
+    call = '\n    {"tool_call_id": "'
+    calls = CallFormat(
+        openings=("<|START_ACTION|>[" + call,),
+        after_number='", "tool_name": "',
+        before_arguments='", "parameters": ',
+        separator="}," + call,
+        closing="}\n]<|END_ACTION|>",
+        before_answer=before_answer,  # the marker after an answer ends the sequence
+    )
+    return Family(
+        calls,
+        call_markers=("<|START_ACTION|>", "<|END_ACTION|>", before_answer),
+        thinking=ThinkingMarkers("<|START_THINKING|>", "<|END_THINKING|>"),
+        telltale=telltale,
+    )
+
+
 _PYTHON = Literals(brackets="()", assignment="=")
 
 # The first that fits a template is taken, so a format comes before any that is a part of it.
@@ -171,6 +195,7 @@ FAMILIES = {
         call_markers=("<|python_tag|>",),
         one_call_a_turn=True,
     ),
+    "phi4_mini": replace(_json_list("<|tool_call|>", "<|/tool_call|>"), telltale="<|/tool_call|>"),
     "granite": _json_list("<|tool_call|>", spelled_out="<tool_call>"),  # 3.1 writes the second
     "nemotron": _json_list("<TOOLCALL>", "</TOOLCALL>"),
     "deepseek_r1": _deepseek("function<｜tool▁sep｜>", "\n```json\n", "\n```", between="\n"),
@@ -212,6 +237,8 @@ FAMILIES = {
         one_call_a_turn=True,
         thinking=ThinkingMarkers("<|channel|>analysis<|message|>", "<|end|>", gap="<|start|>assistant"),
     ),
+    "cohere_north": _cohere("<|START_TEXT|>", telltale="<|START_TEXT|>"),
+    "cohere": _cohere("<|START_RESPONSE|>"),
     "qwen_xml": _function_tags("tool_call", around_value="\n"),
     "seed_oss": _function_tags("seed:tool_call", "", ThinkingMarkers("<seed:think>", "</seed:think>")),
     "glm_4_5": _glm(gap="\n"),
@@ -231,6 +258,16 @@ FAMILIES = {
             triggers=("<minimax:tool_call>",),
         ),
         call_markers=("<minimax:tool_call>", "</minimax:tool_call>"),
+    ),
+    "minimax_m1": Family(
+        CallFormat(
+            openings=('<tool_calls>\n{"name": "',),
+            before_arguments='", "arguments": ',
+            separator='}\n{"name": "',
+            closing="}\n</tool_calls>",
+            triggers=("<tool_calls>",),
+        ),
+        call_markers=("<tool_calls>", "</tool_calls>"),
     ),
     "deepseek_v3_2": _dsml("function_calls"),
     "deepseek_v4": _dsml("tool_calls"),

@@ -12,11 +12,14 @@ from transformers import PreTrainedTokenizerBase
 from transformers.utils.chat_template_utils import render_jinja_template
 
 from replicas.dialect.call_ids import as_call_id
+from replicas.dialect.call_text import as_json
 from replicas.dialect.families import CALL_FORMATS
 from replicas.dialect.message import IMAGE_MARK, Call, ChatEnd, Function, Message
 from replicas.dialect.probe import PROBE_CHAT, PROBE_QUESTION, PROBE_TOOL, family_that_writes
 
 PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
+
+_OTHER_THOUGHT_KEYS = ("reasoning", "thinking", "tool_plan")
 
 # A template's variables travel as keyword arguments through these functions, and must not become theirs.
 _ARGUMENT_NAMES = {
@@ -37,6 +40,8 @@ class ChatTemplate:
     arguments_as_text: bool = False
     needs_a_tool_list: bool = False
     needs_a_thought: bool = False
+    tools_in_system_turn: bool = False
+    """It reads them as JSON text from the system message, as Phi-4-mini's does."""
     thought_key: str = "reasoning_content"
     numbers_calls: bool = False
     """A call's id is its tool's name and its number in the chat, and the model writes that itself."""
@@ -48,8 +53,9 @@ class ChatTemplate:
             cls(tokenizer)
             ._mended(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
             ._mended(_writes_answer, {"needs_a_thought": True})
+            ._mended(_lists_tools, {"tools_in_system_turn": True})
             ._mended(_takes_arguments, {"arguments_as_text": True})
-            ._mended(_writes_thought, {"thought_key": "reasoning"}, {"thought_key": "thinking"})
+            ._mended(_writes_thought, *({"thought_key": key} for key in _OTHER_THOUGHT_KEYS))
         )
         numbered = replace(template, numbers_calls=True)
         family = family_that_writes(numbered.probe(PROBE_CHAT, [PROBE_TOOL]))
@@ -72,9 +78,12 @@ class ChatTemplate:
         end: ChatEnd = "new_turn",
     ) -> str:
         functions: list[Any] = [{"type": "function", "function": asdict(tool)} for tool in tools]
+        conversation = self._conversation(messages)
+        if tools and self.tools_in_system_turn:
+            conversation = _with_tool_list(conversation, tools)
         try:
             rendered = self.tokenizer.apply_chat_template(
-                self._conversation(messages),
+                conversation,
                 tools=functions if functions or self.needs_a_tool_list else None,
                 add_generation_prompt=end == "new_turn",
                 continue_final_message=end == "open_turn",
@@ -148,6 +157,13 @@ class ChatTemplate:
         return {"id": call_id, "type": "function", "function": function}
 
 
+def _with_tool_list(conversation: list[dict[str, Any]], tools: Sequence[Function]) -> list[dict[str, Any]]:
+    if conversation[0]["role"] != "system":
+        conversation = [{"role": "system", "content": "You are an assistant with tools."}, *conversation]
+    system, *later = conversation
+    return [system | {"tools": as_json(list(map(asdict, tools)))}, *later]
+
+
 def _writes_question(template: ChatTemplate) -> bool:
     return PROBE_QUESTION.content in template.probe([PROBE_QUESTION])
 
@@ -156,6 +172,10 @@ def _writes_answer(template: ChatTemplate) -> bool:
     return PROBE_ANSWER in template.probe(
         [PROBE_QUESTION, Message("assistant", PROBE_ANSWER), PROBE_QUESTION]
     )
+
+
+def _lists_tools(template: ChatTemplate) -> bool:
+    return PROBE_TOOL.description in template.probe([PROBE_QUESTION], [PROBE_TOOL])
 
 
 def _takes_arguments(template: ChatTemplate) -> bool:

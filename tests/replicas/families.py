@@ -16,6 +16,16 @@ def _template(calls, result="{{ m.content }}", ending=""):
     )
 
 
+def _cohere(start, end, ending=""):
+    return (
+        _TOOLS + "{% set ns = namespace(n=0) %}{% for m in messages %}<turn>{% if m.tool_calls %}"
+        "<|START_THINKING|>{{ m.tool_plan }}<|END_THINKING|><|START_ACTION|>[{% for c in m.tool_calls %}"
+        "{{ {'tool_call_id': ns.n | string, 'tool_name': c.function.name, 'parameters': c.function.arguments}"
+        " | tojson }}{% set ns.n = ns.n + 1 %}{% endfor %}]<|END_ACTION|>"
+        f"{{% else %}}{start}{{{{ m.content }}}}{end}{{% endif %}}<end>{{% endfor %}}<turn>{ending}"
+    )
+
+
 TEMPLATES = {
     "hermes": _template(
         "{% for c in m.tool_calls %}<tool_call>\n{{ c.function | tojson }}\n</tool_call>{% endfor %}",
@@ -37,6 +47,11 @@ TEMPLATES = {
         "{{ c.function.arguments | tojson }}{% endfor %}",
         ending="{# [THINK] and [/THINK] are the model's to write. #}",
     ),
+    "minimax_m1": _template(
+        "<tool_calls>\n{% for c in m.tool_calls %}{{ c.function | tojson }}\n{% endfor %}</tool_calls>"
+    ),
+    "cohere": _cohere("<|START_RESPONSE|>", "<|END_RESPONSE|>", "{{ '<|START_RESPONSE|>' if not tools }}"),
+    "cohere_north": _cohere("<|START_TEXT|>", "<|END_TEXT|>", "<|START_THINKING|>"),
     "unknown": _template("{% for c in m.tool_calls %}CALL {{ c.function | tojson }}{% endfor %}"),
     "plain": "{% for m in messages %}"
     "{{ raise_exception('Roles alternate') if (m.role == 'user') != loop.index % 2 }}"
@@ -54,6 +69,9 @@ OTHER_TEMPLATES = {
     "<|start|>{{ m.role }}{% if m.tool_calls %}{% set f = m.tool_calls[0].function %}"
     " to=functions.{{ f.name }}<|channel|>commentary json<|message|>{{ f.arguments | tojson }}<end>"
     "{% else %}<|message|>{{ m.content }}<|end|>{% endif %}{% endfor %}<|start|>assistant",
+    "phi4_mini": "{% for m in messages %}<turn>{{ m.role }}: {{ m.content }}"
+    "{{ ' Tools: ' + m.tools if m.tools }}<end>{% endfor %}<turn>assistant: ",
+    "cohere_opened": _cohere("<|START_RESPONSE|>", "<|END_RESPONSE|>", "<|START_RESPONSE|>"),
     "opt_in": _template("", ending="{{ 'Think first, and end that with </think>.' if thinking }}"),
     "channel": "{% for m in messages %}<turn>"
     "{% if m.reasoning %}<|channel>thought\n{{ m.reasoning }}\n<channel|>{% endif %}{{ m.content }}<end>"

@@ -5,6 +5,10 @@ CALLS = [("book", ARGUMENTS), ("book_now", {})]
 
 _JSON = r'{"harbour": "O\"ban\n<b>", "berth": "12", "days": 12, "tidal": true, "crew": [{"name": null}]}'
 _LIST = '[{"name": "book", "arguments": ' + _JSON + '}, {"name": "book_now", "arguments": {}}]'
+_ACTIONS = (
+    '<|START_ACTION|>[\n    {"tool_call_id": "9", "tool_name": "book", "parameters": ' + _JSON + "},\n"
+    '    {"tool_call_id": "10", "tool_name": "book_now", "parameters": {}}\n]<|END_ACTION|>'
+)
 _PYTHON = r"""book(harbour='O"ban\n<b>', berth="12", days=12, tidal=True, crew=[{"name": None}])"""
 _VALUES = {"harbour": 'O"ban\n<b>', "berth": "12", "days": "12", "tidal": "true", "crew": '[{"name": null}]'}
 
@@ -31,6 +35,7 @@ EXAMPLES = {
     "mistral": "[TOOL_CALLS]" + _LIST,
     "mistral_args": f"[TOOL_CALLS]book[ARGS]{_JSON}[TOOL_CALLS]book_now[ARGS]{{}}",
     "granite": "<|tool_call|>" + _LIST,
+    "phi4_mini": f"<|tool_call|>{_LIST}<|/tool_call|>",
     "nemotron": f"<TOOLCALL>{_LIST}</TOOLCALL>",
     "deepseek_r1": "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>book\n"
     f"```json\n{_JSON}\n```"
@@ -43,6 +48,8 @@ EXAMPLES = {
     f"{_JSON}<|tool_call_end|><|tool_call_begin|>functions.book_now:1<|tool_call_argument_begin|>{{}}"
     "<|tool_call_end|><|tool_calls_section_end|>",
     "harmony": f"<|channel|>commentary to=functions.book <|constrain|>json<|message|>{_JSON}",
+    "cohere": _ACTIONS,
+    "cohere_north": _ACTIONS,
     "qwen_xml": "<tool_call>\n<function=book>\n"
     + _tags("<parameter={key}>\n{value}\n</parameter>\n").replace("true", "True")
     + "</function>\n</tool_call>\n<tool_call>\n<function=book_now>\n</function>\n</tool_call>",
@@ -58,6 +65,8 @@ EXAMPLES = {
     "minimax": '<minimax:tool_call>\n<invoke name="book">\n'
     + _tags('<parameter name="{key}">{value}</parameter>\n')
     + '</invoke>\n<invoke name="book_now">\n</invoke>\n</minimax:tool_call>',
+    "minimax_m1": '<tool_calls>\n{"name": "book", "arguments": ' + _JSON + "}\n"
+    '{"name": "book_now", "arguments": {}}\n</tool_calls>',
     "deepseek_v3_2": _dsml("function_calls"),
     "deepseek_v4": _dsml("tool_calls"),
     "deepseek_v4_1": _dsml("calls", mark="｜DSML｜ "),

@@ -29,6 +29,7 @@ BOOKING = {
 }
 TOOLS = [tool("book", BOOKING), tool("book_now")]
 NOTATIONS = ["qwen_xml", "glm_4_7", "deepseek_v3_2", "gemma4", "lfm2"]
+JSON_FRAMES = ["cohere", "minimax_m1", "phi4_mini"]
 
 
 @pytest.fixture
@@ -51,11 +52,13 @@ def test_every_family_can_be_configured_and_has_an_example():
 
 @pytest.mark.parametrize("family", EXAMPLES)
 def test_a_format_is_told_from_all_others(family):
-    assert family_that_writes(call_text(family, {"probe_key": 1}, "probe_tool")) == family
+    written = CALL_FORMATS[family].before_answer + call_text(family, {"probe_key": 1}, "probe_tool")
+    assert family_that_writes(written) == family
 
 
 @pytest.mark.parametrize(
-    ("family", "as_tokens"), [*((each, True) for each in EXAMPLES), *((each, False) for each in NOTATIONS)]
+    ("family", "as_tokens"),
+    [*((each, True) for each in EXAMPLES), *((each, False) for each in NOTATIONS + JSON_FRAMES)],
 )
 def test_arguments_come_out_typed(speaking, family, as_tokens):
     said = "One moment." if CALL_FORMATS[family].triggers else ""
@@ -64,12 +67,26 @@ def test_arguments_come_out_typed(speaking, family, as_tokens):
     assert (content, ending) == (said or None, ["tool_calls", "satisfied"])
 
 
+@pytest.mark.parametrize("family", JSON_FRAMES)
+def test_a_call_that_the_budget_cuts_is_withheld_and_the_one_before_it_kept(speaking, family):
+    stage = speaking(family)
+    script = written_calls(CALL_FORMATS[family], [("book_now", "{}"), ("book", json.dumps(ARGUMENTS))])
+    budget = len(stage.tokenizer.encode(script)) - 20
+    assert chat(stage, script, tools=TOOLS, max_tokens=budget)[:3] == (None, [("book_now", "{}")], "length")
+
+
+@pytest.mark.parametrize("family", JSON_FRAMES)
+def test_an_answer_may_be_held_to_one_call(speaking, family):
+    _, calls, *_ = chat(speaking(family), EXAMPLES[family], tools=TOOLS, parallel_tool_calls=False)
+    assert parsed(calls) == CALLS[:1]
+
+
 def test_granites_marker_starts_a_call_even_spelled_as_text(speaking):
     script = EXAMPLES["granite"].replace("<|tool_call|>", "<tool_call>")
     assert parsed(chat(speaking("granite"), script, tools=TOOLS)[1]) == CALLS
 
 
-@pytest.mark.parametrize("family", NOTATIONS)
+@pytest.mark.parametrize("family", NOTATIONS + JSON_FRAMES)
 def test_a_past_call_is_written_as_the_model_would(speaking, family):
     assert parsed(chat(speaking(family), call_text(family, ARGUMENTS), tools=TOOLS)[1]) == CALLS[:1]
 
@@ -112,7 +129,7 @@ def test_half_a_marker_that_would_end_a_repeated_key_is_refused(speaking):
     assert not stage.loaded.start().after(second_key[:-1]).alive
 
 
-@pytest.mark.parametrize("family", NOTATIONS)
+@pytest.mark.parametrize("family", NOTATIONS + JSON_FRAMES)
 def test_any_budget_gives_a_valid_call(speaking, family):
     stage, fields = speaking(family), {"tools": TOOLS[:1], "tool_choice": "required", **CLOSE}
     stage.plan(**fields)
@@ -129,7 +146,7 @@ def test_a_string_that_loops_is_closed(speaking, family):
     assert 0 < parsed(calls)[0][1]["harbour"].count("Oban") < 20
 
 
-@pytest.mark.parametrize("family", [*NOTATIONS, "harmony", "kimi"])
+@pytest.mark.parametrize("family", [*NOTATIONS, *JSON_FRAMES, "harmony", "kimi"])
 def test_a_model_that_rambles_makes_no_invalid_call(speaking, family):
     schemas = {"book": BOOKING, "order": ORDER}
     fields = {"tools": [tool(*each) for each in schemas.items()], "tool_choice": "required", **CLOSE}
@@ -179,3 +196,38 @@ def test_harmony_keeps_its_channels_apart(harmony, tools, fields, thought):
 def test_harmony_calls_after_its_thought(harmony):
     _, calls, reason, _ = chat(harmony, THOUGHT + EXAMPLES["harmony"], tools=TOOLS, reasoning_effort="high")
     assert (parsed(calls), reason) == (CALLS[:1], "tool_calls")
+
+
+START, END = "<|START_RESPONSE|>", "<|END_RESPONSE|>"
+PLAN = "<|START_THINKING|>Hm.<|END_THINKING|>"
+
+
+@pytest.fixture
+def cohere(stage):
+    words = ("<|START_THINKING|>", "<|END_THINKING|>", "<|START_ACTION|>", "<|END_ACTION|>")
+    return stage("cohere", (START, END), words=words)
+
+
+@pytest.mark.parametrize("fields", [{}, {"guided_json": TIDE}])
+@pytest.mark.parametrize(("tools", "lead"), [([], ""), (TOOLS, START), (TOOLS, PLAN + START)])
+def test_coheres_answer_comes_without_its_markers(cohere, tools, lead, fields):
+    answer = '{"harbour": "Oban"}'
+    script = f"{lead}{answer}{END} and so on"
+    reply = chat(cohere, script, tools=tools, reasoning_effort="low", **fields)
+    assert reply[:3] == (answer, [], "stop")
+    fed = cohere.tokenizer.decode(cohere.request.prompt_ids + cohere.output)
+    assert f"<turn>{lead or START}{answer}" in fed.rpartition("Hi")[2]
+
+
+@pytest.mark.parametrize("plan", [PLAN, ""])
+def test_cohere_may_plan_before_its_calls(cohere, plan):
+    whole, _ = cohere.run(plan + EXAMPLES["cohere"], tools=TOOLS)
+    message = whole["choices"][0]["message"]
+    assert message.get("reasoning") == ("Hm." if plan else None)
+    assert parsed(call["function"].values() for call in message["tool_calls"]) == CALLS
+
+
+def test_a_prompt_that_opens_the_answer_still_lets_the_model_call(stage):
+    opened = stage("cohere_opened", FAMILIES["cohere"].call_markers)
+    assert parsed(chat(opened, EXAMPLES["cohere"], tools=TOOLS)[1]) == CALLS
+    assert opened.tokenizer.decode(opened.request.prompt_ids).rpartition("<turn>")[2].count(START) == 0

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -48,6 +49,26 @@ def test_a_template_that_writes_no_call_may_teach_one_or_leave_it_to_a_token(les
     text = tokenizer.decode(encoder.chat(CHAT, {}, [TIDE]))
     assert CALL_FORMATS[family].openings[0] + "tide" in text
     assert "<tool_response>\n06:40" in text, "this template writes a result as it does a user's words"
+
+
+@pytest.mark.parametrize("system", [[], [Message("system", "Terse.")]])
+def test_a_template_may_read_the_tools_from_its_system_turn(system):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["<|tool_call|>", "<|/tool_call|>"])
+    tokenizer.chat_template = OTHER_TEMPLATES["phi4_mini"]
+    encoder = PromptEncoder(tokenizer, 4096)
+    assert (encoder.tools.name, encoder.tools.is_fallback) == ("phi4_mini", False)
+    first, _, calls, result, *_ = tokenizer.decode(encoder.chat(system + CHAT, {}, [TIDE])).split("<end>")
+    assert ' Tools: [{"name": "tide", "description": "When is high water?", "parameters": {' in first
+    assert ("Terse." in first) == bool(system)
+    assert re.fullmatch(r"<turn>assistant: <\|tool_call\|>\[.*Oban.*Vigo.*\]<\|/tool_call\|>", calls)
+    assert result == "<turn>tool: 06:40"
+    assert tokenizer.decode(encoder.chat(CHAT[:1], {})).startswith("<turn>user")
+
+
+def test_a_past_thought_reaches_a_template_that_calls_it_a_plan():
+    chat = [CHAT[0], replace(CHAT[1], reasoning="Two ports."), *CHAT[2:]]
+    assert "<|START_THINKING|>Two ports.<|END_THINKING|>" in prompt("cohere", chat)
 
 
 def test_our_own_markers_are_tokens_and_a_callers_are_text():
