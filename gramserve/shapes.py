@@ -106,8 +106,20 @@ class _Reader:
         return Shape(kinds.pop() if len(kinds) == 1 else "any", is_nullable=is_nullable)
 
     def _target(self, reference: str) -> Any:
-        target = self._root if reference.startswith("#/") else None
-        for step in steps_of(unquote(reference)):
+        if not reference.startswith("#/"):
+            return None
+        target = self._at(steps_of(unquote(reference)))
+        # Generators for Go and C# leave the last key as it is, with its slashes and percent signs.
+        holder, rest = self._root, reference.removeprefix("#/")
+        while target is None and rest and isinstance(holder, dict):
+            target = holder.get(rest)
+            step, _, rest = rest.partition("/")
+            holder = holder.get(steps_of(f"/{unquote(step)}")[0])
+        return target
+
+    def _at(self, steps: Steps) -> Any:
+        target = self._root
+        for step in steps:
             target = target.get(step) if isinstance(target, dict) else None
         return target
 

@@ -6,9 +6,9 @@ any list may be empty. A list's items keep their own schema.
 
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import unquote
 
 from deployments.wire.body import Json
+from grammar_cache.schema.pointers import target_of
 
 _MAX_DEPTH = 8
 _MAX_PARTS = 1000
@@ -137,7 +137,7 @@ class Outline:
         branches = schema.get("anyOf") or schema.get("oneOf") or []
         others = [each for each in branches if each != _NULL]
         if asserted == {"$ref"}:
-            return self._part(self._target(schema["$ref"]), depth + 1)
+            return self._part(target_of(schema["$ref"], self._definitions), depth + 1)
         if asserted in ({"anyOf"}, {"oneOf"}) and len(others) < len(branches):
             inner = self._part(others[0], depth + 1) if len(others) == 1 else Single(schema=schema)
             return replace(inner, is_nullable=True)
@@ -170,13 +170,6 @@ class Outline:
             parts=dict(parts),
             required=frozenset(required).union(*(each.required for each in groups)),
         )
-
-    def _target(self, reference: Any) -> Any:
-        """None for a reference that is no plain pointer, which only the compilers follow."""
-        target: Any = self._definitions if str(reference).startswith("#/") else None
-        for step in unquote(str(reference)).split("/")[1:]:
-            target = _map(target).get(step.replace("~1", "/").replace("~0", "~"))
-        return target
 
 
 def _has_table(part: Single) -> bool:

@@ -66,6 +66,8 @@ class Document:
     root: SchemaId
     notes: list[Note]
     has_quotes: bool = False
+    escaped_references: dict[str, str] = field(default_factory=dict)
+    """Each `$ref` that lacked its escapes, with them, by the pointer of its schema."""
 
     def add(self, subschema: Subschema) -> SchemaId:
         self.subschemas.append(subschema)

@@ -64,6 +64,7 @@ class _Copier:
 
     def __init__(self, draft: Draft, document: Document) -> None:
         self._draft = draft
+        self._document = document
         # A reference can make a schema of any object. One that we overlooked stays as it was written.
         self._schemas = {each.pointer for each in document.subschemas}
 
@@ -94,6 +95,8 @@ class _Copier:
             for keyword, value in mended.items()
             if keyword != "$schema"  # the draft is passed on by itself
         }
+        if pointer in self._document.escaped_references:
+            schema["$ref"] = self._document.escaped_references[pointer]
         is_nullable = schema.pop("nullable", False) is True
         if draft.ignores_ref_siblings and "$ref" in schema:
             return _nullable_reference(schema) if is_nullable else schema

@@ -17,6 +17,7 @@ from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
 from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
 from grammar_cache.schema.mistakes import is_legacy, refuse_mistakes
+from grammar_cache.schema.pointers import is_well_formed, with_escapes
 from grammar_cache.schema.quotes import note_quotes
 from grammar_cache.schema.required_names import note_misspelt_required
 from grammar_cache.schema.slips import mend_slips
@@ -131,6 +132,8 @@ class _Reader:
         if draft is DRAFT_3:
             raise schema_error(pointer, "$schema", "names draft 3, which is not supported", "Use a later one")
         asserted = self._asserted(subschema, schema, draft)
+        if "$ref" in asserted:
+            asserted["$ref"] = self._escaped(subschema, asserted["$ref"], resolver)
         self._document.notes += modernise(asserted, subschema, draft)
         subschema.contains_evaluates = draft.contains_evaluates
         subschema.integers_have_no_point = draft.integers_have_no_point
@@ -175,6 +178,18 @@ class _Reader:
         self._document.notes += notes
         return asserted
 
+    def _escaped(self, subschema: Subschema, reference: str, resolver: "Resolver[Any]") -> str:
+        """A reference that leads nowhere even with escapes is left for `_resolve` to refuse."""
+        uri, _, fragment = reference.partition("#")
+        if is_well_formed(fragment) and _contents(reference, resolver) is not None:
+            return reference
+        if not (escaped := with_escapes(fragment, _contents(f"{uri}#", resolver))):
+            return reference
+        reference = self._document.escaped_references[subschema.pointer] = f"{uri}#{escaped}"
+        detail = f"Its key is not escaped, so some validators refuse it. It is read as {reference[:200]!r}."
+        self._document.notes.append(subschema.note("$ref", "interpreted", detail))
+        return reference
+
     def _resolve(
         self, pointer: str, keyword: str, reference: str, resolver: "Resolver[Any]", scope: Scope
     ) -> SchemaId:
@@ -193,6 +208,13 @@ class _Reader:
                 if binding.name == anchor:
                     return self._identify(binding.target, binding.resolver, scope)
         return self._identify(target, resolved.resolver, scope)
+
+
+def _contents(reference: str, resolver: "Resolver[Any]") -> Any:
+    try:
+        return resolver.lookup(reference).contents
+    except (Unresolvable, *_MALFORMED):
+        return None
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -7,7 +7,8 @@ the schema is compiled, so it passes over whatever it does not know or finds mal
 import json
 from itertools import chain
 from typing import Any
-from urllib.parse import unquote
+
+from grammar_cache.schema.pointers import target_of
 
 MAX_PARTS = 400
 MAX_CHOICES = 100
@@ -39,7 +40,7 @@ class _Sketcher:
         self.parts_left -= depth > 1
         if not isinstance(schema, dict) or depth > MAX_DEPTH or self.parts_left < 0:
             return {}
-        parts = [self._target(schema.get("$ref")), *_list(schema.get("allOf"))]
+        parts = [target_of(schema.get("$ref"), self._root), *_list(schema.get("allOf"))]
         keywords: dict[str, Any] = {}
         for part in [*(self.merged(part, depth + 1) for part in parts if part), schema]:
             keywords |= part | {
@@ -120,14 +121,6 @@ class _Sketcher:
             comment = ". ".join(filter(None, ("Optional" * is_optional, _comment(own))))
             lines.append(f"{inner}{_json(key)}: {form},{f' // {comment}' if comment else ''}")
         return "\n".join(["{", *lines, indent + "}"])
-
-    def _target(self, reference: Any) -> Any:
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            return None
-        target = self._root
-        for step in unquote(reference).split("/")[1:]:
-            target = _map(target).get(step.replace("~1", "/").replace("~0", "~"))
-        return target
 
 
 def _comment(keywords: dict[str, Any]) -> str:
