@@ -19,7 +19,7 @@ import idna
 import jsonschema_rs
 
 from grammar_cache.errors import ConstraintError
-from grammar_cache.regular.determinize import matches_of
+from grammar_cache.regular.determinize import determinize, matches_of
 from grammar_cache.regular.dfa import Dfa
 from grammar_cache.regular.reader import read_pattern
 from grammar_cache.regular.rust import in_rust_syntax
@@ -187,6 +187,8 @@ def _has_format(_run: _Run, name: str, value: Any) -> bool:
     """Every draft gets the formats of 2020-12."""
     if not isinstance(value, str) or name not in FORMATS:
         return True
+    if FORMATS[name].widened and _generated(name).accepts(value):
+        return True
     return _format(name).is_valid(value) and (name != "idn-hostname" or _is_idna(value))
 
 
@@ -202,6 +204,11 @@ def _is_idna(hostname: str) -> bool:
 @cache
 def _format(name: str) -> jsonschema_rs.Draft202012Validator:
     return jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True)
+
+
+@cache
+def _generated(name: str) -> Dfa:
+    return determinize(read_pattern(FORMATS[name].surely))
 
 
 def _has_pattern(run: _Run, source: str, value: Any) -> bool:

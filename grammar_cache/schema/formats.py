@@ -2,6 +2,7 @@
 
 Validators disagree at the edges of most formats, so each has two patterns: what we generate, which all of
 them accept, and what we keep away from when a value must not have the format, which covers all they accept.
+Durations are the exception: we generate some that strict validators refuse, and a note says so.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ class Format:
     """A Python regex for how those start, so that an answer which wanted one is marked."""
     is_checked: bool = False
     """Whether `surely` holds invalid values too, which a check keeps out."""
+    widened: str = ""
+    """How `surely` goes beyond the specification, if it does."""
 
 
 _HEX = "[0-9A-Fa-f]"
@@ -33,9 +36,9 @@ _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
 _TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,9}})?(?:[Zz]|[+-]{_CLOCK})"
 
 _AMOUNT = r"\d{1,9}"
-_DURATION_TIME = rf"T(?:{_AMOUNT}H(?:{_AMOUNT}M(?:{_AMOUNT}S)?)?|{_AMOUNT}M(?:{_AMOUNT}S)?|{_AMOUNT}S)"
-_DURATION_DATE = rf"(?:{_AMOUNT}Y(?:{_AMOUNT}M(?:{_AMOUNT}D)?)?|{_AMOUNT}M(?:{_AMOUNT}D)?|{_AMOUNT}D)"
-_DURATION = rf"P(?:{_DURATION_DATE}(?:{_DURATION_TIME})?|{_DURATION_TIME}|{_AMOUNT}W)"
+_DURATION_TIME = rf"T(?=\d)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}(?:\.{_AMOUNT})?S)?"
+_DURATION_DATE = rf"(?:{_AMOUNT}Y)?(?:{_AMOUNT}M)?(?:{_AMOUNT}D)?"
+_DURATION = rf"-?P(?=[\dT])(?:{_DURATION_DATE}(?:{_DURATION_TIME})?|{_AMOUNT}W)"
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
@@ -104,7 +107,14 @@ FORMATS = {
     "date": Format(_DATE, r"\d{4}-\d\d-\d\d\s*"),
     "time": Format(_TIME, r"\d\d:\d\d[^]*", **_NO_LEAP_SECOND),
     "date-time": Format(f"{_DATE}[Tt]{_TIME}", r"\d{4}-\d\d-\d\d[^]+", **_NO_LEAP_SECOND),
-    "duration": Format(_DURATION, r"[+-]?P[^]*", None, "amounts of more than nine digits", r"P.*\d{10}"),
+    "duration": Format(
+        _DURATION,
+        r"[+-]?P[^]*",
+        left_out="amounts of more than nine digits or decimals",
+        beyond=r"-?P.*\d{10}",
+        widened="As pydantic writes a timedelta, it may skip a unit (PT1H5S), have decimals in its seconds "
+        "(PT1.5S) or be negative (-P1D). A validator that keeps to RFC 3339 refuses those.",
+    ),
     "email": Format(
         _email("", _LABEL),
         r"[^]*@[^]*",

@@ -210,6 +210,8 @@ class SchemaLowering:
             elif kind == "format" and FORMATS[name].left_out:
                 self._note(origin, "narrowed", f"Never generated: {FORMATS[name].left_out}.")
                 string = self._b.wrap(Narrowed(string, FORMATS[name].beyond))
+            if kind == "format" and origin.part >= 0 and FORMATS[name].widened:
+                self._note(origin, "interpreted", FORMATS[name].widened)
         return self._checked(string, shape, language.deferred, self._syntax)
 
     def _language(self, shape: String) -> Language:

@@ -1,8 +1,10 @@
 import json
+from datetime import timedelta
 from random import Random
 
 import jsonschema_rs
 import pytest
+from pydantic import TypeAdapter
 
 from benchmarks.judge import is_valid
 from grammar_cache.regular.determinize import determinize
@@ -14,7 +16,10 @@ EXAMPLES = {
     "date": (["2024-02-29", "2000-02-29"], ["2023-02-29", "1900-02-29", "2023-04-31", "2023-4-01"]),
     "time": (["23:59:59.5+01:00"], ["24:00:00Z", "12:00:00"]),
     "date-time": (["2021-07-04T08:00:00Z"], ["2021-02-31T08:00:00Z", "2021-07-04"]),
-    "duration": (["P1Y2M3DT4H", "P2W"], ["P", "PT", "P1S"]),
+    "duration": (
+        ["P1Y2M3DT4H", "P2W"],
+        ["P", "PT", "P1S", "-P", "P1DT", "PT1.S", "PT1.5H", "PT5S1H", "P1Y2W"],
+    ),
     "email": (["first.last+tag@mail.example"], ["first..last@mail.example", "nobody"]),
     "idn-email": (["a@b.example", "jürgen@müller.de"], ["a", "a@b--.example"]),
     "hostname": (["a-b.example"], ["-a.example", "a_b", "a" * 64]),
@@ -65,8 +70,25 @@ def test_two_validators_accept_what_we_generate_and_reject_what_we_offer_as_unli
     for _ in range(texts):
         text = random_text(surely, random)
         if len(text) <= (known.max_length or len(text)) and (not lowered or lowered.accepts(text)):
-            assert verdicts(text, name) == (True, True), text
+            by_rust, by_python = verdicts(text, name)
+            assert by_python and (by_rust or known.widened), text
         at = random.randint(0, len(text))
         damaged = text[:at] + random.choice(["", *" \n-+.:/@0٣T{"]) + text[at + random.randint(0, 1) :]
         if not perhaps.accepts(damaged):
             assert verdicts(damaged, name) == (False, False), damaged
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_duration_may_be_any_that_pydantic_writes(sign):
+    adapter = TypeAdapter(timedelta)
+    lowered = Lowered(adapter.json_schema())
+    assert lowered.fates == {("/format", "narrowed"), ("/format", "interpreted")}
+    for seconds in (0, 0.000001, 1.5, 3605, 86_400.25, 400 * 86_400, 999_999_999 * 86_400):
+        text = adapter.dump_json(timedelta(seconds=sign * seconds)).decode()
+        assert lowered.reads(text) and lowered.net.passes(text), text
+    assert not lowered.net.passes('"PT5S1H"')
+
+
+def test_what_must_be_no_duration_is_none_of_pydantics_either():
+    lowered = Lowered({"not": {"format": "duration"}})
+    assert list(filter(lowered.accepts, ["PT1.5S", "-P1D", "soon"])) == ["soon"]
