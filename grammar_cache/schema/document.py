@@ -68,6 +68,8 @@ class Document:
     has_quotes: bool = False
     escaped_references: dict[str, str] = field(default_factory=dict)
     """Each `$ref` that lacked its escapes, with them, by the pointer of its schema."""
+    integer_keys: dict[str, list[str]] = field(default_factory=dict)
+    """The keys that each `propertyNames` of integers is read as, by the pointer of its schema."""
 
     def add(self, subschema: Subschema) -> SchemaId:
         self.subschemas.append(subschema)

@@ -1,9 +1,44 @@
 """Widens what authors mean more widely than they write it."""
 
-from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, IN_PLACE, Document, Subschema
-from grammar_cache.schema.values import with_points
+from typing import Any
+
+from grammar_cache.errors import join_pointer
+from grammar_cache.schema.document import HOLDS_SUBSCHEMAS, IN_PLACE, Document, SchemaId, Subschema
+from grammar_cache.schema.values import compact, with_points
 
 _MAY_REFUSE_NULL = frozenset({"enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "if"})
+
+
+def spell_integer_keys(document: Document) -> None:
+    """Keys are strings, so a `propertyNames` that lists integers means their decimal digits."""
+    for subschema in list(document.subschemas):
+        keywords, pointer = subschema.keywords, subschema.pointer
+        if "propertyNames" in keywords and (integers := _integers_of(document, keywords["propertyNames"])):
+            keys = document.integer_keys[pointer] = list(map(str, integers))
+            # The enum itself stays as it is, since values may refer to it too.
+            names = Subschema(join_pointer(pointer, "propertyNames"), {"enum": keys})
+            keywords["propertyNames"] = document.add(names)
+            detail = f"Keys are strings, so its integers are read as {compact(keys)[:200]}."
+            document.notes.append(subschema.note("propertyNames", "interpreted", detail))
+
+
+def _integers_of(document: Document, schema_id: SchemaId) -> list[int]:
+    """Empty unless the schema is a list of integers, or a union of such lists, and says no more."""
+    listed: list[Any] = []
+    for number in sorted(document.reached([schema_id], through=("$ref", "allOf", "anyOf"))):
+        keywords = document.subschemas[number].keywords
+        if {"integer", "number"}.isdisjoint(keywords.get("type", ["integer"])):
+            return []
+        match [(keyword, value) for keyword, value in keywords.items() if keyword != "type"]:
+            case [("enum", values)]:
+                listed += values
+            case [("const", value)]:
+                listed.append(value)
+            case [("$ref" | "anyOf", _)] | [("allOf", [_])]:
+                continue
+            case _:
+                return []
+    return list(dict.fromkeys(listed)) if all(type(each) is int for each in listed) else []
 
 
 def allow_nulls(document: Document) -> None:

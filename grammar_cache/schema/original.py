@@ -101,6 +101,10 @@ class _Copier:
         if draft.ignores_ref_siblings and "$ref" in schema:
             return _nullable_reference(schema) if is_nullable else schema
         _spell_bounds(schema, draft)
+        if keys := self._document.integer_keys.get(pointer):
+            # `propertyNames` moves, so that a reference to its integers does not find these strings.
+            del schema["propertyNames"]
+            schema["allOf"] = [*schema.get("allOf", ()), {"propertyNames": {"enum": keys}}]
         if draft.name == "2020-12" and isinstance(schema.get("items"), list):
             schema["prefixItems"] = schema.pop("items")
             schema |= {"items": schema.pop("additionalItems")} if "additionalItems" in schema else {}

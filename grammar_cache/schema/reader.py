@@ -14,7 +14,7 @@ from grammar_cache.schema.discriminators import read_discriminator
 from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
 from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
 from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
-from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects
+from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects, spell_integer_keys
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
 from grammar_cache.schema.mistakes import is_legacy, refuse_mistakes
 from grammar_cache.schema.pointers import is_well_formed, with_escapes
@@ -45,6 +45,7 @@ def read_schema(text: str, is_signature: bool = False) -> Document:
     document = _Reader(parse_schema(text)).read()
     require_well_founded(document)
     note_misspelt_required(document)
+    spell_integer_keys(document)
     allow_nulls(document)
     free_empty_objects(document, is_signature)
     allow_points(document)

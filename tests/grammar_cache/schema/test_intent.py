@@ -1,13 +1,16 @@
-"""`nullable` and `properties: {}` mean what their authors mean by them."""
+"""`nullable`, `properties: {}` and keys that are integers mean what their authors mean by them."""
 
 import json
+from enum import IntEnum
 
 import pytest
+from pydantic import BaseModel
 
 from benchmarks.judge import is_valid
 from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import Schema
 from grammar_cache.grammar.parser import Parser
+from grammar_cache.schema.original import Original
 from tests.grammar_cache.schema.harness import BYTES, DRAFT_7, DRAFT_2020, Lowered, as_text
 
 ONE = {"const": 1}
@@ -72,3 +75,48 @@ def test_an_object_that_lists_nothing_is_free_form(schema, value, generated):
 def test_a_tools_empty_signature_has_no_parameters(schema, is_open):
     accepts = Parser(lower(Schema(json.dumps(schema), objects_only=True), BYTES).grammar).accepts
     assert (accepts("{}"), accepts('{"b":{"c":1}}')) == (True, is_open)
+
+
+class Deck(IntEnum):
+    HOLD = -1
+    UPPER = 12
+
+
+class Ferry(BaseModel):
+    cars: dict[Deck, int]
+    boarding: Deck
+
+
+def test_a_map_keyed_by_an_integer_enum_takes_the_decimal_strings():
+    lowered = Lowered(Ferry.model_json_schema(), closed=True)
+    assert lowered.fates == {("/properties/cars/propertyNames", "interpreted")}
+    assert isinstance(lowered.net, Original)
+    text = Ferry(cars={Deck.HOLD: 30, Deck.UPPER: 4}, boarding=Deck.UPPER).model_dump_json()
+    assert lowered.reads(text) and lowered.net.passes(text) and Ferry.model_validate_json(text)
+    for cars, boarding in [({"1": 4}, 12), ({"12.0": 4}, 12), ({"UPPER": 4}, 12), ({}, "12")]:
+        text = as_text({"cars": cars, "boarding": boarding})
+        assert not lowered.reads(text) and not lowered.net.passes(text)
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"),
+    [
+        ({"enum": [1, 2]}, ["1", "2"]),
+        ({"allOf": [{"type": "integer", "const": 2}]}, ["2"]),
+        ({"anyOf": [{"const": 1}, {"enum": [3]}]}, ["1", "3"]),
+        ({"enum": [1, "2"]}, ["2"]),
+        ({"enum": [True]}, []),
+        ({"type": "string", "enum": [1]}, []),
+        ({"enum": [1, 2], "minimum": 2}, []),
+    ],
+)
+def test_only_a_plain_list_of_integers_is_read_as_keys(names, keys):
+    lowered = Lowered({"propertyNames": names})
+    for key in ("1", "2", "3", "True"):
+        assert lowered.accepts({key: 0}) == lowered.net.passes(as_text({key: 0})) == (key in keys)
+
+
+def test_a_value_that_refers_to_the_keys_schema_is_still_an_integer():
+    lowered = Lowered({"propertyNames": ONE, "additionalProperties": {"$ref": "#/propertyNames"}})
+    assert lowered.accepts({"1": 1}) and lowered.net.passes('{"1": 1}')
+    assert not lowered.accepts({"1": "1"}) and not lowered.net.passes('{"1": "1"}')
