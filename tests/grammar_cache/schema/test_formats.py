@@ -4,7 +4,7 @@ from random import Random
 
 import jsonschema_rs
 import pytest
-from pydantic import TypeAdapter
+from pydantic import NaiveDatetime, TypeAdapter
 
 from benchmarks.judge import is_valid
 from grammar_cache.regular.determinize import determinize
@@ -92,3 +92,10 @@ def test_a_duration_may_be_any_that_pydantic_writes(sign):
 def test_what_must_be_no_duration_is_none_of_pydantics_either():
     lowered = Lowered({"not": {"format": "duration"}})
     assert list(filter(lowered.accepts, ["PT1.5S", "-P1D", "soon"])) == ["soon"]
+
+
+def test_the_note_says_that_even_a_naive_datetime_gets_a_zone():
+    lowered = Lowered(TypeAdapter(NaiveDatetime).json_schema())
+    assert lowered.accepts("2031-10-12T17:45:00Z") and not lowered.accepts("2031-10-12T17:45:00")
+    [note] = lowered.notes
+    assert "without a zone" in note.detail and "NaiveDatetime" in note.detail
