@@ -97,8 +97,8 @@ def _regex() -> str:
 
 _NO_IP_LITERAL: Any = {"left_out": "hosts written in square brackets", "beyond": r"[^/]*//(?:[^/]*@)?\["}
 _NO_LEAP_SECOND: Any = {
-    "left_out": "leap seconds, more than nine decimals, and times without a zone. RFC 3339 demands a zone, so "
-    "for a local time, such as pydantic's NaiveDatetime, use a 'pattern' instead",
+    "left_out": "leap seconds, more than nine decimals, and times without a zone. RFC 3339 demands a zone, "
+    "so for a local time, such as pydantic's NaiveDatetime, use a 'pattern' instead",
     "beyond": r"(?:.*[Tt])?\d\d:\d\d:6|.*\.\d{10}",
 }
 _ODD_EMAILS = r'\\"|[^@]+@(?:\[|[\w-]+["<])'
