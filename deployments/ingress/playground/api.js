@@ -21,7 +21,8 @@ export async function* stream(path, body, signal) {
   const response = await send(path, { ...body, stream: true }, signal);
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  const read = () => reader.read().catch((error) => (signal.aborted ? Promise.reject(error) : { done: true }));
+  for (let piece; !(piece = await read()).done; ) {
     const events = (unread + piece.value).split("\n\n");
     unread = events.pop();
     for (const data of events.map((event) => event.replace(/^(event: .*\n)?data: /, ""))) {
@@ -32,7 +33,7 @@ export async function* stream(path, body, signal) {
       if (chunk.type === "extraction.completed") return;
     }
   }
-  throw new Error("The connection broke before the answer ended.");
+  throw new Error("The connection broke.");
 }
 
 async function send(path, body, signal) {
@@ -62,6 +63,7 @@ function askForKey(refused) {
       if (dialog.returnValue) sessionStorage.setItem(KEY, byId("key").value.trim());
       asking = null;
       resolve(Boolean(dialog.returnValue));
+      if (dialog.returnValue) document.dispatchEvent(new Event("keyentered"));
     };
     dialog.showModal();
   });

@@ -1,11 +1,16 @@
 // The kinds of constraint: how each is sent, and where in its text the server's remarks belong.
 
 import { places, step, Verbatim } from "./json.js";
+import { unitsBefore } from "./text.js";
 
 function json(text) {
   places(text); // throws at the place of a slip
   return new Verbatim(text);
 }
+
+/** Line breaks around a regex cannot be seen, and the one after `yes|no` would be a part of "no". */
+const patternIn = (text) => text.replace(/^\s*\n|\n\s*$/g, "");
+const choicesIn = (text) => [...new Set(text.split("\n").map((line) => line.trim()).filter(Boolean))];
 
 export const KINDS = {
   schema: {
@@ -15,7 +20,17 @@ export const KINDS = {
     }),
     placeOf: (text, remark) => inJson(text, pointerIn(remark, places(text))),
   },
-  regex: { label: "Regex", fields: (regex) => ({ structured_outputs: { regex } }), placeOf: inRegex },
+  choice: {
+    label: "Choices, one on each line",
+    fields: (text) => ({ structured_outputs: { choice: choicesIn(text) } }),
+    placeOf: () => null,
+  },
+  regex: {
+    label: "Regex",
+    fields: (text) => ({ structured_outputs: { regex: patternIn(text) } }),
+    placeOf: inRegex,
+    cautions: unseenInRegex,
+  },
   grammar: {
     label: "EBNF or Lark grammar",
     fields: (grammar) => ({ structured_outputs: { grammar } }),
@@ -65,6 +80,15 @@ function inGrammar(text, { pointer, message }) {
 
 function inRegex(text, { message = "" }) {
   const position = /at character (\d+)\.$/.exec(message)?.[1];
-  const start = [...text].slice(0, position).join("").length;
+  const start = text.indexOf(patternIn(text)) + unitsBefore(patternIn(text), position);
   return position ? { start, end: start + 1 } : null;
+}
+
+/** Whitespace that may be meant, and so is sent, but that is easy to miss. */
+function unseenInRegex(text) {
+  const offset = text.indexOf(patternIn(text));
+  return [...patternIn(text).matchAll(/^[^\S\n]+|[^\S\n]+$|\n+/g)].map(({ 0: found, index }) => ({
+    words: `This ${found[0] === "\n" ? "line break" : "space"} is a part of the pattern.`,
+    place: { start: offset + index, end: offset + index + found.length },
+  }));
 }

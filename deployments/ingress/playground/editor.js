@@ -1,6 +1,7 @@
 // A textarea in which stretches of text can be marked.
 
 import { element } from "./dom.js";
+import { wholeCharacters } from "./text.js";
 
 export class Editor {
   constructor(textarea) {
@@ -15,7 +16,7 @@ export class Editor {
   }
 
   set text(text) {
-    this.textarea.value = text;
+    if (text !== this.text) this.textarea.value = text;
     this.mark([]);
   }
 
@@ -24,7 +25,8 @@ export class Editor {
     const text = `${this.text} `; // so that the very end can be marked, and a last empty line has height
     let at = 0;
     this.copy.replaceChildren();
-    for (const { start, end, className = "" } of ranges.toSorted((a, b) => a.start - b.start)) {
+    for (const { className = "", ...range } of ranges.toSorted((a, b) => a.start - b.start)) {
+      const { start, end } = wholeCharacters(text, range);
       if (start < at) continue;
       this.copy.append(text.slice(at, start), element("mark", { className }, text.slice(start, end)));
       at = end;
@@ -41,7 +43,8 @@ export class Editor {
     }
   }
 
-  select({ start, end }) {
+  select(range) {
+    const { start, end } = wholeCharacters(this.text, range);
     this.textarea.setSelectionRange(start, end);
     this.textarea.focus();
   }

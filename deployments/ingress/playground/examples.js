@@ -1,4 +1,4 @@
-// Made-up texts, each with a constraint that suits it.
+// Made-up texts and a picture, each with a constraint that suits it.
 
 export const EXAMPLES = {
   Invoice: {
@@ -38,6 +38,28 @@ Please pay by bank transfer within 30 days.`,
   },
   "required": ["team", "order", "request", "urgent"]
 }`,
+  },
+  Receipt: {
+    document: "",
+    picture: "receipt.png",
+    instruction: "Read this receipt.",
+    kind: "schema",
+    constraint: `{
+  "type": "object",
+  "properties": {
+    "shop": {"type": "string"},
+    "date": {"type": "string", "format": "date"},
+    "total": {"type": "number"},
+    "paid_by": {"enum": ["cash", "card"]}
+  },
+  "required": ["shop", "date", "total", "paid_by"]
+}`,
+  },
+  Review: {
+    document: "The soup was cold, and we waited an hour for it.",
+    instruction: "Is this review positive, mixed or negative?",
+    kind: "choice",
+    constraint: "positive\nmixed\nnegative",
   },
   "Time of day": {
     document: "The ferry boards at 17:40 and leaves at 18:05.",

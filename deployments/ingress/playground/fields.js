@@ -1,11 +1,11 @@
-// Lists an answer's fields. The one that is pointed at lights its source, and shows its alternatives.
+// Lists an answer's fields. The one that is pointed at has its source and its alternatives beside it.
 
-import { byId, element, unseen } from "./dom.js";
+import { byId, counted, element, unseen } from "./dom.js";
 import { places } from "./json.js";
-import { filePart, showPage } from "./pages.js";
+import { lightSource, unlightSource } from "./source.js";
 
 const DOUBTFUL = 0.7;
-const CONTEXT_CHARACTERS = 40;
+const MOST_ALTERNATIVES = 6;
 const ORIGINS = {
   model: "The model chose this value.",
   forced: "The shape allowed no other value.",
@@ -14,33 +14,52 @@ const ORIGINS = {
   substituted: "The model kept failing a check, so this value was supplied.",
 };
 
-/** `answer` has the reply's `content` and `calls`, and `message` is the text that was sent. */
-export function showFields(fields, answer, message, documentEditor) {
+const detail = element("div", { id: "field-detail" });
+
+/** `answer` has the reply's `content` and `calls`, and `sent` is what its sources refer to. */
+export function showFields(fields, answer, sent) {
   byId("assessment").hidden = !fields.length;
-  byId("field-detail").replaceChildren();
-  documentEditor.mark([]);
+  hideDetail();
+  unlightSource();
   const values = [answer.content, ...answer.calls.map((call) => call.arguments)].map(valuesIn);
   const rows = fields.map((field) => {
-    const name = (answer.calls[field.call]?.name ?? "") + field.pointer || "answer";
+    const value = field.absent
+      ? element("em", { className: "value" }, isListEnd(field) ? "no more items" : "left out")
+      : element("code", { className: "value" }, values[(field.call ?? -1) + 1](field.pointer));
     const row = element(
       "button",
       { type: "button", className: "field" },
-      element("code", { title: name }, name),
-      element("code", {}, field.absent ? absence(field) : values[(field.call ?? -1) + 1](field.pointer)),
+      nameOf((answer.calls[field.call]?.name ?? "") + field.pointer || "answer"),
+      value,
       share(field.confidence, "confidence", field.confidence < DOUBTFUL),
       element("span", { className: `badge ${["model", "forced"].includes(field.origin) ? "" : "warn"}` }, field.origin),
     );
-    row.onpointerenter = row.onfocus = row.onclick = () => {
-      for (const other of rows) other.ariaCurrent = other === row;
-      explain(field, message, documentEditor);
-    };
-    return row;
+    const show = () => showDetail(row, field, sent);
+    row.onclick = show;
+    // A tap gives focus before its click, and a detail that opened then would move the row from under the finger.
+    row.onfocus = () => row.matches(":focus-visible") && show();
+    // Rows also pass under a resting mouse, as the keyboard scrolls them.
+    row.onpointermove = ({ pointerType }) => pointerType === "mouse" && show();
+    row.onpointerleave = row.onblur = () => isFloating() && row.nextSibling && hideDetail();
+    return element("li", {}, row);
   });
-  byId("fields").replaceChildren(...rows.map((row) => element("li", {}, row)));
+  byId("fields").replaceChildren(...rows);
 }
 
-function absence({ pointer }) {
-  return pointer.endsWith("/-") ? "no more items" : "left out";
+export function hideDetail() {
+  detail.previousSibling?.removeAttribute("aria-describedby");
+  detail.remove();
+}
+
+/** Under a mouse the detail lies over the rows, since rows that made room would move from under the pointer. */
+const isFloating = () => getComputedStyle(detail).position === "absolute";
+const isListEnd = ({ pointer }) => pointer.endsWith("/-");
+
+/** A long pointer wraps between its steps, and the last one stands out. */
+function nameOf(pointer) {
+  const steps = pointer.split(/(?=\/)/);
+  const last = steps.splice(steps.at(-1) === "/-" ? -2 : -1).join("");
+  return element("code", { className: "name" }, ...steps.flatMap((each) => [each, element("wbr")]), element("b", {}, last));
 }
 
 function valuesIn(text) {
@@ -59,33 +78,53 @@ function share(probability, meaning, isLow = false) {
   return element("span", { className: isLow ? "share low" : "share" }, bar, unseen(meaning), percent);
 }
 
-function explain({ origin, absent, source, alternatives = [] }, message, documentEditor) {
-  // The server counts characters, and the browser UTF-16 units.
-  const offset = (characters) => [...message].slice(0, characters).join("").length;
-  const isInFile = source?.page !== undefined;
-  const place = source && !isInFile && { start: offset(source.start), end: offset(source.end) };
-  const isInDocument = place && documentEditor.text.startsWith(message.slice(0, place.end));
-  documentEditor.mark(isInDocument ? [place] : []);
-  documentEditor.revealMark();
-  const others = alternatives.map(({ value, probability }) =>
+function showDetail(row, field, sent) {
+  if (row.nextSibling) return;
+  const { top } = row.getBoundingClientRect();
+  hideDetail();
+  unlightSource();
+  detail.replaceChildren(
+    ...(field.source ? lightSource(field.source, sent) : []),
+    element("p", {}, remarksOn(field, sent).filter(Boolean).join(" ")),
+    ...alternativesOf(field),
+  );
+  detail.className = "";
+  row.after(detail);
+  row.setAttribute("aria-describedby", detail.id);
+  if (isFloating()) {
+    const { bottom, height } = detail.getBoundingClientRect();
+    detail.classList.toggle("above", bottom > innerHeight && top > height);
+  } else {
+    scrollBy(0, row.getBoundingClientRect().top - top); // the detail may have left a row further up
+    detail.scrollIntoView({ block: "nearest" });
+  }
+}
+
+function remarksOn(field, { pictures }) {
+  const { origin, absent, source, invented, left_out: leftOut } = field;
+  if (!absent) {
+    return [
+      ORIGINS[origin],
+      !source && (pictures.length ? "It has no source, which a picture cannot give." : "It does not stand in the text."),
+      source?.partial && "Its source is only a part of a phrase.",
+      invented && `The text does not give its ${new Intl.ListFormat("en").format(invented)}.`,
+    ];
+  }
+  return [
+    isListEnd(field) ? "The list ends here." : "The answer lacks this key.",
+    origin === "closed_early" && "It was ended early, by the budget or to cut a loop.",
+    leftOut && `The merge dropped ${counted(leftOut.length, "row")}, for want of a source or of room.`,
+    `The confidence is the chance that the model meant to write nothing ${isListEnd(field) ? "more" : "for it"}.`,
+  ];
+}
+
+function alternativesOf({ alternatives = [] }) {
+  const shown = alternatives.slice(0, MOST_ALTERNATIVES).map(({ value, probability }) =>
     element("li", { className: "alternative" }, element("code", {}, JSON.stringify(value)), share(probability, "probability")),
   );
-  byId("field-detail").replaceChildren(
-    element("p", {}, absent ? "The confidence is the chance that the model meant to write nothing here." : ORIGINS[origin]),
-    isInFile ? onItsPage(source) : place ? excerpt(message, place) : absent ? "" : element("p", {}, "It does not stand in the text."),
-    others.length ? element("ul", { ariaLabel: "Alternatives" }, ...others) : "",
-  );
-}
-
-function onItsPage({ document, page, text = "", boxes }) {
-  const line = element("p", {}, `Source, on page ${page}: `, element("mark", {}, text));
-  if (filePart() && !document) showPage(page, boxes).catch((error) => line.append(` ${error.message}`));
-  return line;
-}
-
-/** On a phone, the document is out of sight. */
-function excerpt(text, { start, end }) {
-  const before = text.slice(Math.max(start - CONTEXT_CHARACTERS, 0), start).replace(/^[\s\S]*\n/, "");
-  const after = text.slice(end, end + CONTEXT_CHARACTERS).replace(/\n[\s\S]*/, "");
-  return element("p", {}, "Source: …", before, element("mark", {}, text.slice(start, end)), after, "…");
+  const others = alternatives.length - shown.length;
+  return [
+    shown.length ? element("ul", { ariaLabel: "Alternatives" }, ...shown) : "",
+    others ? element("small", {}, `and ${counted(others, "less likely value")}`) : "",
+  ];
 }

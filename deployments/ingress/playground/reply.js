@@ -11,67 +11,83 @@ const STATUSES = {
   substituted: "It is valid, but one value was supplied.",
 };
 
+const emptyAnswer = () => ({ thought: "", content: "", calls: [] });
+let promptsAsked = 0;
+
 export function say(...words) {
   byId("status").className = "";
   byId("status").replaceChildren(...words);
 }
 
 export function complain(error) {
-  say(error.message);
+  const hasText = byId("answer-text").textContent.trim() || !byId("thought").hidden;
+  say(error.message, hasText ? " This answer is unfinished." : "");
   byId("status").className = "bad";
 }
 
-export async function ask(body, documentEditor, signal) {
-  const answer = { thought: "", content: "", calls: [] };
+/** Comes before anything that can fail, so that no view has an old answer beside a new error. */
+export function clearReply() {
+  say();
+  showText(emptyAnswer());
+  showFields([], emptyAnswer());
+  new TokenView();
+  promptsAsked++;
+  byId("prompt-size").textContent = byId("prompt-text").textContent = "";
+}
+
+/** `draft` is what `body` was made from. */
+export async function ask(body, { file, pictures }, signal) {
+  const answer = emptyAnswer();
   const [{ content }] = body.messages;
   const message = Array.isArray(content) ? content.at(-1).text : content;
   const tokens = new TokenView();
   const began = performance.now();
-  let last, usage;
-  showText(answer);
-  showFields([], answer, message, documentEditor);
+  let last, usage, phase;
   showPrompt(body);
   say("Reading the prompt. A model that was at rest must start first.");
-  for await (const chunk of stream("v1/chat/completions", { ...body, token_trace: true }, signal)) {
-    if (!last) say("Writing…");
+  // The page marks a closed answer. The code that it shows does not, so that keeps the default.
+  for await (const chunk of stream("v1/chat/completions", { ...body, on_max_tokens: "close", token_trace: true }, signal)) {
     [last] = chunk.choices;
     usage = chunk.usage;
     add(answer, last.delta);
     showText(answer);
     tokens.add(last.token_trace);
+    const isThinking = Boolean(answer.thought) && !answer.content && !answer.calls.length;
+    const now = isThinking ? "Thinking…" : "Writing…";
+    if (now !== phase) {
+      say((phase = now));
+      byId("thought").open = isThinking;
+    }
   }
-  showFields(last.fields ?? [], answer, message, documentEditor);
-  report(last.constraint_status, last.finish_reason === "length", usage, began);
+  showFields(last.fields ?? [], answer, { message, file, pictures });
+  const remarks = [
+    STATUSES[last.constraint_status] ?? (last.finish_reason === "length" && "It was cut at Max tokens."),
+    last.reasoning_status === "truncated" && "Its thought was cut short.",
+  ];
+  report(last.constraint_status, remarks, usage, began);
 }
 
-export async function extract(body, documentEditor, signal) {
-  const answer = { thought: "", content: "", calls: [] };
+export async function extract(body, { file, pictures }, signal) {
   const began = performance.now();
-  new TokenView();
-  showText(answer);
-  showFields([], answer, "", documentEditor);
-  promptsAsked++;
-  byId("prompt-size").textContent = "";
   byId("prompt-text").textContent = "The file is read in windows, each with a prompt of its own.";
   say("Reading the file.");
   for await (const event of stream("v1/extract", body, signal)) {
     if (event.type === "extraction.progress") {
       say(`Read ${event.done} of ${counted(event.total, "window")}.`);
     } else {
-      answer.content = JSON.stringify(event.value, null, 2);
+      const answer = { ...emptyAnswer(), content: JSON.stringify(event.value, null, 2) };
       showText(answer);
-      showFields(event.fields, answer, "", documentEditor);
-      report(event.status, false, event.usage, began);
+      showFields(event.fields, answer, { file, pictures });
+      report(event.status, [STATUSES[event.status]], event.usage, began);
     }
   }
 }
 
-function report(status, isCut, usage, began) {
+function report(status, remarks, usage, began) {
   const seconds = ((performance.now() - began) / 1000).toFixed(1);
-  const verdict = STATUSES[status] ?? (isCut ? "It was cut at Max tokens." : "");
   say(
     status ? element("span", { className: `badge ${status === "satisfied" ? "good" : "warn"}` }, status) : "",
-    ` ${verdict} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
+    ` ${remarks.filter(Boolean).join(" ")} ${counted(usage.completion_tokens, "token")} in ${seconds} s.`,
   );
 }
 
@@ -86,12 +102,17 @@ function add(answer, delta) {
 
 function showText({ thought, content, calls }) {
   byId("thought").hidden = !thought;
-  byId("thought").querySelector("p").textContent = thought;
+  follow(byId("thought").querySelector("p"), thought);
   const lines = [content, ...calls.map((each) => `${each.name}(${each.arguments})`)];
-  byId("answer-text").textContent = lines.filter(Boolean).join("\n") || " ";
+  follow(byId("answer-text"), lines.filter(Boolean).join("\n") || " ");
 }
 
-let promptsAsked = 0;
+/** Keeps the end of a growing text in sight, unless the reader has scrolled back. */
+function follow(box, text) {
+  const wasAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 2;
+  box.textContent = text;
+  if (wasAtEnd) box.scrollTop = box.scrollHeight;
+}
 
 async function showPrompt(body) {
   const number = ++promptsAsked;

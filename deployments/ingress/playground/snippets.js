@@ -2,7 +2,7 @@
 
 import { written } from "./json.js";
 
-const OPENAI_FIELDS = ["model", "messages", "response_format", "tools", "tool_choice", "max_tokens", "temperature"];
+const OPENAI_FIELDS = "model messages response_format tools tool_choice max_tokens temperature seed reasoning_effort".split(" ");
 const PYTHON_CONSTANTS = { true: "True", false: "False", null: "None" };
 
 const baseUrl = () => new URL("v1", document.baseURI).href;
@@ -36,12 +36,15 @@ export function asPython(body, hasKey) {
 }
 
 /** The client reads the key from the environment by itself. */
-function asExtraction({ model, documents: [{ file }], schema, ...rest }) {
+function asExtraction({ model, documents: [{ file }, ...pictures], schema, ...rest }) {
   const keywords = Object.entries(rest).filter(([, value]) => value !== undefined);
+  const path = `Path(${JSON.stringify(file.filename)})`;
+  const decoded = pictures.map(({ image_url: { url } }) => `base64.b64decode(${JSON.stringify(url.slice(url.indexOf(",") + 1))})`);
   return [
+    ...(pictures.length ? ["import base64"] : []),
     "import json\nfrom pathlib import Path\n\nfrom gramserve import Client\n",
-    `answer = Client(${JSON.stringify(model)}, url=${JSON.stringify(baseUrl())}).extract(`,
-    `    Path(${JSON.stringify(file.filename)}),`,
+    `answer = Client(${model ? `${JSON.stringify(model)}, ` : ""}url=${JSON.stringify(baseUrl())}).extract(`,
+    `    ${pictures.length ? `[${[path, ...decoded].join(", ")}]` : path},`,
     `    json.loads(${JSON.stringify(schema)}),`,
     ...keywords.map(([name, value]) => `    ${name}=${JSON.stringify(value)},`),
     ")",
@@ -51,7 +54,7 @@ function asExtraction({ model, documents: [{ file }], schema, ...rest }) {
 
 /** Strings are written anew, since Python reads `\/` and a surrogate pair's escapes otherwise. */
 function inPython(json) {
-  return json.replace(/"(?:[^"\\]|\\.)*"|true|false|null/g, (word) =>
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|true|false|null/g, (word) =>
     word[0] === '"' ? JSON.stringify(JSON.parse(word)) : PYTHON_CONSTANTS[word],
   );
 }

@@ -21,13 +21,14 @@ export function checkSoon(editor, kind, model) {
 async function remarksOn(text, kind, model, signal) {
   if (!text.trim()) return [{ words: "With no shape, the answer is free text." }];
   try {
-    const verdict = await call("v1/constraints/check", { model, ...kind.fields(text) }, signal);
+    const verdict = await call("v1/constraints/check", { model: model || undefined, ...kind.fields(text) }, signal);
     const notes = verdict.notes.map((note) => ({
       words: `${note.keyword} (${note.how}): ${note.detail}`,
       place: kind.placeOf(text, note),
       className: "note",
     }));
-    return [{ words: `✓ It can be served. An answer needs ${counted(verdict.min_budget, "token")} or more.` }, ...notes];
+    const cautions = (kind.cautions?.(text) ?? []).map((each) => ({ ...each, className: "note" }));
+    return [{ words: `✓ It can be served. An answer needs ${counted(verdict.min_budget, "token")} or more.` }, ...notes, ...cautions];
   } catch (error) {
     let place = error instanceof Refusal && error.status === 400 ? kind.placeOf(text, error) : null;
     if (error instanceof JsonError) place = { start: error.offset, end: error.offset + 1 };
