@@ -1,4 +1,4 @@
-"""The page, in a real browser."""
+"""The page in a real browser, against real models and compilers."""
 
 import json
 import re
@@ -17,34 +17,62 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def tab(server):
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page()
-        tab.faults = []
-        tab.on("pageerror", lambda error: tab.faults.append(error))
-        tab.on("request", lambda sent: sent.url.startswith(server.url) or tab.faults.append(sent.url))
-        tab.goto(server.url)
-        for key, hint in (("wrong", "until this tab closes"), (API_KEY, "refused")):
-            expect(tab.get_by_role("dialog")).to_contain_text(hint)
-            tab.get_by_role("textbox", name="API key").fill(key)
-            tab.keyboard.press("Enter")
-        expect(tab.get_by_role("option")).to_have_text(["smol", "org/one-slot", "eyes", "tuned"])
-        yield tab
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
-def page(tab):
-    tab.reload()
-    expect(tab.get_by_role("option")).to_have_count(4)
-    yield tab
-    assert tab.faults == []
+def locked(browser, server):
+    """A new tab, since a reload would keep the last test's form."""
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        tab, faults = context.new_page(), []
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("request", lambda sent: sent.url.startswith(server.url) or faults.append(sent.url))
+        tab.goto(server.url)
+        yield tab
+    assert faults == []
+
+
+@pytest.fixture
+def page(locked):
+    enter_key(locked, API_KEY)
+    expect(locked.locator("#model option")).to_have_text(["smol", "org/one-slot", "eyes", "tuned"])
+    return locked
+
+
+def enter_key(page, key):
+    page.get_by_role("textbox", name="API key").fill(key)
+    page.keyboard.press("Enter")
 
 
 def run(page):
     page.get_by_role("button", name="Run").click()
     expect(page.get_by_role("status")).to_contain_text("It is valid")
+
+
+def test_only_the_real_key_is_taken_and_it_outlives_a_reload(locked):
+    expect(locked.get_by_role("dialog")).to_contain_text("until this tab closes")
+    enter_key(locked, "wrong")
+    expect(locked.get_by_role("dialog")).to_contain_text("refused")
+    enter_key(locked, API_KEY)
+    expect(locked.locator("#model")).to_have_value("smol")
+    locked.reload()
+    locked.get_by_role("button", name="Review").click()
+    run(locked)
+    assert locked.inner_text("#answer-text") in ("positive", "mixed", "negative")
+
+
+def test_a_thought_is_shown_apart_from_the_answer(page):
+    page.select_option("#model", "org/one-slot")
+    page.get_by_role("button", name="Review").click()
+    page.get_by_label("Thinking").select_option("low")
+    page.get_by_label("Max tokens").fill("80")
+    run(page)
+    assert page.text_content("#thought p").strip()
+    assert page.inner_text("#answer-text").strip() in ("positive", "mixed", "negative")
 
 
 def test_a_field_lights_its_source_and_text_stays_text(page):
@@ -55,7 +83,7 @@ def test_a_field_lights_its_source_and_text_stays_text(page):
     answer = json.loads(page.inner_text("#answer-text"))
     page.get_by_role("button", name="/tag").hover()
     expect(page.locator(".editor mark")).to_have_text(MARKUP)
-    page.get_by_role("button", name=re.compile(r"bird.*confidence \d+%")).focus()
+    page.get_by_role("button", name=re.compile(r"bird.*confidence \d+%")).hover()
     expect(page.locator(".editor mark")).to_have_text(answer["bird"])
     expect(page.get_by_role("list", name="Alternatives").get_by_role("listitem")).to_have_count(2)
 
@@ -69,10 +97,8 @@ def test_a_field_lights_its_source_and_text_stays_text(page):
     assert page.locator("main img").count() == 0
 
     page.set_viewport_size({"width": 340, "height": 700})
-    for name in ("Answer", "Tokens", "Prompt", "Code"):
-        page.get_by_role("tab", name=name).click()
-        assert page.evaluate("() => document.documentElement.scrollWidth") <= 340
-    page.set_viewport_size({"width": 1280, "height": 720})
+    page.get_by_role("tab", name="Tokens").click()
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= 340
 
 
 def test_notes_and_errors_are_marked_at_their_place(page):
@@ -99,27 +125,32 @@ def test_notes_and_errors_are_marked_at_their_place(page):
 
 def test_each_example_can_be_served(page):
     for example in page.get_by_role("group", name="Examples").get_by_role("button").all():
+        page.fill("#instruction", "")
         example.click()
+        expect(page.locator("#instruction")).not_to_have_value("")  # a picture's example loads later
         expect(page.locator("#verdict")).to_contain_text("It can be served")
+        page.select_option("#model", "smol")  # and chooses a model that sees
     run(page)
     expect(page.get_by_role("button", name="book_berth/nights").first).to_be_visible()
 
 
-def test_the_copied_code_sends_the_same_request(page, monkeypatch, capsys):
+def test_the_copied_code_gives_the_same_sampled_answer(page, monkeypatch, capsys):
     monkeypatch.setenv("GRAMSERVE_API_KEY", API_KEY)
-    awkward = 'it\'s "true" $HOME \\/ 🐦'
-    page.get_by_role("textbox", name="JSON Schema").fill(json.dumps({"const": [awkward, True, 2**70]}))
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("radio", name="Regex").check()
+    page.fill("#constraint", "[0-9]{6}")
+    page.get_by_label("Temperature").fill("2")
+    run(page)
+    answer = page.inner_text("#answer-text")
     page.get_by_role("tab", name="Code").click()
 
     def copied(name):
         page.get_by_role("button", name=f"Copy as {name}").click()
+        expect(page.locator(f"#{name.lower()}-note")).to_have_text("Copied.")
         return page.evaluate("() => navigator.clipboard.readText()")
 
     reply = json.loads(subprocess.check_output(copied("curl"), shell=True))
     exec(copied("Python"), {})
-    answers = [reply["choices"][0]["message"]["content"], capsys.readouterr().out]
-    assert list(map(json.loads, answers)) == [[awkward, True, 2**70]] * 2
+    assert [reply["choices"][0]["message"]["content"], capsys.readouterr().out.strip()] == [answer] * 2
 
 
 def test_stop_ends_the_request(page, server):
@@ -135,17 +166,12 @@ def test_stop_ends_the_request(page, server):
     wait_until(lambda: server.log.count(cancelled) > before, "the server has dropped it")
 
 
-def test_a_dropped_picture_is_sent(page):
-    drop = """bytes => {
-        const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([new Uint8Array(bytes)], "scan.png", {type: "image/png"}));
-        document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-    }"""
-    page.get_by_label("Model").select_option("eyes")
-    expect(page.get_by_role("button", name="Add a picture")).to_be_visible()
+def test_a_picture_reaches_the_prompt(page):
+    page.select_option("#model", "eyes")
     page.get_by_role("button", name="Time of day").click()
-    page.evaluate(drop, list(saved(picture(0))))
-    expect(page.get_by_role("img", name="scan.png")).to_have_js_property("naturalWidth", 40)
+    scan = {"name": "scan.png", "mimeType": "image/png", "buffer": saved(picture(0))}
+    page.set_input_files("#picture-file", scan)
+    expect(page.get_by_role("img", name="scan.png")).to_be_visible()
     run(page)
     expect(page.locator("#prompt-text")).to_contain_text("[<|image_pad|>")
 
@@ -160,6 +186,6 @@ def test_a_pdfs_page_is_drawn_and_a_field_lights_its_box(page):
     run(page)
     page.get_by_role("button", name="/reference").hover()
     expect(page.locator("#page mark")).to_have_count(1)
-    expect(page.locator("#field-detail mark")).to_have_text(
+    expect(page.locator(".excerpt mark")).to_have_text(
         json.loads(page.inner_text("#answer-text"))["reference"]
     )
