@@ -5,6 +5,7 @@ import base64
 import binascii
 from collections.abc import Collection
 from http import HTTPStatus
+from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
 from yarl import URL
@@ -17,6 +18,7 @@ MAX_REDIRECTS = 3
 
 _LONGEST_URL = 8192
 _REDIRECTS = (301, 302, 303, 307, 308)
+_ALLOWED = "%/?:@!$&'()*+,;=[]|"
 _URL_SAFE = str.maketrans("-_", "+/", " \t\r\n")
 
 
@@ -39,19 +41,28 @@ def data_of(url: str) -> bytes:
 async def fetched(url: str, hosts: Collection[str]) -> bytes:
     try:
         async with asyncio.timeout(FETCH_S), aiohttp.ClientSession(auto_decompress=False) as session:
-            place = URL(url if len(url) <= _LONGEST_URL else "")
+            place = _as_written(url if len(url) <= _LONGEST_URL else "")
             for _ in range(MAX_REDIRECTS + 1):
                 _check_host(place, hosts)
                 headers = {"Accept-Encoding": "identity"}
                 async with session.get(place, headers=headers, allow_redirects=False) as response:
                     if response.status not in _REDIRECTS:
                         return await _content(response)
-                    place = place.join(URL(response.headers.get("Location", "")))
+                    place = _as_written(urljoin(str(place), response.headers.get("Location", "")))
     except TimeoutError:
         raise refusal(f"did not arrive within {FETCH_S} s") from None
     except (aiohttp.ClientError, ValueError) as error:
         raise refusal(f"could not be fetched ({type(error).__name__})") from None
     raise refusal(f"is behind more than {MAX_REDIRECTS} redirects")
+
+
+def _as_written(url: str) -> URL:
+    """A signature covers the path and the query as they are spelled, so only what must be is escaped."""
+    parts, parsed = urlsplit(url), URL(url)
+    path, query = (quote(each, safe=_ALLOWED) for each in (parts.path, parts.query))
+    return URL.build(
+        scheme=parsed.scheme, authority=parsed.raw_authority, path=path, query_string=query, encoded=True
+    )
 
 
 def _check_host(url: URL, hosts: Collection[str]) -> None:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from deployments.errors import bad_request
 from deployments.wire.completions import CompletionReply, CompletionRequest, ReadPrompt
 from deployments.wire.generation import GenerationFields
+from deployments.wire.message_blocks import MessageReply
 from deployments.wire.reply import Reply
 from grammar_cache.constraint import Constraint
+from replicas.dialect.prompts import PromptTooLongError
 from replicas.dialect.thinking import with_room_to_answer
 from replicas.request import GenerationRequest, Question, ScoringRequest
 
@@ -44,6 +46,21 @@ class Plan:
             if each.prompt_ids[1:]
         }
 
+    def warmings(self) -> list[ScoringRequest]:
+        """A message with `max_tokens: 0` only has its prompt cached, which scoring any token does."""
+        if self.generates or isinstance(self.asked, CompletionRequest):
+            return []
+        return [
+            ScoringRequest.of(
+                each.prompt_ids,
+                [Question([], [[0]])],
+                priority=each.priority,
+                cache_salt=each.cache_salt,
+                images=each.images,
+            )
+            for each in self.requests
+        ]
+
     def fitted(self, min_budget: int, context: int) -> "Plan":
         """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
         requests = [
@@ -54,7 +71,7 @@ class Plan:
             least, param = 1 if request.on_max_tokens == "truncate" else min_budget, self.asked.limit_field
             if request.max_tokens < least:
                 left = context - len(request.prompt_ids)
-                shorten = f"The prompt leaves only {left} of the model's context: shorten it"
+                shorten = f"{PromptTooLongError(len(request.prompt_ids), context, least)} Shorten it"
                 remedy = f"Raise `{param}`" if least <= left else shorten
                 raise bad_request(
                     f"A valid answer needs a budget of at least {min_budget} tokens, and this request has "
@@ -68,4 +85,6 @@ class Plan:
         reply = self.asked.reply(request_id, [len(request.prompt_ids) for request in self.requests])
         if self.prompts and isinstance(reply, CompletionReply):
             reply.start_with(self.prompts)
+        if isinstance(reply, MessageReply) and self.requests[0].max_tokens < (self.asked.token_limit or 0):
+            reply.context_left = self.requests[0].max_tokens
         return reply

@@ -173,8 +173,8 @@ class Planner:
         for index, each in enumerate(request.questions):
             with _blaming(f"questions.{index}"):
                 questions.append(question := encoder.question(each.query()))
-                if len(encoder.prompt_ids) + question.longest > self._spec.context:
-                    raise PromptTooLongError(self._spec.context)
+                if (tokens := len(encoder.prompt_ids) + question.longest) > self._spec.context:
+                    raise PromptTooLongError(tokens, self._spec.context, answer_tokens=0)
             if (tokens_left := tokens_left - len(question.token_ids) - sum(map(len, question.labels))) < 0:
                 message = (
                     f"The questions and their options have more than {MAX_QUESTION_TOKENS} tokens in all."

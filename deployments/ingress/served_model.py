@@ -116,7 +116,7 @@ class ServedModel:
         events = (
             await self._replicas.generate(plan.requests, plan.constraint)
             if plan.generates
-            else _no_tokens(plan)
+            else await self._no_tokens(plan)
         )
         record.note(events)
         return await _worded(plan, plan.reply(request_id()).whole, events)
@@ -126,7 +126,7 @@ class ServedModel:
         plan = await self._prepared(plan, record)
         reply = plan.reply(request_id())
         if not plan.generates:
-            for chunk in reply.chunks(_no_tokens(plan)):
+            for chunk in reply.chunks(await self._no_tokens(plan)):
                 yield chunk
             return
         async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
@@ -150,6 +150,16 @@ class ServedModel:
                 )
         return replace(plan, prompts=prompts)
 
+    async def _no_tokens(self, plan: Plan) -> list[Event]:
+        if not (warmings := plan.warmings()):
+            return [
+                Finish(choice, "length", None, 0, 0) for choice in range(len(plan.requests) * plan.asked.n)
+            ]
+        finishes = (
+            each for each in await self._replicas.generate([*warmings], None) if isinstance(each, Finish)
+        )
+        return [replace(each, reason="length", is_withheld=True) for each in finishes]
+
     async def _vet(self, constraint: Constraint) -> Verdict:
         return await self._verdicts.get(
             self._compilers.key(constraint), lambda: self._compilers.vet(constraint)
@@ -171,7 +181,3 @@ async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Eve
     if plan.asked.finds_sources and any(isinstance(event, Finish) for event in events):
         return await asyncio.to_thread(word, events)
     return word(events)
-
-
-def _no_tokens(plan: Plan) -> list[Event]:
-    return [Finish(choice, "length", None, 0, 0) for choice in range(len(plan.requests) * plan.asked.n)]

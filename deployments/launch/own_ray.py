@@ -1,6 +1,7 @@
 """A Ray that one command starts for itself."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -27,8 +28,22 @@ def own_ray(with_dashboard: bool) -> Iterator[None]:
     set_node_variables()
     keep_ray_private()
     os.environ[LOG_COLOUR_VARIABLE] = "0"  # its log is a file
-    try:
-        ray.init(address="local", namespace="serve", include_dashboard=None if with_dashboard else False)
-        yield
-    finally:
-        ray.shutdown()
+    with _own_temporary_folder():
+        try:
+            ray.init(address="local", namespace="serve", include_dashboard=None if with_dashboard else False)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _own_temporary_folder() -> Iterator[None]:
+    """Ray kills its processes, so they leave their temporary files. Its logs stay in the usual place."""
+    usual = tempfile.gettempdir()
+    os.environ.setdefault("RAY_TMPDIR", usual)
+    with tempfile.TemporaryDirectory(prefix="gs-", ignore_cleanup_errors=True) as folder:
+        os.environ["TMPDIR"] = folder
+        try:
+            yield
+        finally:
+            os.environ["TMPDIR"] = usual

@@ -17,6 +17,8 @@ _DELTAS = {
     Content: ("text_delta", "text"),
     Arguments: ("input_json_delta", "partial_json"),
 }
+_UNSPENT = 16
+"""An answer that its budget closed leaves at most this many tokens, unlike one cut for a loop."""
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -52,6 +54,8 @@ class MessageReply(BlockReply[_Block]):
         super().__init__(request_id, prompt_tokens, extras)
         self._model = model
         self._citations = citations
+        self.context_left: int | None = None
+        """The answer's budget, if the model's context made that less than `max_tokens`."""
 
     def _whole(self, events: list[Event]) -> Json:
         start, *_, end, _ = self.chunks(events)
@@ -82,7 +86,10 @@ class MessageReply(BlockReply[_Block]):
     def _finish(self, finish: Finish) -> Iterator[Json]:
         sequence = finish.stopped_by if isinstance(finish.stopped_by, str) else None
         if finish.reason == "length":
-            reason = "max_tokens"
+            is_full = (
+                self.context_left is not None and finish.completion_tokens + _UNSPENT >= self.context_left
+            )
+            reason = "model_context_window_exceeded" if is_full else "max_tokens"
         elif sequence:
             reason = "stop_sequence"
         else:

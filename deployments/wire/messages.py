@@ -1,5 +1,6 @@
 """The requests of Anthropic's /v1/messages."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -13,13 +14,23 @@ from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
-from deployments.wire.parts import ContentPart, ContentParts, TextParts, attachments, joined
+from deployments.wire.parts import (
+    SHOWN_AS_TEXT,
+    ContentPart,
+    ContentParts,
+    TextParts,
+    as_text_part,
+    attachments,
+    joined,
+)
 from deployments.wire.spellings import ResponseFormat
 from deployments.wire.tools import MAX_TOOLS, CalledDirectly, ToolChoice, ToolDefinition, ToolName
 from replicas.dialect.message import Call, ChatEnd, Message
 from replicas.events import Delta, Thinking
 
 _BLOCK_TYPES = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
+_BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
+"""Claude Code changes this first line with each request, so no prefix that holds it would come again."""
 
 
 class ContentBlock(ContentPart):
@@ -52,6 +63,8 @@ class ToolResultBlock(WireObject):
 
 def _supported(block: Any) -> object:
     match block:
+        case {"type": kind} if kind in SHOWN_AS_TEXT:
+            return as_text_part(block)
         case {"type": kind} if kind not in _BLOCK_TYPES:
             raise ValueError(f"Blocks of the type {kind!r:.100} are not supported")
     return block
@@ -129,7 +142,8 @@ class BlockBinding(WireObject):
 
 
 class ThinkingOptions(WireObject):
-    type: Literal["enabled", "adaptive", "disabled"]
+    type: Literal["enabled", "adaptive", "disabled", "between_tools"]
+    """`between_tools` turns thinking off, as `disabled` does."""
     budget_tokens: int | None = Field(default=None, ge=0)
     display: Literal["summarized", "omitted", "updates", "titles"] = "summarized"
     """All but `summarized` keep the thought's text out of the reply."""
@@ -142,11 +156,19 @@ class _ReplyWithoutThought(MessageReply):
             yield from super()._write(piece)
 
 
+class TaskBudget(WireObject):
+    """Advice on a whole session's tokens, which open models are not trained to read. It limits nothing."""
+
+    type: Literal["tokens"]
+    total: int = Field(ge=0)
+
+
 class OutputConfig(WireObject):
     model_config = ConfigDict(extra="forbid")
 
     format: ResponseFormat | None = None
     effort: Effort | None = None
+    task_budget: TaskBudget | None = None
 
 
 class MessagesRequest(ConversationFields):
@@ -155,6 +177,8 @@ class MessagesRequest(ConversationFields):
     ignored_fields: ClassVar[tuple[str, ...]] = ("speed",)
 
     messages: list[BlockMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    max_tokens: int | None = Field(default=None, ge=0)
+    """With 0, the prompt is only cached."""
     system: TextParts = Field(default=[])
     tools: list[Annotated[ToolDefinition, BeforeValidator(_as_function, MessageTool)]] = Field(
         default=[], max_length=MAX_TOOLS
@@ -194,7 +218,8 @@ class MessagesRequest(ConversationFields):
         return self
 
     def given_turns(self) -> list[Message]:
-        system = [Message("system", joined(self.system))] if self.system else []
+        text = _BILLING_LINE.sub("", joined(self.system))
+        system = [Message("system", text)] if text else []
         return [*system, *(turn for turns in self.turns_by_message().values() for turn in turns)]
 
     def turns_by_message(self) -> dict[int, list[Message]]:
@@ -218,7 +243,7 @@ class MessagesRequest(ConversationFields):
     def effort(self) -> Effort | None:
         if "thinking" not in self.model_fields_set and (super().effort or self.thinking_token_budget):
             return super().effort
-        return "none" if self.thinking.type == "disabled" else self.output_config.effort or "max"
+        return self.output_config.effort or "max" if self.thinking.type in ("enabled", "adaptive") else "none"
 
     @property
     def thinking_limit(self) -> int:

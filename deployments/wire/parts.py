@@ -12,6 +12,7 @@ _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
 _IMAGE_PARTS = ("image_url", "input_image", "image")
 _DOCUMENT_PARTS = ("file", "input_file", "document")
 ASSISTANTS_PARTS = ("thinking", "refusal")
+SHOWN_AS_TEXT = ("search_result", "tool_reference")
 
 
 class TextPart(WireObject):
@@ -46,6 +47,8 @@ class ContentPart(TextPart):
     def _read(cls, part: Any) -> Any:
         if not isinstance(part, dict) or (kind := part.get("type", "text")) in _TEXT_PARTS:
             return part
+        if kind in SHOWN_AS_TEXT:
+            return as_text_part(part)
         if kind in _DOCUMENT_PARTS:
             return _document(part)
         if kind not in _IMAGE_PARTS:
@@ -57,6 +60,20 @@ class ContentPart(TextPart):
             case {"source": {"type": "base64", "data": str(data)}}:
                 return image | {"text": f"data:;base64,{data}"}
         raise ValueError("An image needs a URL or its data. No files are stored")
+
+
+def as_text_part(block: dict[str, Any]) -> dict[str, Any]:
+    match block:
+        case {"type": "tool_reference", "tool_name": str(name)}:
+            return {"type": "text", "text": f"The tool {name} can now be called."}
+        case {"type": "search_result", "title": str(title), "source": str(source), "content": list(blocks)}:
+            return {
+                "type": "text",
+                "text": f"{title} ({source})\n{joined(map(TextPart.model_validate, blocks))}",
+            }
+    raise ValueError(
+        "A `search_result` needs `title`, `source` and `content`, and a `tool_reference` `tool_name`"
+    )
 
 
 def _document(part: dict[str, Any]) -> dict[str, Any]:

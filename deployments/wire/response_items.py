@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from pydantic_core import from_json
+
 from deployments.wire.blocks import Block, BlockReply
 from deployments.wire.body import Json
 from deployments.wire.extras import Extras
@@ -45,6 +47,15 @@ class _Item(Block):
             return {"type": "message", **common, "role": "assistant", "content": content}
         call = {**common, "call_id": self.call_id, "name": self.function.own_name}
         call |= {"namespace": self.function.namespace} if self.function.namespace else {}
+        if self.function.is_tool_search:
+            arguments = from_json(self.text or "{}", allow_partial=True)
+            return {
+                "type": "tool_search_call",
+                **common,
+                "call_id": self.call_id,
+                "execution": "client",
+                "arguments": arguments,
+            }
         if self.input_reader:
             return {"type": "custom_tool_call", **call, "input": self.text}
         return {"type": "function_call", **call, "arguments": self.text}
@@ -83,7 +94,8 @@ class ResponseReply(BlockReply[_Item]):
         if text := item.input_reader.feed(piece.text) if item.input_reader else piece.text:
             item.text += text
             item.logprobs += logprobs
-            yield self._text_event("delta", logprobs, delta=text)
+            if not (item.function and item.function.is_tool_search):
+                yield self._text_event("delta", logprobs, delta=text)
 
     def _finish(self, finish: Finish) -> Iterator[Json]:
         is_cut = finish.reason == "length" or finish.constraint_status == "truncated"
@@ -104,9 +116,9 @@ class ResponseReply(BlockReply[_Item]):
         item.status = "incomplete" if item.is_cut else "completed"
         if item.input_reader:
             yield self._text_event("done", [], input=item.text)
-        elif item.function:
+        elif item.function and not item.function.is_tool_search:
             yield self._text_event("done", [], name=item.function.own_name, arguments=item.text)
-        else:
+        elif not item.function:
             yield self._text_event("done", item.logprobs, text=item.text)
             yield self._item_event("content_part.done", item_id=item.id, content_index=0, part=item.part)
         yield self._item_event("output_item.done", item=item.worded())

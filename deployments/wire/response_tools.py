@@ -21,6 +21,7 @@ from grammar_cache.constraint import GrammarText, Regex
 
 INPUT = "input"
 """The one argument of a custom tool's function."""
+TOOL_SEARCH = "tool_search"
 
 _ONE_TEXT = {
     "type": "object",
@@ -76,8 +77,29 @@ class Namespace(CalledDirectly):
     ] = Field(max_length=MAX_TOOLS)
 
 
-_Tool = ToolDefinition | CustomTool | Namespace
-ResponseTool = Annotated[_Tool, PlainValidator(_one_of(custom=CustomTool, namespace=Namespace), _Tool)]
+class ToolSearch(WireObject):
+    """The client looks its own tools up. Those that it finds come back in a `tool_search_output`."""
+
+    type: Literal["tool_search"]
+    execution: Literal["client"]
+    description: str = ""
+    parameters: dict[str, Any]
+
+
+class WebSearch(WireObject):
+    """Codex declares it with every request. No tool is hosted, so the model is not told of it."""
+
+    type: str
+
+
+_Tool = ToolDefinition | CustomTool | Namespace | ToolSearch | WebSearch
+_WEB_SEARCHES = dict.fromkeys(("web_search", "web_search_preview", "web_search_2025_08_26"), WebSearch)
+ResponseTool = Annotated[
+    _Tool,
+    PlainValidator(
+        _one_of(custom=CustomTool, namespace=Namespace, tool_search=ToolSearch, **_WEB_SEARCHES), _Tool
+    ),
+]
 
 
 class ResponseFunction(FunctionDefinition):
@@ -87,6 +109,7 @@ class ResponseFunction(FunctionDefinition):
     namespace: str | None
     format: InputFormat | None
     """A custom tool's."""
+    is_tool_search: bool = False
 
     @property
     def strings(self) -> Regex | GrammarText | None:
@@ -102,6 +125,14 @@ class ResponseFunction(FunctionDefinition):
 def functions_of(tool: _Tool, namespace: Namespace | None = None) -> Iterator[ResponseFunction]:
     if isinstance(tool, Namespace):
         yield from (function for each in tool.tools for function in functions_of(each, tool))
+        return
+    if isinstance(tool, WebSearch):
+        return
+    if isinstance(tool, ToolSearch):
+        fields = tool.model_dump(include={"description", "parameters"})
+        yield ResponseFunction.model_construct(
+            name=TOOL_SEARCH, own_name=TOOL_SEARCH, namespace=None, format=None, is_tool_search=True, **fields
+        )
         return
     own, form = (tool, tool.format) if isinstance(tool, CustomTool) else (tool.function, None)
     said = [namespace.description if namespace else "", own.description]

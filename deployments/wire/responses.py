@@ -13,8 +13,10 @@ from deployments.wire.parts import ContentParts, MessageParts, TextParts, attach
 from deployments.wire.response_items import ResponseReply
 from deployments.wire.response_tools import (
     INPUT,
+    TOOL_SEARCH,
     ResponseFunction,
     ResponseTool,
+    WebSearch,
     echoed,
     echoed_choice,
     functions_of,
@@ -29,6 +31,9 @@ _ITEM_TYPES = (
     "custom_tool_call",
     "custom_tool_call_output",
     "reasoning",
+    "tool_search_call",
+    "tool_search_output",
+    "additional_tools",
 )
 
 
@@ -63,6 +68,34 @@ class ReasoningItem(WireObject):
     content: TextParts = Field(default=[])
 
 
+class ToolSearchCallItem(WireObject):
+    type: Literal["tool_search_call"]
+    call_id: str = ""
+    arguments: Any = Field(default={})
+
+
+class MoreToolsItem(WireObject):
+    """Its tools may be called from here on."""
+
+    type: Literal["tool_search_output", "additional_tools"]
+    call_id: str = ""
+    tools: list[ResponseTool] = Field(max_length=MAX_TOOLS)
+
+    def functions(self) -> list[ResponseFunction]:
+        return [function for tool in self.tools for function in functions_of(tool)]
+
+
+_AnyItem = (
+    MessageItem
+    | CallItem
+    | CustomCallItem
+    | CallOutputItem
+    | ReasoningItem
+    | ToolSearchCallItem
+    | MoreToolsItem
+)
+
+
 def _typed(item: object) -> object:
     if not isinstance(item, dict):
         raise ValueError("Input should be an object")
@@ -74,7 +107,7 @@ def _typed(item: object) -> object:
 
 
 _Item = Annotated[
-    MessageItem | CallItem | CustomCallItem | CallOutputItem | ReasoningItem,
+    _AnyItem,
     Field(discriminator="type"),
     BeforeValidator(_typed),
 ]
@@ -104,14 +137,36 @@ class ResponseRequest(ConversationFields):
             raise bad_request("A response has one answer, so `n` must be 1.", "n", "unsupported_parameter")
         return self
 
+    @model_validator(mode="after")
+    def _needs_no_hosted_tool(self) -> Self:
+        if not self.functions() and any(isinstance(tool, WebSearch) for tool in self.tools):
+            raise bad_request("`web_search` is the only tool, and tools are not hosted.", "tools")
+        return self
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.functions())
+
     def functions(self) -> list[ResponseFunction]:
-        return [function for tool in self.tools for function in functions_of(tool)]
+        """A tool that an item brings again, as a second search does, has its latest form."""
+        added = {
+            each.name: each
+            for item in self.input
+            if isinstance(item, MoreToolsItem)
+            for each in item.functions()
+        }
+        declared = [added.pop(each.name, each) for tool in self.tools for each in functions_of(tool)]
+        return [*declared, *added.values()]
 
     def given_turns(self) -> list[Message]:
         return turns_of(self.input, [Message("system", self.instructions)] if self.instructions else [])
 
     def turns_by_message(self) -> dict[int, list[Message]]:
-        return {index: [_as_turn(item)] for index, item in enumerate(self.input)}
+        return {
+            index: [_as_turn(item)]
+            for index, item in enumerate(self.input)
+            if item.type != "additional_tools"
+        }
 
     @property
     def logprob_alternatives(self) -> int | None:
@@ -136,7 +191,7 @@ class ResponseRequest(ConversationFields):
 
 def turns_of(items: Items, turns: list[Message]) -> list[Message]:
     """Adds them to `turns`."""
-    for item in items:
+    for item in (each for each in items if each.type != "additional_tools"):
         turn = _as_turn(item)
         # An assistant's turn comes as several items: its reasoning, then its text, then its calls.
         if turns and _continues(turns[-1], item):
@@ -151,7 +206,7 @@ def turns_of(items: Items, turns: list[Message]) -> list[Message]:
     return turns
 
 
-def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | ReasoningItem) -> Message:
+def _as_turn(item: _AnyItem) -> Message:
     match item:
         case MessageItem():
             return item.turn()
@@ -163,6 +218,11 @@ def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | Re
             return Message("assistant", "", calls=(call,))
         case CallOutputItem():
             return Message("tool", joined(item.output), call_id=item.call_id, **attachments(item.output))
+        case ToolSearchCallItem():
+            return Message("assistant", "", calls=(Call(item.call_id, TOOL_SEARCH, item.arguments),))
+        case MoreToolsItem():
+            names = ", ".join(each.name for each in item.functions())
+            return Message("tool", f"These tools can now be called: {names or 'none'}.", call_id=item.call_id)
         case ReasoningItem():
             return Message("assistant", "", reasoning=joined(item.content) or None)
 
@@ -170,5 +230,5 @@ def _as_turn(item: MessageItem | CallItem | CustomCallItem | CallOutputItem | Re
 def _continues(turn: Message, item: object) -> bool:
     is_text = isinstance(item, MessageItem) and item.role == "assistant"
     return turn.role == "assistant" and (
-        isinstance(item, CallItem | CustomCallItem) or (is_text and not turn.content)
+        isinstance(item, CallItem | CustomCallItem | ToolSearchCallItem) or (is_text and not turn.content)
     )

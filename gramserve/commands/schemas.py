@@ -16,6 +16,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from gramserve.batch.labelling import Validator
+from gramserve.commands import USERS_PATH
 
 _MODEL = re.compile(r"(?P<module>.+?)(\.py)?:(?P<name>[\w.]+)")
 _MODEL_PROCESS = Path(__file__).with_name("model_process.py")
@@ -57,7 +58,15 @@ def _of_model(name: str, folder: Path) -> Iterator[UsersSchema]:
     command, pipe = [sys.executable, "-P", str(_MODEL_PROCESS), name, str(folder)], subprocess.PIPE
     with (
         TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0, process_group=0) as child,
+        subprocess.Popen(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=log,
+            bufsize=0,
+            process_group=0,
+            env=os.environ | {"PYTHONPATH": USERS_PATH},
+        ) as child,
     ):
         assert child.stdin and child.stdout
         questions, replies = child.stdin, child.stdout

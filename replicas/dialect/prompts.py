@@ -29,9 +29,11 @@ class PromptError(Exception):
 
 
 class PromptTooLongError(PromptError):
-    def __init__(self, context: int) -> None:
+    def __init__(self, tokens: int, context: int, answer_tokens: int = 1, is_exact: bool = True) -> None:
+        """LiteLLM, LangChain and Claude Code recognise an overflow by these words, and read its numbers."""
         super().__init__(
-            f"The prompt leaves no room for an answer in the model's context of {context} tokens."
+            f"The prompt is too long: {'' if is_exact else 'at least '}{tokens} tokens > "
+            f"{context - answer_tokens} maximum. The model's context of {context} must also hold the answer."
         )
 
 
@@ -114,7 +116,7 @@ class PromptEncoder:
         if not ids:
             raise PromptError("The prompt is empty.")
         if len(ids) >= self._context:
-            raise PromptTooLongError(self._context)
+            raise PromptTooLongError(len(ids), self._context)
         return ids
 
     def _forms(self, messages: list[Message], tools: list[Function]) -> Iterator[_Form]:
@@ -154,4 +156,4 @@ class PromptEncoder:
             piece = text[end - _SLICE_CHARACTERS : end]
             at_least += len(self._tokenizer.encode(piece, verbose=False)) - _TOKENS_PER_CUT
             if at_least >= self._context:
-                raise PromptTooLongError(self._context)
+                raise PromptTooLongError(at_least, self._context, is_exact=False)

@@ -188,3 +188,10 @@ def test_a_yaml_schema_keeps_its_words(tmp_path):
 def test_a_model_may_lie_outside_the_current_folder(tmp_path):
     (tmp_path / "kinds.py").write_text("Tags = list[str]")
     assert read_schema(f"{tmp_path}/kinds.py:Tags") == {"items": {"type": "string"}, "type": "array"}
+
+
+def test_a_users_own_replicas_on_the_path_hides_none_of_ours(tmp_path):
+    (tmp_path / "replicas").mkdir()
+    (tmp_path / "replicas/__init__.py").touch()
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    assert b"batch" in subprocess.check_output([COMMAND, "--help"], env=os.environ | {"PYTHONPATH": path})

@@ -192,3 +192,54 @@ def test_examples_and_a_results_document_reach_the_prompt(stage):
     tools = [TOOLS[0] | {"input_examples": [{"harbour": "Wick"}]}]
     [request] = stage("hermes").plan(MessagesRequest, messages=[*HI, call, result], tools=tools).requests
     assert all(word in stage("hermes").tokenizer.decode(request.prompt_ids) for word in ("Wick", "Ebb"))
+
+
+def test_claude_codes_billing_line_is_no_part_of_the_prompt(stage):
+    def prompt(*texts):
+        system = [{"type": "text", "text": text} for text in texts]
+        return stage("hermes").plan(api=MessagesRequest, system=system).requests[0].prompt_ids
+
+    assert prompt("x-anthropic-billing-header: cch=1;", "Be brief.") == prompt("Be brief.")
+
+
+def test_search_results_and_tool_references_are_shown_as_text(stage):
+    found = {
+        "type": "search_result",
+        "title": "Tides",
+        "source": "a.example",
+        "content": [{"text": "Ebb at 6"}],
+    }
+    result = {
+        "type": "tool_result",
+        "tool_use_id": "a",
+        "content": [found, {"type": "tool_reference", "tool_name": "frost"}],
+    }
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "tide", "input": {}}]}
+    messages = [{"role": "user", "content": [found]}, call, {"role": "user", "content": [result]}]
+    plan = stage("hermes").plan(api=MessagesRequest, messages=messages, tools=TOOLS)
+    prompt = stage("hermes").tokenizer.decode(plan.requests[0].prompt_ids)
+    assert (prompt.count("Tides (a.example)\nEbb at 6"), "frost" in prompt) == (2, True)
+
+
+def test_between_tools_thinks_nothing_and_a_task_budget_is_taken():
+    output_config = {"effort": "high", "task_budget": {"type": "tokens", "total": 20_000}}
+    body = {"messages": HI, "thinking": {"type": "between_tools"}, "output_config": output_config}
+    assert MessagesRequest.parse(body).thinking_limit == 0
+
+
+@pytest.mark.parametrize(
+    ("max_tokens", "reason"), [(5, "max_tokens"), (32_000, "model_context_window_exceeded")]
+)
+def test_a_full_context_has_its_own_stop_reason(stage, max_tokens, reason):
+    speaker = stage("bare")
+    room = speaker.plan(api=MessagesRequest, max_tokens=32_000).requests[0].max_tokens
+    messages = [{"role": "user", "content": "Hi" + "!" * (room - 20)}]
+    reply, _ = speaker.run(
+        "The quick brown fox jumps over it", api=MessagesRequest, messages=messages, max_tokens=max_tokens
+    )
+    assert reply["stop_reason"] == reason
+
+
+def test_an_overflow_has_the_words_and_the_counts_that_clients_look_for(stage):
+    with pytest.raises(GramserveError, match=r"prompt is too long: \d+ tokens > \d+ maximum"):
+        stage("bare").plan(messages=[{"role": "user", "content": "!" * 5000}])

@@ -129,3 +129,37 @@ def test_a_refusal_names_its_cause(stage, fields, words):
     with pytest.raises(GramserveError, match=words) as caught:
         stage("hermes").plan(**{"input": "Hi"} | fields)
     assert caught.value.status == 400
+
+
+def test_codexs_tools_are_searched_for_by_the_client_and_web_search_is_passed_over(stage):
+    search = {
+        "type": "tool_search",
+        "execution": "client",
+        "parameters": {"properties": {"query": {"type": "string"}}},
+    }
+    tools, speaker = [search, {"type": "web_search", "external_web_access": False}], stage("hermes")
+
+    def calling(name, arguments, items):
+        script = f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
+        whole, chunks = speaker.run(script, input=items, tools=tools, reasoning={"effort": "none"})
+        assert chunks[-2]["item"]["type"] == whole["output"][0]["type"]
+        return whole["output"][0]
+
+    call = calling(
+        "tool_search", '{"query": "beds"}', items := [{"role": "user", "content": "List the beds."}]
+    )
+    assert (call["type"], call["execution"], call["arguments"]) == (
+        "tool_search_call",
+        "client",
+        {"query": "beds"},
+    )
+    found = {
+        "type": "tool_search_output",
+        "call_id": call["call_id"],
+        "tools": [{"type": "function", "name": "beds"}],
+    }
+    more = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "paths"}]}
+    for name in ("beds", "paths"):
+        assert calling(name, "{}", [more, *items, call, found, call, found])["name"] == name
+    with pytest.raises(GramserveError, match="not hosted"):
+        speaker.plan(input="Hi", tools=tools[1:])

@@ -149,10 +149,11 @@ def test_only_images_may_make_a_body_large():
 async def test_only_listed_hosts_are_called_and_only_for_so_long_and_so_much(monkeypatch):
     monkeypatch.setattr(image_urls, "FETCH_S", 2)
     monkeypatch.setattr(image_urls, "MAX_BYTES", 2 * len(PNG))
-    called = []
+    called, targets = [], []
 
     async def answer(request):
         called.append(request.host)
+        targets.append(request.raw_path)
         match request.path:
             case "/moved" | "/loop" | "/away":
                 raise web.HTTPFound(
@@ -169,6 +170,8 @@ async def test_only_listed_hosts_are_called_and_only_for_so_long_and_so_much(mon
         host = f"127.0.0.1:{listed.port}"
         hosts = AppConfig(models=[{"id": "a"}], image_hosts=[host]).image_hosts
         assert await image_urls.fetched(f"http://{host}/moved", hosts) == PNG
+        await image_urls.fetched(f"http://{host}/a%2Fb%7E c?sign=x%2Fy%3D%2B+z", hosts)
+        assert targets[-1] == "/a%2Fb%7E%20c?sign=x%2Fy%3D%2B+z"
         for url, cause in [
             (f"http://{host}/away", "image_hosts"),
             (f"http://{host}@127.0.0.1:{other.port}/a", "image_hosts"),
