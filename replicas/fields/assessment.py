@@ -64,9 +64,7 @@ def assess(
         if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
             context_ids, label_ids = tokens[: len(before) + length], [label for _, label in labels]
             scores = yield Labels(context_ids, label_ids, _STEPS_FOR_ALTERNATIVES)
-            fields[index] = replace(
-                fields[index], alternatives=_ranked([value for value, _ in labels], scores)
-            )
+            fields[index] = replace(fields[index], alternatives=_ranked(labels, scores))
     return replace(finish, fields=tuple(fields))
 
 
@@ -113,9 +111,10 @@ def _labels(
     ]
 
 
-def _ranked(values: list[Any], scores: Scores) -> tuple[Alternative, ...]:
+def _ranked(labels: list[tuple[Any, list[int]]], scores: Scores) -> tuple[Alternative, ...]:
     by_value: defaultdict[str, float] = defaultdict(float)
-    for value, share in zip(values, shares_of(scores), strict=True):
+    shares = shares_of(scores, [len(label) for _, label in labels])
+    for (value, _), share in zip(labels, shares, strict=True):
         by_value[json.dumps(value)] += share
     ranked = sorted(by_value.items(), key=lambda pair: -pair[1])
     return tuple(Alternative(json.loads(value), share) for value, share in ranked)

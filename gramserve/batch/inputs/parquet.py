@@ -34,10 +34,8 @@ def parquet_rows(root: Path, parts: list[Path], wanted: Sequence[str], with_cell
     try:
         table = _dataset(root, parts)
         columns = require_columns(wanted, table.schema.names)
-        read = None if with_cells else list({*columns.values()})
-        one_at_a_time = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 1}
-        batches = table.to_batches(columns=read, batch_size=_BATCH_ROWS, **one_at_a_time)
-        for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+        read = table.schema.names if with_cells else list({*columns.values()})
+        for number, cells in enumerate(_cells(table, read), start=1):
             yield _decoded(Row(number, number, {name: cells[key] for name, key in columns.items()}, cells))
     except (pyarrow.ArrowException, OverflowError, ValueError) as error:  # Python's dates end at 9999
         raise BatchError(f"{root.name} cannot be read as Parquet: {error}") from None
@@ -52,16 +50,25 @@ def _dataset(root: Path, parts: list[Path]) -> Any:
     folders = (folder for part in parts for folder in part.relative_to(root).parent.parts if "=" in folder)
     names = dict.fromkeys(folder.partition("=")[0] for folder in folders)
     partitions = pyarrow.schema((name, pyarrow.string()) for name in names if name not in schema.names)
-    streamed = dataset.ParquetFragmentScanOptions(
-        use_buffered_stream=True, buffer_size=2**20, pre_buffer=False
-    )
     return dataset.dataset(
         list(map(str, parts)),
         pyarrow.unify_schemas([schema, partitions]),
-        dataset.ParquetFileFormat(default_fragment_scan_options=streamed),
+        "parquet",
         partitioning=dataset.partitioning(partitions, flavor="hive"),
         partition_base_dir=str(root),
     )
+
+
+def _cells(table: Any, names: list[str]) -> Iterator[dict[str, Any]]:
+    """Each part is read on its own, since the dataset's scanner holds a whole row group in memory."""
+    from pyarrow import dataset, parquet
+
+    for part in table.get_fragments():
+        shared = dict.fromkeys(names) | dataset.get_partition_keys(part.partition_expression)
+        with parquet.ParquetFile(part.path, buffer_size=2**20, pre_buffer=False) as file:
+            stored = [name for name in names if name in file.schema_arrow.names]
+            for batch in file.iter_batches(_BATCH_ROWS, columns=stored, use_threads=False):
+                yield from (shared | row for row in batch.to_pylist())
 
 
 def _is_a_mark(name: str) -> bool:
