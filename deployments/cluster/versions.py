@@ -18,8 +18,6 @@ from deployments.model.spec import ModelSpec
 # Of a model's settings. Serve applies the first kind to replicas as they run.
 _READ_BY_SERVE = {"autoscaling_config", "max_queued_requests", "adapters"}
 READ_ONLY_BY_REPLICAS = {
-    "dtype",
-    "quantization",
     "num_gpus",
     "num_cpus",
     "tensor_parallel",

@@ -10,6 +10,7 @@ import ray
 from deployments.serve_compat import (
     CONTROLLER_VARIABLES,
     LOG_COLOUR_VARIABLE,
+    LOG_FOLDER_VARIABLE,
     PROXY_MIDDLEWARES_VARIABLE,
     WORKER_NICENESS_VARIABLE,
     keep_ray_private,
@@ -40,7 +41,7 @@ def own_ray(with_dashboard: bool) -> Iterator[None]:
 def _own_temporary_folder() -> Iterator[None]:
     """Ray kills its processes, so they leave their temporary files. Its logs stay in the usual place."""
     usual = tempfile.gettempdir()
-    os.environ.setdefault("RAY_TMPDIR", usual)
+    os.environ.setdefault(LOG_FOLDER_VARIABLE, usual)
     with tempfile.TemporaryDirectory(prefix="gs-", ignore_cleanup_errors=True) as folder:
         os.environ["TMPDIR"] = folder
         try:

@@ -89,7 +89,7 @@ class ToolSearch(WireObject):
 class WebSearch(WireObject):
     """Codex declares it with every request. No tool is hosted, so the model is not told of it."""
 
-    type: str
+    type: str = "web_search"
 
 
 _Tool = ToolDefinition | CustomTool | Namespace | ToolSearch | WebSearch

@@ -79,7 +79,7 @@ class MoreToolsItem(WireObject):
 
     type: Literal["tool_search_output", "additional_tools"]
     call_id: str = ""
-    tools: list[ResponseTool] = Field(max_length=MAX_TOOLS)
+    tools: list[ResponseTool] = Field(default=[], max_length=MAX_TOOLS)
 
     def functions(self) -> list[ResponseFunction]:
         return [function for tool in self.tools for function in functions_of(tool)]

@@ -18,6 +18,8 @@ from gramserve.evaluation.notation import Notation
 from gramserve.shapes import EACH, Shape, Steps, name_of
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
+_NO_VALUE = ("-", "n/a", "na", "nan", "none", "null")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z][A-Z/0]+[!?])")
 
 
 class Labelled(NamedTuple):
@@ -34,7 +36,8 @@ class Labels(NamedTuple):
 
 def read_labels(rows: Iterable[Row], shape: Shape, expected: str | None, asked: Collection[str]) -> Labels:
     """`asked` are the prompt's columns, which are no labels. A row with no label at all is left out."""
-    rows = list(rows)
+    if not (rows := list(rows)):
+        raise BatchError("The file of labels has no rows.")
     names = list(dict.fromkeys(name for row in rows for name in row.cells))
     columns = _label_columns(names, shape, expected, asked)
     is_ours, groups = is_our_table(names), defaultdict[object, list[Row]](list)
@@ -149,6 +152,10 @@ class _Converter(NamedTuple):
         if isinstance(value, list):
             return [self.converted(each, shape.at(EACH), (*steps, EACH)) for each in value]
         if not (text := as_text(value).strip()):
+            return None
+        if _SPREADSHEET_ERROR.fullmatch(text):
+            raise self._unreadable(steps, text, "which is a spreadsheet's error")
+        if shape.kind in ("number", "boolean", "date") and text.lower() in _NO_VALUE:
             return None
         notation = self.notations.get(steps, Notation())
         match shape.kind:

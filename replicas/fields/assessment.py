@@ -19,8 +19,8 @@ from replicas.speculation.proposer import SpeculationContext
 
 _WEIGHT_OF_STOPPING = 4
 """A value that ends too soon has fewer tokens to doubt than the whole one, so its end counts more."""
-_STEPS_FOR_ALTERNATIVES = 5
-"""For one field. Scoring each of 256 options whole would take far longer than the answer did."""
+_WHOLE_ALTERNATIVES = 5
+"""How many of a field's options are scored to their end. All of 256 would take far longer than the answer."""
 
 
 def assess(
@@ -63,7 +63,7 @@ def assess(
         labels = _labels(leaf, options, state, text, context)
         if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
             context_ids, label_ids = tokens[: len(before) + length], [label for _, label in labels]
-            scores = yield Labels(context_ids, label_ids, _STEPS_FOR_ALTERNATIVES)
+            scores = yield Labels(context_ids, label_ids, _WHOLE_ALTERNATIVES)
             fields[index] = replace(fields[index], alternatives=_ranked(labels, scores))
     return replace(finish, fields=tuple(fields))
 

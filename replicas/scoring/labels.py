@@ -16,7 +16,7 @@ Scores = tuple[tuple[GivenLogprob, ...], ...]
 class Labels(NamedTuple):
     context: list[int]
     labels: list[list[int]]
-    most_steps: int | None = None
+    most_labels: int | None = None
     """With a limit, the labels that start likeliest are scored first, and the others are given up."""
 
 
@@ -35,14 +35,14 @@ class LabelTree:
 
     def __init__(self, asked: Labels) -> None:
         self._asked = asked
-        self._root, self._best, self._steps = _Node(), -inf, 0
+        self._root, self._best, self._labels_scored = _Node(), -inf, 0
         for label in asked.labels:
             node = self._root
             for token_id in label:
                 node = node.children.setdefault(token_id, _Node())
         # In this order, labels that start alike follow each other. The first keeps its turn, to set the mark.
         self._pending = deque([*asked.labels[:1], *sorted(asked.labels[1:])])
-        self._is_unsorted = False
+        self._has_new_scores = False
         self._node, self._depth, self._total = self._root, 0, 0.0
         """How far the first pending label has its scores, and their sum."""
 
@@ -61,8 +61,9 @@ class LabelTree:
             elif self._is_worth_a_step():
                 return label, self._depth
             self._pending.popleft()
-            if self._asked.most_steps and self._is_unsorted:
-                self._pending, self._is_unsorted = deque(sorted(self._pending, key=self._doubt)), False
+            if self._asked.most_labels and self._has_new_scores:
+                self._labels_scored += 1
+                self._pending, self._has_new_scores = deque(sorted(self._pending, key=self._doubt)), False
             self._node, self._depth, self._total = self._root, 0, 0.0
         return None
 
@@ -74,13 +75,13 @@ class LabelTree:
         node, rows = self._node, []
         for own in self._pending[0][self._depth : self._depth + most_rows]:
             others = (each for each, child in node.children.items() if each != own and not child.scored)
-            rows.append([own, *islice(others, None if self._asked.most_steps else most_tokens - 1)])
+            rows.append([own, *islice(others, None if self._asked.most_labels else most_tokens - 1)])
             node = node.children[own]
         return rows
 
     def read(self, rows: list[list[GivenLogprob]]) -> None:
         """The scores of what was `wanted`, or of its first rows."""
-        node, self._steps, self._is_unsorted = self._node, self._steps + 1, True
+        node, self._has_new_scores = self._node, True
         for scored in rows:
             for each in scored:
                 node.children[each.token_id].scored = each
@@ -90,9 +91,11 @@ class LabelTree:
         return tuple(map(self._scored, self._asked.labels))
 
     def _is_worth_a_step(self) -> bool:
-        limit = self._asked.most_steps
+        limit = self._asked.most_labels
         is_the_first = self._best == -inf
-        return not limit or is_the_first or (self._steps < limit and self._total >= self._best - _MARGIN)
+        return (
+            not limit or is_the_first or (self._labels_scored < limit and self._total >= self._best - _MARGIN)
+        )
 
     def _doubt(self, label: list[int]) -> float:
         return -sum(each.logprob for each in self._scored(label))

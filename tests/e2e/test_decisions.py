@@ -42,7 +42,7 @@ def test_every_option_gets_a_probability(client, handle):
 
 
 def test_an_input_too_long_is_refused(client):
-    with pytest.raises(openai.BadRequestError, match="no room"):
+    with pytest.raises(openai.BadRequestError, match="prompt is too long"):
         client.decisions.create(model="smol", input="word " * 9000, questions=QUESTIONS)
 
 

@@ -37,7 +37,7 @@ def test_requests_are_routed_by_model(client):
         "eyes": 1024,
         "tuned": 1024,
     }
-    with pytest.raises(openai.BadRequestError, match="4096 tokens"):
+    with pytest.raises(openai.BadRequestError, match="context of 4096"):
         client.completions.create(model="org/one-slot", prompt=[5] * 5000)
     with pytest.raises(openai.NotFoundError, match="smol"):
         client.completions.create(model="other", prompt="a")

@@ -66,9 +66,8 @@ def test_a_batch_job_labels_images_and_pdfs(server, tmp_path):
     # A PDF is read in windows, which may hold nothing.
     (tmp_path / "schema.json").write_text(json.dumps(WEATHER | {"required": []}))
     flags = ["--schema", "schema.json", "--prompt", "Weather?", "-o", "out.jsonl", "--model", "tuned"]
-    subprocess.run(
-        [COMMAND, "batch", scans, *flags, "--url", server.url, "--api-key", API_KEY], cwd=tmp_path, check=True
-    )
+    command = [COMMAND, "batch", scans, *flags, "--url", server.url, "--api-key", API_KEY]
+    assert subprocess.call(command, cwd=tmp_path) == 3
     rows = {row["id"]: row for row in map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())}
     assert (rows["a.jpg"]["status"], rows["b.pdf"]["status"], "damaged" in rows["c.png"]["error"]) == (
         "satisfied",

@@ -48,6 +48,7 @@ def judged(schema, answer, *labels, pointers=(), loose=()):
         (NUMBER, 1.25, ["1,250", "12.50"], False),
         (NUMBER, -4.5, ["(4.50)"], True),
         (NUMBER, 0, ["0.00"], True),
+        (NUMBER, None, ["n/a"], True),
         (NUMBER, 15, ["15%"], True),
         (NUMBER, 60.3, [60.30], True),
         (DATE, "2019-01-12", ["12-01-19", "25/12/2018"], True),
@@ -72,6 +73,7 @@ def test_values(schema, answer, labels, is_right):
         (DATE, "03/04/2025", "day or the month"),
         (DATE, "soon", "no date"),
         (NUMBER, "3 or 4", "no number"),
+        (NUMBER, "#DIV/0!", "spreadsheet's error"),
         (ITEMS, "{", "no JSON"),
     ],
 )

@@ -38,7 +38,7 @@ def test_a_pdfs_text_is_shown_and_a_source_has_its_page_and_box(stage, fields):
     reply, _ = speaker.run(json.dumps([LAST, "PY-1"]), guided_json={"items": TEXT}, fields=True, **fields)
     prompt = speaker.tokenizer.decode(speaker.request.prompt_ids)
     assert prompt.index("[Page 2]") < prompt.index(LAST) < prompt.index(ASK["text"])
-    from_the_pdf, from_the_prompt = reply.get("choices", [reply])[0]["fields"]
+    from_the_pdf, from_the_prompt, _end = reply.get("choices", [reply])[0]["fields"]
     source = from_the_pdf["source"]
     assert (source["document"], source["page"], source["text"]) == (0, 2, LAST)
     [[left, top, right, bottom]] = source["boxes"]

@@ -27,7 +27,7 @@ def test_quotes_and_sources_come_only_from_the_spans(stage, body):
     schema = {"prefixItems": [{"type": "string"}, NUMBER], "minItems": 2, "maxItems": 2, "type": "array"}
     body = body | {"guided_json": schema, "fields": True, "max_tokens": 60}
     reply = stage("bare").run('["look", "PO-12345"]', source_spans=[span(36, 51), span(34, 38)], **body)[0]
-    fields = reply.get("choices", [reply])[0]["fields"]
+    *fields, _end = reply.get("choices", [reply])[0]["fields"]
     assert [each.get("source") for each in fields] == [None, span(34, 40) | {"text": "PO-777"}]
 
 
@@ -58,7 +58,7 @@ def test_only_what_truncation_keeps_is_left(stage, family):
 def test_a_source_keeps_its_offsets_after_a_cut(stage):
     body = {"messages": said("elm " + "- " * 50 + "oak"), "guided_json": {"type": "array"}, "fields": True}
     reply = stage("bare").run('["elm", "oak"]', truncate_prompt_tokens=60, schema_in_prompt=False, **body)[0]
-    sources = [each.get("source") for each in reply["choices"][0]["fields"]]
+    sources = [each.get("source") for each in reply["choices"][0]["fields"][:-1]]
     assert sources == [None, span(104, 107) | {"text": "oak"}]
 
 

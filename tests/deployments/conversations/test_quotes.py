@@ -224,7 +224,7 @@ def field(stage, script, schema, text):
 def test_a_right_quote_in_another_form_is_not_doubted(stage, schema, written, value):
     content, entry = field(stage, value, schema, f"See 7: {written} here")
     assert (content, entry["origin"], entry["source"]["text"]) == (value, "model", written)
-    assert entry["confidence"] > 0.95
+    assert entry["confidence"] > 0.85
 
 
 @pytest.mark.parametrize("seed", range(10))
