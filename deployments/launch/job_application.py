@@ -35,6 +35,8 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
         [spread] = config.models
         step = spread.step_size(any("GPU" in node for node in nodes) and spread.num_gpus != 0)
         yield 2 * step.max_batch_size * spread.autoscaling_config["max_replicas"]
+        if not address:  # else Serve would take this Ray's controller for that of the next job's
+            serve.shutdown()
 
 
 def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
