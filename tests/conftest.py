@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 from dataclasses import replace
 from functools import cache
@@ -89,3 +90,14 @@ def vision_model(tmp_path_factory):
     return cache(
         lambda name: save_vision_model(name, tmp_path_factory.mktemp(name), TINY_SHAPE, byte_tokenizer())
     )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import expect, sync_playwright  # a GPU's tests run without it
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

@@ -2,14 +2,13 @@
 
 import json
 import re
-import shutil
 import subprocess
 import threading
 from functools import cache
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from deployments.errors import GramserveError
 from tests.deployments.ingress.stand_in import answer, chunk, data_url, extraction, png, standing_in
@@ -18,15 +17,6 @@ STATEMENT = Path(__file__).parents[3] / "examples" / "statement.pdf"
 PNG = png("red")
 DOWN = GramserveError(503, "The model is down.", "replica_unavailable")
 PHONE = {"viewport": {"width": 340, "height": 700}, "has_touch": True, "is_mobile": True}
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="module")
