@@ -6,6 +6,7 @@ kernel merges the parts of each context, as in flash-decoding.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import triton
@@ -15,12 +16,28 @@ from replicas.model.backends.cuda.metadata import Tables, Tiling, TokenMetadata,
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import PAGE_SIZE
 
-_LOG2_E = math.log2(math.e)  # the kernels exponentiate in base 2
-_NO_WINDOW = 1 << 30
+_LOG2_E = tl.constexpr(math.log2(math.e))  # the kernels exponentiate in base 2
 _LEAST_DOT = 16  # the shortest side of a product on the tensor cores
 _MOST_KEYS = 64
 _WIDEST_PIPELINED = 256  # wider heads leave no shared memory for loading ahead
 _KEY_BLOCK_BYTES = 16 << 10  # so that the blocks of keys and values in flight fit in shared memory
+
+
+class Launch(NamedTuple):
+    """How the tasks whose tiles have from `fewest` to `most` tokens are computed."""
+
+    fewest: int
+    most: int
+    keys: int
+    warps: int
+    stages: int
+
+
+def launches(spec: AttentionSpec, tiling: Tiling, key_bytes: int) -> list[Launch]:
+    width = _block(spec.head_size)
+    keys = _block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * key_bytes)))
+    warps, stages = (8, 1) if width > _WIDEST_PIPELINED else (4, 3)
+    return [Launch(1, tiling.tokens, keys, warps, stages)]
 
 
 def attend(
@@ -30,59 +47,52 @@ def attend(
     spec: AttentionSpec,
     tables: Tables,
     tiling: Tiling,
-    sinks: torch.Tensor | None = None,
-) -> torch.Tensor:
-    """Takes and returns [token, head, head size]. Padding tokens get zeros."""
-    tokens, heads, size = queries.shape
+    sinks: torch.Tensor | None,
+    attended: torch.Tensor,
+) -> None:
+    """`queries` and `attended` are [token, head, head size]. Rows of padding are left unwritten."""
+    _, heads, size = queries.shape
     stacked, tasks = stacked_heads(spec), len(tables.tasks)
-    width = _block(size)
-    is_wide = width > _WIDEST_PIPELINED
-    means = queries.new_empty(tasks * tiling.tokens, heads, size, dtype=torch.float32)
-    log_weights = queries.new_empty(tasks * tiling.tokens, heads, dtype=torch.float32)
-    _attend_to_part[tasks, heads // stacked](
-        queries,
-        cache,
-        tables.tasks,
-        page_table,
-        tables.places[:, TokenMetadata._fields.index("horizon")] if spec.sees_whole_images else None,
-        means,
-        log_weights,
-        PLACE_FIELDS=tables.places.shape[1],
-        TASK_FIELDS=tables.tasks.shape[1],
-        HEADS=heads,
-        GROUP=heads // spec.kv_heads,
-        STACKED=stacked,
-        STORED_HEADS=cache.shape[1],
-        FIRST_VALUE_HEAD=spec.first_value_head,
-        SIZE=size,
-        SCALE=_LOG2_E * spec.scale,
-        SOFTCAP=_LOG2_E * (spec.softcap or 0),
-        PAGE_SIZE=PAGE_SIZE,
-        WINDOW=spec.window or _NO_WINDOW,
-        TILE=tiling.tokens,
-        LANES=_block(tiling.tokens * stacked),
-        KEYS=_block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * cache.element_size()))),
-        WIDTH=width,
-        num_warps=8 if is_wide else 4,
-        num_stages=1 if is_wide else 3,
-    )
-    attended = torch.empty_like(queries)
-    _merge_parts[tokens, heads](
-        means,
-        log_weights,
-        tables.places,
-        sinks,
-        attended,
-        LOG2_E=_LOG2_E,
-        PLACE_FIELDS=tables.places.shape[1],
-        HEADS=heads,
-        SIZE=size,
-        TILE=tiling.tokens,
-        PARTS=triton.next_power_of_2(tiling.most_parts),
-        WIDTH=width,
-        num_warps=4,
-    )
-    return attended
+    split_tasks = max(1, min(tasks, tiling.spare_tasks))
+    means = queries.new_empty(split_tasks * tiling.tokens, heads, size, dtype=torch.float32)
+    log_weights = queries.new_empty(split_tasks * tiling.tokens, heads, dtype=torch.float32)
+    shared = {
+        "TASK_FIELDS": tables.tasks.shape[1],
+        "HEADS": heads,
+        "SIZE": size,
+        "TILE": tiling.tokens,
+        "WIDTH": _block(size),
+    }
+    for launch in launches(spec, tiling, cache.element_size()):
+        _attend_to_part[(tasks * (heads // stacked),)](
+            queries,
+            cache,
+            tables.tasks,
+            page_table,
+            tables.places[:, TokenMetadata._fields.index("horizon")] if spec.sees_whole_images else None,
+            sinks,
+            attended,
+            means,
+            log_weights,
+            PLACE_FIELDS=tables.places.shape[1],
+            GROUP=heads // spec.kv_heads,
+            STACKED=stacked,
+            STORED_HEADS=cache.shape[1],
+            FIRST_VALUE_HEAD=spec.first_value_head,
+            SCALE=spec.scale,
+            SOFTCAP=spec.softcap or 0,
+            PAGE_SIZE=PAGE_SIZE,
+            WINDOW=spec.window or 0,
+            FEWEST=launch.fewest,
+            MOST=launch.most,
+            LANES=_block(launch.most * stacked),
+            KEYS=launch.keys,
+            num_warps=launch.warps,
+            num_stages=launch.stages,
+            **shared,
+        )
+    parts = triton.next_power_of_2(tiling.most_parts)
+    _merge_parts[split_tasks, heads](tables.tasks, means, log_weights, attended, PARTS=parts, **shared)
 
 
 def _block(length: int) -> int:
@@ -96,6 +106,8 @@ def _attend_to_part(
     tasks: tl.tensor,
     pages: tl.tensor,
     horizons: tl.tensor,
+    sinks: tl.tensor,
+    attended: tl.tensor,
     means: tl.tensor,
     log_weights: tl.tensor,
     PLACE_FIELDS: tl.constexpr,
@@ -111,25 +123,28 @@ def _attend_to_part(
     PAGE_SIZE: tl.constexpr,
     WINDOW: tl.constexpr,
     TILE: tl.constexpr,
+    FEWEST: tl.constexpr,
+    MOST: tl.constexpr,
     LANES: tl.constexpr,
     KEYS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    """Leaves each query's softmax-weighted mean of the part's values, and the log of their total weight."""
-    index, first_head = tl.program_id(0), tl.program_id(1) * STACKED
+    """Of a split context, it leaves the softmax-weighted mean of one part's values and their log weight."""
+    # A task's heads are neighbours in the grid, as they are in the cache.
+    index, first_head = tl.program_id(0) // (HEADS // STACKED), tl.program_id(0) * STACKED % HEADS
     task = tasks + index * TASK_FIELDS
     first_row, tokens, first_position = tl.load(task), tl.load(task + 1), tl.load(task + 2)
     first_page, part, parts = tl.load(task + 3), tl.load(task + 4), tl.load(task + 5)
-    if tokens == 0:
+    if (tokens < FEWEST) | (tokens > MOST):
         return
 
     lanes, columns = tl.arange(0, LANES), tl.arange(0, WIDTH)[None, :]
     token, head = lanes // STACKED, first_head + lanes % STACKED
     inside = (token < tokens)[:, None] & (columns < SIZE)
-    query_at = (first_row + token).to(tl.int64) * HEADS + head
-    query = tl.load(queries + query_at[:, None] * SIZE + columns, inside, 0.0)
+    query_at = ((first_row + token).to(tl.int64) * HEADS + head)[:, None] * SIZE + columns
+    query = tl.load(queries + query_at, inside, 0.0)
 
-    oldest, end = tl.maximum(first_position - WINDOW + 1, 0), first_position + tokens
+    oldest, end = tl.maximum(first_position - WINDOW + 1, 0) if WINDOW else 0, first_position + tokens
     horizon = first_position + token
     if horizons is not None:
         horizon = tl.load(horizons + (first_row + token) * PLACE_FIELDS, token < tokens, 0)
@@ -137,9 +152,13 @@ def _attend_to_part(
     share = tl.cdiv(end - oldest, parts * KEYS) * KEYS
     start = oldest + part * share
     stop = tl.minimum(start + share, end)
+    newest = tl.minimum(horizon, stop - 1)[:, None]
 
     best = tl.full([LANES], -1e30, tl.float32)  # finite, since a query may see nothing of this part
     total = tl.full([LANES], 0, tl.float32)
+    if sinks is not None:
+        best = tl.where(part == 0, tl.load(sinks + head).to(tl.float32) * _LOG2_E, best)
+        total = tl.where(part == 0, 1.0, total)
     mixed = tl.full([LANES, WIDTH], 0, tl.float32)
     for block in range(start, stop, KEYS):
         positions = block + tl.arange(0, KEYS)
@@ -152,51 +171,56 @@ def _attend_to_part(
         keys = tl.load(key_at, written, 0.0)
         values = tl.load(key_at + FIRST_VALUE_HEAD * SIZE, written, 0.0) if FIRST_VALUE_HEAD else keys
 
-        distance = (first_position + token)[:, None] - positions[None, :]
-        visible = in_part[None, :] & (positions[None, :] <= horizon[:, None]) & (distance < WINDOW)
-        scores = tl.dot(query, tl.trans(keys), input_precision="ieee") * SCALE
+        scores = tl.dot(query, tl.trans(keys), input_precision="ieee")
         if SOFTCAP > 0:  # Triton has no tanh but libdevice's, which its interpreter lacks
-            scores = SOFTCAP * (2 / (1 + tl.exp(-2 / SOFTCAP * scores)) - 1)
+            scores = SOFTCAP / SCALE * (2 / (1 + tl.exp(-2 * SCALE / SOFTCAP * scores)) - 1)
+        visible = positions[None, :] <= newest
+        if WINDOW:
+            visible &= positions[None, :] > (first_position + token - WINDOW)[:, None]
         scores = tl.where(visible, scores, float("-inf"))
-        new_best = tl.maximum(best, tl.max(scores, 1))
-        weights, fade = tl.exp2(scores - new_best[:, None]), tl.exp2(best - new_best)
+        new_best = tl.maximum(best, tl.max(scores, 1) * (SCALE * _LOG2_E))
+        weights, fade = tl.exp2(scores * (SCALE * _LOG2_E) - new_best[:, None]), tl.exp2(best - new_best)
         total = total * fade + tl.sum(weights, 1)
         mixed = tl.dot(weights.to(values.dtype), values, mixed * fade[:, None], input_precision="ieee")
         best = new_best
 
-    total = tl.maximum(total, 1.0)  # it is less only where nothing was seen
-    partial = (index * TILE + token).to(tl.int64) * HEADS + head
-    tl.store(means + partial[:, None] * SIZE + columns, mixed / total[:, None], inside)
-    tl.store(log_weights + partial, best + tl.log2(total), token < tokens)
+    total = tl.where(total == 0, 1.0, total)
+    mixed *= (1 / total)[:, None]
+    if parts == 1:
+        tl.store(attended + query_at, mixed, inside)
+    else:
+        partial = (index * TILE + token) * HEADS + head
+        tl.store(means + partial[:, None] * SIZE + columns, mixed, inside)
+        tl.store(log_weights + partial, best + tl.log2(total), token < tokens)
 
 
 @triton.jit
 def _merge_parts(
+    tasks: tl.tensor,
     means: tl.tensor,
     log_weights: tl.tensor,
-    places: tl.tensor,
-    sinks: tl.tensor,
     attended: tl.tensor,
-    LOG2_E: tl.constexpr,
-    PLACE_FIELDS: tl.constexpr,
+    TASK_FIELDS: tl.constexpr,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
     TILE: tl.constexpr,
     PARTS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    row, head = tl.program_id(0).to(tl.int64), tl.program_id(1)
-    place = places + row * PLACE_FIELDS
-    first_partial, parts = tl.load(place + 2), tl.load(place + 3)
+    """The tasks of a split tile share out its tokens."""
+    index, head = tl.program_id(0), tl.program_id(1)
+    task = tasks + index * TASK_FIELDS
+    first_row, tokens = tl.load(task), tl.load(task + 1)
+    own_part, parts = tl.load(task + 4), tl.load(task + 5)
+    if parts < 2:
+        return
     part, columns = tl.arange(0, PARTS), tl.arange(0, WIDTH)
-    partial = (first_partial + part * TILE).to(tl.int64) * HEADS + head
-    log_weight = tl.load(log_weights + partial, part < parts, -1e30)
     inside = (part < parts)[:, None] & (columns < SIZE)[None, :]
-    mean = tl.load(means + partial[:, None] * SIZE + columns[None, :], inside, 0.0)
-    best = tl.max(log_weight, 0)
-    weight = tl.exp2(log_weight - best)
-    total = tl.sum(weight, 0)
-    if sinks is not None:
-        total += tl.exp2(tl.minimum(tl.load(sinks + head).to(tl.float32) * LOG2_E - best, 100.0))
-    merged = tl.sum(mean * weight[:, None], 0) / total
-    tl.store(attended + (row * HEADS + head) * SIZE + columns, merged, columns < SIZE)
+    for token in range(own_part, tokens, parts):
+        partial = ((index - own_part + part) * TILE + token) * HEADS + head
+        log_weight = tl.load(log_weights + partial, part < parts, -1e30)
+        mean = tl.load(means + partial[:, None] * SIZE + columns[None, :], inside, 0.0)
+        weight = tl.exp2(log_weight - tl.max(log_weight, 0))
+        merged = tl.sum(mean * weight[:, None], 0) / tl.sum(weight, 0)
+        row = (first_row + token).to(tl.int64)
+        tl.store(attended + (row * HEADS + head) * SIZE + columns, merged, columns < SIZE)

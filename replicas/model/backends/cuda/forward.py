@@ -86,13 +86,15 @@ class _CudaKernels:
         self.adapter_owners = None if shape.adapters is None else self._columns["adapter_owner"]
         self._tiling = shape.tiling
         self._cache = cache
+        self._attended: dict[torch.Size, torch.Tensor] = {}
+        """Layers take turns in these, so that the rows of padding are zeroed once for a pass."""
         if shape.rounds:
             self._scan = Scan(shape.rounds, tables.scan, states)
 
     @cached_property
     def _slots(self) -> list[torch.Tensor]:
         """Without a window, and with one. Padding goes to a layer's last slot."""
-        is_token = self._columns["parts"] > 0
+        is_token = self._columns["is_token"] > 0
         return [torch.where(is_token, self._columns[name], -1).long() for name in ("slot", "window_slot")]
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
@@ -101,7 +103,10 @@ class _CudaKernels:
     def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
         cache, spec = self._cache.layers[layer], self._cache.specs[layer]
         page_table = self._cache.table.pages_for(spec)
-        return attend(queries, cache, page_table, spec, self._tables, self._tiling, sinks).flatten(1)
+        if (attended := self._attended.get(queries.shape)) is None:
+            attended = self._attended[queries.shape] = torch.zeros_like(queries)
+        attend(queries, cache, page_table, spec, self._tables, self._tiling, sinks, attended)
+        return attended.flatten(1)
 
     def scan(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
         return self._scan(layer, recurrence, *inputs)

@@ -1,6 +1,6 @@
 """Describes a step to the kernels as one array of integers, so that it reaches the GPU in one copy.
 
-Padding is zeros throughout: the kernels skip a token with no `parts` and a task with no `tokens`.
+Padding is zeros throughout: the kernels skip a row whose `is_token` is 0, and a task with no `tokens`.
 """
 
 from dataclasses import dataclass
@@ -60,7 +60,11 @@ def _most_rows(spec: AttentionSpec) -> int:
 
 
 class Task(NamedTuple):
-    """One tile's attention to one part of its context. The kernels read these fields by position."""
+    """One tile's attention to one part of its context. The kernels read these fields by position.
+
+    Tiles with the longest contexts come first. So a launch does not end on its slowest tasks, and the split
+    tiles are all within the first `Tiling.spare_tasks` tasks.
+    """
 
     first_row: int
     tokens: int
@@ -76,9 +80,8 @@ class TokenMetadata(NamedTuple):
 
     position: int
     slot: int
-    first_partial: int
-    """Its row in the results of its first task. Each task has `Tiling.tokens` rows."""
-    parts: int
+    is_token: int
+    """0 in a row of padding."""
     window_slot: int
     long_rope: int
     rope_position: int
@@ -149,14 +152,15 @@ class AttentionMetadata:
         fair_shares = tiling.spare_tasks * contexts // max(contexts.sum(), 1)
         parts = np.minimum(fair_shares, -(-contexts // _LEAST_PART)).clip(1, tiling.most_parts)
         by_tile = np.array([first_rows, tokens, first_positions, page_starts[span], parts, parts])
-        self.tasks = by_tile.T.repeat(parts, axis=0)
+        longest_first = np.argsort(-contexts, kind="stable")
+        parts = parts[longest_first]
+        self.tasks = by_tile.T[longest_first].repeat(parts, axis=0)
         """[task, field of `Task`]"""
         self.tasks[:, Task._fields.index("part")] = ranges(np.zeros_like(parts), parts)
         columns = (
             batch.positions,
             batch.slots,
-            ranges((parts.cumsum() - parts) * tiling.tokens, tokens),
-            parts.repeat(tokens),
+            np.ones_like(batch.positions),
             batch.window_slots,
             batch.long_rope,
             batch.rope_positions,

@@ -61,8 +61,8 @@ def _rope_and_store(
     """A program takes one token's key head, with its value head and its group of query heads."""
     row, kv_head = tl.program_id(0).to(tl.int64), tl.program_id(1)
     place = places + row * PLACE_FIELDS
-    position, slot, parts = tl.load(place), tl.load(place + SLOT_FIELD), tl.load(place + 3)
-    if parts == 0:
+    position, slot, is_token = tl.load(place), tl.load(place + SLOT_FIELD), tl.load(place + 2)
+    if is_token == 0:
         return
     angles = all_angles + position.to(tl.int64) * SIZE
     projected = qkv + row * (GROUP + 2) * KV_HEADS * SIZE

@@ -6,6 +6,7 @@ import xgrammar
 
 from replicas.model.backends.cuda.noise import keyed_uniform
 from replicas.model.backends.cuda.top_k_top_p import least_kept
+from replicas.model.backends.cuda.top_scores import top_scores
 from replicas.model.backends.transfer import upload
 
 
@@ -16,11 +17,10 @@ class CudaSampling:
         self._device = device
 
     def favourites(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        return *self.best(logits, count), logits.logsumexp(dim=1)
+        return top_scores(logits, count)
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        top = scores.topk(count)
-        return top.indices.int(), top.values
+        return top_scores(scores, count)[:2]
 
     def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
         xgrammar.apply_token_bitmask_inplace(logits, upload(bitmask, self._device))

@@ -18,6 +18,7 @@ from replicas.model.backends.cuda.noise import keyed_uniform
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
 from replicas.model.backends.cuda.top_k_top_p import least_kept
+from replicas.model.backends.cuda.top_scores import top_scores
 from replicas.model.backends.interface import Rope
 from replicas.model.caches.paged import AttentionSpec
 
@@ -65,7 +66,7 @@ def launch_attention(spec, dtype, has_sinks=False):
     cache = torch.empty(16, *spec.slot_shape, dtype=dtype)
     sinks = torch.empty(spec.heads, dtype=dtype) if has_sinks else None
     for tiling in tilings([spec], processors=132):
-        attend(queries, cache, torch.zeros(2, dtype=torch.int64), spec, empty_tables(), tiling, sinks)
+        attend(queries, cache, torch.zeros(2, dtype=torch.int64), spec, empty_tables(), tiling, sinks, queries)
 
 
 if __name__ == "__main__":
@@ -84,3 +85,4 @@ if __name__ == "__main__":
     multiply_codes(hidden, codes, torch.empty(16), scales, scales, 128)
     keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)
     least_kept(torch.empty(1, 128256), torch.empty(1, 2))
+    top_scores(torch.empty(1, 128256), 32)

@@ -18,6 +18,8 @@ KERNELS = {
     "_fill_uniform",
     "_find_floors",
     "_multiply",
+    "_summarise_blocks",
+    "_pick_best",
 }
 H100_SHARED_BYTES = 227 << 10
 

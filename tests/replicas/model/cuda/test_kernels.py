@@ -12,9 +12,10 @@ pytest.importorskip("triton")
 
 from replicas.model.backends.cuda.activation import silu_and_mul
 from replicas.model.backends.cuda.attention import attend
-from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, TokenMetadata, tilings
+from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, Task, tilings
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
+from replicas.model.backends.cuda.top_scores import top_scores
 from replicas.model.backends.interface import Rope
 from replicas.model.caches.paged import AttentionSpec
 from replicas.scheduling.batch import PAGE_SIZE, Batch
@@ -91,7 +92,8 @@ def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles
     spec = AttentionSpec(heads, kv_heads, size, size**-0.5, window, softcap, is_latent=extra == "latent")
     tiling = tilings([spec], processors=8)[tiles == "large"]
     tables = padded_tables(spans, tiling)
-    assert TokenMetadata(*tables.places[0]).parts > 1, "no context is split"
+    assert Task(*tables.tasks[0]).parts > 1, "no context is split"
+    assert (tables.tasks[:, Task._fields.index("parts")] == 1).any(), "every context is split"
     cache = torch.full((PAGES * PAGE_SIZE, *spec.slot_shape), torch.nan, dtype=dtype)
     for span in spans:
         cache[slots_of(span)] = torch.randn(span.stop, *spec.slot_shape, dtype=dtype)
@@ -99,7 +101,7 @@ def test_attention_to_a_ragged_batch(dtype, heads, kv_heads, size, window, tiles
     queries[-PADDING:] = torch.nan
 
     page_table = torch.tensor([page for span in spans for page in span.sequence.pages])
-    attended = attend(queries, cache, page_table, spec, tables, tiling, sinks)
+    attend(queries, cache, page_table, spec, tables, tiling, sinks, attended := torch.zeros_like(queries))
 
     by_span = zip(spans, queries[:-PADDING].split([len(span) for span in spans]), strict=True)
     expected = [plain_attention(own, cache[slots_of(span)], spec, sinks) for span, own in by_span]
@@ -145,3 +147,17 @@ def test_add_and_norm(dtype):
 def test_silu_and_mul(dtype):
     gate_up = 3 * torch.randn(3, 2 * 1100, dtype=dtype)
     assert_close(silu_and_mul(gate_up), silu(gate_up[:, :1100].float()) * gate_up[:, 1100:].float())
+
+
+@pytest.mark.parametrize(("size", "count"), [(270, 32), (5000, 20), (5000, 8)])
+def test_top_scores_are_those_of_a_stable_sort(kernel_device, size, count):
+    scores = torch.randn(6, size, generator=torch.Generator().manual_seed(0))
+    scores[1] = scores[1].round() + 0.5  # ties
+    scores[2, 130:200] += 9  # the best are all in one block
+    scores[3, 3:-2] = scores[4] = -torch.inf
+    scores[5, 200] = -torch.nan
+    ids, best, log_totals = (each.cpu() for each in top_scores(scores.to(kernel_device), count))
+    expected = scores.sort(descending=True, stable=True)
+    assert ids.tolist() == expected.indices[:, :count].tolist()
+    torch.testing.assert_close(best, expected.values[:, :count], rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(log_totals, scores.logsumexp(1), equal_nan=True)

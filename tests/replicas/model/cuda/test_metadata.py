@@ -51,7 +51,7 @@ def test_a_batch_is_padded_with_zeros():
     columns = dict(zip(TokenMetadata._fields, tables.places.T.tolist(), strict=True))
     assert columns["position"] == columns["rope_position"] == columns["horizon"] == [15, 16, 0, 0]
     assert columns["slot"] == columns["window_slot"] == [7 * 16 + 15, 3 * 16, 5 * 16, 0]
-    assert (columns["first_partial"], columns["parts"]) == ([0, 1, 4, 0], [1, 1, 1, 0])
+    assert columns["is_token"] == [1, 1, 1, 0]
     assert [Task(*row) for row in tables.tasks[:2].tolist()] == [
         Task(first_row=0, tokens=2, first_position=15, first_page=0, part=0, parts=1),
         Task(first_row=2, tokens=1, first_position=0, first_page=2, part=0, parts=1),
@@ -76,7 +76,9 @@ def test_any_step_of_decodes_drafts_and_prompts_fits_a_graph_with_little_padding
         for each in spans:
             each.sequence.listed_pages = len(each.sequence.pages)
         shape, tokens = shape_of(spans), sum(map(len, spans))
-        assert len(metadata_of(spans, shape.tiling).tasks) <= shape.capacity.tasks
+        tasks = metadata_of(spans, shape.tiling).tasks
+        assert len(tasks) <= shape.capacity.tasks
+        assert (tasks[shape.tiling.spare_tasks :, Task._fields.index("parts")] == 1).all()
         assert sum(each.logits for each in spans) <= shape.capacity.logits
         assert tokens <= shape.capacity.tokens <= max(1.25 * tokens, tokens + 32)
         assert shape.tiling is LARGE_TILES or max(map(len, spans)) <= LONGEST_DECODE
@@ -103,6 +105,6 @@ def test_wide_heads_keep_to_the_rows_that_a_small_gpu_has_shared_memory_for():
 
 
 def test_only_the_long_context_of_a_batch_is_split():
-    *short, long = map(TokenMetadata._make, metadata_of([*[span(40, 1)] * 63, span(30_000, 1)]).places)
-    assert {place.parts for place in short} == {1}
-    assert long.parts > 40
+    tasks = list(map(Task._make, metadata_of([*[span(40, 1)] * 63, span(30_000, 1)]).tasks))
+    assert {task.parts for task in tasks[-63:]} == {1}
+    assert tasks[0].parts == len(tasks) - 63 > 40
