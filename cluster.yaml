@@ -7,6 +7,12 @@ http_options:
 controller_options:
   runtime_env:
     env_vars:
+      # HAProxy passes requests straight to the ingress. The callback keeps its ports and files private.
+      RAY_SERVE_ENABLE_HA_PROXY: "1"
+      RAY_SERVE_CONTROLLER_CALLBACK_IMPORT_PATH: deployments.serve_compat.haproxy.install
+      # The ingress counts its requests itself, and HAProxy tries another when one is stopping.
+      RAY_SERVE_HAPROXY_METRICS_ENABLED: "0"
+      RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "1"
       # Keeps stalled uploads and odd request ids out of Serve.
       RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: deployments.ingress.proxy.middlewares
       # An idle controller polls ten times a second, and on a small machine each poll stalls the model's step.

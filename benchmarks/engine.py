@@ -16,8 +16,9 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
+from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Content, Finish
 from replicas.model.checkpoints.files import model_folder

@@ -15,7 +15,8 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
-from grammar_cache.tokens.vocabulary import Vocabulary, load_vocabulary
+from grammar_cache.tokens.loading import load_vocabulary
+from grammar_cache.tokens.vocabulary import Vocabulary
 
 WALK_TOKENS = 200
 

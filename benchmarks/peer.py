@@ -15,19 +15,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count, islice
-from math import inf
+from math import ceil, inf
 from pathlib import Path
 from statistics import fmean, geometric_mean, median
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 import httpx
+import psutil
 import yaml
 from matplotlib.figure import Figure
 
 from benchmarks.generated import GENERATED
 from benchmarks.load import ask_all
-from benchmarks.report import print_rows, summarise
+from benchmarks.report import Row, print_rows, summarise
+from benchmarks.usage import usage_of
 from benchmarks.workload import Case, read_workload
 from grammar_cache.tokens.pretrained import read_tokenizer
 from replicas.model.checkpoints.files import model_folder
@@ -39,6 +41,8 @@ START_TIMEOUT_S = 600
 FROM_FILES = {1: 16, 16: 32}
 WHEN_GENERATED = {1: 8, 32: 96, 256: 512}
 """How many requests of each workload are sent, by the number of clients."""
+SCALES = {"classification": 4, "long-prompts": 0.5}
+"""These send more or fewer, since their requests are so quick or so slow."""
 WARM_UP_REQUESTS = 4
 
 Cell = tuple[int, str]
@@ -48,7 +52,7 @@ Runs = dict[str, dict[Cell, list[Any]]]
 
 
 @contextmanager
-def running(command: str, url: str) -> Iterator[None]:
+def running(command: str, url: str) -> Iterator[psutil.Process]:
     quiet = subprocess.DEVNULL
     with subprocess.Popen(shlex.split(command), stdout=quiet, stderr=quiet) as server:
         try:
@@ -58,7 +62,7 @@ def running(command: str, url: str) -> Iterator[None]:
                     raise SystemExit(f"`{command}` did not become healthy.")
                 time.sleep(0.5)
             print(f"`{command}` was healthy after {time.monotonic() - started:.0f} s")
-            yield
+            yield psutil.Process(server.pid)
         finally:
             server.terminate()
 
@@ -77,7 +81,10 @@ def sittings(options: argparse.Namespace) -> list[dict[Cell, list[Case]]]:
 
     def cases(name: str, requests: int) -> list[Case]:
         if name in GENERATED:
-            return [GENERATED[name](seed, tokenizer) for seed in islice(seeds, requests)]
+            return [
+                GENERATED[name](seed, tokenizer)
+                for seed in islice(seeds, ceil(requests * SCALES.get(name, 1)))
+            ]
         return read_workload(Path(name), requests)
 
     def cells(sizes: dict[Any, int]) -> dict[Cell, list[Case]]:
@@ -160,15 +167,22 @@ def measure_all(our_command: str, options: argparse.Namespace) -> Runs:
     for sitting in sittings(options) * options.runs:
         for server, (command, url) in servers.items():
             rows = []
-            with running(command, url):
+            with running(command, url) as process:
                 for (clients, workload), cases in sitting.items():
-                    name = f"{workload}, {clients or 'warm-up'}"
-                    replies = asyncio.run(ask_all(f"{url}/v1", name, cases, clients or len(cases), fields))
+                    row = measure(process, url, (clients, workload), cases, fields)
                     if clients:
-                        rows.append(summarise(name, *replies))
-                        runs[server][clients, workload].append(rows[-1])
+                        rows.append(row)
+                        runs[server][clients, workload].append(row)
             print_rows(rows)
     return runs
+
+
+def measure(server: psutil.Process, url: str, cell: Cell, cases: list[Case], fields: dict[str, Any]) -> Row:
+    clients, workload = cell
+    name = f"{workload}, {clients or 'warm-up'}"
+    with usage_of(server) as usage:
+        replies = asyncio.run(ask_all(f"{url}/v1", name, cases, clients or len(cases), fields))
+    return summarise(name, *replies) | usage
 
 
 def report(runs: Runs, options: argparse.Namespace) -> None:

@@ -28,7 +28,7 @@ from deployments.config import ModelConfig
 from deployments.ingress.planning import Planner
 from deployments.model.spec import read_model_spec
 from deployments.wire.chat import ChatRequest
-from grammar_cache.tokens.vocabulary import load_vocabulary
+from grammar_cache.tokens.loading import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import QUANTIZED_BITS, EngineSettings

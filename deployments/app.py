@@ -29,6 +29,8 @@ from deployments.serve_compat import (
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
+_CPUS_FOR_EACH_INGRESS_REPLICA = 4
+_MOST_INGRESS_REPLICAS = 8
 # One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
 _BATCHES_IN_A_REPLICA = 2
 # How many new replicas start beside the old ones. Serve rounds it up, and stops a fifth at a time.
@@ -54,7 +56,8 @@ def build(config: AppConfig) -> serve.Application:
     ]
     batch_sizes = [each.max_ongoing_requests // _BATCHES_IN_A_REPLICA for each in deployments]
 
-    options = ingress_options(config.ingress, nodes=sum(node["Alive"] for node in ray.nodes()))
+    nodes, cpus = sum(node["Alive"] for node in ray.nodes()), int(ray.cluster_resources().get("CPU", 0))
+    options = ingress_options(config.ingress, nodes, cpus)
     # Serve hands this to replicas as they run.
     adapters = {
         spec.config.served_name: {name: each._asdict() for name, each in read_adapter_specs(spec).items()}
@@ -77,10 +80,11 @@ def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:
     }
 
 
-def ingress_options(ingress: IngressConfig, nodes: int) -> dict[str, Any]:
-    """By default there are two replicas if they can be on different nodes."""
+def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, Any]:
+    """By default their number is fixed, since a replica that is scaled away loses its longest requests."""
     asked = ingress.autoscaling_config
-    replicas = min(2, nodes, asked.get("max_replicas", 2), asked.get("initial_replicas") or 2)
+    usual = max(min(2, nodes), min(cpus // _CPUS_FOR_EACH_INGRESS_REPLICA, _MOST_INGRESS_REPLICAS))
+    replicas = min(usual, asked.get("max_replicas", usual), asked.get("initial_replicas") or usual)
     scaling = {"target_ongoing_requests": 128, "min_replicas": replicas}
     options = _options(_MAX_WAITING_REQUESTS, scaling, asked)
     most = options["autoscaling_config"]["max_replicas"]

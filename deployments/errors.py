@@ -3,9 +3,9 @@
 Its class lives with the client, so that a caller can unpickle it without importing this package.
 """
 
-from gramserve.errors import RETRY_STATUSES, GramserveError
+from gramserve.errors import RETRY_STATUSES, GramserveError, ingress_lost
 
-__all__ = ["RETRY_AFTER_S", "RETRY_STATUSES", "GramserveError", "bad_request"]
+__all__ = ["RETRY_AFTER_S", "RETRY_STATUSES", "GramserveError", "bad_request", "ingress_lost"]
 
 RETRY_AFTER_S = 2
 

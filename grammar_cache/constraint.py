@@ -160,6 +160,16 @@ def cache_key(model_id: str, constraint: Constraint) -> str:
     return hashlib.sha256(ascii((_XGRAMMAR_VERSION, model_id, constraint)).encode()).hexdigest()
 
 
+class Keyed(typing.NamedTuple):
+    """A constraint with its `cache_key`. Between processes the key goes alone, until a cache misses it."""
+
+    key: str
+    constraint: Constraint | None
+
+    def key_alone(self) -> "Keyed":
+        return Keyed(self.key, None)
+
+
 def mentions(constraint: Constraint | None, text: str) -> bool:
     """Whether `constraint` spells out `text`, to ask for it or to exclude it. Schemas do not count."""
     match constraint:

@@ -53,3 +53,7 @@ def schema_error(
 
 def join_pointer(pointer: str, step: str | int) -> str:
     return f"{pointer}/{str(step).replace('~', '~0').replace('/', '~1')}"
+
+
+class UnknownConstraintError(Exception):
+    """A constraint was named by its key alone, and no cache has it."""

@@ -39,3 +39,7 @@ class ClosedEarlyError(Exception):
 
 class CalibrationError(ValueError):
     """A calibration cannot be read, or was made for another model, schema or prompt."""
+
+
+def ingress_lost() -> GramserveError:
+    return GramserveError(503, "The connection to the ingress was lost.", "replica_unavailable")

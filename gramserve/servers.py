@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 import tenacity
 
-from gramserve.errors import RETRY_STATUSES, GramserveError
+from gramserve.errors import RETRY_STATUSES, GramserveError, ingress_lost
 
 Json = dict[str, Any]
 
@@ -91,7 +91,7 @@ class HttpServer(Server):
                     if "error" in (chunk := json.loads(data)):
                         raise _error_in_stream(chunk["error"])
                     yield chunk
-        raise _lost()
+        raise ingress_lost()
 
     async def _call_once(self, method: str, *body: Json) -> Json:
         async with self._response(method, *body) as response:
@@ -112,7 +112,7 @@ class HttpServer(Server):
         except aiohttp.ClientError as error:
             # A server that has never answered is likelier to be at another address than to be restarting.
             if self._has_answered:
-                raise _lost() from None
+                raise ingress_lost() from None
             raise GramserveError(503, f"No server answers at {self._url}: {error}", "unreachable") from None
 
     @asynccontextmanager
@@ -145,7 +145,7 @@ class HttpServer(Server):
                 return GramserveError(response.status, message, code, param)
         # Serve's proxy and load balancers have words of their own.
         if response.status >= 500:
-            return _lost()
+            return ingress_lost()
         code = {413: "body_too_large", 429: "overloaded"}.get(response.status, "unknown_route")
         return GramserveError(response.status, f"{response.url} answers {response.status}.", code)
 
@@ -182,14 +182,10 @@ class RayServer(Server):
         except BackPressureError:
             raise GramserveError(429, "The ingress is overloaded.", "overloaded") from None
         except (RayActorError, ObjectLostError, DeploymentUnavailableError):
-            raise _lost() from None
+            raise ingress_lost() from None
         except BaseException:
             response.cancel()  # only leaving a response does not stop the model
             raise
-
-
-def _lost() -> GramserveError:
-    return GramserveError(503, "The connection to the ingress was lost.", "replica_unavailable")
 
 
 def _error_in_stream(error: Json) -> GramserveError:

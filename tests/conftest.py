@@ -66,7 +66,7 @@ def kernel_device(request):
 
 @pytest.fixture(scope="session")
 def vocabulary():
-    from grammar_cache.tokens.vocabulary import load_vocabulary
+    from grammar_cache.tokens.loading import load_vocabulary
     from replicas.dialect.families import CALL_MARKERS
 
     return load_vocabulary(TEST_MODEL, CALL_MARKERS)

@@ -17,6 +17,7 @@ from transformers import AutoTokenizer
 
 from benchmarks.suite import Group
 from grammar_cache.compile.compiler import compile_constraint, judge
+from grammar_cache.compile.masks import tokenizer_info
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
 from grammar_cache.guiding.guide import Guide
@@ -72,7 +73,7 @@ class Xgrammar:
     """Its own converter: lazy and with open objects for verdicts, and as it comes for timing."""
 
     def __init__(self, model: str, vocabulary: Vocabulary) -> None:
-        info = vocabulary.tokenizer_info
+        info = tokenizer_info(vocabulary)
         self._lazy = xgrammar.GrammarCompiler(info, cache_enabled=False, enable_dynamic_compilation=True)
         self._eager = xgrammar.GrammarCompiler(info, max_threads=1, cache_limit_bytes=64 << 20)
 

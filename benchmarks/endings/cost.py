@@ -15,8 +15,8 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.prediction import ranking_by
+from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 
 ITEM = {"name": "bowline", "use": "A loop that does not slip, for a mooring line.", "turns": 3, "safe": True}

@@ -46,7 +46,7 @@ class SoakCluster:
         return [worker for server in servers for worker in _titled(".fork_server", server)]
 
     def proxies(self) -> list[psutil.Process]:
-        return _titled("ray::ProxyActor")
+        return [*_titled("ray::ProxyActor"), *_titled("bin/haproxy")]
 
     def replace_a_worker_node(self) -> None:
         """The oldest one is killed without warning, as a spot machine may be."""

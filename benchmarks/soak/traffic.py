@@ -14,7 +14,8 @@ from tqdm import tqdm
 from benchmarks.judge import is_valid
 from benchmarks.soak.cluster import MODEL
 
-MAX_TOKENS = 32
+MAX_TOKENS = 32from gramserve.errors import ingress_lost
+
 _LOST = "lost: "
 """Starts the outcome of a request that got neither an answer nor an error of gramserve's."""
 
@@ -51,10 +52,10 @@ async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
     except httpx.TransportError as error:
         return Result(f"{_LOST}{type(error).__name__}", time.perf_counter() - started, 0)
     seconds = time.perf_counter() - started
+    if reply.status_code == 503 and ingress_lost().message in reply.text:
+        return Result(f"{_LOST}status 503", seconds, 0)
     if reply.status_code in (429, 503) and "Retry-After" in reply.headers:
         return Result("told to retry", seconds, 0)
-    if reply.status_code >= 500 and not reply.text.startswith('{"error"'):
-        return Result(f"{_LOST}status {reply.status_code}", seconds, 0)
     if reply.status_code != 200:
         return Result("refused" if reply.status_code == 400 else f"status {reply.status_code}", seconds, 0)
     events = [line.removeprefix("data: ") for line in reply.text.split("\n") if line.startswith("data: {")]

@@ -6,7 +6,7 @@ from ray.exceptions import TaskCancelledError
 from ray.serve.exceptions import BackPressureError
 
 from deployments.errors import GramserveError
-from grammar_cache.errors import ConstraintError, PoolBusyError
+from grammar_cache.errors import ConstraintError, PoolBusyError, UnknownConstraintError
 from replicas.errors import InputError
 
 
@@ -20,5 +20,11 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     if isinstance(error, GramserveError):
         return error.status >= 500
     return not isinstance(
-        error, ConstraintError | InputError | PoolBusyError | BackPressureError | TaskCancelledError
+        error,
+        ConstraintError
+        | UnknownConstraintError
+        | InputError
+        | PoolBusyError
+        | BackPressureError
+        | TaskCancelledError,
     )

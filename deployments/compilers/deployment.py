@@ -8,22 +8,23 @@ from functools import partial
 from deployments.cluster.logs import quiet_callers_faults
 from deployments.cluster.metrics import Metrics
 from deployments.config import CompilersConfig
-from deployments.serve_compat import bind_replica_port_to_node_address
+from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
-from grammar_cache.pool.children import start_fork_server
+from grammar_cache.pool.children import call_in_child, start_fork_server
 from grammar_cache.pool.compiler_pool import CompilerPool
 from grammar_cache.pool.settings import PoolSettings
-from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
+
+_LOAD_VOCABULARY = "grammar_cache.tokens.loading:load_vocabulary"
 
 
 class Compilers:
     # Serve awaits a constructor that is a coroutine.
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
-        bind_replica_port_to_node_address()
+        set_up_grpc()
         start_fork_server()
         quiet_callers_faults()
         settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
@@ -43,6 +44,9 @@ class Compilers:
         await self._load_vocabulary(model_id)
         return await self._pool.compile(model_id, constraint)
 
+    async def compiled(self, key: str) -> CompiledConstraint:
+        return self._pool.compiled(key)
+
     async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
         await self._load_vocabulary(model_id)
         return await self._pool.judge(model_id, constraint, samples)
@@ -61,7 +65,9 @@ class Compilers:
             async with self._loading:
                 if model_id not in self._pool.vocabularies:
                     folder = await asyncio.to_thread(model_folder, model_id)
-                    vocabulary = await asyncio.to_thread(load_vocabulary, folder, CALL_MARKERS)
+                    vocabulary = await asyncio.to_thread(
+                        call_in_child, _LOAD_VOCABULARY, folder, CALL_MARKERS
+                    )
                     self._pool.vocabularies[model_id] = vocabulary
 
     def __del__(self) -> None:

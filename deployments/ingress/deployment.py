@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ray.serve.handle import DeploymentHandle
 
@@ -24,7 +24,7 @@ from deployments.ingress.request_log import RequestRecord, logged
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
-from deployments.serve_compat import bind_replica_port_to_node_address
+from deployments.serve_compat.transport import set_up_grpc
 from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
@@ -56,7 +56,7 @@ class Ingress:
         config: AppConfig,
         batch_sizes: list[int],
     ) -> None:
-        bind_replica_port_to_node_address()
+        set_up_grpc()
         quiet_callers_faults()
         self._metrics = Metrics()
         self._bases = {
@@ -227,21 +227,36 @@ class Ingress:
         return request, await model.images.read(turns, param)
 
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
-        model, request = self._route(await asyncio.to_thread(kind.parse, body), record)
-        images: list[PromptImage] = []
+        """A request with no file or image takes one trip to a thread. Each costs as much as planning it."""
+
+        def begun() -> tuple[ServedModel, Plan | ConversationFields]:
+            model, request = self._route(kind.parse(body), record)
+            if isinstance(request, ConversationFields) and any(
+                turn.files or turn.image_urls for turn in request.given_turns()
+            ):
+                return model, request
+            return model, self._planned(model, request, [], record)
+
+        model, found = await asyncio.to_thread(begun)
+        if isinstance(found, Plan):
+            return model, found
+        request, images = await self._attached(model, found, found.turns_field)
+        return model, await asyncio.to_thread(self._planned, model, request, images, record)
+
+    def _planned(
+        self,
+        model: ServedModel,
+        request: ConversationFields | CompletionRequest,
+        images: list[PromptImage],
+        record: RequestRecord,
+    ) -> Plan:
+        constraint = self._constraint(model, request)
         if isinstance(request, ConversationFields):
-            request, images = await self._attached(model, request, request.turns_field)
-
-        def planned() -> Plan:
-            constraint = self._constraint(model, request)
-            if isinstance(request, ConversationFields):
-                plan = model.planner.chat(request, constraint, images)
-            else:
-                plan = model.planner.completion(cast(CompletionRequest, request), constraint)
-            self._note_prompts(record, model, [each.prompt_ids for each in plan.requests])
-            return plan
-
-        return model, await asyncio.to_thread(planned)
+            plan = model.planner.chat(request, constraint, images)
+        else:
+            plan = model.planner.completion(request, constraint)
+        self._note_prompts(record, model, [each.prompt_ids for each in plan.requests])
+        return plan
 
     def _prepare_check(
         self, body: object, record: RequestRecord

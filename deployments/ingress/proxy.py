@@ -1,4 +1,4 @@
-"""What runs in Serve's HTTP proxies, ahead of Serve's own code. cluster.yaml and the command install it."""
+"""What runs ahead of Serve's own code on an HTTP port: a proxy's, or a replica's behind HAProxy."""
 
 import logging
 import re
@@ -6,19 +6,23 @@ import re
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from deployments.errors import GramserveError
+from deployments.errors import GramserveError, ingress_lost
 from deployments.ingress.error_response import error_response
 from deployments.ingress.uploads import Uploads
+from deployments.serve_compat.haproxy import keep_backend_port_private
 
 logger = logging.getLogger("ray.serve")
 
 _REQUEST_ID = re.compile(rb"[!-~]{1,128}")
 _OUR_PATHS = re.compile(r"/v1/|/(de)?tokenize$")
 _MOST_UPLOADS = 2048
+_JSON = b"content-type", b"application/json"
 
 
 def middlewares() -> list[Middleware]:
-    return [Middleware(_PlainHeaders), Middleware(_WholeBodies)]
+    """Serve calls this before it opens the port, as cluster.yaml and the command tell it to."""
+    keep_backend_port_private()
+    return [Middleware(_PlainHeaders), Middleware(_WholeBodies), Middleware(_LostIngress)]
 
 
 class _PlainHeaders:
@@ -59,3 +63,23 @@ class _WholeBodies:
 
         if unread[0]["type"] == "http.request":
             await self._app(scope, replay, send)
+
+
+class _LostIngress:
+    """Serve's proxy answers a request whose replica has died with a 500 that is not JSON."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_replaced = False
+
+        async def send_or_replace(message: Message) -> None:
+            nonlocal is_replaced
+            if message.get("status") == 500 and _JSON not in map(tuple, message["headers"]):
+                is_replaced = True
+                await error_response(ingress_lost(), scope)(scope, receive, send)
+            elif not is_replaced:
+                await send(message)
+
+        await self._app(scope, receive, send_or_replace if _OUR_PATHS.search(scope["path"]) else send)

@@ -22,7 +22,7 @@ from deployments.wire.body import Json
 from deployments.wire.check import check_reply
 from deployments.wire.decisions import DecisionRequest
 from grammar_cache.compiled import Verdict
-from grammar_cache.constraint import Constraint, Schema
+from grammar_cache.constraint import Constraint, Keyed, Schema
 from grammar_cache.pool.cache import SingleFlightCache
 from replicas.adapters.files import UNSUPPORTED
 from replicas.errors import InputError
@@ -100,11 +100,11 @@ class ServedModel:
         }
 
     async def check(self, constraint: Constraint, samples: list[str]) -> Json:
-        verdict = await self._vet(constraint)
-        return check_reply(verdict, await self._compilers.judge(constraint, samples) if samples else [])
+        verdict = await self._vet(keyed := self._compilers.keyed(constraint))
+        return check_reply(verdict, await self._compilers.judge(keyed, samples) if samples else [])
 
     async def is_valid(self, schema: Schema, text: str) -> bool:
-        return await self._compilers.validate(schema, text)
+        return await self._compilers.validate(self._compilers.keyed(schema), text)
 
     async def decide(self, request: DecisionRequest, scoring: ScoringRequest, record: RequestRecord) -> Json:
         tokens = len(scoring.prompt_ids) + sum(len(question.token_ids) for question in scoring.questions)
@@ -112,32 +112,32 @@ class ServedModel:
         return request.reply(events, tokens)
 
     async def answer(self, plan: Plan, record: RequestRecord) -> Json:
-        plan = await self._prepared(plan, record)
-        events = (
-            await self._replicas.generate(plan.requests, plan.constraint)
-            if plan.generates
-            else await self._no_tokens(plan)
+        keyed = self._compilers.keyed(plan.constraint) if plan.constraint else None
+        plan = await self._prepared(plan, keyed, record)
+        events = await (
+            self._replicas.generate(plan.requests, keyed) if plan.generates else self._no_tokens(plan)
         )
         record.note(events)
         return await _worded(plan, plan.reply(request_id()).whole, events)
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
-        plan = await self._prepared(plan, record)
+        keyed = self._compilers.keyed(plan.constraint) if plan.constraint else None
+        plan = await self._prepared(plan, keyed, record)
         reply = plan.reply(request_id())
         if not plan.generates:
             for chunk in reply.chunks(await self._no_tokens(plan)):
                 yield chunk
             return
-        async with aclosing(self._replicas.stream(plan.requests, plan.constraint)) as batches:
+        async with aclosing(self._replicas.stream(plan.requests, keyed)) as batches:
             async for events in batches:
                 record.note(events)
                 for chunk in await _worded(plan, reply.chunks, events):
                     yield chunk
 
-    async def _prepared(self, plan: Plan, record: RequestRecord) -> Plan:
+    async def _prepared(self, plan: Plan, keyed: Keyed | None, record: RequestRecord) -> Plan:
         """Vetting comes first, so that a slow constraint never holds one of the model's slots."""
-        min_budget = (await self._vet(plan.constraint)).min_budget if plan.constraint else 1
+        min_budget = (await self._vet(keyed)).min_budget if keyed else 1
         plan = plan.fitted(min_budget, self.spec.context)
         record.prompts = [each.prompt_ids for each in plan.requests]
         if not (scorings := plan.prompt_scorings()):
@@ -160,10 +160,8 @@ class ServedModel:
         )
         return [replace(each, reason="length", is_withheld=True) for each in finishes]
 
-    async def _vet(self, constraint: Constraint) -> Verdict:
-        return await self._verdicts.get(
-            self._compilers.key(constraint), lambda: self._compilers.vet(constraint)
-        )
+    async def _vet(self, keyed: Keyed) -> Verdict:
+        return await self._verdicts.get(keyed.key, lambda: self._compilers.vet(keyed))
 
     def _log_dialect(self) -> None:
         name = self.name

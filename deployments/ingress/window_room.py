@@ -24,4 +24,6 @@ class WindowRoom:
 
     async def room(self) -> int:
         replicas = max(await replicas_running(self._deployment), 1)
-        return max(replicas * self._batch_size // self._extractions, 1)
+        # The other ingress replicas may have as many extractions as this one.
+        extractions = self._extractions * max(await replicas_running("ingress"), 1)
+        return max(replicas * self._batch_size // extractions, 1)

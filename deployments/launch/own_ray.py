@@ -11,7 +11,6 @@ from deployments.serve_compat import (
     CONTROLLER_VARIABLES,
     LOG_COLOUR_VARIABLE,
     LOG_FOLDER_VARIABLE,
-    PROXY_MIDDLEWARES_VARIABLE,
     WORKER_NICENESS_VARIABLE,
     keep_ray_private,
 )
@@ -20,7 +19,8 @@ from deployments.serve_compat import (
 def set_node_variables() -> None:
     # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
     os.environ.setdefault(WORKER_NICENESS_VARIABLE, "0")
-    os.environ.setdefault(PROXY_MIDDLEWARES_VARIABLE, CONTROLLER_VARIABLES[PROXY_MIDDLEWARES_VARIABLE])
+    for name, value in CONTROLLER_VARIABLES.items():  # for a config that has no `controller_options`
+        os.environ.setdefault(name, value)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """How the ingress calls a model's replicas, and resumes a request on another when it loses one."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from ray.serve.handle import DeploymentHandle
 
@@ -14,7 +14,9 @@ from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
 from deployments.model.router import affinity_key
 from deployments.model.spec import ModelIdentity
-from grammar_cache.constraint import Constraint
+from deployments.serve_compat.transport import over_grpc
+from grammar_cache.constraint import Keyed
+from grammar_cache.errors import UnknownConstraintError
 from replicas.events import Event
 from replicas.request import Delivered, GenerationRequest
 
@@ -27,7 +29,7 @@ class ModelClient:
         recovery: RecoveryConfig,
         metrics: Metrics,
     ) -> None:
-        self._replicas = replicas
+        self._replicas = over_grpc(replicas)
         self._identity = identity
         self._retries = RetryPolicy(replicas.deployment_name, recovery, partial(metrics.count, "resumes"))
         self._adapter: str | None = None
@@ -37,36 +39,56 @@ class ModelClient:
         adapted._adapter = adapter_id
         return adapted
 
-    async def generate(self, requests: list[GenerationRequest], constraint: Constraint | None) -> list[Event]:
+    async def generate(self, requests: list[GenerationRequest], constraint: Keyed | None) -> list[Event]:
         """Nothing is delivered before the end, so a new replica starts over, with the same seed."""
-        return cast(
-            list[Event], await self._retries.call(partial(self._send, "generate", requests, constraint))
-        )
+        answers: list[list[Event]] = []
+        async with aclosing(
+            self._call("generate", lambda: None if answers else requests, constraint)
+        ) as results:
+            async for events in results:
+                answers.append(events)
+        return answers[0]
 
     async def stream(
-        self, requests: list[GenerationRequest], constraint: Constraint | None
+        self, requests: list[GenerationRequest], constraint: Keyed | None
     ) -> AsyncGenerator[list[Event], None]:
         n = requests[0].n
         delivered = [Delivered() for _ in range(n * len(requests))]
 
-        def send_the_rest() -> object:
+        def the_rest() -> list[GenerationRequest] | None:
             if all(choice.is_finished for choice in delivered):
                 return None
-            resumed = [
+            return [
                 replace(request, delivered=tuple(delivered[index * n : (index + 1) * n]))
                 for index, request in enumerate(requests)
             ]
-            return self._send("stream", resumed, constraint)
 
-        async with aclosing(self._retries.stream(send_the_rest)) as batches:
+        async with aclosing(self._call("stream", the_rest, constraint)) as batches:
             async for events in batches:
                 for event in events:
                     delivered[event.choice].add(event)
                 yield events
 
-    def _send(self, method: str, requests: list[GenerationRequest], constraint: Constraint | None) -> object:
-        if self._adapter:
-            requests = [replace(request, adapter=self._adapter) for request in requests]
-        key = affinity_key(requests[0], constraint)
-        handle = self._replicas.options(method_name=method, stream=method == "stream", session_id=key)
-        return handle.remote(requests, constraint, self._identity)
+    async def _call(
+        self, method: str, unanswered: Callable[[], list[GenerationRequest] | None], constraint: Keyed | None
+    ) -> AsyncGenerator[list[Event], None]:
+        """Both methods are streams: only then does gRPC tell the router at once how busy the replica is."""
+        sent = constraint and constraint.key_alone()
+
+        def send() -> object:
+            if not (requests := unanswered()):
+                return None
+            if self._adapter:
+                requests = [replace(request, adapter=self._adapter) for request in requests]
+            key = affinity_key(requests[0], sent and sent.key)
+            handle = self._replicas.options(method_name=method, stream=True, session_id=key)
+            return handle.remote(requests, sent, self._identity)
+
+        while True:
+            try:
+                async with aclosing(self._retries.stream(send)) as batches:
+                    async for events in batches:
+                        yield events
+                return
+            except UnknownConstraintError:
+                sent = constraint

@@ -19,17 +19,16 @@ from deployments.model.interleave import EventStream, interleave
 from deployments.model.router import routing_stats
 from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelIdentity, ModelSpec
-from deployments.serve_compat import bind_replica_port_to_node_address
+from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint
-from grammar_cache.constraint import Constraint
+from grammar_cache.constraint import Keyed
 from grammar_cache.pool.cache import SingleFlightCache
 from replicas.engine.garbage import settle_collector
-from replicas.events import Event
 from replicas.request import GenerationRequest
 from replicas.supervisor.engine import Engine
 
 _CHUNK_INTERVAL_S = 0.05
-"""The least time between two chunks of a request whose prompts or choices answer at different moments."""
+"""The least time between two chunks of a request whose prompts answer at different moments."""
 
 
 class Model:
@@ -37,7 +36,7 @@ class Model:
     async def __init__(  # type: ignore[misc]
         self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig
     ) -> None:
-        bind_replica_port_to_node_address()
+        set_up_grpc()
         quiet_callers_faults()
         config, ranks = spec.config, spec.config.tensor_parallel
         self._identity = spec.identity
@@ -54,7 +53,7 @@ class Model:
         settle_collector()
 
     async def stream(
-        self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
+        self, requests: list[GenerationRequest], constraint: Keyed | None, made_for: ModelIdentity
     ) -> EventStream:
         """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
         async with aclosing(self._answer(requests, constraint, made_for, is_streamed=True)) as batches:
@@ -62,11 +61,11 @@ class Model:
                 yield events
 
     async def generate(
-        self, requests: list[GenerationRequest], constraint: Constraint | None, made_for: ModelIdentity
-    ) -> list[Event]:
-        """All that `stream` would yield, in one piece."""
+        self, requests: list[GenerationRequest], constraint: Keyed | None, made_for: ModelIdentity
+    ) -> EventStream:
+        """Yields all that `stream` would, in one piece."""
         batches = self._answer(requests, constraint, made_for, is_streamed=False)
-        return [event async for events in batches for event in events]
+        yield [event async for events in batches for event in events]
 
     async def describe(self) -> dict[str, str]:
         return {"device": self._device, "weights": self._engine.weights}
@@ -87,7 +86,7 @@ class Model:
     async def _answer(
         self,
         requests: list[GenerationRequest],
-        constraint: Constraint | None,
+        constraint: Keyed | None,
         made_for: ModelIdentity,
         is_streamed: bool,
     ) -> EventStream:
@@ -96,16 +95,16 @@ class Model:
         arrived: float | None = time.monotonic()
         compiled = await self._compiled(constraint) if constraint else None
         streams = [self._engine.generate(request, compiled, is_streamed) for request in requests]
-        async with aclosing(interleave(streams, requests[0].n, _CHUNK_INTERVAL_S)) as batches:
+        merged = interleave(streams, requests[0].n, _CHUNK_INTERVAL_S) if streams[1:] else streams[0]
+        async with aclosing(merged) as batches:
             async for events in batches:
                 if arrived:
                     self._metrics.observe("time_to_first_token_seconds", time.monotonic() - arrived)
                     arrived = None
                 yield events
 
-    async def _compiled(self, constraint: Constraint) -> CompiledConstraint:
-        compile_it = partial(self._compilers.compile, constraint)
-        return await self._constraints.get(self._compilers.key(constraint), compile_it)
+    async def _compiled(self, constraint: Keyed) -> CompiledConstraint:
+        return await self._constraints.get(constraint.key, partial(self._compilers.compile, constraint))
 
     async def __del__(self) -> None:
         """Serve awaits this on the replica's event loop, and after a failed start too."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
 
-from grammar_cache.constraint import Constraint
 from replicas.request import GenerationRequest
 
 _ADAPTERS = "adapters"
@@ -17,10 +16,10 @@ _MOST_EXTRA_LOAD = 4
 """How many more requests than the idlest replica the warm one may have."""
 
 
-def affinity_key(request: GenerationRequest, constraint: Constraint | None) -> str:
+def affinity_key(request: GenerationRequest, constraint_key: str | None) -> str:
     """The first image, the start of the prompt or, if that is short and so cheap to redo, the constraint."""
     ids = request.prompt_ids
-    shared = ids[:_PREFIX_TOKENS] if len(ids) > _PREFIX_TOKENS or not constraint else constraint
+    shared = ids[:_PREFIX_TOKENS] if len(ids) > _PREFIX_TOKENS or not constraint_key else constraint_key
     key = _hashed(request.images[0].digest if request.images else shared)
     return f"{key}-{_hashed(request.adapter)}" if request.adapter else key
 
@@ -44,6 +43,8 @@ class PrefixAffinityRouter(RequestRouter):
         # Otherwise Serve asks full replicas for room again and again, with no pause.
         pending_request.routing_context.should_backoff = True
 
+        if len(candidate_replicas) == 1:
+            return [candidate_replicas]
         prefix, _, adapter = (pending_request.metadata.session_id or "").partition("-")
         holders = [
             each

@@ -11,7 +11,9 @@ from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.guiding.budget import min_budget_of
+from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
+from grammar_cache.guiding.walk import at_random, walk
 from grammar_cache.notations.tool_calls import respelled
 from grammar_cache.tokens.vocabulary import Vocabulary
 
@@ -32,7 +34,8 @@ def compile_constraint(constraint: Constraint, vocabulary: Vocabulary) -> Compil
 
 def warm_up(vocabulary: Vocabulary) -> None:
     """Builds the vocabulary's tables and the masks that most schemas share."""
-    compile_constraint(Schema('{"additionalProperties": true}'), vocabulary)
+    compiled = compile_constraint(Schema('{"additionalProperties": true}'), vocabulary)
+    walk(Guide(LoadedConstraint.unpack(compiled, vocabulary)), vocabulary, at_random(vocabulary, seed=0), 6)
 
 
 def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:

@@ -46,10 +46,16 @@ def new_matcher(masks: xgrammar.CompiledGrammar, skips_space: bool = False) -> x
 
 
 @lru_cache(maxsize=32)
+def tokenizer_info(vocabulary: Vocabulary) -> xgrammar.TokenizerInfo:
+    # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
+    return xgrammar.TokenizerInfo(list(vocabulary.tokens), stop_token_ids=list(vocabulary.eos_ids))
+
+
+@lru_cache(maxsize=32)
 def _shared_compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
     """One for each process, since it remembers the masks of common rules such as strings and whitespace."""
     return xgrammar.GrammarCompiler(
-        vocabulary.tokenizer_info,
+        tokenizer_info(vocabulary),
         max_threads=1,
         cache_limit_bytes=_SHARED_MASK_BYTES,
         enable_dynamic_compilation=True,

@@ -10,9 +10,8 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
 
 SCHEMA_WALK_TOKENS = 24
-SMALL_SCHEMA_WALK_TOKENS = 6
-"""A small schema has few branches that could start alike, and a longer walk would double its cost."""
 SMALL_SCHEMA_EBNF = 20_000
+"""A smaller schema is not tried, so xgrammar compiles it only in a worker, whose limits still hold."""
 WALK_TOKENS = 256
 """For what is not JSON. It may be ambiguous, which makes each token dearer than the last."""
 
@@ -26,11 +25,13 @@ _FOR_SCHEMAS = "Use fewer branches that start alike, or give each a required key
 
 
 def vet(constraint: LoadedConstraint) -> None:
+    is_json = constraint.whole_answer or constraint.callables
+    if is_json and len(constraint.masks.ebnf) <= SMALL_SCHEMA_EBNF:
+        return
     vocabulary = constraint.vocabulary
     reluctance_to_end = np.zeros(len(vocabulary.tokens), dtype=np.float32)
     reluctance_to_end[list(vocabulary.eos_ids)] = -100
     scores = at_random(vocabulary, seed=0, bias=reluctance_to_end)
-    is_json = constraint.whole_answer or constraint.callables
     warm_up = SECONDS_TO_WARM_UP + SECONDS_PER_MEBIBYTE * constraint.size / 2**20
     started = time.process_time()
 
@@ -43,6 +44,4 @@ def vet(constraint: LoadedConstraint) -> None:
             )
         return scores(token_ids)
 
-    is_small = len(constraint.masks.ebnf) <= SMALL_SCHEMA_EBNF
-    length = WALK_TOKENS if not is_json else SMALL_SCHEMA_WALK_TOKENS if is_small else SCHEMA_WALK_TOKENS
-    walk(Guide(constraint), vocabulary, timed_scores, length)
+    walk(Guide(constraint), vocabulary, timed_scores, SCHEMA_WALK_TOKENS if is_json else WALK_TOKENS)

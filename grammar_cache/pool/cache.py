@@ -33,6 +33,10 @@ class SingleFlightCache(Generic[T]):
         self._flights: dict[str, _Flight[T]] = {}
         self.hits = self.misses = 0
 
+    def peek(self, key: str) -> T | None:
+        self.hits += key in self._values
+        return self._values.get(key)
+
     async def get(self, key: str, make: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if key in self._values:
             self.hits += 1

@@ -9,7 +9,9 @@ import threading
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import send_handle
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import psutil
@@ -93,6 +95,25 @@ class Child:
                     self._server.control.send(self._process.pid)
                     self._exit_code = self._server.control.recv()
             return self._exit_code
+
+
+def call_in_child(function: str, *arguments: Any) -> Any:
+    """Keeps a function's imports out of this process. It blocks, and raises what the function raises."""
+    child = Child(f"{__name__}:{_call.__name__}", {}, function, *arguments)
+    try:
+        result = child.pipe.recv()
+    finally:
+        child.reap()
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _call(pipe: Connection, _preloaded: object, function: str, *arguments: Any) -> None:
+    try:
+        pipe.send(resolve_name(function)(*arguments))
+    except Exception as error:
+        pipe.send(error)
 
 
 def limit_memory(extra_bytes: int) -> None:

@@ -12,11 +12,11 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from grammar_cache.compile.compiler import compile_constraint, judge, validate
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Constraint, cache_key
-from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError
+from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError, UnknownConstraintError
 from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.pool.compiler_calls import compile_constraint, judge, validate
 from grammar_cache.pool.settings import PoolSettings
 from grammar_cache.pool.worker import Limits, Work
 from grammar_cache.pool.worker_pool import OutOfCpuTime, WorkerPool
@@ -63,6 +63,12 @@ class CompilerPool:
         if refusal := self._quarantine.get(key):
             raise ConstraintError(*refusal)
         return await self.cache.get(key, lambda: self._compile(key, model_id, constraint))
+
+    def compiled(self, key: str) -> CompiledConstraint:
+        """By its `cache_key`."""
+        if not (compiled := self.cache.peek(key)):
+            raise UnknownConstraintError
+        return compiled
 
     async def judge(self, model_id: str, constraint: Constraint, samples: list[str]) -> list[bool]:
         verdicts: list[bool] = await self.run(

@@ -16,7 +16,9 @@ from multiprocessing.reduction import recv_handle
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-import grammar_cache.compile.compiler  # noqa: F401 (the slow import, which should not wait for the first child)
+# The slow imports, which should not wait for the first child.
+import grammar_cache.compile.compiler
+import grammar_cache.tokens.loading  # noqa: F401
 from grammar_cache.pool.children import Preload
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
-from grammar_cache.compile.compiler import warm_up
 from grammar_cache.errors import CompilerBugError, ConstraintError
 from grammar_cache.pool.children import limit_memory
+from grammar_cache.pool.compiler_calls import warm_up
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 Work = Callable[..., Any]

@@ -1,20 +1,13 @@
 """A model's tokens as bytes, which is all that constraints need to know about a tokenizer."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import xgrammar
 
 from grammar_cache.regular.charset import CharSet
-from grammar_cache.tokens.pretrained import read_config, read_end_ids, read_tokenizer
 
 _LONGEST_SPELLED_TOKEN = 24
-
-# A grammar is made of characters, so a control token needs one to stand in for it. Unicode keeps these
-# noncharacters for a program's own use.
-_STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +41,6 @@ class Vocabulary:
         return {name: self.tokens[i].decode() for i, name in self.control_tokens.items() if self.tokens[i]}
 
     @cached_property
-    def tokenizer_info(self) -> xgrammar.TokenizerInfo:
-        # xgrammar never offers an empty token, which keeps control tokens out of constrained answers.
-        return xgrammar.TokenizerInfo(list(self.tokens), stop_token_ids=list(self.eos_ids))
-
-    @cached_property
     def prefixes(self) -> dict[bytes, int]:
         """Every start of a token: its id if it is a token itself, or else -1."""
         short = {token: i for i, token in enumerate(self.tokens) if 0 < len(token) <= _LONGEST_SPELLED_TOKEN}
@@ -80,30 +68,6 @@ class Vocabulary:
             [*((code, code) for code in ascii_codes), *((code, code + 63) for code in blocks)]
         )
         return spellable - CharSet.of(self.stand_ins.values())
-
-
-def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
-    """Reads a hub model's or a folder's vocabulary. A call format may place the control tokens `markers`."""
-    tokenizer = read_tokenizer(model_id)
-    config = read_config(model_id).get_text_config()
-    eos_ids = read_end_ids(model_id, tokenizer)
-
-    info = xgrammar.TokenizerInfo.from_huggingface(
-        tokenizer, vocab_size=config.vocab_size, stop_token_ids=eos_ids
-    )
-    special_ids = [i for i, token in tokenizer.added_tokens_decoder.items() if token.special]
-    controls = {
-        i: str(tokenizer.convert_ids_to_tokens(i) or "")
-        for i in (*special_ids, *eos_ids)
-        if i < config.vocab_size
-    }
-    known = [marker for marker in markers if marker in controls.values()]
-    stand_ins = {marker: _STAND_INS[index] for index, marker in enumerate(known)}
-    tokens = tuple(
-        stand_ins.get(controls[i], "").encode() if i in controls else token
-        for i, token in enumerate(info.decoded_vocab)
-    )
-    return Vocabulary(tokens, controls, tuple(eos_ids), info.add_prefix_space)
 
 
 def _utf8(code: int) -> bytes:

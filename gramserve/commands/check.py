@@ -52,7 +52,7 @@ def _vet(schema: Any, model: str) -> Verdict:
     from grammar_cache.pool.children import start_fork_server
     from grammar_cache.pool.compiler_pool import CompilerPool
     from grammar_cache.pool.settings import PoolSettings
-    from grammar_cache.tokens.vocabulary import load_vocabulary
+    from grammar_cache.tokens.loading import load_vocabulary
     from replicas.dialect.families import CALL_MARKERS
     from replicas.model.checkpoints.files import model_folder
 

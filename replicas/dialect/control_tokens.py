@@ -26,8 +26,8 @@ class ControlTokens:
         ]
         any_token = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
         self._token = re.compile(any_token)
-        self._opening, closing = mark_control_tokens("x", re.compile("x")).split("x")
-        start, end = map(_any_escape_of, (self._opening, closing))
+        self._opening, self._closing = mark_control_tokens("x", re.compile("x")).split("x")
+        start, end = map(_any_escape_of, (self._opening, self._closing))
         self._escaped_mark = re.compile(f"{start}({any_token}){end}")
 
     def marked(self, value: Any) -> Any:
@@ -45,7 +45,12 @@ class ControlTokens:
         return re.split(f"(?<!{re.escape(self._opening)}){re.escape(token)}", self._restored(prompt))
 
     def encode(self, prompt: str) -> list[int]:
-        return encode_marked_chat(self._tokenizer, self._restored(prompt))
+        prompt = self._restored(prompt)
+        if self._opening in prompt or self._closing in prompt:
+            return encode_marked_chat(self._tokenizer, prompt)
+        # The same ids, without listing the added tokens anew or working out each token's offsets.
+        [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([prompt], add_special_tokens=False)
+        return list(encoding.ids)
 
     def _restored(self, prompt: str) -> str:
         """A template that prints a dict, or JSON in ASCII, has escaped the marks."""

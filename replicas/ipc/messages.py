@@ -69,7 +69,8 @@ class Answers(NamedTuple):
 class Start(NamedTuple):
     job: int
     request: GenerationRequest
-    constraint: CompiledConstraint | None
+    constraint: CompiledConstraint | bytes | None
+    """As `SentConstraints` gives it."""
     is_streamed: bool
 
 

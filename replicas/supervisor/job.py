@@ -6,6 +6,7 @@ from dataclasses import replace
 from grammar_cache.compiled import CompiledConstraint
 from replicas.events import Event
 from replicas.ipc.messages import Start
+from replicas.ipc.sent_constraints import SentConstraints
 from replicas.request import Delivered, GenerationRequest
 from replicas.supervisor.mailbox import Mailbox
 
@@ -47,10 +48,12 @@ class Job:
             or sum(map(len, self._request.quotable)) > _LARGE_TEXT_CHARACTERS
         )
 
-    def start_message(self) -> Start:
+    def start_message(self, sent: SentConstraints) -> Start:
         """For a worker to go on from what has been delivered."""
         request = replace(self._request, delivered=self._delivered)
-        return Start(self.number, request, self.constraint, self._is_streamed)
+        return Start(
+            self.number, request, self.constraint and sent.to_send(self.constraint), self._is_streamed
+        )
 
     def deliver(self, events: list[Event]) -> None:
         for event in events:

@@ -10,6 +10,7 @@ from grammar_cache.pool.children import Child, Preload
 from replicas.ipc.channel import Channel
 from replicas.ipc.messages import Abort, News
 from replicas.ipc.pulse import NO_JOB, Beat, Pulse
+from replicas.ipc.sent_constraints import SentConstraints
 from replicas.ipc.shared_rows import new_shared_memory
 from replicas.settings import EngineSettings
 from replicas.supervisor.job import Job
@@ -45,6 +46,7 @@ class WorkerProcess:
         self.lane = lane
         self.jobs: dict[int, Job] = {}
         self.sequences = 0
+        self._sent = SentConstraints()
         self.child = _new_child(settings, lane, workers)
         masks, pulse = new_shared_memory(), new_shared_memory()
         self._pulse = Pulse(pulse)
@@ -68,7 +70,7 @@ class WorkerProcess:
     def start(self, job: Job) -> None:
         self.jobs[job.number] = job
         self.sequences += job.sequences
-        self._channel.send(job.start_message())
+        self._channel.send(job.start_message(self._sent))
 
     def forget(self, job: Job) -> None:
         del self.jobs[job.number]

@@ -20,7 +20,8 @@ from replicas.events import Finish
 from replicas.ipc.messages import Answers, News, Opening, Report, Start, Verdict, portable
 from replicas.ipc.pulse import Pulse
 from replicas.ipc.records import RECORD
-from replicas.request import ScoringRequest
+from replicas.ipc.sent_constraints import SentConstraints
+from replicas.request import GenerationRequest, ScoringRequest
 from replicas.speculation.proposer import SpeculationContext
 from replicas.workers.generation import Generation
 from replicas.workers.job import Job
@@ -58,6 +59,7 @@ class Worker:
     ) -> None:
         self._context, self._masks, self._pulse, self._lane = context, masks, pulse, lane
         self._constraints: LRUCache[bytes, LoadedConstraint] = LRUCache(cache_bytes, lambda each: each.size)
+        self._sent = SentConstraints()
         self.jobs: dict[int, _Running] = {}
         self._owners: dict[int, _Running] = {}
         """By sequence."""
@@ -77,7 +79,8 @@ class Worker:
 
     def start(self, start: Start) -> None:
         self.jobs[start.job] = running = _Running(start.job, start.is_streamed)
-        self._background.append((running, self._admit(running, start)))
+        compiled = self._sent.received(start.constraint) if start.constraint else None
+        self._background.append((running, self._admit(running, start.request, compiled)))
 
     def abort(self, job: int) -> None:
         if running := self.jobs.pop(job, None):
@@ -150,10 +153,12 @@ class Worker:
             self._fail(running, error)
         self._pulse.beat()
 
-    def _admit(self, running: _Running, start: Start) -> Iterator[None]:
+    def _admit(
+        self, running: _Running, request: GenerationRequest, compiled: CompiledConstraint | None
+    ) -> Iterator[None]:
         self._pulse.beat(running.number, is_loading=True)
-        constraint = self._load(start.constraint) if start.constraint else None
-        job = Job.admit(start.request, constraint, self._context)
+        constraint = self._load(compiled) if compiled else None
+        job = Job.admit(request, constraint, self._context)
         unfinished = job.request.unfinished()
         running.unfinished, running.prompt_length = len(unfinished), len(job.request.prompt_ids)
         for index, delivered in unfinished.items():

@@ -13,7 +13,7 @@ import ray
 from ray import serve
 from ray._common.constants import HEAD_NODE_RESOURCE_NAME
 from ray.serve import scripts
-from ray.serve._private import constants, replica
+from ray.serve._private import constants
 from ray.serve._private.build_app import build_app
 from ray.serve._private.config import DeploymentConfig
 from ray.serve._private.controller import ServeController
@@ -37,11 +37,11 @@ def test_no_other_module_uses_a_private_name_of_rays():
                     [*names, *([ast.unparse(node)] * isinstance(node, ast.Attribute | ast.Constant))],
                 )
             ):
-                users.add(path.name)
-    assert users == {"serve_compat.py"}
+                users.add(path.parent.name)
+    assert users == {"serve_compat"}
 
 
-@pytest.mark.parametrize("name", [*serve_compat.REPLICA_VARIABLES, serve_compat.PROXY_MIDDLEWARES_VARIABLE])
+@pytest.mark.parametrize("name", [*serve_compat.REPLICA_VARIABLES, *serve_compat.CONTROLLER_VARIABLES])
 def test_serve_reads_each_variable_that_we_set(name):
     assert f'"{name}"' in Path(constants.__file__).read_text()
 
@@ -63,15 +63,6 @@ def test_a_detached_context_keeps_the_id_and_not_the_key_that_cancels():
     detached = Context().run(in_a_request)
     assert detached.run(serve_compat.request_id) == "public"
     assert detached.run(_get_serve_request_context)._internal_request_id != "cancels"
-
-
-def test_a_replicas_port_is_bound_through_the_function_that_we_replace(monkeypatch):
-    assert "add_port_to_grpc_server(" in Path(replica.__file__).read_text()
-    monkeypatch.setattr(replica, "add_port_to_grpc_server", replica.add_port_to_grpc_server)
-    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: "127.0.0.1")
-    serve_compat.bind_replica_port_to_node_address()
-    replica.add_port_to_grpc_server(server := Mock(), "[::]:0")
-    server.add_insecure_port.assert_called_once_with("127.0.0.1:0")
 
 
 def test_a_pinned_version_outlasts_the_one_that_serve_writes(monkeypatch):

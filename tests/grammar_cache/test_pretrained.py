@@ -11,8 +11,8 @@ from transformers import DeepseekV3Config
 from deployments.config import ModelConfig
 from deployments.model.spec import read_model_spec
 from grammar_cache.tokens.kimi import PIECES
+from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_config, read_tokenizer
-from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.model.checkpoints.files import model_folder
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family

@@ -40,9 +40,17 @@ def test_an_ingress_plans_a_request_without_torch():
     ],
 )
 def test_the_ingress_is_spread_over_the_nodes(asked, nodes, replicas, for_each_node, surges):
-    options = ingress_options(IngressConfig(autoscaling_config=asked), nodes)
+    options = ingress_options(IngressConfig(autoscaling_config=asked), nodes, cpus=2)
     scaling = options["autoscaling_config"]
     assert (scaling["min_replicas"], scaling["max_replicas"]) == replicas
     assert options.get("max_replicas_per_node") == for_each_node
     assert bool(options["max_surge_percent"]) == surges
     assert ("resources" in options["ray_actor_options"]) == (replicas == (1, 1))
+
+
+@pytest.mark.parametrize(
+    ("asked", "cpus", "replicas"), [({}, 7, 1), ({}, 16, 4), ({}, 512, 8), ({"max_replicas": 2}, 16, 2)]
+)
+def test_the_ingress_is_sized_by_cores(asked, cpus, replicas):
+    scaling = ingress_options(IngressConfig(autoscaling_config=asked), 1, cpus)["autoscaling_config"]
+    assert scaling["min_replicas"] == scaling["max_replicas"] == replicas

@@ -6,7 +6,6 @@ from ray.serve._private.common import DeploymentHandleSource, DeploymentID, Requ
 from ray.serve.request_router import PendingRequest, ReplicaID
 
 from deployments.model.router import PrefixAffinityRouter, affinity_key, routing_stats
-from grammar_cache.constraint import Schema
 from replicas.request import GenerationRequest, ImageFile
 
 DEPLOYMENT = DeploymentID("model")
@@ -32,7 +31,7 @@ def test_a_long_prompt_is_known_by_its_start_and_a_short_one_by_its_constraint()
     def key(prompt, constraint=None, **fields):
         return affinity_key(GenerationRequest(prompt, 1, **fields), constraint)
 
-    start, one, other = list(range(128)), Schema('{"const": 1}'), Schema('{"const": 2}')
+    start, one, other = list(range(128)), "one key", "another"
     assert key([*start, 1], one) == key([*start, 2], other) != key([0, *start], one)
     assert key([1], one) == key([2], one) != key([1], other)
     assert key([1]) != key([2])

@@ -87,7 +87,7 @@ async def test_a_push_does_not_reach_the_replicas_that_start_after_it(hub, base,
     assert weights_of(rebuilt.source) == b"new"
     assert await prompt_of(after := await serving(rebuilt)) == "new Hi"
     assert rebuilt.identity != spec.identity
-    assert len({each._models["org/model"]._compilers.key(None) for each in (before, after)}) == 2
+    assert len({each._models["org/model"]._compilers.keyed(None).key for each in (before, after)}) == 2
 
 
 @pytest.mark.parametrize("lists_commits", [True, False])

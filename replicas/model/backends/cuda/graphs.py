@@ -18,8 +18,8 @@ from replicas.model.caches.recurrent import plan_scan
 from replicas.scheduling.batch import Batch
 from replicas.settings import EngineSettings
 
-# A large step is bound by compute and pays for its padding, so sizes there are an eighth or a quarter apart.
-_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, *range(64, 512, 32), *range(512, 1024, 64), *range(1024, 4097, 256))
+# A large step is bound by compute and pays for its padding, so sizes there are an eighth apart at most.
+_SIZES = (1, 2, 4, 8, 16, 24, 32, 48, *range(64, 512, 32), *range(512, 2048, 64), *range(2048, 4097, 256))
 _LEAST_PROMPT = 64
 _FEW_LOGITS = 32
 """A step with a prompt has a graph with this many rows of logits, and one with as many as a step may have."""

@@ -1,7 +1,7 @@
-"""Each row's few best scores, and its logsumexp, for one reading of the row. `torch.topk` reads it five times.
+"""Each row's few best scores and its logsumexp, in one reading of the row. `torch.topk` takes several.
 
-The first kernel finds the maximum of each block of a row. The `count` best scores all lie in the `count` blocks
-with the highest maxima, so the second kernel sorts only those.
+The first kernel finds the maximum of each block of a row. The `count` best scores all lie in the `count`
+blocks with the highest maxima, so the second kernel sorts only those.
 """
 
 import torch
@@ -14,7 +14,7 @@ _LEAST_KEY = tl.constexpr(-(1 << 63))
 
 
 def top_scores(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """By row: the ids of the best, their scores, and the logsumexp. NaN is best, and ties go to the lower id."""
+    """By row: the best ids, their scores, and the logsumexp. NaN is best, and ties go to the lower id."""
     rows, size = scores.shape
     blocks, top = triton.cdiv(size, _BLOCK), triton.next_power_of_2(count)
     maxima, totals = scores.new_empty(rows, blocks, dtype=torch.int64), scores.new_empty(rows, blocks)

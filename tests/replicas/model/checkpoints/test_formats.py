@@ -13,8 +13,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
+from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from grammar_cache.tokens.vocabulary import load_vocabulary
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
 from replicas.model.checkpoints.reading import read_checkpoint

@@ -66,7 +66,9 @@ def launch_attention(spec, dtype, has_sinks=False):
     cache = torch.empty(16, *spec.slot_shape, dtype=dtype)
     sinks = torch.empty(spec.heads, dtype=dtype) if has_sinks else None
     for tiling in tilings([spec], processors=132):
-        attend(queries, cache, torch.zeros(2, dtype=torch.int64), spec, empty_tables(), tiling, sinks, queries)
+        attend(
+            queries, cache, torch.zeros(2, dtype=torch.int64), spec, empty_tables(), tiling, sinks, queries
+        )
 
 
 if __name__ == "__main__":

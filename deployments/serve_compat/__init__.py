@@ -1,4 +1,4 @@
-"""Every name of Ray's that is private, experimental or undocumented. Its test fails when Ray moves one."""
+"""Only this package uses Ray's private, experimental or undocumented names. Its tests fail when one moves."""
 
 import os
 from collections.abc import Iterator
@@ -9,13 +9,11 @@ from typing import Any
 import ray
 from ray import serve
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
-from ray._common.tls_utils import add_port_to_grpc_server
 from ray._private import ray_constants, worker
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray._private.state import available_resources_per_node
 from ray._private.utils import read_ray_address
 from ray.serve import Deployment
-from ray.serve._private import replica
 from ray.serve._private.config import DeploymentConfig
 from ray.serve.context import _get_global_client, _get_serve_request_context, _set_request_context
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
@@ -30,9 +28,12 @@ HEAD_NODE_RESOURCE = "node:__internal_head__"
 WORKER_NICENESS_VARIABLE = "RAY_worker_niceness"
 LOG_COLOUR_VARIABLE = "RAY_COLOR_PREFIX"
 LOG_FOLDER_VARIABLE = "RAY_TMPDIR"
-PROXY_MIDDLEWARES_VARIABLE = "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH"
 CONTROLLER_VARIABLES = {
-    PROXY_MIDDLEWARES_VARIABLE: "deployments.ingress.proxy.middlewares",
+    "RAY_SERVE_ENABLE_HA_PROXY": "1",
+    "RAY_SERVE_CONTROLLER_CALLBACK_IMPORT_PATH": "deployments.serve_compat.haproxy.install",
+    "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
+    "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "1",
+    "RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH": "deployments.ingress.proxy.middlewares",
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
@@ -43,6 +44,7 @@ REPLICA_VARIABLES = {
     # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
 }
 
 
@@ -108,20 +110,6 @@ def detached_context() -> Context:
     context = Context()
     context.run(_set_request_context, request_id=request_id())
     return context
-
-
-def bind_replica_port_to_node_address() -> None:
-    """Call it in a deployment's constructor, after which Serve opens the port.
-
-    Serve binds it to every interface, even in a cluster that is on loopback, and has no setting for that.
-    The port takes pickled calls, and its callers only ever use the node's address.
-    """
-    address = build_address(ray.util.get_node_ip_address(), 0)
-
-    def add_port(server: Any, _every_interface: str) -> Any:
-        return add_port_to_grpc_server(server, address)
-
-    replica.add_port_to_grpc_server = add_port  # type: ignore[attr-defined]
 
 
 class _PinnedConfig(DeploymentConfig):
