@@ -45,8 +45,7 @@ export async function ask(body, { file, pictures }, signal) {
   let last, usage, phase;
   showPrompt(body);
   say("Reading the prompt. A model that was at rest must start first.");
-  // The page marks a closed answer. The code that it shows does not, so that keeps the default.
-  for await (const chunk of stream("v1/chat/completions", { ...body, on_max_tokens: "close", token_trace: true }, signal)) {
+  for await (const chunk of stream("v1/chat/completions", { ...body, token_trace: true }, signal)) {
     [last] = chunk.choices;
     usage = chunk.usage;
     add(answer, last.delta);

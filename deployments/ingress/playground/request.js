@@ -36,6 +36,7 @@ export function requestBody({ model, document, instruction, kind, constraints, p
     ...common,
     seed: numberIn(settings.seed) ?? drawnSeed,
     reasoning_effort: settings.thinking || undefined,
+    on_max_tokens: "close", // the page shows a closed answer with its mark, where the default would withhold it
     messages: [{ role: "user", content: parts.length ? [...parts, { type: "text", text }] : text }],
     ...shape,
     fields: constraint && kind !== "grammar" ? true : undefined,

@@ -271,8 +271,9 @@ def test_the_copied_code_sends_the_same_request(page, server, monkeypatch):
     exec(copied(page, "Python"), {})
     first, second, *copies = server.bodies
     assert first["seed"] != second["seed"]
-    pages_own = {"stream": True, "token_trace": True, "on_max_tokens": "close"}
+    pages_own = {"stream": True, "token_trace": True}
     assert [each | pages_own for each in copies] == [second, second]
+    assert second["on_max_tokens"] == "close"
     assert second["response_format"]["json_schema"]["schema"] == {"const": [awkward, True, 2**70]}
 
 
