@@ -24,7 +24,14 @@ from deployments.wire.parts import (
     joined,
 )
 from deployments.wire.spellings import ResponseFormat
-from deployments.wire.tools import MAX_TOOLS, CalledDirectly, ToolChoice, ToolDefinition, ToolName
+from deployments.wire.tools import (
+    MAX_TOOLS,
+    CalledDirectly,
+    FunctionDefinition,
+    ToolChoice,
+    ToolDefinition,
+    ToolName,
+)
 from replicas.dialect.message import Call, ChatEnd, Message
 from replicas.events import Delta, Thinking
 
@@ -94,6 +101,15 @@ class BlockMessage(WireObject):
             raise ValueError("Only a system message has `clear_at`")
         return self
 
+    def tool_names(self) -> Iterator[str]:
+        """Of the tools that it refers to or calls."""
+        for block in self.content:
+            if isinstance(block, ToolUseBlock):
+                yield block.name
+            elif not isinstance(block, ThinkingBlock):
+                parts = block.content if isinstance(block, ToolResultBlock) else [block]
+                yield from (part.tool_name for part in parts if part.tool_name)
+
     def turns(self) -> Iterator[Message]:
         """Each result is a turn of its own, before the user's words."""
         results = [block.turn() for block in self.content if isinstance(block, ToolResultBlock)]
@@ -113,6 +129,11 @@ class MessageTool(CalledDirectly):
     description: str = ""
     input_schema: dict[str, Any]
     input_examples: list[Any] = Field(default=[])
+    defer_loading: bool = False
+
+
+class DeferrableTool(ToolDefinition):
+    is_deferred: bool
 
 
 def _as_function(tool: object) -> Json:
@@ -122,7 +143,9 @@ def _as_function(tool: object) -> Json:
         )
     read = MessageTool.model_validate(tool)
     said = [read.description, *(f"Example input: {compact_json(each)}" for each in read.input_examples)]
-    return {"name": read.name, "description": "\n".join(filter(None, said)), "parameters": read.input_schema}
+    description = "\n".join(filter(None, said))
+    function = {"name": read.name, "description": description, "parameters": read.input_schema}
+    return {"function": function, "is_deferred": read.defer_loading}
 
 
 def _as_tool_choice(choice: object) -> Json:
@@ -180,7 +203,7 @@ class MessagesRequest(ConversationFields):
     max_tokens: int | None = Field(default=None, ge=0)
     """With 0, the prompt is only cached."""
     system: TextParts = Field(default=[])
-    tools: list[Annotated[ToolDefinition, BeforeValidator(_as_function, MessageTool)]] = Field(
+    tools: list[Annotated[DeferrableTool, BeforeValidator(_as_function, MessageTool)]] = Field(  # type: ignore[assignment]
         default=[], max_length=MAX_TOOLS
     )
     tool_choice: Annotated[ToolChoice, BeforeValidator(_as_tool_choice, Json)] = ToolChoice(mode="auto")
@@ -216,6 +239,12 @@ class MessagesRequest(ConversationFields):
             param = "n" if self.n > 1 else "top_logprobs"
             raise bad_request(f"A message has no place for `{param}`.", param, "unsupported_parameter")
         return self
+
+    def functions(self) -> list[FunctionDefinition]:
+        """A deferred tool waits until it is named, unless that would leave no tool to search for it with."""
+        named = {*self.tool_choice.names, *(name for each in self.messages for name in each.tool_names())}
+        loaded = [tool for tool in self.tools if not tool.is_deferred or tool.function.name in named]
+        return [tool.function for tool in loaded or self.tools]
 
     def given_turns(self) -> list[Message]:
         text = _BILLING_LINE.sub("", joined(self.system))

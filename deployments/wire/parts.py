@@ -41,6 +41,8 @@ class ContentPart(TextPart):
     name: str = ""
     context: str = ""
     is_cited: bool = False
+    tool_name: str = ""
+    """Of the tool that a `tool_reference` loads."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +67,7 @@ class ContentPart(TextPart):
 def as_text_part(block: dict[str, Any]) -> dict[str, Any]:
     match block:
         case {"type": "tool_reference", "tool_name": str(name)}:
-            return {"type": "text", "text": f"The tool {name} can now be called."}
+            return {"type": "text", "text": f"The tool {name} can now be called.", "tool_name": name}
         case {"type": "search_result", "title": str(title), "source": str(source), "content": list(blocks)}:
             return {
                 "type": "text",

@@ -221,6 +221,42 @@ def test_search_results_and_tool_references_are_shown_as_text(stage):
     assert (prompt.count("Tides (a.example)\nEbb at 6"), "frost" in prompt) == (2, True)
 
 
+DEFERRED = [{"name": name, "input_schema": TIDE, "defer_loading": True} for name in ("moor", "refuel")]
+REFERENCE = {"type": "tool_reference", "tool_name": "moor"}
+
+
+def after_a_call(name, result):
+    call = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": name, "input": {}}]}
+    return [
+        *HI,
+        call,
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": result}]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({}, ["tide"]),
+        ({"messages": after_a_call("tide", [REFERENCE])}, ["tide", "moor"]),
+        ({"messages": [{"role": "user", "content": [REFERENCE]}]}, ["tide", "moor"]),
+        ({"messages": after_a_call("refuel", "Full")}, ["tide", "refuel"]),
+        ({"tool_choice": {"type": "tool", "name": "moor"}}, ["tide", "moor"]),
+        ({"tools": DEFERRED}, ["moor", "refuel"]),
+    ],
+)
+def test_a_deferred_tool_is_shown_once_it_is_named(fields, shown):
+    request = MessagesRequest.parse({"messages": HI, "tools": TOOLS + DEFERRED} | fields)
+    assert [each.name for each in request.shown_tools()] == shown
+
+
+@pytest.mark.parametrize(("result", "is_called"), [([REFERENCE], True), ("Nothing found", False)])
+def test_a_deferred_tool_can_be_called_only_once_it_is_loaded(stage, result, is_called):
+    body = {"messages": after_a_call("tide", result), "tools": TOOLS + DEFERRED}
+    reply, _ = stage("hermes").run(CALL.replace("tide", "moor"), api=MessagesRequest, **body)
+    assert any(block.get("name") == "moor" for block in reply["content"]) == is_called
+
+
 def test_between_tools_thinks_nothing_and_a_task_budget_is_taken():
     output_config = {"effort": "high", "task_budget": {"type": "tokens", "total": 20_000}}
     body = {"messages": HI, "thinking": {"type": "between_tools"}, "output_config": output_config}
@@ -240,6 +276,7 @@ def test_a_full_context_has_its_own_stop_reason(stage, max_tokens, reason):
     assert reply["stop_reason"] == reason
 
 
-def test_an_overflow_has_the_words_and_the_counts_that_clients_look_for(stage):
+@pytest.mark.parametrize("api", [{}, {"api": MessagesRequest}])
+def test_an_overflow_has_the_words_and_the_counts_that_clients_look_for(stage, api):
     with pytest.raises(GramserveError, match=r"prompt is too long: \d+ tokens > \d+ maximum"):
-        stage("bare").plan(messages=[{"role": "user", "content": "!" * 5000}])
+        stage("bare").plan(messages=[{"role": "user", "content": "!" * 5000}], **api)
