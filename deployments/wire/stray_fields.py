@@ -26,6 +26,7 @@ _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([["text"]], "modalities"),
     # Safeguards, which a caller would take to be in force.
     ([False, {}], "moderation"),
+    ([[]], "safeguards"),
     (["global"], "inference_geo"),
     ([60], "server_timeout_minutes"),
 ]

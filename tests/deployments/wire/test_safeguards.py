@@ -46,6 +46,7 @@ def test_a_request_that_turns_caching_off_shares_with_none():
         (ChatRequest, {"moderation": {"model": "any"}}, "moderation"),
         (ResponseRequest, {"moderation": {"policy": {"input": {"mode": "block"}}}}, "moderation"),
         (ChatRequest, {"stream_options": {"include_obfuscation": True}}, "include_obfuscation"),
+        (MessagesRequest, {"safeguards": [{"type": "dangerous_tool_use"}]}, "safeguards"),
         (MessagesRequest, {"inference_geo": "us"}, "inference_geo"),
         (MessagesRequest, {"server_timeout_minutes": 15}, "server_timeout_minutes"),
         (
