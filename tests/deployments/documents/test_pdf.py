@@ -160,6 +160,14 @@ def test_form_fields_stand_at_their_place():
     assert box == pytest.approx([200 / WIDTH, 1 - 613 / HEIGHT, 320 / WIDTH, 1 - 595 / HEIGHT], abs=0.001)
 
 
+def test_a_page_with_nothing_but_a_field_is_read_and_drawn():
+    def only_field(value):
+        return PdfFile(pdf(lambda canvas: canvas.acroForm.textfield(name="boat", value=value, x=200, y=500)))
+
+    assert only_field("Kittiwake").page(0).text == "Kittiwake"
+    assert only_field("Kittiwake").scan(0)(72).tobytes() != only_field("").scan(0)(72).tobytes()
+
+
 def test_fields_are_read_from_a_file_that_lost_its_form():
     page = PdfFile(pdf(form).replace(b"/AcroForm", b"/LostForm")).page(0)
     assert rows_in(page)[:3] == [["Name:", "Ada King"], ["Agreed:", "[x]"], ["Urgent:", "[ ]"]]
