@@ -13,9 +13,9 @@ from tqdm import tqdm
 
 from benchmarks.judge import is_valid
 from benchmarks.soak.cluster import MODEL
+from gramserve.errors import ingress_lost
 
-MAX_TOKENS = 32from gramserve.errors import ingress_lost
-
+MAX_TOKENS = 32
 _LOST = "lost: "
 """Starts the outcome of a request that got neither an answer nor an error of gramserve's."""
 
