@@ -2,10 +2,12 @@
 
 In that mode HAProxy has the API's port, and passes each request straight to a port of an ingress replica.
 As Serve ships it, the mode opens fixed ports on every interface, leaves its admin socket open to all users,
-cuts requests off two minutes after any reload, and has no TLS.
+cuts requests off two minutes after any reload, outlives a Ray that is killed, and has no TLS.
 """
 
+import asyncio
 import json
+import re
 import resource
 import shutil
 import socket
@@ -17,14 +19,16 @@ from typing import Any
 import ray
 from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 from ray.serve._private import constants, controller, haproxy, http_util, proxy, proxy_state, replica
+from ray.serve._private.haproxy_templates import HAPROXY_CONFIG_TEMPLATE
 from ray.serve.config import HTTPOptions
 
 from deployments.errors import RETRY_AFTER_S, ingress_lost
 from deployments.origins import is_loopback
 
 _MOST_CONNECTIONS = 32_768
-_DESCRIPTORS_PER_CONNECTION = 3  # to the client, to the replica, and a share of the pipes between them
+_DESCRIPTORS_PER_CONNECTION = 3  # to the client, to the replica, and one to spare
 _HEADERS_DEADLINE_S = 60
+_MOST_HEADER_BYTES = 64 << 10
 _FALLBACK_PORT_KEY = b"gramserve:fallback-port"
 
 
@@ -85,9 +89,10 @@ def _has_binary() -> bool:
 
 class HAProxyManager(haproxy.HAProxyManager.__ray_actor_class__):  # type: ignore[misc, name-defined]
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        # HAProxy's own metrics then stay on a Unix socket.
         vars(haproxy).update(
             HAProxyApi=_HAProxyApi,
+            HAPROXY_CONFIG_TEMPLATE=_config_template(),
+            # These two keep HAProxy's own metrics on a Unix socket.
             haproxy_metrics_auth_required=lambda: True,
             start_metrics_wsgi_server=lambda *_, **__: None,
         )
@@ -106,6 +111,13 @@ class HAProxyManager(haproxy.HAProxyManager.__ray_actor_class__):  # type: ignor
 _MANAGER_ACTOR = ray.remote(num_cpus=0)(HAProxyManager)
 
 
+def _config_template() -> str:
+    # Once it has spliced a body, HAProxy 2.8 spins when the client leaves, and tells no replica.
+    template = re.sub(r"option splice-\w+", "", HAPROXY_CONFIG_TEMPLATE)
+    # If a replica dies on a connection that was reused, HAProxy drops the client with no reply.
+    return template.replace("http-reuse always", "option http-server-close", 1)
+
+
 class _HAProxyConfig(haproxy.HAProxyConfig):
     @property
     def frontend_host(self) -> str:
@@ -116,6 +128,7 @@ class _HAProxyConfig(haproxy.HAProxyConfig):
 class _HAProxyApi(haproxy.HAProxyApi):
     def __init__(self, cfg: haproxy.HAProxyConfig, config_file_path: str) -> None:
         self._folder = folder = Path(tempfile.mkdtemp(prefix="haproxy-"))  # which only this user may enter
+        self._lifelines: dict[asyncio.subprocess.Process, asyncio.Task[None]] = {}
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         changes: dict[str, Any] = {
             "socket_path": str(folder / "admin"),
@@ -125,6 +138,7 @@ class _HAProxyApi(haproxy.HAProxyApi):
             # Serve would send its access log to the syslog port. The ingress keeps its own log.
             "log_target": "ring@buf0",
             "hard_stop_after_s": None,
+            "bufsize": _MOST_HEADER_BYTES,
             # Stalled clients must not use up the connections.
             "maxconn": min(_MOST_CONNECTIONS, descriptors // _DESCRIPTORS_PER_CONNECTION),
             "timeout_http_request_s": _HEADERS_DEADLINE_S,
@@ -135,9 +149,25 @@ class _HAProxyApi(haproxy.HAProxyApi):
         super().__init__(_HAProxyConfig(**vars(cfg) | changes), config_file_path=str(folder / "haproxy.cfg"))
         Path(str(self.cfg.error_file_path)).write_bytes(_ingress_lost_response())
 
+    async def _wait_for_hap_availability(self, proc: asyncio.subprocess.Process, **limit: Any) -> None:  # type: ignore[override]
+        if proc not in self._lifelines:
+            self._lifelines[proc] = asyncio.create_task(_end_with_this_process(proc))
+            self._lifelines[proc].add_done_callback(lambda _: self._lifelines.pop(proc))
+        await super()._wait_for_hap_availability(proc, **limit)
+
     async def stop(self) -> None:
         await super().stop()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+async def _end_with_this_process(child: asyncio.subprocess.Process) -> None:
+    """Ray kills its actors outright, and an HAProxy that lived on would keep the API's port."""
+    watcher = await asyncio.create_subprocess_shell(
+        f"read _; kill -9 {child.pid}", stdin=asyncio.subprocess.PIPE
+    )
+    await child.wait()
+    watcher.kill()
+    await watcher.wait()
 
 
 def _ingress_lost_response() -> bytes:

@@ -65,6 +65,18 @@ class Server:
         return found
 
 
+@contextmanager
+def suspended(processes):
+    assert processes
+    for process in processes:
+        process.suspend()
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
 def wait_until(condition, what, timeout_s=240):
     deadline = time.monotonic() + timeout_s
     while not condition():

@@ -1,30 +1,18 @@
 """One request cannot hurt another."""
 
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
-from contextlib import contextmanager
 
 import httpx
 import pytest
 
 from tests.e2e.bodies import chat, endless
+from tests.e2e.server import suspended
 
 CHAT = "/v1/chat/completions"
 # Each pattern takes hundreds of states, and no two are alike.
 SLOW_SCHEMA = {
     "properties": {f"p{i}": {"type": "string", "pattern": f"x[xy]{{7}}{i}"} for i in range(10_000)}
 }
-
-
-@contextmanager
-def suspended(processes):
-    assert processes
-    for process in processes:
-        process.suspend()
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.resume()
 
 
 def assert_the_slot_is_free(http):

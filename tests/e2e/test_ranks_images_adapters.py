@@ -1,11 +1,15 @@
 """One tiny vision model, in two ranks and with an adapter."""
 
+import base64
+import io
 import json
+import random
 import subprocess
 
 import jsonschema
 import openai
 import pytest
+from PIL import Image
 
 from tests.e2e.bodies import WEATHER, chat, looking
 from tests.e2e.server import API_KEY, COMMAND
@@ -30,6 +34,17 @@ def test_the_image_and_the_adapter_each_change_the_answer_over_http_and_the_hand
     assert [usage["prompt_tokens_details"]["cached_tokens"] > 0 for usage in usages] == [False] * 3 + [True]
     without = http.post("/tokenize", json=chat("Weather?", model="eyes", guided_json=WEATHER)).json()["count"]
     assert usages[0]["prompt_tokens"] == without + 17
+
+
+def test_an_image_larger_than_a_default_grpc_message_passes(client):
+    file = io.BytesIO()
+    Image.frombytes("RGB", (1400, 1400), random.Random(0).randbytes(3 * 1400**2)).save(file, "PNG")
+    assert file.tell() > 5 << 20
+    body = looking("eyes") | {"max_tokens": 1}
+    body["messages"][0]["content"][0]["image_url"]["url"] = (
+        f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    )
+    assert client.chat.completions.create(**body).usage.completion_tokens == 1
 
 
 def test_a_decision_sees_its_image(client):

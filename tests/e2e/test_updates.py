@@ -1,12 +1,13 @@
 """A new config, and a new ingress, under requests. The shared server keeps the config, so this sorts late."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from pydantic import BaseModel
 
 from deployments.client import Client
 from tests.e2e.bodies import chat
-from tests.e2e.server import deploy, wait_until
+from tests.e2e.server import deploy, suspended, wait_until
 
 
 class Essay(BaseModel):
@@ -25,6 +26,19 @@ async def test_the_typed_client_rides_out_the_death_of_the_ingress(server, handl
     finally:
         model.resume()
     assert isinstance(await answer, Essay)
+
+
+def test_a_request_inside_an_ingress_that_dies_gets_the_apis_error(server, client):
+    wait_until(lambda: server.health() == 200, "the ingress is back")
+    [ingress], [model] = server.replicas("ingress"), server.replicas("model:smol")
+    with ThreadPoolExecutor() as threads, suspended([model]):
+        lost = threads.submit(client.chat.completions.create, **chat(max_tokens=1))
+        wait([lost], timeout=1)
+        ingress.kill()
+        error = lost.exception()
+    assert (error.status_code, error.code) == (503, "replica_unavailable")
+    assert "Retry-After" in error.response.headers
+    assert client.chat.completions.create(**chat(max_tokens=1)).choices, "it waits for the restart"
 
 
 def test_adding_an_adapter_restarts_nothing(server, handle, http, tmp_path):
