@@ -7,7 +7,11 @@ http_options:
 controller_options:
   runtime_env:
     env_vars:
-      # Keeps stalled uploads and odd request ids out of Serve.
+      # cluster.yaml says what these are for.
+      RAY_SERVE_ENABLE_HA_PROXY: "1"
+      RAY_SERVE_CONTROLLER_CALLBACK_IMPORT_PATH: deployments.serve_compat.haproxy.install
+      RAY_SERVE_HAPROXY_METRICS_ENABLED: "0"
+      RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "1"
       RAY_SERVE_HTTP_PROXY_CALLBACK_IMPORT_PATH: deployments.ingress.proxy.middlewares
 
 applications:

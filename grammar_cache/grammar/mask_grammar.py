@@ -9,6 +9,7 @@ any length, and the parser refuses the token that would pass 500.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from string import ascii_lowercase
 
 from grammar_cache.grammar.grammar import Grammar, spread
@@ -224,6 +225,7 @@ def _following_characters(grammar: Grammar) -> dict[NodeId, CharSet]:
     return spread({node_id: CharSet.union(sets) for node_id, sets in own.items()}, ends_of)
 
 
+@lru_cache(maxsize=4096)
 def _escaped(code: int) -> str:
     if chr(code).isascii() and chr(code).isalnum():
         return chr(code)
@@ -234,6 +236,7 @@ def _literal(text: str) -> str:
     return '"' + "".join(_escaped(ord(character)) for character in text) + '"'
 
 
+@lru_cache(maxsize=4096)
 def _character_class(members: CharSet) -> str:
     # Scripts have hundreds of ranges, and each would cost xgrammar its own states.
     beyond_ascii = members & CharSet.between(0x80, 0x10FFFF)

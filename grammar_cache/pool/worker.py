@@ -1,5 +1,6 @@
 """What runs in a worker process: one piece of work at a time, until the pipe closes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -13,6 +14,9 @@ from grammar_cache.errors import CompilerBugError, ConstraintError
 from grammar_cache.pool.children import limit_memory
 from grammar_cache.pool.compiler_calls import warm_up
 from grammar_cache.tokens.vocabulary import Vocabulary
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""A compile keeps nearly all that it makes until its end, so collecting sooner frees nothing."""
 
 Work = Callable[..., Any]
 """A module-level function that takes a vocabulary as its last argument."""
@@ -38,6 +42,7 @@ def preload(pickled: bytes) -> Vocabulary:
 def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limits) -> None:
     limit_memory(limits.memory_bytes)
     os.nice(limits.niceness)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     while True:
         work, model_id, arguments = pipe.recv()
         # Nothing handles this timer's signal, so it ends the process. An exception in its place could be

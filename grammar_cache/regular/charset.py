@@ -21,6 +21,7 @@ class CharSet(NamedTuple):
         return _of("".join(characters))
 
     @staticmethod
+    @lru_cache(maxsize=4096)
     def between(first: int, last: int) -> "CharSet":
         return CharSet.from_ranges([(first, last)])
 
