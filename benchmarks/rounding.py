@@ -26,7 +26,7 @@ from benchmarks.documents.cases import Document
 from benchmarks.report import Row, print_rows
 from deployments.config import ModelConfig
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.tokens.loading import load_vocabulary
 from replicas.dialect.families import CALL_MARKERS

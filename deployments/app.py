@@ -15,8 +15,9 @@ from deployments.ingress.access import api_key
 from deployments.ingress.http import HttpIngress
 from deployments.model.adapters import read_adapter_specs
 from deployments.model.deployment import Model
+from deployments.model.reading import read_model_spec
 from deployments.model.router import PrefixAffinityRouter
-from deployments.model.spec import ModelSpec, read_model_spec
+from deployments.model.spec import ModelSpec
 from deployments.serve_compat import (
     HEAD_NODE_RESOURCE,
     REPLICA_VARIABLES,
@@ -48,7 +49,7 @@ def build(config: AppConfig) -> serve.Application:
 
     compilers = pin_version(
         serve.deployment(Compilers, **_compilers_options(config.compilers)), compilers_version(config)
-    ).bind({spec.source for spec in specs}, config.compilers)
+    ).bind({spec.source for spec in specs if not spec.config.rests_at_start}, config.compilers)
 
     deployments = _model_deployments(specs, config)
     models = [

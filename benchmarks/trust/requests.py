@@ -13,7 +13,7 @@ from benchmarks.workload import Case
 from deployments.config import ModelConfig
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.errors import join_pointer
 from grammar_cache.tokens.loading import load_vocabulary

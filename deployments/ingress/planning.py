@@ -10,6 +10,7 @@ from typing import Any, Literal
 from deployments.errors import GramserveError, bad_request
 from deployments.ingress.images import PromptImage
 from deployments.ingress.plan import Plan
+from deployments.model.reading import read_chat_tokenizer
 from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
@@ -36,7 +37,7 @@ class Planner:
 
     def __init__(self, spec: ModelSpec, image_placeholder: str = "") -> None:
         self._spec = spec
-        tokenizer = spec.tokenizer()
+        tokenizer = read_chat_tokenizer(spec)
         self._encoder = PromptEncoder(tokenizer, spec.context, spec.config.tool_format, image_placeholder)
         self._counter = self._encoder.with_context(max(MAX_COUNTED_TOKENS, spec.context))
         self.call_format = self._encoder.tools.format

@@ -6,7 +6,7 @@ import torch
 
 from deployments.config import ModelConfig
 from deployments.model.adapters import naming, read_adapter_specs
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from grammar_cache.tokens.pretrained import read_config
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from deployments.model.reading import read_chat_tokenizer
 from deployments.model.spec import AdapterSpec, ModelSpec
 from grammar_cache.tokens.pretrained import read_end_ids
 from replicas.adapters.bases import is_another_model
@@ -17,7 +18,7 @@ _TOKENIZER_FILES = [*TEMPLATE_FILES, "tokenizer.json"]
 def read_adapter_specs(model: ModelSpec) -> dict[str, AdapterSpec]:
     if not model.config.adapters:
         return {}
-    specs, tokenizer = {}, model.tokenizer()
+    specs, tokenizer = {}, read_chat_tokenizer(model)
     for name, adapter_id in model.config.adapters.items():
         try:
             specs[name] = _read(adapter_id, model, tokenizer)

@@ -1,20 +1,11 @@
 """A model's entry in the config, completed from the model's own files."""
 
-import json
-import logging
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from deployments.config import ModelConfig, SamplingDefaults
-from grammar_cache.tokens.pretrained import read_config, read_tokenizer
-from replicas.dialect.template_files import Templates, read_templates
-from replicas.images.processor import can_see
-from replicas.model.architectures.context import longest_context
-from replicas.model.checkpoints.files import model_folder, pinned_model
-
-# Many models allow far more, but every replica must have KV memory for one sequence of this length.
-_DEFAULT_CONTEXT_CAP = 16_384
+from deployments.config import ModelConfig
+from replicas.dialect.template_files import Templates
+from replicas.model.checkpoints.files import model_folder
 
 ModelIdentity = tuple[str, int]
 """What a prompt was made for: the model's source and its context."""
@@ -41,11 +32,6 @@ class ModelSpec:
     def folder(self) -> str:
         return model_folder(self.source)
 
-    def tokenizer(self) -> Any:
-        tokenizer = read_tokenizer(folder := self.folder())
-        tokenizer.chat_template = self.templates or read_templates(Path(folder), self.takes_images)
-        return tokenizer
-
 
 class AdapterSpec(NamedTuple):
     """Plain data, since Serve hands it to running ingress replicas as JSON."""
@@ -56,42 +42,3 @@ class AdapterSpec(NamedTuple):
     """Its own chat templates, if they are not the model's."""
     refusal: str | None = None
     """Why it is not served. The model and its other adapters still are."""
-
-
-def read_model_spec(config: ModelConfig) -> ModelSpec:
-    folder = model_folder(source := pinned_model(config.id))
-    if not Path(folder, "config.json").exists():
-        raise ValueError(
-            f"{config.id} has no config.json. If it holds GGUF files, name one, or a type as in ID:Q4_K_M."
-        )
-    model = read_config(folder).get_text_config()
-    longest = longest_context(model)
-    if longest and config.max_model_len and config.max_model_len > longest:
-        raise ValueError(
-            f"`max_model_len` is {config.max_model_len}, but {config.id} allows at most {longest}."
-        )
-    context = config.max_model_len or min(longest or _DEFAULT_CONTEXT_CAP, _DEFAULT_CONTEXT_CAP)
-    sampling = _own_sampling(Path(folder, "generation_config.json")) | config.sampling.model_dump(
-        exclude_none=True
-    )
-    read_tokenizer(folder)  # one that cannot be read should stop the build, and not each replica
-    return ModelSpec(
-        config,
-        source,
-        context,
-        model.vocab_size,
-        sampling,
-        config.max_images > 0 and can_see(folder),
-    )
-
-
-def _own_sampling(file: Path) -> dict[str, float]:
-    """Read as plain JSON, since transformers would fill in defaults of its own, such as a top-k of 50."""
-    try:
-        declared = json.loads(file.read_bytes()) if file.exists() else {}
-        own = {name: declared.get(name) for name in SamplingDefaults.model_fields}
-        own |= {"temperature": 0} if declared.get("do_sample") is False else {}
-        return SamplingDefaults(**own).model_dump(exclude_none=True)
-    except ValueError as error:
-        logging.getLogger("ray.serve").warning("The sampling defaults in %s are not used: %s", file, error)
-        return {}

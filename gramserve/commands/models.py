@@ -61,15 +61,22 @@ def checked(args: dict[str, Any]) -> "AppConfig":
 def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None:
     """The hub shows its own progress."""
     with one_sentence():
-        from replicas.model.checkpoints.files import model_folder
-
-        for model in models:  # a wrong name should not have to wait for torch
-            model_folder(model.id)
-        if runs_here:
+        doubtful = [model for model in models if _needs_preflight(model)]
+        if doubtful and runs_here:
             from deployments.launch.preflight import prepare
 
-            for model in models:
+            for model in doubtful:
                 prepare(model, partial(click.echo, err=True))
+
+
+def _needs_preflight(model: "ModelConfig") -> bool:
+    """Preflight loads torch, which a wrong name and a hub model that has run before should not wait for."""
+    from replicas.model.checkpoints.files import has_weights, model_folder
+    from replicas.model.checkpoints.local import local_path
+
+    folder = model_folder(model.id)
+    sizes = model.num_gpus, model.max_model_len, model.kv_cache_bytes, model.tensor_parallel > 1
+    return any((local_path(model.id), model.adapters, *sizes, not has_weights(folder)))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from ray.serve.schema import ServeDeploySchema
 
 from deployments.app import model_options, models_options
 from deployments.config import AppConfig, CompilersConfig, ModelConfig
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from tests.conftest import TEST_MODEL
 
 

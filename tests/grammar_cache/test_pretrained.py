@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, normalizers
 from transformers import DeepseekV3Config
 
 from deployments.config import ModelConfig
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from grammar_cache.tokens.kimi import PIECES
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_config, read_tokenizer

@@ -12,7 +12,7 @@ from deployments.config import ModelConfig
 from deployments.ingress.attachments import Attachments
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.responses import ResponseRequest
 from grammar_cache.compile.compiler import compile_constraint

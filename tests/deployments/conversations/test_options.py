@@ -7,7 +7,7 @@ import pytest
 from deployments.config import ModelConfig
 from deployments.errors import GramserveError
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
 from replicas.events import Delta

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 from deployments.config import ModelConfig
 from deployments.errors import GramserveError
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.decisions import DecisionRequest
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import family_tokenizer, save_family

@@ -15,7 +15,7 @@ from deployments.errors import GramserveError
 from deployments.ingress import image_urls
 from deployments.ingress.images import ImageReader
 from deployments.ingress.planning import Planner
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from deployments.wire.body import MAX_BODY_BYTES, MAX_TEXT_BYTES, check_size
 from deployments.wire.chat import ChatRequest
 from deployments.wire.decisions import DecisionRequest

@@ -6,7 +6,7 @@ import pytest
 
 from deployments.app import ingress_options
 from deployments.config import IngressConfig, ModelConfig
-from deployments.model.spec import read_model_spec
+from deployments.model.reading import read_model_spec
 from tests.conftest import TEST_MODEL
 
 START = """
@@ -25,6 +25,14 @@ def test_an_ingress_plans_a_request_without_torch():
     """The import contract cannot see what transformers imports."""
     spec = read_model_spec(ModelConfig(id=TEST_MODEL))
     subprocess.run([sys.executable, "-c", START], input=pickle.dumps(spec), check=True)
+
+
+def test_model_and_compiler_replicas_load_neither_torch_nor_transformers():
+    script = (
+        "import sys, deployments.model.deployment, deployments.compilers.deployment;"
+        "assert not {'torch', 'transformers'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from deployments.errors import GramserveError
 from deployments.ingress import deployment as ingress
 from deployments.launch.preflight import prepare
 from deployments.model.adapters import read_adapter_specs
+from deployments.model.reading import read_model_spec
 from deployments.model.settings import engine_settings
-from deployments.model.spec import read_model_spec
 from replicas.adapters.bases import is_another_model
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError
@@ -57,7 +57,7 @@ def weights_of(model_id):
 @pytest.fixture
 def serving(monkeypatch):
     """Gives an ingress with no Ray, and the handle of its compilers."""
-    for name in ("bind_replica_port_to_node_address", "quiet_callers_faults", "Metrics", "wait_to_take_over"):
+    for name in ("set_up_grpc", "quiet_callers_faults", "Metrics", "wait_to_take_over"):
         monkeypatch.setattr(ingress, name, Mock())
 
     async def serve(spec):
