@@ -12,11 +12,12 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from benchmarks.report import print_rows
 from benchmarks.soak import runs
 from benchmarks.soak.cluster import soak_cluster
+from benchmarks.soak.cost import cost
 from benchmarks.soak.neighbours import neighbours
 from grammar_cache.tokens.pretrained import read_tokenizer
 
 RUNS = {
-    "cost": (runs.cost, 100),
+    "cost": (cost, 1000),
     "hostile": (runs.hostile, 100),
     "neighbours": (neighbours, 40),
     "overload": (runs.overload, 1000),

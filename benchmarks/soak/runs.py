@@ -194,32 +194,6 @@ async def memory(cluster: SoakCluster, requests: int) -> list[Row]:
     return rows
 
 
-async def cost(cluster: SoakCluster, requests: int) -> list[Row]:
-    """CPU milliseconds for each request, in the processes that stand before the model."""
-
-    def cpu_seconds() -> dict[str, float]:
-        pool = cluster.processes("compilers")
-        groups = {
-            "proxy": cluster.proxies(),
-            "ingress": cluster.processes("ingress"),
-            "compilers": pool,
-            "compiler children": [child for each in pool for child in each.children(recursive=True)],
-        }
-        return {name: sum(sum(each.cpu_times()[:2]) for each in group) for name, group in groups.items()}
-
-    kinds = {
-        "new schemas": (ordinary(n, schemas=10**9) | {"stream": False} for n in range(requests)),
-        "whole": (ordinary(n) | {"stream": False} for n in range(requests)),
-        "streamed": (ordinary(n) | {"stream": True} for n in range(requests)),
-    }
-    rows = []
-    for name, bodies in kinds.items():
-        before = cpu_seconds()
-        row = _row(name, await send_all(cluster.url, bodies, CLIENTS, name))
-        rows.append(row | {part: 1000 * (s - before[part]) / requests for part, s in cpu_seconds().items()})
-    return rows
-
-
 async def routing(cluster: SoakCluster, requests: int) -> list[Row]:
     """Four clients ask four questions about each of many long documents, shuffled. It needs two replicas."""
 
