@@ -16,10 +16,10 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Content, Finish
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest, OnRepetition, Sampling

@@ -18,10 +18,10 @@ from benchmarks.bare import BareEngine, Job, bare_engine
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Schema
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Finish
 from replicas.model.architectures.mixing import ATTENTION_NAME
 from replicas.model.checkpoints.files import model_folder

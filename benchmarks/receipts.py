@@ -19,8 +19,8 @@ from tabulate import tabulate
 from tqdm import tqdm
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from replicas.dialect.message import Message
-from replicas.dialect.schema_hint import with_schema_hint
+from deployments.dialect.message import Message
+from deployments.dialect.schema_hint import with_schema_hint
 from replicas.model.checkpoints.files import model_folder
 
 SHOPS = ("Harbour Stores", "Quayside Bakery", "North Pier Cafe", "Lantern Books", "Tern Hardware")

@@ -16,10 +16,10 @@ from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End
 from grammar_cache.guiding.prediction import ranking_by
+from grammar_cache.model_families import CALL_FORMATS, CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_FORMATS, CALL_MARKERS
 
 FORMAT = CALL_FORMATS["hermes"]
 

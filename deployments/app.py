@@ -6,11 +6,8 @@ from typing import Any
 import ray
 from ray import serve
 
-from deployments.cluster.room import Footprint, reserved_by, with_room
-from deployments.cluster.versions import compilers_version, ingress_version, model_version
 from deployments.compilers.deployment import Compilers
 from deployments.config import DRAIN_S, AppConfig, CompilersConfig, IngressConfig, ModelConfig
-from deployments.errors import RETRY_AFTER_S
 from deployments.ingress.access import api_key
 from deployments.ingress.http import HttpIngress
 from deployments.model.adapters import read_adapter_specs
@@ -26,6 +23,9 @@ from deployments.serve_compat import (
     pin_version,
     running_footprints,
 )
+from deployments.updates.surge import Footprint, reserved_by, with_room
+from deployments.updates.versions import compilers_version, ingress_version, model_version
+from grammar_cache.request_errors import RETRY_AFTER_S
 
 # Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
 _MAX_WAITING_REQUESTS = 1024

@@ -9,10 +9,10 @@ from ray.serve.config import AutoscalingConfig
 
 from deployments.origins import Origin
 from deployments.sizes import Size
-from deployments.wire.spellings import EmptySchemaRule, SchemaInPrompt
+from deployments.wire.constraint_fields import EmptySchemaRule, SchemaInPrompt
 from grammar_cache.constraint import KeyOrder
+from grammar_cache.model_families import ToolFormat
 from grammar_cache.pool.settings import PoolSettings
-from replicas.dialect.families import ToolFormat
 from replicas.request import OnMaxTokens, OnRepetition
 from replicas.settings import ON_A_CPU, ON_A_GPU, DType, EngineSettings, Quantization, StepSize
 
@@ -63,8 +63,8 @@ class ModelConfig(_Section):
     tensor_parallel: int = Field(default=1, ge=1)
     max_model_len: int | None = Field(default=None, ge=2)
     kv_cache_bytes: Size | None = None
-    max_batch_size: int = Field(default=ON_A_CPU.max_batch_size, ge=1)
-    max_step_tokens: int = Field(default=ON_A_CPU.max_step_tokens, ge=32)
+    max_batch_size: int | None = Field(default=None, ge=1)
+    max_step_tokens: int | None = Field(default=None, ge=32)
     max_queued_requests: int = Field(default=256, ge=1)
     step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
     constraint_cache_bytes: Size = ByteSize(256 * 2**20)
@@ -113,7 +113,7 @@ class ModelConfig(_Section):
 
     def step_size(self, num_gpus: float) -> StepSize:
         """What is not set suits the device."""
-        chosen = self.model_dump(include=set(StepSize._fields), exclude_unset=True)
+        chosen = self.model_dump(include=set(StepSize._fields), exclude_none=True)
         return (ON_A_GPU if num_gpus else ON_A_CPU)._replace(**chosen)
 
 

@@ -1,10 +1,11 @@
 """Language models that answer inside a JSON Schema, regex, grammar or tool signature.
 
-The client imports none of the server's packages, whose names a user's own folders may have taken.
+The client imports neither `deployments` nor `replicas`, since a user's own folders may have those names.
 """
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.client import Assessed, Client, Extracted, Partial, Quote
-from gramserve.errors import CalibrationError, ClosedEarlyError, GramserveError
+from gramserve.errors import CalibrationError, ClosedEarlyError
 
 __all__ = [
     "Assessed",

@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.calibration import Calibration
-from gramserve.errors import CalibrationError, GramserveError
+from gramserve.errors import CalibrationError
 from gramserve.servers import Json, Server
 
 _CHANGE_NO_ANSWER = {"model", "max_tokens", "priority", "user", "cache_salt"}

@@ -14,9 +14,10 @@ from pydantic_core import from_json, to_jsonable_python
 from tqdm.auto import tqdm
 from typing_extensions import TypeVar
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.concurrency import each_of, finishing, wait_for, wait_for_each
 from gramserve.documents import Document, part_of
-from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.errors import ClosedEarlyError
 from gramserve.question import Messages, Question
 from gramserve.servers import HttpServer, Json, RayServer
 

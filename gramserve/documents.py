@@ -4,7 +4,7 @@ import base64
 import os
 from pathlib import Path
 
-from gramserve.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from gramserve.servers import Json
 
 PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".avif", ".heic")

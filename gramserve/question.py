@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 from os import PathLike
 from typing import Any
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.calibrated import CalibratedQuestion
-from gramserve.errors import ClosedEarlyError, GramserveError
+from gramserve.errors import ClosedEarlyError
 from gramserve.keywords import chat_fields
 from gramserve.kinds import format_of
 from gramserve.servers import Json

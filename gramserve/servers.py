@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 import tenacity
 
-from gramserve.errors import RETRY_STATUSES, GramserveError, ingress_lost
+from grammar_cache.request_errors import RETRY_STATUSES, GramserveError, ingress_lost
 
 Json = dict[str, Any]
 

@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
     """What the model made of one token of an answer, before any mask."""
 
     logit: float
-    favourites: dict[int, float]
+    top_logits: dict[int, float]
     """The logits of its few likeliest tokens, the likeliest first."""
     log_total: float
     sampled: int

@@ -66,8 +66,8 @@ def kernel_device(request):
 
 @pytest.fixture(scope="session")
 def vocabulary():
+    from grammar_cache.model_families import CALL_MARKERS
     from grammar_cache.tokens.loading import load_vocabulary
-    from replicas.dialect.families import CALL_MARKERS
 
     return load_vocabulary(TEST_MODEL, CALL_MARKERS)
 

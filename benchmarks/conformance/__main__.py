@@ -10,10 +10,10 @@ from typing import Any
 from benchmarks.conformance.contenders import CONTENDERS, Timing, Verdicts, timing, verdicts
 from benchmarks.report import Row, print_rows
 from benchmarks.suite import Group, add_suite_arguments, milliseconds, read_suite, run_each, was_killed
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_MARKERS
 
 OUTCOMES = ("pass", "refused", "rejects valid", "accepts invalid", "crash or hang")
 TIMED_TOKENS = 200

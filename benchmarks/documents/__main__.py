@@ -20,9 +20,9 @@ from deployments.ingress.planning import Planner
 from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings, Quantization
 

@@ -12,8 +12,8 @@ from benchmarks.endings.walks import Answers, answers
 from benchmarks.judge import is_valid
 from benchmarks.report import print_rows
 from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each, was_killed
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
-from replicas.dialect.families import CALL_MARKERS
 
 
 def main(arguments: list[str] | None = None) -> None:

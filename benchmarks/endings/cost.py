@@ -15,9 +15,9 @@ from grammar_cache.constraint import Schema
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.prediction import ranking_by
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from replicas.dialect.families import CALL_MARKERS
 
 ITEM = {"name": "bowline", "use": "A loop that does not slip, for a mooring line.", "turns": 3, "safe": True}
 FIELDS = {"name": {"type": "string"}, "use": {"type": "string"}, "turns": {"type": "integer"}, "safe": {}}

@@ -19,9 +19,9 @@ from benchmarks.host.device import COUNTERS, counters_in
 from benchmarks.host.scripts import PROMPT_TOKENS, prompt_for, write_scripts
 from benchmarks.host.servers import MAX_TOKENS, Server, bare_server, whole_server
 from benchmarks.report import Row, print_rows
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from replicas.dialect.families import CALL_MARKERS
 
 Request = tuple[list[int], str]
 """A prompt, and the answer that it must get."""

@@ -88,8 +88,8 @@ class ScriptedRunner(ModelRunner):
         staged = bitmask.copy()  # as into pinned memory
         drawn = super().sample(torch.zeros(len(logits), DRAWN), staged[:, :1].copy(), [])
         records = drawn.numpy().view(RECORD)[:, 0]
-        records["drawn_ids"], records["favourite_logits"], records["log_total"] = NO_TOKEN, _UNLIKELY, 0
-        for kind in ("drawn", "favourite"):
+        records["drawn_ids"], records["top_logits"], records["log_total"] = NO_TOKEN, _UNLIKELY, 0
+        for kind in ("drawn", "top_token"):
             records[f"{kind}_ids"][:, 0], records[f"{kind}_logits"][:, 0] = self._next_tokens, 0
         self._drawn.numpy()[: len(records)] = self._next_tokens
         return drawn

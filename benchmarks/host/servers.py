@@ -14,8 +14,8 @@ from benchmarks.soak.cluster import MODEL, soak_cluster
 from deployments.model.deployment import Model
 from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Content, Finish
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import ON_A_GPU, EngineSettings

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from benchmarks.judge import is_valid
 from benchmarks.soak.cluster import MODEL
-from gramserve.errors import ingress_lost
+from grammar_cache.request_errors import ingress_lost
 
 MAX_TOKENS = 32
 _LOST = "lost: "

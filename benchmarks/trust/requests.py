@@ -16,8 +16,8 @@ from deployments.ingress.planning import Planner
 from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from grammar_cache.errors import join_pointer
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings
 

@@ -4,8 +4,8 @@ from typing import Any, cast
 
 from ray.serve.handle import DeploymentHandle
 
-from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
+from deployments.retry import RetryPolicy
 from deployments.serve_compat import detached_context
 from deployments.serve_compat.transport import over_grpc
 from grammar_cache.compiled import CompiledConstraint, Verdict

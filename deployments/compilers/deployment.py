@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from deployments.cluster.logs import quiet_callers_faults
-from deployments.cluster.metrics import Metrics
 from deployments.config import CompilersConfig
+from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint, Verdict
 from grammar_cache.constraint import Constraint
-from grammar_cache.pool.children import call_in_child, start_fork_server
+from grammar_cache.forking.children import call_in_child, start_fork_server
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.pool.compiler_pool import CompilerPool
 from grammar_cache.pool.settings import PoolSettings
-from replicas.dialect.families import CALL_MARKERS
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.files import model_folder
 

@@ -13,7 +13,7 @@ from deployments.documents.pages import Page
 from deployments.documents.pdf import PdfFile
 from deployments.documents.reader import LENGTH, Job
 from deployments.documents.scans import Scan, ScanFile, is_blank, shown
-from grammar_cache.pool.children import limit_memory
+from grammar_cache.forking.children import limit_memory
 
 _NICENESS = 10
 _SHOWN_DPI = 150

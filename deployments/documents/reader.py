@@ -12,7 +12,7 @@ from deployments.documents.errors import DocumentError, ReaderBusyError
 from deployments.documents.kinds import Kind, kind_of, plain_text
 from deployments.documents.limits import Limits
 from deployments.documents.pages import Document, Page
-from grammar_cache.pool.children import run_module
+from grammar_cache.forking.children import run_module
 
 __all__ = ["DocumentError", "DocumentReader", "ReaderBusyError"]
 

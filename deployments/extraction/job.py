@@ -8,7 +8,6 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from deployments.documents.pages import Document
-from deployments.errors import GramserveError, bad_request
 from deployments.extraction.found import Found
 from deployments.extraction.merging import merged
 from deployments.extraction.outline import Outline
@@ -18,6 +17,7 @@ from deployments.extraction.runoff import runoff_window
 from deployments.extraction.windows import Window, windows_of
 from deployments.wire.body import Json
 from deployments.wire.extraction import ExtractionRequest
+from grammar_cache.request_errors import GramserveError, bad_request
 
 TABLE_WINDOW = 1000
 PROSE_WINDOW = 12_000

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from deployments.errors import GramserveError
 from deployments.extraction.found import Found
 from deployments.extraction.outline import Group, Rows, Single
 from deployments.extraction.rows import echoed, invented, items_of, joined
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
+from grammar_cache.request_errors import GramserveError
 
 MAX_ALTERNATIVES = 16
 

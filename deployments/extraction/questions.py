@@ -5,6 +5,7 @@ import secrets
 
 from pydantic import PrivateAttr
 
+from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
 from deployments.extraction.windows import Window
 from deployments.wire.chat import ChatMessage, ChatRequest
@@ -12,7 +13,6 @@ from deployments.wire.documents import image_url
 from deployments.wire.extraction import ExtractionRequest
 from deployments.wire.passages import Passage
 from deployments.wire.sharing import SharingFields
-from replicas.dialect.sketch import sketch
 
 _TASK = (
     "Extract data from the text that the user gives, which may be only a part of a document. "

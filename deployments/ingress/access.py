@@ -8,9 +8,9 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from deployments.errors import GramserveError
 from deployments.ingress.error_response import error_response
 from deployments.origins import is_allowed, is_loopback, is_own
+from grammar_cache.request_errors import GramserveError
 
 KEY_VARIABLE = "GRAMSERVE_API_KEY"
 _CONSENT = (

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
+from deployments.dialect.message import DocumentFile
 from deployments.documents.pages import Document, Page
 from deployments.documents.reader import DocumentError, DocumentReader, ReaderBusyError
-from deployments.errors import GramserveError, bad_request
 from deployments.ingress.image_urls import data_of, fetched, is_data_url
 from deployments.wire.body import Json
 from deployments.wire.documents import image_url
-from replicas.dialect.message import DocumentFile
+from grammar_cache.request_errors import GramserveError, bad_request
 from replicas.errors import InputError
 
 MAX_DOCUMENTS = 64

@@ -8,12 +8,8 @@ from typing import Any, TypeVar
 
 from ray.serve.handle import DeploymentHandle
 
-from deployments.cluster.logs import quiet_callers_faults
-from deployments.cluster.metrics import Metrics
-from deployments.cluster.status import deployments_down, wait_to_take_over
 from deployments.compilers.client import CompilersClient
 from deployments.config import AppConfig
-from deployments.errors import GramserveError, bad_request
 from deployments.ingress.attachments import Attachments
 from deployments.ingress.extracting import extraction_events
 from deployments.ingress.failures import as_gramserve_errors
@@ -24,11 +20,15 @@ from deployments.ingress.request_log import RequestRecord, logged
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
+from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
+from deployments.status import deployments_down, wait_to_take_over
 from deployments.wire.body import Json
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
+from deployments.wire.constraint_fields import ConstrainedRequest
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.documents import DocumentFields
@@ -36,9 +36,9 @@ from deployments.wire.extraction import ExtractionRequest, PageRequest, file_of
 from deployments.wire.fields import ModelField
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
-from deployments.wire.spellings import ConstrainedRequest
 from deployments.wire.tokens import DetokenizeRequest, TokenizeText, parse_tokenize
 from grammar_cache.constraint import Constraint
+from grammar_cache.request_errors import GramserveError, bad_request
 
 _Generating = type[ChatRequest | CompletionRequest | ResponseRequest | MessagesRequest]
 _Named = TypeVar("_Named", bound=ModelField)

@@ -3,8 +3,8 @@
 from starlette.responses import JSONResponse
 from starlette.types import Scope
 
-from deployments.errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
 from deployments.wire.message_blocks import message_error
+from grammar_cache.request_errors import RETRY_AFTER_S, RETRY_STATUSES, GramserveError
 
 
 def error_response(error: GramserveError, scope: Scope) -> JSONResponse:

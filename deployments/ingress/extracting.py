@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import tenacity
 
 from deployments.documents.pages import Document
-from deployments.errors import GramserveError
 from deployments.extraction.job import Extraction
 from deployments.extraction.questions import WindowRequest
 from deployments.ingress.failures import as_gramserve_errors
@@ -19,6 +18,7 @@ from deployments.serve_compat import detached_context
 from deployments.wire.body import Json
 from deployments.wire.extraction import ExtractionRequest
 from grammar_cache.constraint import Schema
+from grammar_cache.request_errors import GramserveError
 
 _PATIENCE_S = 120
 """For one window on a full queue. Failing the request would waste all the others."""

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from ray.exceptions import TaskCancelledError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 
-from deployments.errors import GramserveError, bad_request
 from grammar_cache.errors import ConstraintError, InvalidAnswerError, PoolBusyError
+from grammar_cache.request_errors import GramserveError, bad_request
 from replicas.errors import AdapterUnavailableError, InputError
 
 logger = logging.getLogger("ray.serve")

@@ -10,10 +10,7 @@ from pydantic.json_schema import models_json_schema
 from ray.serve.handle import DeploymentHandle
 from starlette.exceptions import HTTPException
 
-from deployments.cluster.metrics import Metrics
-from deployments.cluster.scrape import CONTENT_TYPE, scrape
 from deployments.config import AppConfig
-from deployments.errors import GramserveError
 from deployments.ingress.access import OriginMiddleware, api_key, check_key, why_not_to_serve
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
@@ -22,6 +19,8 @@ from deployments.ingress.request_log import refusal_logged
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
 from deployments.model.spec import ModelSpec
+from deployments.observability.metrics import Metrics
+from deployments.observability.scrape import CONTENT_TYPE, scrape
 from deployments.serve_compat import has_http_route, http_host
 from deployments.wire.body import Json, check_size, parse_json
 from deployments.wire.chat import ChatRequest
@@ -32,6 +31,7 @@ from deployments.wire.extraction import ExtractionRequest, PageRequest
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
 from deployments.wire.tokens import DetokenizeRequest, TokenizeChat, TokenizeText
+from grammar_cache.request_errors import GramserveError
 
 _SCHEMA_REF = "#/components/schemas/{model}"
 _BODIES = (

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from deployments.errors import bad_request
+from deployments.dialect.message import Message
 from deployments.ingress.image_urls import data_of, fetched, is_data_url
 from deployments.model.spec import ModelSpec
-from replicas.dialect.message import Message
+from grammar_cache.request_errors import bad_request
 from replicas.errors import InputError
 from replicas.images.files import MAX_PIXELS, inspected, numbered, refusal
 from replicas.images.processor import ImageProcessor

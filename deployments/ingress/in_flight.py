@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 
 
 class InFlightRequests:

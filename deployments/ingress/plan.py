@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from deployments.errors import bad_request
+from deployments.dialect.prompts import PromptTooLongError
+from deployments.dialect.thinking import with_room_to_answer
 from deployments.wire.completions import CompletionReply, CompletionRequest, ReadPrompt
 from deployments.wire.generation import GenerationFields
 from deployments.wire.message_blocks import MessageReply
 from deployments.wire.reply import Reply
 from grammar_cache.constraint import Constraint
-from replicas.dialect.prompts import PromptTooLongError
-from replicas.dialect.thinking import with_room_to_answer
+from grammar_cache.request_errors import bad_request
 from replicas.request import GenerationRequest, Question, ScoringRequest
 
 

@@ -7,7 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from deployments.errors import GramserveError, bad_request
+from deployments.dialect.message import Message
+from deployments.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
+from deployments.dialect.questions import QuestionEncoder
+from deployments.dialect.schema_hint import with_schema_hint
+from deployments.dialect.thinking import ThinkingDialect, budget_with_thought, with_room_to_answer
 from deployments.ingress.images import PromptImage
 from deployments.ingress.plan import Plan
 from deployments.model.reading import read_chat_tokenizer
@@ -19,11 +23,7 @@ from deployments.wire.generation import GenerationFields
 from deployments.wire.narrowing import check_spans
 from deployments.wire.tokens import TokenizeText
 from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
-from replicas.dialect.message import Message
-from replicas.dialect.prompts import PromptEncoder, PromptError, PromptTooLongError
-from replicas.dialect.questions import QuestionEncoder
-from replicas.dialect.schema_hint import with_schema_hint
-from replicas.dialect.thinking import ThinkingDialect, budget_with_thought, with_room_to_answer
+from grammar_cache.request_errors import GramserveError, bad_request
 from replicas.request import GenerationRequest, ScoringRequest
 
 _SEED_BITS = 63

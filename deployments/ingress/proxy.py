@@ -6,10 +6,10 @@ import re
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from deployments.errors import GramserveError, ingress_lost
 from deployments.ingress.error_response import error_response
 from deployments.ingress.uploads import Uploads
 from deployments.serve_compat.haproxy import keep_backend_port_private
+from grammar_cache.request_errors import GramserveError, ingress_lost
 
 logger = logging.getLogger("ray.serve")
 

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from deployments.cluster.metrics import Metrics
-from deployments.errors import GramserveError
+from deployments.observability.metrics import Metrics
 from deployments.serve_compat import request_id
 from deployments.wire.body import Json
+from grammar_cache.request_errors import GramserveError
 from replicas.events import Event, Finish
 
 logger = logging.getLogger("ray.serve")

@@ -23,7 +23,7 @@ from deployments.wire.check import check_reply
 from deployments.wire.decisions import DecisionRequest
 from grammar_cache.compiled import Verdict
 from grammar_cache.constraint import Constraint, Keyed, Schema
-from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.files import UNSUPPORTED
 from replicas.errors import InputError
 from replicas.events import Event, Finish

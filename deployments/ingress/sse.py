@@ -7,9 +7,9 @@ from contextlib import aclosing
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from deployments.errors import GramserveError
 from deployments.wire.body import Json
 from deployments.wire.message_blocks import message_error
+from grammar_cache.request_errors import GramserveError
 
 
 class EventStreamResponse(StreamingResponse):

@@ -4,8 +4,8 @@ import asyncio
 
 from starlette.types import Message, Receive
 
-from deployments.errors import GramserveError
 from deployments.wire.body import MAX_BODY_BYTES, MAX_TEXT_BYTES
+from grammar_cache.request_errors import GramserveError
 
 DEADLINE_S = 60
 _MOST_BYTES = 2**30

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from deployments.cluster.status import replicas_running
+from deployments.status import replicas_running
 
 
 class WindowRoom:

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from deployments.dialect.template_files import TEMPLATE_FILES, Templates, read_templates
 from deployments.model.reading import read_chat_tokenizer
 from deployments.model.spec import AdapterSpec, ModelSpec
 from grammar_cache.tokens.pretrained import read_end_ids
 from replicas.adapters.bases import is_another_model
 from replicas.adapters.files import CONFIG, adapter_folder, pinned_adapter, refusal
-from replicas.dialect.template_files import TEMPLATE_FILES, Templates, read_templates
 from replicas.errors import AdapterUnavailableError, EngineStartError, InputError
 
 _TOKENIZER_FILES = [*TEMPLATE_FILES, "tokenizer.json"]

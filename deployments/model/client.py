@@ -9,11 +9,11 @@ from typing import Any
 
 from ray.serve.handle import DeploymentHandle
 
-from deployments.cluster.metrics import Metrics
-from deployments.cluster.retry import RetryPolicy
 from deployments.config import RecoveryConfig
 from deployments.model.router import affinity_key
 from deployments.model.spec import ModelIdentity
+from deployments.observability.metrics import Metrics
+from deployments.retry import RetryPolicy
 from deployments.serve_compat.transport import over_grpc
 from grammar_cache.constraint import Keyed
 from grammar_cache.errors import UnknownConstraintError

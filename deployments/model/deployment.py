@@ -9,20 +9,20 @@ from typing import Any
 import ray
 from ray.serve.handle import DeploymentHandle
 
-from deployments.cluster.logs import quiet_callers_faults
-from deployments.cluster.metrics import Metrics
 from deployments.compilers.client import CompilersClient
 from deployments.config import RecoveryConfig
-from deployments.errors import GramserveError
 from deployments.model.followers import Followers
 from deployments.model.interleave import EventStream, interleave
 from deployments.model.router import routing_stats
 from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelIdentity, ModelSpec
+from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Keyed
-from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.request_errors import GramserveError
+from grammar_cache.single_flight import SingleFlightCache
 from replicas.engine.garbage import settle_collector
 from replicas.request import GenerationRequest
 from replicas.supervisor.engine import Engine

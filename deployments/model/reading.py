@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from deployments.config import ModelConfig, SamplingDefaults
+from deployments.dialect.template_files import read_templates
 from deployments.model.spec import ModelSpec
 from grammar_cache.tokens.pretrained import read_config, read_tokenizer
-from replicas.dialect.template_files import read_templates
 from replicas.images.processor import can_see
 from replicas.model.architectures.context import longest_context
 from replicas.model.checkpoints.files import model_folder, pinned_model

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from deployments.config import ModelConfig
-from replicas.dialect.template_files import Templates
+from deployments.dialect.template_files import Templates
 from replicas.model.checkpoints.files import model_folder
 
 ModelIdentity = tuple[str, int]

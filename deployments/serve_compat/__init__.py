@@ -19,7 +19,7 @@ from ray.serve.context import _get_global_client, _get_serve_request_context, _s
 from ray.serve.experimental.consistent_hash_router import ConsistentHashRouter
 from ray.serve.schema import ServeInstanceDetails
 
-from deployments.cluster.room import Footprint, Resources, reserved_by
+from deployments.updates.surge import Footprint, Resources, reserved_by
 
 SessionHashRouter = ConsistentHashRouter
 """Sends calls with the same `session_id` to the same replica."""

@@ -22,8 +22,8 @@ from ray.serve._private import constants, controller, haproxy, http_util, proxy,
 from ray.serve._private.haproxy_templates import HAPROXY_CONFIG_TEMPLATE
 from ray.serve.config import HTTPOptions
 
-from deployments.errors import RETRY_AFTER_S, ingress_lost
 from deployments.origins import is_loopback
+from grammar_cache.request_errors import RETRY_AFTER_S, ingress_lost
 
 _MOST_CONNECTIONS = 32_768
 _DESCRIPTORS_PER_CONNECTION = 3  # to the client, to the replica, and one to spare

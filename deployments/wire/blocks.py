@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from deployments.dialect.call_ids import new_call_id
 from deployments.wire.body import Json
 from deployments.wire.extras import Extras
 from deployments.wire.reply import Reply
-from replicas.dialect.call_ids import new_call_id
 from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from deployments.errors import GramserveError, bad_request
+from grammar_cache.request_errors import GramserveError, bad_request
 
 Json = dict[str, Any]
 

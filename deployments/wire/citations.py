@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from deployments.dialect.message import DocumentFile
 from deployments.wire.body import Json
 from deployments.wire.passages import Passage
 from deployments.wire.sources import SourceFinder
-from replicas.dialect.message import DocumentFile
 
 _QUOTED = re.compile(r'["“«]([^"“”«»\n]+)["”»]')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")

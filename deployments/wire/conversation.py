@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deployments.errors import GramserveError, bad_request
+from deployments.dialect.message import Call, ChatEnd, DocumentFile, Message
 from deployments.wire.body import Json, parse_nested_json
 from deployments.wire.documents import DocumentFields
 from deployments.wire.fields import WireObject
@@ -15,7 +15,7 @@ from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, attachments, joined
 from deployments.wire.passages import PageOf, Passage
 from deployments.wire.tools import ToolFields
-from replicas.dialect.message import Call, ChatEnd, DocumentFile, Message
+from grammar_cache.request_errors import GramserveError, bad_request
 
 MAX_MESSAGES = 4096
 

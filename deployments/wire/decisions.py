@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from deployments.errors import bad_request
+from deployments.dialect.message import Message
+from deployments.dialect.questions import Option, Query
 from deployments.wire.body import Json, as_json_object
 from deployments.wire.documents import DocumentFields
 from deployments.wire.fields import ModelField, WireObject, validate
@@ -15,10 +16,9 @@ from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
 from deployments.wire.sharing import SharingFields
 from deployments.wire.stray_fields import refuse_stray_fields
-from replicas.dialect.message import Message
-from replicas.dialect.questions import Option, Query
+from grammar_cache.request_errors import bad_request
+from replicas.confidence.label_probabilities import shares_of
 from replicas.events import Event, Finish
-from replicas.scoring.shares import shares_of
 
 MAX_QUESTIONS = 400
 MAX_OPTIONS = 255

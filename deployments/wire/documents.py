@@ -8,9 +8,9 @@ from typing import Self
 
 from pydantic import PrivateAttr
 
+from deployments.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl, Message
 from deployments.documents.pages import Document, Page
 from deployments.wire.fields import WireObject
-from replicas.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl, Message
 
 
 class DocumentFields(WireObject):

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from deployments.errors import bad_request
+from deployments.dialect.message import DocumentFile
 from deployments.wire.body import as_json_object
+from deployments.wire.constraint_fields import SchemaValue, named_or_bare_schema
 from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.parts import ContentPart, ContentParts
 from deployments.wire.sharing import SharingFields
-from deployments.wire.spellings import SchemaValue, named_or_bare_schema
 from grammar_cache.constraint import Schema
-from replicas.dialect.message import DocumentFile
+from grammar_cache.request_errors import bad_request
 
 MAX_EXAMPLES = 32
 

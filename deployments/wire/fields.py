@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
-from deployments.errors import bad_request
+from grammar_cache.request_errors import bad_request
 
 
 class WireObject(BaseModel):

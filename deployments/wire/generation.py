@@ -7,12 +7,12 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, Field, PrivateAttr
 
 from deployments.wire.assessed import FieldWriter
+from deployments.wire.constraint_fields import ConstrainedRequest
 from deployments.wire.fields import WireObject, or_string
 from deployments.wire.narrowing import MAX_SPANS, SourceSpan, within_spans, without_cut
 from deployments.wire.passages import Passage
 from deployments.wire.reply import Reply
 from deployments.wire.sharing import SharingFields
-from deployments.wire.spellings import ConstrainedRequest
 from replicas.request import OnMaxTokens, OnRepetition, Sampling
 
 MAX_CHOICES = 32

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from pydantic_core import from_json
 
-from deployments.errors import GramserveError
 from deployments.wire.blocks import Block, BlockReply
 from deployments.wire.body import Json
 from deployments.wire.citations import Citations
 from deployments.wire.extras import Extras
+from grammar_cache.request_errors import GramserveError
 from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
 
 _DELTAS = {

@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from deployments.errors import bad_request
+from deployments.dialect.message import Call, ChatEnd, Message
 from deployments.wire.body import Json, compact_json
 from deployments.wire.citations import Citations
+from deployments.wire.constraint_fields import ResponseFormat
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
@@ -23,7 +24,6 @@ from deployments.wire.parts import (
     attachments,
     joined,
 )
-from deployments.wire.spellings import ResponseFormat
 from deployments.wire.tools import (
     MAX_TOOLS,
     CalledDirectly,
@@ -32,7 +32,7 @@ from deployments.wire.tools import (
     ToolDefinition,
     ToolName,
 )
-from replicas.dialect.message import Call, ChatEnd, Message
+from grammar_cache.request_errors import bad_request
 from replicas.events import Delta, Thinking
 
 _BLOCK_TYPES = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from pydantic import ConfigDict, Field
 
-from deployments.errors import bad_request
 from deployments.wire.fields import WireObject
 from deployments.wire.passages import Passage
 from grammar_cache.quoting.word_edges import after_cut_word
+from grammar_cache.request_errors import bad_request
 
 MAX_SPANS = 4096
 _BROKEN_START = 16

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from deployments.errors import bad_request
+from deployments.dialect.message import Call, Message
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
 from deployments.wire.extras import Extras
 from deployments.wire.fields import WireObject, or_string
@@ -22,7 +22,7 @@ from deployments.wire.response_tools import (
     functions_of,
 )
 from deployments.wire.tools import MAX_TOOLS, qualified
-from replicas.dialect.message import Call, Message
+from grammar_cache.request_errors import bad_request
 
 _ITEM_TYPES = (
     "message",

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from difflib import get_close_matches
 
-from deployments.errors import bad_request
 from deployments.wire.body import Json
+from grammar_cache.request_errors import bad_request
 
 _MAX_FIELDS = 256
 

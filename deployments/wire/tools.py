@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from deployments.errors import bad_request
+from deployments.dialect.message import Function
 from deployments.wire.body import Json, compact_json, parse_nested_json
+from deployments.wire.constraint_fields import ConstrainedRequest, SchemaValue
 from deployments.wire.fields import WireObject
-from deployments.wire.spellings import ConstrainedRequest, SchemaValue
 from grammar_cache.constraint import (
     CallFormat,
     Constraint,
@@ -23,7 +23,7 @@ from grammar_cache.constraint import (
     ToolCalls,
 )
 from grammar_cache.errors import join_pointer
-from replicas.dialect.message import Function
+from grammar_cache.request_errors import bad_request
 
 MAX_TOOLS = 512
 

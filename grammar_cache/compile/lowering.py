@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from grammar_cache.arguments.lowering import lower_arguments
+from grammar_cache.arguments.argument_grammar import lower_arguments
 from grammar_cache.compiled import Note
 from grammar_cache.constraint import (
     CallFormat,
@@ -29,12 +29,12 @@ from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Embedded, LastCheck, NodeId
 from grammar_cache.notations.ebnf import lower_ebnf
 from grammar_cache.notations.free_text import NO_TEXT, Openings, openings, risky_ends, text_without
-from grammar_cache.notations.lark.lowering import lower_lark
+from grammar_cache.notations.lark.lark_grammar import lower_lark
 from grammar_cache.notations.lark.syntax import is_lark
 from grammar_cache.notations.regex import lower_regex
 from grammar_cache.notations.scanner import is_ebnf
 from grammar_cache.notations.tool_calls import Callables, Signature, lower_calls, with_stand_ins
-from grammar_cache.schema.lowering import SchemaLowering
+from grammar_cache.schema.schema_grammar import SchemaLowering
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
 

@@ -136,7 +136,7 @@ class Guide:
 
     def _first_decision(self, attempt: Attempt, likelihood: Likelihood | None) -> Decision:
         """That of the policies, unless the token that the model wants is barred for a reason of ours."""
-        wanted = likelihood.favourite if likelihood and not self.script else attempt.sampled
+        wanted = likelihood.top_token if likelihood and not self.script else attempt.sampled
         if self.state.last.overrun:
             return self._overruns.take(wanted) or Rewrite(self.state.length_in_grammar, ())
         for policy in POLICIES:

@@ -17,7 +17,7 @@ from grammar_cache.guiding.prediction import Likelihood
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 OVERRULED = math.log(0.01)
-"""The model is overruled where no allowed token is within this of its favourite."""
+"""The model is overruled where no allowed token is within this of its top_token."""
 MAX_TRIALS = 4
 MAX_TOKENS = 32
 """Of one trial. A value is not streamed until it is whole or this long."""
@@ -103,11 +103,11 @@ class LookAhead:
 
     def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
         """Adds the newest token to the score, and notes if it was forced on the model."""
-        rivals = {each: likelihood.logprob(each) for each in likelihood.favourites}
-        favourite, token_id = max(rivals, key=rivals.__getitem__), path[-1]
-        if self._says_the_same(search, favourite, token_id, is_whole):
-            token_id = favourite
-        floor = rivals[favourite] + OVERRULED
+        rivals = {each: likelihood.logprob(each) for each in likelihood.top_logits}
+        top_token, token_id = max(rivals, key=rivals.__getitem__), path[-1]
+        if self._says_the_same(search, top_token, token_id, is_whole):
+            token_id = top_token
+        floor = rivals[top_token] + OVERRULED
         if likelihood.logprob(token_id) < floor:  # the sampler may also have drawn it by chance
             rivals |= {
                 each: likelihood.logprob(each) for each in likelihood.likeliest_allowed(_MASKED_STARTS)
@@ -125,11 +125,11 @@ class LookAhead:
             for token_id, logprob in rivals.items():
                 heapq.heappush(search.starts, (-search.scores[-1] - logprob, (*path[:-1], token_id)))
 
-    def _says_the_same(self, search: _Search, favourite: int, taken: int, is_whole: bool) -> bool:
+    def _says_the_same(self, search: _Search, top_token: int, taken: int, is_whole: bool) -> bool:
         """Whether they differ only in whitespace, or in what follows the value, as `",` and `"}`."""
-        json, wanted = self._state.last.json, self._tokens[favourite]
-        if favourite == taken or not json or not wanted:
-            return favourite == taken
+        json, wanted = self._state.last.json, self._tokens[top_token]
+        if top_token == taken or not json or not wanted:
+            return top_token == taken
         if not json.word:
             return wanted.strip() in (b"", self._tokens[taken].strip())
         ends_at_once = self._ends_value(search, json.after(wanted[:1].decode(errors="replace")))

@@ -1,7 +1,7 @@
 """Lets the model finish a number that the grammar bars, and then writes the nearest allowed one.
 
 Under `multipleOf: 0.01` the 9 of `3.459` is barred. Any other token there changes the amount, and so does
-another start, such as `3459`. So the model's favourite tokens run on past the grammar until the number is
+another start, such as `3459`. So the model's top_token tokens run on past the grammar until the number is
 whole. This is an *overrun*. Its tokens are never delivered: they are rewritten as `3.46`.
 """
 

@@ -18,11 +18,11 @@ Ranking = Callable[[TokenFilter, int], Iterable[int]]
 
 class Likelihood(Protocol):
     @property
-    def favourite(self) -> int:
-        """The first of `favourites`, which is quicker to get."""
+    def top_token(self) -> int:
+        """The first of `top_logits`, which is quicker to get."""
 
     @property
-    def favourites(self) -> Mapping[int, float]:
+    def top_logits(self) -> Mapping[int, float]:
         """The logits of the model's few likeliest tokens, allowed or not, the likeliest first."""
 
     def logprob(self, token_id: int) -> float:

@@ -15,11 +15,11 @@ from cachetools import TTLCache
 from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Constraint, cache_key
 from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError, UnknownConstraintError
-from grammar_cache.pool.cache import SingleFlightCache
 from grammar_cache.pool.compiler_calls import compile_constraint, judge, validate
 from grammar_cache.pool.settings import PoolSettings
 from grammar_cache.pool.worker import Limits, Work
 from grammar_cache.pool.worker_pool import OutOfCpuTime, WorkerPool
+from grammar_cache.single_flight import SingleFlightCache
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 SLICE_S = 0.5

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from grammar_cache.errors import CompilerBugError, ConstraintError
-from grammar_cache.pool.children import limit_memory
+from grammar_cache.forking.children import limit_memory
 from grammar_cache.pool.compiler_calls import warm_up
 from grammar_cache.tokens.vocabulary import Vocabulary
 

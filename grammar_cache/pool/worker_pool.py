@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from grammar_cache.errors import CompilerBugError, CompilerLostError, ConstraintError, PoolBusyError
-from grammar_cache.pool.children import Child, Preload
+from grammar_cache.forking.children import Child, Preload
 from grammar_cache.pool.worker import Limits, WorkItem
 from grammar_cache.tokens.vocabulary import Vocabulary
 

@@ -13,7 +13,7 @@ from grammar_cache.schema import quotes
 from grammar_cache.schema.drafts import ASSERTIONS, METADATA, UNDECLARED, draft_of
 from grammar_cache.schema.formats import FORMATS
 from grammar_cache.schema.near_misses import letters_of, nearest
-from grammar_cache.schema.slips import names_a_type, would_fit
+from grammar_cache.schema.repairs import names_a_type, would_fit
 from grammar_cache.schema.values import compact
 
 Keywords = dict[str, Any]

@@ -15,7 +15,7 @@ from grammar_cache.schema.document import Document, Subschema
 from grammar_cache.schema.drafts import ASSERTIONS, UNDECLARED, Draft, draft_of
 from grammar_cache.schema.evaluator import LONG_LIST, Evaluator, may_backtrack, paced, with_rust_keys
 from grammar_cache.schema.identifiers import has_unclear_references
-from grammar_cache.schema.slips import mend_slips
+from grammar_cache.schema.repairs import mend_slips
 from grammar_cache.schema.source import parse_schema
 
 Keywords = dict[str, Any]

@@ -16,13 +16,13 @@ from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, dr
 from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
 from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects, spell_integer_keys
 from grammar_cache.schema.keywords import COUNTS, require_well_formed
+from grammar_cache.schema.legacy_keywords import modernise
 from grammar_cache.schema.mistakes import is_legacy, refuse_mistakes
 from grammar_cache.schema.pointers import is_well_formed, with_escapes
 from grammar_cache.schema.quotes import note_quotes
+from grammar_cache.schema.repairs import mend_slips
 from grammar_cache.schema.required_names import note_misspelt_required
-from grammar_cache.schema.slips import mend_slips
 from grammar_cache.schema.source import parse_schema
-from grammar_cache.schema.spellings import modernise
 from grammar_cache.schema.values import is_exact_double
 
 if TYPE_CHECKING:

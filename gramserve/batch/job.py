@@ -15,8 +15,8 @@ from gramserve.batch.journal import Journal, journal_path
 from gramserve.batch.output_file import OutputFile, has_content
 from gramserve.batch.snapshot import Entry
 from gramserve.batch.tasks import Task
+from gramserve.command.notes import note_line
 from gramserve.concurrency import finishing
-from gramserve.notes import note_line
 from gramserve.servers import Json, Server
 
 

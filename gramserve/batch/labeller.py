@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.batch.prompt import Prompt
 from gramserve.documents import PAGED
-from gramserve.errors import GramserveError
 from gramserve.servers import Json, Server
 from gramserve.shapes import Shape, shape_of
 

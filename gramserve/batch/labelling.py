@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.folders import FILE
@@ -16,7 +17,6 @@ from gramserve.batch.outputs.table import Table
 from gramserve.batch.snapshot import Entry
 from gramserve.batch.tasks import Results, Task, raise_unless_the_rows
 from gramserve.calibration import Calibration
-from gramserve.errors import GramserveError
 from gramserve.servers import Json, Server
 
 Validator = Callable[[str], str | None]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer, as_json, encoded
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.snapshot import Entry
 from gramserve.batch.tasks import Results, Task, raise_unless_the_rows
-from gramserve.errors import GramserveError
 from gramserve.servers import ROUTES, Json, Server
 
 _KEYS = ["custom_id", "url", "body"]

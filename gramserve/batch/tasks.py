@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import BinaryIO
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.snapshot import Entry, Snapshot
-from gramserve.errors import GramserveError
 from gramserve.servers import Json, Server, is_passing
 
 Results = Callable[[], Iterable[tuple[Entry, Answer]]]

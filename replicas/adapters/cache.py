@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.files import AdapterFiles, refusal
 from replicas.adapters.layers import AdaptedLayers
 from replicas.adapters.lora import Lora

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from grammar_cache.pool.cache import SingleFlightCache
+from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.cache import AdapterCache
 from replicas.adapters.lora import Lora
-from replicas.engine.budget import ByteBudget
+from replicas.engine.byte_semaphore import ByteBudget
 from replicas.engine.encodings import Encoding
 from replicas.engine.threads import in_own_thread
 from replicas.errors import InputError

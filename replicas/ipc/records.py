@@ -6,7 +6,7 @@ import numpy as np
 
 NO_TOKEN = -1
 DRAWN = 32
-FAVOURITES = 8
+TOP_LOGITS = 8
 LISTED = 20
 """The most alternatives that a request may ask for beside a logprob."""
 
@@ -24,8 +24,8 @@ RECORD = np.dtype(
         ("drawn_ids", np.int32, DRAWN),
         ("drawn_logits", np.float32, DRAWN),
         # The likeliest tokens before the mask.
-        ("favourite_ids", np.int32, FAVOURITES),
-        ("favourite_logits", np.float32, FAVOURITES),
+        ("top_ids", np.int32, TOP_LOGITS),
+        ("top_logits", np.float32, TOP_LOGITS),
         ("log_total", np.float32),
         # The rest is filled in only for a sequence with a `Listing`.
         ("listed_ids", np.int32, LISTED),

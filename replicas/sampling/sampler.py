@@ -9,7 +9,7 @@ from math import inf, log
 import numpy as np
 import torch
 
-from replicas.ipc.records import DRAWN, FAVOURITES, LISTED, NO_TOKEN, Listing
+from replicas.ipc.records import DRAWN, LISTED, NO_TOKEN, TOP_LOGITS, Listing
 from replicas.model.backends.interface import SamplingKernels
 from replicas.model.backends.transfer import upload
 from replicas.sampling.draw import DrawnRow, noise_keys
@@ -35,7 +35,7 @@ class Sampler:
         for each in special:
             if each.draw.listing:
                 by_listing[each.draw.listing].append(each.row)
-        favourite_ids, favourite_logits, log_totals = kernels.favourites(logits, FAVOURITES)
+        top_ids, top_logits, log_totals = kernels.top_logits(logits, TOP_LOGITS)
         unmasked = self._rows(logits, by_listing[Listing.ALL])
         kernels.apply_masks(logits, bitmask)
         drawn_ids, scores = self._draw(logits, [each for each in special if not each.draw.is_plain])
@@ -44,7 +44,7 @@ class Sampler:
         listed = drawn_ids.new_zeros(len(logits), 2 * LISTED + 2)
         self._list(listed, unmasked, drawn_logits)
         self._list(listed, self._rows(logits, by_listing[Listing.ALLOWED]), drawn_logits)
-        return _joined(drawn_ids, drawn_logits, favourite_ids, favourite_logits, log_totals[:, None], listed)
+        return _joined(drawn_ids, drawn_logits, top_ids, top_logits, log_totals[:, None], listed)
 
     def _draw(self, logits: torch.Tensor, adjusted: list[DrawnRow]) -> tuple[torch.Tensor, torch.Tensor]:
         if len(adjusted) < len(logits):

@@ -94,7 +94,7 @@ class PagePool:
 
     def span_limit(self, sequence: Sequence) -> int:
         """How many of its known tokens the next span may hold."""
-        return self._snapshots.span_limit(sequence) if self._snapshots else sequence.unfed
+        return self._snapshots.span_limit(sequence) if self._snapshots else sequence.num_uncomputed_tokens
 
     def prepare(self, span: Span) -> None:
         """Takes what the span will write to, from the room that was promised."""

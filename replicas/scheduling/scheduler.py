@@ -50,7 +50,9 @@ class Scheduler:
         self._step += 1
         ready = [sequence for sequence in self.running if sequence.is_ready or sequence in ahead]
         first, self._crowded_out = self._crowded_out, set()
-        ready.sort(key=lambda each: (each not in first, each.unfed > _FEW_TOKENS, each.last_step))
+        ready.sort(
+            key=lambda each: (each not in first, each.num_uncomputed_tokens > _FEW_TOKENS, each.last_step)
+        )
         rows_left, budget = self._rows_by_group(ready), self._limits.tokens
         long_budget = self._long_prompts.budget(ready) if self._long_prompts else budget
         spans: list[Span] = []
@@ -109,12 +111,15 @@ class Scheduler:
             self._pool.publish(sequence)
         else:
             self._slots.preempt(sequence)
-        sequence.is_long |= sequence.unfed > self._limits.tokens
+        sequence.is_long |= sequence.num_uncomputed_tokens > self._limits.tokens
 
     def _admit(self) -> None:
         self._slots.grow()
         for sequence in self._slots.admit():
-            sequence.last_step, sequence.is_long = self._step, sequence.unfed > self._limits.tokens
+            sequence.last_step, sequence.is_long = (
+                self._step,
+                sequence.num_uncomputed_tokens > self._limits.tokens,
+            )
             if sequence.reused is None:
                 sequence.reused = sequence.cached
 
@@ -129,11 +134,15 @@ class Scheduler:
         if length <= 0:
             return None
         token_ids = tuple(sequence.tokens[start : start + length])
-        self._pool.prepare(span := Span(sequence, start, token_ids, logits=int(length == sequence.unfed)))
+        self._pool.prepare(
+            span := Span(sequence, start, token_ids, logits=int(length == sequence.num_uncomputed_tokens))
+        )
         return span
 
     def _span_ahead(self, sequence: Sequence, row: int) -> Span | None:
-        if sequence.unfed or not self._pool.prepare_draft(sequence, 1):  # preempted meanwhile, or no room
+        if sequence.num_uncomputed_tokens or not self._pool.prepare_draft(
+            sequence, 1
+        ):  # preempted meanwhile, or no room
             return None
         return Span(sequence, sequence.cached, (~row,), logits=1)
 

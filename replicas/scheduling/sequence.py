@@ -66,7 +66,7 @@ class Sequence:
         return next((block for block in blocks if block.start < stop < block.stop), None)
 
     @property
-    def unfed(self) -> int:
+    def num_uncomputed_tokens(self) -> int:
         return len(self.tokens) - self.cached
 
 

@@ -41,7 +41,7 @@ class Snapshots:
     def span_limit(self, sequence: Sequence) -> int:
         """A span ends at a landmark, so that a snapshot is taken there."""
         ahead = (mark - sequence.cached for mark in self._landmarks[sequence] if mark > sequence.cached)
-        return min([sequence.unfed, *ahead])
+        return min([sequence.num_uncomputed_tokens, *ahead])
 
     def prepare(self, sequence: Sequence, known_stop: int) -> None:
         self._drop(sequence, [position for position in sequence.snapshots if position != sequence.cached])

@@ -21,7 +21,7 @@ _BETWEEN_ANSWERS = "\0"
 _PIECE = re.compile(r"[^\w\0]{0,16}[^\W\d]{1,24}|[^\w\0]{0,16}\d|[^\w\0]{1,16}")
 
 
-class Precedents:
+class SuffixCache:
     """The latest answers to one constraint, within one salt."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class EarlierAnswers:
     """They are forgotten with their constraint."""
 
     def __init__(self) -> None:
-        self._kept: WeakKeyDictionary[Masks, LRUCache[Hashable, Precedents]] = WeakKeyDictionary()
+        self._kept: WeakKeyDictionary[Masks, LRUCache[Hashable, SuffixCache]] = WeakKeyDictionary()
 
-    def under(self, constraint: LoadedConstraint, salt: Hashable) -> Precedents:
-        return self._kept.setdefault(constraint.masks, LRUCache(_KEPT_SALTS)).setdefault(salt, Precedents())
+    def under(self, constraint: LoadedConstraint, salt: Hashable) -> SuffixCache:
+        return self._kept.setdefault(constraint.masks, LRUCache(_KEPT_SALTS)).setdefault(salt, SuffixCache())

@@ -11,7 +11,7 @@ from multiprocessing.reduction import send_handle
 from typing import Self
 
 from grammar_cache.compiled import CompiledConstraint
-from grammar_cache.pool.children import run_module, start_fork_server
+from grammar_cache.forking.children import run_module, start_fork_server
 from replicas.errors import EngineStoppedError, EngineUnavailableError
 from replicas.events import Event, Finish
 from replicas.ipc import messages

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from multiprocessing.reduction import send_handle
 from typing import Literal
 
-from grammar_cache.pool.children import Child, Preload
+from grammar_cache.forking.children import Child, Preload
 from replicas.ipc.channel import Channel
 from replicas.ipc.messages import Abort, News
 from replicas.ipc.pulse import NO_JOB, Beat, Pulse

@@ -14,8 +14,8 @@ from grammar_cache.guiding.budget import ALLOWANCE
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
+from replicas.confidence.assessment import assess
 from replicas.events import Delta, Event, Evidence, Finish, Thinking, TokenLogprob, TokenOrigin
-from replicas.fields.assessment import assess
 from replicas.output.answer import Answer
 from replicas.output.thought import Thought
 from replicas.request import Delivered, ThinkingRule
@@ -251,7 +251,7 @@ class Generation:
         logit, top = row.logit(outcome.token_id), self._request.top_logprobs
         if self._request.wants_fields:
             steering = self._guide.steering if self._guide else None
-            self._evidence.append(Evidence(logit, row.favourites, row.log_total, row.sampled, steering))
+            self._evidence.append(Evidence(logit, row.top_logits, row.log_total, row.sampled, steering))
         return None if top is None else row.token_logprob(outcome.token_id, top, self._vocabulary)
 
     def _apply(self, outcome: Outcome, logprob: TokenLogprob | None) -> None:

@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 from tokenizers import Tokenizer
 
 from grammar_cache.compile.compiler import warm_up
-from grammar_cache.pool.children import limit_memory
+from grammar_cache.forking.children import limit_memory
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.engine.garbage import settle_collector
 from replicas.ipc.channel import Channel
 from replicas.ipc.messages import Abort, Report, Start

@@ -59,12 +59,12 @@ class Row:
         self._masks, self._mask_row = masks, mask_row
 
     @property
-    def favourite(self) -> int:
-        return int(self._records["favourite_ids"][self._index, 0])
+    def top_token(self) -> int:
+        return int(self._records["top_ids"][self._index, 0])
 
     @cached_property
-    def favourites(self) -> dict[int, float]:
-        token_ids, logits = self._record["favourite_ids"], self._record["favourite_logits"]
+    def top_logits(self) -> dict[int, float]:
+        token_ids, logits = self._record["top_ids"], self._record["top_logits"]
         return dict(zip(token_ids.tolist(), logits.tolist(), strict=True))
 
     @cached_property
@@ -72,9 +72,9 @@ class Row:
         return float(self._record["log_total"])
 
     def logit(self, token_id: int) -> float:
-        """Minus infinity for a masked token that is no favourite."""
-        if token_id in self.favourites:
-            return self.favourites[token_id]
+        """Minus infinity for a masked token that is no top_token."""
+        if token_id in self.top_logits:
+            return self.top_logits[token_id]
         if token_id not in self._drawn and self._is_undrawn[token_id]:
             raise Undrawn(np.array([token_id]))
         return self._drawn.get(token_id, -inf)

@@ -11,10 +11,10 @@ from typing import cast
 
 import numpy as np
 
+from replicas.confidence.label_scores import Labels, LabelTree, Scores
 from replicas.events import Event, Finish, GivenLogprob
 from replicas.ipc.records import DRAWN
 from replicas.request import ScoringRequest
-from replicas.scoring.labels import Labels, LabelTree, Scores
 from replicas.workers.job import Job
 from replicas.workers.masks import MaskRows
 from replicas.workers.row import LEAST_LOGPROB, drawn_in, listed_in

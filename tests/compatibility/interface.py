@@ -6,9 +6,7 @@ from unittest.mock import patch
 
 DOCUMENTED = {
     "deployments.app": ["build"],
-    "deployments.client": ["Client", "ClosedEarlyError"],
-    "deployments.errors": ["GramserveError"],
-    "deployments.command": ["main"],
+    "gramserve": ["Client", "ClosedEarlyError", "GramserveError"],
 }
 
 

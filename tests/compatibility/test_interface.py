@@ -5,9 +5,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from deployments.cluster.metrics import Metrics
 from deployments.config import AppConfig
 from deployments.ingress.http import HttpIngress
+from deployments.observability.metrics import Metrics
 from tests.compatibility.interface import interface
 
 RELEASED = set(Path(__file__).with_name("released.txt").read_text().splitlines())

@@ -21,13 +21,14 @@ from ray.serve._private.deploy_utils import get_deploy_args
 from ray.serve.context import _get_serve_request_context, _set_request_context
 
 import deployments
+import gramserve
 from deployments import serve_compat
 
 
 def test_no_other_module_uses_a_private_name_of_rays():
     private = re.compile(r"^ray\..*(\b_|experimental)|RAY_[A-Za-z]|__internal_")
     users = set()
-    for path in Path(deployments.__file__).parent.rglob("*.py"):
+    for path in (path for each in (deployments, gramserve) for path in Path(each.__path__[0]).rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             imported = node.names if isinstance(node, ast.Import | ast.ImportFrom) else []
             names = [f"{getattr(node, 'module', '')}.{each.name}".lstrip(".") for each in imported]

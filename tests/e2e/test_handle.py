@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.e2e.bodies import WEATHER, chat
 
 

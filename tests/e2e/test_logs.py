@@ -7,7 +7,7 @@ import httpx
 import pytest
 import torch
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.e2e.bodies import chat, endless
 from tests.e2e.server import wait_until
 

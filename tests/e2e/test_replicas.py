@@ -3,7 +3,7 @@
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from deployments.cluster.scrape import SERVE_METRICS
+from deployments.observability.scrape import SERVE_METRICS
 from tests.e2e.bodies import ONE_SLOT, chat
 from tests.e2e.server import wait_until
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from pydantic import BaseModel
 
-from deployments.client import Client
+from gramserve import Client
 from tests.e2e.bodies import chat
 from tests.e2e.server import deploy, suspended, wait_until
 

@@ -2,8 +2,8 @@ import json
 import re
 from pathlib import Path
 
-from deployments.cluster.metrics import Metrics
-from deployments.cluster.scrape import SERVE_METRICS, merged
+from deployments.observability.metrics import Metrics
+from deployments.observability.scrape import SERVE_METRICS, merged
 from tests.compatibility.interface import metric_names
 
 DASHBOARD = Path(__file__).parents[2] / "examples/grafana_dashboard.json"

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from deployments.launch.job_application import spread_over
 from gramserve import GramserveError
+from gramserve.command import jobs as command
 from gramserve.command import main
-from gramserve.commands import jobs as command
+from gramserve.command.launch.job_application import spread_over
 from gramserve.servers import HttpServer
 from tests.e2e.server import COMMAND, wait_until
 from tests.gramserve.files import LABEL, read_lines, read_table, write_rows

@@ -10,8 +10,6 @@ from functools import partial
 import pytest
 from pydantic import BaseModel
 
-import deployments.client
-import deployments.errors
 from deployments.wire.chat import ChatRequest
 from gramserve import Client, ClosedEarlyError, GramserveError
 from gramserve.keywords import PASSED_ON, REFUSED
@@ -30,10 +28,6 @@ except KeyboardInterrupt:
 
 class Said(BaseModel):
     said: str
-
-
-def test_the_released_names_are_the_same_classes():
-    assert (deployments.client.Client, deployments.errors.GramserveError) == (Client, GramserveError)
 
 
 def test_ctrl_c_stops_map_and_its_requests_beside_a_users_own_deployments(echo, tmp_path):

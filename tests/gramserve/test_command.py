@@ -14,10 +14,10 @@ from click.testing import CliRunner
 from ray.serve.schema import ServeDeploySchema
 
 from deployments.config import AppConfig
-from deployments.launch.config_file import check_access, read_config_file
-from deployments.launch.shadowing import out_of_shadow
 from gramserve.command import main
-from gramserve.commands.schemas import opened_schema
+from gramserve.command.launch.config_file import check_access, read_config_file
+from gramserve.command.launch.shadowing import out_of_shadow
+from gramserve.command.schemas import opened_schema
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import COMMAND
 

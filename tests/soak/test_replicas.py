@@ -3,7 +3,7 @@
 import pytest
 from ray import serve
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from replicas.request import GenerationRequest
 from tests.e2e.bodies import ONE_SLOT, chat, endless, looking
 from tests.e2e.server import deploy, wait_until

@@ -4,8 +4,8 @@ import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from grammar_cache.request_errors import GramserveError
 from gramserve.documents import file_part, read_file
-from gramserve.errors import GramserveError
 from gramserve.servers import Json
 
 

@@ -72,7 +72,7 @@ class SamplingKernels(Protocol):
     rows_at_once: int
     """How many rows get their penalties and noise together."""
 
-    def favourites(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """By row: its likeliest tokens' ids and logits, less any negligible ones, and its logsumexp."""
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -16,8 +16,8 @@ from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.responses import ResponseRequest
 from grammar_cache.compile.compiler import compile_constraint
+from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
-from replicas.dialect.families import CALL_MARKERS
 from replicas.events import Finish
 from replicas.settings import EngineSettings
 from tests.replicas.engine.inline import speculation

@@ -7,11 +7,11 @@ from typing import get_args
 import jsonschema
 import pytest
 
-from deployments.errors import GramserveError
+from deployments.dialect.call_text import written_arguments, written_calls
+from deployments.dialect.probe import family_that_writes
+from grammar_cache.model_families import CALL_FORMATS, FAMILIES, ToolFormat
 from grammar_cache.notations.tool_calls import respelled
-from replicas.dialect.call_text import written_arguments, written_calls
-from replicas.dialect.families import CALL_FORMATS, FAMILIES, ToolFormat
-from replicas.dialect.probe import family_that_writes
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.call_examples import ARGUMENTS, CALLS, EXAMPLES
 from tests.deployments.conversations.replies import chat
 from tests.deployments.conversations.tools import CLOSE, ORDER, TIDE, tool

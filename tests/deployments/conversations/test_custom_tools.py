@@ -9,10 +9,10 @@ from openai.lib.streaming.responses import ResponseStreamState
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from deployments.errors import GramserveError
+from deployments.dialect.call_text import written_arguments, written_calls
 from deployments.wire.response_tools import InputReader
-from replicas.dialect.call_text import written_arguments, written_calls
-from replicas.dialect.families import CALL_FORMATS, FAMILIES
+from grammar_cache.model_families import CALL_FORMATS, FAMILIES
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.tools import CLOSE, TIDE
 
 PATCH = r"""start: "BEGIN" LF change+ "END" LF?

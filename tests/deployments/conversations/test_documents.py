@@ -7,11 +7,11 @@ import anthropic
 import pytest
 
 from benchmarks.extraction.ledgers import ledger
+from deployments.dialect.message import IMAGE_MARK
 from deployments.documents.pages import Document, Page
-from deployments.errors import GramserveError
 from deployments.wire.chat import ChatRequest
 from deployments.wire.messages import MessagesRequest
-from replicas.dialect.message import IMAGE_MARK
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.test_fields import TEXT, holding, said
 
 PDF, ROWS = ledger(pages=2, rows_per_page=2, seed=0)

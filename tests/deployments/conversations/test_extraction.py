@@ -8,10 +8,10 @@ import jsonschema
 import pytest
 
 from deployments.documents.pages import Document, Page
-from deployments.errors import GramserveError
 from deployments.extraction.job import Extraction
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.wire.extraction import ExtractionRequest
+from grammar_cache.request_errors import GramserveError
 
 TEXT = {"type": "string"}
 ITEM = {

@@ -5,8 +5,8 @@ import json
 import pytest
 from pytest import approx
 
-from deployments.errors import GramserveError
-from replicas.dialect.families import FAMILIES
+from grammar_cache.model_families import FAMILIES
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.call_examples import ARGUMENTS, EXAMPLES
 from tests.deployments.conversations.test_call_formats import NOTATIONS, TOOLS, call_text
 from tests.deployments.conversations.tools import CLOSE, tool

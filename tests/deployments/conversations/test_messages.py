@@ -7,10 +7,10 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from deployments.errors import GramserveError
 from deployments.ingress.error_response import error_response
 from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.messages import MessagesRequest
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.tools import CLOSE, TIDE
 
 OBAN = '{"harbour": "Oban"}'

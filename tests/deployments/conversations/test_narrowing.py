@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from deployments.errors import GramserveError
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.narrowing import without_cut
 from deployments.wire.passages import Passage
 from grammar_cache.errors import ConstraintError
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.test_quotes import QUOTE, said
 
 ORDER = "They look like PO-12345. Invoice: PO-777, 12 crates"

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from deployments.config import ModelConfig
-from deployments.errors import GramserveError
 from deployments.ingress.planning import Planner
 from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
+from grammar_cache.request_errors import GramserveError
 from replicas.events import Delta
 from replicas.request import Delivered
 from tests.conftest import TEST_MODEL

@@ -10,13 +10,13 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from deployments.errors import GramserveError
 from deployments.wire.passages import Passage
 from deployments.wire.sources import SourceFinder
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.nodes import Excerpts
+from grammar_cache.model_families import FAMILIES
 from grammar_cache.quoting import binding
-from replicas.dialect.families import FAMILIES
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.test_call_formats import NOTATIONS, call_text
 from tests.deployments.conversations.tools import CLOSE, tool
 

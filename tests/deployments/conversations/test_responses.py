@@ -6,7 +6,7 @@ from openai.lib.streaming.responses import ResponseStreamState
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.tools import CLOSE, TIDE
 
 TOOLS = [{"type": "function", "name": "tide", "parameters": TIDE}]

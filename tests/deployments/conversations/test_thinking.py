@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from replicas.dialect.thinking import with_room_to_answer
+from deployments.dialect.thinking import with_room_to_answer
 from replicas.request import GenerationRequest, ThinkingRule
 from tests.deployments.conversations.tools import CLOSE, TIDE, TOOLS
 

@@ -4,7 +4,7 @@ import random
 import jsonschema
 import pytest
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.replies import chat
 from tests.deployments.conversations.tools import SCHEMAS, TIDE, TOOLS, tool
 

@@ -1,6 +1,6 @@
 import pytest
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.tools import ORDER, TIDE, TOOLS, tool
 
 

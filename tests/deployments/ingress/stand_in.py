@@ -11,7 +11,6 @@ import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request
 from PIL import Image
 
-from deployments.errors import GramserveError
 from deployments.ingress.access import check_key
 from deployments.ingress.error_response import error_response
 from deployments.ingress.page import add_page
@@ -19,6 +18,7 @@ from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.extraction import ExtractionRequest, PageRequest
+from grammar_cache.request_errors import GramserveError
 
 USAGE = {"completion_tokens": 3}
 

@@ -4,10 +4,10 @@ import pytest
 from transformers import AutoTokenizer
 
 from deployments.config import ModelConfig
-from deployments.errors import GramserveError
 from deployments.ingress.planning import Planner
 from deployments.model.reading import read_model_spec
 from deployments.wire.decisions import DecisionRequest
+from grammar_cache.request_errors import GramserveError
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import family_tokenizer, save_family
 

@@ -11,7 +11,6 @@ from aiohttp.test_utils import TestServer
 from PIL import Image
 
 from deployments.config import AppConfig, ModelConfig
-from deployments.errors import GramserveError
 from deployments.ingress import image_urls
 from deployments.ingress.images import ImageReader
 from deployments.ingress.planning import Planner
@@ -21,6 +20,7 @@ from deployments.wire.chat import ChatRequest
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
+from grammar_cache.request_errors import GramserveError
 from replicas.errors import InputError
 from tests.replicas.images.models import IMAGE, picture, saved
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from deployments.config import ModelConfig
-from deployments.errors import GramserveError
 from deployments.ingress.planning import Planner
 from deployments.model.reading import read_model_spec
 from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
 from grammar_cache.constraint import Schema
+from grammar_cache.request_errors import GramserveError
 from replicas.request import Sampling
 from tests.conftest import TEST_MODEL
 from tests.replicas.families import save_family

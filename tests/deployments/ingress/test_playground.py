@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from deployments.errors import GramserveError
+from grammar_cache.request_errors import GramserveError
 from tests.deployments.ingress.stand_in import answer, chunk, data_url, extraction, png, standing_in
 
 STATEMENT = Path(__file__).parents[3] / "examples" / "statement.pdf"

@@ -3,9 +3,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from deployments.errors import bad_request
 from deployments.ingress import request_log
 from deployments.ingress.deployment import Ingress
+from grammar_cache.request_errors import bad_request
 from replicas.events import Content, Finish
 
 

@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import save_file
 
 from deployments.config import AppConfig, ModelConfig
-from deployments.errors import GramserveError
 from deployments.ingress import deployment as ingress
-from deployments.launch.preflight import prepare
 from deployments.model.adapters import read_adapter_specs
 from deployments.model.reading import read_model_spec
 from deployments.model.settings import engine_settings
+from grammar_cache.request_errors import GramserveError
+from gramserve.command.launch.preflight import prepare
 from replicas.adapters.bases import is_another_model
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError

@@ -3,12 +3,12 @@ from functools import reduce
 
 import pytest
 
-from deployments.errors import GramserveError
+from deployments.dialect.message import Message
 from deployments.wire.body import MAX_NESTING, MAX_TEXT_BYTES
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest
 from deployments.wire.completions import CompletionRequest
-from replicas.dialect.message import Message
+from grammar_cache.request_errors import GramserveError
 from replicas.request import Sampling
 
 CHAT = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}

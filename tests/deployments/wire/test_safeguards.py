@@ -2,12 +2,12 @@
 
 import pytest
 
-from deployments.errors import GramserveError
 from deployments.wire.chat import ChatRequest
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
+from grammar_cache.request_errors import GramserveError
 
 HI = [{"role": "user", "content": "Hi"}]
 BODIES = {

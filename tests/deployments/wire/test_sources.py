@@ -8,8 +8,8 @@ import pytest
 from deployments.wire.assessed import FieldWriter
 from deployments.wire.passages import Passage
 from deployments.wire.sources import SourceFinder
+from replicas.confidence.leaves import json_leaves
 from replicas.events import AssessedField
-from replicas.fields.leaves import json_leaves
 
 
 def found(text, value, is_number=False):

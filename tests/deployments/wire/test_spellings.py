@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from deployments.errors import GramserveError
-from deployments.wire.spellings import ConstrainedRequest
+from deployments.wire.constraint_fields import ConstrainedRequest
 from deployments.wire.tools import FunctionDefinition
 from grammar_cache.constraint import Choice, GrammarText, Literal, Regex, Schema
 from grammar_cache.notations.structural_tag import read_structural_tag
+from grammar_cache.request_errors import GramserveError
 
 SCHEMA = {"type": "object", "properties": {"z": {"const": None}, "a": {"type": "string"}}}
 COMPACT = '{"type":"object","properties":{"z":{"const":null},"a":{"type":"string"}}}'

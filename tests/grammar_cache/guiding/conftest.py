@@ -48,13 +48,13 @@ class WholeRow:
         allowed = np.unpackbits(bitmask.numpy().view(np.uint8), count=len(logits), bitorder="little")
         self.masked = np.where(allowed, logits, -np.inf)
         top = torch.tensor(logits).topk(8)
-        self.favourites = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
-        self.favourite = next(iter(self.favourites))
+        self.top_logits = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
+        self.top_token = next(iter(self.top_logits))
         self._log_total, self._bias = np.logaddexp.reduce(logits), bias or {}
 
     def logprob(self, token_id):
         return (
-            self.favourites.get(token_id, self.masked[token_id])
+            self.top_logits.get(token_id, self.masked[token_id])
             + self._bias.get(token_id, 0)
             - self._log_total
         )

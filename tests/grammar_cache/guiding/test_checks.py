@@ -95,10 +95,10 @@ def test_nesting_stops_where_readers_of_json_would(author):
 
 def test_no_mask_offers_a_control_token_or_an_early_end(author, vocabulary):
     writer = author({"type": "string", "minLength": 10})
-    favourites = {*vocabulary.control_tokens}
-    bias = [100.0 * (token_id in favourites) for token_id in range(len(vocabulary.tokens))]
+    top_logits = {*vocabulary.control_tokens}
+    bias = [100.0 * (token_id in top_logits) for token_id in range(len(vocabulary.tokens))]
     answer = writer.at_random(0, 30, bias)
-    assert favourites.isdisjoint(answer.token_ids)
+    assert top_logits.isdisjoint(answer.token_ids)
     assert len(json.loads(answer.text)) >= 10
 
 

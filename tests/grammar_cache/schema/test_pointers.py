@@ -2,10 +2,10 @@
 
 import pytest
 
+from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
 from grammar_cache.schema.original import Original
 from gramserve.shapes import shape_of
-from replicas.dialect.sketch import sketch
 from tests.grammar_cache.schema.harness import DRAFT_7, DRAFT_2020, Lowered, as_text, refusal
 
 BERTH = {"type": "object", "properties": {"metres": {"type": "integer"}}, "required": ["metres"]}

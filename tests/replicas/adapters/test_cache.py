@@ -5,8 +5,8 @@ import torch
 from peft import IA3Config, get_peft_model
 from safetensors.torch import load_file, save_file
 
-from deployments.errors import GramserveError
 from deployments.ingress.failures import as_gramserve_errors
+from grammar_cache.request_errors import GramserveError
 from replicas.adapters.cache import AdapterCache
 from replicas.adapters.files import find_adapter
 from replicas.errors import InputError

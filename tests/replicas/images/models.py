@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer
 
-from replicas.dialect.message import IMAGE_MARK, Message
-from replicas.dialect.prompts import PromptEncoder
+from deployments.dialect.message import IMAGE_MARK, Message
+from deployments.dialect.prompts import PromptEncoder
 from replicas.images.files import inspected
 from replicas.images.processor import ImageProcessor
 from replicas.scheduling.images import placed

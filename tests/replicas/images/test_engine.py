@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from replicas.engine.budget import ByteBudget
+from replicas.engine.byte_semaphore import ByteBudget
 from replicas.engine.inputs import InputLoader
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError

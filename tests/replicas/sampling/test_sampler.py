@@ -135,7 +135,7 @@ def test_a_record_has_the_allowed_tokens_with_their_own_logits(sampling):
     drawn, rest = np.split(record["drawn_ids"], [20])
     assert (sorted(drawn), set(rest)) == ([*range(20)], {NO_TOKEN})
     assert record["drawn_logits"][:20].tolist() == logits[0, drawn.tolist()].tolist()
-    assert record["favourite_ids"].tolist() == logits[0].topk(8).indices.tolist()
+    assert record["top_ids"].tolist() == logits[0].topk(8).indices.tolist()
     assert record["log_total"] == pytest.approx(logits.logsumexp(1).item(), abs=1e-4)
 
 

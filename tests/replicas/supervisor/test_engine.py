@@ -8,7 +8,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from grammar_cache.pool.children import start_fork_server
+from grammar_cache.forking.children import start_fork_server
 from replicas.errors import EngineStartError, EngineStoppedError, EngineUnavailableError
 from replicas.events import Finish
 from replicas.request import Delivered

@@ -92,7 +92,7 @@ def best(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled_for_threads
-def favourites(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def top_logits(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's likeliest tokens and logits, and its log total. The first stands in for negligible ones."""
     token_ids, logits = np.empty((len(rows), count), np.int32), np.empty((len(rows), count), np.float32)
     totals = np.empty(len(rows), np.float32)

@@ -13,8 +13,8 @@ _COLUMNS = 1024
 class CpuSampling:
     rows_at_once = 4  # a CPU is fastest while they stay in its cache
 
-    def favourites(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        token_ids, own, log_totals = map(torch.from_numpy, kernels.favourites(logits.numpy(), count))
+    def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        token_ids, own, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
         return token_ids, own, log_totals
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:

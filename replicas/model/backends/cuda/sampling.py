@@ -16,7 +16,7 @@ class CudaSampling:
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
-    def favourites(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         return top_scores(logits, count)
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,5 +1,0 @@
-"""The client under its first name."""
-
-from gramserve import Assessed, Client, ClosedEarlyError, Quote
-
-__all__ = ["Assessed", "Client", "ClosedEarlyError", "Quote"]

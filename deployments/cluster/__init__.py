@@ -1,1 +1,0 @@
-"""What all deployments share: retries, status and metrics."""

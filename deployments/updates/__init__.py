@@ -1,0 +1,1 @@
+"""Decides which replicas a new config replaces, and whether new ones can start first."""

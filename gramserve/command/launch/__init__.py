@@ -1,0 +1,1 @@
+"""Starts Ray, deploys the application, watches it and stops it."""

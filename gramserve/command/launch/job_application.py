@@ -1,0 +1,68 @@
+"""An application with no HTTP route, which lasts as long as one batch job."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+from ray import serve
+
+from deployments.app import build
+from deployments.config import AppConfig
+from deployments.serve_compat import CONTROLLER_VARIABLES, cluster_address, is_serve_running
+from gramserve.command.launch.own_ray import own_ray
+from gramserve.command.launch.shadowing import make_paths_absolute, out_of_shadow
+
+
+@contextmanager
+def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
+    """Joins a cluster if there is one. Yields how many requests keep all its replicas busy."""
+    make_paths_absolute(model)  # a cluster's workers may have begun in another folder
+    with out_of_shadow(), ExitStack() as stack:
+        if address := cluster_address():
+            stack.enter_context(ray.init(address=address))
+            stack.enter_context(_leaving_nothing(name))
+        else:
+            stack.enter_context(own_ray(with_dashboard=False))
+        if not is_serve_running():
+            options = {"runtime_env": {"env_vars": CONTROLLER_VARIABLES}}
+            serve.start(proxy_location="Disabled", controller_options=options)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        config = AppConfig.model_validate(
+            {"models": [spread_over(nodes, model.get("tensor_parallel", 1)) | model]}
+        )
+        serve.run(build(config), name=name, route_prefix=None)
+        [spread] = config.models
+        step = spread.step_size(any("GPU" in node for node in nodes) and spread.num_gpus != 0)
+        yield 2 * step.max_batch_size * spread.autoscaling_config["max_replicas"]
+        if not address:  # else Serve would take this Ray's controller for that of the next job's
+            serve.shutdown()
+
+
+def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
+    """A replica for each GPU, or else for each node. It begins with one: the cluster may be busy."""
+    replicas, settings = int(sum(node.get("GPU", 0) for node in nodes)), {}
+    if not replicas:
+        cpus = [node["CPU"] for node in nodes if node.get("CPU", 0) >= 1] or [0]
+        replicas = int(sum(each // min(cpus) for each in cpus)) if cpus[1:] else 1
+        settings = {"num_cpus": min(cpus)} if cpus[1:] else {}
+    scaling = {
+        "max_replicas": max(replicas // ranks, 1),
+        "upscale_delay_s": 0,
+        "look_back_period_s": 4,
+        "metrics_interval_s": 1,
+    }
+    return {**settings, "max_queued_requests": 1024, "autoscaling_config": scaling}
+
+
+@contextmanager
+def _leaving_nothing(name: str) -> Iterator[None]:
+    """A Serve that this job started has no proxies, and would leave later applications without HTTP."""
+    try:
+        yield
+    finally:
+        if is_serve_running():
+            serve.delete(name)
+            status = serve.status()
+            if not status.applications and not status.proxies:
+                serve.shutdown()

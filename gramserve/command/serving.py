@@ -1,0 +1,128 @@
+"""Takes a config from its checks to the ready block, and serves it until told to stop."""
+
+import os
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+from ray import serve
+from ray.serve import scripts
+from ray.serve.schema import ApplicationStatusOverview, ServeApplicationSchema, ServeDeploySchema
+from rich.console import Console
+from rich.text import Text
+
+from deployments.config import AppConfig, ModelConfig
+from deployments.ingress.access import api_key
+from deployments.origins import is_loopback
+from gramserve.command.launch.config_file import as_file, check_access, is_ours, our_args
+from gramserve.command.launch.deploys import wait_until_running, watch_updates
+from gramserve.command.launch.own_ray import own_ray
+from gramserve.command.launch.raylet import exiting_with_the_raylet
+from gramserve.command.launch.shadowing import out_of_shadow
+from gramserve.command.launch.stopping import stopping_gently
+from gramserve.command.models import one_sentence, prepare_all
+from gramserve.command.terminal import Stages, Terminal, logging_to
+
+
+def serve_until_stopped(written: dict[str, Any], log_file: Path | None) -> None:
+    config = ServeDeploySchema.model_validate(written)
+    check_access(config)
+    _check_port(config.http_options.host, config.http_options.port)
+    prepare_all([model for each in filter(is_ours, config.applications) for model in _models(each)])
+    with one_sentence(), logging_to(log_file) as terminal, ExitStack() as running:
+        running.enter_context(out_of_shadow(*our_args(config)))
+        file = running.enter_context(as_file(config))
+        with stopping_gently():
+            with Stages(terminal.err) as stages:
+                stages.show(f"Starting Ray, which logs to {terminal.log}")
+                running.enter_context(own_ray(with_dashboard=True))
+                running.enter_context(exiting_with_the_raylet(terminal.err))
+                stages.show("Starting Ray Serve")
+                _deploy(file, config, stages, terminal)
+                block = _ready_block(config, terminal.log)
+            Console(file=terminal.out, soft_wrap=True).print(block)
+            watch_updates()
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
+        raise click.ClickException(
+            f"Cannot listen on {host}:{port} ({cause}): choose another --port or --host."
+        ) from None
+
+
+def _models(application: ServeApplicationSchema) -> list[ModelConfig]:
+    return AppConfig.model_validate(application.args).models
+
+
+def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Terminal) -> None:
+    names = {
+        model.deployment_name: model.served_name
+        for each in filter(is_ours, config.applications)
+        for model in _models(each)
+    }
+
+    def follow(application: ApplicationStatusOverview) -> None:
+        # Serve would try such a replica again and again.
+        if refused := [
+            each.message for each in application.deployments.values() if "failed to start" in each.message
+        ]:
+            raise click.ClickException(refused[0])
+        waiting = [name for name, each in application.deployments.items() if each.status != "HEALTHY"]
+        if waiting:
+            stages.show("Loading " + ", ".join(names.get(name, f"the {name}") for name in waiting))
+
+    try:
+        scripts.run.main([file, "--non-blocking"], standalone_mode=False)
+        wait_until_running([application.name for application in config.applications], follow)
+    except click.ClickException as error:
+        raise terminal.failure(error.message) from None
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        if isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error, and on Ctrl-C
+            raise terminal.failure(str(stop.__context__)) from None
+        raise KeyboardInterrupt from None
+
+
+def _ready_block(config: ServeDeploySchema, log: Path) -> Text:
+    http, rows = config.http_options, []
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
+    origin = (
+        f"{'https' if http.ssl_certfile else 'http'}://{f'[{host}]' if ':' in host else host}:{http.port}"
+    )
+    for application in filter(is_ours, config.applications):
+        url = origin + (application.route_prefix or "").rstrip("/")
+        rows += [("Address", f"{url}/v1"), ("Page", f"{url}/")]
+        cards = serve.get_app_handle(application.name).models.remote().result()["data"]
+        for model, card in zip(_models(application), cards, strict=False):
+            rows += _model_rows(application.name, model, card)
+    if api_key():
+        rows.append(("Key", "required"))
+    elif not is_loopback(http.host):
+        rows.append(("Key", f"NONE: anyone who can reach {http.host} may use the server. Set --api-key."))
+    block = Text.assemble("\n", ("gramserve is ready", "bold green"), "\n\n")
+    for label, value in (*rows, ("Log", str(log))):
+        block.append(f"  {label:<11}", "dim").append(f"{value}\n")
+    return block.append("\nCtrl-C stops it.")
+
+
+def _model_rows(application: str, model: ModelConfig, card: dict[str, Any]) -> list[tuple[str, str]]:
+    markers = card["dialect"]["thinking_markers"]
+    dialect = f"{card['dialect']['tool_format']} tool calls, " + (
+        f"thinks in {markers[0].strip()}" if markers else "no thinking"
+    )
+    rows = [("Model", f"{model.served_name}, for {card['max_model_len']:,} tokens")]
+    if model.rests_at_start:
+        rows.append(("  Device", "none until a request names it"))
+    else:
+        replica = serve.get_deployment_handle(model.deployment_name, application).describe.remote().result()
+        rows += [("  Device", replica["device"]), ("  Weights", replica["weights"])]
+    rows.append(("  Dialect", dialect))
+    rows += [("  Images", f"up to {card['max_images']} in a request")] if card["max_images"] else []
+    return [*rows, *([("  Adapters", ", ".join(model.adapters))] if model.adapters else [])]

@@ -1,1 +1,0 @@
-"""The probabilities of tokens that are given rather than drawn."""
