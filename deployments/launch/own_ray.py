@@ -11,15 +11,14 @@ from deployments.serve_compat import (
     CONTROLLER_VARIABLES,
     LOG_COLOUR_VARIABLE,
     LOG_FOLDER_VARIABLE,
-    WORKER_NICENESS_VARIABLE,
+    RAYLET_VARIABLES,
     keep_ray_private,
 )
 
 
 def set_node_variables() -> None:
-    # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
-    os.environ.setdefault(WORKER_NICENESS_VARIABLE, "0")
-    for name, value in CONTROLLER_VARIABLES.items():  # for a config that has no `controller_options`
+    """The controller's variables are among them, for a config that has no `controller_options`."""
+    for name, value in (RAYLET_VARIABLES | CONTROLLER_VARIABLES).items():
         os.environ.setdefault(name, value)
 
 

@@ -25,7 +25,13 @@ SessionHashRouter = ConsistentHashRouter
 """Sends calls with the same `session_id` to the same replica."""
 
 HEAD_NODE_RESOURCE = "node:__internal_head__"
-WORKER_NICENESS_VARIABLE = "RAY_worker_niceness"
+RAYLET_VARIABLES = {
+    # Slow compiles run at a lower priority than the model. Ray's default of 15 is too near the lowest, 19.
+    "RAY_worker_niceness": "0",
+    # Our actors have environments of their own, so workers that were started ahead would only idle.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
 LOG_COLOUR_VARIABLE = "RAY_COLOR_PREFIX"
 LOG_FOLDER_VARIABLE = "RAY_TMPDIR"
 CONTROLLER_VARIABLES = {

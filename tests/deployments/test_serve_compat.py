@@ -46,9 +46,10 @@ def test_serve_reads_each_variable_that_we_set(name):
     assert f'"{name}"' in Path(constants.__file__).read_text()
 
 
-def test_the_raylet_has_the_niceness_setting():
+@pytest.mark.parametrize("name", serve_compat.RAYLET_VARIABLES)
+def test_the_raylet_reads_each_variable_that_we_set(name):
     raylet = Path(ray.__file__).parent / "core/src/ray/raylet/raylet"
-    assert serve_compat.WORKER_NICENESS_VARIABLE.encode() in raylet.read_bytes()
+    assert name.encode() in raylet.read_bytes()
 
 
 def test_the_head_node_has_this_resource():
