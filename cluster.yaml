@@ -1,4 +1,4 @@
-# Start with `gramserve serve --config cluster.yaml`, or `serve run cluster.yaml`. Every setting is in docs/config.md.
+# Start with `gramserve serve --config cluster.yaml`, or `serve run cluster.yaml`. Every setting is in docs/reference/config.md.
 http_options:
   # A host other than loopback needs GRAMSERVE_API_KEY.
   host: 127.0.0.1
@@ -34,7 +34,7 @@ applications:
           num_gpus: 0
           autoscaling_config: {min_replicas: 0}
 
-        # A larger model (see docs/models.md), from the hub or a folder, which requests call "qwen":
+        # A larger model (see docs/reference/models.md), from the hub or a folder, which requests call "qwen":
         # - id: Qwen/Qwen2.5-7B-Instruct
         #   name: qwen
         #   max_model_len: 32768

@@ -1,6 +1,6 @@
 """Turns a field's confidence into the probability that it is right, and says whether it needs review.
 
-The file is a format that we keep. docs/evaluation.md describes it, and the tests hold each version.
+The file is a format that we keep. docs/reference/evaluation.md describes it, and the tests hold each version.
 """
 
 import json

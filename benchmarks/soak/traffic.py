@@ -69,7 +69,7 @@ async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
 
 
 async def send_again_if_lost(http: httpx.AsyncClient, body: dict[str, Any], resends: int) -> Result:
-    """As docs/operations.md tells a client to, for the death of an ingress."""
+    """As docs/reference/operations.md tells a client to, for the death of an ingress."""
     started = time.perf_counter()
     for attempt in range(resends + 1):
         await asyncio.sleep(2**attempt - 1)

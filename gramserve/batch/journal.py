@@ -1,6 +1,6 @@
 """Keeps a job's answers, so that it can go on after any stop and asks no row twice.
 
-OUTPUT.resume is a format that we keep. docs/batch.md describes it, and the tests hold each version.
+OUTPUT.resume is a format that we keep. docs/reference/batch.md describes it, and the tests hold each version.
 """
 
 import json

@@ -7,7 +7,7 @@ from langchain_openai import ChatOpenAI
 
 from tests.e2e.server import API_KEY
 
-PAGE = Path(__file__).parents[2] / "docs" / "clients.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/clients.md"
 
 
 def test_each_example_in_the_docs_gets_its_model(server, monkeypatch):

@@ -1,4 +1,4 @@
-"""No client of docs/clients.md returns or runs a value that the budget changed."""
+"""No client of docs/guides/clients.md returns or runs a value that the budget changed."""
 
 import anthropic
 import instructor

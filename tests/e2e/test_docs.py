@@ -3,25 +3,12 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
-import yaml
 
-from deployments.config import AppConfig
 from tests.conftest import TEST_MODEL
+from tests.docs.pages import ROOT, blocks, pages_with
 from tests.e2e.server import API_KEY, COMMAND
-
-ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page.read_text() for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
-
-
-def pages_with(language):
-    return [page for page in PAGES if blocks(page, language)]
 
 
 def for_this_server(example, server):
@@ -30,7 +17,9 @@ def for_this_server(example, server):
     return re.sub(f'"(ibm-granite/granite-4.0-350m|{TEST_MODEL})"', '"smol"', example)
 
 
-@pytest.mark.parametrize("page", sorted({*pages_with("python")} - {"clients.md"}))  # which has its own test
+@pytest.mark.parametrize(
+    "page", sorted({*pages_with("python")} - {"docs/guides/clients.md"})
+)  # which has its own test
 def test_python_examples_run(server, handle, monkeypatch, page):
     monkeypatch.setenv("GRAMSERVE_API_KEY", API_KEY)
     for example in blocks(page, "python"):
@@ -58,24 +47,9 @@ def test_consoles_show_what_their_commands_print(server, tmp_path, page):
 
 
 def test_the_grammars_compile(http):
-    bodies = [{"grammar": each} for each in blocks("grammars.md", "text")]
-    bodies += [{"structured_outputs": {"structural_tag": each}} for each in blocks("grammars.md", "json")]
+    bodies = [{"grammar": each} for each in blocks("docs/reference/grammars.md", "text")]
+    bodies += [
+        {"structured_outputs": {"structural_tag": each}}
+        for each in blocks("docs/reference/grammars.md", "json")
+    ]
     assert [http.post("/v1/constraints/check", json=body).status_code for body in bodies] == [200] * 3
-
-
-@pytest.mark.parametrize("page", pages_with("yaml"))
-def test_the_configs_are_valid(page):
-    for config in map(yaml.safe_load, blocks(page, "yaml")):
-        AppConfig.model_validate(config["applications"][0]["args"] if "applications" in config else config)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", PAGES[page], flags=re.DOTALL)
-    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = folder / (file or page)
-        assert target.exists()
-        if heading:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -1,4 +1,4 @@
-"""/v1/extract on a real server. The example in docs/extraction.md runs too."""
+"""/v1/extract on a real server. The example in docs/reference/extraction.md runs too."""
 
 import json
 from pathlib import Path

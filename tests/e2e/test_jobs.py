@@ -61,7 +61,7 @@ def test_fields_come_beside_the_answer_when_asked(jobs):
 
 def test_the_review_queue_in_the_docs_puts_doubt_first(jobs, pytestconfig):
     code = Path(inspect.getfile(review_queue)).read_text().split("\n\n", 1)[1]
-    assert code in (pytestconfig.rootpath / "docs/trust.md").read_text()
+    assert code in (pytestconfig.rootpath / "docs/reference/trust.md").read_text()
     failed, *fields = review_queue(jobs, ["Harbour Stores, 12.50, paid in cash.", "word " * 9000], share=0.75)
     assert "context" in failed["error"]
     assert len(fields) == 2 and fields[0]["confidence"] <= fields[1]["confidence"]

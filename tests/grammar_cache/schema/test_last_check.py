@@ -20,7 +20,7 @@ from grammar_cache.constraint import (
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.state import AnswerState, Prefix
-from grammar_cache.schema import drafts, lowering, reader, spellings
+from grammar_cache.schema import drafts, legacy_keywords, reader, schema_grammar
 from grammar_cache.schema.document import ALWAYS
 from grammar_cache.schema.original import Original
 from tests.grammar_cache.schema.harness import BYTES, DRAFT_4, DRAFT_7, DRAFT_2019, DRAFT_2020, Lowered
@@ -46,7 +46,9 @@ def state_after(constraint, text):
 
 
 def forget_exclusive_flags(patches):
-    patches.setattr(spellings, "_exclusive_flags", lambda keywords: keywords.pop("exclusiveMinimum", None))
+    patches.setattr(
+        legacy_keywords, "_exclusive_flags", lambda keywords: keywords.pop("exclusiveMinimum", None)
+    )
 
 
 def forget_a_keyword_of_the_draft(patches):
@@ -59,8 +61,8 @@ def lose_references(patches):
 
 
 def lower_numbers_without_bounds(patches):
-    of = lowering.Numerals.of
-    patches.setattr(lowering.Numerals, "of", lambda numerals, shape: of(numerals, type(shape)()))
+    of = schema_grammar.Numerals.of
+    patches.setattr(schema_grammar.Numerals, "of", lambda numerals, shape: of(numerals, type(shape)()))
 
 
 @pytest.mark.parametrize("place", PLACES)

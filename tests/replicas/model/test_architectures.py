@@ -35,7 +35,12 @@ def test_logits_equal_those_of_transformers(tiny_model, monkeypatch, name, path)
 
 
 def test_every_architecture_in_the_docs_is_covered(pytestconfig):
-    table = (pytestconfig.rootpath / "docs/models.md").read_text().split("## Families")[1].split("\n## ")[0]
+    table = (
+        (pytestconfig.rootpath / "docs/reference/models.md")
+        .read_text()
+        .split("## Families")[1]
+        .split("\n## ")[0]
+    )
     cells = [row.split("|")[2] for row in table.splitlines() if row.startswith("|")][2:]
     documented = {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
     assert all("`" in cell for cell in cells)
