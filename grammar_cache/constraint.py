@@ -85,7 +85,7 @@ class Tags:
     closing: str
     before_string: str = ""
     before_json: str = ""
-    """After `after_key`. If these two are the same, only the schema tells the string 12 from the number."""
+    """If these two, which follow `after_key`, are equal, only the schema tells "12" from the number 12."""
     python_constants: bool = False
     """Whether a whole value may also be `True`, `False` or `None`."""
 
@@ -96,38 +96,38 @@ class Literals:
 
     brackets: str
     assignment: str
-    """These two are for the arguments themselves. Objects inside them have braces and colons."""
+    """`brackets` and `assignment` are for the top level. Nested objects have braces and colons."""
     bare_inner_keys: bool = False
     raw_quote: str | None = None
-    """Around a string that has no escapes. Without it, strings are Python's, in either quote."""
+    """The quote around a string that has no escapes. If None, strings are Python's, in either quote."""
 
 
 @dataclass(frozen=True)
 class CallFormat:
     """The text around the names and the arguments of tool calls.
 
-    A marker in it, such as `[TOOL_CALLS]`, means the control token of that name if the vocabulary was loaded
-    with that marker and has such a token. Otherwise it is plain text.
+    A marker in the text, such as `[TOOL_CALLS]`, means the control token of that name if the vocabulary was
+    loaded with that marker and has such a token. Otherwise the marker is plain text.
     """
 
     openings: tuple[str, ...]
-    """Before the first name. The usual one is first."""
+    """The texts that may come before the first name, the usual one first."""
     before_arguments: str
     closing: str
     separator: str | None = None
     """Between one call's arguments and the next one's name. None if an answer holds one call at most."""
     triggers: tuple[str, ...] = ()
-    """What ends free text and starts the calls. There are none if no text comes before a call."""
+    """The texts that end free text and start the calls. Empty if no text comes before a call."""
     arguments: Tags | Literals | None = None
     """None for JSON."""
     after_name: tuple[str, ...] = ("",)
-    """The ways to get from a name to `before_arguments`. The usual one is first."""
+    """The texts that may stand between a name and `before_arguments`, the usual one first."""
     is_numbered: bool = False
     """Whether the call's number in the chat follows `after_name`."""
     after_number: str = ""
     """If set, the call's number in the chat comes before its name, and this stands between them."""
     before_answer: str = ""
-    """What an answer that calls nothing starts with. It is no part of the content."""
+    """The prefix of an answer that makes no call. It is not part of the content."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class ToolCalls:
-    """A whole answer: one call, several if it `is_parallel`, or else `otherwise` if that is given."""
+    """A whole answer: one call, several if `is_parallel`, or else `otherwise` if that is given."""
 
     tools: tuple[Tool, ...]
     format: CallFormat
@@ -161,7 +161,7 @@ def cache_key(model_id: str, constraint: Constraint) -> str:
 
 
 class Keyed(typing.NamedTuple):
-    """A constraint with its `cache_key`. Between processes the key goes alone, until a cache misses it."""
+    """A constraint with its `cache_key`. Processes send only the key, until a cache misses."""
 
     key: str
     constraint: Constraint | None
@@ -185,7 +185,7 @@ def mentions(constraint: Constraint | None, text: str) -> bool:
 
 
 def with_json_options(constraint: Constraint, **options: Any) -> Constraint:
-    """Sets `options`, which are fields of both `Schema` and `GrammarText`, wherever one of those stands."""
+    """Sets `options` on every `Schema` and `GrammarText` in the tree. They must be fields of both."""
     rebuilt: Callable[[Constraint], Constraint] = partial(with_json_options, **options)
     match constraint:
         case Schema() | GrammarText():
@@ -198,6 +198,6 @@ def with_json_options(constraint: Constraint, **options: Any) -> Constraint:
 
 
 def is_one_value(constraint: Constraint | None) -> bool:
-    """Whether it is a regex or a choice of strings."""
+    """Whether `constraint` is a regex or a choice of strings."""
     options = constraint.options if isinstance(constraint, Choice) else (constraint,)
     return all(isinstance(option, Regex | Literal) for option in options)

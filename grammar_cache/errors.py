@@ -15,11 +15,11 @@ class ConstraintError(Exception):
 
 
 class CompilerLostError(ConstraintError):
-    """The child was killed from outside, which need not be the constraint's doing."""
+    """The compiler's child was killed from outside, which need not be the constraint's fault."""
 
 
 class TooSlowError(ConstraintError):
-    """One token of an answer took more CPU time than any may."""
+    """One token of an answer passed the limit on CPU time."""
 
     @classmethod
     def after(cls, seconds: float) -> "TooSlowError":
@@ -31,7 +31,7 @@ class TooSlowError(ConstraintError):
 
 
 class CompilerBugError(Exception):
-    """The compiler raised an exception that it did not mean to. Its argument is the child's traceback."""
+    """The compiler raised an unexpected exception. The argument is the child's traceback."""
 
 
 class PoolBusyError(Exception):

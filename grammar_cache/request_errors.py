@@ -1,6 +1,6 @@
 """The one error that callers see, over HTTP and through a Ray handle.
 
-The server raises it and the client catches it, so it lives in the lowest package, which both may import.
+The server raises the error and the client catches it, so it lives in the lowest package, which both import.
 """
 
 from typing import Any

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def abandon(task: asyncio.Future[Any]) -> None:
-    """Cancels it, and takes any error that it ends with instead, which asyncio would log."""
+    """Cancels `task` and retrieves any exception that it ends with, which asyncio would otherwise log."""
     task.cancel()
     task.add_done_callback(lambda _: task.cancelled() or task.exception())
 

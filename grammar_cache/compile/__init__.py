@@ -1,1 +1,1 @@
-"""From a constraint to our grammar and xgrammar's token masks."""
+"""The compiler: from a constraint to our grammar and xgrammar's token masks."""

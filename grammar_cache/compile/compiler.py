@@ -1,4 +1,4 @@
-"""Compiles a constraint for one vocabulary. It may hang or crash, so it belongs in the pool's children."""
+"""Compiles a constraint for one vocabulary. This may hang or crash, so it runs in the pool's children."""
 
 import pickle
 
@@ -46,5 +46,5 @@ def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabula
 
 
 def validate(compiled: CompiledConstraint, text: str, _vocabulary: Vocabulary) -> bool:
-    """Under a JSON Schema, whatever the text's layout and the order of its keys."""
+    """Whether `text` is valid under the JSON Schema, whatever its whitespace and key order."""
     return bool(pickle.loads(compiled.grammar).whole_answer.passes(text))

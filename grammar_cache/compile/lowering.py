@@ -47,9 +47,9 @@ class Lowered:
     """The caller's schema, if an answer without calls is one JSON value."""
     callables: Callables | None
     has_schemas: bool
-    """Whether JSON values may stand amid its text."""
+    """Whether JSON values may stand amid the answer's text."""
     is_one_value: bool
-    """Whether it is a regex or a choice of strings."""
+    """Whether the constraint is a regex or a choice of strings."""
 
 
 def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
@@ -85,7 +85,7 @@ def lower(constraint: Constraint, vocabulary: Vocabulary) -> Lowered:
 
 
 class _Lowering:
-    """Throughout, `following` is how the rest of the answer may start, which free text must know."""
+    """In every method, `following` says how the rest of the answer may start, which free text must know."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.builder = builder = GrammarBuilder(vocabulary.alphabet, token_counter(vocabulary))
@@ -93,7 +93,7 @@ class _Lowering:
         self._vocabulary = vocabulary
         self.schemas: dict[Schema, SchemaLowering] = {}
         self.notes: list[Note] = []
-        """Those that are not about a schema."""
+        """The notes that are not about a schema."""
         self._ebnf_roots: list[NodeId] = []
         self.node = cache(self._node)
         self._lower_schema = cache(partial(SchemaLowering, builder))
@@ -215,7 +215,7 @@ class _Lowering:
         return self.builder.seq(*nodes)
 
     def _text_then_choice(self, text: FreeText, choice: Choice, following: Openings) -> NodeId:
-        """The text may end in any way that is safe before the option which does follow it."""
+        """Lowers the text once for each option, since how it may end depends on the option that follows."""
         b = self.builder
         options_after: dict[NodeId, list[NodeId]] = {}
         for option in choice.options:
@@ -231,7 +231,7 @@ class _Lowering:
         item = self.node(repeat.item, following)
         match repeat:
             case Repetition(FreeText(_, None), _, most, Literal("")) if most != 0:
-                return item  # it cannot end in the start of an excluded string, so two in a row are one
+                return item  # free text never ends in part of an excluded string, so two in a row are one
         if repeat.separator == Literal("") or repeat.max == 0:
             return b.repeat(item, repeat.min, repeat.max)
         more = b.repeat(self.node(another, following), max(repeat.min - 1, 0), repeat.max and repeat.max - 1)

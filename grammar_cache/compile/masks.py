@@ -1,4 +1,4 @@
-"""Has xgrammar turn a mask grammar into token masks."""
+"""Compiles a mask grammar with xgrammar, whose matchers then fill token bitmasks."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,16 +10,16 @@ from grammar_cache.grammar.mask_grammar import PLAIN_START, SPACED_START
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 _MASK_BYTES_PER_CHARACTER = 32
-"""Of EBNF, roughly, once an ordinary grammar's masks are built."""
+"""Rough bytes for each character of EBNF, once an ordinary grammar's masks are built."""
 _SHARED_MASK_BYTES = 64 * 1024 * 1024
-# xgrammar counts a small mask at a twentieth of its true size, so that limit alone lets memory creep.
+# xgrammar counts a small mask at a twentieth of its true size, so its cache limit alone lets memory creep.
 _GRAMMARS_BETWEEN_RENEWALS = 1000
 _grammar_numbers = count(1)
 
 
 @dataclass(eq=False)
 class Masks:
-    """Each is built when it is first needed. That costs a tenth of building them all and sending them."""
+    """A mask grammar whose masks are built on first use, at a tenth of the cost of building and sending all."""
 
     ebnf: str
     vocabulary: Vocabulary
@@ -53,7 +53,7 @@ def tokenizer_info(vocabulary: Vocabulary) -> xgrammar.TokenizerInfo:
 
 @lru_cache(maxsize=32)
 def _shared_compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
-    """One for each process, since it remembers the masks of common rules such as strings and whitespace."""
+    """One compiler for each process, since it caches the masks of common rules such as strings."""
     return xgrammar.GrammarCompiler(
         tokenizer_info(vocabulary),
         max_threads=1,

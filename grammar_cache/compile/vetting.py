@@ -11,11 +11,11 @@ from grammar_cache.guiding.walk import at_random, walk
 
 SCHEMA_WALK_TOKENS = 24
 SMALL_SCHEMA_EBNF = 20_000
-"""A smaller schema is not tried, so xgrammar compiles it only in a worker, whose limits still hold."""
+"""A schema with less EBNF is not tried. xgrammar compiles it only in a replica's worker, which has limits."""
 WALK_TOKENS = 256
-"""For what is not JSON. It may be ambiguous, which makes each token dearer than the last."""
+"""For constraints that are not JSON. They may be ambiguous, so that each token costs more than the last."""
 
-# Of CPU time. A usual token takes a hundredth of its share.
+# In CPU time. A usual token takes a hundredth of this.
 MAX_SECONDS_PER_TOKEN = 0.005
 SECONDS_TO_WARM_UP = 1.1
 # A large grammar's masks are built when they are first needed, which is no sign of ambiguity.
@@ -25,6 +25,7 @@ _FOR_SCHEMAS = "Use fewer branches that start alike, or give each a required key
 
 
 def vet(constraint: LoadedConstraint) -> None:
+    """Walks the constraint on random tokens, since some grammars compile at once and then match slowly."""
     is_json = constraint.whole_answer or constraint.callables
     if is_json and len(constraint.masks.ebnf) <= SMALL_SCHEMA_EBNF:
         return

@@ -21,7 +21,7 @@ class Preload(NamedTuple):
     """The fork server calls `loader(source)` once, and all its children inherit the result."""
 
     loader: str
-    """As "module:function", so that the parent need not import it."""
+    """A "module:function" name, so that the parent need not import the function."""
     source: Hashable
 
 
@@ -49,7 +49,7 @@ _server: _ForkServer | None = None
 
 
 def start_fork_server() -> _ForkServer:
-    """It takes seconds to get ready, which can pass beside other work if this is called early."""
+    """Starts the server unless it is running. It takes seconds to get ready, so call this early."""
     global _server
     with _lock:
         if _server is None or _server.process.poll() is not None:
@@ -58,7 +58,7 @@ def start_fork_server() -> _ForkServer:
 
 
 class Child:
-    """Runs `main(pipe, preloaded, *arguments)`, and ends with this process at the latest."""
+    """A forked process that runs `main(pipe, preloaded, *arguments)`, and never outlives its owner."""
 
     def __init__(self, main: str, preloads: Mapping[str, Preload], *arguments: Any) -> None:
         """`main` is given as "module:function"."""
@@ -86,7 +86,7 @@ class Child:
             self._process.kill()
 
     def reap(self) -> int:
-        """Kills it, and returns its exit code, which is a signal's number negated. This may block."""
+        """Kills the child, and returns its exit code, negative for a signal. This may block."""
         self.kill()
         with _lock:
             if self._exit_code is None:
@@ -98,7 +98,7 @@ class Child:
 
 
 def call_in_child(function: str, *arguments: Any) -> Any:
-    """Keeps a function's imports out of this process. It blocks, and raises what the function raises."""
+    """Calls `function` in a child, to keep its imports out of this process. Blocks, and re-raises errors."""
     child = Child(f"{__name__}:{_call.__name__}", {}, function, *arguments)
     try:
         result = child.pipe.recv()
@@ -117,7 +117,7 @@ def _call(pipe: Connection, _preloaded: object, function: str, *arguments: Any) 
 
 
 def limit_memory(extra_bytes: int) -> None:
-    """For a child to call: it may grow by this much."""
+    """Caps the calling process's address space at its present size plus `extra_bytes`."""
     cap = psutil.Process().memory_info().vms + extra_bytes
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,6 +1,6 @@
 """A process that has imported xgrammar and warmed it up, so that a fork of it is ready in milliseconds.
 
-It has no threads, which makes forking safe. `children.py` starts it and talks to it.
+The server has no threads, which makes forking safe. `children.py` starts it and talks to it.
 """
 
 import gc
@@ -16,14 +16,14 @@ from multiprocessing.reduction import recv_handle
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-# The slow imports, which should not wait for the first child.
+# Do the slow imports now, so that the first child does not wait for them.
 import grammar_cache.compile.compiler
 import grammar_cache.tokens.loading  # noqa: F401
 from grammar_cache.forking.children import Preload
 
 
 def serve(control: Connection) -> None:
-    # Ctrl-C reaches the whole group, but our owner decides when we end.
+    # Ctrl-C reaches the whole process group, but the owner decides when this server ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     running: set[int] = set()
     exit_codes: dict[int, int] = {}
@@ -40,7 +40,7 @@ def serve(control: Connection) -> None:
                     reap(pid, 0)
                     control.send(exit_codes.pop(pid))
                 case main, preloads, arguments:
-                    for pid in list(running):  # those whose owner just let go of them
+                    for pid in list(running):  # children that their owner dropped without reaping
                         reap(pid, os.WNOHANG)
                     with Connection(recv_handle(control)) as pipe:
                         try:
@@ -61,13 +61,13 @@ def serve(control: Connection) -> None:
 @lru_cache(maxsize=32)
 def _loaded(preload: Preload) -> Any:
     loaded = resolve_name(preload.loader)(preload.source)
-    gc.freeze()  # or a child's collector would copy every page that it shares with us
+    gc.freeze()  # or a child's garbage collector would copy every shared page
     return loaded
 
 
 def _run(main: Callable[..., None], *arguments: Any) -> NoReturn:
     try:
-        with suppress(EOFError, ConnectionError):  # its owner has gone
+        with suppress(EOFError, ConnectionError):  # the child's owner has gone
             main(*arguments)
     except BaseException:
         traceback.print_exc()

@@ -1,6 +1,6 @@
-"""Replaces the regular parts of a grammar that read one text in many ways with automata, which have one.
+"""Replaces the ambiguous regular parts of a grammar with DFAs, which parse each text in one way.
 
-Only a part whose loops overlap what comes after them is replaced. Any other is quick as it is written.
+Only a part whose loops overlap what follows them is replaced. Other parts parse quickly as written.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ from grammar_cache.regular.syntax import Concat, Either, Loop, Pattern
 
 MAX_DEPTH = 100
 MAX_TOTAL_STATES = 3 * MAX_STATES
-"""Over all the automata of one grammar. An attempt that fails counts as the largest."""
+"""The limit over all DFAs of one grammar. A failed attempt counts as `MAX_STATES`."""
 
 _LONG_COUNT = 8
 
@@ -28,19 +28,19 @@ _LONG_COUNT = 8
 class _Regular(NamedTuple):
     pattern: Pattern
     size: int
-    """With its counts unrolled."""
+    """The pattern's size with its counts unrolled."""
     depth: int
     first: CharSet
     may_be_empty: bool
     onward: CharSet
-    """The characters with which a whole match may go on."""
+    """The characters that can extend a complete match."""
     loops: bool
     overlaps: bool = False
-    """Whether it is unclear where one of its own pieces ends and the next starts."""
+    """Whether the boundary between two of the part's pieces is ambiguous."""
 
 
 def remove_ambiguity(builder: GrammarBuilder, grammar: Grammar, roots: Iterable[NodeId]) -> bool:
-    """Redefines parts under `roots` in the `builder` that built `grammar`, and says if there were any."""
+    """Redefines ambiguous parts under `roots` in the `builder` of `grammar`. Returns whether any changed."""
     return _Rewriter(builder, grammar).rewrite([root for root in roots if root in grammar.nodes])
 
 
@@ -71,7 +71,10 @@ class _Rewriter:
         return changed
 
     def _rewritten(self, pieces: tuple[NodeId, ...]) -> Iterator[NodeId]:
-        """A recursive rule can hold regular runs, as in `"[" ws ws value "]"`."""
+        """Replaces each ambiguous run of regular pieces.
+
+        A recursive rule can hold one, as in `"[" ws ws value "]"`.
+        """
         for is_regular, group in groupby(pieces, self._regular.__contains__):
             run = list(group)
             automaton = self._automaton([self._regular[piece] for piece in run]) if is_regular else None
@@ -113,7 +116,7 @@ class _Rewriter:
 def _from_the_leaves(grammar: Grammar) -> Iterator[NodeId]:
     """The nodes that reach no recursion, each after its children."""
     sorter = TopologicalSorter({node_id: children(node) for node_id, node in grammar.nodes.items()})
-    with suppress(CycleError):  # it still gives all that no cycle blocks
+    with suppress(CycleError):  # the sorter still yields every node that no cycle blocks
         sorter.prepare()
     while ready := sorter.get_ready():
         yield from ready
@@ -136,7 +139,7 @@ def _choice(parts: list[_Regular], first: CharSet) -> _Regular:
     may_be_empty, loops = any(part.may_be_empty for part in parts), any(part.loops for part in parts)
     onward = CharSet.union([part.onward for part in parts] + [first] * may_be_empty)
     if loops and sum(part.first.size for part in parts) > first.size:
-        onward = ANY_CHARACTER  # the options start alike, so one may end where another goes on
+        onward = ANY_CHARACTER  # the options start alike, so one may end where another continues
     size, depth = 1 + sum(part.size for part in parts), 1 + max(part.depth for part in parts)
     return _Regular(
         Either(tuple(part.pattern for part in parts)), size, depth, first, may_be_empty, onward, loops

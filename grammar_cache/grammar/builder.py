@@ -27,7 +27,7 @@ from grammar_cache.regular.dfa import Dfa, TooComplexError
 MAX_NODES = 500_000
 MAX_ROUTE_TABLE = 200_000
 MAX_MASKED_TEXTS = 5_000
-"""xgrammar is slow on a longer list, whose masks therefore know only its characters. The parser is exact."""
+"""xgrammar is slow on a longer list, so its masks allow any run of its characters. The parser is exact."""
 _MAX_SEPARATE_TEXTS = 16
 
 NOTHING: NodeId = 0
@@ -75,7 +75,7 @@ class GrammarBuilder:
         return self.framing(text) if self.can_spell(text) else NOTHING
 
     def framing(self, text: str) -> NodeId:
-        """Text of a model's dialect. Unlike a caller's, it may hold the stand-ins of control tokens."""
+        """Fixed text of a call format. Unlike `text`, it may hold the stand-ins of control tokens."""
         return self._shared(Text(text)) if text else EMPTY
 
     def seq(self, *items: NodeId) -> NodeId:
@@ -117,7 +117,7 @@ class GrammarBuilder:
     def prefix_tree(
         self, following: Mapping[str, NodeId], spell: Callable[[str], NodeId] | None = None
     ) -> NodeId:
-        """As `one_of`, with a node to follow each text."""
+        """A trie of the keys of `following`, each followed by its node."""
         trie, spell = self.declare(), spell or self.text
         pending = [(trie, sorted(following), 0)]
         while pending:
@@ -151,7 +151,10 @@ class GrammarBuilder:
         spell: Callable[[CharSet], NodeId] | None = None,
         exact_masks: bool = False,
     ) -> NodeId:
-        """The texts of `dfa` with `least` to `most` characters, each written as `spell` says."""
+        """The texts of `dfa` with `least` to `most` characters.
+
+        `spell` gives the node for an edge's label.
+        """
         sets = {members for outgoing in dfa.edges for members, _ in outgoing}
         labels = {members: (spell or self.chars)(members) for members in sorted(sets)}
         edges = tuple(
@@ -186,6 +189,6 @@ class GrammarBuilder:
         return set(CheapestSentences(self._nodes, self._measure).cost)
 
     def build(self, root: NodeId) -> Grammar | None:
-        """None if `root` has no finite sentence."""
+        """Returns None if `root` has no finite sentence."""
         cheapest = CheapestSentences(self._nodes, self._measure)
         return finish(self._nodes, root, cheapest) if root in cheapest.cost else None

@@ -26,18 +26,21 @@ from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.texts import shortest_rest
 
 _Path = tuple[Thread, "_Path | None"]
-"""A thread, and the threads inside it that end first."""
+"""A linked list: a thread, and then the threads inside it, which end first."""
 
 
 class Endings:
-    """An ending fills in checked values with known valid ones. Only one that is already begun may fail."""
+    """Finds endings.
+
+    A checked value gets a known valid text, so only one already begun can fail its check.
+    """
 
     def __init__(self, parser: Parser, measure: Callable[[str], int]) -> None:
-        """`measure` is the one that the grammar's costs were made with."""
+        """`measure` must be the token counter that the grammar's costs came from."""
         self._parser = parser
         self._grammar = parser.grammar
         self._measure = measure
-        # Bound methods would make a cycle, which would keep a request's quotes until a full collection.
+        # Bound methods would make a reference cycle, which keeps a request's quotes until a full GC.
         weakly = proxy(self)
         self._rest_cost = lru_cache(maxsize=16_384)(partial(Endings._find_rest_cost, weakly))
         self._member_text = lru_cache(maxsize=16_384)(partial(Endings._find_rest_text, weakly, progress=0))
@@ -68,11 +71,11 @@ class Endings:
         return threads.cheapest
 
     def _way_out(self, start: Frame) -> tuple[int, Thread]:
-        """The cost of all that must follow a frame's node, and the caller to go on in.
+        """The cost of all that must follow a frame's node, and the caller to continue in.
 
-        Dijkstra's search, since left recursion makes cycles. It stops at frames that know their way, so
-        it costs only as much as there are new frames. A tie goes to the earlier caller, known or not.
-        Otherwise an ending would depend on the other answers that share these frames.
+        This is Dijkstra's search, since left recursion makes cycles. The search stops at frames whose exit is
+        cached, so it visits only new frames. A tie goes to the earlier caller, cached or not. Otherwise an
+        ending would depend on the other answers that share these frames.
         """
         frontier: list[tuple[int, tuple[int, ...], bool, _Path | None]] = [(0, (), False, None)]
         seen = set()
@@ -109,7 +112,7 @@ class Endings:
     def _find_rest_text(self, node_id: NodeId, progress: int) -> str:
         pieces = []
         pending = list(self._rest(node_id, progress))[::-1]
-        if isinstance(self._grammar.nodes[node_id], Members):  # each key leaves nearly the same ones to write
+        if isinstance(self._grammar.nodes[node_id], Members):  # cached: most members are still owed after each key
             pending = [(p if isinstance(p, str) else self._member_text(p) * n, 1) for p, n in pending if n]
         while pending:
             part, times = pending.pop()
@@ -122,7 +125,7 @@ class Endings:
         return "".join(pieces)
 
     def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
-        """What is left to write of a node: texts and whole nodes, each with how many times."""
+        """What is left to write of a node: texts and whole nodes, each with its repeat count."""
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1

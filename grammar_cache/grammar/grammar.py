@@ -40,8 +40,9 @@ class Grammar:
     """An `Alt` lists first the option that has its cheapest sentence."""
     root: NodeId
     cost: dict[NodeId, int]
-    """Tokens enough for each node's cheapest sentence. 0 means that the node may be empty."""
+    """The tokens that suffice for each node's cheapest sentence. 0 means that the node may be empty."""
     first: dict[NodeId, CharSet]
+    """The characters that each node can start with."""
     routes: dict[NodeId, Routes]
 
 
@@ -139,7 +140,7 @@ def _needed(node: Node) -> set[NodeId]:
 
 
 def finish(nodes: Sequence[Node], root: NodeId, cheapest: CheapestSentences) -> Grammar:
-    """Keeps what `root` reaches, less every branch that has no finite sentence."""
+    """Keeps the nodes that `root` reaches, without the branches that have no finite sentence."""
     kept: dict[NodeId, Node] = {}
     pending = [root]
     while pending:
@@ -180,7 +181,7 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
         case Wrapper(body):
             yield body
         case Members(others=others):
-            yield from others[:1]  # declared keys are no children
+            yield from others[:1]  # declared keys are read by character, not as child nodes
         case _:
             yield from children(node)
 
@@ -203,7 +204,7 @@ def _first_characters(
 
 
 def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
-    """Gives each node its `own` characters and those of all its `sources`."""
+    """Gives each node its `initial` characters and, transitively, those of all its `sources`."""
     sets = {node_id: own.get(node_id, CharSet()) for node_id in sources}
 
     def grow(node_id: NodeId) -> bool:
@@ -216,7 +217,7 @@ def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> d
 
 
 def fixed_point(sources: Mapping[T, Sequence[T]], update: Callable[[T], bool]) -> None:
-    """Updates each key, and again whenever one of its sources changes. `update` says if it changed."""
+    """Updates each key, and again whenever one of its sources changes. `update` returns True on a change."""
     readers: dict[T, list[T]] = {key: [] for key in sources}
     for reader, read in sources.items():
         for source in read:

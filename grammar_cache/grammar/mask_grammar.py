@@ -31,9 +31,11 @@ from grammar_cache.regular.charset import CharSet
 
 MAX_COUNT = 8
 MAX_WORDY_STATES = 3
+"""A wordy state admits most words. A `Machine` with more of them has them merged into one."""
 MAX_STATES = 200
 
-# A matcher is fed one of these first. After the second, the answer may start with a space, as in `▁Yes`.
+# A matcher is fed one of these prefixes first. After `SPACED_START`, the answer may start with a space, as in
+# `▁Yes`.
 PLAIN_START, SPACED_START = "0", "1"
 
 _LETTERS = CharSet.of(ascii_lowercase)
@@ -45,7 +47,7 @@ def mask_grammar(grammar: Grammar) -> str:
 
 
 def _approximated(grammar: Grammar) -> Grammar:
-    """Without the exact parts that masks do not follow."""
+    """The grammar with each `Approximated` body replaced by its approximation."""
     kept: dict[NodeId, Node] = {}
     pending = [grammar.root]
     while pending:
@@ -70,7 +72,7 @@ class _Printer:
         lines = [f'root ::= "{PLAIN_START}" {root} | "{SPACED_START}" {root} | "{SPACED_START} " {root}']
         while self._unprinted:
             node_id = self._unprinted.pop()
-            # Knowing what can come next lets xgrammar decide ahead of time on tokens that outrun the rule.
+            # With a lookahead, xgrammar can precompute its verdict on tokens that run past the rule's end.
             follow = self._follow[node_id]
             lookahead = f" (={_character_class(follow)})" if follow else ""
             lines += [
@@ -94,13 +96,14 @@ class _Printer:
         return f"n{node_id}"
 
     def _options(self, node_id: NodeId) -> list[str]:
-        """A node spelled out one level deep, which lets xgrammar spot a loop over plain characters."""
+        """A node's options, inlined one level deep so that xgrammar spots a loop over plain characters."""
         node = self._grammar.nodes[node_id]
         if isinstance(node, Alt) and len(node.options) <= 2:
             return [self._reference(option) for option in node.options]
         return [self._reference(node_id)]
 
     def _sequence(self, node_id: NodeId) -> str:
+        """Inlines a sequence that is used once, unless it ends in a loop that needs its own rule."""
         node = self._grammar.nodes[node_id]
         is_inline = isinstance(node, Seq) and node.items and self._uses[node_id] == 1
         if (
@@ -112,7 +115,7 @@ class _Printer:
         return self._reference(node_id)
 
     def _series(self, items: tuple[NodeId, ...]) -> str:
-        """Blanks before a word get a loop that runs on into the rest, as in `loop ::= [ ] loop | name`.
+        """Prints a sequence. Blanks before a word become a loop into the rest: `loop ::= [ ] loop | name`.
 
         Most tokens are a space and a word. If they ran past the end of a rule of blanks, xgrammar would try
         them all anew at every step.
@@ -136,7 +139,7 @@ class _Printer:
         return node if isinstance(node, Repeat) and is_blank and self._grammar.cost[node.item] else None
 
     def _loop_closed_by(self, inside: NodeId, closer: NodeId) -> Repeat | None:
-        """The loop of a string of free text."""
+        """Returns `inside` if it is the loop of a free-text string, and `closer` can be its quote."""
         loop, is_text = self._grammar.nodes[inside], isinstance(self._grammar.nodes[closer], Text | Chars)
         return loop if is_text and isinstance(loop, Repeat) and self._is_wordy([loop.item]) else None
 
@@ -194,13 +197,14 @@ class _Printer:
         edges: dict[int, dict[tuple[NodeId, int], None]] = {renamed[state]: {} for state in states}
         for state in states:
             edges[renamed[state]].update({(label, renamed[to]): None for label, to in machine.edges[state]})
-        # A state that the vocabulary's alphabet has cut off has no way on; xgrammar needs some rule for it.
+        # A state whose edges the vocabulary cannot spell has none left, but xgrammar needs a rule for it.
         accepting = {
             renamed[state] for state in states if state in machine.accepting or not machine.edges[state]
         }
         return {state: list(outgoing) for state, outgoing in edges.items()}, accepting
 
     def _is_wordy(self, starts: list[NodeId]) -> bool:
+        """Whether most lower-case letters can start one of the nodes, so that most tokens get in."""
         first = CharSet.union(self._grammar.first[node_id] for node_id in starts)
         return (first & _LETTERS).size > _LETTERS.size // 2
 

@@ -1,7 +1,7 @@
-"""The rules of a `Members` node: which keys may come next, and which are still owed.
+"""The rules of a `Members` node: which keys may come next, and which are still required.
 
-Sets of declared keys are bitmasks, with a bit for each key in the schema's order. The keys on offer are read
-as a prefix tree, a character at a time, so a step costs about the same among 5,000 keys as among five.
+Sets of declared keys are bitmasks, with a bit for each key in the schema's order. The allowed keys are read
+as a trie, a character at a time, so a step costs about the same among 5,000 keys as among five.
 """
 
 from bisect import bisect_left
@@ -17,15 +17,16 @@ _FIELD = 2**32
 
 
 class Progress(NamedTuple):
-    """How far a text has got in a `Members` node. A parser's thread holds it as one integer."""
+    """The parser's state inside a `Members` node. A thread holds it packed into one integer."""
 
     written: int = 0
+    """The declared keys that have been written, as a bitmask."""
     others: int = 0
     """How many undeclared members there are. Counting stops where it no longer matters."""
     key: int = 0
-    """The first key that starts with what is typed."""
+    """The index of the first key that starts with the characters typed so far."""
     typed: int = -1
-    """How many characters of a key there are: 0 after a comma, and -1 before it."""
+    """How many characters of the current key are typed: 0 after a comma, and -1 before the comma."""
 
     @staticmethod
     def unpacked(number: int) -> "Progress":
@@ -43,7 +44,7 @@ class Progress(NamedTuple):
 
 
 def live_part(node: Members, cost: Mapping[NodeId, int]) -> Members | None:
-    """The node without the members that have no `cost`, or None if it cannot do without them."""
+    """The node without its unsatisfiable members, which have no `cost`. None if it needs one of them."""
     declared = tuple(member for member in node.declared if member.whole in cost)
     others = node.others if all(other in cost for other in node.others) else ()
     lacks_required = any(member.required and member.whole not in cost for member in node.declared)
@@ -53,7 +54,7 @@ def live_part(node: Members, cost: Mapping[NodeId, int]) -> Members | None:
 
 
 class MemberRules:
-    """Its methods take and give progress in its packed form."""
+    """Every `progress` that these methods take or return is a `Progress.packed`."""
 
     def __init__(self, node: Members, cost: Mapping[NodeId, int]) -> None:
         self._node = node
@@ -87,7 +88,7 @@ class MemberRules:
         return at.typed < 0 and at.size >= self._node.min and not self._missing(at)
 
     def rest(self, progress: int) -> Iterator[tuple[NodeId | str, int]]:
-        """The cheapest way to finish: texts and whole nodes, each with how many times."""
+        """The cheapest way to finish: texts and whole nodes, each with its repeat count."""
         node, at = self._node, Progress.unpacked(progress)
         if at.typed >= 0:
             begun = self._begun(at)
@@ -107,7 +108,7 @@ class MemberRules:
             yield node.others[1], others - first
 
     def likely_keys(self, progress: int) -> list[str]:
-        """The rest of the key or two that have been begun. A model tends to keep the schema's order."""
+        """The rest of the one or two likeliest keys, once one is begun. Models tend to keep schema order."""
         at = Progress.unpacked(progress)
         begun = self._begun(at) if at.typed > 0 else 0
         likely = _indices(begun & self._next_in_schema(at) or begun)
@@ -120,7 +121,7 @@ class MemberRules:
         offered = self._unwritten(at) & (~waiting | _up_to_first(waiting))
         if node.all_in_order:
             offered &= self._next_in_schema(at)
-            if not node.others and at.size < node.min:  # enough keys must be left after it
+            if not node.others and at.size < node.min:  # enough later keys must remain to reach `min`
                 offered &= self._all >> (node.min - at.size - 1)
         return offered if self._has_room(at) else offered & missing
 
@@ -153,7 +154,7 @@ class MemberRules:
         return self._offered(at) & self._branches(at.key, at.typed - 1)[character]
 
     def _fillers(self, at: Progress) -> Iterator[int]:
-        """The optional members to reach `min` with, as long as an undeclared one is not cheaper."""
+        """The optional members that pad the object to `min`, until an undeclared member is cheaper."""
         node, cost = self._node, self._cost
         for index in self._by_cost(self._unwritten(at) & ~self._required):
             if node.others and cost[node.declared[index].whole] > cost[node.others[0]]:
@@ -189,7 +190,7 @@ def _lowest(keys: int) -> int:
 
 
 def _up_to_first(keys: int) -> int:
-    """All keys up to and including the first of these, or all keys if there is none."""
+    """All keys up to and including the lowest of `keys`, or all keys if `keys` is empty."""
     return keys ^ (keys - 1)
 
 

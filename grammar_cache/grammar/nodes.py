@@ -1,4 +1,4 @@
-"""The parts of a grammar. They refer to each other by number, so a grammar is flat however deep it goes."""
+"""The nodes of a grammar. Nodes refer to each other by id, so a grammar is flat however deeply it nests."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,7 +22,7 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Texts:
-    """Any one of very many texts, none of them empty. They are sorted, and read by bisection."""
+    """Any one of very many non-empty texts, sorted so that the parser can bisect them."""
 
     texts: tuple[str, ...]
 
@@ -43,7 +43,7 @@ class Repeat:
     min: int
     max: int | None
     max_per_scope: int | None = None
-    """A further limit, for each `Scope` around it. This is how an indent grows with its depth."""
+    """A second limit, multiplied by the number of enclosing `Scope`s, so that an indent grows with depth."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,32 +58,36 @@ class Machine:
     min: int
     max: int | None
     exact_masks: bool = False
-    """Whether the mask grammar keeps all its states. With them merged, free text would mask no token."""
+    """Whether the mask grammar keeps the wordy states apart.
+
+    Merged, they would mask no token of free text.
+    """
 
 
 class Member(NamedTuple):
     key: str
-    """With its quotes, or whatever else ends it: no key is the start of another."""
+    """Includes the quotes or other terminator, so no key is a prefix of another."""
     value: NodeId
-    """All that follows the key."""
+    """All that follows the key, up to the end of the member."""
     whole: NodeId
+    """The key and the value together."""
     required: bool
     ordered: bool
-    """Whether it is one of the required members that keep their order among themselves."""
+    """Whether this is one of the required members that keep their order among themselves."""
     name: str
     """The key as the schema has it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Members:
-    """From `min` to `max` members of an object, and at least one. None comes twice.
+    """From `min` to `max` members of an object, and at least one. No member comes twice.
 
     As plain rules, keys in any order would take a rule for each subset of them. See `members.py`.
     """
 
     declared: tuple[Member, ...]
     others: tuple[NodeId, ...]
-    """If undeclared members are allowed: one that comes first, and one with the comma before it."""
+    """Empty if undeclared members are barred. Otherwise one such member, without and with a leading comma."""
     comma: NodeId
     all_in_order: bool
     """Whether optional members keep the order too, with undeclared ones last."""
@@ -97,18 +101,21 @@ class Check(Protocol):
     def passes(self, text: str) -> bool: ...
 
     def identity(self, text: str) -> object | None:
-        """What no two pieces in one `Scope` may share, or None if they may repeat."""
+        """A key that must be unique within one `Scope`, or None if texts may repeat."""
 
 
 class LastCheck(Protocol):
-    """Holds a value of a finished answer to its schema. It steers nothing, and only a bug fails it."""
+    """Validates a finished answer's value against its schema. It masks nothing, and only a bug fails it."""
 
     def passes(self, text: str) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Wrapper:
-    """Has the sentences of `body`. Each subclass tells the parser or the masks something more."""
+    """A node with the same sentences as `body`.
+
+    Each subclass tells the parser or the masks something more.
+    """
 
     body: NodeId
 
@@ -117,12 +124,12 @@ class Wrapper:
 class Checked(Wrapper):
     check: Check
     witness: str | None
-    """A sentence of `body` that passes the check. None if its shortest does."""
+    """A sentence of `body` that passes the check. None if the shortest sentence passes."""
 
 
 @dataclass(frozen=True, slots=True)
 class Scope(Wrapper):
-    """An object or array. Checked pieces in the same one, such as its keys, must differ."""
+    """An object or array. The checked texts within one scope, such as an object's keys, must differ."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,7 +153,7 @@ class Numeral(Relaxed):
 
 @dataclass(frozen=True, slots=True)
 class Narrowed(Wrapper):
-    """A string that lacks some of the texts which its format allows. `beyond` matches how those start."""
+    """A string that lacks some texts which its format allows. The regex `beyond` matches their starts."""
 
     beyond: str
 
@@ -160,28 +167,28 @@ class Approximated(Wrapper):
 
 @dataclass(frozen=True, slots=True)
 class Marked(Wrapper):
-    """Once `body` is whole, the parser notes the place, and gives up every other reading of the text."""
+    """Once `body` is complete, the parser records a `Mark` and drops every other parse of the text."""
 
     label: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Announced(Wrapper):
-    """Once `body` has a character, the parser notes where it began. No other reading may be left by then."""
+    """At `body`'s first character, the parser records a `Mark`. No other parse may be alive by then."""
 
     label: str
 
 
 @dataclass(frozen=True, slots=True)
 class Quoted(Wrapper):
-    """The inside of a string that is not JSON's, so that the guide can tell how to leave it."""
+    """The inside of a non-JSON string, with the `closer` that the guide needs to leave it."""
 
     closer: str
 
 
 @dataclass(frozen=True, slots=True)
 class Embedded(Wrapper):
-    """A JSON value amid other text. The parser notes where each lies, and keeps every other reading."""
+    """A JSON value amid other text. The parser records its span, and keeps every other parse alive."""
 
     check: LastCheck
 
@@ -194,7 +201,7 @@ class Quote(Wrapper):
     min: int
     max: int | None
     escapes: tuple[tuple[str, str], ...]
-    """The characters that are not written as themselves."""
+    """The characters that are escaped, each with its escape."""
     pointer: str
 
 
@@ -207,7 +214,7 @@ class QuotedReading(Wrapper):
 
 
 class TextTree(Protocol):
-    """Texts, none of them empty, that are read a character at a time from progress 0."""
+    """A trie of non-empty texts, read a character at a time from progress 0."""
 
     def steps(self, progress: int) -> list[tuple[str, int]]: ...
 

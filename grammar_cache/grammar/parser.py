@@ -1,11 +1,11 @@
-"""Follows a text through a grammar, exactly. xgrammar's masks propose tokens; this parser has the last word.
+"""The exact parser. xgrammar's bitmasks allow too many tokens, and this parser has the last word.
 
-It is an Earley parser that keeps no chart. A thread points at the frame of the node it is in, and a frame
-at the threads that wait for it, so a position is immutable: to try something or to roll back is to keep
-an older one.
+This is an Earley parser that keeps no chart. A thread (an Earley item) points at the frame of its node, and a
+frame points at the threads that wait for it. A position is therefore immutable: to try a token or to roll
+back, keep the older position.
 
-Most steps depend neither on where in the text they are made nor on the text before. Their frames are shared
-and the step is kept, so that later answers under the grammar only look it up.
+Most steps depend neither on their offset nor on the text before. Such a step is cached and its frames are
+shared, so later answers under the same grammar only look it up.
 """
 
 from bisect import bisect_right
@@ -42,14 +42,14 @@ from grammar_cache.grammar.routes import route_from
 from grammar_cache.regular.charset import CharSet
 
 MAX_THREADS = 20_000
-"""For one character. Only a grammar that can read one text in very many ways comes near it."""
+"""The limit for one character. Only a highly ambiguous grammar comes near it."""
 
 
 class _Place(NamedTuple):
     """What can happen at one point of progress in one node."""
 
     moves: tuple[tuple[tuple[int, ...], NodeId | None, int], ...]
-    """The edges of the characters that start a move, the child to enter if any, and the progress after."""
+    """Each move's characters (as `CharSet.edges`), the child that it enters if any, and the progress after."""
     skip: int | None
     """The progress after passing over a child that may be empty."""
     may_end: bool
@@ -71,11 +71,14 @@ class Parser:
         self._member_rules: dict[NodeId, MemberRules] = {}
         has_checks = any(type(node) is Checked for node in grammar.nodes.values())
         self._placed = (*_WATCHED, Announced, Quoted, *[Scope] * has_checks)
-        """The nodes whose place in the text matters. A check tells scopes apart by their places."""
+        """The node types whose offset matters, so their frames are not shared.
+
+        Checks tell scopes by offset.
+        """
         self._steps: dict[tuple[tuple[Thread, ...], Hashable], tuple[Threads, bool]] = {}
-        """By the threads that take a character, and by its code or by all the moves that it makes."""
+        """Cached steps, keyed by the threads that take a character, and by its code or its moves."""
         self.most_steps = _STEPS_PER_TEXT
-        """How many it keeps. That grows with use, so that a grammar which serves one answer stays small."""
+        """The step cache's size. It grows with each answer, so a grammar that is used once stays small."""
 
     def start(self) -> Position:
         self.most_steps = min(self.most_steps + _STEPS_PER_TEXT, _MOST_STEPS)
@@ -92,7 +95,7 @@ class Parser:
         return Threads(threads)
 
     def read(self, before: Position, text: str) -> Position:
-        """Where `text` leads from `before`. Reading stops at the first character that does not fit."""
+        """The position after `text`. Reading stops at the first character that does not fit."""
         trail = Trail(before.trail, before.length, text)
         reached = before.threads, before.complete, before.length, before.failed_check
         now = Position(*reached, trail, before.siblings, before.marks, before.found)
@@ -126,7 +129,8 @@ class Parser:
                 self._steps.clear()
             for frame in entered.values():
                 frame.is_shared = True
-            # Each digit would otherwise start a number with frames of its own, and each letter a string.
+            # Keyed by moves too, or each digit would start a number with its own frames, and each letter a
+            # string.
             known = self._steps.setdefault((takers, moves), (now.threads, now.complete))
             self._steps[takers, code], now.threads = known, known[0]
         return now.alive
@@ -148,7 +152,7 @@ class Parser:
         )
 
     def _alike(self, threads: Threads, code: int) -> tuple[int, ...]:
-        """The characters that make only the move that this one makes. None do if it enters a node."""
+        """The characters whose only move is the one that `code` makes. Empty if that move enters a node."""
         moves = [move for node_id, progress, _ in threads for move in self._place(node_id, progress).moves]
         made = [move for move in moves if bisect_right(move[0], code) & 1]
         if made[1:] or made[0][1] is not None:
@@ -169,7 +173,7 @@ class Parser:
         return threads.following
 
     def next_nodes(self, position: Position) -> set[NodeId]:
-        """Those that the next character may start, from the outermost in."""
+        """The nodes that the next character may start, at every depth."""
         grammar, found = self.grammar, set[NodeId]()
         places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
         pending = {child for place in places for _, child, _ in place.moves if child is not None}
@@ -186,7 +190,7 @@ class Parser:
     ) -> tuple[list[Thread], dict[NodeId, Frame], Hashable]:
         """Enters every node that can start with the character.
 
-        Returns the threads that took it, the new frames, and the moves that were made.
+        Returns the threads that took the character, the new frames, and the moves that were made.
         """
         places, nodes, offset = self._places, self.grammar.nodes, position.length
         landed, made = [], []
@@ -218,9 +222,9 @@ class Parser:
         return landed, entered, tuple(made)
 
     def _settle(self, pending: list[Thread], position: Position, trail: Trail) -> bool:
-        """Completes every node that may end here, and leaves in `position` the threads that go on.
+        """Completes every node that may end here, and leaves the surviving threads in `position`.
 
-        Returns whether that is all: no node was checked, marked or found.
+        Returns whether the step can be cached: it completed no `Checked`, `Marked` or `Embedded` node.
         """
         places, nodes = self._places, self.grammar.nodes
         seen: set[Thread] = set()
@@ -252,7 +256,7 @@ class Parser:
                     position.found = Found(node, frame.start, position.length, position.found)
                 if type(node) is not Checked or _passes(node, frame, position, trail):
                     pending += (exits := self.exits(frame))
-                    resumed += len(exits)  # repeats count too: ambiguity makes them most of the work
+                    resumed += len(exits)  # duplicates count too: under ambiguity they are most of the work
                     if resumed > MAX_THREADS:
                         raise _too_ambiguous()
         if len(seen) > MAX_THREADS:
@@ -273,7 +277,7 @@ class Parser:
                 exits[caller] = None
             elif outer not in seen:
                 seen.add(outer)
-                # Known exits must come in the order that the callers would have given.
+                # Cached exits must come in the order that the callers would have given.
                 pending += (onward := outer.exits[::-1] if outer.exits else outer.callers)
                 visited += len(onward)
                 if visited > MAX_THREADS:
@@ -292,7 +296,7 @@ class Parser:
         frame.checking = type(node) is Checked
         progress: int | None = 0
         if type(node) is Repeat and node.max and node.max_per_scope:
-            progress = max(node.max - node.max_per_scope * depth, 0)  # what may not be used counts as used
+            progress = max(node.max - node.max_per_scope * depth, 0)  # start the count part-way to `max`
         threads = []
         while progress is not None:
             threads.append((node_id, progress, frame))
@@ -370,7 +374,7 @@ class Parser:
 
 
 def _counted(count: int, least: int, most: int | None) -> int:
-    """One more, except that counting stops where it no longer matters."""
+    """`count` + 1, except that an unbounded count stops at `least`, so that states repeat."""
     return count + 1 if most is not None or count < least else count
 
 

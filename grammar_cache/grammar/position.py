@@ -1,4 +1,4 @@
-"""Where a text has led in a grammar. The parser makes positions, and the guide keeps one for each token."""
+"""The parser's state after some text. The guide keeps one `Position` for each token."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,16 +17,16 @@ class Frame:
     def __init__(self, start: int, scope: tuple[int, int]) -> None:
         self.start = start
         self.scope = scope
-        """Where the innermost `Scope` around this frame starts, and how many there are."""
+        """The offset of the innermost enclosing `Scope`, and the number of enclosing scopes."""
         self.checking = False
         """Whether a check has yet to pass before this frame's text is certain."""
         self.is_shared = False
-        """Whether it serves in other places and texts too. If so, `start` and `scope[0]` mean nothing."""
+        """Whether other offsets and answers reuse the frame. If so, `start` and `scope[0]` mean nothing."""
         self.callers: list[Thread] = []
-        """Where to go on once the node is complete."""
+        """The threads to resume once the node is complete."""
         self.exits: list[Thread] | None = None
         self.way_out: tuple[int, Thread] | None = None
-        """Kept here by `Endings`."""
+        """Cached by `Endings`: the cost of all that follows the node, and the caller to resume."""
 
 
 Thread = tuple[NodeId, int, Frame]
@@ -34,15 +34,15 @@ Thread = tuple[NodeId, int, Frame]
 
 
 class Threads(list[Thread]):
-    """Those of a position. Inside a string they stay the same, so what is known of them is kept."""
+    """A position's live threads. Inside a string the list is reused, so facts about it are cached here."""
 
     unchanged_by: tuple[int, ...] = ()
-    """The edges of the characters that lead back to them, and do nothing else."""
+    """The characters (as `CharSet.edges`) that lead back to these same threads and do nothing else."""
     following: CharSet | None = None
     forced_text: str | None = None
-    """Kept here by `Cursor`."""
+    """Cached by `Cursor`."""
     cheapest: tuple[int, Thread] | None = None
-    """Kept here by `Endings`."""
+    """Cached by `Endings`."""
     _checking: bool | None = None
 
     @property
@@ -69,7 +69,7 @@ class Trail(NamedTuple):
 
 
 class Siblings(NamedTuple):
-    """The keys and items that may not come again."""
+    """The keys and unique items written so far, which may not come again in their scope."""
 
     starts: "HashTrieMap[Any, int]" = HashTrieMap()
     newest: tuple[Any, int] = (None, -1)
@@ -88,7 +88,7 @@ class Mark(NamedTuple):
 
 
 class Found(NamedTuple):
-    """Where an `Embedded` node was whole, in any reading of the text. Each links to the one found before."""
+    """A span that completed an `Embedded` node in any parse of the text. Each links to the previous span."""
 
     node: Embedded
     start: int
@@ -98,13 +98,13 @@ class Found(NamedTuple):
 
 @dataclass(slots=True)
 class Position:
-    """Where a text has led. With no threads and not `complete`, it has left the grammar."""
+    """The parser's state after some text. With no threads and not `complete`, the text is rejected."""
 
     threads: Threads
     complete: bool
     length: int
     failed_check: int | None
-    """Where the value starts whose check failed at the last character that fitted, or at the next."""
+    """The offset of the value whose check failed at the last accepted character, or at the next one."""
     trail: Trail | None
     siblings: Siblings
     marks: tuple[Mark, ...] = ()
@@ -123,7 +123,7 @@ class Position:
         return max((frame.scope[1] for _, _, frame in self.threads), default=0)
 
     def frames(self) -> set[Frame]:
-        """Those of its threads, and all that wait for them."""
+        """The frames of the live threads, and every frame that waits for them."""
         found, frames = set[Frame](), {frame for _, _, frame in self.threads}
         while frames:
             found |= frames

@@ -1,4 +1,4 @@
-"""Copies a grammar into another with each character written anew, as it must be inside a quoted string."""
+"""Copies a grammar with each character respelled, for example escaped to stand inside a quoted string."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The shortest way out of every state of a `Machine`."""
+"""The shortest route to acceptance from every state of a `Machine`."""
 
 import heapq
 from collections.abc import Callable, Iterable
@@ -31,7 +31,7 @@ def find_routes(machine: Machine, cost_of: Callable[[NodeId], int]) -> Routes:
 
 
 def route_from(machine: Machine, routes: Routes, state: int, taken: int) -> Route | None:
-    """The way out of `state` after `taken` edges, or None if the machine's bounds leave none."""
+    """The route from `state` after `taken` edges, or None if the machine's bounds leave none."""
     route = routes[max(machine.min - taken, 0)][state]
     return route if route and (machine.max is None or taken + route.length <= machine.max) else None
 

@@ -1,4 +1,4 @@
-"""The rules of a `Texts` node. Its progress is the first text that fits what is typed, and how much is."""
+"""The rules of a `Texts` node. Its progress packs the length typed and the first text with that prefix."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""Steering an answer through its constraint, in the model replica."""
+"""The guide, which steers an answer through its constraint token by token, in the model replica."""

@@ -12,7 +12,7 @@ from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 ALLOWANCE = 6
 """Tokens reserved for each required value that is not written yet, if `max_tokens` allows."""
 LAYOUT_ALLOWANCE = 10
-"""If a budget spares fewer tokens than this for each value, none is spent on line breaks and indents."""
+"""If the budget has fewer spare tokens than this for each value, line breaks and indents are barred."""
 
 MAX_ENDING_COST = 200_000
 """In tokens. A longer ending is counted, but never written out."""
@@ -22,7 +22,7 @@ class Budget:
     def __init__(
         self, constraint: LoadedConstraint, start: Cursor, tokens: int | None, allowance: int = ALLOWANCE
     ) -> None:
-        """With no `tokens`, everything fits, and endings serve only to get out of a failed check."""
+        """With `tokens` None, everything fits, and endings serve only to get out of a failed check."""
         self._endings = constraint.endings
         self._tokenizer = MinimalTokenizer(constraint.vocabulary)
         self._tokens = tokens
@@ -40,7 +40,7 @@ class Budget:
             self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (self._values_owed(ending) + 2)
 
     def is_near(self, cursor: Cursor, used: int) -> bool:
-        """False if the ending and its allowances surely fit, which is known without writing it out."""
+        """Whether the budget may bind. If not, the caller need not write the ending out."""
         if self._tokens is None:
             return False
         return cursor.ending_cost(self._endings) * (1 + ALLOWANCE) > self._tokens - used
@@ -63,7 +63,7 @@ class Budget:
     def allows_step(self, before: bytes, after: bytes, used: int) -> bool:
         """Whether token number `used` may change the ending from `before` to `after`.
 
-        It may if each value still to come keeps its allowance, or if the token is one that the ending needs.
+        Allowed if each value still to come keeps its allowance, or if the token shortens the ending.
         """
         spare, owed = self._spare(after, used), self._values_owed(after)
         if spare >= self._allowance * owed:
@@ -71,7 +71,10 @@ class Budget:
         return spare >= 0 and spare >= self._spare(before, used - 1) and owed <= self._values_owed(before)
 
     def _values_owed(self, ending: bytes) -> int:
-        """Counted by commas: `","grade":0}` owes one. Its allowance may be spent after the comma."""
+        """The values left to write, counted by commas: `","grade":0}` has one.
+
+        A value's allowance may be spent after its comma.
+        """
         return sum(map(ending.count, self._separators))
 
     def _spare(self, ending: bytes, used: int) -> int:

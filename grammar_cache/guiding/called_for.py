@@ -1,4 +1,4 @@
-"""How much repetition a prompt calls for. In doubt it says much, since a cut costs more than a loop."""
+"""How much repetition a prompt asks for. In doubt it guesses high, since a wrong cut is worse than a loop."""
 
 import re
 from collections import Counter
@@ -36,18 +36,18 @@ class CalledFor:
         self.max_tokens = max_tokens
 
     def rounds(self, tokens_per_round: float, counters: list[tuple[int, int]]) -> int:
-        """The most that the prompt may be asking for. `counters` are a series' first values and steps."""
+        """The most rounds the prompt may ask for. `counters` holds each series' first value and step."""
         sure, possible = self._counts
         # A series may be heading for any number in the prompt, as in "seats A1-A12", or down to 0.
         possible = possible | {
             (goal - first) // step + 1 for first, step in counters for goal in self._numbers
         }
-        # Each line or item of a list may be getting a label, and all the same one.
+        # The model may be labelling each line or item of a list, and the labels may all be equal.
         possible |= {self._longest_list} if tokens_per_round <= _LABEL_TOKENS else set()
         return max([1, *sure, *(count for count in possible if count * tokens_per_round <= self.max_tokens)])
 
     def holds(self, repeats: str) -> bool:
-        """Whether the text may be a copy: the prompt has half its words and numbers, and as many times."""
+        """Whether `repeats` may be copied: the prompt has over half its words and numbers, as often."""
         terms = _terms(_KEY.sub("", repeats).lower())
         return 2 * (terms & self._terms).total() > terms.total()
 

@@ -19,7 +19,7 @@ class Cursor(NamedTuple):
     parser: Parser
     position: Position
     partial: bytes = b""
-    """The bytes so far of a character that is not whole yet."""
+    """The bytes so far of an incomplete UTF-8 character."""
     skips_space: bool = False
     """Whether the next token may start with a space that is no part of the text, as `▁Yes` does."""
 
@@ -29,7 +29,7 @@ class Cursor(NamedTuple):
             return self.position.alive
         if not self._partial_characters():
             return False
-        # The character that is begun may end a value that fails its check.
+        # The incomplete character may end a value that fails its check.
         return self._with_character_finished()[1].alive
 
     @property
@@ -45,7 +45,7 @@ class Cursor(NamedTuple):
         return Cursor(self.parser, self.parser.read(self.position, text), data[used:])
 
     def foreseen(self) -> "Cursor":
-        """Where the characters that are forced from here lead, so that checks are made early."""
+        """The cursor after the characters that the grammar forces from here, so that checks run early."""
         position = self.position
         if position.checking:
             for _, position in self._forced():
@@ -71,7 +71,7 @@ class Cursor(NamedTuple):
         return bool(token)
 
     def likely_keys(self) -> list[str]:
-        """The rest of each key that has been begun and is likely to be meant, the likeliest first."""
+        """The rest of each likely key that has been begun, the likeliest first."""
         nodes, keys = self.parser.grammar.nodes, []
         for node_id, progress in sorted(thread[:2] for thread in self.position.threads):
             if isinstance(node := nodes[node_id], Members):
@@ -81,14 +81,14 @@ class Cursor(NamedTuple):
         return keys
 
     def likely_quote(self) -> str:
-        """How the request's text goes on, if a quote of it has been begun."""
+        """How the request's text continues, if a quote of it has been begun."""
         for node_id, progress, _ in self.position.threads:
             if isinstance(node := self.parser.grammar.nodes[node_id], Excerpts):
                 return node.tree.likely_rest(progress)
         return ""
 
     def open_string(self) -> tuple[int, str] | None:
-        """Where the string in hand starts and what closes it, if it is not one of JSON's."""
+        """The offset and closer of the open string, if it is not a JSON string."""
         for _, _, frame in self.position.threads:
             for node_id, _, _ in frame.callers:
                 if isinstance(node := self.parser.grammar.nodes.get(node_id), Quoted):

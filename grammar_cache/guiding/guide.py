@@ -1,8 +1,9 @@
 """Steers one answer through its constraint, token by token.
 
-xgrammar's mask offers a few tokens too many, so each sampled token is also judged exactly. The policies
-decide what follows from that, and three reviewers may overturn them: they look ahead, round barred numbers,
-and break loops. The guide carries the decision out, and returns it as an `Outcome`.
+xgrammar's bitmask allows a few tokens too many, so the `Judge` checks each sampled token exactly. The
+policies turn its verdict into a decision. Three reviewers may overturn that: `LookAhead` retries a value,
+`Overruns` rounds a barred number, and `LoopBreaker` cuts a loop. The guide applies the decision and returns
+an `Outcome`.
 """
 
 from functools import cached_property
@@ -34,34 +35,37 @@ class Guide:
         continues_prompt: bool = False,
         allowance: int = ALLOWANCE,
     ) -> None:
-        """With `max_tokens`, the answer is complete within that many. With `called_for`, loops are cut."""
+        """`max_tokens` makes the answer complete within that budget.
+
+        `expected_repeats` turns on loop cutting.
+        """
         self.state = state = AnswerState(constraint, continues_prompt)
-        """For reading. Only the guide changes it."""
+        """Read-only for callers."""
         self.is_bounded = max_tokens is not None
         self.script: list[int] = []
-        """What is left of a `Rewrite`. It is dropped at a rewind, or if a token of it is refused."""
+        """The tokens of a `Rewrite` still to be written. Dropped at a rewind, or if one is refused."""
         self.steering: Intervention | None = None
-        """Why the guide wrote the newest token itself, if it was to end or mend the answer."""
+        """Why the guide wrote the newest token itself, if it did so to end or repair the answer."""
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens, allowance))
         self._look_ahead = LookAhead(state, self._judge)
         self._overruns = Overruns(state, self._judge)
         self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
         self._eos_ids = constraint.vocabulary.eos_ids
         self._matched = 0
-        """How many of the answer's tokens the matcher is known to have."""
+        """How many of the answer's tokens the matcher is known to have accepted."""
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
-        """For the answer's next token."""
+        """Fills the bitmask's row for the answer's next token."""
         self._catch_up()
         self._matcher.fill(bitmask, row)
 
     def fill_draft_mask(self, bitmask: torch.Tensor, row: int, drafted: int) -> None:
-        """For the token after `drafted`, which stands in the place that the last mask was for."""
+        """Fills the row for the token after `drafted`, the draft token at the previous mask's position."""
         self._matcher.take(drafted)
         self._matcher.fill(bitmask, row)
 
     def script_to_draft(self) -> list[int]:
-        """As much of the script as masks can follow."""
+        """The longest prefix of the script that the matcher accepts, to feed as a draft."""
         cursor, tokens = self.state.cursor, self.state.constraint.vocabulary.tokens
         for count, token_id in enumerate(self.script):
             cursor = cursor.after(tokens[token_id])
@@ -70,19 +74,19 @@ class Guide:
         return self.script
 
     def advance(self, sampled: int, ranking: Ranking, likelihood: Likelihood | None = None) -> Outcome:
-        """Without `likelihood`, the guide neither looks ahead nor rounds.
+        """Decides on a sampled token. Without `likelihood`, the guide neither looks ahead nor rounds.
 
         If `ranking` or `likelihood` raises, the answer is unchanged and the call may be repeated.
         """
         while True:
             length = len(self.state)
             outcome = self._carry_out(decision := self._decide(sampled, ranking, likelihood))
-            # A rewrite that takes nothing back starts at this position, so the same prediction serves.
+            # A rewrite that takes nothing back starts at this position, so the same logits serve.
             if not (isinstance(decision, Rewrite) and decision.length == length):
                 return outcome
 
     def force(self, token_id: int) -> Outcome | None:
-        """Takes a token with no prediction. None if one is needed: to look ahead, or to replace the token."""
+        """Takes a token without logits. Returns None if logits are needed, to look ahead or to replace it."""
         state = self.state
         if self.script or state.follows_ending or state.last.is_on_trial or self._look_ahead.needs_likelihood:
             return None
@@ -93,7 +97,7 @@ class Guide:
         return self._carry_out(self._out_of_loops(Take(verdict), is_scripted=False))
 
     def replay(self, token_ids: list[int], intervention: Intervention | None) -> None:
-        """Takes the tokens that another guide took and delivered."""
+        """Replays the tokens that another replica's guide has already delivered."""
         for token_id in token_ids:
             verdict = self._judge.verdict(token_id)
             prefix = verdict if isinstance(verdict, Prefix) else self._judge.along_ending(token_id)
@@ -120,7 +124,7 @@ class Guide:
         if likelihood and not self._look_ahead.needs_likelihood:
             likelihood = None
         if likelihood and isinstance(decision, Take):
-            likelihood.logprob(decision.prefix.token_id)  # it may raise, so it is asked before any change
+            likelihood.logprob(decision.prefix.token_id)  # may raise, so call it before any state changes
         for value in attempt.failed_values:
             self._judge.failures[value] += 1
         if not (script or self.state.follows_ending):
@@ -135,7 +139,7 @@ class Guide:
         return self._out_of_loops(decision, is_scripted=bool(script))
 
     def _first_decision(self, attempt: Attempt, likelihood: Likelihood | None) -> Decision:
-        """That of the policies, unless the token that the model wants is barred for a reason of ours."""
+        """The policies' decision, unless a rule or limit of ours bars the model's top token."""
         wanted = likelihood.top_token if likelihood and not self.script else attempt.sampled
         if self.state.last.overrun:
             return self._overruns.take(wanted) or Rewrite(self.state.length_in_grammar, ())
@@ -159,12 +163,12 @@ class Guide:
         return decision
 
     def _would_talk_after_calls(self, wanted: int) -> bool:
-        """Nothing but a call may follow a call, so the mask would turn those words into one more."""
+        """Only a call may follow a call, so the mask would turn the model's prose into another call."""
         word = self._judge.vocabulary.tokens[wanted].decode(errors="ignore")
         return bool(self.state.marks) and self.state.cursor.complete and any(map(str.isalpha, word))
 
     def _is_barred(self, wanted: int, attempt: Attempt, likelihood: Likelihood) -> bool:
-        """By the constraint, and not by the budget or the caller's `logit_bias`."""
+        """Whether the constraint bars `wanted`, as opposed to the budget or the caller's `logit_bias`."""
         if self._judge.verdict(wanted) not in (Refusal.GRAMMAR, Refusal.CHECK):
             return False
         return wanted == attempt.sampled or likelihood.logprob(wanted) >= likelihood.logprob(attempt.sampled)

@@ -1,4 +1,4 @@
-"""Where a JSON text has got to, and how it is laid out. It trusts the text, which a grammar has passed."""
+"""Tracks the structure and whitespace of a JSON text. The text is trusted, since the grammar accepted it."""
 
 import re
 from collections.abc import MutableMapping
@@ -14,7 +14,10 @@ WhitespaceHistory = MutableMapping[tuple[str | None, str, str], str]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Separator:
-    """An open bracket, or a comma inside it. They form a chain, so that copies of a text share them."""
+    """An opening bracket, or a comma inside it.
+
+    Separators are linked, so that copies of a text share them.
+    """
 
     offset: int
     bracket_offset: int
@@ -27,19 +30,19 @@ class JsonText:
     length: int = 0
     """The offset of the next character in the whole answer."""
     brackets: str = ""
-    """Those that are open."""
+    """The open brackets, outermost first."""
     separators: tuple[Separator, ...] = ()
-    """The latest in each of them."""
+    """The latest separator in each open bracket."""
     last: str = ""
-    """What came last: one of `{[,:`, or "key" or "value" once one is whole."""
+    """What came last: one of `{[,:`, or "key" or "value" once one is complete."""
     gap: str = ""
-    """The whitespace since then."""
+    """The whitespace since `last`."""
     word: str = ""
-    """The start of the string or scalar in hand, with its opening quote."""
+    """The start of the unfinished string or scalar, with its opening quote."""
     word_start: int = 0
     in_escape: bool = False
     first_gap: str | None = None
-    """It tells a pretty-printed text from one on a single line."""
+    """The first whitespace inside a bracket, which tells pretty-printed text from a single line."""
 
     @property
     def wants_key(self) -> bool:
@@ -47,7 +50,7 @@ class JsonText:
 
     @property
     def awaits_value(self) -> bool:
-        """Whether a value may come next, or has no more than its opening quote."""
+        """Whether a value may come next, or only its opening quote is written."""
         return self.last in ("", ":", "[", ",") and not self.wants_key and self.word in ("", '"')
 
     def usual_gap(self, history: WhitespaceHistory) -> str:
@@ -61,7 +64,7 @@ class JsonText:
 
     def after(self, text: str, history: WhitespaceHistory | None = None) -> "JsonText":
         """A copy that has read `text`. The whitespace in it goes into `history`."""
-        json, at = JsonText(*_FIELDS(self)), 0  # `replace` would take longer than the rest
+        json, at = JsonText(*_FIELDS(self)), 0  # `dataclasses.replace` would cost more than the rest
         json.length += len(text)
         while at < len(text):
             if json.word.startswith('"'):

@@ -10,7 +10,7 @@ from grammar_cache.guiding.state import AnswerState, Prefix
 MAX_DEPTH = 64
 """How deep the model may nest objects and arrays. Readers of JSON have limits too."""
 SHORT_VALUE = 16
-"""In tokens. Up to here a value may spend what is reserved for later ones: half of each is wrong twice."""
+"""In tokens. A value this short may spend later values' allowances: one whole value beats two cut ones."""
 
 
 class Refusal(Enum):
@@ -29,9 +29,9 @@ class Judge:
         self.budget = budget
         self.vocabulary = state.constraint.vocabulary
         self.failed_value: int | None = None
-        """Where in the text the value starts that last failed a check."""
+        """The offset of the value that last failed a check."""
         self.failures: Counter[int | None] = Counter()
-        """How often each value has failed, by where it starts."""
+        """How often each value has failed, by its offset."""
 
     def verdict(self, token_id: int) -> Prefix | Refusal:
         """The answer as it would be with the token, or why the token is refused."""
@@ -82,7 +82,7 @@ class Judge:
         return budget.allows_step(before, after, used)
 
     def _is_in_short_value(self) -> bool:
-        """Whether the string or array in hand is short so far, and the object has few keys."""
+        """Whether the open string or array is short so far, and the object has few keys."""
         json, cursor = self.state.last.json, self.state.cursor
         if not json and self.state.notation_at(cursor):
             string = cursor.open_string()

@@ -7,7 +7,7 @@ from grammar_cache.guiding.judge import Judge
 
 
 def is_past_our_limits(judge: Judge, token_id: int) -> bool:
-    """For a token that the judge has refused: it nests too deep, or a format's grammar leaves it out."""
+    """Whether a refused token breaks only a limit of ours: nesting depth, or a narrowed format."""
     here, token = judge.state.last, judge.vocabulary.tokens[token_id]
     if (after := here.cursor.after(token)).alive:
         return judge.nests_too_deep(after)

@@ -16,7 +16,7 @@ from grammar_cache.quoting.binding import bind_quotes, quotes_of
 from grammar_cache.tokens.minimal_tokenizer import token_counter
 from grammar_cache.tokens.vocabulary import Vocabulary
 
-# Roughly, with its share of the validator and of the tables that fill as it is used.
+# A rough figure, which includes the node's share of the validator and of the parser's caches.
 _BYTES_PER_NODE = 2048
 _BYTES_PER_STEP = 512
 
@@ -30,7 +30,7 @@ class LoadedConstraint:
         self.is_one_value = lowered.is_one_value
         self.masks = masks
         self.awaits_text = bool(quotes_of(lowered.grammar))
-        """Whether it has quotes that still take any value."""
+        """Whether the grammar has quotes that `quoting` has yet to bind to a request's text."""
         self.has_numerals = any(isinstance(node, Numeral) for node in lowered.grammar.nodes.values())
         self._lowered = lowered
         self._parser = Parser(lowered.grammar)
@@ -44,14 +44,17 @@ class LoadedConstraint:
         return cls(pickle.loads(compiled.grammar), masks, vocabulary)
 
     def quoting(self, texts: Sequence[str]) -> "LoadedConstraint":
-        """For one request. It shares the masks, which take a quote for any value of its type."""
+        """A copy with its quotes bound to one request's texts.
+
+        The masks are shared, since they treat a quote as any value of its type.
+        """
         vocabulary = self.vocabulary
         grammar = bind_quotes(self._lowered.grammar, texts, vocabulary.alphabet, token_counter(vocabulary))
         return LoadedConstraint(replace(self._lowered, grammar=grammar), self.masks, self.vocabulary)
 
     @property
     def size(self) -> int:
-        """It grows with the first few answers."""
+        """Approximate bytes. The size grows over the first few answers, as the parser caches steps."""
         nodes, steps = len(self._lowered.grammar.nodes), self._parser.most_steps
         return self.masks.size + _BYTES_PER_NODE * nodes + _BYTES_PER_STEP * steps
 
@@ -67,7 +70,7 @@ class LoadedConstraint:
         return self.whole_answer is None or self.whole_answer.passes(text.removeprefix(before_answer))
 
     def start(self, continues_prompt: bool = False) -> Cursor:
-        """A model's natural first token may have a space: after "Answer:", or always with SentencePiece."""
+        """The first token may start with a space: after "Answer:", or always with SentencePiece."""
         grammar = self._parser.grammar
         skips = (
             not grammar.first[grammar.root].has(" ")

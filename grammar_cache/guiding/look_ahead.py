@@ -1,8 +1,9 @@
-"""Gets the model out of a value that it walked into and cannot finish.
+"""Retries a value that the model has begun and cannot finish.
 
 A mask sees one token ahead. Under `format: date`, a model that copies "5 November" may write the `5`, and
-only then find ` November` barred. When a value is overruled like that, its other likely starts are tried, and
-the whole value that the model finds likeliest is kept. A value that is never overruled costs no step.
+only then find ` November` barred. When the mask overrules the model like that, other likely starts of the
+value are tried, and the whole value with the best log-probability is kept. A value that is never overruled
+costs no extra decode step.
 """
 
 import heapq
@@ -17,29 +18,29 @@ from grammar_cache.guiding.prediction import Likelihood
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 OVERRULED = math.log(0.01)
-"""The model is overruled where no allowed token is within this of its top_token."""
+"""The model is overruled where no allowed token's log-probability is within this of the top token's."""
 MAX_TRIALS = 4
 MAX_TOKENS = 32
-"""Of one trial. A value is not streamed until it is whole or this long."""
+"""The limit for one trial. A value is not streamed until it is complete or this long."""
 OPENING_TOKENS = 3
 """How far into a value other starts may branch off. Free text is compared by only one token more."""
 
 _MASKED_STARTS = 4
 _FREE_TEXT = 40
-"""With this many characters to choose from, a model has no dead end to fear."""
+"""With this many next characters allowed, the value is free text, which has no dead ends."""
 
 _Path = tuple[int, ...]
 
 
 @dataclass
 class _Search:
-    """For one value. A path is its tokens from `start` on, and a score is their log-probability."""
+    """The search for one value. A path is its tokens from `start` on, and a score their log-probability."""
 
     start: int
     json: JsonText | None
-    """As at the start. None if the value is the whole of a regex or choice answer."""
+    """The JSON state at `start`. None if the value is the whole of a regex or choice answer."""
     scores: list[float] = field(default_factory=lambda: [0.0])
-    """Of the current path, by length."""
+    """The score of each prefix of the current path, by length."""
     starts: list[tuple[float, _Path]] = field(default_factory=list)
     """A heap of the paths that are yet to be tried, by their negated scores."""
     seen: set[_Path] = field(default_factory=set)
@@ -56,7 +57,7 @@ class LookAhead:
         self._tokens = state.constraint.vocabulary.tokens
         self._search: _Search | None = None
         self._decided = 0
-        """The length of the answer with the last value that a search chose."""
+        """The answer's length at the end of the last value that a search chose."""
 
     @property
     def is_watching(self) -> bool:
@@ -68,7 +69,7 @@ class LookAhead:
 
     @property
     def needs_likelihood(self) -> bool:
-        """Whether the next token starts a value or goes on with one that is watched."""
+        """Whether the next token starts a value or continues a watched one."""
         if self._search:
             return True
         state, json = self._state, self._state.last.json
@@ -76,11 +77,11 @@ class LookAhead:
         return is_start and len(state) >= self._decided
 
     def forget(self, decided: int = 0) -> None:
-        """Drops the search in hand, and watches no value before that length."""
+        """Drops the current search, and watches no value that starts before `decided` tokens."""
         self._search, self._decided = None, decided
 
     def review(self, decision: Decision, likelihood: Likelihood) -> Decision:
-        """Call it only while `needs_likelihood`."""
+        """Must be called only while `needs_likelihood` holds."""
         self._search = search = self._search or _Search(len(self._state), self._state.last.json)
         if isinstance(decision, Backtrack) and len(self._state) > search.start:
             return decision
@@ -102,7 +103,7 @@ class LookAhead:
         return self._next_trial(search, decision, path)
 
     def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
-        """Adds the newest token to the score, and notes if it was forced on the model."""
+        """Adds the newest token to the score, and notes whether the mask overruled the model."""
         rivals = {each: likelihood.logprob(each) for each in likelihood.top_logits}
         top_token, token_id = max(rivals, key=rivals.__getitem__), path[-1]
         if self._says_the_same(search, top_token, token_id, is_whole):
@@ -119,14 +120,14 @@ class LookAhead:
         return search.scores[-1]
 
     def _note_starts(self, search: _Search, path: _Path, rivals: dict[int, float]) -> None:
-        """Each rival of the path's newest token is another way to start the value."""
+        """Queues each alternative to the path's newest token as another way to start the value."""
         search.seen.add(path)
         if self._content_tokens(search) < OPENING_TOKENS:
             for token_id, logprob in rivals.items():
                 heapq.heappush(search.starts, (-search.scores[-1] - logprob, (*path[:-1], token_id)))
 
     def _says_the_same(self, search: _Search, top_token: int, taken: int, is_whole: bool) -> bool:
-        """Whether they differ only in whitespace, or in what follows the value, as `",` and `"}`."""
+        """Whether two tokens differ only in whitespace, or in what follows the value, as `",` and `"}`."""
         json, wanted = self._state.last.json, self._tokens[top_token]
         if top_token == taken or not json or not wanted:
             return top_token == taken
@@ -158,7 +159,11 @@ class LookAhead:
         )
 
     def _has_shown_enough(self, search: _Search, prefix: Prefix) -> bool:
-        """Of free text. It is let go at once, or compared by its start: a long one is never the likeliest."""
+        """Whether a trial of free text can stop.
+
+        Such text is released at once, or compared by its start if it was overruled, since a long text never
+        has the best score.
+        """
         cursor = prefix.cursor
         if prefix.json and prefix.json.awaits_value:
             return False
@@ -166,7 +171,7 @@ class LookAhead:
         return is_free and (not search.is_overruled or self._content_tokens(search) >= OPENING_TOKENS)
 
     def _next_trial(self, search: _Search, decision: Decision, finished: _Path | None) -> Decision:
-        """Ends the current trial, which `decision` would carry on."""
+        """Ends the current trial, which `decision` would continue, and starts the next or keeps the best."""
         while search.is_overruled and search.best and search.starts and search.trials < MAX_TRIALS:
             negated_score, path = heapq.heappop(search.starts)
             if -negated_score <= search.best_score:

@@ -1,4 +1,4 @@
-"""Leaves a string or an array in which the model has run away, so that it can write the fields after it.
+"""Closes a string or an array in which the model is looping, so that it can write the fields after it.
 
 Text that may be the start of a loop is held back from the stream, so the repeats can be dropped.
 """
@@ -17,9 +17,9 @@ from grammar_cache.guiding.state import AnswerState, Prefix
 from grammar_cache.regular.charset import CharSet
 
 RUNAWAY = ((5, 16), (3, 24), (2, 48))
-"""A loop has gone round that many more times than is called for, and has spent that many tokens on it."""
+"""Pairs of (rounds, tokens). Repetition beyond what the prompt asks for is a loop once it reaches a pair."""
 RUNAWAY_COUNTING = ((5, 40), (4, 72))
-"""Real data counts more often than it repeats exactly."""
+"""The limits for a series that counts. They are higher, since real data counts more often than it repeats."""
 FEW_ITEMS = 32
 """A `maxItems` up to this ends a loop soon enough by itself."""
 MAX_HELD = 96
@@ -39,13 +39,13 @@ class _Watched:
     closer: str
     repeats: Repeats
     excused: int = 0
-    """How many of the pieces have been found to be no loop."""
+    """How many of the pieces are known not to be a loop."""
 
     def first_unexcused(self, run: Run) -> int:
         return max(run.first, self.excused)
 
     def offset_of(self, index: int) -> int:
-        """Where the piece before that one stops."""
+        """The offset at which piece `index - 1` stops."""
         return self.repeats.pieces[index - 1].stop if index else self.start + 1
 
 
@@ -58,10 +58,10 @@ class LoopBreaker:
         self._dropped = 0
         self._watched: dict[int, _Watched] = {}
         self.hold: int | None = None
-        """From which length on the tokens may yet be taken back."""
+        """The answer length from which tokens may still be taken back, so must not be streamed."""
 
     def rewind(self) -> None:
-        """Follows the state, which has lost tokens."""
+        """Catches up with the state after it has been rewound."""
         length = self._state.cursor.position.length
         self._text = self._text[:length]
         self._watched = {start: each for start, each in self._watched.items() if start < length}
@@ -70,7 +70,7 @@ class LoopBreaker:
             watched.excused = min(watched.excused, len(watched.repeats.pieces))
 
     def review(self, prefix: Prefix) -> Rewrite | None:
-        """Reads the token that is about to be taken. Returns the way out, if it confirms a loop."""
+        """Reads the token about to be taken. If it confirms a loop, returns the rewrite that closes it."""
         text, self._text = self._text, ""  # with one reference, CPython appends in place
         text += prefix.cursor.position.text_from(len(text))
         self._text = text
@@ -88,7 +88,7 @@ class LoopBreaker:
         return None
 
     def _read(self, prefix: Prefix) -> Iterator[tuple[_Watched, str]]:
-        """Brings the open arrays and string up to date. Yields each with the text of its piece in hand."""
+        """Updates the open arrays and string. Yields each with the text of its unfinished piece."""
         json, known = prefix.json, self._watched
         open_now = []
         for bracket, latest in zip(json.brackets, json.separators, strict=True) if json else ():
@@ -107,7 +107,7 @@ class LoopBreaker:
         return ((watched, self._text[start:]) for watched, start in open_now if watched.repeats.pieces)
 
     def _open_string(self, prefix: Prefix) -> tuple[int, str] | None:
-        """Where its opening quote or marker ends, and what closes it."""
+        """The offset of the open string's opening quote or marker (its last character), and its closer."""
         if json := prefix.json:
             return (json.word_start, '"') if json.word.startswith('"') and not json.wants_key else None
         string = prefix.cursor.open_string() if self._state.notation_at(prefix.cursor) else None
@@ -122,20 +122,21 @@ class LoopBreaker:
         return any(rounds >= least and tokens >= spent for least, spent in limits)
 
     def _way_out(self, watched: _Watched, run: Run) -> Rewrite | None:
-        """None if the prompt or the schema calls for the repeats."""
+        """The rewrite that ends the loop, or None if the prompt or the schema asks for the repeats."""
         count, start = len(watched.repeats.pieces), watched.offset_of(run.first)
         tokens_per_round = self._tokens_since(start) * run.period / (count - run.first)
         rounds = self._called_for.rounds(tokens_per_round, watched.repeats.counters(run))
         kept = max(run.first + (rounds - 1) * run.period, watched.excused)
         if kept >= count or self._called_for.holds(self._text[start:]) or self._has_few_items(watched):
             return None
-        # Dropped tokens go back into the budget, so a model that loops in every value must stop getting them.
+        # Dropped tokens are refunded to the budget. Cap that, or a model that loops in every value never
+        # ends.
         if 2 * self._dropped > self._called_for.max_tokens:
             kept = count
         return self._closing(watched, range(kept, count + 1))
 
     def _closing(self, watched: _Watched, sizes: range) -> Rewrite | None:
-        """Closes it after the fewest of these numbers of pieces that leave all delivered text standing."""
+        """Closes `watched` after the fewest pieces in `sizes` that take back no delivered text."""
         state = self._state
         for offset in map(watched.offset_of, sizes):
             if (length := state.length_within(offset)) >= state.certain:
@@ -148,7 +149,7 @@ class LoopBreaker:
         return None
 
     def _has_few_items(self, watched: _Watched) -> bool:
-        """Whether it is an array with a small `maxItems`. After an item, that count waits for a comma."""
+        """Whether `watched` is an array with a small `maxItems`: after an item, a short `Repeat` of commas."""
         offset = watched.offset_of(len(watched.repeats.pieces))
         cursor = self._state.prefixes[self._state.length_within(offset)].cursor
         grammar, last_piece = cursor.parser.grammar, self._text[cursor.position.length : offset]
@@ -163,7 +164,7 @@ class LoopBreaker:
 
 
 def _items_after(known: int, latest: Separator) -> list[tuple[int, int]]:
-    """Where each whole item starts and stops, but for the first few."""
+    """The span of each complete item after the first `known`."""
     spans = []
     while latest.before and latest.commas > known:
         spans.append((latest.before.offset + 1, latest.offset))

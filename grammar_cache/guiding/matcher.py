@@ -1,4 +1,4 @@
-"""Follows one answer through xgrammar, for its masks."""
+"""Keeps an xgrammar matcher in step with one answer, to fill its bitmasks."""
 
 from collections.abc import Iterable
 
@@ -10,14 +10,14 @@ from grammar_cache.errors import InvalidAnswerError
 
 
 class Matcher:
-    """It may be ahead of the answer, by the tokens of a draft."""
+    """The matcher may be ahead of the answer by the tokens of a draft."""
 
     def __init__(self, masks: xgrammar.CompiledGrammar, skips_space: bool) -> None:
         self._token_ids: list[int] = []
         self._matcher = new_matcher(masks, skips_space)
 
     def follow(self, keep: int, token_ids: Iterable[int]) -> None:
-        """Moves to the end of `token_ids`, which follow the first `keep` of its own tokens."""
+        """Keeps the first `keep` accepted tokens, then moves to the end of `token_ids`."""
         own = self._token_ids
         for token_id in token_ids:
             if keep == len(own) or own[keep] != token_id:

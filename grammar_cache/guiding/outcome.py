@@ -1,4 +1,4 @@
-"""What the guide made of a sampled token. Its caller applies this to all else that holds the answer."""
+"""The guide's result for a sampled token. The caller applies it to the sequence, KV cache and text."""
 
 from dataclasses import dataclass
 

@@ -1,8 +1,8 @@
 """Lets the model finish a number that the grammar bars, and then writes the nearest allowed one.
 
 Under `multipleOf: 0.01` the 9 of `3.459` is barred. Any other token there changes the amount, and so does
-another start, such as `3459`. So the model's top_token tokens run on past the grammar until the number is
-whole. This is an *overrun*. Its tokens are never delivered: they are rewritten as `3.46`.
+another start, such as `3459`. So the model's top tokens run on past the grammar until the number is complete.
+This is an *overrun*. Its tokens are never delivered: they are rewritten as `3.46`.
 """
 
 import re
@@ -22,7 +22,7 @@ from grammar_cache.guiding.rounding import has_surplus_decimals, nearest_allowed
 from grammar_cache.guiding.state import AnswerState, Prefix
 
 MAX_TOKENS = 24
-"""Of one overrun."""
+"""The limit for one overrun."""
 
 _NUMBER_SO_FAR = re.compile(r"-?[0-9][0-9.,]*(?:[eE][+-]?[0-9]{0,3})?|-")
 _NUMBER_TAIL = re.compile(r"(?:[0-9][.,eE]?[+-]?|-)\Z")
@@ -37,7 +37,7 @@ class _Number(NamedTuple):
     after: str
     is_whole: bool
     cursor: Cursor
-    """At its start."""
+    """The cursor at the number's start."""
     numerals: list[Numeral]
 
     @property
@@ -53,12 +53,12 @@ class Overruns:
         self._state = state
         self._judge = judge
         self._done: set[int] = set()
-        """Where the numbers start that have had their overrun."""
+        """The offsets of the numbers that have had their one overrun."""
         self._ending: tuple[Prefix, int, Rewrite] | None = None
-        """The token that ends the overrun, where its number starts, and what takes its place."""
+        """The token that ends the overrun, its number's offset, and the rewrite that replaces it."""
 
     def may_take_back(self, prefix: Prefix) -> bool:
-        """Whether it may end inside a number, whose digits rounding would change."""
+        """Whether `prefix` may end inside a number, whose digits rounding could change."""
         if not self._state.constraint.has_numerals or (prefix.json and prefix.json.word.startswith('"')):
             return False
         position = prefix.cursor.position
@@ -66,7 +66,7 @@ class Overruns:
         return bool(prefix.overrun or (tail and (tail[0][-1] != "," or self._has_separators(prefix))))
 
     def take(self, token_id: int) -> Take | None:
-        """For a token that the model wants and the grammar bars. None if it starts no overrun."""
+        """Takes a barred token that the model wants as part of an overrun. None if it starts no overrun."""
         state, here = self._state, self._state.last
         token = self._judge.vocabulary.tokens[token_id]
         text = token.decode(errors="replace").removeprefix(" " * (here.cursor.skips_space and not len(state)))
@@ -91,7 +91,7 @@ class Overruns:
         return ending[2]
 
     def _number_in(self, beyond: str, is_end: bool) -> _Number | None:
-        """The one at which the answer would leave the grammar, if it went on with `beyond`."""
+        """The number in which the answer would leave the grammar, if it continued with `beyond`."""
         state = self._state
         parser, position = state.cursor.parser, state.cursor.position
         if state.cursor.partial or not state.constraint.has_numerals:
@@ -130,13 +130,13 @@ class Overruns:
         values = {nearest_allowed(numeral, meant) for numeral in number.numerals}
         exact = Fraction(meant)
         if exact in values and number.may_start_with(number.written):
-            return taken_back  # what follows it is barred, or it fails a check
+            return taken_back  # the number is allowed, but what follows is barred or a check fails
         spellings = (spelling for value in values for spelling in spellings_of(value))
         is_endless = exact in values and not (number.is_whole or is_too_precise)
         if is_endless or not any(map(number.may_start_with, spellings)):
             if any(numeral.is_quote for numeral in number.numerals):
-                return taken_back  # the request's text lacks it
-            # The caller allows it, and only our own limit on digits does not.
+                return taken_back  # the number is not in the request's text
+            # The schema allows the number, and only our own limit on digits bars it.
             return taken_back._replace(intervention=intervention or "substituted")
         for value in sorted(values, key=lambda value: (abs(value - exact), value)):
             for text, ends_answer in self._closed_spellings(number, value):
@@ -144,7 +144,10 @@ class Overruns:
         return taken_back
 
     def _closed_spellings(self, number: _Number, value: Fraction) -> Iterator[tuple[str, bool]]:
-        """Each with what ends it, so that the model adds no digit: some text, or the end of the answer."""
+        """Yields each spelling with a terminator, so that the model adds no digit.
+
+        The flag says that the terminator is the end of the answer.
+        """
         after = number.after.lstrip(".eE+-")
         for spelling in filter(number.may_start_with, spellings_of(value)):
             cursor = number.cursor.after(spelling.encode())
@@ -157,7 +160,7 @@ class Overruns:
     def _rewrite(
         self, origin: int, text: str, ends_answer: bool, intervention: Intervention | None
     ) -> Rewrite:
-        """Makes the answer go on with `text` from `origin`. The tokens that agree with that stay."""
+        """Makes the answer continue with `text` from `origin`, and keeps the tokens that agree with it."""
         state = self._state
         agreed = origin + len(commonprefix([state.cursor.position.text_from(origin), text]))  # noqa: RUF071
         length = min(state.length_within(agreed), state.length_in_grammar)

@@ -1,4 +1,4 @@
-"""What to do with a sampled token. The guide asks `POLICIES` in turn, and the first decision holds."""
+"""What to do with a sampled token. The guide asks `POLICIES` in order, and the first decision wins."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Take(NamedTuple):
 
 
 class Backtrack:
-    """Take back the last token, and bar it from that place."""
+    """Take back the last token, and bar it from that position."""
 
 
 class WriteEnding(NamedTuple):
@@ -35,7 +35,7 @@ class WriteEnding(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """Keep `length` tokens, and go on with these in place of the sampled ones."""
+    """Keep `length` tokens, and continue with `token_ids` in place of sampled ones."""
 
     length: int
     token_ids: Sequence[int]
@@ -55,7 +55,7 @@ class Attempt:
     ranking: Ranking
     refusals: dict[int, Refusal] = field(default_factory=dict)
     failed_values: tuple[int | None, ...] = ()
-    """The judge counts these only once a decision stands, since `ranking` may raise."""
+    """Added to `Judge.failures` only once a decision stands, since `ranking` may raise."""
 
     @property
     def is_over_budget(self) -> bool:
@@ -95,7 +95,7 @@ def retry_failed_value(attempt: Attempt) -> Decision | None:
 
 
 def drop_call_that_cannot_fit(attempt: Attempt) -> Decision | None:
-    """If the call that the model began cannot fit, it makes no call rather than call a shorter tool."""
+    """If the call that the model began cannot fit, make no call rather than call a shorter tool."""
     state = attempt.state
     may_do_without = state.is_choosing_tool(state.cursor) and state.prefixes[state.settled].cursor.complete
     return WriteEnding(state.settled, "closed_early") if attempt.is_over_budget and may_do_without else None
@@ -107,7 +107,7 @@ def take_next_best(attempt: Attempt) -> Decision | None:
     if prefix is None and not cursor.complete:
         return None
     prefix = prefix or Prefix(cursor, vocabulary.eos_ids[0])
-    # If neither token chooses anything, the swap changes only how the text is split.
+    # If the grammar forces both tokens, the swap changes only how the text is tokenised.
     swapped = (vocabulary.tokens[token_id] for token_id in (attempt.sampled, prefix.token_id))
     changes_text = attempt.is_over_budget and not all(map(cursor.leaves_no_choice, swapped))
     return Take(prefix, "closed_early" if changes_text else None)
@@ -149,7 +149,7 @@ def _write_ending(attempt: Attempt, intervention: Intervention) -> WriteEnding:
 
 
 def _candidates(attempt: Attempt) -> Iterator[int]:
-    """The model's runners-up, then single bytes or, once the budget has refused one, the ending's start."""
+    """Yields the next-best tokens, then single bytes, or the ending's start once the budget refuses one."""
     here, judge = attempt.state.last, attempt.judge
     first_bytes, is_single_byte = judge.vocabulary.first_bytes, judge.vocabulary.is_single_byte
     may_start = np.zeros(257, dtype=bool)

@@ -15,10 +15,10 @@ class Piece(NamedTuple):
     start: int
     stop: int
     pattern: str
-    """Its text, with each number as 0."""
+    """The piece's text, with each number replaced by 0."""
     numbers: tuple[int, ...]
     runs: dict[int, int]
-    """By period, how many pieces in a row, up to this one, are like the piece that many places before."""
+    """For each period, how many consecutive pieces up to this one match the piece one period earlier."""
 
 
 class Run(NamedTuple):
@@ -43,12 +43,12 @@ class Repeats:
         pieces.append(Piece(start, start + len(text), pattern, numbers, runs))
 
     def rewind(self, offset: int) -> None:
-        """Drops each piece that the text from `offset` on had a say in."""
+        """Drops each piece that depends on the text from `offset` on."""
         while self.pieces and self.pieces[-1].stop >= offset:
             self.pieces.pop()
 
     def runs(self, unfinished: str) -> list[Run]:
-        """The runs that the piece in hand may carry on or begin, the shortest period first."""
+        """The runs that the `unfinished` piece may continue or begin, the shortest period first."""
         pieces, begun = self.pieces, _pattern(unfinished)
         runs, recent = pieces[-1].runs if pieces else {}, self._recent()
         return [
@@ -66,7 +66,7 @@ class Repeats:
         return [(first, second - first) for first, second in pairs if first != second]
 
     def _recent(self) -> Iterator[tuple[int, Piece]]:
-        """The latest first, each with how many places back it is."""
+        """The recent pieces, latest first, each with its distance from the end."""
         return enumerate(self.pieces[: -self._max_period - 1 : -1], start=1)
 
 

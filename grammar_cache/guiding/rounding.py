@@ -16,7 +16,7 @@ _EXACT = Context(prec=2000)
 
 
 def value_of(written: str) -> Decimal | None:
-    """Reads `1250.5`, `1,250.50` and `1.250,50` alike. None if it is no number, like `1.2.3`."""
+    """Reads `1250.5`, `1,250.50` and `1.250,50` alike. None for a non-number such as `1.2.3`."""
     if _PLAIN.fullmatch(written):
         return Decimal(written)
     if _GROUPED_BY_COMMAS.fullmatch(written):
@@ -27,13 +27,17 @@ def value_of(written: str) -> Decimal | None:
 
 
 def has_surplus_decimals(number: Decimal) -> bool:
-    """Whether it has more than a grammar allows, and more digits than a double holds."""
+    """Whether `number` has more decimals than a grammar allows, and more digits than a double holds."""
     _, digits, exponent = number.as_tuple()
     return -int(exponent) > MAX_DECIMALS and len(digits) > sys.float_info.dig + 2 and math.isfinite(number)
 
 
 def nearest_allowed(numeral: Numeral, meant: Decimal) -> Fraction:
-    """A tie goes away from zero, as with money. With no step, an exclusive bound is missed by one digit."""
+    """Rounds to the step and clamps to the bounds.
+
+    A tie goes away from zero, as with money. With no step, the result lies one last digit inside an exclusive
+    bound.
+    """
     value, step = Fraction(meant), numeral.step
     if step:
         value = math.floor(abs(value) / step + Fraction(1, 2)) * step * (-1 if value < 0 else 1)
@@ -49,6 +53,6 @@ def nearest_allowed(numeral: Numeral, meant: Decimal) -> Fraction:
 
 
 def spellings_of(value: Fraction) -> tuple[str, str]:
-    """Without an exponent, and with one."""
+    """The value without an exponent, and with one."""
     decimal = _EXACT.divide(value.numerator, value.denominator).normalize(_EXACT)
     return f"{decimal:f}", f"{decimal:e}"

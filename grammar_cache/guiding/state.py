@@ -24,18 +24,18 @@ class Prefix:
     cursor: Cursor
     token_id: int = -1
     ending: bytes | None = None
-    """A text that completes the answer from here, once one has been needed."""
+    """A text that completes the answer from here. Filled in when first needed."""
     intervention: Intervention | None = None
     dead_ends: set[int] = field(default_factory=set)
     """Tokens that were tried after this one, and taken back."""
     json: JsonText | None = None
     """Set while the text is inside a JSON value."""
     settled: int = 0
-    """The length of the longest prefix of this one that `is_settled_at`."""
+    """The length of this prefix's longest settled prefix. See `AnswerState.is_settled_at`."""
     is_on_trial: bool = False
-    """Whether it ends inside a value that is chosen as a whole. Another replica could not go on from it."""
+    """Whether the prefix ends inside a value that is chosen whole. Another replica could not resume here."""
     overrun: str = ""
-    """The text of an overrun so far. The cursor stands before it."""
+    """The text written past the grammar so far (see `overrun.py`). `cursor` stands before that text."""
 
 
 class AnswerState:
@@ -44,11 +44,11 @@ class AnswerState:
         self.prefixes = [
             Prefix(constraint.start(continues_prompt), json=JsonText() if constraint.is_json else None)
         ]
-        """By length, from the empty one."""
+        """Indexed by length in tokens, so the first is the empty prefix."""
         self.certain = 0
         """How many of the tokens will never be taken back."""
         self.follows_ending = False
-        """Whether tokens are forced from the known ending until the open value is whole."""
+        """Whether tokens are forced from the known ending until the open value is complete."""
 
     def __len__(self) -> int:
         return len(self.prefixes) - 1
@@ -68,7 +68,7 @@ class AnswerState:
 
     @property
     def must_end(self) -> bool:
-        """An answer that is one number never must, since the model may mean a longer one."""
+        """Whether only EOS can follow. Never true of a bare number, since the model may mean a longer one."""
         if not self.cursor.complete or self.cursor.next_bytes() or self.last.overrun:
             return False
         return not (self.last.json and self.last.json.word[-1:].isdigit() and self.constraint.has_numerals)
@@ -92,7 +92,7 @@ class AnswerState:
         return self.last.settled
 
     def json_at(self, cursor: Cursor) -> JsonText | None:
-        """For the cursor after one more token."""
+        """The JSON state at `cursor`, which is one token past the answer. None outside JSON."""
         json, start = self.last.json, self.cursor.position.length
         if not (self.constraint.is_json or self._is_in_json(cursor)):
             return None
@@ -111,7 +111,7 @@ class AnswerState:
         return cursor.position.depth > 0
 
     def notation_at(self, cursor: Cursor) -> Tags | Literals | None:
-        """That of the arguments which the cursor is in, unless they are JSON."""
+        """The notation of the tool arguments that the cursor is in. None for JSON, or outside arguments."""
         callables, marks = self.constraint.callables, cursor.position.marks
         return callables.format.arguments if callables and marks and marks[-1].label else None
 
@@ -122,14 +122,14 @@ class AnswerState:
             prefix.settled, self.follows_ending = len(self), False
 
     def release(self, length: int) -> None:
-        """Makes as many of the first `length` tokens certain as no check or trial may take back."""
+        """Marks up to `length` tokens as certain, short of any that a check or trial may take back."""
         length = self.prefixes[min(length, len(self))].settled
         while length > self.certain and self.prefixes[length].is_on_trial:
             length = self.prefixes[length - 1].settled
         self.certain = max(self.certain, length)
 
     def length_within(self, offset: int) -> int:
-        """How many tokens lie wholly before that character."""
+        """How many tokens lie wholly before the character at `offset`."""
         length = bisect_right(self.prefixes, offset, key=lambda prefix: prefix.cursor.position.length) - 1
         while self.prefixes[length].cursor.partial:
             length -= 1
@@ -144,7 +144,7 @@ class AnswerState:
             self.last.intervention = intervention
 
     def is_settled_at(self, length: int) -> bool:
-        """Whether that many tokens leave no check open, and no call whose tool is still to be named."""
+        """Whether the first `length` tokens leave no check open, and no call with its tool still unnamed."""
         cursor = self.prefixes[length].cursor
         return not cursor.position.checking and (cursor.complete or not self.is_choosing_tool(cursor))
 
@@ -162,7 +162,7 @@ class AnswerState:
         return not (self.constraint.has_schemas and _IN_A_NUMBER.match(around)) and self._is_valid_to(offset)
 
     def confirm(self, text: str) -> None:
-        """The last line of defence: validates a finished answer against the caller's schemas."""
+        """Validates a finished answer against the grammar and the caller's schemas, to catch our own bugs."""
         if not (
             self._is_valid_to(len(text))
             and self.constraint.passes_schemas(text, self.marks)
@@ -171,13 +171,13 @@ class AnswerState:
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
 
     def confirm_calls(self, text: str) -> None:
-        """As `confirm`, for an answer that is cut short. Only its whole calls count."""
+        """As `confirm`, for an answer that is cut short. Only its complete calls are validated."""
         marks = tuple(mark for mark in self.marks if mark.offset <= len(text))
         if (callables := self.constraint.callables) and not callables.are_valid(text, marks):
             raise InvalidAnswerError("A call does not meet its tool's schema.")
 
     def _embedded_values(self, text: str) -> set[tuple[Embedded, str]]:
-        """All that the grammar took for values in a tag or in Lark, even in a reading that it gave up."""
+        """Every JSON value that the parser completed in a tag or in Lark, even in a parse that it dropped."""
         values, found = set(), self.cursor.position.found
         while found:
             if found.stop <= len(text):  # a stop string may have cut the text

@@ -31,7 +31,7 @@ def at_random(vocabulary: Vocabulary, seed: int, bias: np.ndarray | float = 0.0)
 
 @cache
 def _noise(size: int) -> np.ndarray:
-    """A window onto one long row of noise is as good as fresh noise, and far cheaper."""
+    """A window onto one long row of Gumbel noise is as good as fresh noise, and far cheaper."""
     return np.random.default_rng(0).gumbel(size=size).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Free text that avoids some strings, even one that would start in it and end in what follows."""
+"""Free text in which no excluded string starts, even one that would end in the text that follows."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,14 +8,17 @@ from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa, explore
 
 Openings = frozenset[str | None]
-"""A text starts with one of these. So "" says nothing about it, and None says that it may be empty."""
+"""The possible prefixes of a text.
+
+"" means that the start is unknown, and None that the text may be empty.
+"""
 
 NO_TEXT: Openings = frozenset({None})
 JSON_OPENINGS = frozenset('{["-0123456789tfn')
 
 
 def openings(constraint: Constraint, then: Openings = NO_TEXT) -> Openings:
-    """How the text may start that is `constraint`, and `then` more."""
+    """The possible prefixes of `constraint` followed by a text that starts as `then` says."""
     match constraint:
         case Literal(text):
             return frozenset({text}) if text else then
@@ -34,7 +37,7 @@ def openings(constraint: Constraint, then: Openings = NO_TEXT) -> Openings:
 
 
 def risky_ends(excludes: tuple[str, ...], following: Openings) -> frozenset[str]:
-    """The starts of excluded strings that the following text could complete."""
+    """The prefixes of excluded strings that the following text could complete."""
     return frozenset(
         excluded[:cut]
         for excluded in excludes
@@ -48,9 +51,9 @@ def risky_ends(excludes: tuple[str, ...], following: Openings) -> frozenset[str]
 
 @lru_cache(maxsize=64)
 def text_without(excludes: tuple[str, ...], ends: frozenset[str]) -> Dfa:
-    """The texts that hold none of `excludes` and finish with none of `ends`, which are starts of those.
+    """The texts that hold none of `excludes` and finish with none of `ends`, which are prefixes of them.
 
-    As in Aho and Corasick's automaton, a state is the longest start of an excluded string just read.
+    As in the Aho-Corasick automaton, a state is the longest prefix of an excluded string just read.
     """
     continuations: dict[str, set[str]] = {"": set()}
     for excluded in excludes:

@@ -29,7 +29,7 @@ def _without_anchors(pattern: Pattern) -> Pattern:
 
 
 def _lower_as_written(builder: GrammarBuilder, pattern: Pattern, why_no_automaton: TooComplexError) -> NodeId:
-    """The pattern's own structure, which stays small where its automaton would not."""
+    """Lowers the pattern's own structure, which stays small where its DFA would not."""
 
     def lower(part: Pattern) -> NodeId:
         match part:

@@ -22,7 +22,7 @@ def is_ebnf(source: str) -> bool:
 
 class Scanner:
     def __init__(self, notation: str, source: str, blank: str) -> None:
-        """`blank` matches what lies between tokens."""
+        """`blank` is a regex for the whitespace and comments to skip."""
         self._notation = notation
         self._blank = re.compile(blank)
         self._depth = 0
@@ -83,7 +83,7 @@ class Scanner:
                 raise self.error(f"unknown escape '\\{name}'")
             return _LETTER_ESCAPES.get(name, name)
 
-        # The trip through UTF-16 joins a pair of escaped surrogates into its character.
+        # The round trip through UTF-16 joins a pair of escaped surrogates into one character.
         return (
             _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         )

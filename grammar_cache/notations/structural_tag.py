@@ -54,11 +54,11 @@ _PROBLEMS = {
 
 @dataclass(frozen=True)
 class _Location:
-    """Where in the tag an object stands."""
+    """Where in the structural tag an object stands."""
 
     pointer: str = ""
     ends: tuple[str, ...] = ()
-    """The strings that close the nearest enclosing tag, which free text must leave to it."""
+    """The strings that close the nearest enclosing tag, which free text must not contain."""
     depth: int = 0
     totals: Counter[str] = field(default_factory=Counter)
 
@@ -78,7 +78,7 @@ def read_structural_tag(tag: object) -> Constraint:
 
 
 def _read(at: _Location, value: object) -> Constraint:
-    # Clients leave out the type of a tag, where nothing else may stand.
+    # Clients may leave out a tag's `type`, so `begin` identifies one.
     kind = (given := _fields(at, value)).get("type", "tag" if "begin" in given else None)
     if kind in _TOKEN_LEVEL:
         raise (at / "type").error(f"is the token-level format '{kind}', which is not supported")

@@ -1,4 +1,4 @@
-"""GBNF's rules about tokens, in a grammar that is made of characters: a token stands for its spelling."""
+"""GBNF's token syntax, such as `<[id]>`. Our grammar is made of characters, so a token is its spelling."""
 
 import re
 from typing import NamedTuple
@@ -32,12 +32,12 @@ class TokenRules:
         spelling = self._spelling(token_id, found[2])
         if not found[1]:
             return EMPTY if token_id in self._vocabulary.eos_ids else self._b.text(spelling)
-        # What it means depends on the count after it, which may stand outside parentheses.
+        # A negation's meaning depends on the count after it, which may stand outside parentheses.
         self._uncounted[node := self._b.declare()] = _Negation(found[0], spelling, found.start())
         return node
 
     def repeat(self, item: NodeId, least: int, most: int | None) -> NodeId:
-        """As the builder's, except that a run of negations is one text."""
+        """As `GrammarBuilder.repeat`, except that a repeated negation is one text without the token."""
         negation = self._uncounted.pop(item, None)
         return self._run_of(negation, least, most) if negation else self._b.repeat(item, least, most)
 
@@ -49,7 +49,7 @@ class TokenRules:
         written, spelling, at = negation
         starts: frozenset[str] = frozenset()
         if least > 1 or most is not None:
-            # Such a piece may be repeated in turn, and two of them must not spell the token together.
+            # The run may itself be repeated, and two runs must not spell the token across their join.
             starts = frozenset(spelling[:cut] for cut in range(1, len(spelling)))
             detail = (
                 f"It counts characters, not tokens, and its text cannot end with a start of {spelling!r}."

@@ -1,4 +1,4 @@
-"""Lowers the calls of tools, in a model family's own format."""
+"""Lowers tool calls, in a model family's own format."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
@@ -23,17 +23,17 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True)
 class Callables:
-    """What a replica needs to take an answer with calls apart, and to validate it."""
+    """What a replica needs to split an answer into its tool calls, and to validate them."""
 
     format: CallFormat
-    """With stand-ins."""
+    """The format with stand-ins in place of control tokens."""
     signatures: Mapping[str, Signature]
     follow_text: bool
     """Whether free text may come first. If not, an answer is calls from its start, or has none."""
 
     @cached_property
     def heads(self) -> tuple[str, ...]:
-        """All that the first call may start with, as far as it is fixed, and without leading whitespace."""
+        """The fixed prefixes that the first call may start with, without leading whitespace."""
         call = self.format
         openings = {opening.lstrip(): None for opening in call.openings}
         if call.after_number:
@@ -44,7 +44,7 @@ class Callables:
         )
 
     def whole_calls(self, text: str, marks: tuple[Mark, ...]) -> Iterator[tuple[str, str]]:
-        """The name and the JSON arguments of each."""
+        """The name and the JSON arguments of each complete call."""
         for (name, opens), (_, closes) in pairwise(marks):
             if name:
                 yield name, self.signatures[name].new_reader().feed(text[opens:closes])
@@ -54,7 +54,7 @@ class Callables:
 
 
 def respelled(text: str, stand_ins: Mapping[str, str]) -> str:
-    """Reads each marker that is a control token of the model as that token."""
+    """Replaces each marker that is one of the model's control tokens with that token's stand-in."""
     for marker, stand_in in stand_ins.items():
         text = text.replace(marker, stand_in)
     return text
@@ -85,7 +85,8 @@ def lower_calls(
         call = b.seq(_number(b), b.framing(call_format.after_number), call)
     separator, closing = call_format.separator if is_parallel else None, call_format.closing
     separators = [] if separator is None else [separator]
-    # After a blank line the model shows whether it wants another call. Else the mask would choose for it.
+    # Allow a blank line too: only after it does the model show whether it wants another call. Otherwise the
+    # mask would choose for the model.
     if separator and separator.startswith(f"{closing}\n"):
         separators.append(f"{closing}\n{separator.removeprefix(closing)}")
     return b.seq(
@@ -99,7 +100,7 @@ def lower_calls(
 
 
 def _call(b: GrammarBuilder, call_format: CallFormat, name: str, arguments: NodeId) -> NodeId:
-    """Its arguments start at a mark that is labelled with its name, and end at one with no label."""
+    """One call. Its arguments start at a mark labelled with `name`, and end at a mark with no label."""
     if not call_format.before_arguments:
         # Only the first character of the arguments tells `tide` from the start of `tide_now`.
         return b.seq(b.framing(name), b.wrap(Marked(b.wrap(Announced(arguments, name)), None)))

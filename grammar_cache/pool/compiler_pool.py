@@ -1,7 +1,7 @@
-"""Compiles constraints in child processes that can be killed, and remembers the results.
+"""Compiles constraints in child processes that can be killed, and caches the results.
 
-There are two worker pools. Work starts in the quick one, where it gets a short slice of CPU time. What needs
-more starts over in the slow one, at a lower priority, so slow schemas wait only for each other.
+There are two worker pools. Work starts in the quick pool, with a short slice of CPU time. Work that needs
+more starts over in the slow pool, at a lower priority, so slow schemas wait only for each other.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from grammar_cache.single_flight import SingleFlightCache
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 SLICE_S = 0.5
-"""Of CPU time. It is enough for 99 real schemas in 100."""
+"""The CPU time that work gets in the quick pool. It is enough for 99 real schemas in 100."""
 MAX_WAITING_QUICK = 512
 MAX_WAITING_SLOW = 16
 QUARANTINE_S = 300
@@ -65,7 +65,7 @@ class CompilerPool:
         return await self.cache.get(key, lambda: self._compile(key, model_id, constraint))
 
     def compiled(self, key: str) -> CompiledConstraint:
-        """By its `cache_key`."""
+        """Looks a constraint up by its `cache_key`, without compiling."""
         if not (compiled := self.cache.peek(key)):
             raise UnknownConstraintError
         return compiled
@@ -80,7 +80,10 @@ class CompilerPool:
         return bool(await self.run(validate, model_id, await self.compile(model_id, schema), text))
 
     async def run(self, work: Work, model_id: str, *arguments: Any) -> Any:
-        """Calls `work` in a child, within the limits. Cancelled, it ends with its first slice."""
+        """Calls `work` in a child, within the limits.
+
+        If cancelled, the work still finishes its first slice.
+        """
         item = work, model_id, arguments
         try:
             with suppress(OutOfCpuTime, CompilerLostError):

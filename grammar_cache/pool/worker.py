@@ -16,7 +16,7 @@ from grammar_cache.pool.compiler_calls import warm_up
 from grammar_cache.tokens.vocabulary import Vocabulary
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""A compile keeps nearly all that it makes until its end, so collecting sooner frees nothing."""
+"""A compile keeps nearly every object until it ends, so more frequent garbage collection frees nothing."""
 
 Work = Callable[..., Any]
 """A module-level function that takes a vocabulary as its last argument."""
@@ -29,7 +29,7 @@ WorkItem = tuple[Work, str, tuple[Any, ...]]
 class Limits:
     memory_bytes: int
     cpu_s: float
-    """For one piece of work. Past it, the process ends."""
+    """The CPU time for one piece of work. Past it, the process is killed."""
     niceness: int = 0
 
 
@@ -45,8 +45,8 @@ def serve(pipe: Connection, vocabularies: Mapping[str, Vocabulary], limits: Limi
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     while True:
         work, model_id, arguments = pipe.recv()
-        # Nothing handles this timer's signal, so it ends the process. An exception in its place could be
-        # swallowed by foreign code, and the work would go on to a wrong result.
+        # SIGPROF has no handler, so the timer kills the process. A handler's exception could be swallowed by
+        # a library, and the work would go on to a wrong result.
         signal.setitimer(signal.ITIMER_PROF, limits.cpu_s)
         try:
             result = work(*arguments, vocabularies[model_id])

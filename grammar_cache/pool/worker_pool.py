@@ -15,7 +15,7 @@ from grammar_cache.tokens.vocabulary import Vocabulary
 
 STALL_S = 15
 STALL_CPU_S = 0.5
-"""Work that gets less CPU time than this in `STALL_S` is given up, through no fault of its own."""
+"""Work that gets less CPU time than this in `STALL_S` is starved, and fails with `PoolBusyError`."""
 
 
 class OutOfCpuTime(Exception):
@@ -50,7 +50,7 @@ class _Worker(Child):
 
 
 class WorkerPool:
-    """The newest waiter is served first, so a burst of slow work delays what comes after it by one piece."""
+    """Serves the newest waiter first, so a burst of slow work delays later work by only one piece."""
 
     def __init__(
         self, vocabularies: Mapping[str, Vocabulary], size: int, max_waiting: int, limits: Limits
@@ -77,7 +77,7 @@ class WorkerPool:
             worker.reap()
 
     async def run(self, item: WorkItem, finish_if_cancelled: bool = False) -> Any:
-        """Cancelling the call otherwise kills the child."""
+        """Runs `item` in a worker. Cancelling the call kills the worker, unless `finish_if_cancelled`."""
         running = self._run_on(await self._take_worker(item[1]), item)
         return await (asyncio.shield(self._in_background(running)) if finish_if_cancelled else running)
 
@@ -109,7 +109,7 @@ class WorkerPool:
             if isinstance(worker, Exception):
                 self._in_background(self._start_worker())
                 raise RuntimeError("A compiler process could not be started.") from worker
-            # An idle worker says nothing, so its pipe is readable only if it has died.
+            # An idle worker sends nothing, so its pipe is readable only if it has died.
             if model_id in worker.model_ids and not worker.pipe.poll():
                 return worker
             self._replace(worker)
@@ -161,4 +161,4 @@ class WorkerPool:
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.remove(task)
         with suppress(asyncio.CancelledError):
-            task.exception()  # or asyncio would log it, if its caller has left
+            task.exception()  # or asyncio would log the exception of a task whose caller has left

@@ -1,4 +1,4 @@
-"""Shapes terminals and gaps for the masks, so that xgrammar settles most tokens once and remembers.
+"""Approximates terminals and gaps in the mask grammar, so that xgrammar can cache its verdict on most tokens.
 
 A token that runs past the end of a rule has to be tried anew at every step, through the whole grammar.
 Most tokens are a space and a word, so they would run past a gap. Thousands more, such as " into", would run
@@ -21,7 +21,7 @@ _LOWERCASE = CharSet.of(ascii_lowercase)
 _BLANKS = CharSet.of(" \t\n\r\f")
 _NEVER_WRITTEN = "\uffff"
 _ONWARD = CharSet()
-"""Labels the one edge of an approximation that is more than a character."""
+"""The label of the one edge in an approximation that spells more than a character."""
 
 
 class Approximations:
@@ -33,13 +33,13 @@ class Approximations:
         self.running_into = cache(self._running_into)
 
     def automaton(self, dfa: Dfa, least: int, most: int | None) -> NodeId:
-        """As the builder's, but the node can be approximated later."""
+        """As `GrammarBuilder.automaton`, but keeps the DFA so that the node can be approximated later."""
         node = self._b.automaton(dfa, least, most, exact_masks=True)
         self._automata[node] = dfa
         return node
 
     def _running_into(self, terminal: NodeId, onward: NodeId) -> NodeId:
-        """In the approximation, `terminal` may go on with `onward`, which then leads nowhere."""
+        """In the approximation, `terminal` may continue with `onward`, which is then a dead end."""
         b = self._b
         if terminal in (EMPTY, NOTHING):
             return terminal
@@ -59,7 +59,7 @@ class Approximations:
 
     @cached_property
     def signs(self) -> NodeId:
-        """As in the token `");`, with the line break and indent that some vocabularies add."""
+        """A run of punctuation, as in the token `");`, with the line break and indent that some tokens add."""
         edges = ((CharSet.of(punctuation), 1), (CharSet.of("\n"), 2))
         return self._b.automaton(Dfa((edges, edges, ((_BLANKS, 2),)), frozenset({1, 2})))
 
@@ -70,7 +70,7 @@ class Approximations:
         return self._b.seq(onward, self._b.framing(_NEVER_WRITTEN))
 
     def _with_dead_end(self, dfa: Dfa, onward: NodeId) -> NodeId:
-        """Each edge that completes a match gets a twin, which leads to the dead end."""
+        """Gives each edge that completes a match a twin, which leads to `onward` and its dead end."""
         if onward == NOTHING:
             return self._b.automaton(dfa, exact_masks=True)
         ended, dead_end = len(dfa.edges), self._dead_end(onward)
@@ -93,7 +93,7 @@ class Approximations:
         return b.wrap(Approximated(b.seq(gap, then), loop if may_be_empty else b.alt(*rounds)))
 
     def _find_steps(self, gap: NodeId) -> list[NodeId]:
-        """Nodes of which the gap is a run: a blank, or a detour such as a comment, which all loops share."""
+        """The nodes that a gap repeats: a blank, or a detour such as a comment. All loops share them."""
         dfa = self._automata[gap]
         resting, blanks = [0], CharSet()
         for state in resting:
@@ -103,7 +103,7 @@ class Approximations:
                     resting += [target] * (target not in resting)
 
         def edges_of(state: int) -> list[tuple[CharSet, int]]:
-            if state < 0:  # where a detour starts, as against where it ends
+            if state < 0:  # `~state` is the start of a detour, kept apart from its end
                 return [(on, to) for on, to in dfa.edges[~state] if to not in resting or on - blanks]
             return [] if state in resting else list(dfa.edges[state])
 
@@ -114,7 +114,7 @@ class Approximations:
 
 
 def _with_few_wordy_states(dfa: Dfa) -> Dfa:
-    """Merges them if they are many, as in a name that is no keyword. The start is kept apart."""
+    """Merges the wordy states, except the start, if there are many, as in a name that excludes keywords."""
     letters = (CharSet.union(on for on, _ in edges) & _LOWERCASE for edges in dfa.edges)
     wordy = [state for state, some in enumerate(letters) if state and some.size > _LOWERCASE.size // 2]
     if len(wordy) <= MAX_WORDY_STATES:

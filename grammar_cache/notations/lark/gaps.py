@@ -1,4 +1,4 @@
-"""The text that a Lark grammar's `%ignore` lets stand between terminals."""
+"""Lowers gaps: the text that a Lark grammar's `%ignore` allows between terminals."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -11,10 +11,10 @@ from grammar_cache.regular.charset import CharSet, partition
 from grammar_cache.regular.labelled import Labelled, explore_labelled
 
 MAX_GAP = 100
-"""In characters, so that a model that likes whitespace must go on."""
+"""In characters, so that a model cannot write whitespace for ever."""
 
 _Threads = frozenset[tuple[int, int]]
-"""The ignored terminals that the last piece may be, by number, each with its state."""
+"""The ignored terminals that the gap's last piece may be: each one's number and DFA state."""
 _Runs = Labelled[frozenset[Seam]]
 
 
@@ -59,6 +59,6 @@ class Gaps:
         wanted = runs.where(lambda seams: not exits.isdisjoint(seams))
         empty = -1  # not state 0, to which a text may come back in the middle of a piece
         accepting = dict.fromkeys(wanted.accepting | {empty} if None in exits else wanted.accepting, True)
-        # Seams that were told apart no longer are, so states merge, and equal gaps become one node.
+        # With the exit labels dropped, states merge, and equal gaps become one node.
         smallest = explore_labelled(empty, lambda state: wanted.edges[max(state, 0)], accepting.get)
         return self._approximations.automaton(smallest.where(bool), 0, MAX_GAP)

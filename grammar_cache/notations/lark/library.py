@@ -1,4 +1,4 @@
-"""The terminals that `%import` offers, from the `lark` package's own files."""
+"""The terminals that `%import` offers."""
 
 from functools import cache
 from importlib.resources import files
@@ -10,7 +10,7 @@ LIBRARIES = ("common", "unicode", "python", "lark")
 
 @cache
 def library_terminals(library: str) -> dict[str, str]:
-    """Each one's regex, by name."""
+    """The regex of each terminal that `%import` offers, by name, from the `lark` package's own files."""
     source = files("lark").joinpath(f"grammars/{library}.lark").read_text()
     grammar, _ = load_grammar(source, library, [], False)  # type: ignore[no-untyped-call]
     written = {name for name, _ in grammar.term_defs}

@@ -9,28 +9,28 @@ from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.lark.seams import Seam
 
 Exits = frozenset[Seam | None]
-"""The seams that a part leaves. None stands for its empty text, which passes on the seam before it."""
+"""The seams that a part can end with. None stands for its empty text, which passes on the seam before it."""
 
 PASSES_ON: Exits = frozenset({None})
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What is left of a token after some seam. Seams that leave the same of it share one reading."""
+    """The matches of a token that a given seam allows. Seams that allow the same matches share a reading."""
 
     exits: Exits
     lower: Callable[[Exits], NodeId]
-    """Gives the texts that leave one of some exits."""
+    """Lowers the matches that end with one of the given exits."""
 
 
 @dataclass(eq=False)
 class Part:
-    """As it stands, the empty text. `find_exits` fills in `first` and `exits` for the other kinds."""
+    """A part of a rule. The base class is the empty text. `find_exits` fills in the subclasses' fields."""
 
     exits: Exits = PASSES_ON
     inner: tuple["Part", ...] = ()
     first: frozenset[int] = frozenset()
-    """The tokens that it can start with, by number."""
+    """The numbers of the tokens that the part can start with."""
 
 
 class Token(Part):
@@ -38,7 +38,7 @@ class Token(Part):
         super().__init__(frozenset())
         self.after = cache(after)
         self.is_wordy = is_wordy
-        """Whether most words can start it, as they can a name."""
+        """Whether most words can start the token, as they can a name."""
 
 
 class Gap(Token):
@@ -55,7 +55,7 @@ class AnyOf(Part):
 
 
 class Rule(AnyOf):
-    """May be part of itself. Its body is put in `inner` later."""
+    """A named rule. It may be recursive, so its body is put in `inner` later."""
 
 
 class Pair(Part):
@@ -85,14 +85,14 @@ def parts_under(root: Part) -> list[Part]:
 
 
 def find_exits(parts: list[Part], start: Seam) -> list[Token]:
-    """`parts` are those under a root, which comes after `start`. Returns the tokens, by number."""
+    """Fills in `first` and `exits` of a root's `parts`, after `start`. Returns the tokens, by number."""
     tokens = [part for part in parts if isinstance(part, Token)]
     for number, token in enumerate(tokens):
         token.first = frozenset({number})
     inner = {part: part.inner for part in reversed(parts)}
     fixed_point(inner, grow)
 
-    # What a token leaves depends on what is left by the parts that can stand before it.
+    # A token's exits depend on the exits of the parts that can stand before it.
     outside = Part(frozenset({start}))
     before: dict[Part, list[Part]] = {token: [] for token in tokens}
     for left, right in [(outside, parts[0]), *_neighbours(parts)]:
@@ -112,7 +112,7 @@ def find_exits(parts: list[Part], start: Seam) -> list[Token]:
 
 
 def grow(part: Part) -> bool:
-    """Works out `first` and `exits` from the inner parts, and says if they changed."""
+    """Recomputes `first` and `exits` from the inner parts. Returns whether they changed."""
     known = part.first, part.exits
     if isinstance(part, Pair):
         left, right = part.inner
@@ -127,7 +127,7 @@ def grow(part: Part) -> bool:
 
 
 def words_after(parts: list[Part], tokens: list[Token]) -> dict[Part, set[int]]:
-    """For each part, the wordy tokens that can come next. It needs what `find_exits` fills in."""
+    """For each part, the wordy tokens that can come next. Call `find_exits` first."""
     words: dict[Part, set[int]] = {part: set() for part in parts}
     for left, right in _neighbours(parts):
         words[left].update(number for number in right.first if tokens[number].is_wordy)

@@ -23,7 +23,7 @@ _SIGNS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 _TOKEN = re.compile(r"\\.|\[(?:[^\]\\]|\\.)*+\]|.", re.DOTALL)
 _EVALUATED = {r"\n": "\n", r"\t": "\t", r"\r": "\r", r"\f": "\f", r"\"": '"'}
 
-# Joins the parts of a terminal into one regex, exactly as Lark does. It puts the widest alternative first.
+# Lark's own code for joining the parts of a terminal into one regex. It puts the widest alternative first.
 _LARK = TerminalTreeToPattern()
 
 
@@ -40,7 +40,7 @@ def _read(source: str, flags: str = "") -> Pattern:
 
 
 class _Regex(PatternRE):
-    """Lark measures a regex with Python's parser, which does not know all that ours does."""
+    """Measures widths with our regex reader. Lark would use Python's, which lacks some of our syntax."""
 
     @cached_property
     def widths(self) -> tuple[int, float]:
@@ -108,7 +108,7 @@ class _Writer:
 
     def _regexp(self, regexp: ast.Regexp) -> LarkPattern:
         self._grow(len(regexp.source))
-        # Lark evaluates these escapes itself, which shows in its order of alternatives and under the flag x.
+        # Lark evaluates these escapes first, which affects its order of alternatives and the flag x.
         source = re.sub(r"\\.", lambda escape: _EVALUATED.get(escape[0], escape[0]), regexp.source)
         try:
             check_length(source)
@@ -118,7 +118,7 @@ class _Writer:
                 raise PatternError("backreferences are not supported")
         except PatternError as error:
             raise self._syntax.scanner.error(f"in /{regexp.source[:80]}/, {error}", regexp.at) from None
-        # Flags at the start of a regex could not stand in the middle of the joined one. `u` always holds.
+        # Inline flags may only start a regex, so they are moved out before joining. `u` is always on.
         inline = re.match(rf"\(\?([{PythonReader.FLAGS}]+)\)", source) or ("", "")
         return _Regex(source.removeprefix(inline[0]), {*regexp.flags, *inline[1]} - {"u"})
 

@@ -1,8 +1,9 @@
-"""What the text on one side of a terminal's edge asks of the text on the other side.
+"""Boundaries between terminals: what the text on one side requires of the text on the other.
 
-In `NAME NAME`, Lark reads "ab" as one name, so "a" then "b" is no sentence: the first name leaves a guard,
-which says that no letter comes next. A guard may look further than the next terminal, which then passes
-the rest of it on. Lookbehinds that reach before their own terminal look across the same seam, the other way.
+In `NAME NAME`, Lark reads "ab" as one name, so "a" then "b" is no sentence. The first name leaves a *guard*,
+a DFA over the following text, which here says that no letter comes next. A guard may look past the next
+terminal, which then passes the rest of the guard on. A lookbehind that reaches before its own terminal looks
+across the same boundary, the other way.
 """
 
 from collections.abc import Iterator
@@ -24,7 +25,9 @@ _ANY_TEXT: Guard = Labelled((((ANY_CHARACTER, 0),),), (True,))
 
 class Seam(NamedTuple):
     guard: int
+    """The number of the guard on the following text."""
     behind: Behind
+    """The state of each lookbehind's DFA after the preceding text."""
 
 
 class TangledError(Exception):
@@ -33,7 +36,7 @@ class TangledError(Exception):
 
 class Seams:
     def __init__(self, lookbehinds: list[Pattern], is_exact: bool) -> None:
-        """Unless `is_exact`, a guard refuses every character after which it would still be in doubt."""
+        """Unless `is_exact`, a guard refuses every character that would leave it undecided."""
         self.start = Seam(FREE, (0,) * len(lookbehinds))
         self._lookbehinds = lookbehinds
         self.is_exact = is_exact
@@ -49,7 +52,7 @@ class Seams:
         return bool(self._guards[seam.guard].labels[0])
 
     def ignores(self, seam: Seam, first: CharSet) -> bool:
-        """Whether the guard is done with any text that starts with one of `first`."""
+        """Whether the guard accepts every text that starts with a character of `first`."""
         return any(to.guard == FREE and members & first == first for members, to in self._moves(seam))
 
     def after_text(self, seam: Seam, text: str) -> Seam | None:
@@ -61,7 +64,7 @@ class Seams:
         return seam
 
     def across(self, seam: Seam, matches: Labelled[Guard]) -> Labelled[Seam]:
-        """Those of `matches` that are not empty and may come after `seam`, with the seam that each leaves."""
+        """The non-empty `matches` that may follow `seam`, each labelled with the seam that it leaves."""
 
         def edges_of(state: tuple[int, Seam | None]) -> Iterator[tuple[CharSet, tuple[int, Seam]]]:
             for members, target in matches.edges[state[0]]:
@@ -102,7 +105,7 @@ class Seams:
         return moves
 
     def _find_both(self, one: int, other: int) -> int | None:
-        """The guard that lets through what both do, if that is anything."""
+        """The intersection of two guards, or None if it is empty."""
         left, right = self._guards[one], self._guards[other]
 
         def edges_of(pair: tuple[int, int]) -> Iterator[tuple[CharSet, tuple[int, int]]]:

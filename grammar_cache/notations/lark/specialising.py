@@ -29,11 +29,11 @@ from grammar_cache.notations.lark.seams import Seam, Seams, TangledError
 
 MAX_USES_PER_PART = 4
 SPARE_USES = 16_000
-"""Past these, exact guards would take too long to compile and to follow."""
+"""With more specialised parts than these two allow, exact guards are too slow to compile and to parse."""
 _MAX_PARTS_WITH_EXACT_SIGNS = 200
-"""In a larger grammar, it is quicker to let the parser refuse a wrong run of signs than to mask it."""
+"""In a larger grammar, letting the parser refuse wrong punctuation is quicker than masking it."""
 _MAX_APPROXIMATED_OPTIONS = 32
-"""A longer list is left plain, so that its texts can share their prefixes."""
+"""A longer list of options is not approximated, so that its texts can share their prefixes."""
 
 
 def lower_parts(builder: GrammarBuilder, approximations: Approximations, root: Part, seams: Seams) -> NodeId:
@@ -76,7 +76,7 @@ class _Specialiser:
         return _Use(part, self._alike(part.first, seam), exits & part.exits)
 
     def _find_alike(self, first: frozenset[int], seam: Seam) -> Seam:
-        """One seam stands for all that these tokens cannot tell apart."""
+        """One representative for all the seams that the tokens in `first` cannot tell apart."""
         readings = frozenset((number, self._tokens[number].after(seam)) for number in first)
         return self._seam_with.setdefault(readings, seam)
 
@@ -88,7 +88,7 @@ class _Specialiser:
         return declared
 
     def _find_items(self, use: _Use) -> tuple[NodeId, ...]:
-        """A sequence, left open so that nested pairs come out flat."""
+        """The items of a sequence, not yet joined, so that nested pairs come out flat."""
         part, seam, exits = use
         if exits <= PASSES_ON:
             return (EMPTY if exits else NOTHING,)
@@ -110,7 +110,7 @@ class _Specialiser:
         return self._approximations.running_into(reading.lower(exits), overrun)
 
     def _overrun(self, token: Token, exits: Exits) -> NodeId:
-        """What the model's tokens may hold beyond this one's end, as far as the masks should know it."""
+        """What a MODELTOK may hold beyond the end of `token`, as far as the masks should know it."""
         readings = (
             self._tokens[number].after(seam)
             for number in sorted(self._words_after[token])
@@ -154,7 +154,7 @@ class _Specialiser:
         elif exits >= item.exits and all(self._alike(item.first, s) == each.seam for s in item.exits if s):
             return self._b.repeat(self._node(each), least if None in exits else max(least, 1), most)
         else:
-            # The rounds differ, so the first is taken off. Without a bound, the rest comes back to this part.
+            # The rounds differ, so unroll the first. Without an upper bound, the rest recurses to this part.
             written = self._later(
                 self._use(self._rounds(item, max(least - 1, 0), most and most - 1), seam, exits)
             )

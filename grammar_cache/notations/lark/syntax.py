@@ -90,16 +90,16 @@ def is_terminal(name: str) -> bool:
 
 
 class LarkSyntax:
-    """Leaves out prefixes, priorities and aliases, which shape a parse tree but not the language."""
+    """Parses a grammar. Drops prefixes, priorities and aliases, which shape only the parse tree."""
 
     def __init__(self, source: str) -> None:
         self.scanner = scanner = Scanner("Lark", source, _BLANK)
         self.definitions: dict[str, Expression] = {}
         self.defined_at: dict[str, int] = {}
         self.parameters: dict[str, tuple[str, ...]] = {}
-        """Of the definitions that are templates."""
+        """The parameter names of each template."""
         self.ignored: list[tuple[Expression, int]] = []
-        """Each `%ignore`, and where it stands."""
+        """Each `%ignore`, and its offset."""
         self._uses: list[Name | Instance] = []
         self._bound: tuple[str, ...] = ()
         while not scanner.take(rf"{_LINE_BREAKS}\Z"):
@@ -250,7 +250,7 @@ class LarkSyntax:
 
     def _unquoted(self, quoted: str) -> str:
         for escaped in re.findall(r"\\(.)", quoted):
-            # Lark keeps the backslash of these, and other readers drop it.
+            # Lark keeps the backslash of an unknown escape and other readers drop it, so refuse it.
             if escaped not in "\"'\\/bfnrtxuU":
                 raise self.scanner.error(f"unknown escape '\\{escaped}'")
         return self.scanner.unescaped(quoted[1:-1])

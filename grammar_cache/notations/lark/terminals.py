@@ -1,4 +1,4 @@
-"""Turns a Lark terminal, with all the terminals that it names, into one automaton."""
+"""Turns a Lark terminal into one regex, as Lark does, and that into a DFA with Python's meaning."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,7 +24,7 @@ class Terminal:
         self.lookbehinds = list(outward_lookbehinds(self._pattern))
         self.least: int = 0
         self.most: int | None = None
-        """With `least`, the length of its matches, if their automaton is too large to count that itself."""
+        """`least` and `most` bound the length of a match, if the DFA would be too large to count it."""
         with self.within_limits():
             matches = self._first_matches()
         self.may_be_empty = matches.labels[0] is not None and not self.least
@@ -39,7 +39,7 @@ class Terminal:
             raise self._scanner.error(problem, at)
 
     def matches(self, before: Mapping[Pattern, int]) -> Labelled[Guard]:
-        """`before` is as for `preferred_matches`."""
+        """`before` holds the state of each lookbehind, as `preferred_matches` takes it."""
         with self.within_limits():
             return self._matches(tuple(before[body] for body in self.lookbehinds))
 
@@ -54,7 +54,10 @@ class Terminal:
         return preferred_matches(self._pattern, dict(zip(self.lookbehinds, behind, strict=True)))
 
     def _first_matches(self) -> Labelled[Guard]:
-        """Those at the start of the text. If they are too complex, the pattern's count is set apart."""
+        """The matches at the start of the text.
+
+        If the DFA is too large, the count moves out of the pattern.
+        """
         start = (0,) * len(self.lookbehinds)
         try:
             return self._matches(start)
@@ -68,7 +71,7 @@ class Terminal:
 
 
 class Terminals(dict[Expression, Terminal]):
-    """Those that some rules use, other than plain strings."""
+    """The terminals that the given rules use, other than plain strings."""
 
     def __init__(self, syntax: LarkSyntax, bodies: Iterable[Expression]) -> None:
         for name, body in syntax.definitions.items():

@@ -1,4 +1,4 @@
-"""Makes the tokens of a Lark grammar's rules: what is left of each terminal after each seam."""
+"""Makes the tokens of a Lark grammar's rules: the matches of each terminal that each seam allows."""
 
 from functools import cache, partial
 
@@ -28,7 +28,7 @@ class Tokens:
         self._whole = cache(_whole)
         self._gap = Gaps(approximations, lambda seam: [self._matches(each, seam) for each in ignored]).gap
         self.blocked_at: int | None = None
-        """Where a terminal stands that could not follow another, with or without a gap."""
+        """The offset of a terminal that could not follow another, with or without a gap."""
 
     def after_gap(self, part: Part) -> Part:
         return Pair(self._gap, part)
@@ -53,14 +53,14 @@ class Tokens:
             return grammar.first[value] if grammar else _JSON_FIRST
 
         def after(seam: Seam) -> Reading:
-            # Finding how this schema's values start takes a pass over the grammar, so only a clash pays.
+            # `first()` takes a pass over the grammar, so call it only if some JSON start clashes.
             fits = self._seams.ignores(seam, _JSON_FIRST) or self._seams.ignores(seam, first())
             return self._whole(value, self._seams.start) if fits else self._blocked(seam, at)
 
         return Token(after)
 
     def terminal(self, terminal: Terminal) -> Token:
-        """Without its empty match, if it has one."""
+        """The terminal's token, without its empty match if it has one."""
 
         def lower(matches: Labelled[Seam], exits: Exits) -> NodeId:
             with terminal.within_limits():
