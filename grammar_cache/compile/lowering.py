@@ -155,13 +155,13 @@ class _Lowering:
     def _signature(self, tool: Tool, call_format: CallFormat) -> Signature:
         schema = tool.parameters
         with _locating(schema.pointer):
-            strings = tool.strings and self._apart(tool.strings, schema.pointer)
+            strings = tool.strings and self._separate_grammar(tool.strings, schema.pointer)
             self.schemas[schema], reader = self._lower_arguments(
                 replace(schema, pointer=""), call_format.arguments, strings
             )
         return Signature(self.schemas[schema].last_check, reader)
 
-    def _apart(self, constraint: Regex | GrammarText, pointer: str) -> Grammar:
+    def _separate_grammar(self, constraint: Regex | GrammarText, pointer: str) -> Grammar:
         lowered = lower(constraint, self._vocabulary)
         if lowered.has_schemas:
             raise ConstraintError(

@@ -19,7 +19,7 @@ _grammar_numbers = count(1)
 
 @dataclass(eq=False)
 class Masks:
-    """A mask grammar whose masks are built on first use, at a tenth of the cost of building and sending all."""
+    """Builds each mask on first use, which costs a tenth of building them all and sending them."""
 
     ebnf: str
     vocabulary: Vocabulary

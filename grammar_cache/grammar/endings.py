@@ -56,7 +56,7 @@ class Endings:
         node_id, progress, frame = self._cheapest(position)[1]
         while node_id != ACCEPT:
             pieces.append(self._rest_text(node_id, progress))
-            node_id, progress, frame = self._way_out(frame)[1]
+            node_id, progress, frame = self._cheapest_exit(frame)[1]
         return "".join(pieces)
 
     def shortest(self, node_id: NodeId) -> str:
@@ -65,12 +65,13 @@ class Endings:
     def _cheapest(self, position: Position) -> tuple[int, Thread]:
         if (threads := position.threads).cheapest is None:
             totals = (
-                (self._rest_cost(t[0], t[1]) + (t[2].way_out or self._way_out(t[2]))[0], t) for t in threads
+                (self._rest_cost(t[0], t[1]) + (t[2].cheapest_exit or self._cheapest_exit(t[2]))[0], t)
+                for t in threads
             )
             threads.cheapest = min(totals, key=lambda total: total[0])
         return threads.cheapest
 
-    def _way_out(self, start: Frame) -> tuple[int, Thread]:
+    def _cheapest_exit(self, start: Frame) -> tuple[int, Thread]:
         """The cost of all that must follow a frame's node, and the caller to continue in.
 
         This is Dijkstra's search, since left recursion makes cycles. The search stops at frames whose exit is
@@ -79,7 +80,7 @@ class Endings:
         """
         frontier: list[tuple[int, tuple[int, ...], bool, _Path | None]] = [(0, (), False, None)]
         seen = set()
-        while not start.way_out:
+        while not start.cheapest_exit:
             cost, rank, is_whole, path = heapq.heappop(frontier)
             frame = path[0][2] if path else start
             if is_whole:
@@ -90,17 +91,20 @@ class Endings:
                     onward = self._known_cost(caller)
                     total = cost + self._rest_cost(caller[0], caller[1]) + (onward or 0)
                     heapq.heappush(frontier, (total, (*rank, index), onward is not None, (caller, path)))
-        return start.way_out
+        return start.cheapest_exit
 
     def _known_cost(self, caller: Thread) -> int | None:
         node_id, _, frame = caller
-        return 0 if node_id == ACCEPT else frame.way_out[0] if frame.way_out else None
+        return 0 if node_id == ACCEPT else frame.cheapest_exit[0] if frame.cheapest_exit else None
 
     def _remember(self, start: Frame, path: _Path | None) -> None:
         while path:
             caller, path = path
             frame = path[0][2] if path else start
-            frame.way_out = (self._rest_cost(caller[0], caller[1]) + (self._known_cost(caller) or 0), caller)
+            frame.cheapest_exit = (
+                self._rest_cost(caller[0], caller[1]) + (self._known_cost(caller) or 0),
+                caller,
+            )
 
     def _find_rest_cost(self, node_id: NodeId, progress: int) -> int:
         costs = self._grammar.cost
@@ -112,7 +116,9 @@ class Endings:
     def _find_rest_text(self, node_id: NodeId, progress: int) -> str:
         pieces = []
         pending = list(self._rest(node_id, progress))[::-1]
-        if isinstance(self._grammar.nodes[node_id], Members):  # cached: most members are still owed after each key
+        if isinstance(
+            self._grammar.nodes[node_id], Members
+        ):  # cached: most members are still owed after each key
             pending = [(p if isinstance(p, str) else self._member_text(p) * n, 1) for p, n in pending if n]
         while pending:
             part, times = pending.pop()

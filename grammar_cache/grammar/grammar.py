@@ -189,23 +189,23 @@ def leading(node: Node, cost: dict[NodeId, int], routes: Routes) -> Iterator[Nod
 def _first_characters(
     nodes: dict[NodeId, Node], cost: dict[NodeId, int], routes: dict[NodeId, Routes]
 ) -> dict[NodeId, CharSet]:
-    own = {}
+    initial = {}
     for node_id, node in nodes.items():
         if isinstance(node, Chars | Text):
-            own[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
+            initial[node_id] = node.members if isinstance(node, Chars) else CharSet.of(node.text[0])
         elif isinstance(node, Members):
-            own[node_id] = CharSet.of({member.key[0] for member in node.declared})
+            initial[node_id] = CharSet.of({member.key[0] for member in node.declared})
         elif isinstance(node, Texts):
-            own[node_id] = CharSet.of({text[0] for text in node.texts})
+            initial[node_id] = CharSet.of({text[0] for text in node.texts})
         elif isinstance(node, Excerpts):
-            own[node_id] = CharSet.of(character for character, _ in node.tree.steps(0))
+            initial[node_id] = CharSet.of(character for character, _ in node.tree.steps(0))
     sources = {node_id: list(leading(node, cost, routes.get(node_id, []))) for node_id, node in nodes.items()}
-    return spread(own, sources)
+    return spread(initial, sources)
 
 
-def spread(own: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
+def spread(initial: dict[NodeId, CharSet], sources: dict[NodeId, list[NodeId]]) -> dict[NodeId, CharSet]:
     """Gives each node its `initial` characters and, transitively, those of all its `sources`."""
-    sets = {node_id: own.get(node_id, CharSet()) for node_id in sources}
+    sets = {node_id: initial.get(node_id, CharSet()) for node_id in sources}
 
     def grow(node_id: NodeId) -> bool:
         before = sets[node_id]

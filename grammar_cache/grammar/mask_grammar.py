@@ -105,13 +105,10 @@ class _Printer:
     def _sequence(self, node_id: NodeId) -> str:
         """Inlines a sequence that is used once, unless it ends in a loop that needs its own rule."""
         node = self._grammar.nodes[node_id]
-        is_inline = isinstance(node, Seq) and node.items and self._uses[node_id] == 1
-        if (
-            isinstance(node, Seq)
-            and is_inline
-            and not (node.items[1:] and self._loop_closed_by(*node.items[-2:]))
-        ):
-            return self._series(node.items)
+        if isinstance(node, Seq) and node.items and self._uses[node_id] == 1:
+            ends_in_loop = len(node.items) > 1 and self._loop_closed_by(*node.items[-2:])
+            if not ends_in_loop:
+                return self._series(node.items)
         return self._reference(node_id)
 
     def _series(self, items: tuple[NodeId, ...]) -> str:
@@ -210,13 +207,13 @@ class _Printer:
 
 
 def _following_characters(grammar: Grammar) -> dict[NodeId, CharSet]:
-    own: dict[NodeId, list[CharSet]] = {node_id: [] for node_id in grammar.nodes}
+    initial: dict[NodeId, list[CharSet]] = {node_id: [] for node_id in grammar.nodes}
     ends_of: dict[NodeId, list[NodeId]] = {node_id: [] for node_id in reversed(grammar.nodes)}
     for parent, node in grammar.nodes.items():
         if isinstance(node, Seq):
             after, is_last = CharSet(), True
             for item in reversed(node.items):
-                own[item].append(after)
+                initial[item].append(after)
                 ends_of[item] += [parent] * is_last
                 after = grammar.first[item] if grammar.cost[item] else after | grammar.first[item]
                 is_last = is_last and not grammar.cost[item]
@@ -224,9 +221,9 @@ def _following_characters(grammar: Grammar) -> dict[NodeId, CharSet]:
         parts = children(node)
         again = CharSet.union(grammar.first[p] for p in parts if isinstance(node, Repeat | Machine))
         for part in parts:
-            own[part].append(again)
+            initial[part].append(again)
             ends_of[part].append(parent)
-    return spread({node_id: CharSet.union(sets) for node_id, sets in own.items()}, ends_of)
+    return spread({node_id: CharSet.union(sets) for node_id, sets in initial.items()}, ends_of)
 
 
 @lru_cache(maxsize=4096)

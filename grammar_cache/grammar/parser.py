@@ -37,7 +37,16 @@ from grammar_cache.grammar.nodes import (
     Texts,
     Wrapper,
 )
-from grammar_cache.grammar.position import Found, Frame, Mark, Position, Siblings, Thread, Threads, Trail
+from grammar_cache.grammar.position import (
+    EmbeddedSpan,
+    Frame,
+    Mark,
+    Position,
+    Siblings,
+    Thread,
+    Threads,
+    Trail,
+)
 from grammar_cache.grammar.routes import route_from
 from grammar_cache.regular.charset import CharSet
 
@@ -45,11 +54,11 @@ MAX_THREADS = 20_000
 """The limit for one character. Only a highly ambiguous grammar comes near it."""
 
 
-class _Place(NamedTuple):
+class _Transitions(NamedTuple):
     """What can happen at one point of progress in one node."""
 
     moves: tuple[tuple[tuple[int, ...], NodeId | None, int], ...]
-    """Each move's characters (as `CharSet.edges`), the child that it enters if any, and the progress after."""
+    """Each move's characters (as `CharSet.edges`), the child it enters if any, and the next progress."""
     skip: int | None
     """The progress after passing over a child that may be empty."""
     may_end: bool
@@ -57,31 +66,31 @@ class _Place(NamedTuple):
 
 ACCEPT: NodeId = -1
 """The node of the thread that waits for the root."""
-_MAX_PLACES_PER_NODE = 32
+_MAX_STATES_PER_NODE = 32
 _WATCHED = (Checked, Marked, Embedded)
-_STEPS_PER_TEXT = 256
-_MOST_STEPS = 8192
-_MOST_SHARED_THREADS = 32
+_STEPS_PER_ANSWER = 256
+_MAX_STEPS = 8192
+_MAX_SHARED_THREADS = 32
 
 
 class Parser:
     def __init__(self, grammar: Grammar) -> None:
         self.grammar = grammar
-        self._places: dict[tuple[NodeId, int], _Place] = {}
+        self._table: dict[tuple[NodeId, int], _Transitions] = {}
         self._member_rules: dict[NodeId, MemberRules] = {}
         has_checks = any(type(node) is Checked for node in grammar.nodes.values())
-        self._placed = (*_WATCHED, Announced, Quoted, *[Scope] * has_checks)
+        self._unshareable = (*_WATCHED, Announced, Quoted, *[Scope] * has_checks)
         """The node types whose offset matters, so their frames are not shared.
 
         Checks tell scopes by offset.
         """
         self._steps: dict[tuple[tuple[Thread, ...], Hashable], tuple[Threads, bool]] = {}
         """Cached steps, keyed by the threads that take a character, and by its code or its moves."""
-        self.most_steps = _STEPS_PER_TEXT
+        self.max_steps = _STEPS_PER_ANSWER
         """The step cache's size. It grows with each answer, so a grammar that is used once stays small."""
 
     def start(self) -> Position:
-        self.most_steps = min(self.most_steps + _STEPS_PER_TEXT, _MOST_STEPS)
+        self.max_steps = min(self.max_steps + _STEPS_PER_ANSWER, _MAX_STEPS)
         return Position(
             self._first_threads, not self.grammar.cost[self.grammar.root], 0, None, None, Siblings()
         )
@@ -91,14 +100,14 @@ class Parser:
         outside, root = Frame(0, (0, 0)), self.grammar.root
         frame, threads = self._enter(root, 0, outside)
         frame.callers.append((ACCEPT, 0, outside))
-        frame.is_shared = type(self.grammar.nodes[root]) not in self._placed
+        frame.is_shared = type(self.grammar.nodes[root]) not in self._unshareable
         return Threads(threads)
 
     def read(self, before: Position, text: str) -> Position:
         """The position after `text`. Reading stops at the first character that does not fit."""
         trail = Trail(before.trail, before.length, text)
         reached = before.threads, before.complete, before.length, before.failed_check
-        now = Position(*reached, trail, before.siblings, before.marks, before.found)
+        now = Position(*reached, trail, before.siblings, before.marks, before.embedded)
         for character in text:
             if bisect_right(now.threads.unchanged_by, ord(character)) & 1:
                 now.length += 1
@@ -123,9 +132,9 @@ class Parser:
         if not self._settle(landed, now, trail):
             return now.alive
         if stays and was_plain and now.threads == before and now.complete == was_complete:
-            now.threads, before.unchanged_by = before, self._alike(before, code)
+            now.threads, before.unchanged_by = before, self._self_loop_characters(before, code)
         elif now.alive and self._may_share(takers, entered, now.threads):
-            if len(self._steps) >= self.most_steps:
+            if len(self._steps) >= self.max_steps:
                 self._steps.clear()
             for frame in entered.values():
                 frame.is_shared = True
@@ -138,7 +147,7 @@ class Parser:
     def _takers(self, threads: Threads, code: int) -> tuple[Thread, ...]:
         takers = []
         for thread in threads:
-            for move in (self._places.get(thread[:2]) or self._place(*thread[:2])).moves:
+            for move in (self._table.get(thread[:2]) or self._transitions(*thread[:2])).moves:
                 if bisect_right(move[0], code) & 1:
                     takers.append(thread)
                     break
@@ -146,14 +155,16 @@ class Parser:
 
     def _may_share(self, takers: tuple[Thread, ...], entered: dict[NodeId, Frame], after: Threads) -> bool:
         return (
-            len(takers) + len(entered) + len(after) <= _MOST_SHARED_THREADS
+            len(takers) + len(entered) + len(after) <= _MAX_SHARED_THREADS
             and all(frame.is_shared for _, _, frame in takers)
-            and not any(type(self.grammar.nodes[node_id]) in self._placed for node_id in entered)
+            and not any(type(self.grammar.nodes[node_id]) in self._unshareable for node_id in entered)
         )
 
-    def _alike(self, threads: Threads, code: int) -> tuple[int, ...]:
+    def _self_loop_characters(self, threads: Threads, code: int) -> tuple[int, ...]:
         """The characters whose only move is the one that `code` makes. Empty if that move enters a node."""
-        moves = [move for node_id, progress, _ in threads for move in self._place(node_id, progress).moves]
+        moves = [
+            move for node_id, progress, _ in threads for move in self._transitions(node_id, progress).moves
+        ]
         made = [move for move in moves if bisect_right(move[0], code) & 1]
         if made[1:] or made[0][1] is not None:
             return ()
@@ -166,24 +177,24 @@ class Parser:
 
     def next_characters(self, position: Position) -> CharSet:
         if (threads := position.threads).following is None:
-            places = (self._place(node_id, progress) for node_id, progress, _ in threads)
+            entries = (self._transitions(node_id, progress) for node_id, progress, _ in threads)
             threads.following = CharSet.union(
-                CharSet(edges) for place in places for edges, _, _ in place.moves
+                CharSet(edges) for entry in entries for edges, _, _ in entry.moves
             )
         return threads.following
 
     def next_nodes(self, position: Position) -> set[NodeId]:
         """The nodes that the next character may start, at every depth."""
-        grammar, found = self.grammar, set[NodeId]()
-        places = (self._place(node_id, progress) for node_id, progress, _ in position.threads)
-        pending = {child for place in places for _, child, _ in place.moves if child is not None}
+        grammar, reached = self.grammar, set[NodeId]()
+        entries = (self._transitions(node_id, progress) for node_id, progress, _ in position.threads)
+        pending = {child for entry in entries for _, child, _ in entry.moves if child is not None}
         pending |= set() if position.length else {grammar.root}
         while pending:
-            found.add(node_id := pending.pop())
+            reached.add(node_id := pending.pop())
             pending |= {
                 *leading(grammar.nodes[node_id], grammar.cost, grammar.routes.get(node_id, []))
-            } - found
-        return found
+            } - reached
+        return reached
 
     def _consume(
         self, position: Position, takers: tuple[Thread, ...], code: int
@@ -192,7 +203,7 @@ class Parser:
 
         Returns the threads that took the character, the new frames, and the moves that were made.
         """
-        places, nodes, offset = self._places, self.grammar.nodes, position.length
+        table, nodes, offset = self._table, self.grammar.nodes, position.length
         landed, made = [], []
         entered: dict[NodeId, Frame] = {}
         pending = list(takers)
@@ -200,7 +211,7 @@ class Parser:
         while pending:
             node_id, progress, frame = pending.pop()
             for edges, child, after in (
-                places.get((node_id, progress)) or self._place(node_id, progress)
+                table.get((node_id, progress)) or self._transitions(node_id, progress)
             ).moves:
                 if not bisect_right(edges, code) & 1:
                     continue
@@ -226,7 +237,7 @@ class Parser:
 
         Returns whether the step can be cached: it completed no `Checked`, `Marked` or `Embedded` node.
         """
-        places, nodes = self._places, self.grammar.nodes
+        table, nodes = self._table, self.grammar.nodes
         seen: set[Thread] = set()
         position.threads = waiting = Threads()
         resumed, is_plain = len(pending), True
@@ -239,7 +250,7 @@ class Parser:
             if node_id == ACCEPT:
                 position.complete = True
                 continue
-            moves, skip, may_end = places.get((node_id, progress)) or self._place(node_id, progress)
+            moves, skip, may_end = table.get((node_id, progress)) or self._transitions(node_id, progress)
             if moves:
                 waiting.append(thread)
             if skip is not None:
@@ -253,7 +264,7 @@ class Parser:
                     pending, seen = [], set()
                     waiting.clear()
                 elif type(node) is Embedded:
-                    position.found = Found(node, frame.start, position.length, position.found)
+                    position.embedded = EmbeddedSpan(node, frame.start, position.length, position.embedded)
                 if type(node) is not Checked or _passes(node, frame, position, trail):
                     pending += (exits := self.exits(frame))
                     resumed += len(exits)  # duplicates count too: under ambiguity they are most of the work
@@ -286,7 +297,7 @@ class Parser:
         return frame.exits
 
     def _has_work_left(self, node_id: NodeId, progress: int) -> bool:
-        moves, skip, _ = self._place(node_id, progress)
+        moves, skip, _ = self._transitions(node_id, progress)
         is_watched = type(self.grammar.nodes[node_id]) in _WATCHED
         return bool(moves) or skip is not None or is_watched
 
@@ -300,17 +311,17 @@ class Parser:
         threads = []
         while progress is not None:
             threads.append((node_id, progress, frame))
-            progress = (self._places.get((node_id, progress)) or self._place(node_id, progress)).skip
+            progress = (self._table.get((node_id, progress)) or self._transitions(node_id, progress)).skip
         return frame, threads
 
-    def _place(self, node_id: NodeId, progress: int) -> _Place:
-        place = self._places.get((node_id, progress))
-        if place is None:
-            if len(self._places) > 1024 + _MAX_PLACES_PER_NODE * len(self.grammar.nodes):
-                self._places.clear()
-            place = self._describe(node_id, self.grammar.nodes[node_id], progress)
-            self._places[node_id, progress] = place
-        return place
+    def _transitions(self, node_id: NodeId, progress: int) -> _Transitions:
+        entry = self._table.get((node_id, progress))
+        if entry is None:
+            if len(self._table) > 1024 + _MAX_STATES_PER_NODE * len(self.grammar.nodes):
+                self._table.clear()
+            entry = self._describe(node_id, self.grammar.nodes[node_id], progress)
+            self._table[node_id, progress] = entry
+        return entry
 
     def member_rules(self, node_id: NodeId) -> MemberRules:
         if node_id not in self._member_rules:
@@ -318,15 +329,15 @@ class Parser:
             self._member_rules[node_id] = MemberRules(node, self.grammar.cost)
         return self._member_rules[node_id]
 
-    def _describe(self, node_id: NodeId, node: Node, progress: int) -> _Place:
+    def _describe(self, node_id: NodeId, node: Node, progress: int) -> _Transitions:
         steps: list[tuple[NodeId | str, int]] = []
         skip = None
         match node:
             case Text(text) if progress < len(text):
                 code = ord(text[progress])
-                return _Place((((code, code + 1), None, progress + 1),), None, False)
+                return _Transitions((((code, code + 1), None, progress + 1),), None, False)
             case Chars(members) if not progress:
-                return _Place(((members.edges, None, 1),), None, False)
+                return _Transitions(((members.edges, None, 1),), None, False)
             case Seq(items) if progress < len(items):
                 steps, may_end = [(items[progress], progress + 1)], False
                 skip = None if self.grammar.cost[items[progress]] else progress + 1
@@ -356,10 +367,10 @@ class Parser:
                 steps, may_end = list(rules.steps(progress)), rules.may_end(progress)
             case _:
                 may_end = True
-        return _Place(tuple(move for step in steps for move in self._moves(*step)), skip, may_end)
+        return _Transitions(tuple(move for step in steps for move in self._moves(*step)), skip, may_end)
 
     def _moves(self, child: NodeId | str, after: int) -> Iterator[tuple[tuple[int, ...], NodeId | None, int]]:
-        # Single characters are taken on the spot, without a frame. Most of a JSON text is read this way.
+        # A single character is matched in place, without a frame. Most of a JSON text is read this way.
         if isinstance(child, str):
             yield (ord(child), ord(child) + 1), None, after
             return

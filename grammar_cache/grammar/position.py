@@ -12,7 +12,7 @@ from grammar_cache.regular.charset import CharSet
 class Frame:
     """One visit to a node, shared by all threads that entered it at the same character."""
 
-    __slots__ = ("callers", "checking", "exits", "is_shared", "scope", "start", "way_out")
+    __slots__ = ("callers", "cheapest_exit", "checking", "exits", "is_shared", "scope", "start")
 
     def __init__(self, start: int, scope: tuple[int, int]) -> None:
         self.start = start
@@ -25,7 +25,7 @@ class Frame:
         self.callers: list[Thread] = []
         """The threads to resume once the node is complete."""
         self.exits: list[Thread] | None = None
-        self.way_out: tuple[int, Thread] | None = None
+        self.cheapest_exit: tuple[int, Thread] | None = None
         """Cached by `Endings`: the cost of all that follows the node, and the caller to resume."""
 
 
@@ -87,13 +87,13 @@ class Mark(NamedTuple):
     offset: int
 
 
-class Found(NamedTuple):
+class EmbeddedSpan(NamedTuple):
     """A span that completed an `Embedded` node in any parse of the text. Each links to the previous span."""
 
     node: Embedded
     start: int
     stop: int
-    before: "Found | None"
+    before: "EmbeddedSpan | None"
 
 
 @dataclass(slots=True)
@@ -108,7 +108,7 @@ class Position:
     trail: Trail | None
     siblings: Siblings
     marks: tuple[Mark, ...] = ()
-    found: Found | None = None
+    embedded: EmbeddedSpan | None = None
 
     @property
     def alive(self) -> bool:

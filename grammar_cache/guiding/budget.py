@@ -1,6 +1,7 @@
 """The ending rule: a token is allowed only if a known ending still fits in `max_tokens` after it.
 
 An ending is the shortest text that completes the answer: after `{"essay": "Knots`, it is `","grade":0}`.
+Whether it fits is always decided by `Budget._spare`. The callers differ only in what they reserve.
 """
 
 from grammar_cache.constraint import Tags
@@ -16,6 +17,8 @@ LAYOUT_ALLOWANCE = 10
 
 MAX_ENDING_COST = 200_000
 """In tokens. A longer ending is counted, but never written out."""
+_UNCOUNTED_VALUES = 2
+"""Values that have no comma in the ending: the first required one, and perhaps an optional one."""
 
 
 class Budget:
@@ -30,20 +33,17 @@ class Budget:
         notation = constraint.callables.format.arguments if constraint.callables else None
         self._separators = (b",", notation.before_key.encode()) if isinstance(notation, Tags) else (b",",)
         self.allows_line_breaks = True
-        if tokens is not None and (start.ending_cost(self._endings) + 2) * (1 + LAYOUT_ALLOWANCE) > tokens:
+        if self._may_run_short(start, 0, LAYOUT_ALLOWANCE, _UNCOUNTED_VALUES):
             ending = self.ending(start)
-            spare = self._spare(ending, 0)
-            if spare < 0:
+            cost, owed = self._tokenizer.count(ending), self._values_owed(ending)
+            if (spare := self._spare(0, cost)) < 0:
                 raise ValueError(f"No answer fits in {tokens} tokens.")
-            self._allowance = min(allowance, spare // (self._values_owed(ending) + 1))
-            # The ending has a comma for each required value but one, and there may be an optional one.
-            self.allows_line_breaks = spare >= LAYOUT_ALLOWANCE * (self._values_owed(ending) + 2)
+            self._allowance = min(allowance, spare // (owed + 1))
+            self.allows_line_breaks = self._spare(0, cost, LAYOUT_ALLOWANCE * (owed + _UNCOUNTED_VALUES)) >= 0
 
     def is_near(self, cursor: Cursor, used: int) -> bool:
         """Whether the budget may bind. If not, the caller need not write the ending out."""
-        if self._tokens is None:
-            return False
-        return cursor.ending_cost(self._endings) * (1 + ALLOWANCE) > self._tokens - used
+        return self._may_run_short(cursor, used, ALLOWANCE)
 
     def ending(self, cursor: Cursor) -> bytes:
         if cursor.ending_cost(self._endings) > MAX_ENDING_COST:
@@ -58,17 +58,26 @@ class Budget:
         return self._tokenizer.spelled(text)
 
     def fits(self, ending: bytes, used: int) -> bool:
-        return self._spare(ending, used) >= 0
+        return self._tokens is None or self._spare(used, self._tokenizer.count(ending)) >= 0
 
     def allows_step(self, before: bytes, after: bytes, used: int) -> bool:
         """Whether token number `used` may change the ending from `before` to `after`.
 
-        Allowed if each value still to come keeps its allowance, or if the token shortens the ending.
+        Allowed if each value still to come keeps its allowance, or if the ending needs the token.
         """
-        spare, owed = self._spare(after, used), self._values_owed(after)
-        if spare >= self._allowance * owed:
+        cost, owed = self._tokenizer.count(after), self._values_owed(after)
+        if self._spare(used, cost, self._allowance * owed) >= 0:
             return True
-        return spare >= 0 and spare >= self._spare(before, used - 1) and owed <= self._values_owed(before)
+        if (spare := self._spare(used, cost)) < 0 or owed > self._values_owed(before):
+            return False
+        return spare >= self._spare(used - 1, self._tokenizer.count(before))
+
+    def _may_run_short(self, cursor: Cursor, used: int, allowance: int, extra_values: int = 0) -> bool:
+        """Estimates from the grammar's costs, as if each of the ending's tokens were a value of its own."""
+        if self._tokens is None:
+            return False
+        cost = cursor.ending_cost(self._endings) + extra_values
+        return self._spare(used, cost, allowance * cost) < 0
 
     def _values_owed(self, ending: bytes) -> int:
         """The values left to write, counted by commas: `","grade":0}` has one.
@@ -77,11 +86,13 @@ class Budget:
         """
         return sum(map(ending.count, self._separators))
 
-    def _spare(self, ending: bytes, used: int) -> int:
-        return 0 if self._tokens is None else self._tokens - used - self._tokenizer.count(ending)
+    def _spare(self, used: int, ending_cost: int, reserved: int = 0) -> int:
+        """The tokens left over after the `used` ones, the ending and the reserve. Negative if short."""
+        return 0 if self._tokens is None else self._tokens - used - ending_cost - reserved
 
 
 def min_budget_of(constraint: LoadedConstraint) -> int:
+    """The least budget in which `Budget.fits` the empty answer's ending."""
     start = constraint.start()
     cost = start.ending_cost(constraint.endings)
     if cost > MAX_ENDING_COST:

@@ -14,7 +14,6 @@ from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.budget import ALLOWANCE, Budget
 from grammar_cache.guiding.called_for import CalledFor
 from grammar_cache.guiding.judge import Judge, Refusal
-from grammar_cache.guiding.limits import is_past_our_limits
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.look_ahead import LookAhead
 from grammar_cache.guiding.loops import LoopBreaker
@@ -56,7 +55,7 @@ class Guide:
 
     def fill_mask(self, bitmask: torch.Tensor, row: int) -> None:
         """Fills the bitmask's row for the answer's next token."""
-        self._catch_up()
+        self._sync_matcher()
         self._matcher.fill(bitmask, row)
 
     def fill_draft_mask(self, bitmask: torch.Tensor, row: int, drafted: int) -> None:
@@ -80,7 +79,7 @@ class Guide:
         """
         while True:
             length = len(self.state)
-            outcome = self._carry_out(decision := self._decide(sampled, ranking, likelihood))
+            outcome = self._apply(decision := self._decide(sampled, ranking, likelihood))
             # A rewrite that takes nothing back starts at this position, so the same logits serve.
             if not (isinstance(decision, Rewrite) and decision.length == length):
                 return outcome
@@ -94,7 +93,7 @@ class Guide:
         if not isinstance(verdict, Prefix):
             return None
         self.steering = None
-        return self._carry_out(self._out_of_loops(Take(verdict), is_scripted=False))
+        return self._apply(self._break_loops(Take(verdict), is_scripted=False))
 
     def replay(self, token_ids: list[int], intervention: Intervention | None) -> None:
         """Replays the tokens that another replica's guide has already delivered."""
@@ -104,7 +103,7 @@ class Guide:
             if self._loops:
                 self._loops.review(prefix)
             self._take(prefix)
-        self._catch_up()
+        self._sync_matcher()
         self.state.release(len(self.state))
         self.state.note(intervention)
 
@@ -112,7 +111,7 @@ class Guide:
     def _matcher(self) -> Matcher:
         return Matcher(self.state.constraint.masks.ready, self.state.prefixes[0].cursor.skips_space)
 
-    def _catch_up(self) -> None:
+    def _sync_matcher(self) -> None:
         new = self.state.prefixes[self._matched + 1 : self.state.length_in_grammar + 1]
         self._matcher.follow(self._matched, [prefix.token_id for prefix in new])
         self._matched += len(new)
@@ -136,7 +135,7 @@ class Guide:
         if rounded := self._overruns.review(decision):
             self._look_ahead.forget(decided=rounded.length + len(rounded.token_ids))
             return rounded
-        return self._out_of_loops(decision, is_scripted=bool(script))
+        return self._break_loops(decision, is_scripted=bool(script))
 
     def _first_decision(self, attempt: Attempt, likelihood: Likelihood | None) -> Decision:
         """The policies' decision, unless a rule or limit of ours bars the model's top token."""
@@ -158,7 +157,7 @@ class Guide:
             return Take(Prefix(self.state.cursor, self._eos_ids[0]))
         if overrun := self._overruns.take(wanted):
             return overrun
-        if isinstance(decision, Take) and is_past_our_limits(self._judge, wanted):
+        if isinstance(decision, Take) and self._judge.is_past_our_limits(wanted):
             return decision._replace(intervention="substituted")
         return decision
 
@@ -173,15 +172,15 @@ class Guide:
             return False
         return wanted == attempt.sampled or likelihood.logprob(wanted) >= likelihood.logprob(attempt.sampled)
 
-    def _out_of_loops(self, decision: Decision, is_scripted: bool) -> Decision:
+    def _break_loops(self, decision: Decision, is_scripted: bool) -> Decision:
         if self._loops and isinstance(decision, Take) and not decision.prefix.overrun:
-            way_out = self._loops.review(decision.prefix)
-            if way_out and not is_scripted and not self._look_ahead.is_searching:
+            closing = self._loops.review(decision.prefix)
+            if closing and not is_scripted and not self._look_ahead.is_searching:
                 self._look_ahead.forget()
-                return way_out
+                return closing
         return decision
 
-    def _carry_out(self, decision: Decision) -> Outcome:
+    def _apply(self, decision: Decision) -> Outcome:
         state = self.state
         if isinstance(decision, Backtrack):
             state.prefixes[-2].dead_ends.add(state.last.token_id)

@@ -1,8 +1,10 @@
 """Judges whether a token may come next, by the exact grammar, its checks and the token budget."""
 
+import re
 from collections import Counter
 from enum import Enum, auto
 
+from grammar_cache.grammar.nodes import Narrowed
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.state import AnswerState, Prefix
@@ -53,6 +55,25 @@ class Judge:
 
     def nests_too_deep(self, cursor: Cursor) -> bool:
         return cursor.position.depth > max(MAX_DEPTH, self.state.cursor.position.depth)
+
+    def is_past_our_limits(self, token_id: int) -> bool:
+        """Whether a refused token breaks only a limit of ours: nesting depth, or a narrowed format."""
+        here, token = self.state.last, self.vocabulary.tokens[token_id]
+        if (after := here.cursor.after(token)).alive:
+            return self.nests_too_deep(after)
+        if here.json:
+            string = here.json.word[1:] if here.json.word.startswith('"') else None
+        else:
+            opened = here.cursor.open_string()
+            string = opened and here.cursor.position.text_from(opened[0])
+        if string is None:
+            return False
+        nodes = here.cursor.parser.grammar.nodes
+        around = (
+            nodes.get(node_id) for frame in here.cursor.position.frames() for node_id, _, _ in frame.callers
+        )
+        text = string + token.decode(errors="replace")
+        return any(isinstance(node, Narrowed) and re.match(node.beyond, text, re.DOTALL) for node in around)
 
     def ending_at(self, prefix: Prefix) -> bytes:
         if prefix.ending is None:

@@ -55,7 +55,7 @@ class LoadedConstraint:
     @property
     def size(self) -> int:
         """Approximate bytes. The size grows over the first few answers, as the parser caches steps."""
-        nodes, steps = len(self._lowered.grammar.nodes), self._parser.most_steps
+        nodes, steps = len(self._lowered.grammar.nodes), self._parser.max_steps
         return self.masks.size + _BYTES_PER_NODE * nodes + _BYTES_PER_STEP * steps
 
     @property

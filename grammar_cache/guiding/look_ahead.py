@@ -97,36 +97,36 @@ class LookAhead:
         score = self._score(search, path, is_whole, likelihood)
         if score <= search.best_score:
             return self._next_trial(search, decision, None)
-        if not is_whole and len(path) < MAX_TOKENS and not self._has_shown_enough(search, prefix):
+        if not is_whole and len(path) < MAX_TOKENS and not self._may_stop_free_text(search, prefix):
             return decision
         search.best, search.best_score = path, score
         return self._next_trial(search, decision, path)
 
     def _score(self, search: _Search, path: _Path, is_whole: bool, likelihood: Likelihood) -> float:
         """Adds the newest token to the score, and notes whether the mask overruled the model."""
-        rivals = {each: likelihood.logprob(each) for each in likelihood.top_logits}
-        top_token, token_id = max(rivals, key=rivals.__getitem__), path[-1]
-        if self._says_the_same(search, top_token, token_id, is_whole):
+        logprobs = {other: likelihood.logprob(other) for other in likelihood.top_logits}
+        top_token, token_id = max(logprobs, key=logprobs.__getitem__), path[-1]
+        if self._is_equivalent(search, top_token, token_id, is_whole):
             token_id = top_token
-        floor = rivals[top_token] + OVERRULED
+        floor = logprobs[top_token] + OVERRULED
         if likelihood.logprob(token_id) < floor:  # the sampler may also have drawn it by chance
-            rivals |= {
-                each: likelihood.logprob(each) for each in likelihood.likeliest_allowed(_MASKED_STARTS)
+            logprobs |= {
+                other: likelihood.logprob(other) for other in likelihood.likeliest_allowed(_MASKED_STARTS)
             }
-            search.is_overruled |= not any(self._is_in_grammar(t) for t in rivals if rivals[t] >= floor)
+            search.is_overruled |= not any(self._is_in_grammar(t) for t in logprobs if logprobs[t] >= floor)
         del search.scores[len(path) :]
-        self._note_starts(search, path, rivals)
+        self._note_starts(search, path, logprobs)
         search.scores.append(search.scores[-1] + likelihood.logprob(token_id))
         return search.scores[-1]
 
-    def _note_starts(self, search: _Search, path: _Path, rivals: dict[int, float]) -> None:
+    def _note_starts(self, search: _Search, path: _Path, logprobs: dict[int, float]) -> None:
         """Queues each alternative to the path's newest token as another way to start the value."""
         search.seen.add(path)
         if self._content_tokens(search) < OPENING_TOKENS:
-            for token_id, logprob in rivals.items():
+            for token_id, logprob in logprobs.items():
                 heapq.heappush(search.starts, (-search.scores[-1] - logprob, (*path[:-1], token_id)))
 
-    def _says_the_same(self, search: _Search, top_token: int, taken: int, is_whole: bool) -> bool:
+    def _is_equivalent(self, search: _Search, top_token: int, taken: int, is_whole: bool) -> bool:
         """Whether two tokens differ only in whitespace, or in what follows the value, as `",` and `"}`."""
         json, wanted = self._state.last.json, self._tokens[top_token]
         if top_token == taken or not json or not wanted:
@@ -158,7 +158,7 @@ class LookAhead:
             not (each.json and each.json.awaits_value) for each in self._state.prefixes[search.start + 1 :]
         )
 
-    def _has_shown_enough(self, search: _Search, prefix: Prefix) -> bool:
+    def _may_stop_free_text(self, search: _Search, prefix: Prefix) -> bool:
         """Whether a trial of free text can stop.
 
         Such text is released at once, or compared by its start if it was overruled, since a long text never

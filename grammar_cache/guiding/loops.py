@@ -38,11 +38,11 @@ class _Watched:
     start: int
     closer: str
     repeats: Repeats
-    excused: int = 0
+    cleared: int = 0
     """How many of the pieces are known not to be a loop."""
 
-    def first_unexcused(self, run: Run) -> int:
-        return max(run.first, self.excused)
+    def first_suspect(self, run: Run) -> int:
+        return max(run.first, self.cleared)
 
     def offset_of(self, index: int) -> int:
         """The offset at which piece `index - 1` stops."""
@@ -67,7 +67,7 @@ class LoopBreaker:
         self._watched = {start: each for start, each in self._watched.items() if start < length}
         for watched in self._watched.values():
             watched.repeats.rewind(length)
-            watched.excused = min(watched.excused, len(watched.repeats.pieces))
+            watched.cleared = min(watched.cleared, len(watched.repeats.pieces))
 
     def review(self, prefix: Prefix) -> Rewrite | None:
         """Reads the token about to be taken. If it confirms a loop, returns the rewrite that closes it."""
@@ -77,12 +77,12 @@ class LoopBreaker:
         self.hold = None
         for watched, unfinished in self._read(prefix):
             for run in watched.repeats.runs(unfinished):
-                if self._has_run_away(watched, run):
-                    if way_out := self._way_out(watched, run):
-                        self.hold = way_out.length
-                        return way_out
-                    watched.excused = len(watched.repeats.pieces)
-                length = self._state.length_within(watched.offset_of(watched.first_unexcused(run)))
+                if self._is_loop(watched, run):
+                    if cut := self._cut(watched, run):
+                        self.hold = cut.length
+                        return cut
+                    watched.cleared = len(watched.repeats.pieces)
+                length = self._state.length_within(watched.offset_of(watched.first_suspect(run)))
                 length = max(length, len(self._state) - MAX_HELD)
                 self.hold = length if self.hold is None else min(self.hold, length)
         return None
@@ -113,20 +113,20 @@ class LoopBreaker:
         string = prefix.cursor.open_string() if self._state.notation_at(prefix.cursor) else None
         return string and (string[0] - 1, string[1])
 
-    def _has_run_away(self, watched: _Watched, run: Run) -> bool:
-        first = watched.first_unexcused(run)
+    def _is_loop(self, watched: _Watched, run: Run) -> bool:
+        first = watched.first_suspect(run)
         if (rounds := (len(watched.repeats.pieces) - first) // run.period) < 2:
             return False
         tokens = self._tokens_since(watched.offset_of(first))
         limits = RUNAWAY_COUNTING if watched.repeats.counters(run) else RUNAWAY
         return any(rounds >= least and tokens >= spent for least, spent in limits)
 
-    def _way_out(self, watched: _Watched, run: Run) -> Rewrite | None:
+    def _cut(self, watched: _Watched, run: Run) -> Rewrite | None:
         """The rewrite that ends the loop, or None if the prompt or the schema asks for the repeats."""
         count, start = len(watched.repeats.pieces), watched.offset_of(run.first)
         tokens_per_round = self._tokens_since(start) * run.period / (count - run.first)
         rounds = self._called_for.rounds(tokens_per_round, watched.repeats.counters(run))
-        kept = max(run.first + (rounds - 1) * run.period, watched.excused)
+        kept = max(run.first + (rounds - 1) * run.period, watched.cleared)
         if kept >= count or self._called_for.holds(self._text[start:]) or self._has_few_items(watched):
             return None
         # Dropped tokens are refunded to the budget. Cap that, or a model that loops in every value never
@@ -149,7 +149,7 @@ class LoopBreaker:
         return None
 
     def _has_few_items(self, watched: _Watched) -> bool:
-        """Whether `watched` is an array with a small `maxItems`: after an item, a short `Repeat` of commas."""
+        """Whether `watched` has a small `maxItems`, which shows as a short `Repeat` of comma and item."""
         offset = watched.offset_of(len(watched.repeats.pieces))
         cursor = self._state.prefixes[self._state.length_within(offset)].cursor
         grammar, last_piece = cursor.parser.grammar, self._text[cursor.position.length : offset]

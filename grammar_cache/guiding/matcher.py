@@ -18,9 +18,9 @@ class Matcher:
 
     def follow(self, keep: int, token_ids: Iterable[int]) -> None:
         """Keeps the first `keep` accepted tokens, then moves to the end of `token_ids`."""
-        own = self._token_ids
+        accepted = self._token_ids
         for token_id in token_ids:
-            if keep == len(own) or own[keep] != token_id:
+            if keep == len(accepted) or accepted[keep] != token_id:
                 self._rewind(keep)
                 self.take(token_id)
             keep += 1

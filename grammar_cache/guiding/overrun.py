@@ -5,9 +5,11 @@ another start, such as `3459`. So the model's top tokens run on past the grammar
 This is an *overrun*. Its tokens are never delivered: they are rewritten as `3.46`.
 """
 
+import math
 import re
+import sys
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Context, Decimal
 from fractions import Fraction
 from os.path import commonprefix
 from typing import NamedTuple
@@ -18,8 +20,13 @@ from grammar_cache.grammar.nodes import Numeral
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.judge import Judge
 from grammar_cache.guiding.policies import Decision, Rewrite, Take
-from grammar_cache.guiding.rounding import has_surplus_decimals, nearest_allowed, spellings_of, value_of
 from grammar_cache.guiding.state import AnswerState, Prefix
+from grammar_cache.schema.numbers import MAX_DECIMALS
+
+_PLAIN = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+_GROUPED_BY_COMMAS = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3}(?:\.[0-9]+)?")
+_WITH_DECIMAL_COMMA = re.compile(r"-?(?:[0-9]+|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]+)?")
+_EXACT = Context(prec=2000)
 
 MAX_TOKENS = 24
 """The limit for one overrun."""
@@ -101,16 +108,16 @@ class Overruns:
         numbers = _NUMBER_SO_FAR.finditer(
             text if self._has_separators(state.last) else text.replace(",", ";")
         )
-        found = next((each for each in numbers if origin + each.end() >= barred_at), None)
-        if found is None or (start := origin + found.start()) in self._done:
+        match = next((each for each in numbers if origin + each.end() >= barred_at), None)
+        if match is None or (start := origin + match.start()) in self._done:
             return None
         earlier = state.prefixes[min(state.length_within(start), state.length_in_grammar)].cursor.position
-        cursor = Cursor(parser, parser.read(earlier, text[earlier.length - origin : found.start()]))
+        cursor = Cursor(parser, parser.read(earlier, text[earlier.length - origin : match.start()]))
         nodes = map(parser.grammar.nodes.__getitem__, sorted(parser.next_nodes(cursor.position)))
         if not (numerals := [node for node in nodes if isinstance(node, Numeral)]):
             return None
-        written, is_whole = found[0].rstrip(".,eE+-"), is_end or found.end() < len(text)
-        before, after = text[: found.start()], text[found.start() + len(written) :]
+        written, is_whole = match[0].rstrip(".,eE+-"), is_end or match.end() < len(text)
+        before, after = text[: match.start()], text[match.start() + len(written) :]
         return _Number(origin, before, written, after, is_whole, cursor, numerals)
 
     def _has_separators(self, prefix: Prefix) -> bool:
@@ -122,16 +129,16 @@ class Overruns:
     def _rounded(self, number: _Number, intervention: Intervention | None) -> Rewrite:
         """A rewrite with no tokens only takes the overrun back, and the model goes on within the grammar."""
         taken_back = Rewrite(self._state.length_in_grammar, (), intervention)
-        if (meant := value_of(number.written)) is None:
+        if (meant := _value_of(number.written)) is None:
             return taken_back
         # Decimals past our limit are past a double's precision too, so they change no value that is read.
-        is_too_precise = has_surplus_decimals(meant)
+        is_too_precise = _has_surplus_decimals(meant)
         meant = Decimal(repr(float(meant))) if is_too_precise else meant
-        values = {nearest_allowed(numeral, meant) for numeral in number.numerals}
+        values = {_nearest_allowed(numeral, meant) for numeral in number.numerals}
         exact = Fraction(meant)
         if exact in values and number.may_start_with(number.written):
             return taken_back  # the number is allowed, but what follows is barred or a check fails
-        spellings = (spelling for value in values for spelling in spellings_of(value))
+        spellings = (spelling for value in values for spelling in _spellings_of(value))
         is_endless = exact in values and not (number.is_whole or is_too_precise)
         if is_endless or not any(map(number.may_start_with, spellings)):
             if any(numeral.is_quote for numeral in number.numerals):
@@ -149,7 +156,7 @@ class Overruns:
         The flag says that the terminator is the end of the answer.
         """
         after = number.after.lstrip(".eE+-")
-        for spelling in filter(number.may_start_with, spellings_of(value)):
+        for spelling in filter(number.may_start_with, _spellings_of(value)):
             cursor = number.cursor.after(spelling.encode())
             for tail in (after, after[:1], self._judge.budget.ending(cursor)[:1].decode(errors="ignore")):
                 if tail and not tail[0].isdigit() and cursor.after(tail.encode()).foreseen().alive:
@@ -167,3 +174,46 @@ class Overruns:
         rest = text[state.prefixes[length].cursor.position.length - origin :]
         end = self._judge.vocabulary.eos_ids[:ends_answer]
         return Rewrite(length, [*self._judge.budget.spelled(rest.encode()), *end], intervention)
+
+
+def _value_of(written: str) -> Decimal | None:
+    """Reads `1250.5`, `1,250.50` and `1.250,50` alike. None for a non-number such as `1.2.3`."""
+    if _PLAIN.fullmatch(written):
+        return Decimal(written)
+    if _GROUPED_BY_COMMAS.fullmatch(written):
+        return Decimal(written.replace(",", ""))
+    if _WITH_DECIMAL_COMMA.fullmatch(written):
+        return Decimal(written.replace(".", "").replace(",", "."))
+    return None
+
+
+def _has_surplus_decimals(number: Decimal) -> bool:
+    """Whether `number` has more decimals than a grammar allows, and more digits than a double holds."""
+    _, digits, exponent = number.as_tuple()
+    return -int(exponent) > MAX_DECIMALS and len(digits) > sys.float_info.dig + 2 and math.isfinite(number)
+
+
+def _nearest_allowed(numeral: Numeral, meant: Decimal) -> Fraction:
+    """Rounds to the step and clamps to the bounds.
+
+    A tie goes away from zero, as with money. With no step, the result lies one last digit inside an exclusive
+    bound.
+    """
+    value, step = Fraction(meant), numeral.step
+    if step:
+        value = math.floor(abs(value) / step + Fraction(1, 2)) * step * (-1 if value < 0 else 1)
+    unit = step or Fraction(10) ** min(int(meant.as_tuple().exponent), 0)
+    for sign, bound in ((1, numeral.low), (-1, numeral.high)):
+        if bound:
+            least, is_exclusive = sign * bound[0], bound[1]
+            if sign * value < least or (sign * value == least and is_exclusive):
+                if is_exclusive:
+                    least = (least // unit + 1) * unit
+                value = sign * (math.ceil(least / step) * step if step else least)
+    return value
+
+
+def _spellings_of(value: Fraction) -> tuple[str, str]:
+    """The value without an exponent, and with one."""
+    decimal = _EXACT.divide(value.numerator, value.denominator).normalize(_EXACT)
+    return f"{decimal:f}", f"{decimal:e}"

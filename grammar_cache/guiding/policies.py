@@ -14,7 +14,7 @@ from grammar_cache.guiding.state import AnswerState, Prefix
 MAX_FAILURES = 16
 """How often the model may fail one value's check before the guide writes the value."""
 
-_RUNNERS_UP = 12
+_NUM_CANDIDATES = 12
 _PREFIXES_TRIED = 24
 
 
@@ -155,12 +155,12 @@ def _candidates(attempt: Attempt) -> Iterator[int]:
     may_start = np.zeros(257, dtype=bool)
     may_start[here.cursor.next_bytes()] = True
     may_start[256] = here.cursor.complete
-    yield from attempt.ranking(lambda ids: may_start[first_bytes[ids]], _RUNNERS_UP)
+    yield from attempt.ranking(lambda ids: may_start[first_bytes[ids]], _NUM_CANDIDATES)
     if not attempt.is_over_budget:
         for token_id in attempt.ranking(lambda ids: may_start[first_bytes[ids]] & is_single_byte[ids], 256):
             yield token_id
             if attempt.is_over_budget:
                 break
     if attempt.is_over_budget and (ending := judge.ending_at(here)):
-        yield from attempt.ranking(lambda ids: first_bytes[ids] == ending[0], _RUNNERS_UP)
+        yield from attempt.ranking(lambda ids: first_bytes[ids] == ending[0], _NUM_CANDIDATES)
         yield judge.budget.first_token(ending)

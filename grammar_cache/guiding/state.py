@@ -178,11 +178,11 @@ class AnswerState:
 
     def _embedded_values(self, text: str) -> set[tuple[Embedded, str]]:
         """Every JSON value that the parser completed in a tag or in Lark, even in a parse that it dropped."""
-        values, found = set(), self.cursor.position.found
-        while found:
-            if found.stop <= len(text):  # a stop string may have cut the text
-                values.add((found.node, text[found.start : found.stop]))
-            found = found.before
+        values, span = set(), self.cursor.position.embedded
+        while span:
+            if span.stop <= len(text):  # a stop string may have cut the text
+                values.add((span.node, text[span.start : span.stop]))
+            span = span.before
         return values
 
     def _is_valid_to(self, offset: int) -> bool:

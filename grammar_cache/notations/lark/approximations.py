@@ -58,8 +58,8 @@ class Approximations:
         return self._letters(CharSet.union(openings))
 
     @cached_property
-    def signs(self) -> NodeId:
-        """A run of punctuation, as in the token `");`, with the line break and indent that some tokens add."""
+    def punctuation(self) -> NodeId:
+        """Punctuation, as in the token `");`, with the line break and indent that some tokens add."""
         edges = ((CharSet.of(punctuation), 1), (CharSet.of("\n"), 2))
         return self._b.automaton(Dfa((edges, edges, ((_BLANKS, 2),)), frozenset({1, 2})))
 

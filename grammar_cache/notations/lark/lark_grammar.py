@@ -8,13 +8,13 @@ from grammar_cache.grammar.builder import GrammarBuilder
 from grammar_cache.grammar.nodes import NodeId
 from grammar_cache.notations.lark import syntax as ast
 from grammar_cache.notations.lark.approximations import Approximations
+from grammar_cache.notations.lark.boundaries import Boundaries, TooManyGuardsError
+from grammar_cache.notations.lark.lexemes import Lexemes
 from grammar_cache.notations.lark.parts import AnyOf, Part, Repeated, Rule, series
-from grammar_cache.notations.lark.seams import Seams, TangledError
 from grammar_cache.notations.lark.specialising import lower_parts
 from grammar_cache.notations.lark.syntax import Expression, LarkSyntax
 from grammar_cache.notations.lark.templates import expanded_rules
 from grammar_cache.notations.lark.terminals import Terminals
-from grammar_cache.notations.lark.tokens import Tokens
 from grammar_cache.regular.dfa import TooComplexError
 
 LowerSchema = Callable[[str, int], NodeId]
@@ -34,21 +34,21 @@ def lower_lark(builder: GrammarBuilder, source: str, lower_schema: LowerSchema) 
     terminals, approximations = Terminals(syntax, rules.values()), Approximations(builder)
 
     def lower(is_exact: bool) -> NodeId:
-        seams = Seams(terminals.lookbehinds, is_exact)
-        tokens = Tokens(builder, approximations, seams, terminals.ignored)
-        parts = _Parts(syntax, rules, terminals, tokens, lower_schema)
-        root = lower_parts(builder, approximations, parts.root(), seams)
-        if tokens.blocked_at is not None and root not in builder.satisfiable():
+        boundaries = Boundaries(terminals.lookbehinds, is_exact)
+        lexemes = Lexemes(builder, approximations, boundaries, terminals.ignored)
+        parts = _Parts(syntax, rules, terminals, lexemes, lower_schema)
+        root = lower_parts(builder, approximations, parts.root(), boundaries)
+        if lexemes.blocked_at is not None and root not in builder.satisfiable():
             raise scanner.error(
                 "no sentence is left, since a terminal here would extend the match of the one before it, or "
                 "fail a lookaround; put a separator between them, %ignore one, or join them in one terminal",
-                tokens.blocked_at,
+                lexemes.blocked_at,
             )
         return root
 
     try:
         return lower(is_exact=True), scanner.notes
-    except (TangledError, TooComplexError):
+    except (TooManyGuardsError, TooComplexError):
         scanner.narrow("terminals", _NARROWED, at=0)
     try:
         return lower(is_exact=False), scanner.notes
@@ -62,23 +62,23 @@ class _Parts:
         syntax: LarkSyntax,
         bodies: dict[str, Expression],
         terminals: Terminals,
-        tokens: Tokens,
+        lexemes: Lexemes,
         lower_schema: LowerSchema,
     ) -> None:
         self._scanner = syntax.scanner
         self._bodies = bodies
         self._terminals = terminals
-        self._tokens = tokens
+        self._lexemes = lexemes
         self._lower_schema = lower_schema
         self._rules = {name: Rule() for name in bodies}
-        self._token = cache(self._new_token)
-        self._after_gap = cache(lambda *options: tokens.after_gap(AnyOf(*options)))
+        self._lexeme = cache(self._new_lexeme)
+        self._after_gap = cache(lambda *options: lexemes.after_gap(AnyOf(*options)))
 
     def root(self) -> Part:
         for name, body in self._bodies.items():
             self._rules[name].inner = (self._part(body),)
         start = self._rules.get("start", next(iter(self._rules.values())))
-        return series([start, self._after_gap(self._tokens.end())])
+        return series([start, self._after_gap(self._lexemes.end())])
 
     def _part(self, expression: Expression) -> Part:
         match expression:
@@ -93,30 +93,30 @@ class _Parts:
         return self._any_of((expression,))
 
     def _any_of(self, options: tuple[Expression, ...]) -> Part:
-        """The options that are single tokens share one gap."""
-        tokens: list[Part] = []
+        """The options that are single lexemes share one gap."""
+        lexemes: list[Part] = []
         others: list[Part] = []
         for option in options:
             match option:
                 case ast.String(""):
                     others.append(Part())
                 case ast.String(ignore_case=False) | ast.Json():
-                    tokens.append(self._token(option))
+                    lexemes.append(self._lexeme(option))
                 case _ if terminal := self._terminals.get(option):
-                    tokens.append(self._token(option))
+                    lexemes.append(self._lexeme(option))
                     # An empty match gets no gap, or repeating it would make a gap of any length.
                     others += [Part()] * terminal.may_be_empty
                 case _:
                     others.append(self._part(option))
-        return AnyOf(self._after_gap(*tokens), *others) if tokens else AnyOf(*others)
+        return AnyOf(self._after_gap(*lexemes), *others) if lexemes else AnyOf(*others)
 
-    def _new_token(self, expression: Expression) -> Part:
+    def _new_lexeme(self, expression: Expression) -> Part:
         match expression:
             case ast.String(text, ignore_case=False, at=at):
-                return self._tokens.text(text, at)
+                return self._lexemes.text(text, at)
             case ast.Json(schema, at):
                 if self._terminals.lookbehinds:
                     problem = "%json cannot be used with a lookbehind that reaches before its own terminal"
                     raise self._scanner.error(problem, at)
-                return self._tokens.json(self._lower_schema(schema, self._scanner.line(at)), at)
-        return self._tokens.terminal(self._terminals[expression])
+                return self._lexemes.json(self._lower_schema(schema, self._scanner.line(at)), at)
+        return self._lexemes.terminal(self._terminals[expression])

@@ -1,4 +1,4 @@
-"""The parts of a Lark grammar's rules, and the seams that each can leave."""
+"""The parts of a Lark grammar's rules, and the boundaries that each can leave."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,17 +6,17 @@ from functools import cache
 
 from grammar_cache.grammar.grammar import fixed_point
 from grammar_cache.grammar.nodes import NodeId
-from grammar_cache.notations.lark.seams import Seam
+from grammar_cache.notations.lark.boundaries import Boundary
 
-Exits = frozenset[Seam | None]
-"""The seams that a part can end with. None stands for its empty text, which passes on the seam before it."""
+Exits = frozenset[Boundary | None]
+"""The boundaries that a part can end with. None is its empty text, which passes on the boundary before."""
 
 PASSES_ON: Exits = frozenset({None})
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The matches of a token that a given seam allows. Seams that allow the same matches share a reading."""
+    """A lexeme's matches after one boundary. Boundaries that allow the same matches share a reading."""
 
     exits: Exits
     lower: Callable[[Exits], NodeId]
@@ -30,21 +30,23 @@ class Part:
     exits: Exits = PASSES_ON
     inner: tuple["Part", ...] = ()
     first: frozenset[int] = frozenset()
-    """The numbers of the tokens that the part can start with."""
+    """The numbers of the lexemes that the part can start with."""
 
 
-class Token(Part):
-    def __init__(self, after: Callable[[Seam], Reading], is_wordy: bool = False) -> None:
+class Lexeme(Part):
+    """A leaf of a rule: a string, a terminal or a `%json` value."""
+
+    def __init__(self, after: Callable[[Boundary], Reading], is_wordy: bool = False) -> None:
         super().__init__(frozenset())
         self.after = cache(after)
         self.is_wordy = is_wordy
-        """Whether most words can start the token, as they can a name."""
+        """Whether most words can start the lexeme, as they can a name."""
 
 
-class Gap(Token):
+class Gap(Lexeme):
     """Ignored text, which may be empty."""
 
-    def __init__(self, after: Callable[[Seam], Reading]) -> None:
+    def __init__(self, after: Callable[[Boundary], Reading]) -> None:
         super().__init__(after)
         self.exits = PASSES_ON
 
@@ -84,31 +86,31 @@ def parts_under(root: Part) -> list[Part]:
     return parts
 
 
-def find_exits(parts: list[Part], start: Seam) -> list[Token]:
-    """Fills in `first` and `exits` of a root's `parts`, after `start`. Returns the tokens, by number."""
-    tokens = [part for part in parts if isinstance(part, Token)]
-    for number, token in enumerate(tokens):
-        token.first = frozenset({number})
+def find_exits(parts: list[Part], start: Boundary) -> list[Lexeme]:
+    """Fills in `first` and `exits` of a root's `parts`, after `start`. Returns the lexemes, by number."""
+    lexemes = [part for part in parts if isinstance(part, Lexeme)]
+    for number, lexeme in enumerate(lexemes):
+        lexeme.first = frozenset({number})
     inner = {part: part.inner for part in reversed(parts)}
     fixed_point(inner, grow)
 
-    # A token's exits depend on the exits of the parts that can stand before it.
+    # A lexeme's exits depend on the exits of the parts that can stand before it.
     outside = Part(frozenset({start}))
-    before: dict[Part, list[Part]] = {token: [] for token in tokens}
+    before: dict[Part, list[Part]] = {lexeme: [] for lexeme in lexemes}
     for left, right in [(outside, parts[0]), *_neighbours(parts)]:
         for number in right.first:
-            before[tokens[number]].append(left)
+            before[lexemes[number]].append(left)
 
     def grow_exits(part: Part) -> bool:
-        if not isinstance(part, Token):
+        if not isinstance(part, Lexeme):
             return grow(part)
         known = part.exits
-        seams = {seam for left in before[part] for seam in left.exits if seam}
-        part.exits = known.union(*(part.after(seam).exits for seam in sorted(seams)))
+        boundaries = {boundary for left in before[part] for boundary in left.exits if boundary}
+        part.exits = known.union(*(part.after(boundary).exits for boundary in sorted(boundaries)))
         return part.exits != known
 
     fixed_point({outside: (), **inner, **before}, grow_exits)
-    return tokens
+    return lexemes
 
 
 def grow(part: Part) -> bool:
@@ -126,11 +128,11 @@ def grow(part: Part) -> bool:
     return known != (part.first, part.exits)
 
 
-def words_after(parts: list[Part], tokens: list[Token]) -> dict[Part, set[int]]:
-    """For each part, the wordy tokens that can come next. Call `find_exits` first."""
+def words_after(parts: list[Part], lexemes: list[Lexeme]) -> dict[Part, set[int]]:
+    """For each part, the wordy lexemes that can come next. Call `find_exits` first."""
     words: dict[Part, set[int]] = {part: set() for part in parts}
     for left, right in _neighbours(parts):
-        words[left].update(number for number in right.first if tokens[number].is_wordy)
+        words[left].update(number for number in right.first if lexemes[number].is_wordy)
     ends: dict[Part, list[Part]] = {part: [] for part in parts}
     for part in parts:
         is_closed = isinstance(part, Pair) and None not in part.inner[1].exits

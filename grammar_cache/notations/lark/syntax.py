@@ -1,13 +1,26 @@
-"""Reads the text of a Lark grammar into its definitions."""
+"""Reads the text of a Lark grammar into its definitions.
+
+`lark.load_grammar` cannot take this reader's place. Measured with lark 1.3.1 on the grammars of test_lark.py:
+- It refuses 6 of the 24 valid samples, for `%json`, `%llguidance`, `{n,m}` counts, single quotes or a byte
+  order mark. To rewrite those first would take a lexer, which is most of this file.
+- It names no line for an undefined or repeated name, and accepts 8 of the 24 grammars that we refuse here.
+- It does not limit nesting, and `%import .name` makes it read a file on the server.
+- It takes three times as long on a grammar of 2,000 rules.
+"""
 
 import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
 from typing import TypeVar
 
-from grammar_cache.notations.lark.library import LIBRARIES, library_terminals
+from lark.load_grammar import load_grammar
+
 from grammar_cache.notations.scanner import Scanner
+
+LIBRARIES = ("common", "unicode", "python", "lark")
 
 T = TypeVar("T")
 
@@ -83,6 +96,16 @@ Expression = String | Regexp | Name | Instance | Json | Series | Options | Count
 def is_lark(source: str) -> bool:
     """Lark opens with a directive or with `name:`."""
     return bool(re.match(rf"\ufeff?{_BLANK}{_LINE_BREAKS}(?:%|[?!]*{_NAME}\s*(?:[.\[{{]|:(?![:=])))", source))
+
+
+@cache
+def library_terminals(library: str) -> dict[str, str]:
+    """The regex of each terminal that `%import` offers, by name, from the `lark` package's own files."""
+    source = files("lark").joinpath(f"grammars/{library}.lark").read_text()
+    grammar, _ = load_grammar(source, library, [], False)  # type: ignore[no-untyped-call]
+    written = {name for name, _ in grammar.term_defs}
+    terminals, _, _ = grammar.compile([], written)
+    return {str(each.name): each.pattern.to_regexp() for each in terminals if each.name in written}
 
 
 def is_terminal(name: str) -> bool:

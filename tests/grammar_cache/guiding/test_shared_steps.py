@@ -51,7 +51,7 @@ def test_a_used_parser_gives_what_one_that_shares_nothing_does(schema, monkeypat
             compiled = compile_constraint(Schema(text), BYTES)
     used, budget = LoadedConstraint.unpack(compiled, BYTES), compiled.verdict.min_budget + 12
     shared = [seen_along(used, seed, budget) for seed in range(8)]
-    monkeypatch.setattr("grammar_cache.grammar.parser._MOST_SHARED_THREADS", 0)
+    monkeypatch.setattr("grammar_cache.grammar.parser._MAX_SHARED_THREADS", 0)
     assert shared == [seen_along(LoadedConstraint.unpack(compiled, BYTES), seed, budget) for seed in range(8)]
 
 

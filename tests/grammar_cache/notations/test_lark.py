@@ -7,7 +7,7 @@ import pytest
 from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import GrammarText
 from grammar_cache.notations.lark.gaps import MAX_GAP
-from grammar_cache.notations.lark.library import library_terminals
+from grammar_cache.notations.lark.syntax import library_terminals
 from tests.grammar_cache.notations.lark_oracle import parses
 
 CALCULATOR = r"""

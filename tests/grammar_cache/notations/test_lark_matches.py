@@ -11,7 +11,7 @@ from grammar_cache.constraint import GrammarText
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.mask_grammar import mask_grammar
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.notations.lark.library import library_terminals
+from grammar_cache.notations.lark.syntax import library_terminals
 from tests.grammar_cache.notations.lark_oracle import ALPHABET, all_texts, parses, random_grammar
 
 COMMON = "\n%import common (CNAME, INT, NUMBER, SIGNED_NUMBER, ESCAPED_STRING, WS)\n"

@@ -23,21 +23,21 @@ FREE = 0
 _ANY_TEXT: Guard = Labelled((((ANY_CHARACTER, 0),),), (True,))
 
 
-class Seam(NamedTuple):
+class Boundary(NamedTuple):
     guard: int
     """The number of the guard on the following text."""
     behind: Behind
     """The state of each lookbehind's DFA after the preceding text."""
 
 
-class TangledError(Exception):
+class TooManyGuardsError(Exception):
     """Exact guards would make the grammar too large."""
 
 
-class Seams:
+class Boundaries:
     def __init__(self, lookbehinds: list[Pattern], is_exact: bool) -> None:
         """Unless `is_exact`, a guard refuses every character that would leave it undecided."""
-        self.start = Seam(FREE, (0,) * len(lookbehinds))
+        self.start = Boundary(FREE, (0,) * len(lookbehinds))
         self._lookbehinds = lookbehinds
         self.is_exact = is_exact
         self._guards = [_ANY_TEXT]
@@ -45,60 +45,60 @@ class Seams:
         self._moves = cache(self._find_moves)
         self._both = cache(self._find_both)
 
-    def before(self, seam: Seam) -> dict[Pattern, int]:
-        return dict(zip(self._lookbehinds, seam.behind, strict=True))
+    def before(self, boundary: Boundary) -> dict[Pattern, int]:
+        return dict(zip(self._lookbehinds, boundary.behind, strict=True))
 
-    def may_end(self, seam: Seam) -> bool:
-        return bool(self._guards[seam.guard].labels[0])
+    def may_end(self, boundary: Boundary) -> bool:
+        return bool(self._guards[boundary.guard].labels[0])
 
-    def ignores(self, seam: Seam, first: CharSet) -> bool:
+    def allows_any(self, boundary: Boundary, first: CharSet) -> bool:
         """Whether the guard accepts every text that starts with a character of `first`."""
-        return any(to.guard == FREE and members & first == first for members, to in self._moves(seam))
+        return any(to.guard == FREE and members & first == first for members, to in self._moves(boundary))
 
-    def after_text(self, seam: Seam, text: str) -> Seam | None:
+    def after_text(self, boundary: Boundary, text: str) -> Boundary | None:
         for character in text:
-            onward = next((to for members, to in self._moves(seam) if members.has(character)), None)
+            onward = next((to for members, to in self._moves(boundary) if members.has(character)), None)
             if onward is None:
                 return None
-            seam = onward
-        return seam
+            boundary = onward
+        return boundary
 
-    def across(self, seam: Seam, matches: Labelled[Guard]) -> Labelled[Seam]:
-        """The non-empty `matches` that may follow `seam`, each labelled with the seam that it leaves."""
+    def across(self, boundary: Boundary, matches: Labelled[Guard]) -> Labelled[Boundary]:
+        """The non-empty `matches` that may follow `boundary`, each labelled with the boundary after it."""
 
-        def edges_of(state: tuple[int, Seam | None]) -> Iterator[tuple[CharSet, tuple[int, Seam]]]:
+        def edges_of(state: tuple[int, Boundary | None]) -> Iterator[tuple[CharSet, tuple[int, Boundary]]]:
             for members, target in matches.edges[state[0]]:
-                for allowed, onward in self._moves(state[1] or seam):
+                for allowed, onward in self._moves(state[1] or boundary):
                     if shared := members & allowed:
                         yield shared, (target, onward)
 
-        def leaves(state: tuple[int, Seam | None]) -> Seam | None:
+        def leaves(state: tuple[int, Boundary | None]) -> Boundary | None:
             own, passed_on = matches.labels[state[0]], state[1]
             if own is None or passed_on is None:
                 return None
             guard = self._both(self._number(own), passed_on.guard)
-            return None if guard is None else Seam(guard, passed_on.behind)
+            return None if guard is None else Boundary(guard, passed_on.behind)
 
-        start: tuple[int, Seam | None] = 0, None
+        start: tuple[int, Boundary | None] = 0, None
         return explore_labelled(start, edges_of, leaves, max_states=MAX_GUARDS + 4 * len(matches.edges))
 
     def _number(self, guard: Guard) -> int:
         if guard not in self._numbers:
             if self.is_exact and len(self._guards) > MAX_GUARDS:
-                raise TangledError
+                raise TooManyGuardsError
             self._numbers[guard] = len(self._guards)
             self._guards.append(guard)
         return self._numbers[guard]
 
-    def _find_moves(self, seam: Seam) -> list[tuple[CharSet, Seam]]:
-        guard, automata = self._guards[seam.guard], list(map(ending_in, self._lookbehinds))
+    def _find_moves(self, boundary: Boundary) -> list[tuple[CharSet, Boundary]]:
+        guard, automata = self._guards[boundary.guard], list(map(ending_in, self._lookbehinds))
         classes = partition(members for dfa in automata for edges in dfa.edges for members, _ in edges)
         moves = []
         for members, state in guard.edges[0]:
             rest = self._number(explore_labelled(state, guard.edges.__getitem__, guard.labels.__getitem__))
             if self.is_exact or rest == FREE:
                 moves += [
-                    (shared, Seam(rest, step_behind(automata, seam.behind, chr(shared.edges[0]))))
+                    (shared, Boundary(rest, step_behind(automata, boundary.behind, chr(shared.edges[0]))))
                     for characters in classes
                     if (shared := members & characters)
                 ]
