@@ -26,18 +26,21 @@ from grammar_cache.grammar.routes import route_from
 from grammar_cache.grammar.texts import shortest_rest
 
 _Path = tuple[Thread, "_Path | None"]
-"""A thread, and the threads inside it that end first."""
+"""A linked list: a thread, and then the threads inside it, which end first."""
 
 
 class Endings:
-    """An ending fills in checked values with known valid ones. Only one that is already begun may fail."""
+    """Finds endings.
+
+    A checked value gets a known valid text, so only one already begun can fail its check.
+    """
 
     def __init__(self, parser: Parser, measure: Callable[[str], int]) -> None:
-        """`measure` is the one that the grammar's costs were made with."""
+        """`measure` must be the token counter that the grammar's costs came from."""
         self._parser = parser
         self._grammar = parser.grammar
         self._measure = measure
-        # Bound methods would make a cycle, which would keep a request's quotes until a full collection.
+        # Bound methods would make a reference cycle, which keeps a request's quotes until a full GC.
         weakly = proxy(self)
         self._rest_cost = lru_cache(maxsize=16_384)(partial(Endings._find_rest_cost, weakly))
         self._member_text = lru_cache(maxsize=16_384)(partial(Endings._find_rest_text, weakly, progress=0))
@@ -53,7 +56,7 @@ class Endings:
         node_id, progress, frame = self._cheapest(position)[1]
         while node_id != ACCEPT:
             pieces.append(self._rest_text(node_id, progress))
-            node_id, progress, frame = self._way_out(frame)[1]
+            node_id, progress, frame = self._cheapest_exit(frame)[1]
         return "".join(pieces)
 
     def shortest(self, node_id: NodeId) -> str:
@@ -62,21 +65,22 @@ class Endings:
     def _cheapest(self, position: Position) -> tuple[int, Thread]:
         if (threads := position.threads).cheapest is None:
             totals = (
-                (self._rest_cost(t[0], t[1]) + (t[2].way_out or self._way_out(t[2]))[0], t) for t in threads
+                (self._rest_cost(t[0], t[1]) + (t[2].cheapest_exit or self._cheapest_exit(t[2]))[0], t)
+                for t in threads
             )
             threads.cheapest = min(totals, key=lambda total: total[0])
         return threads.cheapest
 
-    def _way_out(self, start: Frame) -> tuple[int, Thread]:
-        """The cost of all that must follow a frame's node, and the caller to go on in.
+    def _cheapest_exit(self, start: Frame) -> tuple[int, Thread]:
+        """The cost of all that must follow a frame's node, and the caller to continue in.
 
-        Dijkstra's search, since left recursion makes cycles. It stops at frames that know their way, so
-        it costs only as much as there are new frames. A tie goes to the earlier caller, known or not.
-        Otherwise an ending would depend on the other answers that share these frames.
+        This is Dijkstra's search, since left recursion makes cycles. The search stops at frames whose exit is
+        cached, so it visits only new frames. A tie goes to the earlier caller, cached or not. Otherwise an
+        ending would depend on the other answers that share these frames.
         """
         frontier: list[tuple[int, tuple[int, ...], bool, _Path | None]] = [(0, (), False, None)]
         seen = set()
-        while not start.way_out:
+        while not start.cheapest_exit:
             cost, rank, is_whole, path = heapq.heappop(frontier)
             frame = path[0][2] if path else start
             if is_whole:
@@ -87,17 +91,20 @@ class Endings:
                     onward = self._known_cost(caller)
                     total = cost + self._rest_cost(caller[0], caller[1]) + (onward or 0)
                     heapq.heappush(frontier, (total, (*rank, index), onward is not None, (caller, path)))
-        return start.way_out
+        return start.cheapest_exit
 
     def _known_cost(self, caller: Thread) -> int | None:
         node_id, _, frame = caller
-        return 0 if node_id == ACCEPT else frame.way_out[0] if frame.way_out else None
+        return 0 if node_id == ACCEPT else frame.cheapest_exit[0] if frame.cheapest_exit else None
 
     def _remember(self, start: Frame, path: _Path | None) -> None:
         while path:
             caller, path = path
             frame = path[0][2] if path else start
-            frame.way_out = (self._rest_cost(caller[0], caller[1]) + (self._known_cost(caller) or 0), caller)
+            frame.cheapest_exit = (
+                self._rest_cost(caller[0], caller[1]) + (self._known_cost(caller) or 0),
+                caller,
+            )
 
     def _find_rest_cost(self, node_id: NodeId, progress: int) -> int:
         costs = self._grammar.cost
@@ -109,7 +116,9 @@ class Endings:
     def _find_rest_text(self, node_id: NodeId, progress: int) -> str:
         pieces = []
         pending = list(self._rest(node_id, progress))[::-1]
-        if isinstance(self._grammar.nodes[node_id], Members):  # each key leaves nearly the same ones to write
+        if isinstance(
+            self._grammar.nodes[node_id], Members
+        ):  # cached: most members are still owed after each key
             pending = [(p if isinstance(p, str) else self._member_text(p) * n, 1) for p, n in pending if n]
         while pending:
             part, times = pending.pop()
@@ -122,7 +131,7 @@ class Endings:
         return "".join(pieces)
 
     def _rest(self, node_id: NodeId, progress: int) -> Iterator[tuple[NodeId | str, int]]:
-        """What is left to write of a node: texts and whole nodes, each with how many times."""
+        """What is left to write of a node: texts and whole nodes, each with its repeat count."""
         match node := self._grammar.nodes.get(node_id):
             case Text(text):
                 yield text[progress:], 1

@@ -1,8 +1,10 @@
 """Judges whether a token may come next, by the exact grammar, its checks and the token budget."""
 
+import re
 from collections import Counter
 from enum import Enum, auto
 
+from grammar_cache.grammar.nodes import Narrowed
 from grammar_cache.guiding.budget import Budget
 from grammar_cache.guiding.cursor import Cursor
 from grammar_cache.guiding.state import AnswerState, Prefix
@@ -10,7 +12,7 @@ from grammar_cache.guiding.state import AnswerState, Prefix
 MAX_DEPTH = 64
 """How deep the model may nest objects and arrays. Readers of JSON have limits too."""
 SHORT_VALUE = 16
-"""In tokens. Up to here a value may spend what is reserved for later ones: half of each is wrong twice."""
+"""In tokens. A value this short may spend later values' allowances: one whole value beats two cut ones."""
 
 
 class Refusal(Enum):
@@ -29,9 +31,9 @@ class Judge:
         self.budget = budget
         self.vocabulary = state.constraint.vocabulary
         self.failed_value: int | None = None
-        """Where in the text the value starts that last failed a check."""
+        """The offset of the value that last failed a check."""
         self.failures: Counter[int | None] = Counter()
-        """How often each value has failed, by where it starts."""
+        """How often each value has failed, by its offset."""
 
     def verdict(self, token_id: int) -> Prefix | Refusal:
         """The answer as it would be with the token, or why the token is refused."""
@@ -53,6 +55,25 @@ class Judge:
 
     def nests_too_deep(self, cursor: Cursor) -> bool:
         return cursor.position.depth > max(MAX_DEPTH, self.state.cursor.position.depth)
+
+    def is_past_our_limits(self, token_id: int) -> bool:
+        """Whether a refused token breaks only a limit of ours: nesting depth, or a narrowed format."""
+        here, token = self.state.last, self.vocabulary.tokens[token_id]
+        if (after := here.cursor.after(token)).alive:
+            return self.nests_too_deep(after)
+        if here.json:
+            string = here.json.word[1:] if here.json.word.startswith('"') else None
+        else:
+            opened = here.cursor.open_string()
+            string = opened and here.cursor.position.text_from(opened[0])
+        if string is None:
+            return False
+        nodes = here.cursor.parser.grammar.nodes
+        around = (
+            nodes.get(node_id) for frame in here.cursor.position.frames() for node_id, _, _ in frame.callers
+        )
+        text = string + token.decode(errors="replace")
+        return any(isinstance(node, Narrowed) and re.match(node.beyond, text, re.DOTALL) for node in around)
 
     def ending_at(self, prefix: Prefix) -> bytes:
         if prefix.ending is None:
@@ -82,7 +103,7 @@ class Judge:
         return budget.allows_step(before, after, used)
 
     def _is_in_short_value(self) -> bool:
-        """Whether the string or array in hand is short so far, and the object has few keys."""
+        """Whether the open string or array is short so far, and the object has few keys."""
         json, cursor = self.state.last.json, self.state.cursor
         if not json and self.state.notation_at(cursor):
             string = cursor.open_string()
