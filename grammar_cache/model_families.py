@@ -1,6 +1,6 @@
-"""All that differs between model families in the text that they read and write.
+"""How each model family writes tool calls and thinking.
 
-A model is matched to these by its chat template, never by its name. Its calls and its thinking are matched
+A model is matched to a family by its chat template, never by its name. Calls and thinking are matched
 separately, since fine-tuned models mix them.
 """
 
@@ -52,12 +52,12 @@ class ThinkingMarkers(NamedTuple):
 class Family:
     calls: CallFormat
     call_markers: tuple[str, ...] = ()
-    """The pieces of `calls` that a tokenizer may have as control tokens. No others can be in an answer."""
+    """The parts of `calls` that may be control tokens. No other control token can be in an answer."""
     one_call_a_turn: bool = False
-    """The template refuses more, so a turn of several calls in a chat's history is split."""
+    """Whether the chat template allows only one call a turn. Longer turns in a history are then split."""
     thinking: ThinkingMarkers | None = None
     telltale: str = ""
-    """What its template must write too, since a later family starts its calls in the same way."""
+    """Text that the chat template must also write, to tell it from a later family with the same opening."""
 
 
 def _json_list(opening: str, closing: str = "", spelled_out: str | None = None) -> Family:
@@ -161,7 +161,7 @@ def _cohere(before_answer: str, telltale: str = "") -> Family:
 
 _PYTHON = Literals(brackets="()", assignment="=")
 
-# The first that fits a template is taken, so a format comes before any that is a part of it.
+# The first family that fits a template is taken, so a format comes before any that is a part of it.
 FAMILIES = {
     "hermes": Family(
         CallFormat(
@@ -196,7 +196,7 @@ FAMILIES = {
         one_call_a_turn=True,
     ),
     "phi4_mini": replace(_json_list("<|tool_call|>", "<|/tool_call|>"), telltale="<|/tool_call|>"),
-    "granite": _json_list("<|tool_call|>", spelled_out="<tool_call>"),  # 3.1 writes the second
+    "granite": _json_list("<|tool_call|>", spelled_out="<tool_call>"),  # 3.1 writes `<tool_call>`
     "nemotron": _json_list("<TOOLCALL>", "</TOOLCALL>"),
     "deepseek_r1": _deepseek("function<｜tool▁sep｜>", "\n```json\n", "\n```", between="\n"),
     "deepseek_v3_1": _deepseek("", "<｜tool▁sep｜>", "", between=""),
@@ -220,7 +220,7 @@ FAMILIES = {
     ),
     "harmony": Family(
         CallFormat(
-            # The model names the tool after its channel, and the template before it.
+            # The model writes the tool's name after the channel, but the chat template writes it before.
             openings=("<|channel|>commentary to=functions.", " to=functions."),
             after_name=(
                 " <|constrain|>json",

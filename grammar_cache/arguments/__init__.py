@@ -1,1 +1,1 @@
-"""Arguments of tool calls that are not JSON: their grammar under a schema, and the way back to JSON."""
+"""Tool-call arguments in notations other than JSON: their grammar, and their conversion to JSON."""

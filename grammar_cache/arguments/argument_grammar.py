@@ -1,4 +1,4 @@
-"""Lowers a tool's schema in a notation that is not JSON. What the schema allows stays the same."""
+"""Lowers a tool's schema in the model's notation for arguments. The set of valid values is unchanged."""
 
 from abc import ABC, abstractmethod
 from functools import partial
@@ -6,10 +6,9 @@ from typing import Any, cast
 
 from grammar_cache.arguments.literal_reader import LiteralReader
 from grammar_cache.arguments.literal_syntax import LiteralSyntax
-from grammar_cache.arguments.parameter_types import ObjectSlots, ParameterTypes, Slot
 from grammar_cache.arguments.raw_strings import RawStrings
 from grammar_cache.arguments.reading import PYTHON_CONSTANTS, JsonReader, NewReader
-from grammar_cache.arguments.tag_reader import TagReader
+from grammar_cache.arguments.tag_reader import ObjectSlots, ParameterTypes, Slot, TagReader
 from grammar_cache.arguments.tag_syntax import TagSyntax, syntax_in_tags
 from grammar_cache.constraint import Literals, Schema, Tags
 from grammar_cache.errors import ConstraintError
@@ -17,9 +16,10 @@ from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Checked, NodeId
 from grammar_cache.regular.dfa import TooComplexError
-from grammar_cache.schema.checks import Term, Valid
+from grammar_cache.schema.checks import Valid
 from grammar_cache.schema.containers import Containers, Contents, Field
-from grammar_cache.schema.guesses import NoExampleError
+from grammar_cache.schema.document import Term
+from grammar_cache.schema.examples import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
 from grammar_cache.schema.schema_grammar import SchemaLowering
 from grammar_cache.schema.shapes import LITERALS, Constants, Object, Shape, String, product
@@ -28,6 +28,7 @@ from grammar_cache.schema.shapes import LITERALS, Constants, Object, Shape, Stri
 def lower_arguments(
     builder: GrammarBuilder, schema: Schema, notation: Tags | Literals | None, strings: Grammar | None
 ) -> tuple[SchemaLowering, NewReader]:
+    """The lowered schema, and a factory for the reader that converts the arguments to JSON."""
     try:
         match notation:
             case Tags():
@@ -45,7 +46,7 @@ def lower_arguments(
 
 
 class _ArgumentsLowering(SchemaLowering, ABC):
-    """The outermost object has a syntax of its own, even if the same schema recurs inside it."""
+    """Gives the outermost object its own syntax. Nested values use `inner`, even if the root recurs."""
 
     def __init__(
         self, builder: GrammarBuilder, schema: Schema, inner: JsonSyntax, strings: Grammar | None
@@ -55,7 +56,7 @@ class _ArgumentsLowering(SchemaLowering, ABC):
 
     @abstractmethod
     def _parameter(self, term: Term) -> NodeId:
-        """All that follows a key."""
+        """The grammar of a parameter, from the end of its key on."""
 
     @abstractmethod
     def _constant_parameter(self, value: Any) -> NodeId: ...
@@ -68,7 +69,7 @@ class _ArgumentsLowering(SchemaLowering, ABC):
                 for value in shape.values.values()
             )
             return self._b.alt(*(containers.object(Contents(each)) for each in fields))
-        # Notes and refusals go by the nodes of the inner syntax, so it is lowered in that too.
+        # Lower the shape in the inner syntax too, because notes and errors are derived from those nodes.
         if self._shape(shape) == NOTHING or not (
             isinstance(shape, Object) and (layout := self._layouts.of(shape))
         ):
@@ -112,7 +113,11 @@ class _TagLowering(_ArgumentsLowering):
         return self._checked_as_read(root, shapes, syntax)
 
     def _checked_as_read(self, root: NodeId, shapes: list[Shape], syntax: TagSyntax) -> NodeId:
-        """The grammar may take `12` for one branch's string, and the reader for another's number."""
+        """Validates the arguments as the reader converts them.
+
+        The grammar may accept `12` as one branch's string, while the reader takes it for another branch's
+        number.
+        """
         check = Valid(self._validator, self._whole, syntax.to_json)
         for shape in shapes:
             for example in self._examples_of(shape):
@@ -159,7 +164,7 @@ class _TagLowering(_ArgumentsLowering):
         return self._checked(self._raw.string(language), shape, language.deferred, self._raw)
 
     def _by_kind(self, term: Term) -> tuple[list[Shape], list[Shape]]:
-        """The strings, and all other values."""
+        """Splits the term's shapes into strings and all other values."""
         strings: list[Shape] = []
         others: list[Shape] = []
         for shape in self._examples.offered(term):

@@ -1,4 +1,4 @@
-"""Reads `Literals`: `(days=[1, 2], tidal=True)` is `{"days":[1, 2], "tidal":true}`."""
+"""Converts `Literals` to JSON: `(days=[1, 2], tidal=True)` becomes `{"days":[1, 2], "tidal":true}`."""
 
 import re
 
@@ -33,7 +33,7 @@ class LiteralReader(Reader):
         return self._word()
 
     def _word(self) -> str | None:
-        """A bare key, a number or a constant. The punctuation after it tells which."""
+        """Reads a bare key, a number or a constant. The punctuation after the word tells which it is."""
         if not (found := _WORD.match(self._unread)):
             return None
         word = self._take(found.end())

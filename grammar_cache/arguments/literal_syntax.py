@@ -1,4 +1,4 @@
-"""The grammar of `Literals`, where it is not JSON's."""
+"""The grammar of `Literals`, such as Python's keyword arguments, where it differs from JSON's."""
 
 from functools import partial
 from typing import Any
@@ -17,14 +17,14 @@ from grammar_cache.grammar.nodes import NodeId, Quoted
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.languages import Language
+from grammar_cache.schema.string_language import StringLanguage
 
 _SPACE = CharSet.of(" ")
 _IN_BARE_KEY = ~(CharSet.between(0, 0x20) | CharSet.of(PUNCTUATION + "\"'<"))
 _BARE_KEYS = Dfa(
     (((_IN_BARE_KEY, 1),), ((_IN_BARE_KEY, 1), (_SPACE, 2)), ((_IN_BARE_KEY, 1), (_SPACE, 2))), frozenset({1})
 )
-"""With spaces only inside. Any other key is quoted."""
+"""The keys that need no quotes. Spaces may stand only inside such a key."""
 
 
 class LiteralSyntax(JsonSyntax):
@@ -35,17 +35,17 @@ class LiteralSyntax(JsonSyntax):
         literals: Literals,
         inner: JsonSyntax | None = None,
     ) -> None:
-        """Given the `inner` syntax of their values, this is the syntax of the arguments themselves."""
+        """With `inner`, the syntax of nested values, this is the syntax of the outermost object."""
         super().__init__(builder, allow_whitespace)
         self.to_json = partial(literal_to_json, literals)
         self.key_to_json = partial(literal_key_to_json, literals)
         self._braces, self._assignment = (literals.brackets, literals.assignment) if inner else ("{}", ":")
         self._has_bare_keys = bool(inner) or literals.bare_inner_keys
         self._inner = inner or self
-        self.colon = self._gap  # the sign itself belongs to the key, which it ends
+        self.colon = self._gap  # the `=` or `:` is part of the key's text
         self._raw = RawStrings(builder, quote, quote) if (quote := literals.raw_quote) else None
         self._short_escapes = {**self._short_escapes, "'": "'"}
-        self._never_raw -= CharSet.of("\n\t")  # some templates leave them as they are
+        self._never_raw -= CharSet.of("\n\t")  # some chat templates do not escape these
 
     def text(self, written: str) -> NodeId:
         return self._b.framing(written)
@@ -53,7 +53,7 @@ class LiteralSyntax(JsonSyntax):
     def enclosed(self, brackets: str, contents: NodeId, may_be_empty: bool) -> NodeId:
         return super().enclosed(self._braces if brackets == "{}" else brackets, contents, may_be_empty)
 
-    def string(self, language: Language) -> NodeId:
+    def string(self, language: StringLanguage) -> NodeId:
         if self._raw:
             return self._raw.string(language)
         b = self._b
@@ -64,8 +64,8 @@ class LiteralSyntax(JsonSyntax):
         is_bare = self._has_bare_keys and _BARE_KEYS.accepts(name) and self._b.can_spell(name)
         return (name if is_bare else self.written(name)) + self._assignment
 
-    def any_key(self, language: Language) -> NodeId:
-        # In double quotes, like declared keys. A model that began one in single quotes could not finish it.
+    def any_key(self, language: StringLanguage) -> NodeId:
+        # Double quotes only, as for declared keys: a declared key begun in single quotes is a dead end.
         b, keys = self._b, self._raw.string(language) if self._raw else super().string(language)
         if self._has_bare_keys:
             keys = b.alt(b.automaton(language.dfa & _BARE_KEYS, language.min, language.max), keys)

@@ -16,7 +16,7 @@ from grammar_cache.notations.free_text import risky_ends, text_without
 from grammar_cache.regular.dfa import ANY_TEXT, Dfa
 from grammar_cache.schema.checks import ToJson
 from grammar_cache.schema.json_syntax import as_quote
-from grammar_cache.schema.languages import Language
+from grammar_cache.schema.string_language import StringLanguage
 
 
 class RawStrings:
@@ -26,19 +26,19 @@ class RawStrings:
         self._closer = closer
         self.to_json: ToJson = partial(_to_json, opener, closer)
         self.allowed = ANY_TEXT
-        """The texts without the marker. That is all of them if it is a control token."""
+        """The strings without the closing marker: all strings, if the marker is a control token."""
         if builder.can_spell(marker := closer.strip()):
             self.allowed = text_without((marker,), risky_ends((marker,), frozenset({closer})))
 
-    def string(self, language: Language) -> NodeId:
+    def string(self, language: StringLanguage) -> NodeId:
         if language.grammar:
             return self._sentence(language.grammar)
         b, dfa = self._b, language.dfa & self.allowed
         inside = as_quote(b, b.automaton(dfa, language.min, language.max), replace(language, dfa=dfa))
         inside = b.wrap(Quoted(inside, self._closer))
         if len(dfa.edges) > len(language.dfa.edges):
-            # Masks must see the string end, which takes a costly state for each character of the marker.
-            # So all strings that could hold it share one set of those.
+            # To see the string's end, masks need a costly state for each character of the marker.
+            # So every string that could contain the marker shares one automaton in the mask grammar.
             inside = b.wrap(Approximated(inside, b.automaton(self.allowed, exact_masks=True)))
         return self._enclosed(inside)
 
@@ -54,7 +54,7 @@ class RawStrings:
         return text
 
     def _sentence(self, grammar: Grammar) -> NodeId:
-        """A grammar is too large to multiply by the automaton, so a check keeps the marker out."""
+        """Intersecting a grammar with the DFA would be too large, so a check keeps the marker out."""
         b = self._b
         inside = b.wrap(Quoted(respell(b, grammar, b.chars), self._closer))
         if self.allowed is not ANY_TEXT:

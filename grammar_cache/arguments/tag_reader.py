@@ -1,13 +1,73 @@
-"""Reads `Tags`: `<arg_key>days</arg_key><arg_value>2</arg_value></tool_call>` is `{"days": 2}`."""
+"""Converts `Tags` to JSON: `<arg_key>days</arg_key><arg_value>2</arg_value>` becomes `{"days": 2}`."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from grammar_cache.arguments.parameter_types import ParameterTypes, Slot, as_other_value, is_either
 from grammar_cache.arguments.reading import PYTHON_CONSTANTS, Reader, escaped
 from grammar_cache.constraint import Tags
+from grammar_cache.grammar.nodes import Check
+from grammar_cache.regular.dfa import Dfa
 
 _MAY_BE_JSON = re.compile(r"[\[{]|[\w.+-]*\Z")
+
+
+class Slot(NamedTuple):
+    """The values that one parameter may have in one branch of the schema."""
+
+    takes_strings: bool
+    other_values: Check | None
+    """The check that a value other than a string must pass. None if only strings are allowed."""
+
+
+class ObjectSlots(NamedTuple):
+    declared: Mapping[str, Slot]
+    undeclared: tuple[tuple[Dfa, Slot], ...] = ()
+
+    def of(self, key: str) -> list[Slot]:
+        if key in self.declared:
+            return [self.declared[key]]
+        return [slot for keys, slot in self.undeclared if keys.accepts(key)]
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTypes:
+    """Tells strings from other values where the format does not: whether `12` in a tag is 12 or "12"."""
+
+    objects: tuple[ObjectSlots, ...]
+    """One for each branch of the tool's schema."""
+
+    def of(self, key: str) -> list[Slot]:
+        return [slot for each in self.objects for slot in each.of(key)]
+
+    def branches_differ(self) -> bool:
+        """Whether one branch's string could be taken for another branch's number, or the like."""
+        declared = {key for each in self.objects for key in each.declared}
+        undeclared = [slot for each in self.objects for _, slot in each.undeclared]
+        return len(self.objects) > 1 and any(
+            len(set(slots)) > 1 and is_ambiguous(slots) for slots in (*map(self.of, declared), undeclared)
+        )
+
+
+def is_ambiguous(slots: list[Slot]) -> bool:
+    """Whether the parameter may be a string and may also be another value."""
+    return any(slot.takes_strings for slot in slots) and any(slot.other_values for slot in slots)
+
+
+def as_other_value(text: str, slots: list[Slot]) -> str | None:
+    """The JSON for `text` if it spells a valid value other than a string, or else None. Any text is safe."""
+    try:
+        value = json.loads(text)
+        written = json.dumps(value, ensure_ascii=False, allow_nan=False)
+        written.encode()  # it may hold half a surrogate pair
+        checks = (slot.other_values for slot in slots if slot.other_values)
+        return (
+            written if not isinstance(value, str) and any(each.passes(written) for each in checks) else None
+        )
+    except (ValueError, OverflowError, RecursionError):
+        return None
 
 
 class TagReader(Reader):
@@ -19,7 +79,7 @@ class TagReader(Reader):
         self._next: Callable[[], str | None] = self._key
         self._is_first = True
         self._slots: list[Slot] = []
-        """Of the key in hand."""
+        """The slots of the current parameter."""
 
     def _step(self) -> str | None:
         return self._next()
@@ -47,8 +107,8 @@ class TagReader(Reader):
         return None
 
     def _by_schema(self) -> str | None:
-        """A value that may be a string or not is held until its text shows which."""
-        if not is_either(self._slots):
+        """Picks the value's type by the schema. An ambiguous value is held back until its text decides."""
+        if not is_ambiguous(self._slots):
             return self._begin(is_string=any(slot.takes_strings for slot in self._slots))
         text, is_whole = self._peek_until(self._tags.after_value)
         if not _MAY_BE_JSON.match(text):

@@ -4,20 +4,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from grammar_cache.arguments.parameter_types import ParameterTypes
 from grammar_cache.arguments.raw_strings import RawStrings, unwritable
-from grammar_cache.arguments.tag_reader import tag_key_to_json, tags_to_json
+from grammar_cache.arguments.tag_reader import ParameterTypes, tag_key_to_json, tags_to_json
 from grammar_cache.constraint import Tags
 from grammar_cache.grammar.builder import EMPTY, NOTHING, GrammarBuilder
 from grammar_cache.grammar.nodes import Approximated, NodeId, Scope
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.regular.dfa import Dfa
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.languages import Language
+from grammar_cache.schema.string_language import StringLanguage
 
 
 class TagSyntax(JsonSyntax):
-    """Of the arguments themselves. The start of a tag is their comma, and a value brings its own end."""
+    """The outermost object's syntax. A key's opening tag is the comma, and a value closes itself."""
 
     def __init__(
         self, builder: GrammarBuilder, tags: Tags, types: ParameterTypes, raw: RawStrings, inner: JsonSyntax
@@ -45,7 +44,7 @@ class TagSyntax(JsonSyntax):
             raise unwritable(name)
         return name + self._tags.after_key
 
-    def any_key(self, language: Language) -> NodeId:
+    def any_key(self, language: StringLanguage) -> NodeId:
         key = self._b.automaton(language.dfa & self._keys, language.min, language.max)
         return self._b.seq(key, self._b.framing(self._tags.after_key))
 
@@ -60,13 +59,13 @@ class TagSyntax(JsonSyntax):
 
 
 class JsonWithoutMarker(JsonSyntax):
-    """For tags whose end could otherwise stand in a JSON string."""
+    """JSON whose strings may not contain the closing tag, which would end the parameter early."""
 
     def __init__(self, builder: GrammarBuilder, allow_whitespace: bool, raw: RawStrings) -> None:
         super().__init__(builder, allow_whitespace)
         self._raw = raw
 
-    def string(self, language: Language) -> NodeId:
+    def string(self, language: StringLanguage) -> NodeId:
         exact = super().string(replace(language, dfa=language.dfa & self._raw.allowed))
         return self._b.wrap(Approximated(exact, super().string(language)))
 

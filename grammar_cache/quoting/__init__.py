@@ -1,1 +1,1 @@
-"""Values that stand in a request's text: what `x-quote` allows, and how a source is recognised."""
+"""Finds values in a request's text: the values that `x-quote` allows, and the source of an answer's value."""

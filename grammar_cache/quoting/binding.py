@@ -1,4 +1,4 @@
-"""Gives a shared grammar's quotes one request's text to copy from."""
+"""Binds the quote nodes of a cached grammar to the text of one request."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -21,14 +21,13 @@ from grammar_cache.grammar.nodes import (
     children,
 )
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.quoting.excerpts import ExcerptTree
-from grammar_cache.quoting.readings import ReadingTree
-from grammar_cache.quoting.source import Source
+from grammar_cache.quoting.text_index import TextIndex
+from grammar_cache.quoting.trees import ExcerptTree, ReadingTree
 from grammar_cache.regular.charset import CharSet
 
 MAX_CHARACTERS = 1_000_000
 MAX_WORK = 4_000_000
-"""In steps through the text, for all of a request's quotes. One that nothing fits reads the whole text."""
+"""The limit on steps through the text, for all of a request's quotes. A quote with no match reads it all."""
 
 _NOTHING = Alt(())
 _CODE = "nothing_to_quote"
@@ -41,7 +40,10 @@ def quotes_of(grammar: Grammar) -> dict[NodeId, Quote | QuotedReading]:
 def bind_quotes(
     grammar: Grammar, texts: Sequence[str], alphabet: CharSet, measure: Callable[[str], int]
 ) -> Grammar:
-    """An optional quote that nothing fits is left out. The result is for parsing, and not for masks."""
+    """A copy of `grammar` whose quotes allow only what `texts` hold. It serves the parser, not the masks.
+
+    An optional quote that nothing in the text fits is left out.
+    """
     nodes: list[Node] = [_NOTHING] * (max(grammar.nodes) + 1)
     for node_id, node in grammar.nodes.items():
         nodes[node_id] = Wrapper(node.body) if isinstance(node, Approximated) else node
@@ -49,12 +51,12 @@ def bind_quotes(
     for node_id, tree in _trees(grammar, texts, alphabet):
         nodes[node_id] = Excerpts(tree) if tree.steps(0) else _NOTHING
         if tree.steps(0) and (numeral := _numeral_in(grammar, node_id)):
-            # It stays a numeral, so that the guide still turns a model's 1,250 into 1250.
+            # Keep the `Numeral` node, so that the guide still turns a model's 1,250 into 1250.
             nodes.append(nodes[node_id])
             nodes[node_id] = replace(numeral, body=len(nodes) - 1, is_quote=True)
-    # A known valid value was made up without the text, so the shortest must take its place.
+    # A check's witness was invented without the text, so the shortest sentence must take its place.
     unproven = {
-        i: node for i in _holding(grammar, quotes) if isinstance(node := nodes[i], Checked) and node.witness
+        i: node for i in _ancestors(grammar, quotes) if isinstance(node := nodes[i], Checked) and node.witness
     }
     for node_id, node in unproven.items():
         nodes[node_id] = replace(node, witness=None)
@@ -71,7 +73,7 @@ def bind_quotes(
 
 
 def _trees(grammar: Grammar, texts: Sequence[str], alphabet: CharSet) -> Iterator[tuple[NodeId, TextTree]]:
-    """Quotes that differ only in their pointers share one."""
+    """The tree of values for each quote. Quotes that differ only in their pointers share a tree."""
     size, quotes = sum(map(len, texts)), quotes_of(grammar)
     if not any(map(str.strip, texts)):
         raise ConstraintError(
@@ -81,7 +83,7 @@ def _trees(grammar: Grammar, texts: Sequence[str], alphabet: CharSet) -> Iterato
         )
     if size > MAX_CHARACTERS:
         raise _too_long(size, f"the limit is {MAX_CHARACTERS:,}")
-    source, work = Source(texts, alphabet), 0
+    source, work = TextIndex(texts, alphabet), 0
     trees: dict[Node, ExcerptTree | ReadingTree] = {}
     for node_id, node in quotes.items():
         if (kind := replace(node, pointer="")) not in trees:
@@ -94,9 +96,9 @@ def _trees(grammar: Grammar, texts: Sequence[str], alphabet: CharSet) -> Iterato
         yield node_id, trees[kind]
 
 
-def _tree(grammar: Grammar, node: Quote | QuotedReading, source: Source) -> ExcerptTree | ReadingTree:
+def _tree(grammar: Grammar, node: Quote | QuotedReading, source: TextIndex) -> ExcerptTree | ReadingTree:
     if isinstance(node, Quote):
-        return ExcerptTree(node, source.paths)
+        return ExcerptTree(node, source.graph)
     readings = source.numbers if node.kind == "number" else source.dates
     return ReadingTree(readings, Parser(replace(grammar, root=node.body)).accepts)
 
@@ -116,7 +118,8 @@ def _numeral_in(grammar: Grammar, node_id: NodeId) -> Numeral | None:
     return node if isinstance(node, Numeral) else None
 
 
-def _holding(grammar: Grammar, inner: Iterable[NodeId]) -> set[NodeId]:
+def _ancestors(grammar: Grammar, inner: Iterable[NodeId]) -> set[NodeId]:
+    """The ancestors of the nodes `inner`."""
     parents: dict[NodeId, list[NodeId]] = {}
     for node_id, node in grammar.nodes.items():
         for child in children(node):

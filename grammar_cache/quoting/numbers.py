@@ -1,4 +1,4 @@
-"""Reads the numbers of a text as people write them. An ambiguous form has each of its readings."""
+"""Finds the numbers in a text, as people write them. An ambiguous number yields all of its readings."""
 
 import re
 from collections.abc import Iterator
@@ -10,10 +10,10 @@ class NumberReading(NamedTuple):
     start: int
     stop: int
     value: Decimal
-    """With as many decimals as the text has."""
+    """The value, with as many decimals as the text has."""
 
 
-# These spaces bind digits. A plain one may also stand between two numbers.
+# These spaces group the digits of one number. A plain space may also separate two numbers.
 _NO_BREAK = "\u00a0\u202f\u2009\u2007"
 _SAME_LENGTH = str.maketrans(
     dict.fromkeys("\u2019\u02bc\u066c", "'")
@@ -75,7 +75,7 @@ _IN_WORDS = re.compile(
 
 
 def read_numbers(text: str) -> Iterator[NumberReading]:
-    """In no order."""
+    """Yields the numbers in no particular order."""
     text = text.translate(_SAME_LENGTH)
     for magnitude in _magnitudes(text):
         start, stop, value = magnitude
@@ -109,13 +109,13 @@ def _values(written: str) -> list[Decimal]:
 
 
 def _is_in_a_list(text: str, start: int, stop: int) -> bool:
-    """As in a row of CSV or in `[3,4]`, where a comma parts two numbers."""
+    """Whether a comma may separate two numbers here, as in a row of CSV or in `[3,4]`."""
     after = text[stop : stop + 2]
     return text[start - 1 : start] in (",", "[") or (after[:1] == "," and after[1:].isalpha())
 
 
 def _parts(written: str, start: int, marks: str) -> Iterator[NumberReading]:
-    """Of what is no single number, such as `3.50,4.20` or `25.12.2018`."""
+    """Splits digits that are no single number, such as `3.50,4.20` or `25.12.2018`, at `marks`."""
     for part in written.split(marks[0]):
         values = _values(part)
         yield from (NumberReading(start, start + len(part), value) for value in values)
@@ -125,7 +125,7 @@ def _parts(written: str, start: int, marks: str) -> Iterator[NumberReading]:
 
 
 def _signed(text: str, magnitude: NumberReading) -> Iterator[NumberReading]:
-    """Only a minus that touches the number leaves no doubt. The other marks may be punctuation."""
+    """Applies the sign. A minus that touches the number is certain; other marks yield both signs."""
     start, stop, value = magnitude
     reach, negative = max(start - _SIGN_REACH, 0), value.copy_negate() if value else value
     before = text[reach:start]
@@ -134,7 +134,7 @@ def _signed(text: str, magnitude: NumberReading) -> Iterator[NumberReading]:
         return
     yield magnitude
     if "-" in before and (minus := _PERHAPS_MINUS.search(text, reach, start)):
-        # Letters and a hyphen are a currency before an amount, and a code's prefix before whole digits.
+        # "USD-4.50" is a negative amount, but "ABC-450" is a code.
         if minus[0] != "-" or not text[start:stop].isdigit():
             yield NumberReading(minus.start(), stop, negative)
     elif minus := _MINUS_AFTER.match(text, stop):

@@ -1,4 +1,4 @@
-"""The differences of typography and layout that neither a quote nor a source minds."""
+"""Normalises the differences of typography and layout that quotes and the search for sources ignore."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import regex
 from grammar_cache.quoting.word_edges import INVISIBLE, SOFT_HYPHEN, UNSPACED
 
 BARRIER = "\ud800"
-"""Stands between texts. No value has a lone surrogate, so none matches across it."""
+"""Separates the texts of a request. No value has a lone surrogate, so no match crosses it."""
 
 _APOSTROPHES, _QUOTES = "\u2018\u2019\u201a\u201b\u02bc\u00b4", "\u201c\u201d\u201e\u201f\u00ab\u00bb"
 _HYPHENS = "\u2010\u2011\u2012\u2013\u2212"
@@ -33,7 +33,7 @@ _SPLIT_WORD = regex.compile(rf"(?<={_LETTER}){_HYPHEN}[^\S\n]*+\n\s*+(?=\p{{L}})
 _NEEDLESS_WRAP = regex.compile(
     rf"(?<=\w{_HYPHEN}|[{UNSPACED}])[^\S\n]*+\n\s*+|(?<=\S)[^\S\n]*+\n\s*+(?=[{UNSPACED}])"
 )
-# A hyphen at a line's end may be the word's own or the typesetter's, so a search counts no hyphen in a word.
+# A hyphen at a line's end may be real or a typesetter's, so searches ignore all hyphens in a word.
 _UNCOUNTED = regex.compile(
     rf"- ?(?=\p{{L}})(?<=(?:{_LETTER}|[\p{{L}}&&[{UNSPACED}]] )- ?)"
     rf"| (?:(?<=[\-{UNSPACED}] )|(?=[{UNSPACED}]))",
@@ -50,7 +50,7 @@ def plain_pieces(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def other_forms(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each span that a quote may write in another way, with that way. A span may come more than once."""
+    """Each span that a quote may spell differently, with that spelling. A span may come more than once."""
     for start, stop, form in plain_pieces(text):
         yield start, stop, form
         if form == " " and stop - start > 1 and "\n" in text[start:stop]:
@@ -68,12 +68,12 @@ def plain(text: str) -> str:
 
 
 def search_key(text: str) -> str:
-    """The same for all the ways to write a text, in any case."""
+    """A key that is equal for texts that differ only in typography, layout or case."""
     return _UNCOUNTED.sub("", _lowered(plain(text)))
 
 
 class KeyedText:
-    """A text's `search_key`, with the place in the text of each of its characters."""
+    """A text's `search_key`, with a map from offsets in the key to offsets in the text."""
 
     def __init__(self, text: str) -> None:
         counts, stops = np.ones(len(text), np.int32), np.arange(1, len(text) + 1, dtype=np.int32)
@@ -89,7 +89,7 @@ class KeyedText:
         self._stops = stops.repeat(counts)[is_counted]
 
     def span(self, start: int, stop: int) -> tuple[int, int]:
-        """In the text, of that part of the key."""
+        """Converts a span of the key to a span of the text."""
         return int(self.starts[start]), int(self._stops[stop - 1])
 
 
@@ -100,7 +100,7 @@ def _plain_blank(blank: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _plain_character(character: str) -> str:
-    """With its marks."""
+    """The plain form of one character with its combining marks."""
     character = character.translate(_IN_ASCII)
     form = unicodedata.normalize("NFKC", character).translate(_IN_ASCII)
     if " " in form or unicodedata.decomposition(character[0]).startswith(_MEANINGFUL_FORMS):
@@ -109,5 +109,5 @@ def _plain_character(character: str) -> str:
 
 
 def _lowered(text: str) -> str:
-    # The dotted I is the one capital whose small form is longer, and a sigma's depends on what follows it.
+    # Keep offsets stable: the dotted I alone grows in lower case. Also fold the two forms of sigma.
     return text.replace("\u0130", "i").lower().replace("\u03c2", "\u03c3")

@@ -18,11 +18,11 @@ _UNBROKEN = regex.compile(rf"[\S--[{UNSPACED}--\p{{M}}]]*", regex.V1)
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
-    """Each word, and each other visible character, with its marks."""
+    """The span of each word and of each other visible character, combining marks included."""
     return [unit.span() for unit in _UNIT.finditer(text)]
 
 
 def after_cut_word(text: str, cut: int) -> int:
-    """Where the text goes on after the word, number or date that a cut at that offset would split."""
+    """The offset after the word, number or date that a cut at offset `cut` would split."""
     rest = _UNBROKEN.match(text, max(cut - 1, 0))
     return max(rest.end(), cut) if rest and cut else cut

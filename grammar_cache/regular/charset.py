@@ -11,7 +11,7 @@ _END = 0x110000
 
 
 class CharSet(NamedTuple):
-    """Never holds a surrogate, so every member can be written in UTF-8."""
+    """A set of characters. It never holds a surrogate, so every member can be encoded in UTF-8."""
 
     edges: tuple[int, ...] = ()
     """The code points at which membership flips, ascending."""
@@ -78,7 +78,7 @@ def _all_code_points() -> str:
 
 
 def _covered(edges: list[int]) -> CharSet:
-    """`edges` are the start and the stop of each of some runs, which may overlap."""
+    """The union of some ranges, which may overlap. `edges` has the start and the stop of each."""
     starts, stops = sorted(edges[::2]), sorted(edges[1::2])
     # If the nth stop comes before the next start, all n runs that have started are over.
     gaps = (gap for gap in zip(stops, starts[1:], strict=False) if gap[0] < gap[1])

@@ -1,8 +1,8 @@
-"""Turns a pattern into a deterministic automaton, lookarounds included.
+"""Compiles a pattern to a DFA, lookarounds included.
 
-This is the subset construction with two additions. A thread that passes a lookahead carries it along as
-a promise about the text to come, itself a set of threads. Each lookbehind is an automaton of its own that
-runs beside the threads from the start of the text.
+This is the subset construction with two additions. An NFA thread that passes a lookahead carries it along, as
+a set of threads of its own, until the text settles it. Each lookbehind is a separate DFA that runs beside the
+threads from the start of the text.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,34 +11,36 @@ from typing import NamedTuple
 
 from grammar_cache.regular.charset import CharSet, partition
 from grammar_cache.regular.dfa import Dfa, TooComplexError, explore
-from grammar_cache.regular.nfa import MATCHED, MATCHED_FOR_GOOD, Assert, Consume, Fork, Nfa
+from grammar_cache.regular.nfa import MATCHED, MATCHED_PREFIX, Assert, Consume, Fork, Nfa
 from grammar_cache.regular.reader import read_pattern
 from grammar_cache.regular.syntax import ANYTHING, Concat, Loop, Pattern, anywhere
 
 
-class Promise(NamedTuple):
+class OpenLookahead(NamedTuple):
+    """A lookahead that the text so far has not settled."""
+
     threads: frozenset["Thread"]
     negated: bool
 
 
-Promises = frozenset[Promise]
-Thread = tuple[int, Promises]
+Lookaheads = frozenset[OpenLookahead]
+Thread = tuple[int, Lookaheads]
 Threads = frozenset[Thread]
 Behind = tuple[int, ...]
-"""The state of each lookbehind's automaton, or -1 if it can match no more."""
-NO_PROMISES: Promises = frozenset()
-_WINNER: Thread = (MATCHED_FOR_GOOD, NO_PROMISES)
+"""The state of each lookbehind's DFA, or -1 if that DFA can no longer match."""
+NO_LOOKAHEADS: Lookaheads = frozenset()
+_CERTAIN_MATCH: Thread = (MATCHED_PREFIX, NO_LOOKAHEADS)
 
 
 @lru_cache(maxsize=256)
 def determinize(pattern: Pattern) -> Dfa:
-    """The automaton of the texts that `pattern` matches from end to end."""
+    """The DFA of the texts that `pattern` matches in full."""
     return Determinizer(pattern, allow_lookahead=True).automaton()
 
 
 @lru_cache(maxsize=1024)
 def matches_of(pattern: str) -> Dfa | None:
-    """The texts in which `pattern` is found, or None if no automaton of fair size holds them."""
+    """The DFA of the texts in which `pattern` is found. None if there is none within the limits."""
     try:
         return determinize(anywhere(read_pattern(pattern)))
     except TooComplexError:
@@ -47,7 +49,7 @@ def matches_of(pattern: str) -> Dfa | None:
 
 @lru_cache(maxsize=256)
 def ending_in(body: Pattern) -> Dfa:
-    """The texts after which a lookbehind finds `body`."""
+    """The DFA of the texts that end in `body`, which is what a lookbehind tests."""
     return Determinizer(Concat((ANYTHING, body)), allow_lookahead=False).automaton()
 
 
@@ -70,8 +72,8 @@ class Determinizer(Nfa):
         self._closures: dict[tuple[int, Behind], Threads] = {}
 
     def _emit_loop(self, loop: Loop, then: int) -> int:
-        ends_in_anything = loop == ANYTHING and then in (MATCHED, MATCHED_FOR_GOOD)
-        return MATCHED_FOR_GOOD if ends_in_anything else super()._emit_loop(loop, then)
+        ends_in_anything = loop == ANYTHING and then in (MATCHED, MATCHED_PREFIX)
+        return MATCHED_PREFIX if ends_in_anything else super()._emit_loop(loop, then)
 
     def automaton(self) -> Dfa:
         behind: Behind = (0,) * len(self._behind)
@@ -87,66 +89,68 @@ class Determinizer(Nfa):
     def _step(self, threads: Threads, character: str, behind: Behind) -> Threads:
         self.count_steps(len(threads))
         survivors: set[Thread] = set()
-        for place, promises in threads:
+        for place, lookaheads in threads:
             step = self.code[place]
             if isinstance(step, Consume) and step.members.has(character):
                 place = step.then
-            elif place != MATCHED_FOR_GOOD:
+            elif place != MATCHED_PREFIX:
                 continue
-            still_open = self._step_promises(promises, character, behind) if promises else promises
+            still_open = self._step_lookaheads(lookaheads, character, behind) if lookaheads else lookaheads
             if still_open is not None:
                 reached = self._closure(place, behind)
                 self.count_steps(len(reached))
                 survivors.update(((at, made | still_open) for at, made in reached) if still_open else reached)
-        return frozenset([_WINNER] if _WINNER in survivors else survivors)
+        return frozenset([_CERTAIN_MATCH] if _CERTAIN_MATCH in survivors else survivors)
 
-    def _step_promises(self, promises: Promises, character: str, behind: Behind) -> Promises | None:
-        still_open: Promises | None = NO_PROMISES
-        for promise in promises:
-            moved = Promise(self._step(promise.threads, character, behind), promise.negated)
-            still_open = with_promise(still_open, moved)
+    def _step_lookaheads(self, lookaheads: Lookaheads, character: str, behind: Behind) -> Lookaheads | None:
+        still_open: Lookaheads | None = NO_LOOKAHEADS
+        for lookahead in lookaheads:
+            moved = OpenLookahead(self._step(lookahead.threads, character, behind), lookahead.negated)
+            still_open = with_lookahead(still_open, moved)
         return still_open
 
-    def _past_assertion(self, step: Assert, promises: Promises, behind: Behind) -> Promises | None:
-        """A thread's promises once it has passed, or None if it cannot."""
+    def _past_assertion(self, step: Assert, lookaheads: Lookaheads, behind: Behind) -> Lookaheads | None:
+        """A thread's open lookaheads after the assertion, or None if the assertion fails."""
         if step.look.ahead:
-            return with_promise(promises, Promise(self._closure(step.subject, behind), step.look.negated))
+            return with_lookahead(
+                lookaheads, OpenLookahead(self._closure(step.subject, behind), step.look.negated)
+            )
         is_found = behind[step.subject] in self._behind[step.subject].accepting
-        return promises if is_found != step.look.negated else None
+        return lookaheads if is_found != step.look.negated else None
 
     def _closure(self, start: int, behind: Behind) -> Threads:
-        """The threads that wait for a character, or have matched, once `start` has run as far as it can."""
+        """The epsilon closure of `start`: the threads that wait for a character, or have matched."""
         if (start, behind) in self._closures:
             return self._closures[start, behind]
         seen: set[Thread] = set()
-        pending = [(start, NO_PROMISES)]
+        pending = [(start, NO_LOOKAHEADS)]
         while pending:
-            place, promises = thread = pending.pop()
+            place, lookaheads = thread = pending.pop()
             if thread in seen:
                 continue
             seen.add(thread)
             self.count_steps(1)
             match self.code[place]:
                 case Fork(targets):
-                    pending += [(target, promises) for target in targets]
-                case Assert() as step if (kept := self._past_assertion(step, promises, behind)) is not None:
+                    pending += [(target, lookaheads) for target in targets]
+                case Assert() as step if (kept := self._past_assertion(step, lookaheads, behind)) is not None:
                     pending.append((step.then, kept))
         waiting = frozenset(thread for thread in seen if not isinstance(self.code[thread[0]], Fork | Assert))
         self._closures[start, behind] = waiting
         return waiting
 
 
-def with_promise(promises: Promises | None, promise: Promise) -> Promises | None:
-    """Adds a promise unless it is already settled. None stands for a broken one."""
-    if promises is None:
+def with_lookahead(lookaheads: Lookaheads | None, lookahead: OpenLookahead) -> Lookaheads | None:
+    """Adds a lookahead unless it is already settled. None means that a lookahead has failed."""
+    if lookaheads is None:
         return None
-    if promise.threads and _WINNER not in promise.threads:
-        return promises | {promise}
-    return promises if bool(promise.threads) != promise.negated else None
+    if lookahead.threads and _CERTAIN_MATCH not in lookahead.threads:
+        return lookaheads | {lookahead}
+    return lookaheads if bool(lookahead.threads) != lookahead.negated else None
 
 
 def accepts(threads: Threads) -> bool:
     return any(
-        place in (MATCHED, MATCHED_FOR_GOOD) and all(accepts(p.threads) != p.negated for p in promises)
-        for place, promises in threads
+        place in (MATCHED, MATCHED_PREFIX) and all(accepts(p.threads) != p.negated for p in lookaheads)
+        for place, lookaheads in threads
     )

@@ -11,7 +11,7 @@ MAX_STATES = 5_000
 
 State = TypeVar("State", bound=Hashable)
 Edges = tuple[tuple[tuple[CharSet, int], ...], ...]
-"""For each state, the characters that lead on from it, and to which state."""
+"""For each state, its transitions: a set of characters and a target state."""
 
 
 class TooComplexError(Exception):
@@ -20,7 +20,7 @@ class TooComplexError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Dfa:
-    """Starts in state 0. Every edge leads to a state from which some text is accepted."""
+    """State 0 is the start. There are no dead states: every edge leads towards an accepting state."""
 
     edges: Edges
     accepting: frozenset[int]
@@ -97,7 +97,7 @@ def explore(
 def reach(
     start: State, edges_of: Callable[[State], Iterable[tuple[CharSet, State]]], max_states: int
 ) -> tuple[list[State], list[dict[int, list[CharSet]]]]:
-    """The states that `start` leads to, nearest first, and each one's edges by their target's number."""
+    """The states reachable from `start`, breadth first, and each state's edges by their target's number."""
     numbers = {start: 0}
     queue = deque([start])
     edges: list[dict[int, list[CharSet]]] = []
@@ -115,7 +115,7 @@ def reach(
 
 
 def distances_to(accepting: Iterable[int], targets: Sequence[Iterable[int]]) -> dict[int, int]:
-    """For each state that leads to an accepting one, in how few steps. `targets` are each state's next."""
+    """The fewest steps to acceptance from each live state. `targets` lists each state's successors."""
     sources: list[list[int]] = [[] for _ in targets]
     for source, onward in enumerate(targets):
         for target in onward:

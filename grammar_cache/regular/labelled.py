@@ -1,4 +1,4 @@
-"""Minimal automata that give each text a label, not just a yes."""
+"""Minimal DFAs that map each accepted text to a label (Moore machines)."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ _Outgoing = tuple[tuple[CharSet, int], ...]
 
 @dataclass(frozen=True)
 class Labelled(Generic[Label]):
-    """Starts in state 0. Two are equal exactly if they give every text the same label."""
+    """State 0 is the start. Two automata are equal exactly if they give every text the same label."""
 
     edges: Edges
     labels: tuple[Label | None, ...]
-    """For each state. None is for texts that are not accepted."""
+    """The label of each state, or None if the state does not accept."""
 
     @property
     def first(self) -> CharSet:
@@ -65,9 +65,9 @@ def explore_labelled(
 
 
 def _blocks(outgoing: Mapping[int, _Outgoing], labels: list[Label | None]) -> dict[int, int]:
-    """Gives one number to states that no text tells apart.
+    """Minimisation: gives the same block number to states that no text tells apart.
 
-    This is Moore's refinement, but a round looks only at the states whose targets have just moved.
+    This is Moore's refinement, but each round looks only at the states whose targets have just changed block.
     """
     sources: dict[int, set[int]] = {state: set() for state in outgoing}
     for state, edges in outgoing.items():
@@ -81,7 +81,7 @@ def _blocks(outgoing: Mapping[int, _Outgoing], labels: list[Label | None]) -> di
             alike.setdefault(key, []).append(state)
         stale = set()
         for group in sorted(alike.values(), key=len):
-            if len(group) < sizes[block := block_of[group[0]]]:  # the last to stay keeps the number
+            if len(group) < sizes[block := block_of[group[0]]]:  # the last group keeps the number
                 sizes[block] -= len(group)
                 block_of.update(dict.fromkeys(group, len(sizes)))
                 sizes.append(len(group))

@@ -54,7 +54,10 @@ def outward_lookbehinds(pattern: Pattern, room: int = 0) -> Iterator[Pattern]:
 
 
 def without_its_count(pattern: Pattern) -> Pattern | None:
-    """Frees the one count of a pattern like `"[^"]{1,9000}"`, which its length alone can enforce."""
+    """Removes the one count of a pattern like `"[^"]{1,9000}"`, which a bound on the length can enforce.
+
+    None if the pattern has no such count.
+    """
     match pattern:
         case Loop(body) if widths(body) == (1, 1):
             return replace(pattern, min=0, max=None)

@@ -10,8 +10,9 @@ from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, L
 MAX_INSTRUCTIONS = 20_000
 MAX_THREAD_STEPS = 500_000
 
-# Two places in every program: the text must end here, and the text may go on in any way.
-MATCHED, MATCHED_FOR_GOOD = 0, 1
+# Every program has two accepting instructions: a match of the whole text, and a match that any text may
+# follow.
+MATCHED, MATCHED_PREFIX = 0, 1
 
 
 @dataclass
@@ -23,16 +24,16 @@ class Consume:
 @dataclass
 class Fork:
     targets: list[int]
-    """The preferred one first."""
+    """The instructions to go on with, in order of preference."""
     loop_exit: int | None = None
-    """If the fork starts an unbounded loop, what follows the loop."""
+    """If the fork starts an unbounded loop, the instruction after the loop."""
 
 
 @dataclass
 class Assert:
     look: Look
     subject: int
-    """Where a lookahead's body starts, or a lookbehind's number."""
+    """The first instruction of a lookahead's body, or a lookbehind's index in `Nfa.lookbehinds`."""
     then: int
 
 
@@ -72,7 +73,7 @@ class Nfa:
             case Loop():
                 return self._emit_loop(pattern, then)
             case Look(body, ahead=True):
-                return self._add(Assert(pattern, self._emit(body, MATCHED_FOR_GOOD), then))
+                return self._add(Assert(pattern, self._emit(body, MATCHED_PREFIX), then))
             case Look(body):
                 number = self.lookbehinds.setdefault(body, len(self.lookbehinds))
                 return self._add(Assert(pattern, number, then))

@@ -1,4 +1,4 @@
-"""Reads regular expressions with the meaning that Python's `re` gives them, where that is another."""
+"""Parses regular expressions as Python's `re` does, by overriding what differs from ECMAScript."""
 
 import re
 from functools import cache, lru_cache
@@ -15,19 +15,19 @@ class PythonReader(Reader):
     FLAGS = "imsx"
 
     def _concat(self) -> Pattern:
-        self._skip_remarks()
+        self._skip_comments()
         return super()._concat()
 
     def _quantified(self, atom: Pattern) -> Pattern:
-        self._skip_remarks()
+        self._skip_comments()
         if at_most := self._take(r"\{,(\d{1,9})\}(\?)?"):
             atom = Loop(atom, 0, int(at_most[1]), lazy=bool(at_most[2]))
         else:
             atom = super()._quantified(atom)
-        self._skip_remarks()
+        self._skip_comments()
         return atom
 
-    def _skip_remarks(self) -> None:
+    def _skip_comments(self) -> None:
         self._take(r"(?:\(\?#[^)]*\)|\s|#.*)*" if "x" in self._flags else r"(?:\(\?#[^)]*\))*")
 
     def _assertion(self, spelling: str) -> Pattern:

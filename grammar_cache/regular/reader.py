@@ -1,7 +1,7 @@
-"""Reads regular expressions with ECMAScript's meaning, over code points.
+"""Parses regular expressions with ECMAScript's semantics, over code points.
 
-It is as lenient as browsers are (a brace that is no quantifier is a brace), and takes the spellings from
-Python and PCRE that have one obvious meaning. An escaped letter that means nothing is an error, since
+The parser is as lenient as browsers are: a brace that starts no quantifier is a literal. It also accepts the
+spellings of Python and PCRE that have one obvious meaning. An unknown escaped letter is an error, since
 engines disagree on it.
 """
 
@@ -57,7 +57,7 @@ def check_length(source: str) -> None:
 
 class Reader:
     FLAGS = "is"
-    """Those that a pattern may set for itself."""
+    """The flags that a pattern may set inline."""
 
     def __init__(self, source: str, flags: str) -> None:
         self._source = source

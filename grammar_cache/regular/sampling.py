@@ -1,4 +1,4 @@
-"""Draws texts from regular languages. A `stray` of 0 gives a shortest text, and more gives more variety."""
+"""Samples texts from regular languages. A `variety` of 0 gives a shortest text."""
 
 from functools import lru_cache
 from random import Random
@@ -9,8 +9,8 @@ from grammar_cache.regular.syntax import Backreference, Concat, Either, Group, L
 
 MAX_LENGTH = 100_000
 
-_FAR = 8
-"""From this `stray` on, texts have punctuation too."""
+_PUNCTUATION_VARIETY = 8
+"""From this `variety` on, texts have punctuation too."""
 _READABLE = CharSet.from_ranges([(ord("a"), ord("z")), (ord("A"), ord("Z")), (ord("0"), ord("9"))])
 _PRINTABLE = CharSet.between(0x20, 0x7E)
 
@@ -19,8 +19,8 @@ class NoTextError(Exception):
     pass
 
 
-def _character(members: CharSet, random: Random, stray: int) -> str:
-    if stray < _FAR or random.random() < 0.75:
+def _character(members: CharSet, random: Random, variety: int) -> str:
+    if variety < _PUNCTUATION_VARIETY or random.random() < 0.75:
         members = members & _READABLE or members
     members = members & _PRINTABLE or members
     if not members:
@@ -28,9 +28,11 @@ def _character(members: CharSet, random: Random, stray: int) -> str:
     return chr(random.randint(*random.choice(list(members.ranges()))))
 
 
-def text_of_dfa(dfa: Dfa, least: int, most: int | None, alphabet: CharSet, random: Random, stray: int) -> str:
+def text_of_dfa(
+    dfa: Dfa, least: int, most: int | None, alphabet: CharSet, random: Random, variety: int
+) -> str:
     distance = _distances(dfa)
-    wanted = least + random.randint(0, min(stray, 2 + stray // 16))
+    wanted = least + random.randint(0, min(variety, 2 + variety // 16))
     if dfa.is_empty or wanted > MAX_LENGTH:
         raise NoTextError
     text: list[str] = []
@@ -43,8 +45,8 @@ def text_of_dfa(dfa: Dfa, least: int, most: int | None, alphabet: CharSet, rando
             edges = onward
         if not edges:
             break
-        members, state = random.choice(edges if stray >= _FAR else _plainest(edges))
-        text.append(_character(members & alphabet, random, stray))
+        members, state = random.choice(edges if variety >= _PUNCTUATION_VARIETY else _plainest(edges))
+        text.append(_character(members & alphabet, random, variety))
     if len(text) < least or state not in dfa.accepting:
         raise NoTextError
     return "".join(text)
@@ -59,8 +61,8 @@ def _distances(dfa: Dfa) -> dict[int, int]:
     return distances_to(dfa.accepting, [[target for _, target in edges] for edges in dfa.edges])
 
 
-def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: int, least: int) -> str:
-    """A guess, for patterns that have no automaton. It pays no heed to lookarounds, and little to `least`."""
+def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, variety: int, least: int) -> str:
+    """A guess for a pattern that has no DFA. It ignores lookarounds, and may be shorter than `least`."""
     captured: dict[int, str] = {}
     draws_left, missing = MAX_LENGTH, least
 
@@ -72,13 +74,13 @@ def text_of_pattern(pattern: Pattern, alphabet: CharSet, random: Random, stray: 
         match part:
             case CharSet():
                 missing -= 1
-                return _character(part & alphabet, random, stray)
+                return _character(part & alphabet, random, variety)
             case Concat(parts):
                 return "".join(map(draw, parts))
             case Either(options):
                 return draw(random.choice(options))
             case Loop(body, fewest, most):
-                count = fewest + random.choice((random.randint(0, min(stray, 8)), max(missing, 0)))
+                count = fewest + random.choice((random.randint(0, min(variety, 8)), max(missing, 0)))
                 return "".join(draw(body) for _ in range(count if most is None else min(count, most)))
             case Group(body, number):
                 captured[number] = draw(body)

@@ -21,7 +21,7 @@ class Loop:
     min: int
     max: int | None
     lazy: bool = False
-    """Whether it prefers to stop, as `a*?` does. That changes which match is found, not whether one is."""
+    """Whether the loop is lazy, as `a*?` is. That changes which match is found, not whether one is."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Expands terms into shapes: the intersection, union and negation of subschemas.
+"""Expands terms into shapes, by intersecting, uniting and negating subschemas.
 
-Every expansion is exact. What cannot be said in a fair number of shapes becomes a deferred keyword.
+Every expansion is exact. A keyword that would need too many shapes is deferred to a check, which runs on the
+value while the answer is decoded.
 """
 
 from collections import Counter
@@ -8,13 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by, term_of
-from grammar_cache.schema.checks import Term, meets
-from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Discriminator, Document, SchemaId
+from grammar_cache.schema.assertions import allowed_by, lacking, of_types, refused_by, unevaluated
+from grammar_cache.schema.checks import meets
+from grammar_cache.schema.document import (
+    ALWAYS,
+    KEY_KEYWORDS,
+    NEVER,
+    Discriminator,
+    Document,
+    SchemaId,
+    Term,
+    term_of,
+)
+from grammar_cache.schema.emptiness import Prover, StillExpandingError
 from grammar_cache.schema.keywords import TYPES
-from grammar_cache.schema.proofs import Prover, StillExpandingError
-from grammar_cache.schema.quotes import IN_A_CHECK, WITH_CONSTANTS, refuse_quotes
-from grammar_cache.schema.quotes import KEYWORD as QUOTE
 from grammar_cache.schema.shapes import (
     ANYTHING,
     Array,
@@ -30,14 +38,15 @@ from grammar_cache.schema.shapes import (
     value_term,
     with_deferred,
 )
-from grammar_cache.schema.unevaluated import unevaluated
 from grammar_cache.schema.validator import Validator
+from grammar_cache.schema.x_quote import IN_A_CHECK, WITH_CONSTANTS, refuse_quotes
+from grammar_cache.schema.x_quote import KEYWORD as QUOTE
 
 MAX_SHAPES = 32
-"""How many shapes an intersection may multiply into before a check takes its place."""
+"""How many shapes an intersection may add before its keyword is deferred to a check."""
 MAX_PAIRS = 20_000
 MAX_UNNAMED_BRANCHES = 100
-"""A parser follows all branches until one is named. In a larger union, a key that does so comes first."""
+"""The parser tracks all branches until a key tells them apart, so a larger union writes that key first."""
 
 Shapes = Sequence[Shape]
 
@@ -54,8 +63,9 @@ class Algebra:
         self._prover = Prover(self.shapes)
 
     def shapes(self, term: Term) -> Shapes:
+        """The union of shapes that holds the values of `term`. Empty if no value satisfies the term."""
         if term not in self._expanded:
-            shapes = self._expand(term[0]) if len(term) == 1 else self._all(ANYTHING, term)
+            shapes = self._expand(term[0]) if len(term) == 1 else self._intersect_parts(ANYTHING, term)
             if not self._has_exact_constants(term):
                 shapes = [self._valid_part(shape, term) for shape in shapes]
             self._expanded[term] = _merged(shapes)
@@ -70,7 +80,7 @@ class Algebra:
         return Constants.of(value for value in shape.values.values() if meets(self._validator, term, value))
 
     def _has_exact_constants(self, term: Term) -> bool:
-        """Whether validation can be spared, which for a long list of values would take quadratic time."""
+        """Whether the term's constants need no validation, which is quadratic for a long `enum`."""
         if len(term) > 1 or term[0] < 0:
             return False
         keywords = self._keywords(term[0])
@@ -92,10 +102,10 @@ class Algebra:
         keywords = self._keywords(schema_id)
         shapes: Shapes = of_types(keywords["type"]) if "type" in keywords else ANYTHING
         key_keyword = next((keyword for keyword in keywords if keyword in KEY_KEYWORDS), None)
-        # In the caller's order, which becomes the order of keys.
+        # Keywords are applied in the caller's order, because that becomes the order of an object's keys.
         for keyword, value in keywords.items():
             if keyword in ("$ref", "allOf"):
-                shapes = self._all(shapes, value if keyword == "allOf" else [value])
+                shapes = self._intersect_parts(shapes, value if keyword == "allOf" else [value])
             elif keyword in ("enum", "const"):
                 shapes = product([Constants.of(value if keyword == "enum" else [value])], shapes)
             elif keyword in ("unevaluatedProperties", "unevaluatedItems"):
@@ -104,7 +114,7 @@ class Algebra:
                 shapes = _refined(_refined(shapes, String(quoted_by=schema_id)), Number(quoted_by=schema_id))
             elif keyword == key_keyword or keyword not in KEY_KEYWORDS:
                 shapes = _refined(shapes, allowed_by(keyword, keywords, schema_id))
-        # Branches come last, when most is known, so that the impossible ones can be seen to be.
+        # Branching keywords come last: the narrower the shapes, the more branches can be proven empty.
         for keyword in keywords:
             if keyword in _BRANCHING:
                 origin = Deferred(schema_id, keyword)
@@ -116,11 +126,12 @@ class Algebra:
         return shapes
 
     def _branched(self, shapes: Shapes, keywords: dict[str, Any], origin: Deferred) -> Shapes | None:
+        """Applies one branching keyword to `shapes`. None if that would take too many shapes."""
         value = keywords[origin.keyword]
         match origin.keyword:
             case "anyOf":
                 options = self._tagged([self.shapes((each,)) for each in value], origin)
-                return self._within(shapes, _merged(shape for option in options for shape in option))
+                return self._intersection(shapes, _merged(shape for option in options for shape in option))
             case "oneOf":
                 return self._exactly_one(shapes, value, origin)
             case "not":
@@ -131,12 +142,12 @@ class Algebra:
         for name, needed in value.items():
             then = [Object(dependents=tuple(needed))] if isinstance(needed, list) else self.shapes((needed,))
             either = [*_refined(ANYTHING, lacking(name)), *product([Object(implied=(name,))], then)]
-            remaining = remaining and self._within(remaining, either)
+            remaining = remaining and self._intersection(remaining, either)
         return remaining
 
-    def _all(self, shapes: Shapes, parts: Iterable[int]) -> Shapes:
+    def _intersect_parts(self, shapes: Shapes, parts: Iterable[int]) -> Shapes:
         for part in parts:
-            both = self._within(shapes, self.shapes((part,)))
+            both = self._intersection(shapes, self.shapes((part,)))
             if both is None:
                 refuse_quotes(self._document, [part] * (part >= 0), IN_A_CHECK)
                 keywords = self._document.subschema_of(part).keywords
@@ -146,7 +157,7 @@ class Algebra:
             shapes = both
         return shapes
 
-    def _within(self, left: Shapes, right: Shapes) -> Shapes | None:
+    def _intersection(self, left: Shapes, right: Shapes) -> Shapes | None:
         """The intersection, or None if it has far more shapes than its two sides."""
         if len(left) * len(right) > MAX_PAIRS and min(len(left), len(right)) > len(TYPES):
             return None
@@ -158,14 +169,15 @@ class Algebra:
         return both if len(both) <= MAX_SHAPES + max(len(left), len(right)) else None
 
     def _refuse_quoted_constants(self, left: Shapes, right: Shapes) -> None:
-        """An intersection with constants keeps only them, and would lose a quote in or under the shape."""
+        """Intersecting with constants keeps only the constants, which would drop an `x-quote` silently."""
         constants = [shape for shape in right if isinstance(shape, Constants)]
         for shape in left if self._document.has_quotes else ():
             if not isinstance(shape, Constants) and product([shape], constants):
                 refuse_quotes(self._document, _quoting_parts(shape), WITH_CONSTANTS)
 
     def _exactly_one(self, shapes: Shapes, branches: list[SchemaId], origin: Deferred) -> Shapes | None:
-        narrowed = [self._within(shapes, self.shapes((branch,))) for branch in branches]
+        """`oneOf`: each branch minus all the others, unless a key already tells them apart."""
+        narrowed = [self._intersection(shapes, self.shapes((branch,))) for branch in branches]
         options = [option for option in narrowed if option is not None]
         if len(options) < len(branches):
             return None
@@ -181,17 +193,17 @@ class Algebra:
             return [*chosen, *_deferring(others, origin)]
         for index, option in enumerate(options):
             alone = option
-            for rival in branches[:index] + branches[index + 1 :]:
+            for other_branch in branches[:index] + branches[index + 1 :]:
                 if all(isinstance(shape, Constants) or origin in shape.deferred for shape in alone):
                     break
-                alone = self._without(alone, rival, origin)
+                alone = self._without(alone, other_branch, origin)
                 if len(alone) > len(option) + MAX_SHAPES // 4:
                     alone = _deferring(option, origin)
             chosen += alone
         return chosen
 
     def _tagged(self, options: list[Shapes], origin: Deferred) -> list[Shapes]:
-        """Gives the objects of each branch of a union the key that names the branch, if there is one."""
+        """Tags the objects of each branch with the union's discriminator, declared or inferred."""
         subschema = self._document.subschemas[origin.part]
         union = "oneOf" if "oneOf" in subschema.keywords else "anyOf"
         if (discriminator := subschema.discriminator) and origin.keyword == union:
@@ -209,14 +221,18 @@ class Algebra:
         then, otherwise = keywords.get("then", ALWAYS), keywords.get("else", ALWAYS)
         if then == otherwise == ALWAYS:
             return shapes
-        met = self._within(shapes, _as_conditions(self.shapes((keywords["if"],))))
+        met = self._intersection(shapes, _as_conditions(self.shapes((keywords["if"],))))
         if met is None:
             return None
         unmet = self._without(shapes, keywords["if"], origin)
-        arms = [*self._all(self._prover.possible(met), [then]), *self._all(unmet, [otherwise])]
+        arms = [
+            *self._intersect_parts(self._prover.possible(met), [then]),
+            *self._intersect_parts(unmet, [otherwise]),
+        ]
         return arms if len(arms) <= MAX_SHAPES + len(shapes) else None
 
     def _without(self, shapes: Shapes, unwanted: SchemaId, origin: Deferred) -> Shapes:
+        """`shapes` minus the values of `unwanted`. Where that is not exact, `origin` is deferred."""
         kept: list[Shape] = []
         for shape in shapes:
             if isinstance(shape, Constants) or not self._prover.possible(
@@ -233,6 +249,7 @@ class Algebra:
         return kept
 
     def _violating(self, schema_id: SchemaId) -> Iterator[Shape]:
+        """The shapes of the values that fail the subschema, which is to fail any one of its keywords."""
         keywords = self._keywords(schema_id)
         for keyword, value in keywords.items():
             match keyword:
@@ -240,7 +257,7 @@ class Algebra:
                     for each in value if keyword == "allOf" else [value]:
                         yield from self.shapes((~each,))
                 case "anyOf":
-                    yield from self._all(ANYTHING, [~each for each in value])
+                    yield from self._intersect_parts(ANYTHING, [~each for each in value])
                 case "oneOf":
                     yield from _deferring(ANYTHING, Deferred(~schema_id, keyword))
                 case "not":
@@ -255,7 +272,7 @@ class Algebra:
 
 
 def _quoting_parts(shape: Shape) -> list[SchemaId]:
-    """The subschemas in which its `x-quote`, or that of a value inside it, may stand."""
+    """The subschemas that may hold an `x-quote` for the shape, or for a value inside it."""
     terms: list[Term] = []
     match shape:
         case String(quoted_by=int(schema_id)) | Number(quoted_by=int(schema_id)):
@@ -281,14 +298,14 @@ def _has_constant_object(options: list[Shapes]) -> bool:
 
 
 def _with_tag(shape: Shape, tag: Tag) -> Shape:
-    """A union's tag comes before those of unions inside it."""
+    """An outer union's tag comes before the tags of the unions inside it."""
     if isinstance(shape, Object) and NEVER not in value_term(shape, tag.key):
         return replace(shape, tags=(tag, *shape.tags))
     return shape
 
 
 def _merged(shapes: Iterable[Shape]) -> Shapes:
-    """The same union, with no shape twice and all its constants in one."""
+    """Simplifies a union: drops repeated shapes, and gathers all constants into one shape."""
     distinct = dict.fromkeys(shapes)
     values = {k: v for shape in distinct if isinstance(shape, Constants) for k, v in shape.values.items()}
     others = [shape for shape in distinct if not isinstance(shape, Constants)]
@@ -303,7 +320,7 @@ def _unrepeated(options: list[Shapes]) -> Constants:
 
 
 def _refined(shapes: Shapes, rule: Shape | None) -> Shapes:
-    """Applies `rule` to the shapes of its own type, and leaves the others be."""
+    """Intersects `rule` with the shapes of the same JSON type. Other shapes pass unchanged."""
     refined = (intersect(shape, rule) if rule and type(shape) is type(rule) else shape for shape in shapes)
     return [shape for shape in refined if shape]
 
@@ -316,7 +333,7 @@ def _as_conditions(shapes: Shapes) -> Shapes:
     """Under `if` or `not`, `required: [a]` only tests for `a`. It does not add `a` to the keys on offer."""
     return [
         replace(
-            shape, required=(), dependents=(), implied=shape.mandatory, listed=None, speaks_of_others=False
+            shape, required=(), dependents=(), implied=shape.mandatory, listed=None, has_rule_for_others=False
         )
         if isinstance(shape, Object)
         else shape

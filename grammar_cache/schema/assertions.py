@@ -1,11 +1,13 @@
-"""What a subschema's own keywords allow and refuse, leaving aside those that combine subschemas."""
+"""Translates one keyword into shapes: the values that it allows, and the values that it refuses.
+
+Keywords that combine subschemas, such as `allOf` and `not`, are in `algebra.py`.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from grammar_cache.schema.checks import Term
-from grammar_cache.schema.document import ALWAYS, NEVER, SchemaId
+from grammar_cache.schema.document import ALWAYS, KEY_KEYWORDS, NEVER, Document, SchemaId, term_of
 from grammar_cache.schema.numbers import is_place_value
 from grammar_cache.schema.shapes import (
     LITERALS,
@@ -29,11 +31,14 @@ _BOUNDS = {
 }
 
 
-def term_of(schema_id: SchemaId) -> Term:
-    return () if schema_id == ALWAYS else (schema_id,)
+_EVALUATORS = {
+    "unevaluatedProperties": {*KEY_KEYWORDS, "unevaluatedProperties"},
+    "unevaluatedItems": {"prefixItems", "items", "contains", "unevaluatedItems"},
+}
 
 
 def lacking(key: str) -> Object:
+    """The objects that do not have `key`."""
     return Object((KeyRule({key: (NEVER,)}),))
 
 
@@ -51,7 +56,10 @@ def of_types(types: list[str]) -> list[Shape]:
 
 
 def allowed_by(keyword: str, keywords: dict[str, Any], schema_id: SchemaId) -> Shape | None:
-    """What a keyword asks of the one type that it concerns. Values of other types pass it."""
+    """The shape that a keyword requires of the one JSON type that it applies to. Other types pass.
+
+    None means that the keyword constrains nothing, so a keyword without a case here is not enforced.
+    """
     value = keywords[keyword]
     origin = Deferred(schema_id, keyword)
     match keyword:
@@ -103,12 +111,15 @@ def _object_of(keywords: dict[str, Any], schema_id: SchemaId) -> Object:
     return Object(
         (KeyRule(named, patterns, others, Deferred(schema_id, "patternProperties")),),
         listed=tuple(named) if "properties" in keywords else None,
-        speaks_of_others="additionalProperties" in keywords,
+        has_rule_for_others="additionalProperties" in keywords,
     )
 
 
 def refused_by(keyword: str, keywords: dict[str, Any], schema_id: SchemaId) -> Iterator[Shape]:
-    """The values that fail a keyword. Where no shape says it, one of the right type carries a check."""
+    """The shapes of the values that fail a keyword, for `not`, `if` and `oneOf`.
+
+    Where no shape is exact, a wider shape of the right type defers the keyword to a check.
+    """
     value = keywords[keyword]
     origin = Deferred(~schema_id, keyword)
     match keyword:
@@ -172,3 +183,48 @@ def _other_than(values: list[Any], origin: Deferred) -> Iterator[Shape]:
     ]
     yield from (Number(low=low, high=high) for low, high in pairwise([None, *holes, None]))
     yield LITERALS
+
+
+def unevaluated(document: Document, schema_id: SchemaId, keyword: str) -> Array | Object:
+    """The shape for `unevaluatedProperties` or `unevaluatedItems`.
+
+    The shape is exact unless a branch decides what is evaluated. Then whatever any branch evaluates counts as
+    evaluated, and the keyword is deferred to a check.
+    """
+    rest = term_of(document.subschemas[schema_id].keywords[keyword])
+    origin = Deferred(schema_id, keyword)
+    names: dict[str, tuple[int, ...]] = {}
+    patterns: dict[str, tuple[int, ...]] = {}
+    prefix_length, exact = 0, True
+    for inner_id, is_certain in _applied(document, schema_id):
+        keywords = document.subschemas[inner_id].keywords
+        evaluators = (_EVALUATORS[keyword] & keywords.keys()) - (
+            {keyword} if inner_id == schema_id else set()
+        )
+        if not document.subschemas[inner_id].contains_evaluates:
+            evaluators -= {"contains"}
+        exact = exact and (not evaluators or (is_certain and "contains" not in evaluators))
+        if evaluators - {"properties", "patternProperties", "prefixItems"}:
+            rest = ()
+        names |= dict.fromkeys(keywords.get("properties", ()), ())
+        patterns |= dict.fromkeys(keywords.get("patternProperties", ()), ())
+        prefix_length = max(prefix_length, len(keywords.get("prefixItems", ())))
+    deferred = () if exact else (origin,)
+    if keyword == "unevaluatedItems":
+        return Array(((),) * prefix_length, rest, deferred=deferred)
+    rule = KeyRule(names, tuple(patterns.items()), rest, origin)
+    return Object((rule,), has_rule_for_others=True, deferred=deferred)
+
+
+def _applied(document: Document, root: SchemaId) -> list[tuple[SchemaId, bool]]:
+    """The subschemas that may apply to the same value as `root`, and whether each always does."""
+    found = {(root, True): None}
+    pending = list(found)
+    while pending:
+        inner_id, is_certain = pending.pop()
+        for keyword, part in document.subschemas[inner_id].in_place():
+            entry = (part, is_certain and keyword in ("$ref", "allOf"))
+            if keyword != "not" and entry not in found:
+                found[entry] = None
+                pending.append(entry)
+    return list(found)

@@ -1,4 +1,4 @@
-"""The tests that run on a value's text while an answer is decoded."""
+"""Checks: tests for what the grammar cannot enforce, run on a value's text as soon as it is decoded."""
 
 import json
 from collections.abc import Callable
@@ -6,22 +6,21 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from grammar_cache.schema.document import Term
 from grammar_cache.schema.validator import Validator
 from grammar_cache.schema.values import identity_of
 
-Term = tuple[int, ...]
-"""The subschemas that one value must meet: a `SchemaId` to satisfy, or its complement (`~id`) to violate."""
-
 ToJson = Callable[[str], str]
-"""Turns a value's text into JSON. It is pickled with the grammar. For a text that is JSON, it is `str`."""
+"""Converts a value's text to JSON, and is `str` if it is JSON already. Pickled with the grammar."""
 
 
 def meets(validator: Validator, term: Term, value: Any) -> bool:
+    """Whether `value` meets every part of `term`. A value that validators dispute meets none."""
     return all(validator.verdict(max(part, ~part), value) is (part >= 0) for part in term)
 
 
 def readings_of(text: str) -> list[Any]:
-    """A number with more digits than a double holds must pass both as written and as most read it."""
+    """Parses JSON with doubles and, where those round a number, with decimals too. Both must be valid."""
     rounded, written = json.loads(text), json.loads(text, parse_float=_unrounded)
     return [rounded] if repr(written) == repr(rounded) else [rounded, written]
 
@@ -33,6 +32,8 @@ def _unrounded(literal: str) -> float | Decimal:
 
 @dataclass(frozen=True)
 class Valid:
+    """Checks that a value meets `term`."""
+
     validator: Validator
     term: Term
     to_json: ToJson = str
@@ -46,7 +47,7 @@ class Valid:
 
 @dataclass(frozen=True)
 class Distinct:
-    """A key or an item, perhaps after its comma, is unlike the earlier ones."""
+    """Checks that a key or an item differs from the earlier ones. The text may start with its comma."""
 
     to_json: ToJson
     declared_keys: frozenset[str] = frozenset()

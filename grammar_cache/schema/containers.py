@@ -15,22 +15,24 @@ class Field(NamedTuple):
     value: NodeId
     required: bool
     conditional: bool = False
-    """Whether it is required only in this case, as by `dependentRequired`, and so may come anywhere."""
+    """Whether only a condition, such as `dependentRequired`, requires the key. Then it has no fixed place."""
 
 
 class OtherFields(NamedTuple):
+    """One class of undeclared keys, with the grammar of their values."""
+
     key: NodeId
     example_key: str
     value: NodeId
 
 
 class Contents(NamedTuple):
-    """What an object holds."""
+    """The members that an object may have."""
 
     fields: list[Field]
     others: tuple[OtherFields, ...] = ()
     declared: frozenset[str] = frozenset()
-    """What no other key may be called."""
+    """The names that an undeclared key may not have."""
     least: int = 0
     most: int | None = None
     leading: int = 0
@@ -88,7 +90,7 @@ class Containers:
         return self.syntax.enclosed("{}", self._members(contents), contents.may_be_empty)
 
     def union(self, key: str, branches: list[tuple[list[Any], Contents]]) -> NodeId:
-        """Objects that start with `key`, each with its values for it. Their common start is read once."""
+        """A discriminated union, with each branch's values for `key`. The common prefix is parsed once."""
         b, syntax = self.builder, self.syntax
         rest_by_tag: dict[str, NodeId] = {}
         for tags, contents in branches:
@@ -133,7 +135,7 @@ class Containers:
         return b.alt(EMPTY if rest.may_be_empty else NOTHING, b.seq(self.syntax.comma, self._members(rest)))
 
     def _for_masks(self, declared: tuple[Member, ...], other: NodeId) -> NodeId:
-        """The members that have a place in the order, with any of the others between them, any times."""
+        """A looser grammar for bitmasks: the ordered members, with any others between them, even repeated."""
         b, comma = self.builder, self.syntax.comma
         placed = [member.whole for member in declared if member.ordered]
         free = {member.key: member.value for member in declared if not member.ordered}

@@ -1,4 +1,4 @@
-"""A schema with its drafts' differences and its references gone: a flat list of 2020-12 subschemas."""
+"""A schema in normal form: a flat list of 2020-12 subschemas, with every reference resolved to an index."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +10,9 @@ from grammar_cache.errors import join_pointer
 SchemaId = int
 ALWAYS: SchemaId = 0
 NEVER: SchemaId = 1
+
+Term = tuple[int, ...]
+"""The subschemas that one value must meet: a `SchemaId` to satisfy, or its complement (`~id`) to violate."""
 
 # How each keyword that holds subschemas holds them. In a document they are `SchemaId`s.
 HOLDS_ONE = frozenset(
@@ -37,9 +40,9 @@ class Subschema:
     pointer: str
     keywords: dict[str, Any] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
-    """What the caller wrote, for each keyword that had another name."""
+    """The caller's name for each keyword that was renamed. Notes and errors use that name."""
     contains_evaluates: bool = True
-    """Whether `unevaluatedItems` spares what `contains` matches. Before 2020-12 it did not."""
+    """Whether items that match `contains` count as evaluated, as they do from 2020-12 on."""
     integers_have_no_point: bool = False
     """Whether 1.0 fails `type: integer`, as in draft 4."""
     discriminator: Discriminator | None = None
@@ -53,6 +56,7 @@ class Subschema:
         return self.held(IN_PLACE)
 
     def held(self, keywords: Iterable[str]) -> Iterator[tuple[str, SchemaId]]:
+        """The subschemas directly under any of `keywords`, each with its keyword."""
         for keyword in keywords:
             if keyword in self.keywords:
                 held = self.keywords[keyword]
@@ -67,16 +71,16 @@ class Document:
     notes: list[Note]
     has_quotes: bool = False
     escaped_references: dict[str, str] = field(default_factory=dict)
-    """Each `$ref` that lacked its escapes, with them, by the pointer of its schema."""
+    """The corrected form of each `$ref` that lacked its escapes, by the pointer of its subschema."""
     integer_keys: dict[str, list[str]] = field(default_factory=dict)
-    """The keys that each `propertyNames` of integers is read as, by the pointer of its schema."""
+    """The string keys that replace each `propertyNames` of integers, by the pointer of its subschema."""
 
     def add(self, subschema: Subschema) -> SchemaId:
         self.subschemas.append(subschema)
         return len(self.subschemas) - 1
 
     def reached(self, starts: Iterable[SchemaId], through: Collection[str]) -> set[SchemaId]:
-        """`starts`, and all that they hold at any depth under the keywords `through`."""
+        """`starts`, and every subschema that can be reached from them by the keywords `through`."""
         found = set(starts)
         pending = list(found)
         while pending:
@@ -93,8 +97,12 @@ class Document:
         return self.subschemas[max(part, ~part)]
 
 
+def term_of(schema_id: SchemaId) -> Term:
+    return () if schema_id == ALWAYS else (schema_id,)
+
+
 def map_subschemas(keywords: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
-    """The same keywords, with `change` applied to each subschema that they hold."""
+    """A copy of `keywords`, with `change` applied to each subschema that they hold."""
 
     def changed(keyword: str, held: Any) -> Any:
         if keyword in HOLDS_LIST:

@@ -1,6 +1,6 @@
-"""What `$dynamicRef` and `$recursiveRef` lead to, which depends on the path taken to them.
+"""Resolves `$dynamicRef` and `$recursiveRef`, whose target depends on the path taken to them.
 
-On each path the outermost anchor of a name wins. A schema is read once for each way of binding the names.
+On each path the outermost anchor of a name wins. A subschema is read once for each binding of the names.
 """
 
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ MAX_SCOPES = 256
 class Binding:
     name: str
     resource: str
-    """The pointer of the schema, with an `$id` of its own, that holds the anchor."""
+    """The pointer of the schema resource (a subschema with an `$id`) that holds the anchor."""
     target: dict[str, Any] = field(compare=False)
     resolver: "Resolver[Any]" = field(compare=False)
 
@@ -47,7 +47,7 @@ class DynamicScopes:
             self._counts[name] += 1
 
     def entering(self, scope: Scope, resource: str, resolver: "Resolver[Any]") -> Scope:
-        """A name with one anchor leads there by every path, and is left out."""
+        """The scope inside `resource`. A name with one anchor is the same on all paths, so is not bound."""
         bound = {binding.name for binding in scope}
         scope |= {
             Binding(name, resource, target, resolver)

@@ -1,10 +1,11 @@
-"""Runs jsonschema-rs with keywords of our own, for a limited time.
+"""Runs jsonschema-rs with our custom keywords, under a limit of CPU time.
 
-It takes any exception in a keyword for "invalid". So a keyword that breaks, or finds the time spent, leaves
-its error in the `_Run`. Every keyword fails from then on, and the error is raised once the call is back.
+jsonschema-rs treats any exception in a custom keyword as "invalid". So a keyword that fails or runs out of
+time stores its error in the `_Run`. Every later keyword then fails, and the error is raised after the call.
 
-Validators differ on whether draft 4's integers include 1.0, and a pattern may run out of steps. A value
-whose verdict hangs on such a dispute counts as neither valid nor invalid, so it is never generated.
+Some verdicts are disputed: validators differ on whether draft 4's integers include 1.0, and a pattern may run
+out of backtracking steps. Such a value is validated under both assumptions. If the results differ, it is
+neither valid nor invalid, and is never generated.
 """
 
 import json
@@ -27,12 +28,12 @@ from grammar_cache.schema.formats import FORMATS
 
 MAX_BACKTRACKING_STEPS = 100_000
 MAX_SECONDS = 0.25
-"""Of CPU time, for one verdict."""
+"""The limit of CPU time for one verdict."""
 LONG_LIST = 100
 
 NO_POINT = "x-gramserve-noPoint"
 TRY_KEYS = "x-gramserve-tryKeys"
-_PACE = "x-gramserve-pace"
+_TIME_CHECK = "x-gramserve-pace"
 
 _URI = "json-schema:///document/root.json"
 _BRANCHING = frozenset(
@@ -52,16 +53,16 @@ class Evaluator:
     def verdict(self, value: Any) -> bool | None:
         """Whether `value` is valid, or None if validators differ."""
         run = _Run(self._automata)
-        first = run.through(self._compiled, value)
-        run.takes_second_view = True
-        return None if run.has_dispute and run.through(self._compiled, value) != first else first
+        first = run.validate(self._compiled, value)
+        run.is_second_pass = True
+        return None if run.has_dispute and run.validate(self._compiled, value) != first else first
 
     def __getstate__(self) -> _State:
         return self._state
 
     def __setstate__(self, state: _State) -> None:
         schema, draft, self._automata = self._state = state
-        # Behind a reference, a schema is not held to its metaschema, which minds even a malformed `title`.
+        # The `$ref` skips metaschema validation, which would refuse even a malformed `title`.
         self._compiled = jsonschema_rs.Draft202012Validator(
             {"$ref": _URI},
             registry=jsonschema_rs.Registry([(_URI, json.loads(schema))], draft, retriever=_never_fetch),
@@ -71,26 +72,27 @@ class Evaluator:
         )
 
 
-def paced(schema: dict[str, Any]) -> dict[str, Any]:
-    """Has a schema that multiplies work look at the clock in `allOf`, which runs before other branches.
+def with_time_check(schema: dict[str, Any]) -> dict[str, Any]:
+    """Adds a time check to a subschema whose keywords can multiply the work of validation.
 
-    The caller's own `allOf` keeps its indices unless it is long.
+    The check goes in `allOf`, which jsonschema-rs runs before other branching keywords. The caller's own
+    `allOf` keeps its indices unless it is long.
     """
     long = {
         key for key in _LISTS if isinstance(schema.get(key), list | dict) and len(schema[key]) > LONG_LIST
     }
     if _BRANCHING.isdisjoint(schema) and not long:
         return schema
-    parts, clock = schema.get("allOf", []), {_PACE: True}
+    parts, clock = schema.get("allOf", []), {_TIME_CHECK: True}
     parts = [clock, *parts] if "allOf" in long else [*parts, clock]
-    # These would run before `allOf`, and hold nothing that a reference could lead to.
+    # Move long lists after the time check. They hold no subschema, so no reference can break.
     later = {key: schema[key] for key in long & {"enum", "dependentRequired"}}
     kept = {key: value for key, value in schema.items() if key not in later}
     return kept | {"allOf": [*parts, later] if later else parts}
 
 
 def with_rust_keys(pattern_properties: dict[str, Any]) -> dict[str, Any]:
-    # The empty groups keep apart two patterns that are spelled out alike.
+    # The empty groups keep the keys distinct when two patterns have the same Rust spelling.
     return {
         in_rust_syntax(read_pattern(source)) + "(?:)" * number: held
         for number, (source, held) in enumerate(pattern_properties.items())
@@ -118,40 +120,43 @@ def _never_fetch(uri: str) -> NoReturn:
 
 
 class _Run:
-    """One verdict. Threads share an evaluator, but never a run."""
+    """The state of one verdict. Threads share an evaluator, but never a run."""
 
     def __init__(self, automata: dict[str, Dfa | None]) -> None:
         self.automata = automata
-        self.has_dispute = self.takes_second_view = False
+        self.has_dispute = self.is_second_pass = False
         self.error: BaseException | None = None
         self._spent, self._read_at = 0.0, thread_time()
 
-    def through(self, compiled: jsonschema_rs.Draft202012Validator, value: Any) -> bool:
+    def validate(self, compiled: jsonschema_rs.Draft202012Validator, value: Any) -> bool:
         _RUN.set(self)
-        # This also shows that the stack has room to enter a keyword, which could not record that itself.
-        self.keep_time()
+        # This call also proves that the stack has room for a keyword, which could not record an overflow.
+        self.check_time()
         is_valid = compiled.is_valid(value)
         if self.error:
             raise self.error
         return is_valid
 
-    def keep_time(self) -> None:
+    def check_time(self) -> None:
         now = thread_time()
-        # One long pause is not enough, since it may be the garbage collector's.
+        # Cap each interval, so that one pause of the garbage collector cannot use up the limit.
         self._spent += min(now - self._read_at, MAX_SECONDS / 2)
         self._read_at = now
         if self._spent >= MAX_SECONDS:
             raise _too_slow()
 
-    def view(self, first: bool, second: bool) -> bool:
+    def assume(self, first: bool, second: bool) -> bool:
+        """Picks between two assumptions by the current pass, and records whether they differ."""
         self.has_dispute |= first != second
-        return second if self.takes_second_view else first
+        return second if self.is_second_pass else first
 
 
 _RUN: ContextVar[_Run] = ContextVar("run")
 
 
 class _Keyword:
+    """Adapts a predicate to the interface of jsonschema-rs for custom keywords."""
+
     def __init__(self, holds: Callable[[_Run, Any, Any], bool], _schema: Any, argument: Any, _path: Any):
         self._holds, self._argument = holds, argument
 
@@ -159,7 +164,7 @@ class _Keyword:
         run = _RUN.get()
         try:
             if run.error is None:
-                run.keep_time()
+                run.check_time()
                 if self._holds(run, self._argument, value):
                     return
         except BaseException as error:
@@ -180,7 +185,7 @@ def _ratio(number: int | float | Decimal) -> tuple[int, int]:
 
 
 def _has_no_point(run: _Run, _argument: Any, value: Any) -> bool:
-    return run.view(True, not (isinstance(value, float) and value.is_integer()))
+    return run.assume(True, not (isinstance(value, float) and value.is_integer()))
 
 
 def _has_format(_run: _Run, name: str, value: Any) -> bool:
@@ -193,7 +198,7 @@ def _has_format(_run: _Run, name: str, value: Any) -> bool:
 
 
 def _is_idna(hostname: str) -> bool:
-    """jsonschema-rs first maps capitals and lookalikes to other letters, which most validators do not."""
+    """A stricter test: jsonschema-rs first maps capitals and lookalikes, which most validators do not."""
     try:
         idna.encode(hostname)
     except UnicodeError:
@@ -208,30 +213,34 @@ def _format(name: str) -> jsonschema_rs.Draft202012Validator:
 
 @cache
 def _generated(name: str) -> Dfa:
-    return determinize(read_pattern(FORMATS[name].surely))
+    return determinize(read_pattern(FORMATS[name].generated))
 
 
 def _has_pattern(run: _Run, source: str, value: Any) -> bool:
-    """Runs in linear time wherever the pattern has an automaton."""
+    """Matches in linear time if the pattern has a DFA, and otherwise by limited backtracking."""
     if not isinstance(value, str):
         return True
     if automaton := run.automata.get(source):
         return automaton.accepts(value)
     is_found = _search(source, value)
-    return run.view(is_found is True, is_found is not False)
+    return run.assume(is_found is True, is_found is not False)
 
 
 def _try_keys(run: _Run, sources: list[str], value: Any) -> bool:
-    """A trial of `patternProperties`, which cannot be stopped once jsonschema-rs has started on it."""
+    """Times `patternProperties` key by key in advance, since jsonschema-rs cannot be stopped inside it."""
     for key in value if isinstance(value, dict) else ():
         for source in sources:
             _search(source, key)
-            run.keep_time()
+            run.check_time()
     return True
 
 
 def _search(source: str, text: str) -> bool | None:
-    """None if the steps ran out. One step may read the whole text, so a long text gets them by stages."""
+    """Whether the pattern is found in `text`. None if the backtracking steps ran out.
+
+    One step may read the whole text, so for a long text the step limit starts low and rises while time
+    allows.
+    """
     steps = MAX_BACKTRACKING_STEPS
     while steps > 10 and steps * len(text) > _SAFE_STEPS_TIMES_LENGTH:
         steps //= 10
@@ -255,6 +264,7 @@ def _too_slow() -> ConstraintError:
     )
 
 
+# Keywords that jsonschema-rs lacks or reads differently. Checks and the last check both use these.
 _KEYWORDS: dict[str, Any] = {
     "pattern": partial(_Keyword, _has_pattern),
     "multipleOf": partial(_Keyword, _is_multiple),
@@ -262,5 +272,5 @@ _KEYWORDS: dict[str, Any] = {
     NO_POINT: partial(_Keyword, _has_no_point),
     TRY_KEYS: partial(_Keyword, _try_keys),
     # The last two are annotations, which jsonschema-rs would assert in drafts 6 and 7.
-    **dict.fromkeys((_PACE, "contentEncoding", "contentMediaType"), partial(_Keyword, lambda *_: True)),
+    **dict.fromkeys((_TIME_CHECK, "contentEncoding", "contentMediaType"), partial(_Keyword, lambda *_: True)),
 }

@@ -1,7 +1,9 @@
 """The standard formats, as regular expressions.
 
-Validators disagree at the edges of most formats, so each has two patterns: what we generate, which all of
-them accept, and what we keep away from when a value must not have the format, which covers all they accept.
+Validators disagree on the edge cases of most formats, so each format has two patterns. `generated` matches
+only strings that all validators accept. `superset` matches every string that any validator accepts, and is
+avoided when a value must not have the format.
+
 Durations are the exception: we generate some that strict validators refuse, and a note says so.
 """
 
@@ -11,17 +13,17 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Format:
-    surely: str
-    perhaps: str = r"[^]*"
+    generated: str
+    superset: str = r"[^]*"
     max_length: int | None = None
     left_out: str = ""
     """The valid values that we never generate, if there are any."""
-    beyond: str = ""
-    """A Python regex for how those start, so that an answer which wanted one is marked."""
+    left_out_prefix: str = ""
+    """A Python regex for the start of a left-out value, so that an answer which attempted one is marked."""
     is_checked: bool = False
-    """Whether `surely` holds invalid values too, which a check keeps out."""
+    """Whether `generated` also matches invalid values, which a check must refuse."""
     widened: str = ""
-    """How `surely` goes beyond the specification, if it does."""
+    """How `generated` goes beyond the specification, if it does."""
 
 
 _HEX = "[0-9A-Fa-f]"
@@ -95,11 +97,14 @@ def _regex() -> str:
     return rf"(?:{atom}|{group}|[|^$])*"
 
 
-_NO_IP_LITERAL: Any = {"left_out": "hosts written in square brackets", "beyond": r"[^/]*//(?:[^/]*@)?\["}
+_NO_IP_LITERAL: Any = {
+    "left_out": "hosts written in square brackets",
+    "left_out_prefix": r"[^/]*//(?:[^/]*@)?\[",
+}
 _NO_LEAP_SECOND: Any = {
     "left_out": "leap seconds, more than nine decimals, and times without a zone. RFC 3339 demands a zone, "
     "so for a local time, such as pydantic's NaiveDatetime, use a 'pattern' instead",
-    "beyond": r"(?:.*[Tt])?\d\d:\d\d:6|.*\.\d{10}",
+    "left_out_prefix": r"(?:.*[Tt])?\d\d:\d\d:6|.*\.\d{10}",
 }
 _ODD_EMAILS = r'\\"|[^@]+@(?:\[|[\w-]+["<])'
 _PUNYCODE = r"(?:.*[.@])?[^.]{2}--"
@@ -112,7 +117,7 @@ FORMATS = {
         _DURATION,
         r"[+-]?P[^]*",
         left_out="amounts of more than nine digits or decimals",
-        beyond=r"-?P.*\d{10}",
+        left_out_prefix=r"-?P.*\d{10}",
         widened="As pydantic writes a timedelta, it may skip a unit (PT1H5S), have decimals in its seconds "
         "(PT1.5S) or be negative (-P1D). A validator that keeps to RFC 3339 refuses those.",
     ),
@@ -139,14 +144,18 @@ FORMATS = {
     "uri-reference": Format(_uri("", True), **_NO_IP_LITERAL),
     "iri": Format(_uri(_IRI_LETTERS, False), _HAS_SCHEME, **_NO_IP_LITERAL),
     "iri-reference": Format(_uri(_IRI_LETTERS, True), **_NO_IP_LITERAL),
-    "uri-template": Format(_URI_TEMPLATE, left_out="templates outside ASCII", beyond=r".*[^\x00-\x7f]"),
+    "uri-template": Format(
+        _URI_TEMPLATE, left_out="templates outside ASCII", left_out_prefix=r".*[^\x00-\x7f]"
+    ),
     "uuid": Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", r"[^]{8}-[^]{4}-[^]{4}-[^]{4}-[^]*"),
     "json-pointer": Format(_POINTER, r"(?:/[^]*)?"),
     "relative-json-pointer": Format(
         rf"(?:0|[1-9]{{1,9}})(?:#|{_POINTER})",
         r"\p{N}[^]*",
         left_out="prefixes that are long or hold a 0",
-        beyond=r"[1-9]\d*0|\d{10}",
+        left_out_prefix=r"[1-9]\d*0|\d{10}",
     ),
-    "regex": Format(_regex(), left_out="nested groups, lookarounds and uncommon classes", beyond=r"[^*+?]"),
+    "regex": Format(
+        _regex(), left_out="nested groups, lookarounds and uncommon classes", left_out_prefix=r"[^*+?]"
+    ),
 }

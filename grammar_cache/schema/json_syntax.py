@@ -12,7 +12,7 @@ from grammar_cache.grammar.nodes import NodeId, Quote, QuotedReading, Scope
 from grammar_cache.grammar.respelling import respell
 from grammar_cache.regular.charset import CharSet
 from grammar_cache.schema.checks import ToJson
-from grammar_cache.schema.languages import Language
+from grammar_cache.schema.string_language import StringLanguage
 from grammar_cache.schema.values import compact, plainest
 
 MAX_INDENT_PER_LEVEL = 8
@@ -25,8 +25,12 @@ _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 
 
 def as_quote(
-    builder: GrammarBuilder, inside: NodeId, language: Language, escapes: tuple[tuple[str, str], ...] = ()
+    builder: GrammarBuilder,
+    inside: NodeId,
+    language: StringLanguage,
+    escapes: tuple[tuple[str, str], ...] = (),
 ) -> NodeId:
+    """Wraps a string's contents in a quote node if the string has `x-quote`."""
     if language.quoted_at is None:
         return inside
     if language.is_date:
@@ -36,7 +40,7 @@ def as_quote(
 
 
 class JsonSyntax:
-    """The notations in `grammar_cache/arguments/` override what they write differently."""
+    """How values are spelled in JSON. Subclasses in `grammar_cache/arguments/` spell other notations."""
 
     def __init__(self, builder: GrammarBuilder, allow_whitespace: bool) -> None:
         self._b = b = builder
@@ -54,7 +58,7 @@ class JsonSyntax:
         self.colon = b.seq(b.alt(b.text(":"), b.seq(space, b.text(":"))), self._gap)
 
     def text(self, written: str) -> NodeId:
-        """Some of what `key` or `scalars` gave."""
+        """The node for all or part of a text that `key` or `scalars` returned."""
         return self._b.text(written)
 
     def enclosed(self, brackets: str, contents: NodeId, may_be_empty: bool) -> NodeId:
@@ -62,18 +66,18 @@ class JsonSyntax:
         inside = b.alt(EMPTY if may_be_empty else NOTHING, b.seq(contents, self._gap))
         return b.wrap(Scope(b.seq(b.text(brackets[0]), self._gap, inside, b.text(brackets[1]))))
 
-    def string(self, language: Language) -> NodeId:
+    def string(self, language: StringLanguage) -> NodeId:
         return self._b.seq(self._b.text('"'), self._escaped(language, '"'), self._b.text('"'))
 
     def key(self, name: str) -> str:
-        """What comes before `colon`."""
+        """The text of a declared key, up to `colon`."""
         return self.written(name)
 
-    def any_key(self, language: Language) -> NodeId:
+    def any_key(self, language: StringLanguage) -> NodeId:
         return self.string(language)
 
     def written(self, value: Any) -> str:
-        """A value as declared, but for each string that the model's tokens can spell only with escapes."""
+        """A value's compact text. A string is escaped to ASCII only if the vocabulary cannot spell it."""
         if isinstance(value, dict):
             return "{" + ",".join(self._written_member(*member) for member in value.items()) + "}"
         if isinstance(value, list):
@@ -82,24 +86,24 @@ class JsonSyntax:
         return text if self._b.can_spell(text) else json.dumps(value)
 
     def scalars(self, values: list[Any]) -> list[str]:
-        """Every spelling of some constants that are no containers."""
+        """Every allowed spelling of these scalar constants."""
         return [*map(self.written, values), *(compact(each) for each in values if isinstance(each, float))]
 
     def one_of(self, values: list[Any]) -> NodeId:
-        """Any of some constants that are no containers."""
+        """The grammar of any one of these scalar constants."""
         b, scalars = self._b, self.scalars(values)
         strings = {text[1:-1] for text in scalars if text[0] == '"'}
         if len(strings) <= MAX_MASKED_TEXTS:
             return b.one_of(scalars)
-        # The quotes stay outside the list, so that masks know them however long it is.
+        # The mask grammar leaves out so long a list. Keep the quotes outside it, where masks see them.
         quoted = b.seq(b.text('"'), b.one_of(strings), b.text('"'))
         return b.alt(b.one_of(text for text in scalars if text[0] != '"'), quoted)
 
     def _written_member(self, key: str, value: Any) -> str:
         return f"{self.key(key)}:{self.written(value)}"
 
-    def _escaped(self, language: Language, quote: str) -> NodeId:
-        """What stands between two such quotes."""
+    def _escaped(self, language: StringLanguage, quote: str) -> NodeId:
+        """The grammar of a string's contents, escaped for the quotation mark `quote`."""
         if language.grammar:
             return respell(self._b, language.grammar, partial(self._spelled, quote))
         inside = self._b.automaton(language.dfa, language.min, language.max, partial(self._spelled, quote))
@@ -132,7 +136,7 @@ class JsonSyntax:
         return b.alt(single, b.seq(high, b.text("\\u"), low))
 
     def _hex(self, members: CharSet, base: int, digits: int) -> NodeId:
-        """The last `digits` digits of those codes, which all lie within as many of `base`."""
+        """The last `digits` hex digits of the code points `members`, all within 16**digits of `base`."""
         b = self._b
         if members.size in (0, 16**digits):
             return b.seq(*[self._hex_digit(hexdigits)] * digits) if members else NOTHING

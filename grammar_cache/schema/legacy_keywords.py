@@ -5,13 +5,13 @@ from typing import Any
 from grammar_cache.compiled import Note
 from grammar_cache.errors import schema_error
 from grammar_cache.schema.document import Subschema
-from grammar_cache.schema.drafts import Draft
+from grammar_cache.schema.keywords import Draft
 
 Keywords = dict[str, Any]
 
 
 def modernise(keywords: Keywords, subschema: Subschema, draft: Draft) -> list[Note]:
-    """Changes `keywords` in place, and leaves in `subschema` what they were called."""
+    """Rewrites `keywords` in place, and records their old names in `subschema.spellings`."""
     notes = [
         subschema.note(
             keyword, "interpreted", f"In {draft.name} it has another form. It is read as in draft 4."

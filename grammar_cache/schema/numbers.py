@@ -52,7 +52,7 @@ def common_step(shape: Number) -> Fraction:
 
 
 def is_place_value(step: int | float) -> bool:
-    """Whether it is 1, 0.1, 0.01 and so on. Then the grammar of a number holds only its multiples."""
+    """Whether `step` is 1, 0.1, 0.01 and so on. The grammar enforces such a `multipleOf` without a check."""
     return Fraction(repr(step)) == Fraction(1, 10) ** _places_of(step)
 
 
@@ -62,11 +62,14 @@ def _places_of(step: int | float) -> int:
 
 
 def _bands(low: Fraction, high: Fraction, places: int | None) -> Iterator[tuple[Fraction, Fraction, int]]:
-    """Splits a range by how many decimals a mantissa may have, if its value may have only `places`."""
+    """Splits a range into bands, each with the decimals that a mantissa may have in scientific notation.
+
+    `places` is the most decimals that the value itself may have.
+    """
     if places is None:
         yield low, high, MAX_DECIMALS
         return
-    # From 1 to 1e16 printers use no exponent, so one band will do. From there on, a double's digits all fit.
+    # Printers use no exponent from 1 to 1e16, so one band serves. Above that, all of a double's digits fit.
     last = MAX_DECIMALS - places
     exponents = [
         *range(-places, min(last, 0) + 1),
@@ -102,6 +105,8 @@ def _least_double(bound: Bound) -> float:
 
 
 class Numerals:
+    """Builds the grammar of a `Number` shape, digit by digit."""
+
     def __init__(self, builder: GrammarBuilder) -> None:
         self._b = builder
         # Ranges of digits recur within one number's grammar, and from one number to the next.
@@ -166,7 +171,7 @@ class Numerals:
         return b.alt(*options, b.seq(self._digits(1, 9), b.repeat(self._digit, shortest - 1, longest - 1)))
 
     def _build_between(self, low: str, high: str, optional: int) -> NodeId:
-        """The digit strings from `low` to `high`, less up to `optional` zeros at the end."""
+        """The digit strings from `low` to `high`. Up to `optional` trailing zeros may be left out."""
         b = self._b
         if not low.strip("0") and not high.strip("9"):
             return b.repeat(self._digit, max(len(low) - optional, 0), len(low))

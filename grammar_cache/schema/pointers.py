@@ -32,7 +32,7 @@ def is_well_formed(fragment: str) -> bool:
 
 
 def with_escapes(fragment: str, root: Any) -> str | None:
-    """The fragment that leads every validator to what this one means. None if it means nothing."""
+    """The fragment with the escapes that validators need. None if it leads nowhere."""
     found = _as_specified(fragment, root) or _as_written(fragment, root)
     return quote("".join(join_pointer("", key) for key in found.keys), _PUNCTUATION) if found else None
 
@@ -47,7 +47,7 @@ def _as_specified(fragment: str, root: Any) -> _Found | None:
 
 
 def _as_written(fragment: str, root: Any) -> _Found | None:
-    """Goes step by step, until all that is left of the fragment is a key."""
+    """Follows the fragment step by step, until the whole remainder is a key, slashes and all."""
     if not fragment.startswith("/"):
         return None
     holder, rest = root, fragment[1:]

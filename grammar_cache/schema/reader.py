@@ -1,29 +1,49 @@
-"""Reads the caller's schema, each part by the rules of its own draft, into a `Document`."""
+"""Parses the caller's schema into a `Document`, reading each subschema by the rules of its own draft."""
 
-from collections import deque
+import json
+import math
+from collections import defaultdict, deque
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
 
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from grammar_cache.errors import ConstraintError, join_pointer, schema_error
-from grammar_cache.schema.annotations import why_not_asserted
-from grammar_cache.schema.composition import bypass_aliases, require_well_founded
-from grammar_cache.schema.discriminators import read_discriminator
-from grammar_cache.schema.document import ALWAYS, NEVER, Document, SchemaId, Subschema, map_subschemas
-from grammar_cache.schema.drafts import DRAFT_3, METADATA, UNDECLARED, Draft, draft_of
+from grammar_cache.schema.document import (
+    ALWAYS,
+    NEVER,
+    Discriminator,
+    Document,
+    SchemaId,
+    Subschema,
+    map_subschemas,
+)
 from grammar_cache.schema.dynamic_scopes import DynamicScopes, Scope, anchor_of
-from grammar_cache.schema.intent import allow_nulls, allow_points, free_empty_objects, spell_integer_keys
-from grammar_cache.schema.keywords import COUNTS, require_well_formed
+from grammar_cache.schema.keywords import (
+    COUNTS,
+    DRAFT_3,
+    METADATA,
+    UNDECLARED,
+    Draft,
+    draft_of,
+    require_well_formed,
+)
 from grammar_cache.schema.legacy_keywords import modernise
-from grammar_cache.schema.mistakes import is_legacy, refuse_mistakes
+from grammar_cache.schema.lint import is_legacy, note_misspelt_required, refuse_typos, why_not_asserted
+from grammar_cache.schema.normalisation import (
+    allow_nulls,
+    allow_points,
+    bypass_aliases,
+    open_empty_objects,
+    require_well_founded,
+    spell_integer_keys,
+)
 from grammar_cache.schema.pointers import is_well_formed, with_escapes
-from grammar_cache.schema.quotes import note_quotes
-from grammar_cache.schema.repairs import mend_slips
-from grammar_cache.schema.required_names import note_misspelt_required
-from grammar_cache.schema.source import parse_schema
-from grammar_cache.schema.values import is_exact_double
+from grammar_cache.schema.repairs import repair_subschema
+from grammar_cache.schema.values import compact, is_exact_double
+from grammar_cache.schema.x_quote import note_quotes
 
 if TYPE_CHECKING:
     from referencing._core import Resolver
@@ -32,7 +52,7 @@ MAX_NESTING = 128
 MAX_COUNT = 2**53
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
-# `referencing` trusts its input, so a malformed schema surfaces as whichever of these it trips.
+# `referencing` does not validate its input, so a malformed schema raises any of these.
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 _IN_DECIMAL = (
     "It is judged in decimal, as the specification says. A validator that divides doubles refuses some "
@@ -40,14 +60,17 @@ _IN_DECIMAL = (
 )
 
 
+MAX_SCHEMA_BYTES = 2 * 1024 * 1024
+
+
 def read_schema(text: str, is_signature: bool = False) -> Document:
-    """`is_signature` says that it is a tool's parameters."""
+    """Reads and normalises a schema. `is_signature` says that the schema is a tool's parameters."""
     document = _Reader(parse_schema(text)).read()
     require_well_founded(document)
     note_misspelt_required(document)
     spell_integer_keys(document)
     allow_nulls(document)
-    free_empty_objects(document, is_signature)
+    open_empty_objects(document, is_signature)
     allow_points(document)
     bypass_aliases(document)
     note_quotes(document)
@@ -73,7 +96,7 @@ class _Reader:
         self._survey(schema, _Place(), 0)
 
     def _survey(self, value: Any, place: _Place, depth: int) -> None:
-        """Finds the place of every object, since a reference may lead to any of them."""
+        """Records the pointer, draft and resource of every object, since a reference may lead to any."""
         pointer, draft, resource = place
         if depth > MAX_NESTING:
             message = (
@@ -98,7 +121,7 @@ class _Reader:
             registry = Registry[Any]().with_resource(uri, resource)
         except _MALFORMED:
             raise schema_error("", "$id", "is malformed", "Make it a URI") from None
-        # Without this, every look-up of an anchor crawls anew. A malformed part is reported once it is read.
+        # Crawl once, or each anchor look-up would. A malformed subschema is reported when it is read.
         with suppress(*_MALFORMED):
             registry = registry.crawl()
         self._document.root = self._identify(self._schema, registry.resolver(uri), Scope())
@@ -107,6 +130,7 @@ class _Reader:
         return self._document
 
     def _identify(self, schema: Any, resolver: "Resolver[Any]", scope: Scope) -> SchemaId:
+        """The id of `schema` in this dynamic scope. A new subschema is queued to be read."""
         if isinstance(schema, bool):
             return ALWAYS if schema else NEVER
         place = self._places[id(schema)]
@@ -155,8 +179,8 @@ class _Reader:
             keywords["allOf"] = keywords.get("allOf", []) + targets[1:]
 
     def _asserted(self, subschema: Subschema, written: dict[str, Any], draft: Draft) -> dict[str, Any]:
-        """The keywords that assert something. The others get their notes."""
-        schema, notes = mend_slips(written, subschema, draft)
+        """The repaired keywords that are enforced. Other keywords get a note, unless they are metadata."""
+        schema, notes = repair_subschema(written, subschema, draft)
         asserted = {}
         for keyword, value in schema.items():
             if keyword in METADATA or keyword == "discriminator":
@@ -166,7 +190,7 @@ class _Reader:
             else:
                 require_well_formed(subschema.pointer, keyword, value)
                 asserted[keyword] = min(int(value), MAX_COUNT) if keyword in COUNTS else value
-        refuse_mistakes(subschema.pointer, schema, asserted, self._is_legacy)
+        refuse_typos(subschema.pointer, schema, asserted, self._is_legacy)
         if "discriminator" in schema:
             subschema.discriminator = read_discriminator(
                 self._document, subschema.pointer, schema["discriminator"], asserted
@@ -180,7 +204,7 @@ class _Reader:
         return asserted
 
     def _escaped(self, subschema: Subschema, reference: str, resolver: "Resolver[Any]") -> str:
-        """A reference that leads nowhere even with escapes is left for `_resolve` to refuse."""
+        """Adds the escapes that a reference lacks. If it still leads nowhere, `_resolve` refuses it."""
         uri, _, fragment = reference.partition("#")
         if is_well_formed(fragment) and _contents(reference, resolver) is not None:
             return reference
@@ -220,3 +244,62 @@ def _contents(reference: str, resolver: "Resolver[Any]") -> Any:
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def parse_schema(text: str) -> Any:
+    """Parses a schema's text, and refuses a number beyond a double, which not every validator can hold."""
+
+    def finite(literal: str) -> float:
+        if not math.isfinite(number := float(literal)):
+            raise ValueError(f"the number {literal[:20]} is beyond the range of a double")
+        return number
+
+    def whole(literal: str) -> int:
+        finite(literal)
+        return int(literal)
+
+    try:
+        schema = json.loads(text, parse_float=finite, parse_constant=finite, parse_int=whole)
+        size = len(compact(schema).encode())
+    except (ValueError, RecursionError) as error:
+        raise ConstraintError(f"The schema is not usable JSON: {error}.", "invalid_schema") from None
+    if size > MAX_SCHEMA_BYTES:
+        raise ConstraintError(
+            f"The schema has {size:,} bytes, and the limit is {MAX_SCHEMA_BYTES:,}.", "constraint_too_large"
+        )
+    if not isinstance(schema, dict | bool):
+        raise ConstraintError("A schema must be a JSON object or a boolean.", "invalid_schema")
+    return schema
+
+
+def read_discriminator(
+    document: Document, pointer: str, written: Any, keywords: dict[str, Any]
+) -> Discriminator | None:
+    """Reads OpenAPI's `discriminator`: the key that tells a union's branches apart, and its value in each.
+
+    `keywords` still hold their subschemas as the caller wrote them.
+    """
+    branches = keywords.get("oneOf") or keywords.get("anyOf")
+    fields = written if isinstance(written, dict) else {"propertyName": written}
+    key, mapping = fields.get("propertyName"), fields.get("mapping")
+    if not (branches and isinstance(key, str)):
+        return None
+    names_by_target = defaultdict(list)
+    for name, target in mapping.items() if isinstance(mapping, dict) else ():
+        if isinstance(target, str):
+            names_by_target[target].append(name)
+
+    def names_of(branch: Any) -> SchemaId:
+        reference = branch.get("$ref") if isinstance(branch, dict) else None
+        if not isinstance(reference, str):
+            return ALWAYS
+        # A mapping may point at a schema by its bare name.
+        own_name = _last_step(reference)
+        names = [*names_by_target[reference], *names_by_target[own_name]] or [own_name]
+        return document.add(Subschema(join_pointer(pointer, "discriminator"), {"enum": names}))
+
+    return Discriminator(key, tuple(map(names_of, branches)))
+
+
+def _last_step(reference: str) -> str:
+    return unquote(reference).rpartition("/")[2].removeprefix("#").replace("~1", "/").replace("~0", "~")

@@ -1,6 +1,6 @@
-"""Mends the slips that real clients make, where a slip has one possible meaning.
+"""Repairs the mistakes that real clients make in a schema, where a mistake has only one possible meaning.
 
-Nothing is refused here. A slip that could mean two things is left as it is, for the reader to refuse.
+Nothing is refused here. An ambiguous mistake is left as it is, for the reader to refuse.
 """
 
 import json
@@ -10,8 +10,15 @@ from typing import Any
 from grammar_cache.compiled import Note
 from grammar_cache.errors import join_pointer
 from grammar_cache.schema.document import HOLDS_LIST, HOLDS_MAP, HOLDS_ONE, HOLDS_SUBSCHEMAS, Subschema
-from grammar_cache.schema.drafts import ASSERTIONS, UNDECLARED, Draft
-from grammar_cache.schema.keywords import BOUNDS, COUNTS, TYPES, has_its_form
+from grammar_cache.schema.keywords import (
+    ASSERTIONS,
+    BOUNDS,
+    COUNTS,
+    TYPES,
+    UNDECLARED,
+    Draft,
+    has_valid_value,
+)
 from grammar_cache.schema.values import compact
 
 Keywords = dict[str, Any]
@@ -29,13 +36,13 @@ _TYPES_NAMED: dict[str, list[str]] = {
     **{alias: [name] for name in TYPES for alias in (name, *_ALIASES[name].split())},
     **{alias: list(TYPES) for alias in ("any", "type_unspecified")},
 }
-# As Google's SDK dumps them.
+# Keywords in snake case, as Google's SDK dumps them.
 _KEYWORD_NAMED = {re.sub("([A-Z])", r"_\1", name).lower().removeprefix("$"): name for name in ASSERTIONS}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 
-def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Keywords, list[Note]]:
-    """`schema` as it was meant. What a renamed keyword was called is left in `subschema`."""
+def repair_subschema(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Keywords, list[Note]]:
+    """One subschema as it was meant, with a note for each repair. Old names go in `subschema.spellings`."""
     meant: Keywords = {}
     notes = []
 
@@ -43,7 +50,7 @@ def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Ke
         notes.append(subschema.note(keyword, "interpreted", detail))
 
     for written, value in schema.items():
-        # A colon or a space may stray inside the quotes. A declared draft's validators ignore such a word.
+        # A colon or space may end up inside the quotes. Under a declared draft, such a word is ignored.
         bare = written.strip(": ") if draft is UNDECLARED else written
         keyword = bare if bare in ASSERTIONS else _KEYWORD_NAMED.get(written, written)
         if keyword not in ASSERTIONS:
@@ -51,25 +58,25 @@ def mend_slips(schema: Keywords, subschema: Subschema, draft: Draft) -> tuple[Ke
         elif reason := _why_absent(keyword, value, schema, subschema.pointer):
             note(written, reason)
         else:
-            mended = _mended(keyword, value, schema, join_pointer(subschema.pointer, written))
-            if keyword != written and not _may_rename(keyword, mended, schema, draft):
+            repaired = _repaired(keyword, value, schema, join_pointer(subschema.pointer, written))
+            if keyword != written and not _may_rename(keyword, repaired, schema, draft):
                 meant[written] = value
                 continue
             if keyword != written:
                 subschema.spellings[keyword] = written
                 note(keyword, f"It is read as '{keyword}'.")
-            if mended != value:
-                note(keyword, _how_read(keyword, mended))
-            meant[keyword] = mended
+            if repaired != value:
+                note(keyword, _how_read(keyword, repaired))
+            meant[keyword] = repaired
     _gather_required(meant)
     return meant, notes
 
 
 def would_fit(keyword: str, value: Any, schema: Keywords) -> bool:
-    """Whether `keyword` could have this value in `schema`, once its slips are mended."""
+    """Whether `keyword` could have this value in `schema`, after repairs."""
     if keyword == "required" and value is True:
         return True
-    return value is not None and _is_usable(keyword, _mended(keyword, value, schema, ""))
+    return value is not None and _is_usable(keyword, _repaired(keyword, value, schema, ""))
 
 
 def names_a_type(value: Any) -> bool:
@@ -77,7 +84,7 @@ def names_a_type(value: Any) -> bool:
 
 
 def _why_absent(keyword: str, value: Any, schema: Keywords, pointer: str) -> str | None:
-    # All alone, `type: null` may be YAML's way to name the type.
+    # With no other keyword, `type: null` may be YAML's way to name the null type.
     if value is None and keyword != "const" and schema != {"type": None}:
         return "It is null, so it is read as absent."
     is_property = pointer.rpartition("/")[0].endswith("/properties")
@@ -87,18 +94,18 @@ def _why_absent(keyword: str, value: Any, schema: Keywords, pointer: str) -> str
 
 
 def _may_rename(keyword: str, value: Any, schema: Keywords, draft: Draft) -> bool:
-    """Otherwise the name is more likely the caller's own, and stays an annotation."""
+    """Whether a word may be read as `keyword`. If not, it is probably an extension, and only gets a note."""
     return _is_usable(keyword, value) and keyword in draft.assertions and schema.get(keyword) is None
 
 
 def _is_usable(keyword: str, value: Any) -> bool:
-    return str(value).startswith("#/") if keyword == "$ref" else has_its_form(keyword, value)
+    return str(value).startswith("#/") if keyword == "$ref" else has_valid_value(keyword, value)
 
 
-def _mended(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:
+def _repaired(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:
     match value:
         case _ if keyword == "type":
-            return value if has_its_form(keyword, value) else _types_named(value) or value
+            return value if has_valid_value(keyword, value) else _types_named(value) or value
         case "0" if keyword in COUNTS and keyword.startswith("max"):
             return value  # Protocol Buffers write this for a limit that is not set.
         case str() if keyword in COUNTS | BOUNDS | {"multipleOf"} and _NUMBER.fullmatch(value):
@@ -110,7 +117,7 @@ def _mended(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:
             return [value] if isinstance(properties, dict) and value in properties else value
         case [_, *_] if keyword == "enum" and _are_quoted_numbers(value, schema):
             return list(map(json.loads, value))
-        # PHP, R and Lua have one empty container for both.
+        # PHP, R and Lua do not tell an empty list from an empty object.
         case [] if keyword in HOLDS_MAP:
             return {}
         case dict() if keyword == "required" and not value:
@@ -119,20 +126,21 @@ def _mended(keyword: str, value: Any, schema: Keywords, pointer: str) -> Any:
             return _schema_named(value, pointer)
         case list() if keyword in HOLDS_LIST:
             return [_schema_named(each, join_pointer(pointer, index)) for index, each in enumerate(value)]
-        # With a "type" among them, these may be a schema's keywords, put one level too deep.
+        # A map with a string under "type" may be a schema's keywords, put one level too deep, so is left
+        # alone.
         case dict() if keyword in HOLDS_MAP and not isinstance(value.get("type"), str):
             return {name: _schema_named(each, join_pointer(pointer, name)) for name, each in value.items()}
     return value
 
 
-def _how_read(keyword: str, mended: Any) -> str:
-    if keyword in HOLDS_SUBSCHEMAS and mended and mended is not True:
+def _how_read(keyword: str, repaired: Any) -> str:
+    if keyword in HOLDS_SUBSCHEMAS and repaired and repaired is not True:
         return "The name of a type, in place of a schema, is read as a schema of that type."
-    return f"Its value is read as {compact(mended)[:200]}."
+    return f"Its value is read as {compact(repaired)[:200]}."
 
 
 def _types_named(value: Any) -> list[str]:
-    """Empty unless every name is known. A bare null among them is YAML's doing."""
+    """The JSON types that `value` names, or none if any name is unknown. YAML turns "null" into None."""
     written = value if isinstance(value, list) else [value or ""]
     names = [str(name).lower().removeprefix("type.") for name in written]
     if not all(name in _TYPES_NAMED for name in names):
@@ -153,7 +161,7 @@ def _are_quoted_numbers(values: list[Any], schema: Keywords) -> bool:
 
 
 def _gather_required(keywords: Keywords) -> None:
-    """Adds to `required` each property that says so itself."""
+    """Adds to `required` each property that has draft 3's `required: true`."""
     properties, required = keywords.get("properties"), keywords.get("required", [])
     if isinstance(properties, dict) and isinstance(required, list):
         flagged = [

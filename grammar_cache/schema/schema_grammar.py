@@ -1,4 +1,10 @@
-"""Lowers a JSON Schema to our grammar, and notes what the grammar does not hold exactly."""
+"""Lowers a JSON Schema to our grammar, with a note for each keyword that is not enforced exactly.
+
+This is the folder's entry point. `reader.py` parses the schema into a `Document`, and `algebra.py` expands
+its subschemas into the shapes of `shapes.py`. Each shape becomes grammar nodes here, with the help of
+`numbers.py`, `json_syntax.py` and `containers.py`. A keyword that the grammar cannot enforce is deferred to a
+check (`checks.py`), which needs a valid example (`examples.py`).
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,21 +17,17 @@ from grammar_cache.errors import ConstraintError, join_pointer
 from grammar_cache.grammar.builder import NOTHING, GrammarBuilder
 from grammar_cache.grammar.grammar import Grammar
 from grammar_cache.grammar.nodes import Checked, LastCheck, Narrowed, NodeId, QuotedReading
-from grammar_cache.schema import quotes
+from grammar_cache.schema import x_quote
 from grammar_cache.schema.algebra import Algebra
-from grammar_cache.schema.assertions import term_of
-from grammar_cache.schema.checks import Term, ToJson, Valid
+from grammar_cache.schema.checks import ToJson, Valid
 from grammar_cache.schema.containers import Containers, Contents, Field, OtherFields
-from grammar_cache.schema.diagnosis import Diagnosis
-from grammar_cache.schema.examples import Examples
+from grammar_cache.schema.document import Term, term_of
+from grammar_cache.schema.examples import Examples, NoExampleError
 from grammar_cache.schema.formats import FORMATS
-from grammar_cache.schema.guesses import NoExampleError
 from grammar_cache.schema.json_syntax import JsonSyntax
-from grammar_cache.schema.keys import Layout, Layouts
-from grammar_cache.schema.languages import Language, language_of
+from grammar_cache.schema.last_check import original_schema_check
 from grammar_cache.schema.numbers import Numerals
-from grammar_cache.schema.original import original_of
-from grammar_cache.schema.pruning import Pruning
+from grammar_cache.schema.object_layout import Layout, Layouts
 from grammar_cache.schema.reader import MAX_COUNT, read_schema
 from grammar_cache.schema.shapes import (
     Array,
@@ -33,11 +35,13 @@ from grammar_cache.schema.shapes import (
     Deferred,
     Number,
     Object,
-    Open,
     Shape,
     String,
+    TypedShape,
     product,
 )
+from grammar_cache.schema.string_language import StringLanguage, language_of
+from grammar_cache.schema.unsatisfiable import Diagnosis, Pruning
 from grammar_cache.schema.validator import Validator
 
 _MAX_RECURSION = 30
@@ -45,7 +49,7 @@ _WHILE_DECODING = "It is tested while the answer is decoded."
 
 
 class Spelling(Protocol):
-    """How a checked value is written, and read again."""
+    """How a checked value is written as text, and how that text is converted to JSON."""
 
     to_json: ToJson
 
@@ -83,7 +87,7 @@ class SchemaLowering:
         while self._postponed:
             term = self._postponed.popleft()
             builder.define(self._terms[term], self._union(term))
-        self.last_check: LastCheck = original_of(schema.text, self._document) or Valid(
+        self.last_check: LastCheck = original_schema_check(schema.text, self._document) or Valid(
             self._validator, self._whole
         )
 
@@ -109,6 +113,7 @@ class SchemaLowering:
         return self._any_of(self._objects()) if self._objects_only else self._term(self._whole)
 
     def _term(self, term: Term) -> NodeId:
+        """The node for `term`. A recursive or deeply nested term is declared now and defined later."""
         if term in self._terms:
             return self._terms[term]
         if term in self._lowering:
@@ -127,7 +132,7 @@ class SchemaLowering:
         return self._any_of(self._examples.offered(term))
 
     def _objects(self) -> list[Shape]:
-        """The whole schema's, as shapes or as constants."""
+        """The root's shapes that are objects, constant objects included."""
         shapes = self._examples.offered(self._whole)
         constants = product([shape for shape in shapes if isinstance(shape, Constants)], [Object()])
         return [*(shape for shape in shapes if isinstance(shape, Object)), *constants]
@@ -171,8 +176,9 @@ class SchemaLowering:
         return self._shapes[shape]
 
     def _checked(
-        self, body: NodeId, shape: Open, deferred: tuple[Deferred, ...], spelling: Spelling
+        self, body: NodeId, shape: TypedShape, deferred: tuple[Deferred, ...], spelling: Spelling
     ) -> NodeId:
+        """Wraps `body` in a check of the deferred keywords. A shape with no valid example is dropped."""
         if not deferred or body == NOTHING:
             return body
         try:
@@ -199,7 +205,7 @@ class SchemaLowering:
         return self._b.wrap(QuotedReading(number, "number", self._quote_pointer(shape.quoted_by)))
 
     def _quote_pointer(self, schema_id: int) -> str:
-        return join_pointer(self._document.subschemas[schema_id].pointer, quotes.KEYWORD)
+        return join_pointer(self._document.subschemas[schema_id].pointer, x_quote.KEYWORD)
 
     def _string(self, shape: String) -> NodeId:
         language = self._language(shape)
@@ -209,14 +215,14 @@ class SchemaLowering:
                 self._note(origin, "narrowed", "Texts that only resemble the format are avoided too.")
             elif kind == "format" and FORMATS[name].left_out:
                 self._note(origin, "narrowed", f"Never generated: {FORMATS[name].left_out}.")
-                string = self._b.wrap(Narrowed(string, FORMATS[name].beyond))
+                string = self._b.wrap(Narrowed(string, FORMATS[name].left_out_prefix))
             if kind == "format" and origin.part >= 0 and FORMATS[name].widened:
                 self._note(origin, "interpreted", FORMATS[name].widened)
         return self._checked(string, shape, language.deferred, self._syntax)
 
-    def _language(self, shape: String) -> Language:
+    def _language(self, shape: String) -> StringLanguage:
         if self._strings:
-            return Language(grammar=self._strings)
+            return StringLanguage(grammar=self._strings)
         if shape.quoted_by is None:
             return language_of(shape)
         is_date = any(rule[:2] == ("format", "date") and rule.origin.part >= 0 for rule in shape.rules)
@@ -248,25 +254,28 @@ class SchemaLowering:
     def _contents(
         self, shape: Object, layout: Layout, syntax: JsonSyntax, value_of: Callable[[Term], NodeId]
     ) -> tuple[Contents, tuple[Deferred, ...]]:
+        """An object's members, and the keywords that must be checked on the whole object."""
         for tag in shape.tags:
             self._note(tag.origin, "narrowed", f"The key {tag.key!r} is always written, and first.")
         always = set(shape.required)
-        fields = [Field(key, value_of(term), owed, key not in always) for key, term, owed in layout.members]
+        fields = [
+            Field(key, value_of(term), required, key not in always) for key, term, required in layout.members
+        ]
         others = tuple(
             OtherFields(*key, value_of(term))
             for keys, term in layout.others
             if (key := self._other_key(keys, layout.declared, syntax))
         )
         deferred = shape.deferred + layout.deferred
-        # The undeclared keys that are owed must differ, which takes an example.
+        # `minProperties` may need several distinct undeclared keys. Only an example shows that they exist.
         if others and shape.min > sum(field.required for field in fields) + 1:
             deferred += shape.counted_by
         return Contents(fields, others, layout.declared, shape.min, shape.max, layout.leading), deferred
 
     def _other_key(
-        self, keys: Language, declared: frozenset[str], syntax: JsonSyntax
+        self, keys: StringLanguage, declared: frozenset[str], syntax: JsonSyntax
     ) -> tuple[NodeId, str] | None:
-        """Any undeclared key, and an example of one."""
+        """The grammar of an undeclared key, and an example of one. None if no example was found."""
         found = self._examples.key(keys, declared)
         if found is None:
             return None

@@ -1,6 +1,7 @@
-"""The typed tree: a schema is a union of shapes, each of one JSON type. No shapes means unsatisfiable.
+"""The typed form of a schema: a union of shapes, each of one JSON type or a set of constants.
 
-A shape names its parts by `Term`s, which are expanded only when needed, so recursion costs nothing.
+An empty union is unsatisfiable. A shape refers to its items and values by `Term`s, which are expanded only on
+demand, so a recursive schema stays finite.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,14 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from grammar_cache.regular.determinize import matches_of
-from grammar_cache.schema.checks import Term
+from grammar_cache.schema.document import Term
 from grammar_cache.schema.values import identity_of, plainest
 
 T = TypeVar("T")
 
 
 class Deferred(NamedTuple):
-    """A keyword that is left to a check: the value must meet `part`, a member of a `Term`."""
+    """A keyword and its subschema (a `part` of a `Term`). In a shape's `deferred`, a check enforces it."""
 
     part: int
     keyword: str
@@ -43,7 +44,7 @@ class Number:
     steps: tuple[int | float, ...] = ()
     deferred: tuple[Deferred, ...] = ()
     quoted_by: int | None = None
-    """As for a string."""
+    """See `String.quoted_by`."""
 
 
 class TextRule(NamedTuple):
@@ -61,7 +62,7 @@ class String:
     rules: tuple[TextRule, ...] = ()
     deferred: tuple[Deferred, ...] = ()
     quoted_by: int | None = None
-    """The subschema with `x-quote`. That narrows what is generated, and not what is valid."""
+    """The subschema with `x-quote`, which narrows what is generated but not what is valid."""
 
 
 @dataclass(frozen=True)
@@ -72,21 +73,25 @@ class Array:
     max: int | None = None
     unique: Deferred | None = None
     contains: tuple[tuple[Term, int], ...] = ()
-    """What some number of the items must meet. This guides examples; a deferred keyword enforces it."""
+    """Each `contains`, with how many items must match. Only examples use the count: a check enforces it."""
     deferred: tuple[Deferred, ...] = ()
 
     def item(self, index: int) -> Term:
         return self.prefix[index] if index < len(self.prefix) else self.items
 
     def variants(self, item: Term) -> tuple[Term, ...]:
-        """An item as it is, as each `contains` wants it, and as all do. A variant may declare more keys."""
-        wishes = [wish for wish, _ in self.contains]
-        return tuple(dict.fromkeys(joined(item, wish) for wish in [(), *wishes, all_joined(wishes)]))
+        """An item's term alone, with each `contains`, and with all. A variant may declare more keys."""
+        all_contained = [contained for contained, _ in self.contains]
+        return tuple(
+            dict.fromkeys(
+                joined(item, contained) for contained in [(), *all_contained, all_joined(all_contained)]
+            )
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class KeyRule:
-    """One schema's say on what each key holds."""
+    """One subschema's `properties`, `patternProperties` and `additionalProperties`."""
 
     named: dict[str, Term]
     patterns: tuple[tuple[str, Term], ...] = ()
@@ -95,11 +100,11 @@ class KeyRule:
 
 
 class Tag(NamedTuple):
-    """A key that names the branch of a union, and so is always written, and first."""
+    """A discriminator: the key that names a union's branch. It is always written, and written first."""
 
     key: str
     names: Term
-    """What to call the branch if its own schema for the key does not say."""
+    """The key's values for this branch, used if the branch's own schema does not list any."""
     origin: Deferred
 
 
@@ -112,14 +117,14 @@ class Object:
     max: int | None = None
     counted_by: tuple[Deferred, ...] = ()
     listed: tuple[str, ...] | None = None
-    """The keys of `properties`, in order. Those that only a condition mentions are not among them."""
-    speaks_of_others: bool = False
+    """The keys of `properties`, in order, without the keys that only a condition mentions."""
+    has_rule_for_others: bool = False
     implied: tuple[str, ...] = ()
-    """The keys that must be there for a condition to come out this way, though no schema requires them."""
+    """The keys that this outcome of a condition implies, though no subschema requires them."""
     dependents: tuple[str, ...] = ()
     """The keys that `dependentRequired` asks for."""
     tags: tuple[Tag, ...] = ()
-    """These narrow what is generated, and not what is valid, so proofs of emptiness ignore them."""
+    """Tags narrow what is generated but not what is valid, so proofs of emptiness ignore them."""
     deferred: tuple[Deferred, ...] = ()
 
     @property
@@ -127,8 +132,8 @@ class Object:
         return joined(self.implied, joined(self.required, self.dependents))
 
 
-Open = Number | String | Array | Object
-Shape = Constants | Open
+TypedShape = Number | String | Array | Object
+Shape = Constants | TypedShape
 
 LITERALS = Constants.of([None, True, False])
 ANYTHING: tuple[Shape, ...] = (Object(), Array(), String(), Number(), LITERALS)
@@ -137,6 +142,7 @@ _PYTHON_TYPES: dict[type, Any] = {Number: [int, float], String: [str], Array: [l
 
 
 def joined(left: tuple[T, ...], right: tuple[T, ...]) -> tuple[T, ...]:
+    """Concatenates without repeats. For terms, that is their conjunction."""
     return tuple(dict.fromkeys(left + right)) if left and right else left or right
 
 
@@ -151,12 +157,12 @@ def with_deferred(shape: Shape, keyword: Deferred) -> Shape:
 
 
 def intersect(left: Shape, right: Shape) -> Shape | None:
-    """None if the two plainly share no value. Constants are matched by type alone: callers validate them."""
+    """The intersection, or None if it is plainly empty. Constants are filtered by type: callers validate."""
     if isinstance(left, Constants):
         return _constants_within(left, right)
     if isinstance(right, Constants):
         return _constants_within(right, left)
-    both: Open
+    both: TypedShape
     match left, right:
         case Number(), Number():
             low = max(filter(None, (left.low, right.low)), default=None)
@@ -187,7 +193,7 @@ def intersect(left: Shape, right: Shape) -> Shape | None:
                 *_counts(left, right),
                 joined(left.counted_by, right.counted_by),
                 right.listed if left.listed is None else joined(left.listed, right.listed or ()),
-                left.speaks_of_others or right.speaks_of_others,
+                left.has_rule_for_others or right.has_rule_for_others,
                 joined(left.implied, right.implied),
                 joined(left.dependents, right.dependents),
                 joined(left.tags, right.tags),
@@ -200,11 +206,12 @@ def intersect(left: Shape, right: Shape) -> Shape | None:
 
 
 def product(left: Iterable[Shape], right: Sequence[Shape]) -> list[Shape]:
+    """The intersection of two unions."""
     return [both for one in left for other in right if (both := intersect(one, other))]
 
 
 def value_term(shape: Object, key: str) -> Term:
-    """What the value of `key` must meet. A pattern that has no automaton is left to a check."""
+    """The term for the value of `key`. A pattern that has no DFA is left to a check."""
     term: Term = ()
     for rule in shape.rules:
         term = joined(term, rule.named.get(key, ()))
@@ -218,8 +225,8 @@ def value_term(shape: Object, key: str) -> Term:
     return term
 
 
-def owed_terms(shape: Shape) -> list[Term]:
-    """The parts that every value of `shape` has."""
+def required_terms(shape: Shape) -> list[Term]:
+    """The terms of the keys or items that every value of `shape` has."""
     if isinstance(shape, Object):
         return [value_term(shape, key) for key in shape.mandatory]
     if isinstance(shape, Array):

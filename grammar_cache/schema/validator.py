@@ -1,4 +1,4 @@
-"""Validates values against any part of a document."""
+"""Validates values against any subschema of a `Document`, for checks and for the search for examples."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ from grammar_cache.schema.evaluator import (
     Evaluator,
     backtracker,
     may_backtrack,
-    paced,
     with_rust_keys,
+    with_time_check,
 )
 
 
 class Validator:
     def __init__(self, document: Document) -> None:
-        definitions = {str(number): _exported(each) for number, each in enumerate(document.subschemas)}
+        definitions = {str(schema_id): _exported(each) for schema_id, each in enumerate(document.subschemas)}
         # Each subschema is also a property of the whole, so that one compiled validator serves them all.
         properties = {name: _reference(name) for name in definitions}
         self._evaluator = Evaluator(
@@ -39,6 +39,7 @@ def _reference(schema_id: SchemaId | str) -> dict[str, str]:
 
 
 def _exported(subschema: Subschema) -> dict[str, Any] | bool:
+    """The subschema as 2020-12 JSON for jsonschema-rs, with our custom keywords added."""
     if subschema.keywords.get("type") == []:
         return False
     exported: dict[str, Any] = {}
@@ -59,15 +60,15 @@ def _exported(subschema: Subschema) -> dict[str, Any] | bool:
     if subschema.integers_have_no_point and "integer" in types and "number" not in types:
         exported[NO_POINT] = True
     if "contains" in exported and not subschema.contains_evaluates:
-        # Nothing under `not` counts as evaluated.
+        # Double negation keeps the assertion, but stops the items from counting as evaluated.
         hidden = {
             key: exported.pop(key) for key in ("contains", "minContains", "maxContains") if key in exported
         }
         exported["allOf"] = [*exported.get("allOf", ()), {"not": {"not": hidden}}]
     if slow_keys or len(exported.get("patternProperties", ())) > LONG_LIST:
-        # Keys are matched before an `allOf` that stands beside them.
-        return {"allOf": [{TRY_KEYS: slow_keys}, paced(exported)]}
-    return paced(exported)
+        # jsonschema-rs matches keys before a sibling `allOf`, so nest them to put the time check first.
+        return {"allOf": [{TRY_KEYS: slow_keys}, with_time_check(exported)]}
+    return with_time_check(exported)
 
 
 def _require_runnable(pointer: str, keyword: str, source: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def identity_of(value: Any) -> Hashable:
-    """Equal for equal values: 1 is 1.0 but not true, and the order of keys plays no part."""
+    """A hashable key for JSON equality: 1 equals 1.0 but not true, and the order of keys is ignored."""
     if isinstance(value, dict):
         return frozenset((key, identity_of(each)) for key, each in value.items())
     if isinstance(value, list):
@@ -18,7 +18,7 @@ def identity_of(value: Any) -> Hashable:
 
 
 def plainest(value: Any) -> Any:
-    """2.0 is also 2, where no reader can tell them apart."""
+    """Turns a whole float such as 2.0 into an integer, in the range where doubles are exact."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
@@ -32,7 +32,7 @@ def with_points(value: Any) -> Any:
 
 
 def is_exact_double(number: int | float) -> bool:
-    """True of 0.25, but not of 0.1, which a double only comes near."""
+    """Whether a double holds the decimal exactly, as for 0.25 but not for 0.1."""
     return Decimal(number) == Decimal(repr(number))
 
 

@@ -1,1 +1,1 @@
-"""A model's vocabulary, as constraints see it."""
+"""Loads a model's config and tokenizer, and gives constraints its vocabulary as bytes."""

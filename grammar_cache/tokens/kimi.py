@@ -1,4 +1,4 @@
-"""Kimi's tokenizer. Its models have a file of tiktoken's ranks, and leave the rest to code of their own."""
+"""Builds Kimi's tokenizer from its file of tiktoken ranks, without running the model's remote code."""
 
 from base64 import b64decode
 from pathlib import Path
@@ -16,13 +16,13 @@ PIECES = (
     rf"[\p{{Han}}]+|{_LEAD}{_UPPER}*{_LOWER}+{_CONTRACTION}|{_LEAD}{_UPPER}+{_LOWER}*{_CONTRACTION}"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-"""No token spans two of these."""
+"""The pre-tokenizer's pattern: no token spans two of its matches."""
 
 
 class _Converter(TikTokenConverter):
     @staticmethod
     def load_tiktoken_bpe(tiktoken_url: str) -> dict[bytes, int]:
-        """transformers' needs tiktoken, which keeps a copy of each file by its path."""
+        """Overridden because transformers' version needs tiktoken, which caches each file by its path."""
         lines = Path(tiktoken_url).read_bytes().splitlines()
         return {b64decode(token): int(rank) for token, rank in map(bytes.split, filter(None, lines))}
 

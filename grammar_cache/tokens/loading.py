@@ -13,7 +13,7 @@ _STAND_INS = [chr(code) for code in range(0xFDD0, 0xFDF0)]
 
 
 def load_vocabulary(model_id: str, markers: Sequence[str]) -> Vocabulary:
-    """Reads a hub model's or a folder's vocabulary. A call format may place the control tokens `markers`."""
+    """Loads the vocabulary of a hub model or a folder. `markers` are control tokens that a call may use."""
     tokenizer = read_tokenizer(model_id)
     config = read_config(model_id).get_text_config()
     eos_ids = read_end_ids(model_id, tokenizer)

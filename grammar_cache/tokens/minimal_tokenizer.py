@@ -1,4 +1,4 @@
-"""Tokenises a text into as few tokens as the vocabulary allows, which is what an ending costs."""
+"""Tokenises a text into the fewest tokens, which is the cost of an ending that closes an answer."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,12 @@ from grammar_cache.tokens.vocabulary import Vocabulary
 
 
 class MinimalTokenizer:
-    """Works from the end of the text and keeps its table, since one ending is mostly the last one's tail."""
+    """Dynamic programming over suffixes. The table is kept, since successive endings mostly share a tail."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._prefixes = vocabulary.prefixes
         self._text = b""
-        # Both go by the length of a suffix: how many tokens it takes, and the first one's id and size.
+        # Indexed by a suffix's length: its fewest tokens, and the id and size of the first of them.
         self._counts = [0]
         self._firsts = [(0, 0)]
 

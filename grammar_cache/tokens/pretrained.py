@@ -1,4 +1,4 @@
-"""Reads a model's config and its tokenizer. Code that comes with a model is never run, nor asked about."""
+"""Reads a model's config and tokenizer. Remote code is never run, and nobody is prompted to trust it."""
 
 import json
 from contextlib import suppress
@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import transformers  # its Auto classes load torch when they are first named, which the ingress avoids
+import transformers  # naming an Auto class loads torch, which the ingress avoids
 from transformers import TokenizersBackend
 from transformers.utils.hub import cached_file
 
 from grammar_cache.tokens.kimi import read_kimi_tokenizer
 
-# Types whose own code is that of another, which transformers has.
+# Model types whose remote code is the same as an architecture that transformers has.
 _SAME_AS = {"kimi_k2": "deepseek_v3"}
-# Cohere's models close an answer with one of these before they end the turn. Barred from it, they ramble on.
+# Cohere's models close an answer with one of these before EOS. If it is masked out, they ramble on.
 _ANSWER_ENDS = ("<|END_RESPONSE|>", "<|END_TEXT|>")
 
 
@@ -29,13 +29,13 @@ def read_config(folder: str) -> Any:
 
 
 def read_tokenizer(folder: str) -> Any:
-    """As tokenizer.json has it. A family's class would keep only its tokens, and split text itself."""
+    """Prefers tokenizer.json as written: a model's tokenizer class would replace its pre-tokenizer."""
     tokenizer: Any
     if _file(folder, "tokenizer.json"):
         tokenizer = TokenizersBackend.from_pretrained(folder)
         if not (_settings(folder).get("eos_token") or _file(folder, "special_tokens_map.json")):
-            # The oldest models leave their special tokens to their class.
-            named = _of_the_family(folder).special_tokens_map
+            # The oldest models name their special tokens only in their tokenizer class.
+            named = _auto_tokenizer(folder).special_tokens_map
             tokenizer.add_special_tokens(
                 {role: token for role, token in named.items() if token in tokenizer.get_added_vocab()}
             )
@@ -44,8 +44,8 @@ def read_tokenizer(folder: str) -> Any:
     elif own_code:
         raise ValueError("The model has no tokenizer.json, and its tokenizer's own code is never run.")
     else:
-        tokenizer = _of_the_family(folder)
-    # A file may have been saved in the middle of training, with both on.
+        tokenizer = _auto_tokenizer(folder)
+    # A tokenizer that was saved during training may have truncation and padding on.
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.backend_tokenizer.no_padding()
     return tokenizer
@@ -60,7 +60,7 @@ def read_end_ids(folder: str, tokenizer: Any) -> list[int]:
     return sorted({int(each) for ids in declared if ids is not None for each in np.ravel(ids)})
 
 
-def _of_the_family(folder: str) -> Any:
+def _auto_tokenizer(folder: str) -> Any:
     config = read_config(folder)
     return transformers.AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
 

@@ -24,11 +24,11 @@ class Vocabulary:
     """Whether the tokenizer puts a space before a text, as SentencePiece does."""
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """Leaves the derived tables behind."""
+        """Pickles the fields without the cached tables."""
         return Vocabulary, (self.tokens, self.control_tokens, self.eos_ids, self.adds_prefix_space)
 
     def text(self, token_id: int) -> bytes:
-        """What the token adds to a text that no grammar frames."""
+        """The token's bytes in unconstrained text, to which a control token adds nothing."""
         return b"" if token_id in self.control_tokens else self.tokens[token_id]
 
     def spelling(self, token_id: int) -> bytes:
@@ -42,7 +42,7 @@ class Vocabulary:
 
     @cached_property
     def prefixes(self) -> dict[bytes, int]:
-        """Every start of a token: its id if it is a token itself, or else -1."""
+        """Maps every prefix of a token to its id if the prefix is a token itself, or else to -1."""
         short = {token: i for i, token in enumerate(self.tokens) if 0 < len(token) <= _LONGEST_SPELLED_TOKEN}
         return {token[:size]: -1 for token in short for size in range(1, len(token))} | short
 

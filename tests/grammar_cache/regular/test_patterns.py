@@ -53,7 +53,7 @@ def test_an_automaton_finds_what_ecmascript_finds(seed):
             text,
         )
     with suppress(NoTextError):
-        text = text_of_dfa(matches, 1, 9, ANY_CHARACTER, random, stray=seed % 20)
+        text = text_of_dfa(matches, 1, 9, ANY_CHARACTER, random, variety=seed % 20)
         assert outside.find(text) is not None and 1 <= len(text) <= 9, (source, text)
 
 
@@ -80,7 +80,7 @@ def test_a_damaged_pattern_is_read_or_refused(seed):
             at = random.randint(0, len(source))
             source = source[:at] + random.choice(junk) + source[at + random.randint(0, 1) :]
         with suppress(PatternError, TooComplexError, NoTextError):
-            text_of_pattern(read_pattern(source), ANY_CHARACTER, random, stray=3, least=0)
+            text_of_pattern(read_pattern(source), ANY_CHARACTER, random, variety=3, least=0)
             determinize(read_pattern(source))
 
 

@@ -11,7 +11,7 @@ from grammar_cache.errors import ConstraintError
 from grammar_cache.regular.dfa import Dfa
 from grammar_cache.schema import evaluator
 from grammar_cache.schema.checks import Valid
-from grammar_cache.schema.original import original_of
+from grammar_cache.schema.last_check import original_schema_check
 from grammar_cache.schema.reader import read_schema
 from grammar_cache.schema.validator import Validator
 from tests.grammar_cache.schema.harness import Lowered
@@ -25,7 +25,7 @@ def normalised(schema):
 
 
 def original(schema):
-    return original_of(json.dumps(schema), read_schema(json.dumps(schema)))
+    return original_schema_check(json.dumps(schema), read_schema(json.dumps(schema)))
 
 
 both = pytest.mark.parametrize("check_of", [normalised, original])

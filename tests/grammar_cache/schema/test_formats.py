@@ -65,16 +65,19 @@ def test_a_format_is_asserted_even_in_the_oldest_draft(name):
 @pytest.mark.parametrize("name", FORMATS)
 def test_two_validators_accept_what_we_generate_and_reject_what_we_offer_as_unlike_it(name, texts=60):
     random, known = Random(name), FORMATS[name]
-    surely, perhaps = determinize(read_pattern(known.surely)), determinize(read_pattern(known.perhaps))
+    generated, superset = (
+        determinize(read_pattern(known.generated)),
+        determinize(read_pattern(known.superset)),
+    )
     lowered = known.is_checked and Lowered({"format": name})
     for _ in range(texts):
-        text = random_text(surely, random)
+        text = random_text(generated, random)
         if len(text) <= (known.max_length or len(text)) and (not lowered or lowered.accepts(text)):
             by_rust, by_python = verdicts(text, name)
             assert by_python and (by_rust or known.widened), text
         at = random.randint(0, len(text))
         damaged = text[:at] + random.choice(["", *" \n-+.:/@0٣T{"]) + text[at + random.randint(0, 1) :]
-        if not perhaps.accepts(damaged):
+        if not superset.accepts(damaged):
             assert verdicts(damaged, name) == (False, False), damaged
 
 

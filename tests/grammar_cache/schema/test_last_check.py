@@ -20,9 +20,10 @@ from grammar_cache.constraint import (
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.state import AnswerState, Prefix
-from grammar_cache.schema import drafts, legacy_keywords, reader, schema_grammar
+from grammar_cache.schema import keywords as schema_keywords
+from grammar_cache.schema import legacy_keywords, reader, schema_grammar
 from grammar_cache.schema.document import ALWAYS
-from grammar_cache.schema.original import Original
+from grammar_cache.schema.last_check import OriginalSchemaCheck
 from tests.grammar_cache.schema.harness import BYTES, DRAFT_4, DRAFT_7, DRAFT_2019, DRAFT_2020, Lowered
 
 CALLS = CallFormat(("<call>",), "", "</call>")
@@ -52,8 +53,10 @@ def forget_exclusive_flags(patches):
 
 
 def forget_a_keyword_of_the_draft(patches):
-    draft = drafts._DECLARED[uri := DRAFT_4.removesuffix("#")]
-    patches.setitem(drafts._DECLARED, uri, replace(draft, assertions=draft.assertions - {"exclusiveMinimum"}))
+    draft = schema_keywords._DECLARED[uri := DRAFT_4.removesuffix("#")]
+    patches.setitem(
+        schema_keywords._DECLARED, uri, replace(draft, assertions=draft.assertions - {"exclusiveMinimum"})
+    )
 
 
 def lose_references(patches):
@@ -131,7 +134,7 @@ def test_a_value_is_not_held_to_the_schema_of_another_reading():
 )
 def test_the_callers_document_gets_the_documented_readings(schema, valid, invalid):
     lowered = Lowered(schema)
-    assert isinstance(lowered.net, Original)
+    assert isinstance(lowered.net, OriginalSchemaCheck)
     assert lowered.accepts(valid) and lowered.net.passes(json.dumps(valid))
     assert not lowered.accepts(invalid) and not lowered.net.passes(json.dumps(invalid))
 
@@ -151,5 +154,5 @@ def test_the_callers_document_gets_the_documented_readings(schema, valid, invali
 )
 def test_a_document_that_cannot_be_handed_over_is_checked_as_normalised(schema):
     net = Lowered(schema | {"maximum": 1}).net
-    assert not isinstance(net, Original)
+    assert not isinstance(net, OriginalSchemaCheck)
     assert net.passes("1") and not net.passes("2")

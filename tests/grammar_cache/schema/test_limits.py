@@ -12,9 +12,8 @@ from grammar_cache.grammar.builder import MAX_MASKED_TEXTS
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.walk import at_random, walk
-from grammar_cache.schema.composition import MAX_COMPOSITION_DEPTH
-from grammar_cache.schema.reader import MAX_NESTING
-from grammar_cache.schema.source import MAX_SCHEMA_BYTES
+from grammar_cache.schema.normalisation import MAX_COMPOSITION_DEPTH
+from grammar_cache.schema.reader import MAX_NESTING, MAX_SCHEMA_BYTES
 from tests.grammar_cache.schema.harness import BYTES, Lowered, refusal
 
 

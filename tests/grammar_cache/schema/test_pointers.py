@@ -4,7 +4,7 @@ import pytest
 
 from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
-from grammar_cache.schema.original import Original
+from grammar_cache.schema.last_check import OriginalSchemaCheck
 from gramserve.shapes import shape_of
 from tests.grammar_cache.schema.harness import DRAFT_7, DRAFT_2020, Lowered, as_text, refusal
 
@@ -31,7 +31,7 @@ def referring_to(key, **beside):
 def test_the_grammar_and_the_last_check_follow_it(key, root):
     lowered = Lowered(referring_to(key, **root))
     assert lowered.fates == {("/properties/berth/$ref", "interpreted")}
-    assert isinstance(lowered.net, Original)
+    assert isinstance(lowered.net, OriginalSchemaCheck)
     for metres, is_valid in [(40, True), ("long", False)]:
         value = {"berth": {"metres": metres}}
         assert lowered.accepts(value) == lowered.net.passes(as_text(value)) == is_valid

@@ -2,7 +2,7 @@
 
 import pytest
 
-from grammar_cache.schema import pruning
+from grammar_cache.schema import unsatisfiable
 from tests.grammar_cache.schema.harness import Lowered
 
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
@@ -73,8 +73,8 @@ def test_what_is_reported(schema, pointers):
 
 
 def test_a_long_union_takes_one_comparison_a_branch(monkeypatch):
-    compared, intersect = [], pruning.intersect
-    monkeypatch.setattr(pruning, "intersect", lambda *pair: compared.append(pair) or intersect(*pair))
+    compared, intersect = [], unsatisfiable.intersect
+    monkeypatch.setattr(unsatisfiable, "intersect", lambda *pair: compared.append(pair) or intersect(*pair))
     branches = [requiring(k={"const": tag}) for tag in range(200)]
     lowered = Lowered(holding(k={"minimum": 1}) | {"anyOf": branches})
     assert lowered.fates == {("/anyOf", "narrowed"), ("/anyOf/0", "narrowed")}  # and its tag comes first

@@ -1,4 +1,4 @@
-"""Where `x-quote` can be kept. No validator knows it, so it must never be left to one."""
+"""Where `x-quote` is allowed. Validators ignore it, so it is refused wherever a check would enforce it."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ _MAY_BE_CHECKED = "not if contains propertyNames patternProperties unevaluatedIt
 
 
 def note_quotes(document: Document) -> None:
+    """Notes each `x-quote`, and refuses one under a keyword that may be deferred to a check."""
     if not (quoting := [each for each in document.subschemas if each.keywords.get(KEYWORD)]):
         return
     document.has_quotes = True

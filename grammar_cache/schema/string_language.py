@@ -1,4 +1,4 @@
-"""The texts that a string shape allows, as an automaton."""
+"""The strings that a `String` shape allows, as a DFA with bounds on the length."""
 
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -13,18 +13,18 @@ from grammar_cache.schema.shapes import Deferred, String, TextRule
 
 
 @dataclass(frozen=True)
-class Language:
+class StringLanguage:
     dfa: Dfa = ANY_TEXT
     min: int = 0
     max: int | None = None
     deferred: tuple[Deferred, ...] = ()
     unbuilt_patterns: tuple[str, ...] = ()
-    """The patterns that a text must match although `dfa` does not say so."""
+    """The patterns that a string must match, but that could not be built into `dfa`."""
     quoted_at: str | None = None
-    """The pointer of its `x-quote`, if it has one."""
+    """The pointer of the string's `x-quote`, if it has one."""
     is_date: bool = False
     grammar: Grammar | None = None
-    """If it has one, it is that grammar's sentences, and the fields above say nothing."""
+    """If set, the strings are this grammar's sentences, and the fields above are unused."""
 
 
 @cache
@@ -33,9 +33,9 @@ def _format_dfa(pattern: str) -> Dfa:
 
 
 @lru_cache(maxsize=256)
-def language_of(shape: String) -> Language:
-    """What we may generate. A rule that would make the automaton too large is deferred."""
-    language = Language(ANY_TEXT, shape.min, shape.max, shape.deferred)
+def language_of(shape: String) -> StringLanguage:
+    """The strings to generate. A rule that would make the DFA too large is deferred to a check."""
+    language = StringLanguage(ANY_TEXT, shape.min, shape.max, shape.deferred)
     for rule in sorted(shape.rules, key=lambda rule: rule.kind != "format"):
         wanted = rule.origin.part >= 0
         if rule.kind == "format" and wanted and (longest := FORMATS[rule.argument].max_length):
@@ -60,14 +60,14 @@ def is_surely_empty(rules: tuple[TextRule, ...]) -> bool:
 
 
 def _narrowed(dfa: Dfa, rule: TextRule, strict: bool) -> Dfa | None:
-    """With `strict`, keeps the texts that surely meet `rule`; without it, those that may."""
+    """Keeps the strings that surely meet `rule` or, without `strict`, that may. None if no DFA can."""
     wanted = rule.origin.part >= 0
     try:
         if rule.kind == "format":
             known = FORMATS[rule.argument]
             if known.is_checked and not (wanted or strict):
                 return dfa  # no text is known to have the format
-            matches: Dfa | None = _format_dfa(known.surely if wanted == strict else known.perhaps)
+            matches: Dfa | None = _format_dfa(known.generated if wanted == strict else known.superset)
         else:
             matches = matches_of(rule.argument) if rule.kind == "pattern" else one_of(rule.argument)
         return matches and dfa & (matches if wanted else ~matches)

@@ -10,7 +10,7 @@ from benchmarks.judge import is_valid
 from grammar_cache.compile.lowering import lower
 from grammar_cache.constraint import Schema
 from grammar_cache.grammar.parser import Parser
-from grammar_cache.schema.original import Original
+from grammar_cache.schema.last_check import OriginalSchemaCheck
 from tests.grammar_cache.schema.harness import BYTES, DRAFT_7, DRAFT_2020, Lowered, as_text
 
 ONE = {"const": 1}
@@ -90,7 +90,7 @@ class Ferry(BaseModel):
 def test_a_map_keyed_by_an_integer_enum_takes_the_decimal_strings():
     lowered = Lowered(Ferry.model_json_schema(), closed=True)
     assert lowered.fates == {("/properties/cars/propertyNames", "interpreted")}
-    assert isinstance(lowered.net, Original)
+    assert isinstance(lowered.net, OriginalSchemaCheck)
     text = Ferry(cars={Deck.HOLD: 30, Deck.UPPER: 4}, boarding=Deck.UPPER).model_dump_json()
     assert lowered.reads(text) and lowered.net.passes(text) and Ferry.model_validate_json(text)
     for cars, boarding in [({"1": 4}, 12), ({"12.0": 4}, 12), ({"UPPER": 4}, 12), ({}, "12")]:

@@ -1,22 +1,31 @@
-"""The last check of a value: jsonschema-rs on the caller's own document, in its own draft.
+"""The last check of a finished value: jsonschema-rs on the caller's original schema, in its own draft.
 
-Each part stays where the caller put it, so jsonschema-rs resolves the references and applies the draft's
-rules by itself, and a mistake of ours in either shows. Only the documented readings are written in.
+Every subschema stays where the caller put it. So jsonschema-rs resolves the references and applies the
+draft's rules independently, and catches a bug of ours in either. The only edits are the repairs and
+interpretations that the manual documents.
 """
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urljoin
 
 import jsonschema_rs
 
 from grammar_cache.errors import join_pointer
 from grammar_cache.schema.checks import readings_of
 from grammar_cache.schema.document import Document, Subschema
-from grammar_cache.schema.drafts import ASSERTIONS, UNDECLARED, Draft, draft_of
-from grammar_cache.schema.evaluator import LONG_LIST, Evaluator, may_backtrack, paced, with_rust_keys
-from grammar_cache.schema.identifiers import has_unclear_references
-from grammar_cache.schema.repairs import mend_slips
-from grammar_cache.schema.source import parse_schema
+from grammar_cache.schema.evaluator import (
+    LONG_LIST,
+    Evaluator,
+    may_backtrack,
+    with_rust_keys,
+    with_time_check,
+)
+from grammar_cache.schema.keywords import ASSERTIONS, UNDECLARED, Draft, draft_of
+from grammar_cache.schema.reader import parse_schema
+from grammar_cache.schema.repairs import repair_subschema
 
 Keywords = dict[str, Any]
 
@@ -34,23 +43,26 @@ _FOR_EVERY_TYPE = frozenset(
 )
 
 
+_ROOT = "http://document/root.json"
+
+
 @dataclass(frozen=True)
-class Original:
+class OriginalSchemaCheck:
     evaluator: Evaluator
 
     def passes(self, text: str) -> bool:
         return all(self.evaluator.verdict(value) for value in readings_of(text))
 
 
-def original_of(text: str, document: Document) -> Original | None:
-    """None if jsonschema-rs cannot read the schema as documented. `document` was read from `text`."""
+def original_schema_check(text: str, document: Document) -> OriginalSchemaCheck | None:
+    """None if jsonschema-rs cannot read the schema as we document it. `document` was read from `text`."""
     schema = parse_schema(text)
     draft = draft_of(schema, UNDECLARED) if isinstance(schema, dict) else UNDECLARED
     try:
         if has_unclear_references(schema, "id" if draft.name == "draft 4" else "$id"):
             return None
         meant = _Copier(draft, document).copy(schema, "", draft)
-        return Original(Evaluator(meant, _RUST_DRAFTS[draft.name], document.patterns()))
+        return OriginalSchemaCheck(Evaluator(meant, _RUST_DRAFTS[draft.name], document.patterns()))
     except (ValueError, jsonschema_rs.ReferencingError):
         return None
     except BaseException as error:
@@ -60,12 +72,12 @@ def original_of(text: str, document: Document) -> Original | None:
 
 
 class _Copier:
-    """Raises `ValueError` for a schema that it cannot hand over."""
+    """Copies a schema with the documented edits. Raises `ValueError` if jsonschema-rs cannot be given it."""
 
     def __init__(self, draft: Draft, document: Document) -> None:
         self._draft = draft
         self._document = document
-        # A reference can make a schema of any object. One that we overlooked stays as it was written.
+        # A reference can make any object a subschema. An object that our reader never reached is not edited.
         self._schemas = {each.pointer for each in document.subschemas}
 
     def copy(self, value: Any, pointer: str, draft: Draft) -> Any:
@@ -86,14 +98,14 @@ class _Copier:
     def _schema(self, written: Keywords, pointer: str, draft: Draft) -> Keywords:
         if draft is not self._draft:
             raise ValueError("It mixes drafts.")
-        mended, _ = mend_slips(written, place := Subschema(pointer), draft)
+        repaired, _ = repair_subschema(written, place := Subschema(pointer), draft)
         schema = {
             keyword: self.copy(value, join_pointer(pointer, place.spellings.get(keyword, keyword)), draft)
             if isinstance(value, dict | list | Subschema)
             and keyword not in ("const", "enum", "discriminator")
             else value
-            for keyword, value in mended.items()
-            if keyword != "$schema"  # the draft is passed on by itself
+            for keyword, value in repaired.items()
+            if keyword != "$schema"  # the draft is passed separately
         }
         if pointer in self._document.escaped_references:
             schema["$ref"] = self._document.escaped_references[pointer]
@@ -120,11 +132,11 @@ class _Copier:
             if any(map(may_backtrack, patterns)):
                 raise ValueError("Matching its keys could not be stopped in time.")
             schema["patternProperties"] = with_rust_keys(patterns)
-        return _nullable(paced(schema)) if is_nullable else paced(schema)
+        return _nullable(with_time_check(schema)) if is_nullable else with_time_check(schema)
 
 
 def _spell_bounds(schema: Keywords, draft: Draft) -> None:
-    """Both forms of an exclusive bound are read in every draft."""
+    """Rewrites an exclusive bound, flag or number, into the form that `draft` has."""
     for exclusive, bound in _BOUND_OF.items():
         value = schema.get(exclusive)
         if draft.name == "draft 4" and type(value) in (int, float):
@@ -146,7 +158,7 @@ def _accept_older_spellings(schema: Keywords) -> None:
 
 
 def _nullable_reference(schema: Keywords) -> Keywords:
-    """What stands beside the `$ref` was ignored, and would not be once that has moved."""
+    """Allows null beside a `$ref`. Its siblings are dropped, since they would apply once the `$ref` moves."""
     kept = {key: value for key, value in schema.items() if key not in ASSERTIONS | {"$id", "id"}}
     return kept | _or_null({"$ref": schema["$ref"]}, schema)
 
@@ -157,8 +169,43 @@ def _nullable(schema: Keywords) -> Keywords:
 
 
 def _or_null(moved: Keywords, schema: Keywords) -> Keywords:
-    """Under a keyword that `schema` lacks, so that a reference to what moved finds nothing else there."""
+    """Allows null or `moved`. The keyword is an unused one, so that no reference lands on it by chance."""
     for keyword in ("allOf", "anyOf", "oneOf"):
         if keyword not in schema:
             return {keyword: [{"anyOf": [{"type": "null"}, moved]}]}
     raise ValueError("No keyword is free for 'nullable'.")
+
+
+def has_unclear_references(schema: Any, id_keyword: str) -> bool:
+    """Whether validators may resolve the schema's references differently.
+
+    No draft defines two subschemas with one identifier, or a `$recursiveRef` other than "#".
+    """
+    objects = list(_objects(schema, _ROOT, id_keyword))
+    if not any("$ref" in each or "$dynamicRef" in each or "$recursiveRef" in each for each, _ in objects):
+        return False
+    names = Counter(
+        (base, name) for each, base in objects for name in _names(each, id_keyword, each is schema)
+    )
+    return max(names.values()) > 1 or any(each.get("$recursiveRef", "#") != "#" for each, _ in objects)
+
+
+def _objects(value: Any, base: str, id_keyword: str) -> Iterator[tuple[dict[str, Any], str]]:
+    """Every JSON object in `value`, with its base URI."""
+    if isinstance(value, dict):
+        if isinstance(identifier := value.get(id_keyword), str):
+            base = urljoin(base, identifier.partition("#")[0].lower())
+        yield value, base
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        if isinstance(inner, dict | list):
+            yield from _objects(inner, base, id_keyword)
+
+
+def _names(schema: dict[str, Any], id_keyword: str, is_root: bool) -> set[str]:
+    """The URI fragments that name `schema` under its base URI."""
+    names = [schema.get("$anchor"), schema.get("$dynamicAnchor"), "" if is_root else None]
+    if isinstance(identifier := schema.get(id_keyword), str):
+        uri, _, fragment = identifier.partition("#")
+        # Schema generators put a subschema's own pointer in its id. Such a fragment is no anchor.
+        names += ["" if uri else None, None if fragment.startswith("/") else fragment]
+    return {name for name in names if isinstance(name, str)}

@@ -14,15 +14,15 @@ from grammar_cache.regular.charset import CharSet
 _USUAL_DECIMALS = 2
 
 
-class Source:
-    """Each part is built when a quote first needs it."""
+class TextIndex:
+    """Builds each index when a quote first needs it."""
 
     def __init__(self, texts: Sequence[str], alphabet: CharSet) -> None:
         self._text, self._alphabet = BARRIER.join(texts), alphabet
 
     @cached_property
-    def paths(self) -> "Paths":
-        return Paths(self._text, self._alphabet)
+    def graph(self) -> "SpellingGraph":
+        return SpellingGraph(self._text, self._alphabet)
 
     @cached_property
     def dates(self) -> list[str]:
@@ -30,16 +30,17 @@ class Source:
 
     @cached_property
     def numbers(self) -> list[str]:
-        """Each in all the ways that JSON is likely to have it."""
+        """Every number in the text, in each spelling that a model is likely to use in JSON."""
         written = {format(each.value, "f") for each in read_numbers(self._text)}
         return sorted({spelling for each in written for spelling in _spellings(each)})
 
 
-class Paths:
-    """The ways to write a text, as a graph with a character on each step.
+class SpellingGraph:
+    """The ways to spell a text, as a graph with one character on each step.
 
-    A place is an offset in `text`, and its first step is the character there. A detour is another step, such
-    as a space in place of a line's end. The places inside a longer one, as for a ligature, follow the text.
+    A place (a node) is an offset in `text`, and has a step for the character there. A detour is an
+    alternative step, such as a space for a line break. A detour of several characters, as for a ligature, has
+    inner places, which are numbered after the end of the text.
     """
 
     def __init__(self, text: str, alphabet: CharSet) -> None:
@@ -52,8 +53,8 @@ class Paths:
         self.text = (
             text.translate({ord(each): BARRIER for each in set(text) if not alphabet.has(each)}) + BARRIER
         )
-        """No step crosses a barrier. One stands for each character that the model cannot write."""
-        # From the end, since a span that is left out takes on all the steps of the place after it.
+        """The text, with a barrier for each character that the model cannot write. No step crosses one."""
+        # Go backwards, since a span that may be skipped inherits all the steps of the place after it.
         for start, stop, form in sorted(other_forms(text), key=lambda each: -each[0]):
             if all(map(alphabet.has, form)):
                 self._add_detour(start, stop, form)
@@ -66,7 +67,7 @@ class Paths:
         return self.detours[place] + own if place in self.detours else own
 
     def has_room(self, place: int, length: int) -> bool:
-        """False only if no way from the place has that many steps."""
+        """A quick bound: False only if no path from `place` has `length` steps."""
         border = bisect_left(self._borders, place)
         return border == len(self._borders) or self._borders[border] - place + self._gain >= length
 

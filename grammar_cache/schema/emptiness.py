@@ -1,16 +1,16 @@
-"""Proves that shapes hold no value. A proof may fail for an empty shape, but never succeeds for another."""
+"""Proves that shapes hold no value. The prover may miss an empty shape, but is never wrong about one."""
 
 from collections.abc import Callable, Sequence
 
-from grammar_cache.schema.checks import Term
-from grammar_cache.schema.languages import is_surely_empty
-from grammar_cache.schema.shapes import Constants, Object, Shape, String, owed_terms, value_term
+from grammar_cache.schema.document import Term
+from grammar_cache.schema.shapes import Constants, Object, Shape, String, required_terms, value_term
+from grammar_cache.schema.string_language import is_surely_empty
 
 MAX_DEPTH = 12
 
 
 class StillExpandingError(Exception):
-    """A proof has come back round to the subschema that it is meant to help expand."""
+    """A proof needs the shapes of a subschema that is still being expanded."""
 
 
 class Prover:
@@ -20,10 +20,11 @@ class Prover:
         self._depth = 0
 
     def possible(self, shapes: Sequence[Shape]) -> list[Shape]:
+        """The shapes that cannot be proven empty."""
         return [shape for shape in shapes if not self._is_empty(shape)]
 
     def tag_of(self, objects: list[Object]) -> str | None:
-        """A key whose value tells all the objects apart. Finding it takes linear time, unlike pairs."""
+        """A key whose value tells all the objects apart, found in linear time without comparing pairs."""
         for key in _always_written(objects[0]) if objects else ():
             values = [self._tag_values(shape, key) for shape in objects]
             if all(values) and len(set().union(*values)) == sum(map(len, values)):
@@ -41,7 +42,7 @@ class Prover:
             return len(shape.rules) > 1 and is_surely_empty(shape.rules)
         if isinstance(shape, Object) and shape.max is not None and len(shape.mandatory) > shape.max:
             return True
-        return any(map(self._is_empty_term, owed_terms(shape)))
+        return any(map(self._is_empty_term, required_terms(shape)))
 
     def _is_empty_term(self, term: Term) -> bool:
         if term not in self._proven and self._depth < MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""A slip with one possible meaning is read that way, with a note. An ambiguous one is refused."""
+"""A mistake with one possible meaning is repaired, with a note. An ambiguous one is refused."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The keys that an object may have, in the schema's order, with any discriminator first."""
+"""An object's layout: the keys that it may have, in the schema's order, with any discriminator first."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,10 @@ from typing import NamedTuple
 from grammar_cache.regular.determinize import matches_of
 from grammar_cache.regular.dfa import Dfa, TooComplexError, one_of
 from grammar_cache.schema.algebra import Algebra
-from grammar_cache.schema.checks import Term, meets
-from grammar_cache.schema.languages import Language, language_of
+from grammar_cache.schema.checks import meets
+from grammar_cache.schema.document import Term
 from grammar_cache.schema.shapes import Constants, Deferred, Object, String, all_joined, joined, value_term
+from grammar_cache.schema.string_language import StringLanguage, language_of
 from grammar_cache.schema.validator import Validator
 
 MAX_KEY_CLASSES = 64
@@ -25,7 +26,7 @@ class Member(NamedTuple):
 class KeyClass(NamedTuple):
     """Undeclared keys that match the same patterns, and so hold the same kind of value."""
 
-    keys: Language
+    keys: StringLanguage
     term: Term
 
 
@@ -34,7 +35,7 @@ class Layout:
     members: list[Member]
     others: list[KeyClass]
     declared: frozenset[str]
-    """What no other key may be called: the members, and the keys that are forbidden."""
+    """The names that an undeclared key may not have: the members, and the forbidden keys."""
     deferred: tuple[Deferred, ...]
     leading: int
     """How many of the members are discriminators."""
@@ -49,7 +50,7 @@ class Layouts:
 
     def is_closed(self, shape: Object) -> bool:
         """Whether `disable_additional_properties` applies."""
-        return self._close_objects and shape.listed is not None and not shape.speaks_of_others
+        return self._close_objects and shape.listed is not None and not shape.has_rule_for_others
 
     def needs_unlisted_key(self, shape: Object) -> bool:
         """Whether a condition would bring into a closed object a key that no schema lists or requires."""
@@ -57,7 +58,7 @@ class Layouts:
         return self.is_closed(shape) and not named.issuperset(shape.implied)
 
     def of(self, shape: Object) -> Layout | None:
-        """None if a key that must be there cannot be."""
+        """The object's layout, or None if `propertyNames` refuses a required key."""
         if shape not in self._layouts:
             self._layouts[shape] = self._lay_out(shape)
         return self._layouts[shape]
@@ -86,7 +87,7 @@ class Layouts:
         return Layout(members, others, frozenset(declared), tuple(deferred), len(tags))
 
     def _value(self, shape: Object, key: str) -> Term:
-        """A discriminator that is declared as any string gets the names of its branch."""
+        """The term for the key's value. A discriminator that allows any string is narrowed to its branch."""
         term = value_term(shape, key)
         for names in (tag.names for tag in shape.tags if tag.key == key):
             is_open = not all(isinstance(each, Constants) for each in self._algebra.shapes(term))
@@ -94,13 +95,13 @@ class Layouts:
                 term = joined(term, names)
         return term
 
-    def _names(self, shape: Object) -> Iterator[Language]:
+    def _names(self, shape: Object) -> Iterator[StringLanguage]:
         for names in self._algebra.shapes(shape.names):
             if isinstance(names, String):
                 yield language_of(names)
             elif isinstance(names, Constants):
                 texts = [name for name in names.values.values() if isinstance(name, str)]
-                yield from [Language(one_of(texts))] if texts else []
+                yield from [StringLanguage(one_of(texts))] if texts else []
 
     def _key_classes(self, shape: Object, closed: bool) -> Iterator[KeyClass]:
         patterns = {pattern: matches_of(pattern) for rule in shape.rules for pattern, _ in rule.patterns}
@@ -120,6 +121,7 @@ class Layouts:
 
 @lru_cache(maxsize=256)
 def _split(keys: Dfa, patterns: tuple[tuple[str, Dfa], ...]) -> list[tuple[Dfa, frozenset[str]]]:
+    """Partitions `keys` into classes, each with the patterns that its keys match."""
     classes: list[tuple[Dfa, frozenset[str]]] = [(keys, frozenset())]
     for pattern, matches in patterns:
         halves = ((matches, {pattern}), (~matches, set[str]()))

@@ -1,16 +1,15 @@
-"""The parts of one request's text that a quoted string may be.
+"""Tries of the values in one request's text that a quote may be: excerpts, numbers and dates.
 
-They form a tree of characters that is far too large to build, so a branch is worked out when a parser first
-comes to it. No branch is a dead end: each leads to an excerpt that fits the string's length and pattern.
+A branch is built when the parser first reaches it. Its index is the parser's `progress`, and the root is 0.
 """
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from grammar_cache.grammar.nodes import Quote
-from grammar_cache.quoting.source import Paths
+from grammar_cache.quoting.text_index import SpellingGraph
 from grammar_cache.quoting.typography import BARRIER
 
 _DEAD = -1
@@ -18,16 +17,16 @@ _NEVER = sys.maxsize
 _GUESS_CHARACTERS = 48
 
 _Point = tuple[int, int]
-"""A place in the source, and a state of the string's automaton."""
+"""A place in the `SpellingGraph`, and a state of the string's DFA."""
 
 
 class _Branch(NamedTuple):
     places: Collection[int]
-    """Each place in the source that the text so far leads to. Not all of them lead to an end."""
+    """Every place in the source that matches the excerpt so far. Some may lead to no valid end."""
     length: int = 0
     state: int = 0
     escape: str = ""
-    """What is still to be written of the last character."""
+    """The part of the last character's escape that is still to be written."""
 
 
 class _Fork(NamedTuple):
@@ -36,18 +35,21 @@ class _Fork(NamedTuple):
 
 
 class ExcerptTree:
-    """A branch is known by its number, which is a parser's progress. The root is 0."""
+    """The trie of the excerpts that a quoted string may be, which is far too large to build whole.
 
-    def __init__(self, quote: Quote, paths: Paths) -> None:
-        self._quote, self._paths = quote, paths
+    No branch is a dead end: each leads to an excerpt that fits the string's length and pattern.
+    """
+
+    def __init__(self, quote: Quote, graph: SpellingGraph) -> None:
+        self._quote, self._graph = quote, graph
         self._escapes: Mapping[int, str] = {ord(each): written for each, written in quote.escapes}
-        self._branches = [_Branch(paths.starts)]
+        self._branches = [_Branch(graph.starts)]
         self._forks: dict[int, _Fork] = {}
         self._rests: dict[int, str] = {}
         self._distances: dict[_Point, int] = {}
         self._next_states: dict[tuple[int, str], int] = {}
         self.work = 0
-        """How many steps through the source it has taken."""
+        """The steps taken through the source so far, which count towards `MAX_WORK`."""
 
     def steps(self, progress: int) -> list[tuple[str, int]]:
         return self._fork(progress).steps
@@ -56,10 +58,10 @@ class ExcerptTree:
         return self._fork(progress).may_end
 
     def likely_rest(self, progress: int) -> str:
-        """How the first place in the text goes on."""
+        """A draft of the rest: the source's text after the first place that matches."""
         branch = self._branches[progress]
         place = next(self._viable(branch))[0]
-        rest = self._paths.text[place : place + _GUESS_CHARACTERS].partition(BARRIER)[0]
+        rest = self._graph.text[place : place + _GUESS_CHARACTERS].partition(BARRIER)[0]
         return branch.escape + rest.translate(self._escapes)
 
     def shortest_rest(self, progress: int) -> str:
@@ -93,7 +95,7 @@ class ExcerptTree:
         reached = defaultdict[str, dict[int, None]](dict)
         self.work += len(branch.places)
         for place in branch.places:
-            for character, after in self._paths.steps(place):
+            for character, after in self._graph.steps(place):
                 reached[character][after] = None
         for character, places in reached.items():
             written, state = character.translate(self._escapes), self._next_state(branch.state, character)
@@ -102,16 +104,16 @@ class ExcerptTree:
                 yield written[0], child
 
     def _viable(self, branch: _Branch) -> Iterator[tuple[int, str, _Point]]:
-        """Each place that leads to an end, with a text from it that meets the least length, and its point."""
-        owed = max(self._quote.min - branch.length, 0)
+        """Each place that can end validly, with a text that reaches the least length, and its point."""
+        missing = max(self._quote.min - branch.length, 0)
         most = _NEVER - 1 if self._quote.max is None else self._quote.max - branch.length
         for place in branch.places:
             if self._distance((place, branch.state)) > most or (
-                owed and not self._paths.has_room(place, owed)
+                missing and not self._graph.has_room(place, missing)
             ):
                 continue
             texts = {(place, branch.state): ""}
-            for _ in range(owed):
+            for _ in range(missing):
                 self.work += 1
                 texts = {
                     after: text + each for point, text in texts.items() for each, after in self._steps(point)
@@ -119,11 +121,11 @@ class ExcerptTree:
                 if not texts:
                     break
             for point, text in texts.items():
-                if owed + self._distance(point) <= most:
+                if missing + self._distance(point) <= most:
                     yield place, text, point
 
     def _distance(self, start: _Point) -> int:
-        """To the nearest end. Ways from different starts soon meet, so keeping them makes the cost linear."""
+        """Characters to the nearest valid end. Paths soon converge, so memoising keeps the cost linear."""
         known = self._distances
         pending: list[tuple[_Point, list[tuple[str, _Point]] | None]] = [(start, None)]
         while pending:
@@ -145,8 +147,8 @@ class ExcerptTree:
         return "".join(pieces)
 
     def _hops(self, point: _Point) -> list[tuple[str, _Point]]:
-        """Each step, and then the source's own text as far as an end or a junction."""
-        text, junctions, hops = self._paths.text, self._paths.junctions, []
+        """Each step from `point`, extended along the source's text up to an end or a junction."""
+        text, junctions, hops = self._graph.text, self._graph.junctions, []
         for character, (start, state) in self._steps(point):
             place = start
             while state != _DEAD and place not in junctions and not self._is_end(place, state):
@@ -159,15 +161,61 @@ class ExcerptTree:
     def _steps(self, point: _Point) -> list[tuple[str, _Point]]:
         return [
             (character, (after, state))
-            for character, after in self._paths.steps(point[0])
+            for character, after in self._graph.steps(point[0])
             if (state := self._next_state(point[1], character)) != _DEAD
         ]
 
     def _is_end(self, place: int, state: int) -> bool:
-        return state in self._quote.dfa.accepting and place in self._paths.ends
+        return state in self._quote.dfa.accepting and place in self._graph.ends
 
     def _next_state(self, state: int, character: str) -> int:
         if (target := self._next_states.get((state, character))) is None:
             targets = (target for members, target in self._quote.dfa.edges[state] if members.has(character))
             target = self._next_states[state, character] = next(targets, _DEAD)
         return target
+
+
+class ReadingTree:
+    """The trie of the numbers or dates that a quoted value may be.
+
+    A text may have very many numbers, so each is validated only when a branch depends on it.
+    """
+
+    def __init__(self, texts: Iterable[str], is_valid: Callable[[str], bool]) -> None:
+        self._is_valid = is_valid
+        self._branches = [(0, sorted(texts, key=len))]
+        """For each branch, its depth and the texts under it. Except at the root, the first text is valid."""
+        self._steps: dict[int, list[tuple[str, int]]] = {}
+        self.work = 0
+        """The characters validated so far, which count towards `MAX_WORK`."""
+
+    def steps(self, progress: int) -> list[tuple[str, int]]:
+        if progress not in self._steps:
+            (length, texts), by_character = self._branches[progress], defaultdict(list)
+            for text in texts:
+                by_character[text[length : length + 1]].append(text)
+            self._steps[progress] = []
+            for character, alike in by_character.items():
+                if character and (alike := self._from_first_valid(alike)):
+                    self._steps[progress].append((character, len(self._branches)))
+                    self._branches.append((length + 1, alike))
+        return self._steps[progress]
+
+    def may_end(self, progress: int) -> bool:
+        return bool(progress) and not self.shortest_rest(progress)
+
+    def likely_rest(self, progress: int) -> str:
+        return self.shortest_rest(progress)
+
+    def shortest_rest(self, progress: int) -> str:
+        if not progress:
+            return min((first + self.shortest_rest(branch) for first, branch in self.steps(0)), key=len)
+        length, texts = self._branches[progress]
+        return texts[0][length:]
+
+    def _from_first_valid(self, texts: list[str]) -> list[str]:
+        for index, text in enumerate(texts):
+            self.work += len(text)
+            if self._is_valid(text):
+                return texts[index:]
+        return []
