@@ -1,1 +1,1 @@
-"""LoRA adapters: their files, the cache of them, and what they add to a linear layer."""
+"""LoRA adapters: finding and reading their files, and applying them to linear layers."""

@@ -1,7 +1,7 @@
-"""Tells by their names whether an adapter's base is another model than the one that serves it.
+"""Compares an adapter's base model with the served model, by name.
 
-An adapter records nothing else about its base. The same model has many names: in a mirror, quantised, in
-the hub's cache, or in a folder that someone named.
+The name is all that an adapter records of its base. One model has many names: on a mirror, quantised, in the
+hub's cache, or in a folder that someone named.
 """
 
 import re
@@ -12,7 +12,7 @@ from replicas.model.checkpoints.hub import HubId
 
 _CACHED = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/")
 _HUB_ID = re.compile(r"(\w[\w.-]*)/([\w.-]+)")
-# From the first of these on, a name says how the weights are stored.
+# Suffixes that describe the weights' format, not the model. They are cut off with all that follows.
 _PACKAGING = re.compile(
     r"[-_.](unsloth|bnb|awq|gptq|gguf|mlx|hf|quanti[sz]ed|autoround|qat|safetensors|sharded|dynamic"
     r"|(int|nf|bf|f|(mx|nv)?fp)\d+|\d-?bits?|w\d+a\d+|i?q\d)(?![a-z0-9]).*"
@@ -29,13 +29,13 @@ class _Name(NamedTuple):
 
 
 def is_another_model(base: str, model_id: str) -> bool:
-    """False where the names do not tell."""
+    """True only if the names clearly differ. False also covers names that are inconclusive."""
     first, second = _name(base, is_here=False), _name(model_id, is_here=True)
     if first.owner and second.owner:
         return not (_is_twin(first, second) or _is_twin(second, first))
     if not (_SIZE.search(first.model) and _SIZE.search(second.model)):
         return False
-    # A folder's name may leave words out and add its own, so only what it claims counts against it.
+    # A folder's name may omit words or add some, so only a trait that it states can be a mismatch.
     return any(
         not a.owner and _claims(a) - _claims(b) for a, b in ((first, second), (second, first)) if b.owner
     )
@@ -45,21 +45,24 @@ def _name(text: str, is_here: bool) -> _Name:
     hub_id, is_path = HubId.parse(text), is_here and Path(text).exists()
     found = _CACHED.search(text) or (None if is_path else _HUB_ID.fullmatch(hub_id.repo))
     owner, model = found.groups() if found else (None, re.split(r"[/\\]", text.rstrip("/\\"))[-1])
-    # The trainer's disk is not at hand, so a relative path there shows only by its words.
+    # We cannot see the trainer's disk, so "models/x" is told from a hub id by its first word.
     if owner and not is_here and re.fullmatch(r"models?|checkpoints?|outputs?|weights|data", owner):
         owner = None
     return _Name(owner and owner.lower(), _PACKAGING.sub("", model.lower()))
 
 
 def _is_twin(longer: _Name, shorter: _Name) -> bool:
-    """A copy may put the first owner's name in front, as in bartowski/google_gemma-3-4b-it-GGUF."""
+    """Whether both name one model.
+
+    A re-upload may prefix the original owner, as in bartowski/google_gemma-3-4b-it-GGUF.
+    """
     whole, end = (re.sub(r"[\W_]|meta", "", each.model) for each in (longer, shorter))
     owner = re.sub(r"[\W_]|meta", "", shorter.owner or "")
     return whole.endswith(end) and owner.startswith(whole.removesuffix(end))
 
 
 def _claims(name: _Name) -> set[str]:
-    """Its size, the version before that, and how it was tuned."""
+    """What a name states about its model: the size, the version before the size, and the tuning."""
     [size, *_] = _SIZE.finditer(name.model)
     words = set(re.findall(r"[a-z]+", name.model))
     version = re.findall(r"\d+", name.model[: size.start()])

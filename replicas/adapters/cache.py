@@ -1,4 +1,4 @@
-"""The adapters that one replica holds."""
+"""The LRU cache of a replica's LoRA adapters."""
 
 import asyncio
 from collections import Counter
@@ -14,7 +14,7 @@ from replicas.engine.threads import in_own_thread
 
 
 class AdapterCache:
-    """One that is in use is never dropped, so a request for another may have to wait for room."""
+    """An adapter in use is never evicted, so a request for another may have to wait for room."""
 
     def __init__(self, layers: AdaptedLayers, max_bytes: int) -> None:
         self._layers = layers
@@ -22,8 +22,8 @@ class AdapterCache:
         self._held: dict[str, Lora] = {}  # the least recently used is first
         self._users: Counter[str] = Counter()
         self._leaving: str | None = None
-        """It takes no new users, or the request that waits for its room could wait for ever."""
-        self._finding = SingleFlightCache[AdapterFiles](0, size_of=lambda _: 1)  # shares work, keeps nothing
+        """The adapter next to be evicted. It takes no new users, or the request that waits could starve."""
+        self._finding = SingleFlightCache[AdapterFiles](0, size_of=lambda _: 1)  # only deduplicates
         self._turn = asyncio.Lock()
         self._released = asyncio.Event()
 
@@ -35,7 +35,8 @@ class AdapterCache:
     async def using(self, adapter_id: str) -> AsyncIterator[Lora]:
         files = None
         while adapter_id not in self._held or adapter_id == self._leaving:
-            if adapter_id not in self._held and not files:  # outside the lock, so a download holds up no one
+            # Outside the lock, so that a download blocks no other request.
+            if adapter_id not in self._held and not files:
                 files = await self._finding.get(
                     adapter_id, partial(in_own_thread, self._layers.find, adapter_id)
                 )

@@ -1,4 +1,4 @@
-"""Finds a PEFT adapter, and refuses by name any that is more than plain LoRA. It loads no torch."""
+"""Finds a PEFT adapter's files, and refuses any feature beyond plain LoRA. Does not import torch."""
 
 import json
 import math
@@ -19,9 +19,9 @@ _UNSUPPORTED_SETTINGS = (
     "use_dora use_qalora use_bdlora lora_bias modules_to_save layer_replication trainable_token_indices "
     "target_parameters alora_invocation_tokens arrow_config"
 )
-# Other starts, such as PiSSA, change the base model's weights before training.
+# Other initialisations, such as PiSSA, change the base model's weights before training.
 _PLAIN_STARTS = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
-# These say how training began or ran, and stay in the config when PEFT converts an adapter.
+# These settings only describe training, and stay in the config when PEFT converts an adapter to LoRA.
 _HARMLESS_SETTINGS = {f"{each}_config" for each in ("eva", "megatron", "corda", "astra", "lora_ga")}
 _MATRIX = re.compile(r"(?P<module>.+)\.lora_(?P<which>[AB])\.weight")
 _WRAPPERS = re.compile(r"^((base_model|model|language_model|text_model|transformer|backbone)\.)+")
@@ -48,17 +48,17 @@ class AdapterFiles(NamedTuple):
 
 
 def module_name(path: str) -> str:
-    """The same for a module whichever of a model's classes it was reached through."""
+    """A module's path without wrapper prefixes, which differ between a model's classes."""
     return _WRAPPERS.sub("", path)
 
 
 def refusal(problem: str) -> InputError:
-    """It does not name the adapter's folder, which is no business of a caller's."""
+    """The message omits the adapter's folder, which callers must not see."""
     return InputError(f"The adapter cannot be served: {problem}.", UNSUPPORTED)
 
 
 def pinned_adapter(adapter_id: str) -> str:
-    """An id that gives the files that `adapter_id` has now, on any node and at any time, or else fails."""
+    """An id that resolves to `adapter_id`'s current files on any node at any time, or else fails."""
     folder = adapter_folder(adapter_id, [CONFIG])
     if Path(adapter_id).exists():
         return pinned_path(adapter_id)
@@ -66,7 +66,7 @@ def pinned_adapter(adapter_id: str) -> str:
 
 
 def adapter_folder(adapter_id: str, patterns: list[str]) -> Path:
-    """Of a hub's files, only those that match are downloaded."""
+    """From the hub, only the files that match `patterns` are downloaded."""
     try:
         return Path(local_path(adapter_id) or download(HubId.parse(adapter_id), patterns))
     except EngineStartError as error:

@@ -1,4 +1,4 @@
-"""Lets each row of a step go through its own adapter. The base's product is shared, quantised or not."""
+"""Multi-LoRA linear layers: the batch shares the base matmul, and each row adds its own adapter's."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,7 +11,7 @@ from replicas.adapters.products import Addition, Part, Products
 
 
 class AdaptedLayers:
-    """All those of one decoder."""
+    """All the LoRA-capable linear layers of one decoder."""
 
     def __init__(self, products_of: Callable[[list[Part]], Products]) -> None:
         self._parts: list[Part] = []
@@ -28,26 +28,26 @@ class AdaptedLayers:
         return _Adapted(layer, self, range(first, len(self._parts)))
 
     def find(self, adapter_id: str) -> AdapterFiles:
-        """Refuses one that does not fit these layers. It may download."""
+        """Finds an adapter's files, downloading if needed. Refuses an adapter that does not fit."""
         return fitted(find_adapter(adapter_id), self._shapes)
 
     def size_of(self, files: AdapterFiles) -> int:
         return files.weight_count * self._products.dtype.itemsize
 
     def read(self, files: AdapterFiles) -> Lora:
-        """Any thread may call it."""
+        """Thread-safe."""
         self._products.get_ready()
         return read_lora(files, self._products.dtype)
 
     def begin_pass(self, owners: torch.Tensor | None, logit_rows: torch.Tensor) -> None:
-        """`owners` has each token's adapter, or is None if no token has one."""
+        """`owners` is each token's adapter index, or None if no token has an adapter."""
         self._owners, self._logit_rows, self._additions = owners, logit_rows, {}
 
     def add_products(self, parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
         if (owners := self._owners) is None or not inputs.numel():
             return outputs
         if (rows := inputs.numel() // inputs.shape[-1]) not in self._additions:
-            # The last layers see only the rows that need logits, and a few others see several for each token.
+            # The last layers see only the logit rows, and a few layers see several rows for each token.
             own = (
                 owners[self._logit_rows]
                 if rows < len(owners)

@@ -15,7 +15,7 @@ from replicas.model.backends.transfer import huge_pages
 class Lora:
     digest: bytes
     weights: torch.Tensor
-    """All in one row. A module has its A as [rank, input], and then its scaled B as [rank, output]."""
+    """One flat tensor. Each module has its A as [rank, input], then its scaled B as [rank, output]."""
     targets: dict[str, Target]
     offsets: dict[str, int]
 
@@ -27,7 +27,10 @@ class Lora:
 
 
 def fitted(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
-    """`shapes` has the outputs and the inputs of each of the model's layers that can be adapted."""
+    """Checks an adapter against the model, and drops its no-op targets.
+
+    `shapes` has the (outputs, inputs) of each layer that can take an adapter.
+    """
     with safe_open(files.weights, "pt") as file:
         for module, target in files.targets.items():
             # Names such as q_proj match a vision tower's layers too. Training on text leaves those at zero.

@@ -1,4 +1,4 @@
-"""What adapters ask of a device."""
+"""The interface that a back end implements to apply LoRA adapters."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -9,26 +9,26 @@ NO_ADAPTER = -1
 
 
 class Part(NamedTuple):
-    """A module of the model's within a layer, which may join several, or hold a rank's share of one."""
+    """One module's slice of a linear layer, which may fuse several modules or hold a rank's shard of one."""
 
     module: str
     inputs: range
     outputs: range
-    """These two count in the whole module."""
+    """`inputs` and `outputs` are indices into the whole, unsharded module."""
     column: int
-    """Where those outputs start among the layer's."""
+    """Where the slice starts among the layer's outputs."""
 
 
 Addition = Callable[[range, torch.Tensor, torch.Tensor], torch.Tensor]
-"""From a layer's parts, its rows of inputs and its outputs, which it may change, to the adapted outputs."""
+"""(a layer's slices, inputs, base outputs) -> outputs with LoRA added. May work in place."""
 
 
 class Products(Protocol):
     dtype: torch.dtype
-    """In which it wants adapters."""
+    """The dtype in which adapters must be loaded."""
 
     def get_ready(self) -> None:
         """Called off the engine's thread, before an adapter's first step."""
 
     def for_rows(self, owners: torch.Tensor) -> Addition:
-        """`owners` has each row's adapter, as the back end has numbered them for this step."""
+        """`owners` is each row's adapter index, as the back end has assigned them for this step."""

@@ -1,1 +1,1 @@
-"""Images: their files, transformers' processor, and the vision tower."""
+"""Image inputs: checking and decoding their files, and transformers' processor."""

@@ -1,4 +1,4 @@
-"""Puts a picture with transparent parts on a backdrop against which its ink shows."""
+"""Flattens a transparent image onto a background against which its ink is visible."""
 
 from typing import cast
 
@@ -14,7 +14,7 @@ _MAX_PIXELS = 2**22
 
 
 def opaque(image: Image.Image) -> Image.Image:
-    """On white. Light ink goes on black, or on grey if there is dark ink too."""
+    """Flattens onto white. Light ink goes on black, or on grey if there is dark ink too."""
     image = image.convert("RGBA")
     alpha = image.getchannel("A")
     least, most = cast(tuple[int, int], alpha.getextrema())
@@ -41,9 +41,10 @@ def _hides_ink(picture: Image.Image, backdrop: int) -> bool:
 
 
 def _outline(is_ink: np.ndarray, is_lost: np.ndarray) -> tuple[int, int]:
-    """How many edges of ink along the rows are lost, and how many there are.
+    """Counts the horizontal ink edges that the background hides, and all such edges.
 
-    A row's outermost edges do not count as lost: they may be the rim of a sheet of paper, cut out of a photo.
+    A row's outermost edges never count as hidden: they may be the rim of a sheet of paper, cut out of a
+    photo.
     """
     has_ink_before = np.logical_or.accumulate(is_ink, axis=1)
     has_ink_after = np.logical_or.accumulate(is_ink[:, ::-1], axis=1)[:, ::-1]

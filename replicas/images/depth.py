@@ -1,4 +1,4 @@
-"""Brings samples of any depth to 8 bits, by the range that they use and not by the one their file allows."""
+"""Converts samples of any bit depth to 8 bits, scaling by the range in use, not the format's range."""
 
 import sys
 from collections.abc import Callable
@@ -14,12 +14,12 @@ Reopen = Callable[[], AbstractContextManager[Image.Image]]
 _DEPTHS = (1, 4, 6, 8, 10, 12, 14, 16)
 _OUTLIERS_PERCENT = 0.1
 _MAX_SAMPLES = 2**20
-# Of the range from black to white. A picture with less looks blank.
+# As a share of the range from black to white. An image with less contrast looks blank.
 _LEAST_CONTRAST = 1 / 16
 # Float rasters mark a missing value with the largest number that they can hold.
 _MISSING = 1e30
 
-# For each of Pillow's ways to unpack 16-bit colour, which keep the high bytes, one that keeps the low ones.
+# Pillow's raw modes for 16-bit colour keep the high bytes. This maps each to a mode that keeps the low ones.
 _NOT_NATIVE = "B" if sys.byteorder == "little" else "L"
 _LOW_BYTES = {
     f"{bands};16{order}": f"{bands};16{other}"
@@ -34,7 +34,7 @@ def in_eight_bits(image: Image.Image, reopen: Reopen) -> Image.Image:
         return _deep_grey(image)
     if (raw_modes := _raw_modes(image)) and all(each in _LOW_BYTES for each in raw_modes):
         return _deep_colour(image, raw_modes, reopen)
-    # A mask of zeros and ones, say.
+    # Stretch an 8-bit image that is nearly black, such as a mask of zeros and ones.
     if image.mode == "L" and not image.has_transparency_data:
         levels = np.asarray(image)
         if levels.min() < levels.max() < 256 * _LEAST_CONTRAST:
@@ -82,7 +82,7 @@ def _black_and_white(levels: np.ndarray) -> tuple[float, float]:
     least, most = float(levels.min()), float(levels.max())
     sample = levels.ravel()[:: levels.size // _MAX_SAMPLES | 1]
     low, high = map(float, np.percentile(sample, [_OUTLIERS_PERCENT, 100 - _OUTLIERS_PERCENT]))
-    # A sensor's stuck pixels lie outside the picture's range. So does sparse ink, but then the rest is flat.
+    # Ignore outliers, such as a sensor's stuck pixels. If the rest is flat, they are sparse ink and stay.
     if high - low > abs(high) / 2 and high - low < (most - least) / 4:
         least, most = low, high
     white = _full_scale(most) if levels.dtype.kind == "u" and levels.itemsize == 2 else max(most, 1)
@@ -91,7 +91,7 @@ def _black_and_white(levels: np.ndarray) -> tuple[float, float]:
 
 
 def _full_scale(most: float) -> int:
-    """A 12-bit scanner, for one, leaves the top four bits of its 16 empty."""
+    """The white level of the smallest depth that holds `most`. A 12-bit scan is stored in 16 bits."""
     return next(1 << depth for depth in _DEPTHS if most < 1 << depth) - 1
 
 
@@ -104,7 +104,7 @@ def _scaled(levels: np.ndarray, black: float, white: float) -> np.ndarray:
 
 
 def _raw_modes(image: Image.Image) -> list[str]:
-    """How each tile of a PNG or a TIFF is to be unpacked."""
+    """Pillow's raw mode for each tile of a PNG or a TIFF."""
     if not isinstance(image, PngImageFile | TiffImageFile):
         return []
     modes = [str(tile.args[0] if isinstance(tile.args, tuple) else tile.args) for tile in image.tile]

@@ -1,4 +1,4 @@
-"""Reads image files as phones and scanners save them, and refuses a huge one by its header."""
+"""Decodes image files as phones and scanners save them. A huge image is refused by its header."""
 
 import hashlib
 import io
@@ -35,16 +35,16 @@ def numbered(error: InputError, number: int) -> InputError:
 
 
 def inspected(content: bytes, shown_pixels: int) -> ImageFile:
-    """From its header. One with more than `shown_pixels` will be shrunk to that."""
+    """Validates an image by its header. An image over `shown_pixels` will be shrunk when decoded."""
     if len(content) > MAX_BYTES:
         raise refusal(f"has more than {MAX_BYTES:,} bytes")
     with opened_image(content) as image:
         width, height = image.size
         check_size(width, height)
-        # A phone's second frame is a map of depth or gain.
+        # An MPO is a phone's photo, whose second frame is only a depth or gain map.
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise refusal("has several frames or pages. Send each as an image of its own")
-        # Pillow has turned a TIFF's size already.
+        # Pillow has already applied a TIFF's orientation to its size.
         if image.format != "TIFF" and _orientation(image, content) in _TURNED_SIDEWAYS:
             width, height = height, width
     scale = min(math.sqrt(shown_pixels / (width * height)), 1)
@@ -65,9 +65,9 @@ def decoded(file: ImageFile) -> Image.Image:
 
 
 def upright(opened: Image.Image, content: bytes) -> Image.Image:
-    """The frame at which `content` is `opened`: upright, opaque, and in RGB."""
+    """The current frame of `opened`, whose file is `content`: upright, opaque, and in RGB."""
     image = in_eight_bits(opened, reopen=lambda: opened_image(content, opened.tell()))
-    opened.load()  # this turns a TIFF, and takes its orientation away
+    opened.load()  # this rotates a TIFF, and removes its orientation tag
     if orientation := _orientation(opened, content):
         image.getexif()[ExifTags.Base.Orientation] = orientation
         image = ImageOps.exif_transpose(image)
@@ -75,7 +75,7 @@ def upright(opened: Image.Image, content: bytes) -> Image.Image:
 
 
 def _orientation(image: Image.Image, content: bytes) -> int | None:
-    """To look for EXIF behind a PNG's pixels, Pillow decodes them."""
+    """The EXIF orientation. Avoids a PNG's `getexif` where it can, since that decodes the pixels."""
     has_none_behind = image.format == "PNG" and not any(name in content for name in _PNG_ORIENTATION_CHUNKS)
     return (Image.Image.getexif(image) if has_none_behind else image.getexif()).get(ExifTags.Base.Orientation)
 

@@ -1,4 +1,4 @@
-"""transformers' processor, for images alone. Making one loads torch."""
+"""Wraps transformers' processor, for images only. Constructing an `ImageProcessor` imports torch."""
 
 import json
 import math
@@ -19,7 +19,7 @@ FAMILIES = ("idefics3", "mistral3", "gemma3", "gemma4", "qwen3_vl", "qwen3_vl_mo
 
 
 def can_see(folder: str) -> bool:
-    """Whether it is of a family whose images we serve, and has a tower and a processor for them."""
+    """Whether the model is of a supported vision family, and has a vision tower and a processor."""
     config = json.loads(Path(folder, "config.json").read_bytes())
     has_processor = any(Path(folder).glob("*processor_config.json"))
     return config.get("model_type") in FAMILIES and bool(config.get("vision_config")) and has_processor
@@ -37,11 +37,11 @@ class ImageProcessor:
 
         class ForImages(whole):  # type: ignore[misc]
             def check_argument_for_proper_class(self, *_: object) -> None:
-                """Its parts for video and sound would need torchvision, so they are stand-ins."""
+                """Skips the check: the video and audio parts need torchvision, so we pass dummies."""
 
         parts: dict[str, Any] = dict.fromkeys(whole.get_attributes(), False)
         parts["tokenizer"] = read_tokenizer(folder)
-        # With torchvision installed, it would resize otherwise, and nodes might differ.
+        # Always Pillow: torchvision resizes differently, so nodes that have it would disagree with the rest.
         parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(
             folder, backend="pil", trust_remote_code=False
         )
@@ -52,11 +52,11 @@ class ImageProcessor:
         self.text_for = lru_cache(maxsize=4096)(self._text_for)
 
     def inputs(self, image: Image.Image) -> dict[str, Any]:
-        """For the vision tower."""
+        """The vision tower's inputs for one image."""
         return dict(self._process(image, return_tensors="pt"))
 
     def most_scale(self, size: tuple[int, int]) -> float:
-        """Below 1 if the processor would shrink a picture of that size, by more than a fit to its grid."""
+        """The largest scale that the processor keeps, ignoring its grid. Below 1, it shrinks the image."""
         (width, height), resizer = size, self._resizer
         match self._family:
             case "gemma3":
@@ -71,7 +71,7 @@ class ImageProcessor:
         return math.sqrt(resizer.size["longest_edge"] / (width * height))  # Qwen's is an area
 
     def _text_for(self, size: tuple[int, int]) -> str:
-        """What takes the placeholder's place. It depends on nothing but the size."""
+        """The text that replaces the placeholder. It depends only on the image's size."""
         processed = self._process(Image.new("RGB", size), return_text_replacement_offsets=True)
         return str(processed["text_replacement_offsets"][0][0]["replacement"])
 
@@ -87,7 +87,7 @@ class ImageProcessor:
 def _processor_class(config: Any) -> Any:
     if config.model_type != "mistral3" or is_torchvision_available():
         return transformers.PROCESSOR_MAPPING[type(config)]
-    # It takes one sum from the module for torchvision, and the module for Pillow has the same.
+    # Pixtral's processor imports one function from the torchvision module. The Pillow module has it too.
     package = "transformers.models.pixtral"
     sys.modules[f"{package}.image_processing_pixtral"] = import_module(
         f"{package}.image_processing_pil_pixtral"

@@ -1,4 +1,4 @@
-"""Runs a model's vision tower, which is transformers' own code, a little at a time."""
+"""Runs transformers' vision tower. On a CPU it runs in pieces, so that decoding goes on in between."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -20,12 +20,12 @@ from replicas.request import ImageFile
 from replicas.scheduling.images import EncodedImage
 
 _PRODUCTS_AT_ONCE = 1 << 32
-"""About a tenth of a second on two cores."""
+"""Multiply-adds in one piece: about a tenth of a second on two cores."""
 _LEAST_ROWS = 64
 
 
 def with_whole_images(config: PreTrainedConfig, attention: list[AttentionSpec]) -> list[AttentionSpec]:
-    """Marks the layers in which an image's tokens all see each other."""
+    """Marks the layers in which attention is bidirectional within an image."""
     text: Any = config.get_text_config()
     if config.model_type == "gemma3":
         return [replace(spec, sees_whole_images=True) for spec in attention]
@@ -47,12 +47,12 @@ class VisionTower:
         self.placeholder: int = model.config.image_token_id
         depths = 1 + len(getattr(model.config.vision_config, "deepstack_visual_indexes", None) or ())
         self.token_bytes: int = depths * model.config.get_text_config().hidden_size * torch.float32.itemsize
-        """Of an encoded image."""
+        """The bytes that one token of an encoded image takes."""
         self._model, self._processor, self._precision = model, processor, precision
         self._is_seen_whole = is_seen_whole
 
     def prepare(self, file: ImageFile) -> dict[str, torch.Tensor]:
-        """Any thread may call it."""
+        """Decodes and preprocesses an image. Thread-safe."""
         wanted = inspect.signature(self._model.get_image_features).parameters
         return {name: each for name, each in self._processor.inputs(decoded(file)).items() if name in wanted}
 
@@ -60,7 +60,7 @@ class VisionTower:
     def encode(
         self, digest: bytes, inputs: dict[str, torch.Tensor], pause: Callable[[], None]
     ) -> EncodedImage:
-        """`pause` is called often, and may run the text tower meanwhile."""
+        """`pause` is called between pieces, and may run steps of the text model."""
         device, dtype = self._precision.device, self._precision.activations
         inputs = {
             name: each.to(device, dtype if each.is_floating_point() else None)
@@ -87,7 +87,7 @@ class VisionTower:
 
 
 def _by_tile(inputs: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
-    """SmolVLM's tiles never meet in its tower. One at a time, they stay in a CPU's cache."""
+    """Splits SmolVLM's input into its tiles, which are independent. One tile stays in a CPU's cache."""
     pixels = inputs["pixel_values"]
     if not (pixels.is_cpu and pixels.ndim == 5):
         return [inputs]
@@ -95,7 +95,7 @@ def _by_tile(inputs: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
 
 
 def _pieces(rows: torch.Tensor, products_each: int, pause: Callable[[], None]) -> Iterator[slice]:
-    """On a CPU, one call on all the rows can take many seconds."""
+    """Slices `rows`, pausing before each slice. On a CPU, one call on all rows can take many seconds."""
     count = rows.shape[-2]
     size = max(_PRODUCTS_AT_ONCE // products_each, _LEAST_ROWS) if rows.is_cpu else count
     for start in range(0, count, size):
@@ -104,12 +104,12 @@ def _pieces(rows: torch.Tensor, products_each: int, pause: Callable[[], None]) -
 
 
 class _Linear(nn.Module):
-    """The engine's own, which is several times as fast on a CPU. It keeps 8 bits at least."""
+    """Our linear layer, which is several times as fast as torch's on a CPU. Never below 8 bits."""
 
     def __init__(self, module: nn.Linear, precision: Precision, pause: Callable[[], None]) -> None:
         super().__init__()
         self.weight = torch.empty(0, dtype=precision.activations, device=precision.device)
-        """Some towers ask it for their dtype."""
+        """A dummy: some towers read their dtype from it."""
         self._multiply = precision.linear(module.weight, module.bias, is_head=True).forward
         self._size, self._pause = module.weight.numel(), pause
 

@@ -1,4 +1,4 @@
-"""Says what a model will run on, and refuses a GPU that was given but cannot be used."""
+"""Chooses the back end, and refuses to start if the replica was given a GPU that it cannot use."""
 
 import os
 
@@ -12,7 +12,7 @@ from replicas.model.linear.precision import Precision
 from replicas.settings import DType
 
 # Prefixes of model types. Gemma 2, Gemma 3 and GLM-4 are unstable in float16, which ends at 65,504.
-# Their successors are not tried there either, since masks would hide the damage.
+# Their successors avoid float16 too, since the bitmask would hide the damage.
 _UNSTABLE_IN_FLOAT16 = ("gemma2", "gemma3", "gemma4", "glm4")
 
 

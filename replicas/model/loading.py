@@ -1,4 +1,4 @@
-"""From a checkpoint to a decoder, in the precision that its back end wants."""
+"""Loads a checkpoint into a decoder, in its back end's precision."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from replicas.parallel.sharding import shard
 from replicas.settings import EngineSettings
 
 ReadCheckpoint = Callable[[str, torch.dtype, bool], PreTrainedModel]
-"""From a model's id, a dtype, and whether it is to see. A benchmark passes one that makes up the weights."""
+"""(model id, dtype, with vision) -> model. A benchmark passes a function that makes up weights."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class LoadedModel:
 def load_model(
     settings: EngineSettings, backend: Backend, read: ReadCheckpoint, ranks: Ranks | None
 ) -> LoadedModel:
-    """`read` downloads the weights, so a model that is refused costs no download."""
+    """Checks support before `read` downloads the weights, so a refused model costs no download."""
     config = read_config(folder := model_folder(settings.model_id))
     needs = check_support(config, settings.max_model_len, ranks.count if ranks else 1)
     model = read(settings.model_id, backend.precision.activations, settings.takes_images)

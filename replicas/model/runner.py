@@ -31,7 +31,10 @@ class ModelRunner:
         read: ReadCheckpoint = read_checkpoint,
         ranks: JoinedRanks | None = None,
     ) -> None:
-        """Each of `ranks`, once they have met, has one. The first is called, and the rest `follow`."""
+        """With tensor parallelism each rank has a runner.
+
+        The engine calls rank 0's, and the rest `follow`.
+        """
         self.backend = backend = _choose_backend(settings)
         self._model = model = load_model(settings, backend, read, ranks)
         self.adapted, self.vision = model.adapted, model.vision
@@ -41,22 +44,22 @@ class ModelRunner:
         self._announcer: Announcer | None = None
         self._layout = CacheLayout(model.needs, settings, backend.precision.cache)
         if ranks:
-            ranks.least(0)  # waits until all have loaded
+            ranks.least(0)  # a barrier: waits until all ranks have loaded
         self._set_up()
         if ranks and not ranks.rank:
             self._announcer = Announcer(ranks)
 
     def new_pool(self) -> PagePool:
-        """One that takes the whole cache for empty."""
+        """A page pool in which every page of the cache is free."""
         return self._layout.new_pool(self.sizes)
 
     @torch.inference_mode()
     def run(self, batch: Batch) -> torch.Tensor:
-        """Float32 logits for `batch.logit_rows`. A GPU may still be at work. They last until the next run."""
+        """Float32 logits for `batch.logit_rows`, valid until the next run. Does not wait for a GPU."""
         if self._announcer:
             self._announcer.announce(batch)
         if self._ranks and batch.token_ids.min() < 0:
-            # Only the first rank samples. The others add zeros, so the sum gives them its tokens.
+            # Only rank 0 samples. The other ranks add zeros, so the all-reduce gives them rank 0's tokens.
             self._ranks.summed(self._drawn if self._announcer else self._drawn.zero_())
         self.cache.table.update(batch)
         return self._forward(batch).float()
@@ -70,12 +73,12 @@ class ModelRunner:
         return records
 
     def follow(self, ranks: JoinedRanks) -> None:
-        """Runs the first rank's steps, until that is gone."""
+        """Runs the batches that rank 0 broadcasts, until rank 0 is gone."""
         for batch in announced(ranks):
             self.run(batch)
 
     def run_if_it_fits(self, batch: Batch) -> torch.Tensor | None:
-        """None if memory ran out. Feeding the same tokens again does no harm."""
+        """As `run`, but returns None if memory ran out. The same tokens can safely be fed again."""
         if self._announcer:  # the other ranks would be left in the middle of the step
             return self.run(batch)
         try:
@@ -101,14 +104,14 @@ class ModelRunner:
         eager = self._bind(self.sizes)
         with torch.inference_mode():
             self._forward = backend.with_graphs(eager, self.vocabulary_size, is_alone=not self._ranks)
-        # Kernels are compiled on first use, which should not fall to a request. Triton compiles xgrammar's
+        # Warm up, so that no request waits for a kernel to compile. Triton compiles xgrammar's mask kernel
         # for one row, for a multiple of 16, and for any other number.
         logits = self.run(batch_of((1, 1)))
         for rows in (1, 2, 16):
             self._sample_everything(logits.repeat(min(rows, settings.max_logit_rows), 1))
 
     def _run_largest_step(self) -> None:
-        """On a cache of one page, since the real one's size is not known yet."""
+        """Profiles memory on a one-page cache, since the real cache's size is not known yet."""
         self._forward = self._bind(Sizes(pages=1, window_pages=1, snapshots=1))
         self._sample_everything(self.run(largest_batch(self._settings)))
 

@@ -1,4 +1,4 @@
-"""Made-up steps, to compile kernels and to measure memory before the first request."""
+"""Dummy batches, to compile kernels and to profile memory before the first request."""
 
 from math import ceil
 
@@ -13,7 +13,7 @@ _COSTLIEST = Sampling(top_p=0.9, repetition_penalty=1.1, logit_bias={0: 1})
 
 
 def batch_of(*spans: tuple[int, int]) -> Batch:
-    """Each span is given by its tokens and its rows of logits. All of them write to page 0 and snapshot 0."""
+    """Each span is (tokens, logit rows). All spans write to page 0 and snapshot 0."""
 
     def span(index: int, tokens: int, logits: int) -> Span:
         pages, snapshots = [0] * ceil(tokens / PAGE_SIZE), {tokens - max(logits - 1, 0): 0}
@@ -34,6 +34,6 @@ def largest_batch(settings: EngineSettings) -> Batch:
 
 
 def costliest_rows(count: int) -> list[DrawnRow]:
-    """They go through every kernel of the sampler."""
+    """Rows whose settings exercise every kernel of the sampler."""
     draw, sequence = Draw(_COSTLIEST, 0, 0, prompt_length=1, listing=Listing.ALL), Sequence([0, 0])
     return [DrawnRow(row, draw, sequence) for row in range(count)]

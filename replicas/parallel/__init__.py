@@ -1,1 +1,1 @@
-"""Tensor parallelism: one model in several processes, which all run every step."""
+"""Communication between the ranks of a tensor-parallel model, which all run every step."""

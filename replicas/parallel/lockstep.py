@@ -1,6 +1,6 @@
-"""Gives each step's batch to every rank, as plain tensors. An adapter goes with the first step that needs it.
+"""Broadcasts each step's batch from rank 0, as plain tensors. An adapter goes with its first step.
 
-No token guards the ranks' ports, so what arrives is only ever read as numbers or as JSON.
+The ranks' ports have no authentication, so received data is only ever read as numbers or as JSON.
 """
 
 import json
@@ -25,11 +25,11 @@ class Announcer:
     def __init__(self, ranks: JoinedRanks) -> None:
         self._ranks = ranks
         self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
-        """Of the adapters that the other ranks hold. They drop one when this rank has."""
+        """The numbers of the adapters that the other ranks hold. They drop an adapter once rank 0 has."""
         self._next_number = count(_NO_ADAPTER + 1)
 
     def announce(self, batch: Batch) -> None:
-        """A step with no image and no new adapter is one tensor."""
+        """A step with no image and no new adapter is sent as one tensor."""
         new = [each for each in dict.fromkeys(batch.adapters) if each and each not in self._numbers]
         self._numbers.update(zip(new, self._next_number, strict=False))
         of_images = [each for each in batch.images or () if each is not None]
@@ -44,7 +44,7 @@ class Announcer:
 
 
 def announced(ranks: JoinedRanks) -> Iterator[Batch]:
-    """It raises when the leader has gone."""
+    """Yields rank 0's batches, and raises once rank 0 is gone."""
     adapters: dict[int, Lora] = {}
     while True:
         [image_arrays], held, owners, *flat = _unpacked(ranks.receive())
@@ -58,7 +58,7 @@ def announced(ranks: JoinedRanks) -> Iterator[Batch]:
 
 
 def _packed(parts: list[np.ndarray]) -> torch.Tensor:
-    """How many there are, their lengths, and then all of them end to end."""
+    """One tensor: the number of parts, their lengths, and then the parts concatenated."""
     return torch.from_numpy(np.concatenate([[len(parts), *map(len, parts)], *parts], dtype=np.int64))
 
 

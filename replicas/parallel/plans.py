@@ -3,12 +3,12 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-# Where a model's own plan is silent. Its experts are always ours: each rank takes some of them, whole.
+# Rules that some models' plans lack. Experts never follow a plan: each rank takes some of them, whole.
 _ATTENTION = {f"*.self_attn.{name}_proj": "colwise" for name in "qkv"} | {"*.self_attn.o_proj": "rowwise"}
 _SHARED_MLP = {"*.shared_mlp.input_linear": "packed_colwise", "*.shared_mlp.output_linear": "rowwise"}
 _ADDED = {"gpt_oss": _ATTENTION | {"*.self_attn.sinks": "colwise"}, "granitemoehybrid": _SHARED_MLP}
 
-# They matter only to training, or are done for every model.
+# Styles to ignore: they matter only to training, or `shard` handles them for every model.
 _NOT_SPLIT = ("replicated_with_grad_allreduce", "mla_kv_a_proj", "embedding_rowwise")
 
 

@@ -1,4 +1,4 @@
-"""The ranks of one replica, and how they talk. Tensors go by NCCL between GPUs, and all else by gloo."""
+"""Collectives between a replica's ranks. GPU tensors go by NCCL, and everything else by gloo."""
 
 import socket
 from datetime import timedelta
@@ -15,20 +15,20 @@ dist: Any = torch.distributed  # its stubs lack most of what groups are made wit
 
 _MEETING_TIME = timedelta(minutes=10)
 _LOADING_TIME = timedelta(hours=1)
-# A follower waits for the next step for as long as no request comes. The engine's own watch finds a hang.
+# A follower waits for the next step for as long as the server is idle. The engine's watchdog finds hangs.
 _FOR_EVER = timedelta(days=3650)
 _SENT_DTYPES = (torch.int64, torch.uint8, torch.float32, torch.float16, torch.bfloat16)
 _MOST_DIMENSIONS = 3
 
 
 def share_of(size: int, rank: int, count: int) -> range:
-    """All shares but the last have one length."""
+    """The indices in one rank's shard. Only the last shards may be shorter."""
     length = -(-size // count)
     return range(min(rank * length, size), min((rank + 1) * length, size))
 
 
 class Ranks:
-    """One rank that has no others to talk to. It gives the right shapes, which is all that a probe needs."""
+    """A rank without peers. Its collectives only return the right shapes, which is all that a probe needs."""
 
     def __init__(self, count: int, rank: int = 0) -> None:
         self.count, self.rank = count, rank
@@ -40,7 +40,7 @@ class Ranks:
         return tensor
 
     def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
-        """The shares side by side, in the last dimension."""
+        """Concatenates the ranks' shards along the last dimension."""
         return pad(tensor, (0, size - tensor.shape[-1]))
 
 
@@ -51,7 +51,7 @@ class JoinedRanks(Ranks):
 
     @classmethod
     def lead(cls, host: str, count: int) -> tuple["JoinedRanks", Meeting]:
-        """Given no socket, torch would listen on every interface."""
+        """Starts rank 0's store. We bind its socket, or torch would listen on every interface."""
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         port = listener.getsockname()[1]
         store = dist.TCPStore(
@@ -65,7 +65,7 @@ class JoinedRanks(Ranks):
         return cls(store, host, meeting.ranks, rank)
 
     def meet(self) -> None:
-        """Returns once all have come. From then on, one that dies makes the others' calls fail."""
+        """Blocks until all ranks have joined. After that, a rank's death makes the others' calls fail."""
         self._store.set(f"here {self.rank}", "")
         self._store.wait([f"here {rank}" for rank in range(self.count)])
         options = dist.ProcessGroupGloo._Options()
@@ -87,14 +87,14 @@ class JoinedRanks(Ranks):
         return torch.cat(shares, dim=-1)[..., :size].contiguous()
 
     def least(self, number: int) -> int:
-        """The first call once a rank has loaded. No health check runs yet, so it has its own deadline."""
+        """A rank's first collective after loading. No health check runs yet, so it has its own timeout."""
         options = dist.AllreduceOptions()
         options.reduceOp, options.timeout = dist.ReduceOp.MIN, _LOADING_TIME
         self._gloo.allreduce([least := torch.tensor([number])], options).wait()
         return int(least)
 
     def send(self, tensor: torch.Tensor) -> None:
-        """From the leader's host memory to all others'. Its dtype and its shape go first."""
+        """Broadcasts a host tensor from rank 0. A header with its dtype and shape goes first."""
         padding = [0] * (_MOST_DIMENSIONS - tensor.ndim)
         header = torch.tensor([_SENT_DTYPES.index(tensor.dtype), tensor.ndim, *tensor.shape, *padding])
         for each in (header, tensor.contiguous().view(-1).view(torch.uint8)):

@@ -1,4 +1,7 @@
-"""Cuts a transformers model down to one rank's share, while its matrices are still in their files."""
+"""Shards a transformers model for one tensor-parallel rank, before its matrices are read.
+
+The model's `base_model_tp_plan` says how each module is split.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,11 +21,11 @@ from replicas.parallel.ranks import Ranks
 
 @dataclass(frozen=True)
 class Split:
-    """What a rank has of a linear layer or an embedding."""
+    """One rank's shard of a linear layer or an embedding."""
 
     ranks: Ranks
     whole: tuple[int, int]
-    """The outputs and the inputs that there are in all."""
+    """The (outputs, inputs) of the unsharded layer."""
     outputs: list[range]
     inputs: range
     join: Literal["sum", "gather"] | None = None
@@ -38,7 +41,7 @@ def split_of(module: nn.Module) -> Split | None:
 
 
 def shard(model: Any, ranks: Ranks) -> None:
-    """Each module that it cuts gets a `split`, which says what must be done around it."""
+    """Shards in place. Each sharded module gets a `split`, which says what collective must follow it."""
     body, plan = model.get_decoder(), plan_of(model.config.get_text_config())
     if not any(style.startswith("rowwise") for style in plan.values()):
         raise UnsupportedError("`tensor_parallel`, for which transformers has no plan of its layers")
@@ -76,13 +79,14 @@ def _shard_linear(module: Any, style: str, ranks: Ranks) -> None:
             raise UnsupportedError(f"`tensor_parallel` in the style {style}")
     _keep(module, "weight", _block(module.weight, split.outputs, split.inputs))
     if module.bias is not None:
-        # A sum must have it once.
+        # Only rank 0 keeps the bias of a row-parallel layer, or the all-reduce would add it once for each
+        # rank.
         _keep(module, "bias", _rows(module.bias, split.outputs) * (split.join != "sum" or not ranks.rank))
     vars(module)["split"] = split
 
 
 def _shard_embedding(module: Any, ranks: Ranks) -> None:
-    """By width, so that every rank looks up every token."""
+    """Shards the hidden dimension, so that every rank looks up every token."""
     tokens, width = module.weight.shape
     own = ranks.share_of(width)
     _keep(module, "weight", _block(module.weight, [range(tokens)], own))
@@ -112,7 +116,7 @@ def _keep(module: nn.Module, name: str, weight: torch.Tensor) -> None:
 
 def _rows(weight: torch.Tensor, rows: list[range]) -> torch.Tensor:
     whole = unpacked(weight)
-    if not whole.stride(0):  # a skeleton's, which takes no memory
+    if not whole.stride(0):  # the probe's dummy weight, which takes no memory
         return whole[: sum(map(len, rows))]
     return torch.cat([whole[each.start : each.stop] for each in rows])
 

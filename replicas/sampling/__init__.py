@@ -1,1 +1,1 @@
-"""From rows of logits to tokens."""
+"""Sampling: from rows of logits to row records."""

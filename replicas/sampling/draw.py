@@ -1,4 +1,4 @@
-"""What a sequence's rows of logits are sampled for."""
+"""The sampling state of a sequence, and the keys of its noise."""
 
 import hashlib
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from replicas.scheduling.sequence import Sequence
 
 @dataclass(frozen=True, eq=False)
 class Draw:
-    """One choice of a request."""
+    """The sampling settings of one of a request's `n` choices."""
 
     sampling: Sampling
     seed: int
@@ -24,7 +24,7 @@ class Draw:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether its tokens are drawn in the order of their logits."""
+        """Whether sampling is greedy on the raw logits, with no penalty or bias."""
         return self.sampling.is_greedy and not (self.sampling.has_penalties or self.sampling.logit_bias)
 
     @cached_property
@@ -39,7 +39,7 @@ class Draw:
 
 
 class DrawnRow(NamedTuple):
-    """One row of logits: that for the token after a sequence's known ones and `drafted`."""
+    """One row of logits, for the token that follows `sequence.tokens` and `drafted`."""
 
     row: int
     draw: Draw
@@ -48,7 +48,7 @@ class DrawnRow(NamedTuple):
 
 
 def noise_keys(rows: list[DrawnRow]) -> np.ndarray:
-    """They depend only on the seed, the choice and the position. This is SplitMix64, at that position."""
+    """Each row's noise key: SplitMix64 of the seed, the choice and the position, and of nothing else."""
     seeds = np.array([each.draw.noise_seed for each in rows], np.uint64)
     written = [len(each.sequence.tokens) + len(each.drafted) - each.draw.prompt_length for each in rows]
     bits = seeds + np.array(written, np.uint64) * 0x9E3779B97F4A7C15

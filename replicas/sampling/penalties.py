@@ -22,7 +22,7 @@ class Penalties:
     def __init__(self, sequences: int, size: int, device: torch.device) -> None:
         self._counts = torch.empty(sequences, size, dtype=torch.int32, device=device)
         self._counted: dict[int, _Counted] = {}
-        """What each row of the counts holds."""
+        """For each row of `_counts`, the sequence and the length that it has been counted up to."""
         self._device = device
 
     def apply(self, scores: torch.Tensor, rows: list[DrawnRow]) -> torch.Tensor:
@@ -40,7 +40,7 @@ class Penalties:
         return torch.where(scores.isfinite(), changed.nan_to_num_(), scores)
 
     def _penalised(self, scores: torch.Tensor, rows: list[DrawnRow]) -> torch.Tensor:
-        """A row with no penalties may have any counts, since they change nothing."""
+        """A row without penalties may read stale counts, which its neutral factors cancel."""
         self._count_new_tokens([each for each in rows if each.draw.sampling.has_penalties])
         counts = self._counts[upload(np.array([each.sequence.index for each in rows]), self._device)]
         self._add(counts, [(row, token) for row, each in enumerate(rows) for token in each.drafted])

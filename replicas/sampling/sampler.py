@@ -1,7 +1,7 @@
-"""Turns a step's logits into row records, where the logits are. Nothing here waits for a GPU.
+"""Turns a step's logits into row records, on the logits' device. Nothing here waits for a GPU.
 
-Gumbel noise turns an argmax into a fair draw. If the guide refuses the winner, the next best score is a fair
-draw from the other tokens.
+Sampling is Gumbel-max: the argmax of logits plus Gumbel noise is an exact sample. If the guide refuses that
+token, the next best score is an exact sample from the remaining tokens.
 """
 
 from math import inf, log
@@ -15,7 +15,7 @@ from replicas.model.backends.transfer import upload
 from replicas.sampling.draw import DrawnRow, noise_keys
 from replicas.sampling.penalties import Penalties
 
-# Taken off the score of a token that top-k, top-p or min-p cut. Noise cannot make it up, so such a token
+# Subtracted from the score of a token that top-k, top-p or min-p cut. Noise cannot offset it, so that token
 # wins only if the guide refuses every token that was kept.
 _CUT_PENALTY = 50
 
@@ -29,7 +29,7 @@ class Sampler:
     def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
         """A `RECORD` for each row, as integers. The logits are masked in place.
 
-        A row that is not among `special` is drawn greedily, and has no listing.
+        `special` has the rows that need noise, penalties, a bias or logprobs. The rest are sampled greedily.
         """
         kernels, by_listing = self._kernels, {listing: list[int]() for listing in Listing}
         for each in special:
@@ -79,7 +79,7 @@ class Sampler:
         return noisy.add_(scores.lt_(floors), alpha=-_CUT_PENALTY)
 
     def _rows(self, logits: torch.Tensor, rows: list[int]) -> tuple[torch.Tensor, torch.Tensor] | None:
-        """Their numbers on the device, and a copy of their logits."""
+        """The rows' indices on the device, and a copy of their logits."""
         if not rows:
             return None
         index = upload(np.array(rows), self._device)

@@ -1,1 +1,1 @@
-"""What a model computes. transformers defines it, and `fused` speeds up the commonest case."""
+"""Model definitions: transformers' code with our layers swapped in, and a fused path for Llama."""

@@ -1,4 +1,4 @@
-"""How long a sequence a model's config allows. It loads no torch."""
+"""The longest context that a model's config allows. Does not import torch."""
 
 from typing import Any
 

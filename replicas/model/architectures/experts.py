@@ -1,4 +1,4 @@
-"""A mixture of experts through our linear layers. Each runs once a step, on all the tokens that chose it."""
+"""Mixture of experts on our linear layers. Each expert runs once a step, on the tokens routed to it."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from replicas.model.linear.precision import Precision
 
 
 def is_experts(module: nn.Module) -> bool:
-    """Whether it uses transformers' `ExpertsInterface`, and so says how its weights are laid out."""
+    """Whether `module` uses transformers' `ExpertsInterface`, which describes its weights' layout."""
     return hasattr(module, "has_gate") and hasattr(module, "is_transposed")
 
 
@@ -36,7 +36,7 @@ class GroupedExperts(nn.Module):
     ) -> torch.Tensor:
         chosen, order = top_k_index.flatten().sort(stable=True)
         active, counts = (each.tolist() for each in chosen.unique_consecutive(return_counts=True))
-        if active[-1] == len(self.up):  # another rank's
+        if active[-1] == len(self.up):  # this index stands for other ranks' experts
             if not (active := active[:-1]):
                 return torch.zeros_like(hidden)
             order = order[: -counts.pop()]

@@ -1,7 +1,8 @@
 """The Llama family's forward pass, with its projections and its small operations fused.
 
-transformers spends as long dispatching a small model's operations as computing them. This makes nine calls a
-layer. It is only an optimisation: the tests hold it to transformers' logits, as they do the general path.
+transformers spends as long dispatching a small model's operations as computing them. This path makes nine
+calls a layer. It is only an optimisation: the tests compare it with transformers' logits, as they do the
+general path.
 """
 
 from collections.abc import Callable
@@ -121,5 +122,5 @@ def _mlp_projections(block: Any) -> list[nn.Linear]:
 
 
 def _scaled(linear: _Linear, scale: float) -> _Linear:
-    """Not folded into the weights, which would round them again."""
+    """Scales the output. Folding the scale into the weights would round them again."""
     return linear if scale == 1 else lambda inputs: linear(inputs).mul_(scale)

@@ -1,4 +1,4 @@
-"""The general path: transformers' own model code, with our mixers and linear layers swapped in."""
+"""The general path: transformers' model code, with our attention, recurrent and linear layers."""
 
 from itertools import count
 from typing import Any
@@ -51,7 +51,7 @@ class GeneralDecoder:
     def _put_in_images(
         self, body: nn.Module, positional: Any, given: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
-        """Between the multimodal model, which has embedded the placeholders, and its text tower."""
+        """A pre-hook of the text model: overwrites the placeholders' embeddings with image features."""
         if (images := self._images) is None:
             return positional, given
         embedded = given["inputs_embeds"]

@@ -1,7 +1,7 @@
-"""DeepSeek's latent attention, computed on the compressed keys and values.
+"""DeepSeek's multi-head latent attention (MLA), computed on the compressed keys and values.
 
-The projection that would expand them for each head is applied to the queries and to the result instead. So
-the cache holds one short vector for a token, which all heads share.
+The up-projection is absorbed into the queries and applied to the output instead. So the KV cache holds one
+short vector for each token, which all heads share.
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """LongRoPE has one set of frequencies for short sequences, and another for long ones.
 
-transformers chooses for a whole batch, by its longest sequence. Here each row has its own sequence's.
+transformers chooses one set for a whole batch, by its longest sequence. Here each sequence chooses its own.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from torch import nn
 
 
 def short_rope_length(text_config: Any, max_model_len: int) -> int | None:
-    """None if no sequence will change its frequencies."""
+    """The length at which LongRoPE switches frequencies. None if no sequence can pass it."""
     rope = getattr(text_config, "rope_parameters", None) or {}
     if rope.get("rope_type") == "longrope" and max_model_len > rope["original_max_position_embeddings"]:
         return int(rope["original_max_position_embeddings"])
@@ -27,7 +27,7 @@ class LongRope(nn.Module):
         self._tables = [torch.cat(pair, dim=1)[0] for pair in zip(short, long, strict=True)]
         self._short_length = short_length
         self.is_long = torch.zeros_like(positions[0, :1])
-        """For each row of the batch at hand, 1 or 0."""
+        """For each row of the current batch, 1 if it uses the long frequencies and else 0."""
 
     def forward(self, hidden: torch.Tensor, position_ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
         rows = position_ids + self.is_long * self._short_length

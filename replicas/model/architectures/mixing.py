@@ -1,7 +1,7 @@
-"""The seams in transformers' model code at which a token meets earlier ones.
+"""Hooks for token mixing (attention and recurrence) in transformers' model code.
 
-Everything else treats each token alone, so it runs unchanged on a packed batch. transformers hands a forward
-pass's unknown keywords down to these seams, so each pass brings its `mixers`.
+Every other layer treats each token alone, so it runs unchanged on a packed batch. transformers passes a
+forward pass's unknown keywords down to these hooks, which is how each pass supplies its `mixers`.
 """
 
 from typing import Any, Protocol
@@ -16,7 +16,7 @@ ATTENTION_NAME = "gramserve"
 
 
 class Mixers(Protocol):
-    """Layers are told apart by the order in which they call."""
+    """One forward pass's attention and recurrence. Layers are identified by call order."""
 
     def attend(
         self, module: Any, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, **extras: Any

@@ -1,4 +1,4 @@
-"""Finds what a model keeps of earlier tokens, by feeding two tokens to a skeleton with no weights."""
+"""Finds a model's KV cache and state shapes, by running two tokens through it without weights."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,14 +21,14 @@ from replicas.parallel.sharding import shard, split_of
 
 _PROBE_NAME = "gramserve_probe"
 _TOKENS = 2
-# The tensors that a layer may pass to attention. Any other would change the result, unknown to us.
+# The tensors that a layer may pass to attention. Ignoring any other would silently change the result.
 _KNOWN_TENSORS = {"attention_mask", "position_ids", "logits_to_keep", "s_aux"}
 
 
 def probe(
     config: PreTrainedConfig, max_model_len: int, ranks: Ranks | None = None
 ) -> tuple[list[AttentionSpec], list[StateShape]]:
-    """With `ranks`, it is what one of them keeps."""
+    """The attention specs and state shapes, in layer order. With `ranks`, those of one rank's shard."""
     model, observer = _skeleton(config, ranks), _Observer(max_model_len)
     model.get_input_embeddings().register_forward_hook(
         lambda _, __, embedded: embedded.index_fill(1, torch.tensor(0), torch.nan)
@@ -87,7 +87,11 @@ class _Observer:
 
 
 def _require_unmixed(*by_token: torch.Tensor) -> None:
-    """The first token is NaN, and our seams pass nothing on. If it reached the second, they met elsewhere."""
+    """Detects token mixing outside our hooks.
+
+    The first token's embedding is NaN and our hooks return zeros, so NaN can reach the second token only
+    through a layer that we do not know.
+    """
     if any(each[-1].isnan().any() for each in by_token):
         raise UnsupportedError("a kind of recurrent or convolutional layer that it does not know")
 
@@ -95,7 +99,7 @@ def _require_unmixed(*by_token: torch.Tensor) -> None:
 def _mask(
     mask_function: Callable[..., torch.Tensor], config: Any, local_size: int | None = None, **_: Any
 ) -> torch.Tensor:
-    """The mask says which window a layer really has. A config may name one that the architecture ignores."""
+    """Records the window that a layer really has. A config may name a window that the model ignores."""
     batch, head, first_token, second_token = torch.tensor([0, 0, 0, 1])
     if mask_function(batch, head, first_token, second_token):
         raise UnsupportedError("bidirectional attention")
@@ -133,7 +137,7 @@ def _skeleton(config: PreTrainedConfig, ranks: Ranks | None) -> Any:
 
 
 class _SkipProducts(TorchFunctionMode):
-    """A linear layer gives zeros, or NaN in a row that had one. It would else spell its weights out."""
+    """Makes linear layers return zeros, or NaN in a row with NaN, without materialising the weights."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is nn.functional.linear:

@@ -1,7 +1,8 @@
 """Short convolutions, gated DeltaNet and Mamba 2, as recurrences over a ragged batch.
 
-transformers has no interface for these, but every model calls them as functions of the same few names. The
-scans are still transformers' own, and so use flash-linear-attention's or mamba-ssm's kernels if installed.
+transformers has no interface for these layers, but every model calls functions of the same few names, which
+we patch. The scans are still transformers' own, so they use flash-linear-attention's or mamba-ssm's kernels
+if those are installed.
 """
 
 import inspect
@@ -21,7 +22,7 @@ _Step = tuple[torch.Tensor, torch.Tensor]
 
 
 def route_recurrent_layers(model: nn.Module) -> None:
-    """A forward pass that brings no `mixers` still gets transformers' behaviour."""
+    """Patches the model's Python modules. A forward pass without `mixers` still runs the originals."""
     seams: dict[str, Callable[..., Any]] = {
         "causal_conv1d_forward": _convolve,
         "torch_chunk_gated_delta_rule": _delta_rule,
@@ -51,7 +52,7 @@ def _convolve(
     activation: str | None = None,
     **_: Any,
 ) -> torch.Tensor:
-    """Takes and returns [1, channel, token]. The state is the inputs that the kernel still reaches."""
+    """Takes and returns [1, channel, token]. The state is the last (kernel size - 1) inputs."""
     taps = conv1d.weight[:, 0].T
     reach = len(taps) - 1
 

@@ -1,6 +1,6 @@
-"""Refuses, by name, a model that needs something the engine lacks, rather than serve wrong logits.
+"""Refuses a model with an unsupported feature, and names the feature, rather than serve wrong logits.
 
-It reads only the config, so it can be asked before any weights are downloaded.
+The check reads only the config, so it can run before any weights are downloaded.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _LAYER_TYPES = {"full_attention", "sliding_attention", "linear_attention", "conv
 
 
 def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel: int = 1) -> CacheNeeds:
-    """Returns the needs of one rank."""
+    """Returns what one rank must cache."""
     if needs := list(_unmet_needs(config)):
         _refuse(config, "; ".join(needs))
     text_config = config.get_text_config()
@@ -48,7 +48,7 @@ def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel:
 
 
 def _check_heads(config: PreTrainedConfig, attention: list[AttentionSpec], ranks: int) -> None:
-    """Every rank keeps the one head of a latent cache."""
+    """The ranks must divide the KV heads. A latent cache is replicated, so there it is the query heads."""
     heads = gcd(*(spec.heads if spec.is_latent else spec.kv_heads for spec in attention))
     if heads % ranks:
         counts = ", ".join(str(count) for count in range(1, heads + 1) if not heads % count)

@@ -1,4 +1,4 @@
-"""Finds a checkpoint's class, and parts its text tower from the others."""
+"""Finds a checkpoint's transformers class, and separates its text model from its other towers."""
 
 from copy import copy
 from typing import Any
@@ -14,14 +14,14 @@ from transformers import (
 
 
 def auto_class(config: PreTrainedConfig) -> Any:
-    """None if the model writes no text."""
+    """None if the model does not generate text."""
     if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
         return AutoModelForCausalLM
     return AutoModelForImageTextToText if type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING else None
 
 
 def model_class(config: PreTrainedConfig, with_vision: bool) -> tuple[Any, PreTrainedConfig]:
-    """What the auto class would choose, and the part of the config that it would pass on."""
+    """The class that the auto class would choose, and the part of the config that it would pass on."""
     chosen: Any = (AutoModelForImageTextToText if with_vision else auto_class(config))._model_mapping[
         type(config)
     ]
@@ -38,7 +38,7 @@ def drop_other_towers(model: Any, keep_vision: bool = False) -> None:
 
 
 def take_vision(model: Any) -> Any:
-    """Leaves `model` its text tower. The rest goes to a copy of its wrapper, which can encode images."""
+    """Leaves only the text model in `model`. Returns a copy of its wrapper with the vision modules."""
     wrapper, text = model.base_model, model.get_decoder()
     vision = copy(wrapper)
     vision._modules = {name: child for name, child in wrapper.named_children() if child is not text}

@@ -2,4 +2,4 @@
 
 
 class UnsupportedError(Exception):
-    """Names what the model needs."""
+    """The message names the unsupported feature that the model needs."""

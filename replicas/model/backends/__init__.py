@@ -1,1 +1,1 @@
-"""The devices that run a model."""
+"""The back ends, CPU and CUDA: their interface, their kernels, and the choice between them."""

@@ -1,4 +1,4 @@
-"""What an architecture asks of a device. Tensors of heads are [token, head, head size]."""
+"""The interface between a model and a device. Tensors of heads are [token, head, head size]."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Rope:
     angles: torch.Tensor
     """[position, cosine or sine, half the head size], in float32."""
     head_norms: tuple[torch.Tensor, torch.Tensor] | None
-    """The weights of the RMS norm that each query head and each key head goes through first."""
+    """The weights of the QK RMS norms, which come before RoPE."""
     epsilon: float
 
 
@@ -34,19 +34,19 @@ class Kernels(Protocol):
     long_rope: torch.Tensor
     images: ImageRows | None
     adapter_owners: torch.Tensor | None
-    """Each token's adapter, for `Products.for_rows`. None if no token has one."""
+    """Each token's adapter index, for `LoraKernels.for_rows`. None if no token has an adapter."""
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         """Writes the batch's keys and values to the KV cache."""
 
     def attend(self, layer: int, queries: torch.Tensor, sinks: torch.Tensor | None = None) -> torch.Tensor:
-        """Causal attention over the KV cache, which holds the batch by now. Returns a row for each token.
+        """Causal attention over the KV cache, after `store`. Returns a row for each token.
 
-        A head's sink is one more score in its softmax, with no value.
+        A head's attention sink is one more score in its softmax, with no value.
         """
 
     def scan(self, layer: int, recurrence: Recurrence, *inputs: torch.Tensor) -> torch.Tensor:
-        """Takes each span through a recurrence, from the snapshot before it."""
+        """Runs each span through a recurrence, starting from its sequence's state snapshot."""
 
     def rope_and_store(self, layer: int, qkv: torch.Tensor, rope: Rope) -> torch.Tensor:
         """Splits a fused projection, rotates it, and does `store`. Returns the queries."""
@@ -67,68 +67,68 @@ Forward = Callable[[Batch], torch.Tensor]
 
 
 class SamplingKernels(Protocol):
-    """The operations on whole rows of logits. None waits for a GPU."""
+    """The operations on whole rows of logits. No call waits for a GPU."""
 
     rows_at_once: int
     """How many rows get their penalties and noise together."""
 
     def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """By row: its likeliest tokens' ids and logits, less any negligible ones, and its logsumexp."""
+        """For each row: the top token ids and logits, less any negligible ones, and the logsumexp."""
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The ids and scores of each row's best, the best first. A NaN counts as the best."""
+        """The top token ids and scores of each row, in descending order. NaN sorts first."""
 
     def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
         """Sets the logits of forbidden tokens to minus infinity, in place."""
 
     def gumbel_noise(self, keys: np.ndarray, size: int) -> torch.Tensor:
-        """[key, token id]"""
+        """Gumbel noise as [key, token id]."""
 
     def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
-        """By row, the least score in the smallest set that holds `top_p` of the mass of the `top_k` best.
+        """For each row, the lowest score that survives top-k and then top-p.
 
-        Each row's best score is 0. A row of NaN gets some floor or other.
+        Each row's best score must be 0. A row of NaN gets an arbitrary threshold.
         """
 
 
 class DeviceStep(Protocol):
-    """One step's work on a device, which may go through it while the host goes on."""
+    """One step's work on a device, which may run while the host continues."""
 
     def end_forward(self) -> None:
         """Marks that the forward pass has been queued."""
 
     def download(self, records: torch.Tensor) -> None:
-        """Queues the copy of the step's results."""
+        """Queues the copy of the step's row records to the host."""
 
     def wait(self) -> tuple[np.ndarray, float]:
-        """Those results, and the seconds that the forward pass took. It waits for no later step."""
+        """The row records, and the seconds that the forward pass took. Does not wait for later steps."""
 
 
 class Backend(Protocol):
     device: torch.device
     precision: Precision
     can_fuse: bool
-    """Whether it has the kernels of the fused decoder in this precision."""
+    """Whether the back end has the fused decoder's kernels in this precision."""
     has_grouped_matmul: bool
     """Whether torch multiplies all of a layer's experts in one call, from weights as they are stored."""
     memory_bound_tokens: int
     """How many tokens could be computed in the time that a step spends reading the weights."""
     is_asynchronous: bool
-    """Whether a call only queues its work, so that a step can be launched before the last one is judged."""
+    """Whether a call only queues its work, so that a step can start before the guide judges the last."""
     long_prompt_tokens: int | None
     """As in `StepLimits`."""
     sampling: SamplingKernels
 
     def default_cache_bytes(self, one_sequence: int, run_largest_step: Callable[[], None]) -> int:
-        """Asked once the weights are in place. `one_sequence` is what the longest sequence takes."""
+        """Called after the weights are loaded. `one_sequence` is what the longest sequence takes."""
 
     def adapter_products(self, parts: list[Part]) -> Products:
-        """`parts` is complete by the first step."""
+        """`parts` is still being filled, and is complete by the first step."""
 
     def begin_step(self) -> DeviceStep: ...
 
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
-        """Every pass launches its kernels one by one."""
+        """Returns an eager forward pass over these caches."""
 
     def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
-        """A faster form of what `bind` gave, if there is one. `is_alone` is false among other ranks."""
+        """Wraps the result of `bind` in CUDA graphs, where the device has them."""

@@ -1,4 +1,4 @@
-"""Host memory, and its way to a device."""
+"""Allocates tensors, and uploads arrays to a device."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ _CACHE_LINE = 64
 
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The caller may overwrite `array` at once. On a CPU, the result shares its memory."""
+    """Does not block. The caller may overwrite `array` at once, but on a CPU the result aliases it."""
     tensor = torch.from_numpy(array)
     if device.type == "cpu":
         return tensor
@@ -16,7 +16,7 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def huge_pages(size: int) -> torch.Tensor:
-    """Bytes that cost no memory until they are written. Unlike torch, numpy asks for huge pages."""
+    """Host bytes that cost no memory until written. numpy asks for huge pages, and torch does not."""
     memory = np.empty(size + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return torch.from_numpy(memory[start : start + size])

@@ -1,1 +1,1 @@
-"""What a model keeps of the tokens that it has been fed."""
+"""The KV cache and the recurrent state, and how they share a memory budget."""

@@ -1,4 +1,4 @@
-"""Shares one budget of bytes among pages, the pages of window layers, and snapshots."""
+"""Splits one memory budget among KV pages, sliding-window pages and recurrent-state snapshots."""
 
 from dataclasses import dataclass
 from math import ceil, prod
@@ -22,7 +22,7 @@ _TYPICAL_SNAPSHOTS = 2 * SNAPSHOTS_HELD  # as many again for the prefix cache
 
 @dataclass(frozen=True)
 class CacheNeeds:
-    """What a model keeps of earlier tokens, in the order in which its layers run."""
+    """What a model must cache, in layer order."""
 
     attention: list[AttentionSpec]
     states: list[StateShape]
@@ -45,7 +45,7 @@ class CacheLayout:
         self._window = max(spec.window or 0 for spec in needs.attention)
         quota = window_quota(self._window, PAGE_SIZE)
         windowed = quota + step_headroom(settings.max_step_tokens, PAGE_SIZE)
-        if not self._window or windowed >= longest:  # a pool of their own would save nothing
+        if not self._window or windowed >= longest:  # a separate pool of window pages would save nothing
             self._window, quota, windowed = 0, longest, longest
         self._least = Sizes(longest, windowed, SNAPSHOTS_HELD)
         self._typical = Sizes(typical, min(quota, typical), _TYPICAL_SNAPSHOTS)
@@ -62,7 +62,7 @@ class CacheLayout:
         return self._bytes(self._least)
 
     def sizes_within(self, budget: int) -> Sizes:
-        """What the longest sequence leaves is shared out as sequences of a typical length would use it."""
+        """Reserves room for the longest sequence, and splits the rest as typical sequences would use it."""
         if budget < self.one_sequence:
             raise EngineStartError(
                 f"A KV cache of {budget:,} bytes cannot hold one sequence of {self._settings.max_model_len} "
@@ -72,7 +72,8 @@ class CacheLayout:
         spare, share = budget - self.one_sequence, self._bytes(self._typical)
         pairs = zip(self._least, self._typical, strict=True)
         sizes = Sizes(*(least + typical * spare // share for least, typical in pairs))
-        if self._window and not self._bytes_each.pages:  # they are only numbers, so they should never run out
+        # With only window layers, full pages cost no memory, so they should never run out.
+        if self._window and not self._bytes_each.pages:
             return sizes._replace(pages=sizes.pages + self._settings.max_batch_size * self._least.pages)
         return sizes
 

@@ -1,4 +1,4 @@
-"""The memory for keys and values. Which sequence holds which page is the scheduler's business."""
+"""The paged KV cache's tensors. The scheduler decides which sequence holds which page."""
 
 from dataclasses import dataclass
 from math import ceil, prod
@@ -12,22 +12,22 @@ from replicas.scheduling.batch import PAGE_SIZE, Batch
 
 @dataclass(frozen=True)
 class AttentionSpec:
-    """What one layer asks of attention."""
+    """One attention layer's shape and options."""
 
     heads: int
     kv_heads: int
     head_size: int
     scale: float
     window: int | None
-    """How many tokens a token looks back over, itself included. None is all of them."""
+    """The sliding window in tokens, including the query's own. None is full attention."""
     softcap: float | None = None
-    """Scores are squeezed by a tanh to stay within this."""
+    """Scores are soft-capped by a tanh to stay within this."""
     is_latent: bool = False
-    """Its keys serve as its values too, and are stored once."""
+    """MLA: the keys serve as the values too, and are stored once."""
     borrows_from: int | None = None
-    """The earlier layer whose keys and values it reads. It stores none of its own."""
+    """The earlier layer whose KV cache this layer reads. Such a layer stores nothing itself."""
     sees_whole_images: bool = False
-    """Whether a row sees as far as its horizon, rather than only its own position."""
+    """Whether attention is bidirectional within an image: a row sees up to `Batch.horizons`."""
 
     @property
     def first_value_head(self) -> int:
@@ -40,7 +40,7 @@ class AttentionSpec:
 
 
 class PageTable:
-    """Each running sequence's pages. It stays on the device, and a step sends only the new entries."""
+    """Each running sequence's pages (vLLM's block table). Stays on the device: a step sends new entries."""
 
     def __init__(self, sequences: int, max_model_len: int, device: torch.device) -> None:
         # An even width keeps both halves aligned, or Triton would compile a kernel for each.
@@ -48,11 +48,11 @@ class PageTable:
         self._entries = torch.zeros(2, sequences * self._width, dtype=torch.int64, device=device)
 
     def pages_for(self, spec: AttentionSpec) -> torch.Tensor:
-        """All the rows, end to end."""
+        """The table for this kind of layer, flattened."""
         return self._entries[int(bool(spec.window))]
 
     def starts(self, batch: Batch) -> np.ndarray:
-        """Where each span's pages start."""
+        """Where each span's row starts in the flattened table."""
         starts: np.ndarray = batch.indices * self._width
         return starts
 
@@ -76,9 +76,9 @@ class PagedKVCache:
         self.specs = specs
         self.table = table
         self.layers: list[torch.Tensor] = []
-        """Each is [slot, *slot shape]. Its last slot is in no page, for the rows that pad a CUDA graph.
+        """Each is [slot, *slot shape]. The last slot is in no page, and takes a CUDA graph's padding rows.
 
-        The CPU's kernels order what is within a page in their own way.
+        The CPU's kernels use their own layout within a page.
         """
         for spec in specs:
             if spec.borrows_from is None:

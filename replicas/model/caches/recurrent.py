@@ -9,10 +9,10 @@ import torch
 from replicas.scheduling.batch import NO_SNAPSHOT, Batch
 
 STATE_DTYPE = torch.float32
-"""Rounding would add up over a sequence, and differ by where it was cut into spans."""
+"""In 16 bits, rounding errors would add up, and depend on how a sequence was chunked."""
 
 _MOST_RUNS = 64
-"""In a round. A GPU's scan pads each to a whole chunk, so more would outgrow the reserve of memory."""
+"""The most runs in a round. A GPU's scan pads each to a whole chunk, so more would outgrow the reserve."""
 _PADDING_ROW = -1
 
 StateShape = tuple[int, ...]
@@ -34,7 +34,7 @@ class RecurrentCache:
 
 
 class Round(NamedTuple):
-    """Runs of much the same length, which go through a recurrence together. A run is part of a span."""
+    """One call of a recurrence, on runs of similar length. A run is a span's known tokens or its draft."""
 
     runs: int
     length: int
@@ -42,20 +42,21 @@ class Round(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of its table, which has each run's length, the snapshots before and after it, and its rows."""
+        """The size of the round's table. A run has [length, snapshot read, snapshot written, *rows]."""
         return self.runs * (3 + self.length)
 
 
 def plan_scan(batch: Batch, is_padded: bool = False) -> tuple[tuple[Round, ...], np.ndarray]:
-    """The rounds, and their tables end to end. Lengths go by powers of two, so that there are few rounds.
+    """Returns the rounds and their concatenated tables. Lengths are bucketed by powers of two.
 
-    If `is_padded`, so do all sizes, and many steps have the same rounds. An empty run leaves zeros.
+    `is_padded` also pads each round's runs and length to a power of two, so that steps can share CUDA graphs.
+    A padding run writes zeros.
     """
     first_rows, drafted = batch.query_starts[:-1], batch.draft_lengths
     known, nowhere = batch.query_lengths - drafted, np.full_like(drafted, NO_SNAPSHOT)
     kinds = {
         True: np.stack((known, batch.snapshots_read, batch.snapshots_written, first_rows), axis=1),
-        # A draft goes on from what its known tokens wrote, and writes nothing.
+        # A draft continues from the snapshot that its known tokens wrote, and writes no snapshot.
         False: np.stack((drafted, batch.snapshots_written, nowhere, first_rows + known), axis=1)[drafted > 0],
     }
     rounds, tables = [], [np.empty(0, np.int64)]
@@ -79,7 +80,7 @@ def _alike(runs: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[int, np.ndar
 
 
 class Scan:
-    """For one batch, in all its layers."""
+    """Runs one batch's rounds, for each of the recurrent layers."""
 
     def __init__(self, rounds: tuple[Round, ...], tables: torch.Tensor, cache: RecurrentCache) -> None:
         self._cache = cache

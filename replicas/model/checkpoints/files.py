@@ -1,7 +1,7 @@
-"""Brings a model's files to this node.
+"""Resolves a model id to a local folder, downloading its files if needed.
 
 Given a hub id, transformers asks the hub about each file in turn, and retries for minutes when there is no
-network. Given a folder, it asks nothing.
+network. So we only ever give it a folder.
 """
 
 import hashlib
@@ -32,9 +32,9 @@ def model_folder(model_id: str, *, weights: bool = False) -> str:
 
 
 def pinned_model(model_id: str) -> str:
-    """An id that gives the files that `model_id` has now, on any node and at any time, or else fails."""
+    """An id that resolves to `model_id`'s current files on any node at any time, or else fails."""
     if path := local_path(model_id):
-        # A head node may have been given all but the weights.
+        # A head node may have every file but the weights. Such a folder cannot be pinned.
         return pinned_path(path) if Path(path).is_file() or has_weights(path) else path
     hub_id = HubId.parse(model_id)
     snapshot = download_gguf(hub_id).parent if hub_id.gguf_choice else Path(model_folder(model_id))
@@ -46,12 +46,12 @@ def has_weights(folder: str) -> bool:
 
 
 def _gguf_folder(file: Path) -> Path:
-    """A config and a tokenizer made from the file, and a link to it. They are cached, and can be deleted."""
+    """A folder with a config and a tokenizer made from `file`, and a link to it. A cache: safe to delete."""
     file, writer = file.resolve(), Path(__file__).with_name("gguf_folder.py")
     identity = repr((file, file.stat().st_size, file.stat().st_mtime_ns, writer.read_bytes()))
     folder = cached_assets_path("gramserve", "gguf") / hashlib.sha256(identity.encode()).hexdigest()[:16]
     if not folder.exists():
-        from replicas.model.checkpoints.gguf_folder import write_folder  # it loads torch
+        from replicas.model.checkpoints.gguf_folder import write_folder  # imports torch
 
         with TemporaryDirectory(dir=folder.parent) as scratch:
             (made := Path(scratch, "made")).mkdir()

@@ -25,10 +25,10 @@ from replicas.model.linear.quantised import (
 
 
 class _Grid(NamedTuple):
-    """A type whose codes are evenly spaced, and of four bits at most."""
+    """A GGUF type whose levels are evenly spaced, with codes of four bits at most."""
 
     code_bytes: slice
-    """Within a block."""
+    """Where the codes lie within a block."""
     steps: int
     group: int
 
@@ -70,7 +70,7 @@ _GEMMA_MODULES = {
     "ffn_norm": "pre_feedforward_layernorm",
     "post_ffw_norm": "post_feedforward_layernorm",
 }
-# In these, llama.cpp rotates neighbouring pairs of a head, and transformers its two halves.
+# In these architectures llama.cpp's RoPE rotates adjacent pairs, and transformers' the two halves.
 _INTERLEAVED = {"llama", "granite", "smollm3"}
 _NAME = re.compile(r"(?:blk\.(\d+)\.)?(\w+)\.(weight|bias)")
 
@@ -94,7 +94,7 @@ def check_types(reader: gguf.GGUFReader) -> None:
 def _weights(path: Path, tensor: gguf.ReaderTensor, config: Any) -> Iterator[tuple[str, torch.Tensor]]:
     is_gemma = config.model_type == "gemma3_text"
     modules, parts = _MODULES | _GEMMA_MODULES if is_gemma else _MODULES, _NAME.fullmatch(tensor.name)
-    if tensor.name == "rope_freqs.weight":  # the config has them
+    if tensor.name == "rope_freqs.weight":  # already in the config's `rope_parameters`
         return
     if not parts or parts[2] not in modules:
         raise EngineStartError(f"The GGUF tensor {tensor.name} has no place in a {config.model_type} model.")
@@ -142,7 +142,7 @@ def _matrix_of(data: np.ndarray, kind: Type) -> Matrix:
 
 
 def _on_grid(data: np.ndarray, kind: Type) -> Quantised:
-    """Decoded with their codes all cleared and then all set, blocks show each group's range."""
+    """Recovers scales and offsets, by decoding the blocks with all code bits cleared and then all set."""
     grid = _GRIDS[kind]
 
     def groups_with(byte: int | None) -> torch.Tensor:

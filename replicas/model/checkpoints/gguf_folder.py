@@ -45,7 +45,7 @@ _END_KEYS = [f"tokenizer.ggml.{kind}_token_id" for kind in ("eos", "eot", "eom")
 # A file names one end token. llama.cpp knows the others by their text.
 _END_TOKENS = {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>"}
 _GEMMA_27B_LAYERS = 62
-# A file only names the way that its text is split. transformers takes any that it does not know for GPT-2's.
+# A file only names its pre-tokenizer, and transformers treats every unknown name as GPT-2's.
 _SPLIT_AS_GPT_2 = {"default", "gpt-2", "phi-2", "mpt", "olmo"}
 _SPLIT_AT_DIGITS = {"smollm", "refact", "starcoder", "command-r", "codeshell", "exaone", "minerva-7b"}
 _WHOLE_WORDS_FIRST = {"llama3", "llama-v3", "llama-bpe", "falcon3", "pixtral", "tekken"}
@@ -135,7 +135,7 @@ def _rope(own: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> dict[st
 
 
 def _gemma(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
-    """What the file leaves to llama.cpp's code."""
+    """Gemma's settings that are not in the file, because llama.cpp hard-codes them."""
     is_27b = config["num_hidden_layers"] == _GEMMA_27B_LAYERS
     local_rope = {"rope_type": "default", "rope_theta": own.get("rope.freq_base_swa", 10_000.0)}
     window = own.get("attention.sliding_window")

@@ -1,4 +1,4 @@
-"""Reads a hub id, and downloads its files. If the hub is out of reach, the copy on disk serves."""
+"""Parses a hub id, and downloads its files. If the hub is unreachable, the cached copy is used."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,8 @@ _REVISION = re.compile(rf"@([^@:]+?)(?=(?:{_GGUF_CHOICE})?$)")
 _GGUF = re.compile(rf"(\w[\w.-]*/[\w.-]+)({_GGUF_CHOICE})")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _TEMPLATES = "additional_chat_templates"
-# A pattern cannot say "any folder but this one", so there is one for each letter at which a name may differ.
+# A glob cannot say "any folder but this one", so there is a pattern for each letter at which a name may
+# differ.
 _OTHER_FOLDERS = [f"{_TEMPLATES[:at]}[!{letter}]*/*" for at, letter in enumerate(_TEMPLATES)]
 _IGNORED = [*_OTHER_FOLDERS, "mmproj*"]  # the last is the vision tower beside a GGUF file
 
@@ -73,16 +74,16 @@ def _download(hub_id: HubId, patterns: list[str]) -> Path:
     fetch = partial(
         snapshot_download, repo, revision=revision, allow_patterns=patterns, ignore_patterns=_IGNORED
     )
-    if is_commit:  # if its files are all here, there is no progress to show
+    if is_commit:  # try the cache first, which shows no progress bars
         with suppress(CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
-            get_cached_repo_tree(repo, revision=revision)  # without it, a part would pass for the whole
+            get_cached_repo_tree(repo, revision=revision)  # or a partial download would pass as complete
             return Path(fetch(local_files_only=True))
     try:
         return Path(fetch())
     except LocalEntryNotFoundError as error:
         if not isinstance(error.__cause__, HfHubHTTPError):
             raise
-    # A snapshot is listed by its commit, and some mirrors of the hub list only branches.
+    # `snapshot_download` lists files by commit, but some mirrors list only branches. Fetch file by file.
     listed = list_repo_files(repo, revision=None if is_commit else revision)
     names = list(filter_repo_objects(listed, allow_patterns=patterns, ignore_patterns=_IGNORED))
     if not (files := [Path(hf_hub_download(repo, name, revision=revision)) for name in names]):

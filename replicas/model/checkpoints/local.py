@@ -1,4 +1,4 @@
-"""Pins a folder or a GGUF file on disk to what it holds now, as a commit pins a hub's."""
+"""Pins a local folder or GGUF file by a digest of its contents, as a commit pins a hub repository."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from replicas.errors import EngineStartError
 
 _PINNED = re.compile(r"(?P<path>.+)@files-(?P<digest>[0-9a-f]{16})", re.DOTALL)
-# Not every JSON file, since trainers and evaluations write theirs beside a model.
+# The files in the digest. Not every JSON file, since trainers and evaluations write theirs beside a model.
 _SERVED = (
     "model*.safetensors",
     "adapter_model.safetensors",
@@ -24,7 +24,7 @@ def pinned_path(path: str) -> str:
 
 
 def local_path(model_id: str) -> str | None:
-    """None for a hub id. It refuses a pinned path whose files are now others."""
+    """The local path, or None for a hub id. Refuses a pinned path whose files have changed."""
     if Path(model_id).exists():
         return model_id
     if not (pinned := _PINNED.fullmatch(model_id)):
@@ -40,7 +40,7 @@ def local_path(model_id: str) -> str | None:
 
 
 def _digest(path: Path) -> str:
-    """Large files are sampled evenly. Reading them would take minutes, and their times differ by node."""
+    """Large files are only sampled: reading them would take minutes, and their mtimes differ by node."""
     files = [path] if path.is_file() else sorted(file for each in _SERVED for file in path.glob(each))
     sizes = [file.stat().st_size for file in files]
     stride, digest = max(sum(sizes) // _SAMPLES, _SAMPLE_BYTES), hashlib.sha256(repr(sizes).encode())

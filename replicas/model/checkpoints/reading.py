@@ -1,4 +1,4 @@
-"""From a model's folder to a transformers model whose matrices are still in their files."""
+"""Builds a transformers model from a checkpoint, leaving its matrices in their files."""
 
 from pathlib import Path
 from typing import cast
@@ -20,7 +20,7 @@ def read_checkpoint(model_id: str, dtype: torch.dtype, with_vision: bool = False
     folder = Path(model_folder(model_id, weights=True))
     config = read_config(str(folder))
     scheme = schemes.scheme_of(config)
-    for each in (config, config.get_text_config()):  # or transformers would put in layers of its own
+    for each in (config, config.get_text_config()):  # or transformers would add its own quantised layers
         vars(each).pop("quantization_config", None)
     if scheme.get("quant_method") == "gguf":
         weights = gguf_file.stored_weights(folder / GGUF_NAME, config)
@@ -36,7 +36,7 @@ def read_checkpoint(model_id: str, dtype: torch.dtype, with_vision: bool = False
         output_loading_info=True,
     )
     drop_other_towers(model, keep_vision=with_vision)
-    # transformers only warns: it makes up the weights that are missing, and drops those with no place.
+    # transformers only warns: it initialises missing weights at random, and drops unexpected ones.
     if missing := sorted(model.state_dict().keys() & report["missing_keys"]):
         raise EngineStartError(
             f"The checkpoint in {model_id} lacks {len(missing)} weights, such as {missing[0]}."

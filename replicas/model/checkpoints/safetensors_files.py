@@ -19,7 +19,7 @@ class SafetensorsFiles:
             paths = [folder / name for name in {*json.loads(index.read_bytes())["weight_map"].values()}]
         else:
             raise EngineStartError(f"{folder} has neither {single.name} nor {index.name}.")
-        # A mapped file would count as the replica's memory, all through loading.
+        # `pread`, because a memory-mapped file would count as the replica's memory all through loading.
         files = {path: safe_open(path, "pt", backend="pread") for path in paths}
         self._path_of = {name: path for path, file in files.items() for name in file.keys()}  # noqa: SIM118
         self._file_of = {name: files[path] for name, path in self._path_of.items()}
@@ -28,7 +28,7 @@ class SafetensorsFiles:
         self.dtypes: dict[str, str] = {name: each.get_dtype() for name, each in slices.items()}
 
     def read(self, name: str, expert: int | None = None, *spans: range) -> torch.Tensor:
-        """With `expert`, only that part of its first dimension. `spans` narrow the dimensions that follow."""
+        """Reads a tensor, or a slice: `expert` indexes the first dimension, and `spans` narrow the next."""
         file, shape = self._file_of[name], self.shapes[name]
         if expert is None and all(len(span) == size for span, size in zip(spans, shape, strict=False)):
             return cast(torch.Tensor, file.get_tensor(name))

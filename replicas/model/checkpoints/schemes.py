@@ -75,7 +75,7 @@ def _unmet_by_compressed_tensors(scheme: Scheme) -> Iterator[str]:
 
 
 def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.Tensor]:
-    """By the names that they would have if they were not quantised."""
+    """The checkpoint's lazy weights, under the names that they would have if not quantised."""
     shapes, weights, taken = files.shapes, dict[str, torch.Tensor](), set[str]()
     method = scheme.get("quant_method")
     for name, shape in shapes.items():
@@ -122,7 +122,7 @@ def stored_weights(files: SafetensorsFiles, scheme: Scheme) -> dict[str, torch.T
 
 def _plain(files: SafetensorsFiles, name: str) -> torch.Tensor:
     shape = files.shapes[name]
-    is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[1] > 1)  # the other kind is a convolution
+    is_matrix = len(shape) == 2 or (len(shape) == 3 and shape[1] > 1)  # [out, 1, taps] is a convolution
     if not (is_matrix and files.dtypes[name] in _FLOATS):
         return files.read(name)
     return _stored(
@@ -204,7 +204,7 @@ def _mxfp4(files: SafetensorsFiles, name: str, expert: int, block: Block) -> Mat
 
 
 def _words_with(fields: range, bits: int) -> tuple[range, slice]:
-    """The 32-bit words that hold these fields, and where among those words' fields they are."""
+    """The 32-bit words that hold these bit fields, and the fields' slice once those words are unpacked."""
     first, skipped = divmod(fields.start, 32 // bits)
     return range(first, ceil(fields.stop * bits / 32)), slice(skipped, skipped + len(fields))
 
@@ -217,7 +217,7 @@ def _fields(words: torch.Tensor, bits: int) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class _Scales:
-    """A whole matrix's. A scale may be for all of it, a row, a group in a row, or a block."""
+    """The scales of a whole matrix: per tensor, per row, per group or per block."""
 
     scheme: Scheme
     shape: list[int]
@@ -225,7 +225,7 @@ class _Scales:
     zeros: torch.Tensor | None
 
     def of(self, codes: torch.Tensor, levels: torch.Tensor, block: Block) -> Quantised:
-        """`codes` are the block's."""
+        """One block of the matrix, from that block's `codes`."""
         scales = self.scales.float().view(-1, self.scales.shape[1] if self.scales.ndim == 2 else 1)
         rows, columns = map(self._span, self.shape, scales.shape)
         group, groups = groups_of(block.columns, columns)
@@ -236,7 +236,10 @@ class _Scales:
         return Quantised(codes.contiguous(), levels, group, scales[own], offsets)
 
     def _span(self, size: int, count: int) -> int:
-        """How many rows or columns share a scale. The last may have fewer, so the config goes first."""
+        """How many rows or columns share a scale.
+
+        Prefers the config's figure, as the last group may be short.
+        """
         declared = [self.scheme.get("group_size"), *(self.scheme.get("weight_block_size") or ())]
         for group in (self.scheme.get("config_groups") or {}).values():
             weights = group.get("weights") or {}
@@ -253,7 +256,7 @@ def _unsigned(
     group_of_input: torch.Tensor | None,
     block: Block,
 ) -> Matrix:
-    """With no zeros, the middle code stands for zero."""
+    """Builds a matrix from unsigned codes. Without zero points, the middle code stands for zero."""
     zeros = (
         torch.full(scales.scales.shape, 2.0 ** (bits - 1)) if scales.zeros is None else scales.zeros.float()
     )
@@ -265,6 +268,6 @@ def _unsigned(
 
     if group_of_input is None or (group_of_input.diff() >= 0).all():
         return scaled(read_codes(block), block)
-    # Inputs that are grouped out of order need whole rows.
+    # With GPTQ's act-order, a group's inputs are scattered, so whole rows must be read.
     rows, order = block._replace(columns=range(scales.shape[1])), group_of_input.argsort(stable=True)
     return columns_of(replace(scaled(read_codes(rows)[:, order], rows), input_order=order), block.columns)

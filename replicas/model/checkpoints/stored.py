@@ -1,7 +1,7 @@
-"""A tensor that stands for weights which are still in their file, in whatever form they have there.
+"""Lazy tensors, whose weights stay in their files, quantised or not, until a layer needs them.
 
-transformers renames, stacks and ties a checkpoint's tensors as it builds a model. Given these, it does so
-without reading them. Each is then read alone, when its layer is made, so a model is never whole in 16 bits.
+transformers renames, stacks and ties a checkpoint's tensors as it builds a model. With lazy tensors it does
+so without reading them. Each is read when its layer is made, so a whole model is never held in 16 bits.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """One matrix. Its rows may come from several tensors."""
+    """How to read one matrix, whose rows may come from several tensors."""
 
     parts: tuple[Callable[[], Matrix], ...]
     is_quantised: bool = False
@@ -48,7 +48,7 @@ class Source:
         return columns_of(matrix[block.rows.start : block.rows.stop], block.columns)
 
     def read(self) -> list[Matrix]:
-        """Neighbouring parts are joined if they are of one kind."""
+        """Reads the parts, and stacks neighbours that have the same format."""
         runs: list[list[Matrix]] = []
         for matrix in (part() for part in self.parts):
             if runs and can_stack(runs[-1][0], matrix):
@@ -70,7 +70,7 @@ class Source:
 
 
 class StoredWeight(torch.Tensor):
-    """A matrix, or one for each expert. An operation that it cannot put off gets the unpacked weights."""
+    """A lazy matrix, or one for each expert. An operation that cannot stay lazy dequantises it."""
 
     sources: list[Source]
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
@@ -145,14 +145,14 @@ def is_quantised(weight: torch.Tensor) -> bool:
 
 
 def lookup_table(weight: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """An embedding in memory, in the form that its file has. Rows are unpacked as they are looked up."""
+    """Loads an embedding in its checkpoint's format. Rows are dequantised as they are looked up."""
     matrices = read(weight)
     matrix = (unpacked(weight) if matrices[1:] else matrices[0]).to(device)
     return StoredWeight([Source((lambda: matrix,))], weight.shape, weight.dtype, device)
 
 
 def bring_to(device: torch.device, model: nn.Module) -> None:
-    """Reads whatever weights are left, once the linear layers have taken theirs."""
+    """Loads the remaining weights onto `device`, once the linear layers have taken theirs."""
     for module in model.modules():
         for name, weight in list(module.named_parameters(recurse=False)):
             is_table = isinstance(module, nn.Embedding) and name == "weight"

@@ -1,1 +1,1 @@
-"""How weight matrices are stored and multiplied."""
+"""Linear layers: the quantised format, and the choice of layer for each matrix."""

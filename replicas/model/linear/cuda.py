@@ -1,4 +1,4 @@
-"""Quantised linear layers for GPUs: torch's own products where they suit, and our kernel for the rest."""
+"""Quantised linear layers for GPUs: torch's int4 and FP8 matmuls where they apply, else our kernel."""
 
 import torch
 from torch import nn
@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 from replicas.model.backends.cuda.matmul import multiply_codes
 from replicas.model.linear.quantised import FP8_LEVELS, INT4_LEVELS, Matrix, Quantised, quantise
 
-# The least compute capability for each product.
+# The lowest compute capability for each of torch's matmuls.
 _INT4_PRODUCT, _FP8_PRODUCT = (8, 0), (9, 0)
 _INT4_GROUPS = (256, 128, 64, 32)
 _INNER_TILES = 8
@@ -36,7 +36,7 @@ class _Linear(nn.Module):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         shape = *inputs.shape[:-1], self._outputs
-        if not inputs.numel():  # a step in the middle of a prompt needs no logits
+        if not inputs.numel():  # a prefill chunk in the middle of a prompt has no logit rows
             return inputs.new_empty(shape)
         outputs = self._multiply(inputs.flatten(0, -2).contiguous()).view(shape)
         return outputs if self._bias is None else outputs.add_(self._bias)
@@ -52,7 +52,7 @@ class Int4Linear(_Linear):
         weight = weight.regrouped(next(groups))
         pairs = weight.codes[:, 0::2] << 4 | weight.codes[:, 1::2]
         self._group, self._packed = weight.group, torch._convert_weight_to_int4pack(pairs, _INNER_TILES)
-        # torch takes the weight that code 8 stands for.
+        # torch's zero point is the weight that code 8 stands for.
         middles = 8 * weight.scales + (0 if weight.offsets is None else weight.offsets)
         self._factors = torch.stack((weight.scales.T, middles.T), dim=2).bfloat16().contiguous()
 
@@ -61,7 +61,7 @@ class Int4Linear(_Linear):
 
 
 class Fp8Linear(_Linear):
-    """Each row of activations is rounded to FP8 by a scale of its own, so no request changes another's."""
+    """Activations get a dynamic FP8 scale for each token, so no request changes another's result."""
 
     def __init__(self, weight: Quantised, bias: torch.Tensor | None) -> None:
         super().__init__(weight, bias)

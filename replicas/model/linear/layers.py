@@ -1,4 +1,4 @@
-"""Makes a decoder's linear layers: quantised, open to adapters, and joined to those of other ranks."""
+"""Builds a decoder's linear layers, with quantisation, LoRA and tensor parallelism."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ class LinearLayers:
         self._names = {id(module): module_name(path) for path, module in model.named_modules()}
 
     def of(self, *modules: nn.Linear) -> nn.Module:
-        """Their outputs lie side by side."""
+        """Fuses `modules` into one layer, whose output is theirs concatenated."""
         first = modules[0]
         weight = torch.cat([each.weight.detach() for each in modules]) if modules[1:] else first.weight
         bias = None if first.bias is None else torch.cat([each.bias.detach() for each in modules])

@@ -10,7 +10,8 @@ from replicas.model.checkpoints.stored import read, unpacked
 from replicas.model.linear.quantised import Matrix
 
 _FEW_OUTPUTS = 160
-"""A matrix with no more is small, and often a router, whose errors change which experts run."""
+"""A matrix with no more outputs keeps 8 bits: it is small, and often a router, where errors switch experts.
+"""
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class Precision:
     activations: torch.dtype
     cache: torch.dtype
     bits: int | None
-    """What wider weights are rounded to. With None they stay as the checkpoint has them."""
+    """The bits that wider weights are quantised to. With None they stay as in the checkpoint."""
     plain_layer: Callable[[torch.Tensor, torch.Tensor | None], nn.Module]
     quantised_layer: Callable[[Matrix, int, torch.Tensor | None], nn.Module]
-    """It is told the most bits that it may keep. Both take a weight and a bias that are on the device."""
+    """Takes (weight, most bits, bias). For both factories, the weight and the bias are on the device."""
 
     def linear(self, weight: torch.Tensor, bias: torch.Tensor | None, is_head: bool = False) -> nn.Module:
         bits = self.bits and (8 if is_head or len(weight) <= _FEW_OUTPUTS else self.bits)
@@ -33,7 +34,7 @@ class Precision:
         return _SideBySide(layers) if layers[1:] else layers[0]
 
     def tensor(self, weight: torch.Tensor) -> torch.Tensor:
-        """Any other weight, as an ordinary tensor."""
+        """Loads a weight that is not a linear layer's, as an ordinary tensor."""
         return unpacked(weight).to(self.device, self.activations)
 
     def _layer(self, matrix: Matrix, bias: torch.Tensor | None, bits: int | None) -> nn.Module:

@@ -1,4 +1,4 @@
-"""The one form that every quantised matrix takes, between a checkpoint and a back end's layer."""
+"""The one format of every quantised matrix, between a checkpoint and a back end's layer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 INT4_LEVELS = torch.arange(16.0)
 INT8_LEVELS = torch.arange(256, dtype=torch.uint8).view(torch.int8).float()
 FP8_LEVELS = torch.arange(256, dtype=torch.uint8).view(torch.float8_e4m3fn).float()
-# In halves, so that they are whole numbers.
+# Doubled, so that the levels are whole numbers.
 FP4_LEVELS = torch.tensor([0.0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12])
 
 INT8_GROUP = 32
@@ -28,14 +28,14 @@ class Quantised:
     codes: torch.Tensor
     """[output, input], a byte each."""
     levels: torch.Tensor
-    """Sixteen, or 256."""
+    """The value of each code: 16 or 256 of them."""
     group: int
-    """The last one may be shorter."""
+    """How many inputs share a scale. The last group may be shorter."""
     scales: torch.Tensor
     """[output, group]"""
     offsets: torch.Tensor | None = None
     input_order: torch.Tensor | None = None
-    """The input that each column is for, where GPTQ has grouped them out of order."""
+    """The input that each column belongs to, where GPTQ's act-order has permuted them."""
 
     @property
     def shape(self) -> torch.Size:
@@ -68,7 +68,7 @@ class Quantised:
         return self.group % group == 0 or self.group >= self.shape[1]
 
     def regrouped(self, group: int) -> Self:
-        """The same weights, in groups that it splits into."""
+        """The same weights in smaller groups. `splits_into(group)` must hold."""
         if group == self.group:
             return self
         owners = torch.arange(0, self.shape[1], group, device=self.codes.device) // self.group
@@ -80,13 +80,13 @@ Matrix = torch.Tensor | Quantised
 
 
 def columns_of(matrix: Matrix, columns: range) -> Matrix:
-    """A copy, so that the rest can be freed."""
+    """Copies the columns, so that the rest of the matrix can be freed."""
     own = slice(columns.start, columns.stop)
     if not isinstance(matrix, Quantised):
         return matrix[:, own].clone()
     if len(columns) == matrix.shape[1]:
         return replace(matrix, codes=matrix.codes.clone())
-    if matrix.input_order is not None:  # the columns are strewn over all the groups
+    if matrix.input_order is not None:  # the columns are scattered over all the groups
         return matrix.float()[:, own].clone()
     group, owners = groups_of(columns, matrix.group)
     offsets = None if matrix.offsets is None else matrix.offsets[:, owners]
@@ -95,7 +95,10 @@ def columns_of(matrix: Matrix, columns: range) -> Matrix:
 
 
 def groups_of(columns: range, group: int) -> tuple[int, torch.Tensor]:
-    """Some of a matrix's columns, in groups that lie within its own: their size, and which each lies in."""
+    """Regroups a range of columns so that no new group spans two old ones.
+
+    Returns the new group size, and the old group of each new one.
+    """
     is_in_one = columns.start // group == (columns.stop - 1) // group
     size = group if is_in_one else gcd(group, columns.start)
     return size, torch.arange(columns.start, columns.stop, size) // group
@@ -113,7 +116,7 @@ def can_stack(first: Matrix, second: Matrix) -> bool:
 
 
 def stacked(matrices: list[Matrix]) -> Matrix:
-    """One above another. They must pass `can_stack`."""
+    """Concatenates the matrices' rows. The matrices must pass `can_stack`."""
     first = matrices[0]
     if len(matrices) == 1:
         return first
@@ -126,7 +129,10 @@ def stacked(matrices: list[Matrix]) -> Matrix:
 def quantise(
     matrix: Matrix, bits: int, prepare: Callable[[torch.Tensor], torch.Tensor] = torch.detach
 ) -> Quantised:
-    """Rounds each weight to the nearest level. It needs no sample inputs. Rows go through `prepare` first."""
+    """Round-to-nearest quantisation, which needs no calibration data. Rows go through `prepare` first.
+
+    The default for `weights_at_once` suits a CPU, where a chunk should stay in the cache.
+    """
     device = (matrix.codes if isinstance(matrix, Quantised) else matrix).device
     rows = max(1, _WEIGHTS_AT_ONCE[device.type] // matrix.shape[1])
     to_codes = _to_int4 if bits == 4 else _to_int8
@@ -144,7 +150,7 @@ def _to_int8(weights: torch.Tensor) -> Quantised:
 
 
 def _to_int4(weights: torch.Tensor) -> Quantised:
-    """The levels first span a group, and are then fitted to it by least squares."""
+    """Starts from each group's minimum and maximum, then refits scale and offset by least squares."""
     groups = in_groups(weights, INT4_GROUP)
     offsets, mean = groups.amin(2, keepdim=True), groups.mean(2, keepdim=True)
     scales = _storable((groups.amax(2, keepdim=True) - offsets) / 15)
@@ -163,7 +169,7 @@ def _to_int4(weights: torch.Tensor) -> Quantised:
 
 
 def _storable(scales: torch.Tensor) -> torch.Tensor:
-    """Layers keep them as float16."""
+    """Rounds scales to float16, in which the layers store them."""
     return scales.half().float().clamp_(min=2.0**-24)
 
 

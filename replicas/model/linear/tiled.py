@@ -1,4 +1,4 @@
-"""Linear layers for CPUs, which lay their weights out as `backends/cpu/matmul.py` reads them."""
+"""Linear layers for CPUs, which lay their weights out as `matmul.py` reads them."""
 
 import numpy as np
 import torch
@@ -40,7 +40,7 @@ class TiledLinear(nn.Module):
 
 
 def float16_linear(weight: torch.Tensor, bias: torch.Tensor | None) -> nn.Module:
-    """A bfloat16 stays one. The arithmetic is float32."""
+    """Stores weights as float16, or as bfloat16 if they already are. The arithmetic is float32."""
     weight = weight if weight.dtype == torch.bfloat16 else weight.half()
     tiles = _ARENA.join([_by_tile(weight, 1)]).view(STORED_AS[weight.dtype])
     return TiledLinear(multiply_float16, weight.shape, 1, bias, tiles.numpy())
@@ -89,7 +89,7 @@ def _blocks(factors: list[torch.Tensor], codes: torch.Tensor) -> np.ndarray:
 
 
 class _Arena:
-    """Weights lie end to end in large blocks, since huge pages are read faster."""
+    """Allocates weights end to end in large blocks, since huge pages are read faster."""
 
     def __init__(self) -> None:
         self._free = huge_pages(0)

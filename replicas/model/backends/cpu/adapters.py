@@ -1,4 +1,4 @@
-"""Adapters on a CPU. Each row is multiplied by its own adapter alone, whatever else is in its batch."""
+"""LoRA on a CPU. Each row is multiplied by its own adapter only, so it never depends on its batch."""
 
 from itertools import product
 from weakref import WeakKeyDictionary
@@ -15,13 +15,13 @@ from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Varia
 from replicas.scheduling.batch import Batch
 
 _BLOCK = 4
-"""Rows that share each weight as it is loaded."""
+"""How many rows share each load of a weight."""
 _WIDTH = 4 * LANES if LANES == 16 else 16
 _LINE = 32
 """Weights in a cache line."""
 _AHEAD = 4096
-"""How many weights ahead memory is asked for. Past the end of A, that is B."""
-# What a table says of one part. The matrices are given by their addresses, and each has a stride.
+"""The prefetch distance, in weights. Past the end of A, it reaches into B."""
+# The columns of an adapter's table, which has a row for each slice. DOWN and UP are A's and B's addresses.
 _FIELDS = _RANK, _DOWN, _DOWN_STRIDE, _UP, _UP_STRIDE, _COLUMN, _OUTPUTS = range(7)
 
 
@@ -39,7 +39,7 @@ class RowProducts:
         _add_products.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
 
     def owners_in(self, batch: Batch) -> torch.Tensor | None:
-        """Numbers the step's adapters, and gives each token's."""
+        """Assigns an index to each of the step's adapters, and returns each token's."""
         self._in_step = [*dict.fromkeys(filter(None, batch.adapters))]
         if not self._in_step:
             return None
@@ -136,7 +136,7 @@ def _add_products(
     part_count: int,
     blocks: np.ndarray,
 ) -> None:
-    """A block is an adapter's index, a count, and that many of its rows. `kind` has the weights' type."""
+    """A block is [adapter index, row count, *rows]. `kind` only carries the weights' dtype."""
     for task in numba.prange(len(blocks) * part_count):
         number, own_part = divmod(np.int64(task), part_count)
         block = blocks[number]

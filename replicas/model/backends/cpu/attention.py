@@ -1,7 +1,7 @@
 """Causal attention over the paged KV cache, for a ragged batch. A row's result never depends on its batch.
 
-On a CPU a page holds each head's values as [token, size], and its keys as [size, token]. So one vector has
-the same part of a page's sixteen keys, and both products repeat a number across a vector's lanes.
+On a CPU a page holds each head's values as [token, size], and its keys as [size, token]. So one vector holds
+one dimension of a page's sixteen keys, and both matmuls broadcast a scalar across a vector's lanes.
 """
 
 import numba
@@ -21,7 +21,7 @@ _WIDTH = _PAGES_AT_ONCE * PAGE_SIZE
 
 
 class CacheLayer:
-    """One layer's cache as the kernels take it. It is made once, since each conversion costs microseconds."""
+    """One layer's KV cache as numpy arrays. Built once, since each conversion costs microseconds."""
 
     def __init__(self, spec: AttentionSpec, tensor: torch.Tensor, page_table: torch.Tensor) -> None:
         self.spec = spec
@@ -37,7 +37,7 @@ class CacheLayer:
     ) -> np.ndarray:
         table = value_table = self._page_table
         values = self.pages
-        if self.spec.is_latent:  # all heads share these, so turning them costs little beside the products
+        if self.spec.is_latent:  # all heads share the latents, so transposing them costs little
             counts = batch.positions[batch.query_starts[1:] - 1] // PAGE_SIZE + 1
             table, page_starts = table[ranges(page_starts, counts)], counts.cumsum() - counts
             keys = self.pages[table].reshape(len(table), self.spec.head_size, PAGE_SIZE)
@@ -188,7 +188,7 @@ def _attend(
     softcap: float,
     threads: int,
 ) -> np.ndarray:
-    """A task is a block of the queries of one span that share a KV head. Each thread takes the next."""
+    """A task is a block of one span's queries that share a KV head. Threads claim tasks in turn."""
     tokens, heads, size = queries.shape
     tasks, claimed = _tasks(query_starts, heads // kv_heads, kv_heads)
     out = np.empty((tokens, heads * size), np.float32)
@@ -202,7 +202,7 @@ def _attend(
 
 @compiled
 def _tasks(query_starts: np.ndarray, group: int, kv_heads: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each is a span, a KV head, and a range of queries. Those are numbered by token, then by head."""
+    """Rows of [span, KV head, first query, stop]. Queries are numbered by token, then by head."""
     spans = len(query_starts) - 1
     tasks, count = np.empty((kv_heads * (query_starts[spans] * group // _BLOCK + spans), 4), np.int64), 0
     for span in range(spans):

@@ -20,12 +20,13 @@ def compiled(function: Kernel) -> Kernel:
 
 
 def compiled_for_threads(function: Kernel) -> Kernel:
-    """Its `numba.prange` loops are shared among the threads."""
+    """Compiles a kernel whose `numba.prange` loops run in parallel."""
     return _compile(function, parallel=True)
 
 
 def _compile(function: Kernel, parallel: bool) -> Kernel:
-    # Numba names its files after this. By itself it would miss a change to a helper in another file.
+    # Numba names its cache files after `__qualname__`. Without the hash it would miss a changed helper in
+    # another file.
     function.__qualname__ += f"_{_source_hash()}"
     kernel: Any = numba.njit(function, fastmath=_FAST, parallel=parallel, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # with no folder to write to, each process compiles for itself

@@ -12,7 +12,7 @@ _TARGET = numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[a
 _FEATURES = {each[1:] for each in _TARGET.split(",") if each[:1] == "+"}
 
 LANES = 16 if "avx512bw" in _FEATURES else 8 if "avx2" in _FEATURES else 4
-"""Of 32 bits, in one register."""
+"""How many 32-bit lanes one register has."""
 _X86 = {
     16: {
         "pairs": "avx512.pmaddw.d.512",
@@ -26,13 +26,13 @@ SIGNED_EXCESS = 128 if _HAS_VNNI else 0
 _HAS_FLOAT16 = bool({"f16c", "neon", "fp-armv8"} & _FEATURES)
 
 STORED_AS = {torch.float32: torch.float32, torch.bfloat16: torch.uint16, torch.float16: torch.int16}
-"""Numba has no 16-bit floats, so a kernel is given their bits, and tells the kinds by the integer type."""
+"""Numba has no 16-bit floats, so kernels get their bits, and tell the formats by the integer type."""
 _LARGEST_FLOAT16 = 65504.0
 _FLOAT16_BIAS = 2.0**112  # its exponent has three bits less than a float32's
 
 
 def load_floats(place: Pointer, lanes: int) -> Value:
-    """As float32, from any kind in `STORED_AS`."""
+    """Loads any format of `STORED_AS` as float32."""
     stored = place.load(lanes)
     if place.element == F32:
         return stored
@@ -44,7 +44,7 @@ def load_floats(place: Pointer, lanes: int) -> Value:
 
 
 def narrowed(floats: Value, place: Pointer) -> Value:
-    """As `place` keeps them. A float16 saturates. A bfloat16 is cut short, so it should be exact."""
+    """Converts to the format of `place`. float16 saturates. bfloat16 truncates, so it should be exact."""
     if place.element == F32:
         return floats
     if place.is_unsigned:
@@ -57,7 +57,7 @@ def narrowed(floats: Value, place: Pointer) -> Value:
 
 
 def add_quads(sums: Value, first: Value, second: Value) -> Value:
-    """Adds the products of four 8-bit lanes to each 32-bit one. Those of `first` are not negative."""
+    """Adds four 8-bit products to each 32-bit lane of `sums`. `first` must not be negative."""
     if _HAS_VNNI:
         return _by_register(f"avx512.vpdpbusd.{32 * LANES}", sums, sums, first.view(I32), second.view(I32))
     if _X86:
@@ -70,16 +70,16 @@ def add_quads(sums: Value, first: Value, second: Value) -> Value:
 
 
 def add_signed_quads(sums: Value, first: Value, second: Value) -> Value:
-    """As `add_quads`, for any `first` from -127 on. It counts as `SIGNED_EXCESS` more than it is."""
+    """As `add_quads`, for a signed `first` from -127 up, which is read as `first + SIGNED_EXCESS`."""
     if _HAS_VNNI:
         return add_quads(sums, first + -128, second)  # which wraps around
-    if _X86:  # two products of whole bytes would overflow 16 bits, so the sign moves over
+    if _X86:  # two products of full bytes would overflow 16 bits, so move the sign to `second`
         first, second = ((each.like(0) - each).where(first < 0, each) for each in (first, second))
     return add_quads(sums, first, second)
 
 
 def look_up(table: Value, indices: Value) -> Value:
-    """Both are bytes, and the table has sixteen."""
+    """A byte shuffle: `table[indices]`, for a table of sixteen bytes."""
     if _X86:
         return _by_register(
             _X86["look up"], indices, table.take([*range(16)] * (indices.lanes // 16)), indices
@@ -96,13 +96,13 @@ def look_up(table: Value, indices: Value) -> Value:
 
 
 def rounded(floats: Value) -> Value:
-    """To the nearest integer, as 32 bits. They are within 2**22."""
+    """Rounds to the nearest int32. Magnitudes must be under 2**22."""
     shift = 1.5 * 2**23  # from here, a float32's last bit is worth one
     return (floats + shift).view(I32) - floats.like(shift).view(I32)
 
 
 def exp(powers: Value) -> Value:
-    """Exactly 0 under e**-87, and no more than e**87."""
+    """Returns exactly 0 for powers below -87, and saturates at e**87."""
     bounded = powers.at_least(-87).at_most(87)
     twos = rounded(bounded * (1 / math.log(2)))
     rest = bounded.plus_product(twos.to(F32), -math.log(2))
@@ -113,7 +113,7 @@ def exp(powers: Value) -> Value:
 
 
 def log(numbers: Value) -> Value:
-    """Of positive ones. Its relative error is small near 1 too."""
+    """The natural log of positive numbers. The relative error is small near 1 too."""
     twos = ((numbers * math.sqrt(2)).view(I32) >> 23) - 127
     rest = (numbers.view(I32) - (twos << 23)).view(F32)
     ratio = (rest - 1) / (rest + 1)

@@ -1,4 +1,4 @@
-"""What sampling does to whole rows of logits. In numpy, each would be several passes."""
+"""Sampling kernels over whole rows of logits. In numpy, each would take several passes."""
 
 import math
 
@@ -11,7 +11,7 @@ from replicas.model.backends.cpu.vectors import F32, I32, Code, Pointer, Value, 
 
 _BLOCK = 128
 _NEGLIGIBLE = 12.0
-"""Tokens that are further than this below the likeliest add next to nothing to a row's total."""
+"""Logits further than this below the maximum add almost nothing to the logsumexp, and are skipped."""
 
 
 @staged
@@ -40,10 +40,10 @@ def _peaks_of(row: np.ndarray) -> np.ndarray:
 def _find_best(
     row: np.ndarray, peaks: np.ndarray, floor: float, token_ids: np.ndarray, scores: np.ndarray
 ) -> None:
-    """Of those above `floor`, which also fills the places that are left over. Ties go to the lower id."""
+    """The top scores above `floor`, which also pads the result. Ties go to the lower token id."""
     last = len(scores) - 1
     token_ids[:], scores[:] = 0, floor
-    # As many blocks as there are places reach this score, so no block below it is read.
+    # With k results wanted, k blocks reach this score, so a block whose maximum is lower can be skipped.
     least_peak = np.partition(peaks, len(peaks) - last - 1)[-last - 1] if last < len(peaks) else floor
     for number in range(len(peaks)):
         if peaks[number] < least_peak or peaks[number] <= scores[last]:
@@ -93,7 +93,7 @@ def best(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled_for_threads
 def top_logits(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's likeliest tokens and logits, and its log total. The first stands in for negligible ones."""
+    """Each row's top token ids, their logits and its logsumexp. The best replaces negligible ones."""
     token_ids, logits = np.empty((len(rows), count), np.int32), np.empty((len(rows), count), np.float32)
     totals = np.empty(len(rows), np.float32)
     for row in numba.prange(len(rows)):

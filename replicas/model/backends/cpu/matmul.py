@@ -32,18 +32,18 @@ from replicas.model.backends.cpu.vectors import F32, I8, I16, I32, Code, Pointer
 TILE = 2 * LANES
 GROUPS = (64, 32, 16)
 ROTATED = 32
-"""How many inputs one rotation mixes."""
+"""How many inputs one Hadamard rotation mixes."""
 _MOST_ROWS = 4 if LANES == 8 else 6
-"""In one pass over a tile, so that their sums stay in registers."""
+"""The most rows in one pass over a tile, so that their sums stay in registers."""
 _CACHE_LINE = 64
 _SERIAL_INPUTS = 1 << 12
-"""So few are rounded sooner than the threads could be started."""
+"""Below this many inputs, quantising on one thread is faster than starting the others."""
 
 
 def _passes(
     code: Code, rows: Value, tile: Pointer, tile_size: Value
 ) -> Iterator[tuple[list[Value], "_Prefetcher"]]:
-    """Shares the rows evenly among as few passes as will do, and yields the rows of one."""
+    """Splits the rows evenly into the fewest passes, and yields each pass's rows."""
     passes = (rows + (_MOST_ROWS - 1)) // _MOST_ROWS
     for index in code.range(0, passes):
         first, share = index * rows // passes, (passes + (_CACHE_LINE - 1)) // passes
@@ -53,7 +53,7 @@ def _passes(
 
 
 class _Prefetcher:
-    """Each pass asks for its share of the next tile, so that memory is kept busy through all of them."""
+    """Each pass prefetches its share of the next tile, so that the memory bus stays busy throughout."""
 
     def __init__(self, start: Pointer, bytes_for_each_line: Value) -> None:
         self._start, self._step, self._asked = start, bytes_for_each_line, Variable(bytes_for_each_line * 0)
@@ -151,7 +151,7 @@ def _sum_nibbles(
 def _round(
     code: Code, row: Pointer, groups: Value, group_size: Value, rotates: Value, out: Pointer, factors: Pointer
 ) -> None:
-    """A group's factors are its scale, its sum, and what cancels `SIGNED_EXCESS`."""
+    """Quantises a row to int8. A group's factors are its scale, its sum, and what cancels `SIGNED_EXCESS`."""
     for size in code.cases(group_size, GROUPS):
         for group in code.range(0, groups):
             values = (row + group * size).load(size)
@@ -168,7 +168,7 @@ def _round(
 
 
 def _rotated(code: Code, values: Value) -> Value:
-    """The fast Walsh-Hadamard transform, scaled to undo the weights' own."""
+    """The fast Walsh-Hadamard transform, scaled so that it cancels the weights' rotation."""
     lanes = range(values.lanes)
     for distance in (1 << bit for bit in range(ROTATED.bit_length() - 1)):
         signs = code.vector(F32, [-1 if lane & distance else 1 for lane in lanes])

@@ -11,7 +11,7 @@ _COLUMNS = 1024
 
 
 class CpuSampling:
-    rows_at_once = 4  # a CPU is fastest while they stay in its cache
+    rows_at_once = 4  # so that the rows stay in the CPU's cache
 
     def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         token_ids, own, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
@@ -46,9 +46,9 @@ def _least_kept(scores: np.ndarray, top_k: int, top_p: float) -> float:
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """The best `count` that are not masked, and any that tie with the last."""
+    """The top `count` unmasked scores, and any that tie with the last."""
     columns = min(max(count, _COLUMNS), len(scores))
-    # Laid out in columns, at least `count` scores are as good as the best of the `count`th best column.
+    # View the scores as a matrix. The `count`th largest column maximum is a lower bound on the top `count`.
     peaks = scores[: len(scores) // columns * columns].reshape(-1, columns).max(axis=0)
     few: np.ndarray = scores[scores >= max(np.partition(peaks, -count)[-count], np.finfo(scores.dtype).min)]
     return few[few >= np.partition(few, -count)[-count]] if len(few) > count else few

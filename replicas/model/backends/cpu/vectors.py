@@ -49,7 +49,7 @@ class Value:
         return self._apply("fdiv", other)
 
     def __floordiv__(self, other: "Operand") -> "Value":
-        """Neither may be negative."""
+        """Neither operand may be negative."""
         return self._apply("udiv", other)
 
     def __and__(self, other: "Operand") -> "Value":
@@ -81,7 +81,7 @@ class Value:
         return Value(self.builder, self.builder.select(condition.raw, self.raw, self.like(otherwise).raw))
 
     def at_least(self, floor: "Operand") -> "Value":
-        """NaN stays, here and in `at_most`."""
+        """NaN propagates, here and in `at_most`."""
         return self.like(floor).where(self < floor, self)
 
     def at_most(self, ceiling: "Operand") -> "Value":
@@ -91,7 +91,7 @@ class Value:
         return self.call("llvm.fmuladd", self.like(first), self.like(second), self)
 
     def like(self, other: "Operand") -> "Value":
-        """`other`, with this one's lanes."""
+        """`other`, broadcast to this value's lanes."""
         if not isinstance(other, Value):
             other = Value(self.builder, ir.Constant(self.element, other))
         return other if other.lanes == self.lanes else other.repeated(self.lanes)
@@ -101,7 +101,7 @@ class Value:
         return Value(self.builder, alone).take([0] * lanes)
 
     def take(self, lanes: Sequence[int], beside: "Value | None" = None) -> "Value":
-        """The lanes of `beside` are numbered on from this one's."""
+        """Shuffles lanes. Indices past this value's last lane select from `beside`."""
         order = ir.VectorType(I32, len(lanes))(list(lanes))
         return Value(self.builder, self.builder.shuffle_vector(self.raw, (beside or self).raw, order))
 
@@ -121,7 +121,7 @@ class Value:
         return combine(*self.split(2)).fold(combine)
 
     def to(self, element: ir.Type) -> "Value":
-        """The same numbers in another type."""
+        """Converts the numbers to another type."""
         widens, to_integer = _bits(element) > _bits(self.element), isinstance(element, ir.IntType)
         if self._is_float:
             conversion = "fptosi" if to_integer else "fpext" if widens else "fptrunc"
@@ -130,12 +130,12 @@ class Value:
         return Value(self.builder, getattr(self.builder, conversion)(self.raw, _shaped(element, self.lanes)))
 
     def view(self, element: ir.Type) -> "Value":
-        """The same bits as another type."""
+        """Reinterprets the bits as another type."""
         lanes = self.lanes * _bits(self.element) // _bits(element)
         return Value(self.builder, self.builder.bitcast(self.raw, _shaped(element, lanes)))
 
     def call(self, name: str, *arguments: "Value") -> "Value":
-        """An LLVM intrinsic whose result has this one's type."""
+        """Calls an LLVM intrinsic whose result has this value's type."""
         if not name.startswith("llvm.x86"):  # the others are named for their types
             name += f".{f'v{self.lanes}' * (self.lanes > 1)}{self.element.intrinsic_name}"
         signature = ir.FunctionType(self.raw.type, [each.raw.type for each in arguments])
@@ -151,7 +151,7 @@ Operand = Value | float
 
 
 def join(vectors: list[Value]) -> Value:
-    """Their count is a power of two."""
+    """Concatenates vectors, whose count must be a power of two."""
     if len(vectors) == 1:
         return vectors[0]
     front, back = join(vectors[: len(vectors) // 2]), join(vectors[len(vectors) // 2 :])
@@ -159,7 +159,7 @@ def join(vectors: list[Value]) -> Value:
 
 
 class Pointer:
-    """A place in a contiguous array. Offsets count elements."""
+    """A pointer into a contiguous array. Offsets count elements."""
 
     def __init__(self, builder: ir.IRBuilder, raw: Any, element: ir.Type, is_unsigned: bool = False) -> None:
         self._builder, self._raw, self.element, self.is_unsigned = builder, raw, element, is_unsigned
@@ -173,7 +173,7 @@ class Pointer:
         return Pointer(self._builder, self._raw, element, is_unsigned)
 
     def at(self, address: Value) -> "Pointer":
-        """To the same kind of element, elsewhere."""
+        """A pointer to `address`, with this pointer's element type."""
         return Pointer(
             self._builder,
             self._builder.inttoptr(address.raw, I8.as_pointer()),
@@ -188,12 +188,12 @@ class Pointer:
         self._builder.store(value.raw, self._to(value.raw.type), align=1)
 
     def increment(self) -> Value:
-        """Atomically. Returns what it held before."""
+        """Adds 1 atomically, and returns the old value."""
         place = self._to(self.element)
         return Value(self._builder, self._builder.atomic_rmw("add", place, self.element(1), "monotonic"))
 
     def prefetch(self) -> None:
-        """Into the second-level cache. Any address will do."""
+        """Prefetches into the L2 cache. An invalid address is harmless."""
         signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
         function = cgutils.get_or_insert_function(self._builder.module, signature, "llvm.prefetch.p0")
         for_reading, locality, of_data = I32(0), I32(2), I32(1)
@@ -204,7 +204,7 @@ class Pointer:
 
 
 class Variable:
-    """What a run-time loop changes. LLVM keeps it in registers."""
+    """A value that a run-time loop changes. LLVM keeps it in registers."""
 
     def __init__(self, first: Value) -> None:
         self._builder = first.builder
@@ -221,7 +221,7 @@ class Variable:
 
 
 class Code:
-    """The function that is being written."""
+    """Emits constants and control flow into the function being compiled."""
 
     def __init__(self, builder: ir.IRBuilder) -> None:
         self._builder = builder
@@ -257,7 +257,10 @@ class Code:
 
 
 def staged(write: Callable[..., Value | None]) -> Callable[..., Any]:
-    """A kernel calls it without `code`, and its arrays arrive as `Pointer`s. It may return an int64."""
+    """Makes `write` callable from a kernel, which omits `code`.
+
+    Arrays arrive as `Pointer`s. `write` may return an int64.
+    """
     signature = inspect.signature(write)
     result = types.void if signature.return_annotation is None else types.int64
 

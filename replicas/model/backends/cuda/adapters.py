@@ -1,6 +1,6 @@
-"""Adapters on a GPU. All are stacked into one of a higher rank, and each row keeps only its own part.
+"""LoRA on a GPU. All adapters are stacked into one of a higher rank, and each row masks out the others.
 
-That wastes arithmetic, of which a GPU has plenty, and launches as few kernels for eight adapters as for one.
+That wastes arithmetic, of which a GPU has plenty, but launches as few kernels for eight adapters as for one.
 """
 
 from typing import NamedTuple
@@ -19,24 +19,24 @@ class _Stack(NamedTuple):
     up: torch.Tensor
     """[rank, input] and [rank, output]"""
     owners: torch.Tensor
-    """For each rank, its adapter's number."""
+    """For each LoRA rank in the stack, the index of its adapter."""
 
 
 class StackedProducts:
     def __init__(self, parts: list[Part], dtype: torch.dtype, device: torch.device) -> None:
         self.dtype = dtype
         self.version = 0
-        """It changes when the stacks move, since a CUDA graph holds their addresses."""
+        """Changes when the stacks are reallocated, since a CUDA graph holds their addresses."""
         self._parts = parts
         self._device = device
         self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
         self._stacks: list[_Stack | None] = []
 
     def get_ready(self) -> None:
-        """It has no kernels of its own to compile."""
+        """Nothing to compile: torch's own kernels do the work."""
 
     def owners_in(self, batch: Batch) -> np.ndarray | None:
-        """Each token's adapter, by its number in the stacks. None if no token has one."""
+        """Each token's adapter index in the stacks. None if no token has an adapter."""
         if not (adapters := [*dict.fromkeys(filter(None, batch.adapters))]):
             return None
         if any(adapter not in self._numbers for adapter in adapters):
@@ -58,7 +58,7 @@ class StackedProducts:
         return add
 
     def _restack(self, adapters: list[Lora]) -> None:
-        """Those that the cache still holds stay, so that this is done only when one is loaded."""
+        """`adapters` includes all that are still cached, so that only loading an adapter restacks."""
         self._numbers.clear()  # if memory runs out, the next step starts over
         self._stacks.clear()
         self.version += 1

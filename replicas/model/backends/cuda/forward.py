@@ -1,4 +1,4 @@
-"""One forward pass on a GPU, kernel by kernel. A call only queues the work."""
+"""An eager forward pass on a GPU. A call only queues the work."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -19,18 +19,18 @@ from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Round, S
 from replicas.scheduling.batch import Batch, ImageRows
 
 LONGEST_DECODE = 32
-"""Enough for a token and its draft. A longer span is a prompt, which is better served by larger tiles."""
+"""Enough for a token and its draft. A longer span is a prefill, which is faster with larger tiles."""
 NO_SCAN: tuple[tuple[Round, ...], np.ndarray] = (), np.empty(0, np.int32)
 
 
 class Shape(NamedTuple):
-    """All that decides which kernels a pass launches, and on what memory."""
+    """Everything that decides which kernels a pass launches, and on what memory."""
 
     capacity: Capacity
     tiling: Tiling
     rounds: tuple[Round, ...] = ()
     adapters: int | None = None
-    """The version of their stacks, if the step has any."""
+    """The version of the LoRA stacks, or None if the step uses no adapter."""
 
 
 def has_prompts(batch: Batch) -> bool:
@@ -87,13 +87,13 @@ class _CudaKernels:
         self._tiling = shape.tiling
         self._cache = cache
         self._attended: dict[torch.Size, torch.Tensor] = {}
-        """Layers take turns in these, so that the rows of padding are zeroed once for a pass."""
+        """Output buffers that the layers reuse, so that padding rows are zeroed only once a pass."""
         if shape.rounds:
             self._scan = Scan(shape.rounds, tables.scan, states)
 
     @cached_property
     def _slots(self) -> list[torch.Tensor]:
-        """Without a window, and with one. Padding goes to a layer's last slot."""
+        """KV cache slots for [full attention, sliding window]. Padding goes to a layer's last slot."""
         is_token = self._columns["is_token"] > 0
         return [torch.where(is_token, self._columns[name], -1).long() for name in ("slot", "window_slot")]
 

@@ -1,4 +1,4 @@
-"""All that the model needs of a real GPU. The rest also runs on CPU tensors, in Triton's interpreter."""
+"""Every call that needs a real GPU. The rest of this back end also runs in Triton's interpreter."""
 
 from collections.abc import Callable
 
@@ -20,10 +20,10 @@ class Gpu:
         self._capture_stream = torch.cuda.Stream(self.device)
         self._graph_memory = torch.cuda.graph_pool_handle()
         self._first_graph: torch.cuda.CUDAGraph | None = None
-        """A pool ends with its last graph, so one is kept."""
+        """torch frees a memory pool with its last graph, so one graph is kept alive."""
 
     def memory(self) -> Memory:
-        torch.cuda.empty_cache()  # torch holds on to what loading has let go of
+        torch.cuda.empty_cache()  # torch caches the memory that loading has freed
         free, total = torch.cuda.mem_get_info(self.device)
         return Memory(total, free, held=torch.cuda.memory_reserved(self.device))
 
@@ -39,20 +39,20 @@ class Gpu:
         return _Step()
 
     def record(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Captures `work` as a CUDA graph. All graphs share their memory, so they may keep nothing in it.
+        """Captures `work` as a CUDA graph. All graphs share one memory pool, so none may keep results in it.
 
         Work that syncs with the host, as some mixtures of experts do, cannot be captured and runs eagerly.
         """
         self._capture_stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(self._capture_stream):
-                work()  # Triton compiles and cuBLAS sets itself up, which neither may do during a capture
+                work()  # warm up: Triton may not compile, nor cuBLAS initialise, during a capture
                 if _synchronises(work):
                     return work
         finally:
             torch.cuda.current_stream().wait_stream(self._capture_stream)
         graph = torch.cuda.CUDAGraph()
-        # Dropping a graph frees its stream's cuBLAS workspace, so each takes its own from the graphs' pool.
+        # Dropping a graph frees its stream's cuBLAS workspace, so each graph gets a new one, from the pool.
         torch._C._cuda_clearCublasWorkspaces()
         try:
             with torch.cuda.graph(graph, self._graph_memory, self._capture_stream, "thread_local"):

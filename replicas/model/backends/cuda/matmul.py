@@ -1,4 +1,4 @@
-"""Multiplies by any quantised matrix. A tile of weights is unpacked in registers, and never written out."""
+"""A matmul for any `Quantised` matrix. Weights are dequantised in registers, a tile at a time."""
 
 import torch
 import triton
@@ -15,7 +15,7 @@ def multiply_codes(
     offsets: torch.Tensor | None,
     group: int,
 ) -> torch.Tensor:
-    """With sixteen levels a byte has two codes, the first in its low half."""
+    """With sixteen levels, a byte packs two codes, the first in its low nibble."""
     out = rows.new_empty(len(rows), len(codes))
     _multiply[triton.cdiv(len(rows), _ROWS), triton.cdiv(len(codes), _OUTPUTS)](
         rows,

@@ -8,7 +8,7 @@ from replicas.settings import EngineSettings
 _OVERHEAD = 1 << 30
 # What CUDA itself takes for each process, which torch does not count.
 _CONTEXT = 1 << 29
-# A vision tower's work follows the size of an image, which the warm-up does not have.
+# For the vision tower's activations, which the warm-up cannot measure without an image.
 _VISION = 2 << 30
 
 
@@ -16,17 +16,17 @@ class Memory(NamedTuple):
     total: int
     free: int
     held: int
-    """By this process's tensors."""
+    """The bytes that torch has reserved in this process."""
 
     def free_within(self, share: float) -> int:
-        """A share is of the total, so it does not matter which of a GPU's models starts first."""
+        """`share` is of the GPU's total, so it does not matter which of the GPU's models starts first."""
         return min(self.free, int(share * self.total) - self.held - _CONTEXT)
 
 
 def room_for_cache(memory: Memory, step_bytes: int, settings: EngineSettings) -> int:
-    """`memory` is read with the weights in place, and `step_bytes` is what the largest step was seen to take.
+    """`memory` is read after loading the weights, and `step_bytes` is the largest step's measured peak.
 
-    That is kept twice, since graphs hold their memory apart from that of other steps.
+    That peak is reserved twice, since CUDA graphs do not share their memory with eager steps.
     """
     reserve = _OVERHEAD + 2 * step_bytes + settings.adapter_bytes + _VISION * settings.takes_images
     return max(0, memory.free_within(settings.gpu_share or 1) - reserve)

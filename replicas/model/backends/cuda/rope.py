@@ -1,4 +1,4 @@
-"""One kernel for all between the projection and attention: head norms, RoPE and the cache write."""
+"""One kernel for everything between the QKV projection and attention: QK norms, RoPE, the cache write."""
 
 import torch
 import triton

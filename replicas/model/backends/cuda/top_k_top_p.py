@@ -1,8 +1,8 @@
-"""Top-k and top-p without a sort: each row's least kept score is found by bisection, in one launch.
+"""Top-k and top-p without a sort: each row's threshold is found by bisection, in one launch.
 
 A score is 0 or less. Its gap, the bits of its magnitude read as an integer, grows as the score falls. Each
-pass over a row halves the range of gaps, and then narrows it to gaps that the row really has. So a search
-takes 31 passes at most, and far fewer where the likely tokens are few.
+pass over a row halves the range of gaps, and then narrows it to gaps that occur in the row. So a search takes
+31 passes at most, and far fewer where few tokens are likely.
 """
 
 import torch
@@ -11,11 +11,11 @@ import triton.language as tl
 
 _BLOCK = 4096
 _INFINITE_GAP = tl.constexpr(0x7F800000)
-"""That of a masked token. A NaN's is greater."""
+"""The gap of a masked token. A NaN's gap is greater."""
 
 
 def least_kept(scores: torch.Tensor, limits: torch.Tensor) -> torch.Tensor:
-    """`limits` is [row, top_k or top_p]."""
+    """Each row of `limits` is [top_k, top_p]."""
     rows, size = scores.shape
     floors = scores.new_empty(rows)
     block = min(_BLOCK, triton.next_power_of_2(size))
@@ -47,7 +47,7 @@ def _narrowest_holding(
     SIZE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> tl.tensor:
-    """The least gap within which the tokens number `wanted`, or have that mass. At most `widest`."""
+    """The smallest gap, up to `widest`, within which the tokens' count or mass reaches `wanted`."""
     narrowest = tl.full([], 0, tl.int32)
     while narrowest < widest:
         held, within, beyond = _split_at(row, narrowest + (widest - narrowest) // 2, BY_MASS, SIZE, BLOCK)
