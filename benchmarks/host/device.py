@@ -72,7 +72,7 @@ class ScriptedRunner(ModelRunner):
         torch.set_num_threads(1)  # idle threads would spin, and a GPU's host has none
         self._counters = counters_in(settings.model_id)
         self._scripts = Scripts(settings.model_id, settings.max_batch_size, settings.max_model_len)
-        with patch("replicas.model.runner.find_gpu", lambda: _Gpu(self._counters)):
+        with patch("replicas.model.backends.selection.find_gpu", lambda: _Gpu(self._counters)):
             super().__init__(settings, random_weights)
 
     def run(self, batch: Batch) -> torch.Tensor:

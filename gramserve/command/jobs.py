@@ -163,7 +163,7 @@ def _pinned(model_id: str) -> str:
 @contextmanager
 def _started(source: str, settings: dict[str, Any], output: Path) -> Iterator[_Reached]:
     from deployments.serve_compat import cluster_address
-    from replicas.model.checkpoints.local import local_path
+    from replicas.sources.local import local_path
 
     model = {"id": local_path(source) or source, **settings}  # a path has yet to be made absolute
     config = checked({"models": [model]})

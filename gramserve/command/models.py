@@ -72,7 +72,7 @@ def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None
 def _needs_preflight(model: "ModelConfig") -> bool:
     """Preflight loads torch, which a wrong name and a hub model that has run before should not wait for."""
     from replicas.model.checkpoints.files import has_weights, model_folder
-    from replicas.model.checkpoints.local import local_path
+    from replicas.sources.local import local_path
 
     folder = model_folder(model.id)
     sizes = model.num_gpus, model.max_model_len, model.kv_cache_bytes, model.tensor_parallel > 1

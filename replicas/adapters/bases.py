@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from replicas.model.checkpoints.hub import HubId
+from replicas.sources.hub import HubId
 
 _CACHED = re.compile(r"models--([^/]+?)--([^/]+)/snapshots/")
 _HUB_ID = re.compile(r"(\w[\w.-]*)/([\w.-]+)")
@@ -30,28 +30,28 @@ class _Name(NamedTuple):
 
 def is_another_model(base: str, model_id: str) -> bool:
     """True only if the names clearly differ. False also covers names that are inconclusive."""
-    first, second = _name(base, is_here=False), _name(model_id, is_here=True)
+    first, second = _name(base, is_served=False), _name(model_id, is_served=True)
     if first.owner and second.owner:
-        return not (_is_twin(first, second) or _is_twin(second, first))
+        return not (_is_same_model(first, second) or _is_same_model(second, first))
     if not (_SIZE.search(first.model) and _SIZE.search(second.model)):
         return False
     # A folder's name may omit words or add some, so only a trait that it states can be a mismatch.
     return any(
-        not a.owner and _claims(a) - _claims(b) for a, b in ((first, second), (second, first)) if b.owner
+        not a.owner and _traits(a) - _traits(b) for a, b in ((first, second), (second, first)) if b.owner
     )
 
 
-def _name(text: str, is_here: bool) -> _Name:
-    hub_id, is_path = HubId.parse(text), is_here and Path(text).exists()
-    found = _CACHED.search(text) or (None if is_path else _HUB_ID.fullmatch(hub_id.repo))
-    owner, model = found.groups() if found else (None, re.split(r"[/\\]", text.rstrip("/\\"))[-1])
+def _name(text: str, is_served: bool) -> _Name:
+    hub_id, is_path = HubId.parse(text), is_served and Path(text).exists()
+    match = _CACHED.search(text) or (None if is_path else _HUB_ID.fullmatch(hub_id.repo))
+    owner, model = match.groups() if match else (None, re.split(r"[/\\]", text.rstrip("/\\"))[-1])
     # We cannot see the trainer's disk, so "models/x" is told from a hub id by its first word.
-    if owner and not is_here and re.fullmatch(r"models?|checkpoints?|outputs?|weights|data", owner):
+    if owner and not is_served and re.fullmatch(r"models?|checkpoints?|outputs?|weights|data", owner):
         owner = None
     return _Name(owner and owner.lower(), _PACKAGING.sub("", model.lower()))
 
 
-def _is_twin(longer: _Name, shorter: _Name) -> bool:
+def _is_same_model(longer: _Name, shorter: _Name) -> bool:
     """Whether both name one model.
 
     A re-upload may prefix the original owner, as in bartowski/google_gemma-3-4b-it-GGUF.
@@ -61,7 +61,7 @@ def _is_twin(longer: _Name, shorter: _Name) -> bool:
     return whole.endswith(end) and owner.startswith(whole.removesuffix(end))
 
 
-def _claims(name: _Name) -> set[str]:
+def _traits(name: _Name) -> set[str]:
     """What a name states about its model: the size, the version before the size, and the tuning."""
     [size, *_] = _SIZE.finditer(name.model)
     words = set(re.findall(r"[a-z]+", name.model))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError, safe_open
 
 from replicas.errors import AdapterUnavailableError, EngineStartError, HubUnavailableError, InputError
-from replicas.model.checkpoints.hub import HubId, download
-from replicas.model.checkpoints.local import local_path, pinned_path
+from replicas.sources.hub import HubId, download
+from replicas.sources.local import local_path, pinned_path
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 UNSUPPORTED = "unsupported_adapter"
@@ -20,7 +20,7 @@ _UNSUPPORTED_SETTINGS = (
     "target_parameters alora_invocation_tokens arrow_config"
 )
 # Other initialisations, such as PiSSA, change the base model's weights before training.
-_PLAIN_STARTS = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
+_PLAIN_INITS = ("true", "false", "gaussian", "eva", "orthogonal", "mica", "nora")
 # These settings only describe training, and stay in the config when PEFT converts an adapter to LoRA.
 _HARMLESS_SETTINGS = {f"{each}_config" for each in ("eva", "megatron", "corda", "astra", "lora_ga")}
 _MATRIX = re.compile(r"(?P<module>.+)\.lora_(?P<which>[AB])\.weight")
@@ -72,8 +72,8 @@ def adapter_folder(adapter_id: str, patterns: list[str]) -> Path:
     except EngineStartError as error:
         problem = str(error).removeprefix(adapter_id).removeprefix(adapter_id.rpartition("@")[0])
         refused = refusal(f"it {problem.strip().removesuffix('.')}")
-        is_passing = isinstance(error, HubUnavailableError)
-        raise (AdapterUnavailableError(*refused.args) if is_passing else refused) from None
+        is_transient = isinstance(error, HubUnavailableError)
+        raise (AdapterUnavailableError(*refused.args) if is_transient else refused) from None
 
 
 def find_adapter(adapter_id: str) -> AdapterFiles:
@@ -98,7 +98,7 @@ def _check_kind(config: dict[str, Any]) -> None:
         raise refusal(f"`{used}` is not supported")
     if config.get("bias", "none") != "none":
         raise refusal("a trained `bias` is not supported")
-    if str(start := config.get("init_lora_weights", True)).lower() not in _PLAIN_STARTS:
+    if str(start := config.get("init_lora_weights", True)).lower() not in _PLAIN_INITS:
         raise refusal(f"it was begun with {start}, on other base weights. Have PEFT convert it to plain LoRA")
 
 

@@ -8,7 +8,7 @@ import torch
 from safetensors import safe_open
 
 from replicas.adapters.files import AdapterFiles, Target, refusal
-from replicas.model.backends.transfer import huge_pages
+from replicas.transfer import huge_pages
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Lora:
         return down.view(target.rank, -1), up.view(target.rank, -1)
 
 
-def fitted(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
+def fit_to_model(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
     """Checks an adapter against the model, and drops its no-op targets.
 
     `shapes` has the (outputs, inputs) of each layer that can take an adapter.

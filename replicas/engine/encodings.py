@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from replicas.images.tower import VisionTower
+from replicas.model.vision import VisionTower
 from replicas.scheduling.images import EncodedImage
 
 _TURN_S = 0.05

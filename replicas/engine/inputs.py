@@ -8,15 +8,15 @@ from functools import partial
 from typing import NamedTuple
 
 from grammar_cache.single_flight import SingleFlightCache
-from replicas.adapters.cache import AdapterCache
 from replicas.adapters.lora import Lora
+from replicas.engine.adapter_cache import AdapterCache
 from replicas.engine.byte_semaphore import ByteBudget
 from replicas.engine.encodings import Encoding
 from replicas.engine.threads import in_own_thread
 from replicas.errors import InputError
 from replicas.images.files import numbered
-from replicas.images.tower import VisionTower
 from replicas.model.runner import ModelRunner
+from replicas.model.vision import VisionTower
 from replicas.request import GenerationRequest, ImageFile
 from replicas.scheduling.images import EncodedImage, PlacedImage, placed
 from replicas.settings import EngineSettings

@@ -26,7 +26,7 @@ from replicas.engine.link import WorkerLink
 from replicas.ipc import messages
 from replicas.ipc.channel import Channel
 from replicas.ipc.shared_rows import SharedRows
-from replicas.model.device import describe_device
+from replicas.model.backends.selection import describe_device
 from replicas.model.runner import ModelRunner
 from replicas.parallel.ranks import JoinedRanks
 from replicas.request import GenerationRequest

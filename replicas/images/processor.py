@@ -28,18 +28,18 @@ def can_see(folder: str) -> bool:
 class ImageProcessor:
     def __init__(self, folder: str) -> None:
         config = read_config(folder)
-        whole: Any = _processor_class(config)
+        processor_class: Any = _processor_class(config)
         # Mistral 3's tower fails on a picture that makes only one token.
         is_mistral = config.model_type == "mistral3"
         self._least_side = (
             2 * config.spatial_merge_size * config.vision_config.patch_size if is_mistral else 0
         )
 
-        class ForImages(whole):  # type: ignore[misc]
+        class ForImages(processor_class):  # type: ignore[misc]
             def check_argument_for_proper_class(self, *_: object) -> None:
                 """Skips the check: the video and audio parts need torchvision, so we pass dummies."""
 
-        parts: dict[str, Any] = dict.fromkeys(whole.get_attributes(), False)
+        parts: dict[str, Any] = dict.fromkeys(processor_class.get_attributes(), False)
         parts["tokenizer"] = read_tokenizer(folder)
         # Always Pillow: torchvision resizes differently, so nodes that have it would disagree with the rest.
         parts["image_processor"] = transformers.AutoImageProcessor.from_pretrained(

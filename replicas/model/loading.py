@@ -7,19 +7,19 @@ import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from grammar_cache.tokens.pretrained import read_config
-from replicas.adapters.layers import AdaptedLayers
+from replicas.adapters.layers import LoraLayers
 from replicas.images.processor import ImageProcessor
-from replicas.images.tower import VisionTower, with_whole_images
 from replicas.model.architectures.fused import FusedDecoder, can_fuse
 from replicas.model.architectures.general import GeneralDecoder
 from replicas.model.architectures.support import check_support
-from replicas.model.architectures.towers import take_vision
+from replicas.model.architectures.towers import split_off_vision
 from replicas.model.backends.interface import Backend, Decoder
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.files import model_folder
 from replicas.model.linear.layers import LinearLayers
+from replicas.model.sharding import shard
+from replicas.model.vision import VisionTower, with_bidirectional_images
 from replicas.parallel.ranks import Ranks
-from replicas.parallel.sharding import shard
 from replicas.settings import EngineSettings
 
 ReadCheckpoint = Callable[[str, torch.dtype, bool], PreTrainedModel]
@@ -31,7 +31,7 @@ class LoadedModel:
     config: PreTrainedConfig
     decoder: Decoder
     needs: CacheNeeds
-    adapted: AdaptedLayers
+    adapted: LoraLayers
     vision: VisionTower | None
 
 
@@ -44,14 +44,14 @@ def load_model(
     model = read(settings.model_id, backend.precision.activations, settings.takes_images)
     vision = None
     if settings.takes_images:
-        attention = with_whole_images(config, needs.attention)
-        needs, tower = replace(needs, attention=attention), take_vision(model)
+        attention = with_bidirectional_images(config, needs.attention)
+        needs, tower = replace(needs, attention=attention), split_off_vision(model)
         if not (ranks and ranks.rank):
             is_seen_whole = any(spec.sees_whole_images for spec in attention)
-            vision = VisionTower(tower, ImageProcessor(folder), backend.precision, is_seen_whole)
+            vision = VisionTower(tower, ImageProcessor(folder), backend, is_seen_whole)
     if ranks:
         shard(model, ranks)
-    adapted = AdaptedLayers(backend.adapter_products)
+    adapted = LoraLayers(backend.lora_kernels)
     layers = LinearLayers(model, backend.precision, adapted)
     decoder: Decoder
     if "fusion" in settings.optimisations and backend.can_fuse and can_fuse(config, needs):

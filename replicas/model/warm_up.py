@@ -12,7 +12,7 @@ from replicas.settings import EngineSettings
 _COSTLIEST = Sampling(top_p=0.9, repetition_penalty=1.1, logit_bias={0: 1})
 
 
-def batch_of(*spans: tuple[int, int]) -> Batch:
+def dummy_batch(*spans: tuple[int, int]) -> Batch:
     """Each span is (tokens, logit rows). All spans write to page 0 and snapshot 0."""
 
     def span(index: int, tokens: int, logits: int) -> Span:
@@ -30,10 +30,10 @@ def largest_batch(settings: EngineSettings) -> Batch:
         more = min(tokens, settings.max_model_len - 1)
         spans.append((1 + more, 1 + (drafted := min(logits, more))))
         tokens, logits = tokens - more, logits - drafted
-    return batch_of(*spans)
+    return dummy_batch(*spans)
 
 
-def costliest_rows(count: int) -> list[DrawnRow]:
+def dummy_sampling_rows(count: int) -> list[DrawnRow]:
     """Rows whose settings exercise every kernel of the sampler."""
     draw, sequence = Draw(_COSTLIEST, 0, 0, prompt_length=1, listing=Listing.ALL), Sequence([0, 0])
     return [DrawnRow(row, draw, sequence) for row in range(count)]

@@ -13,10 +13,10 @@ from replicas.ipc.messages import Meeting
 
 dist: Any = torch.distributed  # its stubs lack most of what groups are made with
 
-_MEETING_TIME = timedelta(minutes=10)
-_LOADING_TIME = timedelta(hours=1)
+_RENDEZVOUS_TIMEOUT = timedelta(minutes=10)
+_LOADING_TIMEOUT = timedelta(hours=1)
 # A follower waits for the next step for as long as the server is idle. The engine's watchdog finds hangs.
-_FOR_EVER = timedelta(days=3650)
+_NO_TIMEOUT = timedelta(days=3650)
 _SENT_DTYPES = (torch.int64, torch.uint8, torch.float32, torch.float16, torch.bfloat16)
 _MOST_DIMENSIONS = 3
 
@@ -36,10 +36,10 @@ class Ranks:
     def share_of(self, size: int) -> range:
         return share_of(size, self.rank, self.count)
 
-    def summed(self, tensor: torch.Tensor) -> torch.Tensor:
+    def all_reduce(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor
 
-    def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
+    def all_gather(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
         """Concatenates the ranks' shards along the last dimension."""
         return pad(tensor, (0, size - tensor.shape[-1]))
 
@@ -55,13 +55,19 @@ class JoinedRanks(Ranks):
         listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         port = listener.getsockname()[1]
         store = dist.TCPStore(
-            host, port, count, True, _MEETING_TIME, wait_for_workers=False, master_listen_fd=listener.detach()
+            host,
+            port,
+            count,
+            True,
+            _RENDEZVOUS_TIMEOUT,
+            wait_for_workers=False,
+            master_listen_fd=listener.detach(),
         )
         return cls(store, host, count, rank=0), Meeting(host, port, count)
 
     @classmethod
     def follow(cls, meeting: Meeting, host: str, rank: int) -> "JoinedRanks":
-        store = dist.TCPStore(meeting.host, meeting.port, meeting.ranks, timeout=_MEETING_TIME)
+        store = dist.TCPStore(meeting.host, meeting.port, meeting.ranks, timeout=_RENDEZVOUS_TIMEOUT)
         return cls(store, host, meeting.ranks, rank)
 
     def meet(self) -> None:
@@ -69,27 +75,27 @@ class JoinedRanks(Ranks):
         self._store.set(f"here {self.rank}", "")
         self._store.wait([f"here {rank}" for rank in range(self.count)])
         options = dist.ProcessGroupGloo._Options()
-        options._devices, options._timeout = [dist.ProcessGroupGloo.create_device(self._host)], _FOR_EVER
+        options._devices, options._timeout = [dist.ProcessGroupGloo.create_device(self._host)], _NO_TIMEOUT
         self._gloo: Any = dist.ProcessGroupGloo(
             dist.PrefixStore("gloo", self._store), self.rank, self.count, options
         )
 
-    def summed(self, tensor: torch.Tensor) -> torch.Tensor:
+    def all_reduce(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.numel():
             self._group_for(tensor).allreduce([tensor := tensor.contiguous()]).wait()
         return tensor
 
-    def gathered(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
+    def all_gather(self, tensor: torch.Tensor, size: int) -> torch.Tensor:
         own = pad(tensor, (0, len(share_of(size, 0, self.count)) - tensor.shape[-1])).contiguous()
         shares = [torch.empty_like(own) for _ in range(self.count)]
         if own.numel():
             self._group_for(own).allgather([shares], [own]).wait()
         return torch.cat(shares, dim=-1)[..., :size].contiguous()
 
-    def least(self, number: int) -> int:
+    def all_reduce_min(self, number: int) -> int:
         """A rank's first collective after loading. No health check runs yet, so it has its own timeout."""
         options = dist.AllreduceOptions()
-        options.reduceOp, options.timeout = dist.ReduceOp.MIN, _LOADING_TIME
+        options.reduceOp, options.timeout = dist.ReduceOp.MIN, _LOADING_TIMEOUT
         self._gloo.allreduce([least := torch.tensor([number])], options).wait()
         return int(least)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from replicas.model.backends.transfer import upload
 from replicas.sampling.draw import Draw, DrawnRow
+from replicas.transfer import upload
 
 _IN_PROMPT, _IN_OUTPUT = 1, 2
 """A count is 1 if the token is in the prompt, plus 2 for each time that it is in the output."""

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from replicas.ipc.records import DRAWN, LISTED, NO_TOKEN, TOP_LOGITS, Listing
-from replicas.model.backends.interface import SamplingKernels
-from replicas.model.backends.transfer import upload
 from replicas.sampling.draw import DrawnRow, noise_keys
+from replicas.sampling.kernels import SamplingKernels
 from replicas.sampling.penalties import Penalties
+from replicas.transfer import upload
 
 # Subtracted from the score of a token that top-k, top-p or min-p cut. Noise cannot offset it, so that token
 # wins only if the guide refuses every token that was kept.
@@ -58,9 +58,11 @@ class Sampler:
                 rows = alike[start : start + self._kernels.rows_at_once]
                 index = upload(np.array([each.row for each in rows]), self._device)
                 scores = self._penalties.apply(logits.index_select(0, index), rows)
-                own_ids, own = self._kernels.best(scores if is_greedy else self._noisy(scores, rows), DRAWN)
-                token_ids.index_copy_(0, index, own_ids)
-                best.index_copy_(0, index, own)
+                chunk_ids, chunk_scores = self._kernels.best(
+                    scores if is_greedy else self._noisy(scores, rows), DRAWN
+                )
+                token_ids.index_copy_(0, index, chunk_ids)
+                best.index_copy_(0, index, chunk_scores)
         return token_ids, best
 
     def _noisy(self, scores: torch.Tensor, rows: list[DrawnRow]) -> torch.Tensor:
@@ -73,7 +75,7 @@ class Sampler:
         top_k = np.array([min(each.top_k or size, size) for each in samplings])
         top_p = np.array([each.top_p for each in samplings])
         if top_k.min() < size or top_p.min() < 1:
-            floors = floors.maximum(self._kernels.least_kept(scores, top_k, top_p)[:, None])
+            floors = floors.maximum(self._kernels.top_k_top_p_threshold(scores, top_k, top_p)[:, None])
         elif not any(each.min_p for each in samplings):
             return noisy
         return noisy.add_(scores.lt_(floors), alpha=-_CUT_PENALTY)

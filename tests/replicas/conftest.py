@@ -11,7 +11,7 @@ from transformers import (
 )
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from replicas.model import runner
+from replicas.model.backends import selection
 from replicas.model.backends.cpu.backend import CpuBackend, CpuStep
 from replicas.model.backends.cuda.memory import Memory
 
@@ -109,4 +109,4 @@ def runs_ahead(monkeypatch):
 def gpu_path(kernel_device, monkeypatch):
     """Models load as they do on a GPU, whether or not there is one."""
     if kernel_device.type == "cpu":
-        monkeypatch.setattr(runner, "find_gpu", InterpretedGpu)
+        monkeypatch.setattr(selection, "find_gpu", InterpretedGpu)

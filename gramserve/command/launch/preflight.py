@@ -11,9 +11,9 @@ from grammar_cache.tokens.pretrained import read_config
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError
 from replicas.model.architectures.support import check_support
+from replicas.model.backends.selection import require_given_gpu
 from replicas.model.caches.layout import CacheLayout
 from replicas.model.checkpoints.files import has_weights, model_folder
-from replicas.model.device import require_given_gpu
 from replicas.settings import EngineSettings
 
 

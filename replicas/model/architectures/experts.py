@@ -29,7 +29,7 @@ class GroupedExperts(nn.Module):
 
         self.up = take("gate_up_proj" if experts.has_gate else "up_proj")
         self.down = take("down_proj")
-        self.rest: Any = experts
+        self.original: Any = experts
 
     def forward(
         self, hidden: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
@@ -46,10 +46,10 @@ class GroupedExperts(nn.Module):
             return torch.cat([layers[expert].forward(group) for expert, group in groups])
 
         tokens = order // top_k_index.shape[1]
-        activate = self.rest._apply_gate if self.rest.has_gate else self.rest.act_fn
+        activate = self.original._apply_gate if self.original.has_gate else self.original.act_fn
         outputs = through(self.down, activate(through(self.up, hidden[tokens])))
-        if self.rest.has_post_expert_norm:
-            outputs = self.rest._apply_post_expert_norm(outputs, chosen)
+        if self.original.has_post_expert_norm:
+            outputs = self.original._apply_post_expert_norm(outputs, chosen)
         weighted = outputs * top_k_weights.flatten()[order, None]
         return (
             weighted.new_zeros(len(hidden), weighted.shape[1]).index_add_(0, tokens, weighted).type_as(hidden)

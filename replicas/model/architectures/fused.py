@@ -15,11 +15,11 @@ from torch.nn.functional import embedding
 from transformers import PreTrainedConfig
 
 from replicas.model.backends.interface import Kernels, Rope
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.stored import lookup_table
 from replicas.model.linear.layers import LinearLayers
-from replicas.parallel.sharding import split_of
+from replicas.model.sharding import split_of
+from replicas.transfer import upload
 
 _FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}
 # Multimodal models that do nothing to text but hand it to their language model.
@@ -97,7 +97,7 @@ class FusedDecoder:
     def __call__(self, kernels: Kernels) -> torch.Tensor:
         update = embedding(kernels.token_ids, self._embedding).mul_(self._embedding_scale)
         if split := self._embedding_split:
-            update = split.ranks.gathered(update, split.whole[0])
+            update = split.ranks.all_gather(update, split.whole[0])
         if images := kernels.images:
             update[upload(images.rows, update.device)] = upload(images.features[0], update.device).type_as(
                 update

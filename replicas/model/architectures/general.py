@@ -8,18 +8,18 @@ from torch import nn
 from torch.nn.functional import pad
 
 from replicas.model.architectures.experts import GroupedExperts, is_experts
-from replicas.model.architectures.latent import keep_compressed
+from replicas.model.architectures.latent import use_latent_cache
 from replicas.model.architectures.long_rope import LongRope
 from replicas.model.architectures.mixing import run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
 from replicas.model.backends.interface import Backend, Kernels
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
-from replicas.model.checkpoints.stored import bring_to, is_quantised
+from replicas.model.checkpoints.stored import is_quantised, materialise
 from replicas.model.linear.layers import LinearLayers
 from replicas.scheduling.batch import ImageRows
+from replicas.transfer import upload
 
 
 class GeneralDecoder:
@@ -28,12 +28,12 @@ class GeneralDecoder:
     ) -> None:
         self._specs = needs.attention
         route_recurrent_layers(model)
-        keep_compressed(model)
+        use_latent_cache(model)
         _replace_linear_layers(model, backend, layers)
-        bring_to(backend.device, model)
+        materialise(backend.device, model)
         self._model = model
         self._images: ImageRows | None = None
-        model.get_decoder().register_forward_pre_hook(self._put_in_images, with_kwargs=True)
+        model.get_decoder().register_forward_pre_hook(self._merge_image_features, with_kwargs=True)
         self._long_rope = None
         if needs.short_rope_length:
             body = model.get_decoder()
@@ -48,22 +48,22 @@ class GeneralDecoder:
         mixers, self._images = _Mixers(kernels, self._specs), kernels.images
         return run_packed(self._model, kernels.token_ids, kernels.rope_positions, kernels.logit_rows, mixers)
 
-    def _put_in_images(
-        self, body: nn.Module, positional: Any, given: dict[str, Any]
+    def _merge_image_features(
+        self, body: nn.Module, args: Any, kwargs: dict[str, Any]
     ) -> tuple[Any, dict[str, Any]]:
         """A pre-hook of the text model: overwrites the placeholders' embeddings with image features."""
         if (images := self._images) is None:
-            return positional, given
-        embedded = given["inputs_embeds"]
+            return args, kwargs
+        embedded = kwargs["inputs_embeds"]
         rows = upload(images.rows, embedded.device)
         embedded[0, rows], *deeper = upload(images.features, embedded.device).type_as(embedded)
         if images.rope is not None:
-            given["position_ids"] = given["position_ids"].repeat(len(images.rope), 1, 1)
-            given["position_ids"][:, 0, rows] = upload(images.rope, embedded.device)
+            kwargs["position_ids"] = kwargs["position_ids"].repeat(len(images.rope), 1, 1)
+            kwargs["position_ids"][:, 0, rows] = upload(images.rope, embedded.device)
         if deeper:
             is_image = torch.zeros_like(embedded[..., 0], dtype=torch.bool).index_fill_(1, rows, True)
-            given |= {"visual_pos_masks": is_image, "deepstack_visual_embeds": deeper}
-        return positional, given
+            kwargs |= {"visual_pos_masks": is_image, "deepstack_visual_embeds": deeper}
+        return args, kwargs
 
 
 class _Mixers:
@@ -80,7 +80,7 @@ class _Mixers:
         if spec.is_latent:
             queries = module.latent.absorb(queries)
         narrower = spec.head_size - values.shape[2]
-        if spec.borrows_from is None:
+        if spec.shares_kv_with is None:
             self._kernels.store(layer, keys, pad(values, (0, narrower)) if narrower else values)
         attended = self._kernels.attend(layer, queries.contiguous(), extras.get("s_aux")).view_as(queries)
         attended = module.latent.expand(attended) if spec.is_latent else attended[..., : values.shape[2]]

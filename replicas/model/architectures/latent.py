@@ -35,7 +35,7 @@ class LatentProjection(nn.Module):
         return torch.einsum("thl,hvl->thv", attended[..., : self.to_values.shape[2]], self.to_values)
 
 
-def keep_compressed(model: nn.Module) -> None:
+def use_latent_cache(model: nn.Module) -> None:
     for attention in filter(is_latent, list(model.modules())):
         attention.latent = LatentProjection(attention)
         del attention.kv_b_proj

@@ -9,15 +9,15 @@ from torch.overrides import TorchFunctionMode
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedConfig
 
 from replicas.model.architectures.experts import is_experts
-from replicas.model.architectures.latent import is_latent, keep_compressed
+from replicas.model.architectures.latent import is_latent, use_latent_cache
 from replicas.model.architectures.mixing import call_attend, run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
 from replicas.model.architectures.towers import auto_class, drop_other_towers
 from replicas.model.architectures.unsupported import UnsupportedError
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
+from replicas.model.sharding import shard, split_of
 from replicas.parallel.ranks import Ranks
-from replicas.parallel.sharding import shard, split_of
 
 _PROBE_NAME = "gramserve_probe"
 _TOKENS = 2
@@ -33,7 +33,7 @@ def probe(
     model.get_input_embeddings().register_forward_hook(
         lambda _, __, embedded: embedded.index_fill(1, torch.tensor(0), torch.nan)
     )
-    with torch.inference_mode(), _SkipProducts():
+    with torch.inference_mode(), _SkipMatmuls():
         positions = torch.arange(_TOKENS)
         logits = run_packed(model, positions, positions, positions, observer)
     if not observer.attention:
@@ -63,7 +63,7 @@ class _Observer:
             raise UnsupportedError("keys and values that do not match its tokens or each other")
         _require_unmixed(*(each[0].transpose(0, 1) for each in (queries, keys, values)))
         window = extras["attention_mask"].window
-        lenders = (layer for layer, (k, v) in enumerate(self._attended_to) if k is keys and v is values)
+        sharers = (layer for layer, (k, v) in enumerate(self._attended_to) if k is keys and v is values)
         spec = AttentionSpec(
             heads=queries.shape[1],
             kv_heads=kv_heads,
@@ -72,9 +72,9 @@ class _Observer:
             window=window if window and window < self._max_model_len else None,
             softcap=extras.get("softcap"),
             is_latent=is_latent(module),
-            borrows_from=next(lenders, None),
+            shares_kv_with=next(sharers, None),
         )
-        if spec.borrows_from is not None and self.attention[spec.borrows_from].window != spec.window:
+        if spec.shares_kv_with is not None and self.attention[spec.shares_kv_with].window != spec.window:
             raise UnsupportedError("keys and values that are shared between windows of different sizes")
         self.attention.append(spec)
         self._attended_to.append((keys, values))
@@ -132,11 +132,11 @@ def _skeleton(config: PreTrainedConfig, ranks: Ranks | None) -> Any:
             if isinstance(module, nn.Linear) and (split := split_of(module)):
                 model.set_submodule(path, split.around(module))
     route_recurrent_layers(model)
-    keep_compressed(model)
+    use_latent_cache(model)
     return model.eval()
 
 
-class _SkipProducts(TorchFunctionMode):
+class _SkipMatmuls(TorchFunctionMode):
     """Makes linear layers return zeros, or NaN in a row with NaN, without materialising the weights."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

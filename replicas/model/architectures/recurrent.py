@@ -23,23 +23,28 @@ _Step = tuple[torch.Tensor, torch.Tensor]
 
 def route_recurrent_layers(model: nn.Module) -> None:
     """Patches the model's Python modules. A forward pass without `mixers` still runs the originals."""
-    seams: dict[str, Callable[..., Any]] = {
+    patches: dict[str, Callable[..., Any]] = {
         "causal_conv1d_forward": _convolve,
         "torch_chunk_gated_delta_rule": _delta_rule,
         "mamba2_scan_forward": _mamba2,
     }
     for code in filter(None, map(inspect.getmodule, set(map(type, model.modules())))):
-        for name, ours in seams.items():
-            if (theirs := getattr(code, name, None)) and not isinstance(theirs, _Seam):
-                setattr(code, name, _Seam(code, theirs, ours))
+        for name, ours in patches.items():
+            if (original := getattr(code, name, None)) and not isinstance(original, _Patch):
+                setattr(code, name, _Patch(code, original, ours))
 
 
-class _Seam:
-    def __init__(self, code: ModuleType, theirs: Callable[..., Any], ours: Callable[..., Any]) -> None:
-        self._code, self._theirs, self._ours = code, theirs, ours
+class _Patch:
+    def __init__(self, code: ModuleType, original: Callable[..., Any], ours: Callable[..., Any]) -> None:
+        self._code, self._original, self._ours = code, original, ours
 
     def __call__(self, *args: Any, mixers: Mixers | None = None, **kwargs: Any) -> Any:
-        return self._ours(mixers, self._code, *args, **kwargs) if mixers else self._theirs(*args, **kwargs)
+        return self._ours(mixers, self._code, *args, **kwargs) if mixers else self._original(*args, **kwargs)
+
+
+def _chunk_size(inputs: torch.Tensor) -> int:
+    """A scan pads its inputs to whole chunks, so on a CPU a short run gets a chunk of its own length."""
+    return min(_CHUNK, inputs.shape[1]) if inputs.is_cpu else _CHUNK
 
 
 def _convolve(
@@ -86,7 +91,7 @@ def _delta_rule(
 
     def recurrence(states: torch.Tensor, _: torch.Tensor, *inputs: torch.Tensor) -> _Step:
         value, query, key, g, beta = inputs
-        tokens = value.shape[1]
+        tokens, chunk = value.shape[1], _chunk_size(value)
         rule = code.torch_recurrent_gated_delta_rule if tokens == 1 else code.torch_chunk_gated_delta_rule
         step: _Step = rule(
             query,
@@ -97,7 +102,7 @@ def _delta_rule(
             initial_state=states,
             output_final_state=True,
             use_qk_l2norm_in_kernel=use_qk_l2norm_in_kernel,
-            **({"chunk_size": tokens} if 1 < tokens < _CHUNK and value.is_cpu else {}),
+            **({"chunk_size": chunk} if 1 < chunk < _CHUNK else {}),
         )
         return step
 
@@ -126,7 +131,7 @@ def _mamba2(
             b, c = (each[:, 0].float().repeat_interleave(len(a) // layer.n_groups, dim=1) for each in (b, c))
             states.mul_((dt * a[:, None]).exp()[..., None]).addcmul_((dt * x)[..., None], b[:, :, None])
             return ((states @ c[..., None])[..., 0] + x * layer.D[:, None])[:, None], states
-        chunk = min(_CHUNK, x.shape[1]) if x.is_cpu else _CHUNK
+        chunk = _chunk_size(x)
         step: _Step = code.mamba2_chunk_scan(
             x, dt, a, b, c, chunk_size=chunk, D=layer.D, initial_states=states, return_final_states=True
         )

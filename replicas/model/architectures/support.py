@@ -26,7 +26,7 @@ _LAYER_TYPES = {"full_attention", "sliding_attention", "linear_attention", "conv
 
 def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel: int = 1) -> CacheNeeds:
     """Returns what one rank must cache."""
-    if needs := list(_unmet_needs(config)):
+    if needs := list(_unsupported_features(config)):
         _refuse(config, "; ".join(needs))
     text_config = config.get_text_config()
     if max_model_len > (context := longest_context(text_config) or max_model_len):
@@ -58,13 +58,13 @@ def _check_heads(config: PreTrainedConfig, attention: list[AttentionSpec], ranks
         )
 
 
-def _unmet_needs(config: PreTrainedConfig) -> Iterator[str]:
+def _unsupported_features(config: PreTrainedConfig) -> Iterator[str]:
     text_config = config.get_text_config()
     if config.is_encoder_decoder:
         yield "an encoder-decoder architecture"
     elif not auto_class(config):
         yield "an architecture that is not a causal language model"
-    yield from schemes.unmet_needs(schemes.scheme_of(config))
+    yield from schemes.unsupported_features(schemes.scheme_of(config))
     if others := set(getattr(text_config, "layer_types", None) or ()) - _LAYER_TYPES:
         yield f"layers of the type {', '.join(sorted(others))}"
     rope_by_layer_type = (getattr(text_config, "rope_parameters", None) or {}).values()

@@ -37,7 +37,7 @@ def drop_other_towers(model: Any, keep_vision: bool = False) -> None:
                 setattr(parent, name, None)
 
 
-def take_vision(model: Any) -> Any:
+def split_off_vision(model: Any) -> Any:
     """Leaves only the text model in `model`. Returns a copy of its wrapper with the vision modules."""
     wrapper, text = model.base_model, model.get_decoder()
     vision = copy(wrapper)

@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from replicas.adapters.products import Part, Products
+from replicas.adapters.kernels import LoraKernels, LoraSlice
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache
 from replicas.model.linear.precision import Precision
+from replicas.sampling.kernels import SamplingKernels
 from replicas.scheduling.batch import Batch, ImageRows
 
 
@@ -66,31 +67,6 @@ Forward = Callable[[Batch], torch.Tensor]
 """A decoder that is bound to a device and a cache. The next call may overwrite the logits."""
 
 
-class SamplingKernels(Protocol):
-    """The operations on whole rows of logits. No call waits for a GPU."""
-
-    rows_at_once: int
-    """How many rows get their penalties and noise together."""
-
-    def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """For each row: the top token ids and logits, less any negligible ones, and the logsumexp."""
-
-    def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        """The top token ids and scores of each row, in descending order. NaN sorts first."""
-
-    def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
-        """Sets the logits of forbidden tokens to minus infinity, in place."""
-
-    def gumbel_noise(self, keys: np.ndarray, size: int) -> torch.Tensor:
-        """Gumbel noise as [key, token id]."""
-
-    def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
-        """For each row, the lowest score that survives top-k and then top-p.
-
-        Each row's best score must be 0. A row of NaN gets an arbitrary threshold.
-        """
-
-
 class DeviceStep(Protocol):
     """One step's work on a device, which may run while the host continues."""
 
@@ -107,6 +83,8 @@ class DeviceStep(Protocol):
 class Backend(Protocol):
     device: torch.device
     precision: Precision
+    weight_dtype: torch.dtype
+    """The dtype of weights that are not quantised."""
     can_fuse: bool
     """Whether the back end has the fused decoder's kernels in this precision."""
     has_grouped_matmul: bool
@@ -115,14 +93,16 @@ class Backend(Protocol):
     """How many tokens could be computed in the time that a step spends reading the weights."""
     is_asynchronous: bool
     """Whether a call only queues its work, so that a step can start before the guide judges the last."""
+    encodes_images_in_pieces: bool
+    """Whether the vision tower is slow enough that its work must be split up, to let steps run between."""
     long_prompt_tokens: int | None
     """As in `StepLimits`."""
     sampling: SamplingKernels
 
-    def default_cache_bytes(self, one_sequence: int, run_largest_step: Callable[[], None]) -> int:
-        """Called after the weights are loaded. `one_sequence` is what the longest sequence takes."""
+    def default_cache_bytes(self, max_sequence_bytes: int, run_largest_step: Callable[[], None]) -> int:
+        """Called after the weights are loaded. `max_sequence_bytes` is what the longest sequence takes."""
 
-    def adapter_products(self, parts: list[Part]) -> Products:
+    def lora_kernels(self, parts: list[LoraSlice]) -> LoraKernels:
         """`parts` is still being filled, and is complete by the first step."""
 
     def begin_step(self) -> DeviceStep: ...

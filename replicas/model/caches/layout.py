@@ -30,7 +30,7 @@ class CacheNeeds:
     """With LongRoPE, the length past which all of a sequence's keys change."""
 
 
-class Sizes(NamedTuple):
+class CacheSizes(NamedTuple):
     pages: int
     window_pages: int
     snapshots: int
@@ -47,37 +47,37 @@ class CacheLayout:
         windowed = quota + step_headroom(settings.max_step_tokens, PAGE_SIZE)
         if not self._window or windowed >= longest:  # a separate pool of window pages would save nothing
             self._window, quota, windowed = 0, longest, longest
-        self._least = Sizes(longest, windowed, SNAPSHOTS_HELD)
-        self._typical = Sizes(typical, min(quota, typical), _TYPICAL_SNAPSHOTS)
-        stored = [spec for spec in needs.attention if spec.borrows_from is None]
-        self._bytes_each = Sizes(
+        self._least = CacheSizes(longest, windowed, SNAPSHOTS_HELD)
+        self._typical = CacheSizes(typical, min(quota, typical), _TYPICAL_SNAPSHOTS)
+        stored = [spec for spec in needs.attention if spec.shares_kv_with is None]
+        self._bytes_each = CacheSizes(
             PAGE_SIZE * dtype.itemsize * sum(prod(spec.slot_shape) for spec in stored if not spec.window),
             PAGE_SIZE * dtype.itemsize * sum(prod(spec.slot_shape) for spec in stored if spec.window),
             STATE_DTYPE.itemsize * sum(map(prod, needs.states)),
         )
 
     @property
-    def one_sequence(self) -> int:
+    def max_sequence_bytes(self) -> int:
         """The bytes that the longest sequence takes."""
         return self._bytes(self._least)
 
-    def sizes_within(self, budget: int) -> Sizes:
+    def sizes_within(self, budget: int) -> CacheSizes:
         """Reserves room for the longest sequence, and splits the rest as typical sequences would use it."""
-        if budget < self.one_sequence:
+        if budget < self.max_sequence_bytes:
             raise EngineStartError(
                 f"A KV cache of {budget:,} bytes cannot hold one sequence of {self._settings.max_model_len} "
-                f"tokens, which takes {self.one_sequence:,} bytes. "
+                f"tokens, which takes {self.max_sequence_bytes:,} bytes. "
                 "Raise the KV budget or lower max_model_len."
             )
-        spare, share = budget - self.one_sequence, self._bytes(self._typical)
+        spare, share = budget - self.max_sequence_bytes, self._bytes(self._typical)
         pairs = zip(self._least, self._typical, strict=True)
-        sizes = Sizes(*(least + typical * spare // share for least, typical in pairs))
+        sizes = CacheSizes(*(least + typical * spare // share for least, typical in pairs))
         # With only window layers, full pages cost no memory, so they should never run out.
         if self._window and not self._bytes_each.pages:
             return sizes._replace(pages=sizes.pages + self._settings.max_batch_size * self._least.pages)
         return sizes
 
-    def new_pool(self, sizes: Sizes) -> PagePool:
+    def new_pool(self, sizes: CacheSizes) -> PagePool:
         step_tokens = self._settings.max_step_tokens
         windows = (
             WindowPages(sizes.window_pages, PAGE_SIZE, self._window, step_tokens) if self._window else None
@@ -85,6 +85,6 @@ class CacheLayout:
         snapshots = Snapshots(sizes.snapshots, PAGE_SIZE) if self._needs.states else None
         return PagePool(sizes.pages, PAGE_SIZE, windows, snapshots, self._needs.short_rope_length)
 
-    def _bytes(self, sizes: Sizes) -> int:
+    def _bytes(self, sizes: CacheSizes) -> int:
         total: int = sum(map(mul, sizes, self._bytes_each))
         return total

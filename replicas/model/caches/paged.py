@@ -1,13 +1,13 @@
 """The paged KV cache's tensors. The scheduler decides which sequence holds which page."""
 
 from dataclasses import dataclass
-from math import ceil, prod
+from math import ceil
 
 import numpy as np
 import torch
 
-from replicas.model.backends.transfer import huge_pages, upload
 from replicas.scheduling.batch import PAGE_SIZE, Batch
+from replicas.transfer import allocate, upload
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class AttentionSpec:
     """Scores are soft-capped by a tanh to stay within this."""
     is_latent: bool = False
     """MLA: the keys serve as the values too, and are stored once."""
-    borrows_from: int | None = None
+    shares_kv_with: int | None = None
     """The earlier layer whose KV cache this layer reads. Such a layer stores nothing itself."""
     sees_whole_images: bool = False
     """Whether attention is bidirectional within an image: a row sees up to `Batch.horizons`."""
@@ -81,17 +81,11 @@ class PagedKVCache:
         The CPU's kernels use their own layout within a page.
         """
         for spec in specs:
-            if spec.borrows_from is None:
+            if spec.shares_kv_with is None:
                 slots = (window_pages if spec.window else pages) * PAGE_SIZE + 1
-                self.layers.append(_uninitialised((slots, *spec.slot_shape), dtype, device))
+                self.layers.append(allocate((slots, *spec.slot_shape), dtype, device))
             else:
-                self.layers.append(self.layers[spec.borrows_from])
+                self.layers.append(self.layers[spec.shares_kv_with])
 
     def store(self, layer: int, slots: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> None:
         self.layers[layer][slots] = keys if self.specs[layer].is_latent else torch.cat((keys, values), dim=1)
-
-
-def _uninitialised(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    if device.type != "cpu":
-        return torch.empty(shape, dtype=dtype, device=device)
-    return huge_pages(prod(shape) * dtype.itemsize).view(dtype).view(shape)

@@ -62,21 +62,21 @@ def plan_scan(batch: Batch, is_padded: bool = False) -> tuple[tuple[Round, ...],
     rounds, tables = [], [np.empty(0, np.int64)]
     for writes_state, runs in kinds.items():
         lengths = 1 << np.ceil(np.log2(runs[:, 0])).astype(np.int64)
-        for length, own in _alike(runs, lengths):
+        for length, bucket in _by_length(runs, lengths):
             if is_padded:
-                missing = (1 << (len(own) - 1).bit_length()) - len(own)
-                own = np.vstack((own, np.tile([0, NO_SNAPSHOT, NO_SNAPSHOT, 0], (missing, 1))))
-            offsets = np.arange(length if is_padded else own[:, 0].max())
-            rows = np.where(offsets < own[:, :1], own[:, 3:] + offsets, _PADDING_ROW)
-            tables.append(np.hstack((own[:, :3], rows)).ravel())
-            rounds.append(Round(len(own), len(offsets), writes_state))
+                missing = (1 << (len(bucket) - 1).bit_length()) - len(bucket)
+                bucket = np.vstack((bucket, np.tile([0, NO_SNAPSHOT, NO_SNAPSHOT, 0], (missing, 1))))
+            offsets = np.arange(length if is_padded else bucket[:, 0].max())
+            rows = np.where(offsets < bucket[:, :1], bucket[:, 3:] + offsets, _PADDING_ROW)
+            tables.append(np.hstack((bucket[:, :3], rows)).ravel())
+            rounds.append(Round(len(bucket), len(offsets), writes_state))
     return tuple(rounds), np.concatenate(tables)
 
 
-def _alike(runs: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def _by_length(runs: np.ndarray, lengths: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     for length in np.unique(lengths).tolist():
-        own = runs[lengths == length]
-        yield from ((length, own[at : at + _MOST_RUNS]) for at in range(0, len(own), _MOST_RUNS))
+        bucket = runs[lengths == length]
+        yield from ((length, bucket[at : at + _MOST_RUNS]) for at in range(0, len(bucket), _MOST_RUNS))
 
 
 class Scan:

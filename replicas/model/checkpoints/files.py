@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import cached_assets_path
 
 from replicas.errors import EngineStartError
-from replicas.model.checkpoints.hub import HubId, download, download_gguf
-from replicas.model.checkpoints.local import local_path, pinned_path
+from replicas.sources.hub import HubId, download, download_gguf
+from replicas.sources.local import local_path, pinned_path
 
 GGUF_NAME = "model.gguf"
 _CONFIG_AND_TOKENIZER = ["*.json", "*.jinja", "*.model", "*.txt"]

@@ -85,13 +85,13 @@ def _split_as(name: str, tokenizer: Any) -> None:
 
 def _config(metadata: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> dict[str, Any]:
     architecture = metadata["general.architecture"]
-    own = {name.removeprefix(f"{architecture}."): value for name, value in metadata.items()}
-    if architecture not in _MODEL_TYPES or (own.get("expert_count") and architecture != "qwen3moe"):
+    hparams = {name.removeprefix(f"{architecture}."): value for name, value in metadata.items()}
+    if architecture not in _MODEL_TYPES or (hparams.get("expert_count") and architecture != "qwen3moe"):
         raise EngineStartError(
             f"GGUF files of {architecture}{' with experts' * (architecture in _MODEL_TYPES)} "
             f"are not supported, only those of {', '.join(_MODEL_TYPES)}. Use the model's safetensors."
         )
-    config = {name: own[key] for key, name in _FIELDS.items() if key in own}
+    config = {name: hparams[key] for key, name in _FIELDS.items() if key in hparams}
     config.setdefault("head_dim", config["hidden_size"] // config["num_attention_heads"])
     config.setdefault("num_key_value_heads", config["num_attention_heads"])
     tokens: list[str] = metadata["tokenizer.ggml.tokens"]
@@ -103,48 +103,50 @@ def _config(metadata: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> 
         "tie_word_embeddings": "output.weight" not in tensors,
         "attention_bias": "blk.0.attn_output.bias" in tensors,
         "mlp_bias": "blk.0.ffn_down.bias" in tensors,
-        "rope_parameters": _rope(own, tensors),
+        "rope_parameters": _rope(hparams, tensors),
         "bos_token_id": metadata.get("tokenizer.ggml.bos_token_id"),
         "eos_token_id": sorted({*ends, *(i for i, token in enumerate(tokens) if token in _END_TOKENS)}),
         "pad_token_id": None,
     }
     if architecture == "qwen3moe":
         config["norm_topk_prob"] = True
-    return config | _gemma(own, config) if architecture == "gemma3" else config
+    return config | _gemma(hparams, config) if architecture == "gemma3" else config
 
 
-def _rope(own: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> dict[str, Any]:
-    rope = {"rope_type": "default", "rope_theta": own.get("rope.freq_base", 10_000.0)}
+def _rope(hparams: dict[str, Any], tensors: dict[str, gguf.ReaderTensor]) -> dict[str, Any]:
+    rope = {"rope_type": "default", "rope_theta": hparams.get("rope.freq_base", 10_000.0)}
     if "rope_freqs.weight" in tensors:  # Llama 3's scaling, as a divisor for each frequency
         divisors = tensors["rope_freqs.weight"].data.tolist()
         factors = {"short_factor": divisors, "long_factor": divisors, "factor": 1.0, "attention_factor": 1.0}
         return (
             rope
             | factors
-            | {"rope_type": "longrope", "original_max_position_embeddings": own["context_length"]}
+            | {"rope_type": "longrope", "original_max_position_embeddings": hparams["context_length"]}
         )
-    match kind := own.get("rope.scaling.type", "none"):
+    match kind := hparams.get("rope.scaling.type", "none"):
         case "none":
             return rope
         case "linear":
-            return rope | {"rope_type": kind, "factor": own["rope.scaling.factor"]}
+            return rope | {"rope_type": kind, "factor": hparams["rope.scaling.factor"]}
         case "yarn":
-            original = {"original_max_position_embeddings": own["rope.scaling.original_context_length"]}
-            return rope | original | {"rope_type": kind, "factor": own["rope.scaling.factor"]}
+            original = {"original_max_position_embeddings": hparams["rope.scaling.original_context_length"]}
+            return rope | original | {"rope_type": kind, "factor": hparams["rope.scaling.factor"]}
     raise EngineStartError(f"GGUF files with {kind} scaling are not supported.")
 
 
-def _gemma(own: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+def _gemma(hparams: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
     """Gemma's settings that are not in the file, because llama.cpp hard-codes them."""
     is_27b = config["num_hidden_layers"] == _GEMMA_27B_LAYERS
-    local_rope = {"rope_type": "default", "rope_theta": own.get("rope.freq_base_swa", 10_000.0)}
-    window = own.get("attention.sliding_window")
+    local_rope = {"rope_type": "default", "rope_theta": hparams.get("rope.freq_base_swa", 10_000.0)}
+    window = hparams.get("attention.sliding_window")
     return {
         "query_pre_attn_scalar": config["hidden_size"] // config["num_attention_heads"]
         if is_27b
         else config["head_dim"],
         "rope_parameters": {"full_attention": config["rope_parameters"], "sliding_attention": local_rope},
         **(
-            {"sliding_window": window} if window else {"layer_types": ["full_attention"] * own["block_count"]}
+            {"sliding_window": window}
+            if window
+            else {"layer_types": ["full_attention"] * hparams["block_count"]}
         ),
     }

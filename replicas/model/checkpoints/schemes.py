@@ -44,10 +44,10 @@ def scheme_of(config: Any) -> Scheme:
     return next(filter(None, found), {})
 
 
-def unmet_needs(scheme: Scheme) -> Iterator[str]:
+def unsupported_features(scheme: Scheme) -> Iterator[str]:
     match method := scheme.get("quant_method", "an unnamed method") if scheme else None:
         case "compressed-tensors":
-            yield from _unmet_by_compressed_tensors(scheme)
+            yield from _unsupported_in_compressed_tensors(scheme)
         case "awq" | "gptq":
             layout = str(scheme.get("checkpoint_format") or scheme.get("format") or "").lower()
             layout = layout if method == "gptq" else str(scheme.get("version") or layout).lower()
@@ -63,7 +63,7 @@ def unmet_needs(scheme: Scheme) -> Iterator[str]:
             yield f"weights quantised by {method}"
 
 
-def _unmet_by_compressed_tensors(scheme: Scheme) -> Iterator[str]:
+def _unsupported_in_compressed_tensors(scheme: Scheme) -> Iterator[str]:
     groups = (scheme.get("config_groups") or {}).values()
     formats = {str(group.get("format") or scheme.get("format")) for group in groups}
     formats.add((scheme.get("sparsity_config") or {}).get("format", "dense"))

@@ -89,13 +89,13 @@ class StoredWeight(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         kwargs = kwargs or {}
-        if (result := _put_off(operation, args, kwargs)) is not None:
+        if (result := _apply_lazily(operation, args, kwargs)) is not None:
             return result
         args, kwargs = tree_map_only(StoredWeight, unpacked, (args, kwargs))
         return operation(*args, **kwargs)
 
 
-def _put_off(operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _apply_lazily(operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     weights = args[0] if isinstance(args[0], list) else args[:1]
     if not all(isinstance(weight, StoredWeight) for weight in weights):
         return None
@@ -151,7 +151,7 @@ def lookup_table(weight: torch.Tensor, device: torch.device) -> torch.Tensor:
     return StoredWeight([Source((lambda: matrix,))], weight.shape, weight.dtype, device)
 
 
-def bring_to(device: torch.device, model: nn.Module) -> None:
+def materialise(device: torch.device, model: nn.Module) -> None:
     """Loads the remaining weights onto `device`, once the linear layers have taken theirs."""
     for module in model.modules():
         for name, weight in list(module.named_parameters(recurse=False)):

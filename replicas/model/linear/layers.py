@@ -6,14 +6,14 @@ import torch
 from torch import nn
 
 from replicas.adapters.files import module_name
-from replicas.adapters.layers import AdaptedLayers
-from replicas.adapters.products import Part
+from replicas.adapters.kernels import LoraSlice
+from replicas.adapters.layers import LoraLayers
 from replicas.model.linear.precision import Precision
-from replicas.parallel.sharding import split_of
+from replicas.model.sharding import split_of
 
 
 class LinearLayers:
-    def __init__(self, model: Any, precision: Precision, adapted: AdaptedLayers) -> None:
+    def __init__(self, model: Any, precision: Precision, adapted: LoraLayers) -> None:
         self.precision = precision
         self._adapted = adapted
         self._head = id(model.get_output_embeddings())
@@ -32,7 +32,7 @@ class LinearLayers:
                 split.whole if split else (module.weight.shape[0], module.weight.shape[1])
             )
             for own in split.outputs if split else [range(outputs)]:
-                parts.append(Part(name, split.inputs if split else range(inputs), own, column))
+                parts.append(LoraSlice(name, split.inputs if split else range(inputs), own, column))
                 column += len(own)
         layer = self._adapted.wrap(layer, parts, shapes)
         return split.around(layer) if split else layer

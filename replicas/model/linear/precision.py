@@ -31,7 +31,7 @@ class Precision:
         sizes = [matrix.shape[0] for matrix in matrices]
         biases = [None] * len(sizes) if bias is None else self.tensor(bias).split(sizes)
         layers = [self._layer(matrix, each, bits) for matrix, each in zip(matrices, biases, strict=True)]
-        return _SideBySide(layers) if layers[1:] else layers[0]
+        return _Concatenated(layers) if layers[1:] else layers[0]
 
     def tensor(self, weight: torch.Tensor) -> torch.Tensor:
         """Loads a weight that is not a linear layer's, as an ordinary tensor."""
@@ -45,7 +45,15 @@ class Precision:
         return layer if matrix.input_order is None else _Reordered(layer, matrix.input_order)
 
 
-class _SideBySide(nn.ModuleList):
+def dense_linear(dtype: torch.dtype, weight: torch.Tensor, bias: torch.Tensor | None) -> nn.Module:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
+    layer.weight = nn.Parameter(weight.to(dtype), requires_grad=False)
+    if bias is not None:
+        layer.bias = nn.Parameter(bias, requires_grad=False)
+    return layer
+
+
+class _Concatenated(nn.ModuleList):
     """For fused projections that a checkpoint has quantised in different ways."""
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

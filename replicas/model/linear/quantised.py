@@ -17,8 +17,6 @@ FP4_LEVELS = torch.tensor([0.0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8,
 INT8_GROUP = 32
 INT4_GROUP = 64
 _REFITS = 2
-_WEIGHTS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
-"""A CPU is fastest while they stay in its cache."""
 
 
 @dataclass(frozen=True)
@@ -127,14 +125,17 @@ def stacked(matrices: list[Matrix]) -> Matrix:
 
 
 def quantise(
-    matrix: Matrix, bits: int, prepare: Callable[[torch.Tensor], torch.Tensor] = torch.detach
+    matrix: Matrix,
+    bits: int,
+    prepare: Callable[[torch.Tensor], torch.Tensor] = torch.detach,
+    weights_at_once: int = 1 << 18,
 ) -> Quantised:
     """Round-to-nearest quantisation, which needs no calibration data. Rows go through `prepare` first.
 
     The default for `weights_at_once` suits a CPU, where a chunk should stay in the cache.
     """
     device = (matrix.codes if isinstance(matrix, Quantised) else matrix).device
-    rows = max(1, _WEIGHTS_AT_ONCE[device.type] // matrix.shape[1])
+    rows = max(1, weights_at_once // matrix.shape[1])
     to_codes = _to_int4 if bits == 4 else _to_int8
     parts: list[Matrix] = [
         to_codes(prepare(matrix[at : at + rows].float())) for at in range(0, matrix.shape[0], rows)

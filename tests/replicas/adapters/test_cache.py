@@ -7,8 +7,8 @@ from safetensors.torch import load_file, save_file
 
 from deployments.ingress.failures import as_gramserve_errors
 from grammar_cache.request_errors import GramserveError
-from replicas.adapters.cache import AdapterCache
 from replicas.adapters.files import find_adapter
+from replicas.engine.adapter_cache import AdapterCache
 from replicas.errors import InputError
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
@@ -81,7 +81,7 @@ async def test_the_cache_is_bounded_and_drops_none_that_is_in_use(layers, tiny_m
         async with cache.using(a) as first, cache.using(a) as again:
             await use(b)
             waiting = asyncio.create_task(use(c))
-            while not cache._leaving:
+            while not cache._evicting:
                 await asyncio.sleep(0.01)
             later = asyncio.create_task(use(a))  # it is here, but must not keep the other waiting
             await use(b)

@@ -5,7 +5,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from replicas.model.backends.cuda.adapters import StackedProducts
+from replicas.model.backends.cuda.adapters import CudaLoraKernels
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Span
@@ -84,7 +84,7 @@ def test_a_step_that_runs_out_of_memory_while_it_stacks_can_be_run_again(tiny_mo
     sequence, reference = sequences_and_reference(runner, folder, tmp_path, KINDS[:1])
     alone = sequence(0, random_tokens(2, 0))
     with (
-        patch.object(StackedProducts, "_stack", side_effect=torch.OutOfMemoryError),
+        patch.object(CudaLoraKernels, "_stack", side_effect=torch.OutOfMemoryError),
         pytest.raises(torch.OutOfMemoryError),
     ):
         one_step(runner, [alone])

@@ -15,8 +15,8 @@ from replicas.engine.inputs import InputLoader
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError
 from replicas.images.files import inspected
-from replicas.images.tower import VisionTower
 from replicas.model.runner import ModelRunner
+from replicas.model.vision import VisionTower
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
 from replicas.supervisor.engine import Engine

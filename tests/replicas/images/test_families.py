@@ -3,8 +3,9 @@
 import pytest
 from PIL import Image
 
-from replicas.images import processor, tower
+from replicas.images import processor
 from replicas.images.files import inspected
+from replicas.model import vision
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
 from tests.replicas.images.models import saved, sequences_with_images
@@ -21,7 +22,7 @@ def traffic_of(folder, step_tokens, cache_bytes=1 << 21):
 
 @pytest.mark.parametrize("family", processor.FAMILIES)
 def test_logits_equal_those_of_transformers(vision_model, monkeypatch, family):
-    monkeypatch.setattr(tower, "_PRODUCTS_AT_ONCE", 1)
+    monkeypatch.setattr(vision, "_PRODUCTS_AT_ONCE", 1)
     sequence, traffic = traffic_of(vision_model(family), 80 if family == "gemma4" else 32)
     traffic.answer([sequence("Look: ", 0, "What is it?")], new_tokens=3)
     assert not traffic.seen["reuse"]

@@ -5,8 +5,8 @@ import torch
 
 from replicas.model.backends.cpu.attention import CacheLayer, store
 from replicas.model.backends.cpu.instructions import LANES
+from replicas.model.backends.cpu.linear import float16_linear, quantised_linear
 from replicas.model.caches.paged import AttentionSpec
-from replicas.model.linear.tiled import float16_linear, quantised_linear
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Sequence, Span
 from tests.replicas.model.matrices import MATRICES, error, random_weights

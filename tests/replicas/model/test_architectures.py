@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from replicas.model.caches.layout import CacheLayout, Sizes
+from replicas.model.caches.layout import CacheLayout, CacheSizes
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
 from tests.replicas.model.architectures import ARCHITECTURES, FUSED, model_type
@@ -19,7 +19,7 @@ EVERYTHING = {"chunk", "reuse", "preemption", "accepted_draft", "rejected_draft"
 )
 def test_logits_equal_those_of_transformers(tiny_model, monkeypatch, name, path):
     monkeypatch.delattr(f"replicas.model.loading.{'General' if path == 'fused' else 'Fused'}Decoder")
-    scarce = Sizes(pages=12, window_pages=12, snapshots=10)
+    scarce = CacheSizes(pages=12, window_pages=12, snapshots=10)
     monkeypatch.setattr(CacheLayout, "sizes_within", lambda *_: scarce)
     folder = tiny_model(model_type(name), **ARCHITECTURES[name])
     optimisations = frozenset({"fusion"} if path == "fused" or name not in FUSED else ())

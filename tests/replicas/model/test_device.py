@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from replicas.errors import EngineStartError
-from replicas.model.device import describe_device
+from replicas.model.backends.selection import describe_device
 from replicas.model.runner import ModelRunner
 from replicas.settings import EngineSettings
 from tests.replicas.conftest import InterpretedGpu

@@ -32,7 +32,10 @@ def device(request, monkeypatch):
     if request.param != "cpu":
         KERNELS = pytest.importorskip("replicas.model.backends.cuda.sampling").CudaSampling(device)
     if request.param == "as on a gpu":  # Triton's interpreter is slow for many rows, and has tests of its own
-        KERNELS.gumbel_noise, KERNELS.least_kept = CpuSampling().gumbel_noise, CpuSampling().least_kept
+        KERNELS.gumbel_noise, KERNELS.top_k_top_p_threshold = (
+            CpuSampling().gumbel_noise,
+            CpuSampling().top_k_top_p_threshold,
+        )
     with device:
         yield
 

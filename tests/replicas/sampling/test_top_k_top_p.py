@@ -19,18 +19,18 @@ def kept_by_sorting(row, top_k, top_p):
 
 
 @pytest.fixture(params=["cpu", "triton"])
-def least_kept(request, kernel_device):
+def top_k_top_p_threshold(request, kernel_device):
     if request.param == "cpu":
-        return CpuSampling().least_kept
+        return CpuSampling().top_k_top_p_threshold
     from replicas.model.backends.cuda.sampling import CudaSampling
 
     return lambda scores, *limits: (
-        CudaSampling(kernel_device).least_kept(scores.to(kernel_device), *limits).cpu()
+        CudaSampling(kernel_device).top_k_top_p_threshold(scores.to(kernel_device), *limits).cpu()
     )
 
 
 @pytest.mark.parametrize("kind", ["flat", "peaked", "tied", "masked"])
-def test_the_same_tokens_are_kept_as_by_a_sort(least_kept, kind):
+def test_the_same_tokens_are_kept_as_by_a_sort(top_k_top_p_threshold, kind):
     torch.manual_seed(0)
     row = torch.randn(SIZE)
     row = {
@@ -40,11 +40,11 @@ def test_the_same_tokens_are_kept_as_by_a_sort(least_kept, kind):
         "masked": row.index_fill(0, torch.arange(20, SIZE), -inf),
     }[kind]
     row -= row.max()
-    floors = least_kept(row.repeat(len(LIMITS), 1), *map(np.array, zip(*LIMITS, strict=True)))
+    floors = top_k_top_p_threshold(row.repeat(len(LIMITS), 1), *map(np.array, zip(*LIMITS, strict=True)))
     for limits, floor in zip(LIMITS, floors, strict=True):
         assert ((row >= floor) & (row > -inf)).equal(kept_by_sorting(row, *limits)), limits
 
 
-def test_a_row_of_nan_leaves_its_neighbour_alone(least_kept):
+def test_a_row_of_nan_leaves_its_neighbour_alone(top_k_top_p_threshold):
     scores = torch.tensor([[torch.nan] * 3, [-1.0, 0.0, -2.0]])
-    assert least_kept(scores, np.array([2, 2]), np.array([0.9, 0.9]))[1] == -1
+    assert top_k_top_p_threshold(scores, np.array([2, 2]), np.array([0.9, 0.9]))[1] == -1

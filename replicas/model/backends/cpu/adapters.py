@@ -7,8 +7,8 @@ import numba
 import numpy as np
 import torch
 
+from replicas.adapters.kernels import NO_ADAPTER, AddLora, LoraSlice
 from replicas.adapters.lora import Lora
-from replicas.adapters.products import NO_ADAPTER, Addition, Part
 from replicas.model.backends.cpu.compiling import compiled_for_threads
 from replicas.model.backends.cpu.instructions import LANES, STORED_AS, load_floats
 from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Variable, staged
@@ -25,15 +25,15 @@ _AHEAD = 4096
 _FIELDS = _RANK, _DOWN, _DOWN_STRIDE, _UP, _UP_STRIDE, _COLUMN, _OUTPUTS = range(7)
 
 
-class RowProducts:
-    def __init__(self, parts: list[Part], dtype: torch.dtype) -> None:
+class CpuLoraKernels:
+    def __init__(self, parts: list[LoraSlice], dtype: torch.dtype) -> None:
         self.dtype = dtype
         self._parts = parts
         self._kind = torch.empty(1, dtype=STORED_AS[dtype]).numpy()
         self._tables: WeakKeyDictionary[Lora, np.ndarray] = WeakKeyDictionary()
         self._in_step: list[Lora] = []
 
-    def get_ready(self) -> None:
+    def compile_kernels(self) -> None:
         rows, blocks = np.empty((1, 1), np.float32), np.empty((1, 1), np.int64)
         arguments = rows, rows, self._kind, blocks[None], 0, 0, blocks
         _add_products.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
@@ -46,7 +46,7 @@ class RowProducts:
         numbers = [self._in_step.index(each) if each else NO_ADAPTER for each in batch.adapters]
         return torch.from_numpy(np.repeat(numbers, batch.query_lengths))
 
-    def for_rows(self, owners: torch.Tensor) -> Addition:
+    def for_rows(self, owners: torch.Tensor) -> AddLora:
         adapters = self._in_step
         tables = np.stack([self._table(adapter) for adapter in adapters])
         listed = []

@@ -9,21 +9,23 @@ import numba
 import numpy as np
 import torch
 
-from replicas.adapters.products import Part, Products
+from replicas.adapters.kernels import LoraKernels, LoraSlice
 from replicas.model.backends.cpu import kernels
-from replicas.model.backends.cpu.adapters import RowProducts
+from replicas.model.backends.cpu.adapters import CpuLoraKernels
 from replicas.model.backends.cpu.attention import CacheLayer, store
+from replicas.model.backends.cpu.linear import float16_linear, quantised_linear
 from replicas.model.backends.cpu.sampling import CpuSampling
-from replicas.model.backends.interface import Decoder, Forward, Rope, SamplingKernels
+from replicas.model.backends.interface import Decoder, Forward, Rope
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan, plan_scan
-from replicas.model.linear.dense import dense_linear
-from replicas.model.linear.precision import Precision
-from replicas.model.linear.tiled import float16_linear, quantised_linear
+from replicas.model.linear.precision import Precision, dense_linear
+from replicas.sampling.kernels import SamplingKernels
 from replicas.scheduling.batch import Batch
 from replicas.settings import QUANTIZED_BITS, EngineSettings
 
 _CACHE_BYTES = 2 << 30
+_PACKED_DTYPES = ("auto", "float16")
+"""With these settings, weights are stored in 16 bits and activations are float32."""
 
 
 class CpuBackend:
@@ -31,6 +33,7 @@ class CpuBackend:
     has_grouped_matmul = False
     memory_bound_tokens = 7
     is_asynchronous = False
+    encodes_images_in_pieces = True
     long_prompt_tokens: int | None = 128
     sampling: SamplingKernels = CpuSampling()
 
@@ -40,15 +43,16 @@ class CpuBackend:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         torch.set_num_threads(threads)
         self.precision = _precision(settings)
+        self.weight_dtype = torch.float16 if settings.dtype in _PACKED_DTYPES else self.precision.activations
         self._adapter_dtype = torch.float32 if settings.dtype == "float32" else torch.float16
         self.can_fuse = self.precision.activations == torch.float32
 
-    def default_cache_bytes(self, one_sequence: int, run_largest_step: Callable[[], None]) -> int:
-        return max(_CACHE_BYTES, one_sequence)
+    def default_cache_bytes(self, max_sequence_bytes: int, run_largest_step: Callable[[], None]) -> int:
+        return max(_CACHE_BYTES, max_sequence_bytes)
 
-    def adapter_products(self, parts: list[Part]) -> Products:
-        self._products = RowProducts(parts, self._adapter_dtype)
-        return self._products
+    def lora_kernels(self, parts: list[LoraSlice]) -> LoraKernels:
+        self._lora = CpuLoraKernels(parts, self._adapter_dtype)
+        return self._lora
 
     def begin_step(self) -> "CpuStep":
         return CpuStep()
@@ -58,7 +62,7 @@ class CpuBackend:
         layers = [CacheLayer(spec, layer, cache.table.pages_for(spec)) for spec, layer in pairs]
 
         def forward(batch: Batch) -> torch.Tensor:
-            page_starts, owners = cache.table.starts(batch), self._products.owners_in(batch)
+            page_starts, owners = cache.table.starts(batch), self._lora.owners_in(batch)
             return decoder(_CpuKernels(batch, page_starts, owners, layers, states))
 
         return forward
@@ -83,7 +87,7 @@ class CpuStep:
 
 def _precision(settings: EngineSettings) -> Precision:
     bits = QUANTIZED_BITS.get(settings.quantization)
-    if settings.dtype in ("auto", "float16"):
+    if settings.dtype in _PACKED_DTYPES:
         cache = torch.float16 if bits else torch.float32
         return Precision(CpuBackend.device, torch.float32, cache, bits, float16_linear, quantised_linear)
     dtype = getattr(torch, settings.dtype)

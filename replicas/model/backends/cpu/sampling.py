@@ -14,12 +14,12 @@ class CpuSampling:
     rows_at_once = 4  # so that the rows stay in the CPU's cache
 
     def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        token_ids, own, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
-        return token_ids, own, log_totals
+        token_ids, values, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
+        return token_ids, values, log_totals
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        token_ids, own = map(torch.from_numpy, kernels.best(scores.numpy(), count))
-        return token_ids, own
+        token_ids, values = map(torch.from_numpy, kernels.best(scores.numpy(), count))
+        return token_ids, values
 
     def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
         # xgrammar's loop visits each forbidden token, and takes twenty times as long.
@@ -28,11 +28,13 @@ class CpuSampling:
     def gumbel_noise(self, keys: np.ndarray, size: int) -> torch.Tensor:
         return torch.from_numpy(kernels.gumbel_noise(keys, size))
 
-    def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
-        return torch.tensor(list(map(_least_kept, scores.numpy(), top_k.tolist(), top_p.tolist())))
+    def top_k_top_p_threshold(
+        self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray
+    ) -> torch.Tensor:
+        return torch.tensor(list(map(_threshold, scores.numpy(), top_k.tolist(), top_p.tolist())))
 
 
-def _least_kept(scores: np.ndarray, top_k: int, top_p: float) -> float:
+def _threshold(scores: np.ndarray, top_k: int, top_p: float) -> float:
     floor = -inf
     if top_k < len(scores):
         scores = _best(scores, top_k)

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
+from replicas.adapters.kernels import NO_ADAPTER, AddLora, LoraSlice
 from replicas.adapters.lora import Lora
-from replicas.adapters.products import NO_ADAPTER, Addition, Part
 from replicas.scheduling.batch import Batch
 
 
@@ -22,8 +22,8 @@ class _Stack(NamedTuple):
     """For each LoRA rank in the stack, the index of its adapter."""
 
 
-class StackedProducts:
-    def __init__(self, parts: list[Part], dtype: torch.dtype, device: torch.device) -> None:
+class CudaLoraKernels:
+    def __init__(self, parts: list[LoraSlice], dtype: torch.dtype, device: torch.device) -> None:
         self.dtype = dtype
         self.version = 0
         """Changes when the stacks are reallocated, since a CUDA graph holds their addresses."""
@@ -32,7 +32,7 @@ class StackedProducts:
         self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
         self._stacks: list[_Stack | None] = []
 
-    def get_ready(self) -> None:
+    def compile_kernels(self) -> None:
         """Nothing to compile: torch's own kernels do the work."""
 
     def owners_in(self, batch: Batch) -> np.ndarray | None:
@@ -44,7 +44,7 @@ class StackedProducts:
         numbers = {None: NO_ADAPTER} | {adapter: self._numbers[adapter] for adapter in adapters}
         return np.repeat([numbers[each] for each in batch.adapters], batch.query_lengths)
 
-    def for_rows(self, owners: torch.Tensor) -> Addition:
+    def for_rows(self, owners: torch.Tensor) -> AddLora:
         by_row = owners[:, None]
 
         def add(parts: range, inputs: torch.Tensor, outputs: torch.Tensor) -> torch.Tensor:
@@ -65,7 +65,7 @@ class StackedProducts:
         self._stacks += (self._stack(part, adapters) for part in self._parts)
         self._numbers.update({adapter: number for number, adapter in enumerate(adapters)})
 
-    def _stack(self, part: Part, adapters: list[Lora]) -> _Stack | None:
+    def _stack(self, part: LoraSlice, adapters: list[Lora]) -> _Stack | None:
         pairs = {
             n: each.matrices(part.module) for n, each in enumerate(adapters) if part.module in each.targets
         }

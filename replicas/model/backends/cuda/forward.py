@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from replicas.model.backends.cuda.activation import silu_and_mul
-from replicas.model.backends.cuda.adapters import StackedProducts
+from replicas.model.backends.cuda.adapters import CudaLoraKernels
 from replicas.model.backends.cuda.attention import attend
 from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, Tiling, TokenMetadata, tilings
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
 from replicas.model.backends.interface import Decoder, Rope
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Round, Scan, plan_scan
 from replicas.scheduling.batch import Batch, ImageRows
+from replicas.transfer import upload
 
 LONGEST_DECODE = 32
 """Enough for a token and its draft. A longer span is a prefill, which is faster with larger tiles."""
@@ -43,7 +43,7 @@ class EagerForward:
         decoder: Decoder,
         cache: PagedKVCache,
         states: RecurrentCache,
-        products: StackedProducts,
+        products: CudaLoraKernels,
         processors: int,
     ) -> None:
         self.cache, self.states, self.products = cache, states, products

@@ -13,10 +13,10 @@ from cachetools import LRUCache
 from replicas.model.backends.cuda.forward import NO_SCAN, EagerForward, Shape, has_prompts
 from replicas.model.backends.cuda.gpu import Gpu
 from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, Tiling
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.recurrent import plan_scan
 from replicas.scheduling.batch import Batch
 from replicas.settings import EngineSettings
+from replicas.transfer import upload
 
 # A large step is bound by compute and pays for its padding, so sizes there are an eighth apart at most.
 _SIZES = (1, 2, 4, 8, 16, 24, 32, 48, *range(64, 512, 32), *range(512, 2048, 64), *range(2048, 4097, 256))

@@ -23,7 +23,7 @@ class Memory(NamedTuple):
         return min(self.free, int(share * self.total) - self.held - _CONTEXT)
 
 
-def room_for_cache(memory: Memory, step_bytes: int, settings: EngineSettings) -> int:
+def kv_cache_budget(memory: Memory, step_bytes: int, settings: EngineSettings) -> int:
     """`memory` is read after loading the weights, and `step_bytes` is the largest step's measured peak.
 
     That peak is reserved twice, since CUDA graphs do not share their memory with eager steps.

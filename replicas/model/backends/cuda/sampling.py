@@ -5,9 +5,9 @@ import torch
 import xgrammar
 
 from replicas.model.backends.cuda.noise import keyed_uniform
-from replicas.model.backends.cuda.top_k_top_p import least_kept
+from replicas.model.backends.cuda.top_k_top_p import top_k_top_p_threshold
 from replicas.model.backends.cuda.top_scores import top_scores
-from replicas.model.backends.transfer import upload
+from replicas.transfer import upload
 
 
 class CudaSampling:
@@ -29,6 +29,8 @@ class CudaSampling:
         uniform = keyed_uniform(upload(keys, self._device), size)
         return uniform.clamp_(min=torch.finfo(uniform.dtype).tiny).log_().neg_().log_().neg_()
 
-    def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
+    def top_k_top_p_threshold(
+        self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray
+    ) -> torch.Tensor:
         limits = np.stack((top_k, top_p), axis=1).astype(np.float32)
-        return least_kept(scores, upload(limits, self._device))
+        return top_k_top_p_threshold(scores, upload(limits, self._device))

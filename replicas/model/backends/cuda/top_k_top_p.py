@@ -14,7 +14,7 @@ _INFINITE_GAP = tl.constexpr(0x7F800000)
 """The gap of a masked token. A NaN's gap is greater."""
 
 
-def least_kept(scores: torch.Tensor, limits: torch.Tensor) -> torch.Tensor:
+def top_k_top_p_threshold(scores: torch.Tensor, limits: torch.Tensor) -> torch.Tensor:
     """Each row of `limits` is [top_k, top_p]."""
     rows, size = scores.shape
     floors = scores.new_empty(rows)

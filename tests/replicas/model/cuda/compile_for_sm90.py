@@ -17,7 +17,7 @@ from replicas.model.backends.cuda.metadata import Capacity, tilings
 from replicas.model.backends.cuda.noise import keyed_uniform
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
-from replicas.model.backends.cuda.top_k_top_p import least_kept
+from replicas.model.backends.cuda.top_k_top_p import top_k_top_p_threshold
 from replicas.model.backends.cuda.top_scores import top_scores
 from replicas.model.backends.interface import Rope
 from replicas.model.caches.paged import AttentionSpec
@@ -86,5 +86,5 @@ if __name__ == "__main__":
     codes, scales = torch.empty(1024, 2048, dtype=torch.uint8), torch.empty(1024, 32)
     multiply_codes(hidden, codes, torch.empty(16), scales, scales, 128)
     keyed_uniform(torch.zeros(1, dtype=torch.int64), 128256)
-    least_kept(torch.empty(1, 128256), torch.empty(1, 2))
+    top_k_top_p_threshold(torch.empty(1, 128256), torch.empty(1, 2))
     top_scores(torch.empty(1, 128256), 32)

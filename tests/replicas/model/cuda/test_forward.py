@@ -102,7 +102,7 @@ def test_recurrent_steps_are_padded_to_shapes_that_get_a_graph(tiny_model, monke
 
 def test_the_default_cache_is_16_bit_and_takes_the_room_there_is(tiny_model, monkeypatch):
     rooms = iter([1 << 16, 1 << 10])
-    monkeypatch.setattr("replicas.model.backends.cuda.backend.room_for_cache", lambda *_: next(rooms))
+    monkeypatch.setattr("replicas.model.backends.cuda.backend.kv_cache_budget", lambda *_: next(rooms))
     settings = EngineSettings(tiny_model(**ONE_KV_HEAD), 64)
     cache = ModelRunner(settings).cache
     assert sum(layer[:-1].nbytes for layer in cache.layers) == 1 << 16

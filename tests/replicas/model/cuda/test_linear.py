@@ -3,7 +3,7 @@ import torch
 
 from tests.replicas.model.matrices import MATRICES, error, inputs_for
 
-cuda = pytest.importorskip("replicas.model.linear.cuda", reason="needs Triton")
+cuda = pytest.importorskip("replicas.model.backends.cuda.linear", reason="needs Triton")
 
 
 @pytest.mark.parametrize("kind", MATRICES)

@@ -52,7 +52,7 @@ class HubId(NamedTuple):
 
 def download(hub_id: HubId, patterns: list[str]) -> Path:
     """Returns the snapshot's folder, whose name is its commit."""
-    with _explaining(hub_id):
+    with _translating_errors(hub_id):
         return _download(hub_id, patterns)
 
 
@@ -92,8 +92,8 @@ def _download(hub_id: HubId, patterns: list[str]) -> Path:
 
 
 @contextmanager
-def _explaining(hub_id: HubId) -> Iterator[None]:
-    is_passing = False
+def _translating_errors(hub_id: HubId) -> Iterator[None]:
+    is_transient = False
     try:
         yield
     except HFValidationError:
@@ -110,9 +110,9 @@ def _explaining(hub_id: HubId) -> Iterator[None]:
         problem = "names no branch, tag or commit of its repository"
     except HfHubHTTPError as error:
         problem = f"is not on this disk, and the hub answers {error.response.status_code} for it"
-        is_passing = error.response.status_code == 429 or error.response.status_code >= 500
+        is_transient = error.response.status_code == 429 or error.response.status_code >= 500
     except LocalEntryNotFoundError:
-        problem, is_passing = "is not on this disk, and the hub is out of reach", True
+        problem, is_transient = "is not on this disk, and the hub is out of reach", True
     else:
         return
-    raise (HubUnavailableError if is_passing else EngineStartError)(f"{hub_id} {problem}.")
+    raise (HubUnavailableError if is_transient else EngineStartError)(f"{hub_id} {problem}.")

@@ -8,7 +8,7 @@ import torch
 NO_ADAPTER = -1
 
 
-class Part(NamedTuple):
+class LoraSlice(NamedTuple):
     """One module's slice of a linear layer, which may fuse several modules or hold a rank's shard of one."""
 
     module: str
@@ -19,16 +19,16 @@ class Part(NamedTuple):
     """Where the slice starts among the layer's outputs."""
 
 
-Addition = Callable[[range, torch.Tensor, torch.Tensor], torch.Tensor]
+AddLora = Callable[[range, torch.Tensor, torch.Tensor], torch.Tensor]
 """(a layer's slices, inputs, base outputs) -> outputs with LoRA added. May work in place."""
 
 
-class Products(Protocol):
+class LoraKernels(Protocol):
     dtype: torch.dtype
     """The dtype in which adapters must be loaded."""
 
-    def get_ready(self) -> None:
+    def compile_kernels(self) -> None:
         """Called off the engine's thread, before an adapter's first step."""
 
-    def for_rows(self, owners: torch.Tensor) -> Addition:
+    def for_rows(self, owners: torch.Tensor) -> AddLora:
         """`owners` is each row's adapter index, as the back end has assigned them for this step."""

@@ -1,5 +1,7 @@
 """Allocates tensors, and uploads arrays to a device."""
 
+from math import prod
+
 import numpy as np
 import torch
 
@@ -13,6 +15,13 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
         return tensor
     # A copy from pageable memory may wait for queued work. torch recycles the pinned block once it is read.
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A large, uninitialised tensor."""
+    if device.type == "cpu":
+        return huge_pages(prod(shape) * dtype.itemsize).view(dtype).view(shape)
+    return torch.empty(shape, dtype=dtype, device=device)
 
 
 def huge_pages(size: int) -> torch.Tensor:

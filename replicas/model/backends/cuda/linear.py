@@ -11,6 +11,7 @@ from replicas.model.linear.quantised import FP8_LEVELS, INT4_LEVELS, Matrix, Qua
 _INT4_PRODUCT, _FP8_PRODUCT = (8, 0), (9, 0)
 _INT4_GROUPS = (256, 128, 64, 32)
 _INNER_TILES = 8
+_WEIGHTS_AT_ONCE = 1 << 26
 _LARGEST_FP8 = 448.0
 
 
@@ -18,7 +19,7 @@ def quantised_linear(
     capability: tuple[int, int], dtype: torch.dtype, weight: Matrix, bits: int, bias: torch.Tensor | None
 ) -> nn.Module:
     if isinstance(weight, torch.Tensor) or weight.bits > bits:
-        weight = quantise(weight, bits)
+        weight = quantise(weight, bits, weights_at_once=_WEIGHTS_AT_ONCE)
     outputs, inputs = weight.shape
     if dtype == torch.bfloat16 and outputs % 16 == 0 and inputs % (16 * _INNER_TILES) == 0:
         if capability >= _INT4_PRODUCT and weight.has_levels(INT4_LEVELS) and weight.splits_into(32):

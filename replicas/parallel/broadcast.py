@@ -21,14 +21,14 @@ _ARRAYS = [each.name for each in fields(Batch) if each.type is np.ndarray]
 _NO_ADAPTER = 0
 
 
-class Announcer:
+class BatchBroadcaster:
     def __init__(self, ranks: JoinedRanks) -> None:
         self._ranks = ranks
         self._numbers: WeakKeyDictionary[Lora, int] = WeakKeyDictionary()
         """The numbers of the adapters that the other ranks hold. They drop an adapter once rank 0 has."""
         self._next_number = count(_NO_ADAPTER + 1)
 
-    def announce(self, batch: Batch) -> None:
+    def broadcast(self, batch: Batch) -> None:
         """A step with no image and no new adapter is sent as one tensor."""
         new = [each for each in dict.fromkeys(batch.adapters) if each and each not in self._numbers]
         self._numbers.update(zip(new, self._next_number, strict=False))
@@ -43,7 +43,7 @@ class Announcer:
             _send_adapter(self._ranks, adapter)
 
 
-def announced(ranks: JoinedRanks) -> Iterator[Batch]:
+def received_batches(ranks: JoinedRanks) -> Iterator[Batch]:
     """Yields rank 0's batches, and raises once rank 0 is gone."""
     adapters: dict[int, Lora] = {}
     while True:
