@@ -8,14 +8,14 @@ import torch
 from safetensors import safe_open
 
 from replicas.adapters.files import AdapterFiles, Target, refusal
-from replicas.model.backends.transfer import huge_pages
+from replicas.transfer import huge_pages
 
 
 @dataclass(frozen=True, eq=False)
 class Lora:
     digest: bytes
     weights: torch.Tensor
-    """All in one row. A module has its A as [rank, input], and then its scaled B as [rank, output]."""
+    """One flat tensor. Each module has its A as [rank, input], then its scaled B as [rank, output]."""
     targets: dict[str, Target]
     offsets: dict[str, int]
 
@@ -26,8 +26,11 @@ class Lora:
         return down.view(target.rank, -1), up.view(target.rank, -1)
 
 
-def fitted(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
-    """`shapes` has the outputs and the inputs of each of the model's layers that can be adapted."""
+def fit_to_model(files: AdapterFiles, shapes: Mapping[str, tuple[int, int]]) -> AdapterFiles:
+    """Checks an adapter against the model, and drops its no-op targets.
+
+    `shapes` has the (outputs, inputs) of each layer that can take an adapter.
+    """
     with safe_open(files.weights, "pt") as file:
         for module, target in files.targets.items():
             # Names such as q_proj match a vision tower's layers too. Training on text leaves those at zero.

@@ -1,4 +1,4 @@
-"""A mixture of experts through our linear layers. Each runs once a step, on all the tokens that chose it."""
+"""Mixture of experts on our linear layers. Each expert runs once a step, on the tokens routed to it."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from replicas.model.linear.precision import Precision
 
 
 def is_experts(module: nn.Module) -> bool:
-    """Whether it uses transformers' `ExpertsInterface`, and so says how its weights are laid out."""
+    """Whether `module` uses transformers' `ExpertsInterface`, which describes its weights' layout."""
     return hasattr(module, "has_gate") and hasattr(module, "is_transposed")
 
 
@@ -29,14 +29,14 @@ class GroupedExperts(nn.Module):
 
         self.up = take("gate_up_proj" if experts.has_gate else "up_proj")
         self.down = take("down_proj")
-        self.rest: Any = experts
+        self.original: Any = experts
 
     def forward(
         self, hidden: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
     ) -> torch.Tensor:
         chosen, order = top_k_index.flatten().sort(stable=True)
         active, counts = (each.tolist() for each in chosen.unique_consecutive(return_counts=True))
-        if active[-1] == len(self.up):  # another rank's
+        if active[-1] == len(self.up):  # this index stands for other ranks' experts
             if not (active := active[:-1]):
                 return torch.zeros_like(hidden)
             order = order[: -counts.pop()]
@@ -46,10 +46,10 @@ class GroupedExperts(nn.Module):
             return torch.cat([layers[expert].forward(group) for expert, group in groups])
 
         tokens = order // top_k_index.shape[1]
-        activate = self.rest._apply_gate if self.rest.has_gate else self.rest.act_fn
+        activate = self.original._apply_gate if self.original.has_gate else self.original.act_fn
         outputs = through(self.down, activate(through(self.up, hidden[tokens])))
-        if self.rest.has_post_expert_norm:
-            outputs = self.rest._apply_post_expert_norm(outputs, chosen)
+        if self.original.has_post_expert_norm:
+            outputs = self.original._apply_post_expert_norm(outputs, chosen)
         weighted = outputs * top_k_weights.flatten()[order, None]
         return (
             weighted.new_zeros(len(hidden), weighted.shape[1]).index_add_(0, tokens, weighted).type_as(hidden)

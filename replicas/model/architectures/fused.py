@@ -1,7 +1,8 @@
 """The Llama family's forward pass, with its projections and its small operations fused.
 
-transformers spends as long dispatching a small model's operations as computing them. This makes nine calls a
-layer. It is only an optimisation: the tests hold it to transformers' logits, as they do the general path.
+transformers spends as long dispatching a small model's operations as computing them. This path makes nine
+calls a layer. It is only an optimisation: the tests compare it with transformers' logits, as they do the
+general path.
 """
 
 from collections.abc import Callable
@@ -14,11 +15,11 @@ from torch.nn.functional import embedding
 from transformers import PreTrainedConfig
 
 from replicas.model.backends.interface import Kernels, Rope
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.stored import lookup_table
 from replicas.model.linear.layers import LinearLayers
-from replicas.parallel.sharding import split_of
+from replicas.model.sharding import split_of
+from replicas.transfer import upload
 
 _FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}
 # Multimodal models that do nothing to text but hand it to their language model.
@@ -96,7 +97,7 @@ class FusedDecoder:
     def __call__(self, kernels: Kernels) -> torch.Tensor:
         update = embedding(kernels.token_ids, self._embedding).mul_(self._embedding_scale)
         if split := self._embedding_split:
-            update = split.ranks.gathered(update, split.whole[0])
+            update = split.ranks.all_gather(update, split.whole[0])
         if images := kernels.images:
             update[upload(images.rows, update.device)] = upload(images.features[0], update.device).type_as(
                 update
@@ -121,5 +122,5 @@ def _mlp_projections(block: Any) -> list[nn.Linear]:
 
 
 def _scaled(linear: _Linear, scale: float) -> _Linear:
-    """Not folded into the weights, which would round them again."""
+    """Scales the output. Folding the scale into the weights would round them again."""
     return linear if scale == 1 else lambda inputs: linear(inputs).mul_(scale)

@@ -1,6 +1,6 @@
-"""Refuses, by name, a model that needs something the engine lacks, rather than serve wrong logits.
+"""Refuses a model with an unsupported feature, and names the feature, rather than serve wrong logits.
 
-It reads only the config, so it can be asked before any weights are downloaded.
+The check reads only the config, so it can run before any weights are downloaded.
 """
 
 from collections.abc import Iterator
@@ -25,8 +25,8 @@ _LAYER_TYPES = {"full_attention", "sliding_attention", "linear_attention", "conv
 
 
 def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel: int = 1) -> CacheNeeds:
-    """Returns the needs of one rank."""
-    if needs := list(_unmet_needs(config)):
+    """Returns what one rank must cache."""
+    if needs := list(_unsupported_features(config)):
         _refuse(config, "; ".join(needs))
     text_config = config.get_text_config()
     if max_model_len > (context := longest_context(text_config) or max_model_len):
@@ -48,7 +48,7 @@ def check_support(config: PreTrainedConfig, max_model_len: int, tensor_parallel:
 
 
 def _check_heads(config: PreTrainedConfig, attention: list[AttentionSpec], ranks: int) -> None:
-    """Every rank keeps the one head of a latent cache."""
+    """The ranks must divide the KV heads. A latent cache is replicated, so there it is the query heads."""
     heads = gcd(*(spec.heads if spec.is_latent else spec.kv_heads for spec in attention))
     if heads % ranks:
         counts = ", ".join(str(count) for count in range(1, heads + 1) if not heads % count)
@@ -58,13 +58,13 @@ def _check_heads(config: PreTrainedConfig, attention: list[AttentionSpec], ranks
         )
 
 
-def _unmet_needs(config: PreTrainedConfig) -> Iterator[str]:
+def _unsupported_features(config: PreTrainedConfig) -> Iterator[str]:
     text_config = config.get_text_config()
     if config.is_encoder_decoder:
         yield "an encoder-decoder architecture"
     elif not auto_class(config):
         yield "an architecture that is not a causal language model"
-    yield from schemes.unmet_needs(schemes.scheme_of(config))
+    yield from schemes.unsupported_features(schemes.scheme_of(config))
     if others := set(getattr(text_config, "layer_types", None) or ()) - _LAYER_TYPES:
         yield f"layers of the type {', '.join(sorted(others))}"
     rope_by_layer_type = (getattr(text_config, "rope_parameters", None) or {}).values()

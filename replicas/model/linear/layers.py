@@ -1,4 +1,4 @@
-"""Makes a decoder's linear layers: quantised, open to adapters, and joined to those of other ranks."""
+"""Builds a decoder's linear layers, with quantisation, LoRA and tensor parallelism."""
 
 from typing import Any
 
@@ -6,21 +6,21 @@ import torch
 from torch import nn
 
 from replicas.adapters.files import module_name
-from replicas.adapters.layers import AdaptedLayers
-from replicas.adapters.products import Part
+from replicas.adapters.kernels import LoraSlice
+from replicas.adapters.layers import LoraLayers
 from replicas.model.linear.precision import Precision
-from replicas.parallel.sharding import split_of
+from replicas.model.sharding import split_of
 
 
 class LinearLayers:
-    def __init__(self, model: Any, precision: Precision, adapted: AdaptedLayers) -> None:
+    def __init__(self, model: Any, precision: Precision, adapted: LoraLayers) -> None:
         self.precision = precision
         self._adapted = adapted
         self._head = id(model.get_output_embeddings())
         self._names = {id(module): module_name(path) for path, module in model.named_modules()}
 
     def of(self, *modules: nn.Linear) -> nn.Module:
-        """Their outputs lie side by side."""
+        """Fuses `modules` into one layer, whose output is theirs concatenated."""
         first = modules[0]
         weight = torch.cat([each.weight.detach() for each in modules]) if modules[1:] else first.weight
         bias = None if first.bias is None else torch.cat([each.bias.detach() for each in modules])
@@ -32,7 +32,7 @@ class LinearLayers:
                 split.whole if split else (module.weight.shape[0], module.weight.shape[1])
             )
             for own in split.outputs if split else [range(outputs)]:
-                parts.append(Part(name, split.inputs if split else range(inputs), own, column))
+                parts.append(LoraSlice(name, split.inputs if split else range(inputs), own, column))
                 column += len(own)
         layer = self._adapted.wrap(layer, parts, shapes)
         return split.around(layer) if split else layer

@@ -10,7 +10,8 @@ from replicas.model.checkpoints.stored import read, unpacked
 from replicas.model.linear.quantised import Matrix
 
 _FEW_OUTPUTS = 160
-"""A matrix with no more is small, and often a router, whose errors change which experts run."""
+"""A matrix with no more outputs keeps 8 bits: it is small, and often a router, where errors switch experts.
+"""
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,10 @@ class Precision:
     activations: torch.dtype
     cache: torch.dtype
     bits: int | None
-    """What wider weights are rounded to. With None they stay as the checkpoint has them."""
+    """The bits that wider weights are quantised to. With None they stay as in the checkpoint."""
     plain_layer: Callable[[torch.Tensor, torch.Tensor | None], nn.Module]
     quantised_layer: Callable[[Matrix, int, torch.Tensor | None], nn.Module]
-    """It is told the most bits that it may keep. Both take a weight and a bias that are on the device."""
+    """Takes (weight, most bits, bias). For both factories, the weight and the bias are on the device."""
 
     def linear(self, weight: torch.Tensor, bias: torch.Tensor | None, is_head: bool = False) -> nn.Module:
         bits = self.bits and (8 if is_head or len(weight) <= _FEW_OUTPUTS else self.bits)
@@ -30,10 +31,10 @@ class Precision:
         sizes = [matrix.shape[0] for matrix in matrices]
         biases = [None] * len(sizes) if bias is None else self.tensor(bias).split(sizes)
         layers = [self._layer(matrix, each, bits) for matrix, each in zip(matrices, biases, strict=True)]
-        return _SideBySide(layers) if layers[1:] else layers[0]
+        return _Concatenated(layers) if layers[1:] else layers[0]
 
     def tensor(self, weight: torch.Tensor) -> torch.Tensor:
-        """Any other weight, as an ordinary tensor."""
+        """Loads a weight that is not a linear layer's, as an ordinary tensor."""
         return unpacked(weight).to(self.device, self.activations)
 
     def _layer(self, matrix: Matrix, bias: torch.Tensor | None, bits: int | None) -> nn.Module:
@@ -44,7 +45,15 @@ class Precision:
         return layer if matrix.input_order is None else _Reordered(layer, matrix.input_order)
 
 
-class _SideBySide(nn.ModuleList):
+def dense_linear(dtype: torch.dtype, weight: torch.Tensor, bias: torch.Tensor | None) -> nn.Module:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
+    layer.weight = nn.Parameter(weight.to(dtype), requires_grad=False)
+    if bias is not None:
+        layer.bias = nn.Parameter(bias, requires_grad=False)
+    return layer
+
+
+class _Concatenated(nn.ModuleList):
     """For fused projections that a checkpoint has quantised in different ways."""
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Adapters on a CPU. Each row is multiplied by its own adapter alone, whatever else is in its batch."""
+"""LoRA on a CPU. Each row is multiplied by its own adapter only, so it never depends on its batch."""
 
 from itertools import product
 from weakref import WeakKeyDictionary
@@ -7,46 +7,46 @@ import numba
 import numpy as np
 import torch
 
+from replicas.adapters.kernels import NO_ADAPTER, AddLora, LoraSlice
 from replicas.adapters.lora import Lora
-from replicas.adapters.products import NO_ADAPTER, Addition, Part
 from replicas.model.backends.cpu.compiling import compiled_for_threads
 from replicas.model.backends.cpu.instructions import LANES, STORED_AS, load_floats
 from replicas.model.backends.cpu.vectors import F32, Code, Pointer, Value, Variable, staged
 from replicas.scheduling.batch import Batch
 
 _BLOCK = 4
-"""Rows that share each weight as it is loaded."""
+"""How many rows share each load of a weight."""
 _WIDTH = 4 * LANES if LANES == 16 else 16
 _LINE = 32
 """Weights in a cache line."""
 _AHEAD = 4096
-"""How many weights ahead memory is asked for. Past the end of A, that is B."""
-# What a table says of one part. The matrices are given by their addresses, and each has a stride.
+"""The prefetch distance, in weights. Past the end of A, it reaches into B."""
+# The columns of an adapter's table, which has a row for each slice. DOWN and UP are A's and B's addresses.
 _FIELDS = _RANK, _DOWN, _DOWN_STRIDE, _UP, _UP_STRIDE, _COLUMN, _OUTPUTS = range(7)
 
 
-class RowProducts:
-    def __init__(self, parts: list[Part], dtype: torch.dtype) -> None:
+class CpuLoraKernels:
+    def __init__(self, parts: list[LoraSlice], dtype: torch.dtype) -> None:
         self.dtype = dtype
         self._parts = parts
         self._kind = torch.empty(1, dtype=STORED_AS[dtype]).numpy()
         self._tables: WeakKeyDictionary[Lora, np.ndarray] = WeakKeyDictionary()
         self._in_step: list[Lora] = []
 
-    def get_ready(self) -> None:
+    def compile_kernels(self) -> None:
         rows, blocks = np.empty((1, 1), np.float32), np.empty((1, 1), np.int64)
         arguments = rows, rows, self._kind, blocks[None], 0, 0, blocks
         _add_products.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
 
     def owners_in(self, batch: Batch) -> torch.Tensor | None:
-        """Numbers the step's adapters, and gives each token's."""
+        """Assigns an index to each of the step's adapters, and returns each token's."""
         self._in_step = [*dict.fromkeys(filter(None, batch.adapters))]
         if not self._in_step:
             return None
         numbers = [self._in_step.index(each) if each else NO_ADAPTER for each in batch.adapters]
         return torch.from_numpy(np.repeat(numbers, batch.query_lengths))
 
-    def for_rows(self, owners: torch.Tensor) -> Addition:
+    def for_rows(self, owners: torch.Tensor) -> AddLora:
         adapters = self._in_step
         tables = np.stack([self._table(adapter) for adapter in adapters])
         listed = []
@@ -136,7 +136,7 @@ def _add_products(
     part_count: int,
     blocks: np.ndarray,
 ) -> None:
-    """A block is an adapter's index, a count, and that many of its rows. `kind` has the weights' type."""
+    """A block is [adapter index, row count, *rows]. `kind` only carries the weights' dtype."""
     for task in numba.prange(len(blocks) * part_count):
         number, own_part = divmod(np.int64(task), part_count)
         block = blocks[number]

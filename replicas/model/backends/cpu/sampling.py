@@ -11,15 +11,15 @@ _COLUMNS = 1024
 
 
 class CpuSampling:
-    rows_at_once = 4  # a CPU is fastest while they stay in its cache
+    rows_at_once = 4  # so that the rows stay in the CPU's cache
 
     def top_logits(self, logits: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        token_ids, own, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
-        return token_ids, own, log_totals
+        token_ids, values, log_totals = map(torch.from_numpy, kernels.top_logits(logits.numpy(), count))
+        return token_ids, values, log_totals
 
     def best(self, scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-        token_ids, own = map(torch.from_numpy, kernels.best(scores.numpy(), count))
-        return token_ids, own
+        token_ids, values = map(torch.from_numpy, kernels.best(scores.numpy(), count))
+        return token_ids, values
 
     def apply_masks(self, logits: torch.Tensor, bitmask: np.ndarray) -> None:
         # xgrammar's loop visits each forbidden token, and takes twenty times as long.
@@ -28,11 +28,13 @@ class CpuSampling:
     def gumbel_noise(self, keys: np.ndarray, size: int) -> torch.Tensor:
         return torch.from_numpy(kernels.gumbel_noise(keys, size))
 
-    def least_kept(self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray) -> torch.Tensor:
-        return torch.tensor(list(map(_least_kept, scores.numpy(), top_k.tolist(), top_p.tolist())))
+    def top_k_top_p_threshold(
+        self, scores: torch.Tensor, top_k: np.ndarray, top_p: np.ndarray
+    ) -> torch.Tensor:
+        return torch.tensor(list(map(_threshold, scores.numpy(), top_k.tolist(), top_p.tolist())))
 
 
-def _least_kept(scores: np.ndarray, top_k: int, top_p: float) -> float:
+def _threshold(scores: np.ndarray, top_k: int, top_p: float) -> float:
     floor = -inf
     if top_k < len(scores):
         scores = _best(scores, top_k)
@@ -46,9 +48,9 @@ def _least_kept(scores: np.ndarray, top_k: int, top_p: float) -> float:
 
 
 def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """The best `count` that are not masked, and any that tie with the last."""
+    """The top `count` unmasked scores, and any that tie with the last."""
     columns = min(max(count, _COLUMNS), len(scores))
-    # Laid out in columns, at least `count` scores are as good as the best of the `count`th best column.
+    # View the scores as a matrix. The `count`th largest column maximum is a lower bound on the top `count`.
     peaks = scores[: len(scores) // columns * columns].reshape(-1, columns).max(axis=0)
     few: np.ndarray = scores[scores >= max(np.partition(peaks, -count)[-count], np.finfo(scores.dtype).min)]
     return few[few >= np.partition(few, -count)[-count]] if len(few) > count else few

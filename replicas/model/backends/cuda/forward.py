@@ -1,4 +1,4 @@
-"""One forward pass on a GPU, kernel by kernel. A call only queues the work."""
+"""An eager forward pass on a GPU. A call only queues the work."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -7,30 +7,30 @@ import numpy as np
 import torch
 
 from replicas.model.backends.cuda.activation import silu_and_mul
-from replicas.model.backends.cuda.adapters import StackedProducts
+from replicas.model.backends.cuda.adapters import CudaLoraKernels
 from replicas.model.backends.cuda.attention import attend
 from replicas.model.backends.cuda.metadata import AttentionMetadata, Capacity, Tiling, TokenMetadata, tilings
 from replicas.model.backends.cuda.norm import add_and_norm
 from replicas.model.backends.cuda.rope import rope_and_store
 from replicas.model.backends.interface import Decoder, Rope
-from replicas.model.backends.transfer import upload
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Round, Scan, plan_scan
 from replicas.scheduling.batch import Batch, ImageRows
+from replicas.transfer import upload
 
 LONGEST_DECODE = 32
-"""Enough for a token and its draft. A longer span is a prompt, which is better served by larger tiles."""
+"""Enough for a token and its draft. A longer span is a prefill, which is faster with larger tiles."""
 NO_SCAN: tuple[tuple[Round, ...], np.ndarray] = (), np.empty(0, np.int32)
 
 
 class Shape(NamedTuple):
-    """All that decides which kernels a pass launches, and on what memory."""
+    """Everything that decides which kernels a pass launches, and on what memory."""
 
     capacity: Capacity
     tiling: Tiling
     rounds: tuple[Round, ...] = ()
     adapters: int | None = None
-    """The version of their stacks, if the step has any."""
+    """The version of the LoRA stacks, or None if the step uses no adapter."""
 
 
 def has_prompts(batch: Batch) -> bool:
@@ -43,7 +43,7 @@ class EagerForward:
         decoder: Decoder,
         cache: PagedKVCache,
         states: RecurrentCache,
-        products: StackedProducts,
+        products: CudaLoraKernels,
         processors: int,
     ) -> None:
         self.cache, self.states, self.products = cache, states, products
@@ -87,13 +87,13 @@ class _CudaKernels:
         self._tiling = shape.tiling
         self._cache = cache
         self._attended: dict[torch.Size, torch.Tensor] = {}
-        """Layers take turns in these, so that the rows of padding are zeroed once for a pass."""
+        """Output buffers that the layers reuse, so that padding rows are zeroed only once a pass."""
         if shape.rounds:
             self._scan = Scan(shape.rounds, tables.scan, states)
 
     @cached_property
     def _slots(self) -> list[torch.Tensor]:
-        """Without a window, and with one. Padding goes to a layer's last slot."""
+        """KV cache slots for [full attention, sliding window]. Padding goes to a layer's last slot."""
         is_token = self._columns["is_token"] > 0
         return [torch.where(is_token, self._columns[name], -1).long() for name in ("slot", "window_slot")]
 
