@@ -1,1 +1,1 @@
-"""The engine that runs a model, and each model's dialect."""
+"""A model replica's inference engine, without Ray or HTTP. docs/internals/engine.md is the tour."""

@@ -1,4 +1,4 @@
-"""What can go wrong with an engine as a whole, or with what a request brings to it."""
+"""Errors of a whole engine, and of a request's images or adapter."""
 
 
 class EngineStartError(Exception):
@@ -6,7 +6,7 @@ class EngineStartError(Exception):
 
 
 class HubUnavailableError(EngineStartError):
-    """The files may well exist, but the hub does not answer now."""
+    """The model's files may well exist, but the hub is not answering."""
 
 
 class EngineStoppedError(Exception):
@@ -31,4 +31,4 @@ class InputError(Exception):
 
 
 class AdapterUnavailableError(InputError):
-    """It may be served later."""
+    """The adapter cannot be loaded now, but a retry may succeed."""

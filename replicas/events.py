@@ -1,4 +1,4 @@
-"""What a model replica answers with."""
+"""The typed events that a model replica streams back to the ingress."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -21,22 +21,22 @@ class TokenLogprob:
 
 @dataclass(frozen=True, kw_only=True)
 class GivenLogprob(TokenLogprob):
-    """Of a token that was given rather than drawn. No mask has touched it."""
+    """The logprob of a token that was supplied rather than sampled. No mask is applied."""
 
     token_id: int
     rank: int | None = None
-    """1 for the likeliest. It is worked out only along with alternatives."""
+    """1 for the likeliest token. Computed only if alternatives were requested."""
 
 
 class Evidence(NamedTuple):
-    """What the model made of one token of an answer, before any mask."""
+    """The unmasked logits behind one token of an answer, from which confidence is estimated."""
 
     logit: float
     top_logits: dict[int, float]
-    """The logits of its few likeliest tokens, the likeliest first."""
+    """The logits of the few likeliest tokens, in descending order."""
     log_total: float
     sampled: int
-    """The token that was drawn, which the guide may have refused."""
+    """The sampled token, which the guide may have refused."""
     steering: Intervention | None
 
 
@@ -44,7 +44,7 @@ class TracedToken(NamedTuple):
     token: bytes
     how: TokenOrigin
     step: int
-    """Counted from 1, among the steps that its choice took part in."""
+    """Counted from 1, over the steps that this choice took part in."""
     seconds: float
     """Since the choice reached the engine."""
 
@@ -65,31 +65,31 @@ class AssessedField:
     origin: Origin
     alternatives: tuple[Alternative, ...] = ()
     is_absent: bool = False
-    """Whether it stands for a key that was left out, or for the end of a list."""
+    """Whether this entry stands for an omitted key or for the end of a list."""
 
 
 @dataclass(frozen=True)
 class Delta:
-    """The next piece of one choice. It never holds half a character."""
+    """The next chunk of one choice. A chunk never ends inside a character."""
 
     choice: int
     text: str
     token_ids: tuple[int, ...] = ()
-    """The tokens since the last event, with those of the dialect's own markers."""
+    """The tokens since the last event, including the model's thinking and tool-call markers."""
     logprobs: tuple[TokenLogprob, ...] = ()
     intervention: Intervention | None = None
     """How the answer so far differs from what the model would have chosen, if it does."""
     evidence: tuple[Evidence, ...] = ()
-    """For each token, if the request asks for fields. A replica that resumes the answer will need it."""
+    """One per token, if the request asks for fields. Another replica needs them to resume the answer."""
     trace: tuple[TracedToken, ...] = ()
-    """For each token, if the request asks for it."""
+    """One per token, if the request asks for a trace."""
 
 
 @dataclass(frozen=True)
 class Thinking(Delta):
     closes: bool = False
     is_cut: bool = False
-    """Whether its limit closed it, and not the model."""
+    """Whether the thinking limit, rather than the model, closed the thought."""
 
 
 class Content(Delta):
@@ -97,11 +97,11 @@ class Content(Delta):
 
 
 class CallStart(Delta):
-    """Its text is the tool's whole name."""
+    """Starts a tool call. `text` is the tool's whole name."""
 
 
 class Arguments(Delta):
-    """More of the JSON of the call that started last."""
+    """The next chunk of the latest tool call's JSON arguments."""
 
 
 @dataclass(frozen=True)

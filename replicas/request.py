@@ -35,7 +35,7 @@ class ThinkingRule:
     """How the model may think before it answers."""
 
     opening: tuple[int, ...]
-    """The tokens that open a thought, or none if the prompt has opened one. A replica is sent one at most."""
+    """The tokens that open a thought, or none if the prompt has opened one. A replica gets one at most."""
     closing: tuple[int, ...]
     """The tokens of the closing marker, and then `gap`."""
     gap: tuple[int, ...]
@@ -47,9 +47,9 @@ class ThinkingRule:
 class ImageFile(NamedTuple):
     content: bytes
     size: tuple[int, int]
-    """The width and the height at which the processor gets it, once it is upright."""
+    """The width and height, after any rotation, at which the image processor gets the image."""
     digest: bytes
-    """Of both."""
+    """A hash of `content` and `size`."""
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Delivered:
 class GenerationRequest:
     prompt_ids: list[int]
     max_tokens: int
-    """For each choice. With the prompt, it fits the model's context."""
+    """The limit for each choice. The prompt plus this many tokens fits the model's context."""
     seed: int = 0
     sampling: Sampling = field(default_factory=Sampling)
     n: int = 1
@@ -102,13 +102,13 @@ class GenerationRequest:
     thought_is_cut: bool = False
     """Whether the prompt has an empty thought only because the budget had no room for a real one."""
     delivered: tuple[Delivered, ...] = ()
-    """What the caller has of each choice, if another replica began them."""
+    """What the caller has been sent of each choice, if another replica began the request."""
     priority: int = 0
     """Lower goes first."""
     cache_salt: bytes = b""
     """Only requests with the same salt share cached prefixes."""
     group_id: str | None = None
-    """Requests with the same one, such as the prompts of one completion, get one share of the engine."""
+    """Requests with the same id, such as the prompts of one completion, are scheduled as one request."""
     wants_fields: bool = False
     wants_trace: bool = False
     quotable: tuple[str, ...] = ()
@@ -126,17 +126,17 @@ class GenerationRequest:
 class Question(NamedTuple):
     token_ids: list[int]
     labels: list[list[int]]
-    """The ways to go on from there, whose tokens are each given a probability."""
+    """The candidate continuations of `token_ids`. Each of their tokens gets a logprob."""
 
     @property
     def longest(self) -> int:
-        """Its tokens with those of its longest label."""
+        """The number of tokens in the question and its longest label."""
         return len(self.token_ids) + max(map(len, self.labels))
 
 
 @dataclass(frozen=True)
 class ScoringRequest(GenerationRequest):
-    """Each choice is a question that follows the prompt. Nothing is drawn: its `Finish` has the scores."""
+    """Each choice is a question that follows the prompt. Nothing is sampled: `Finish` holds the scores."""
 
     questions: tuple[Question, ...] = ()
 

@@ -35,24 +35,26 @@ class EngineSettings:
     max_batch_size: int = ON_A_CPU.max_batch_size
     """The most sequences that run at once. Each choice of a request is one sequence."""
     optimisations: frozenset[Optimisation] = frozenset(get_args(Optimisation))
-    """The speed-ups in use. They are switched off only to test and to measure them."""
+    """The optimisations in use. Only tests and benchmarks switch any off."""
     max_step_tokens: int = ON_A_CPU.max_step_tokens
     """The most tokens in one step. Longer prompts are fed in chunks, so other answers keep flowing."""
     step_timeout_s: float = 120
-    """An engine that spends longer on one step is taken for stuck."""
+    """An engine that spends longer on one step is treated as stuck."""
     threads: int | None = None
-    """The cores that it may use. None takes them all, and two engines that do so slow each other badly."""
+    """The cores that the engine may use. None means all, and two engines that do so slow each other badly."""
     gpu_share: float = 0
-    """How much of a GPU it was given, and must then use. With 0 it takes a whole one if torch sees any."""
+    """The share of a GPU that the engine was given and must use. With 0 it takes a whole GPU, if any."""
     quantization: Quantization = "auto"
     """What weights are rounded to as they are loaded. "auto" is "none": rounding costs right answers."""
     takes_images: bool = False
     adapter_bytes: int = 0
-    """The most that the loaded adapters take. A GPU keeps that much free."""
+    """The memory budget for loaded adapters. On a GPU that much is kept free."""
     constraint_cache_bytes: int = 256 << 20
-    """For the constraints that the workers keep loaded, all together."""
+    """The memory budget for loaded constraints, over all workers."""
 
     @property
     def max_logit_rows(self) -> int:
-        """In one step. A row takes far more memory than a token of a prompt, so drafts stop here."""
+        """The cap on one step's logit rows, and so on drafts: a row takes far more memory than a prompt
+        token.
+        """
         return min(self.max_step_tokens, max(_LOGIT_ROWS, self.max_batch_size))

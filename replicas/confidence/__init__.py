@@ -1,1 +1,1 @@
-"""How far each value of a finished answer can be trusted."""
+"""Each value's confidence, origin and alternatives, and the scoring of given labels."""

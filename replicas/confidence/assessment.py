@@ -1,4 +1,7 @@
-"""Assesses the fields of a finished answer. The answer is not changed by it, since it comes afterwards."""
+"""The entry point: gives each field of a finished answer a confidence, an origin and alternatives.
+
+Assessment runs after generation, so it never changes the answer.
+"""
 
 import json
 from collections import defaultdict
@@ -18,9 +21,9 @@ from replicas.events import Alternative, AssessedField, Evidence, Finish, Origin
 from replicas.speculation.proposer import SpeculationContext
 
 _WEIGHT_OF_STOPPING = 4
-"""A value that ends too soon has fewer tokens to doubt than the whole one, so its end counts more."""
+"""The exponent on the chance of a value's ending. A value cut short has fewer tokens to lower its score."""
 _WHOLE_ALTERNATIVES = 5
-"""How many of a field's options are scored to their end. All of 256 would take far longer than the answer."""
+"""How many of a field's options are scored in full. Scoring all 256 would take far longer than the answer."""
 
 
 def assess(
@@ -31,10 +34,10 @@ def assess(
     before: list[int],
     context: SpeculationContext,
 ) -> Generator[Labels | None, Scores, Finish]:
-    """`before` is the prompt and the thought."""
+    """A `Scoring` coroutine that returns `finish` with its fields. `before` is the prompt and the thought."""
     assessor, fields, choices = Assessor(state, text, evidence), list[AssessedField](), []
     reached: dict[tuple[int | None, str], float] = {}
-    """For each value that is open, the chance that the model meant it to be there."""
+    """For each enclosing value, by (call, pointer): the chance that the model meant to write it at all."""
     omissions = Omissions(assessor)
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
         yield None
@@ -58,7 +61,7 @@ def assess(
             choices += [(len(fields), leaf, options)] * (values > 1)
             fields.append(field)
     tokens = [*before, *(prefix.token_id for prefix in state.prefixes[1:])]
-    for index, leaf, options in reversed(choices):  # so that each finds all before it still cached
+    for index, leaf, options in reversed(choices):  # last first, so each field's prefix is still in the KV cache
         length = state.length_within(leaf.start)
         labels = _labels(leaf, options, state, text, context)
         if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
@@ -69,7 +72,10 @@ def assess(
 
 
 def _field(leaf: Leaf, assessor: Assessor, values: int, reached: float) -> AssessedField | None:
-    """`reached` is the chance that the model meant to come to it."""
+    """`values` counts the leaf's options, if listed.
+
+    `reached` is the chance that the model meant to get here.
+    """
     origin: Origin
     if leaf.kind != "array":
         chance, origin = (1.0, "forced") if values == 1 else assessor.weigh(leaf)
@@ -87,7 +93,7 @@ def _field(leaf: Leaf, assessor: Assessor, values: int, reached: float) -> Asses
 def _labels(
     leaf: Leaf, options: dict[str, Any], state: AnswerState, text: str, context: SpeculationContext
 ) -> list[tuple[Any, list[int]]]:
-    """Each option in the leaf's place, the written one first. It runs on to what shows that it is whole."""
+    """(value, tokens) for each option, the written one first. The tokens include what ends the value."""
     vocabulary, length = context.vocabulary, state.length_within(leaf.start)
     starts_at = state.prefixes[length].cursor.position.length
     is_bare = bool(leaf.closer) or leaf.kind != "string"

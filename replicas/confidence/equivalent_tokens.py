@@ -15,7 +15,10 @@ _LONGEST_TOKEN = 64
 
 
 def agrees(leaf: Leaf, text: str, offset: int, rival: str) -> bool | None:
-    """`rival` would stand at `offset`. None if it says nothing of the value, as whitespace before it does."""
+    """Whether the token text `rival`, written at `offset`, is consistent with the leaf's value.
+
+    None if the token says nothing about the value, like whitespace before it.
+    """
     if offset <= leaf.start < leaf.stop:
         for punctuation in "".join(text[offset : leaf.start].split()):
             rival = rival.lstrip()
@@ -41,13 +44,16 @@ def agrees(leaf: Leaf, text: str, offset: int, rival: str) -> bool | None:
 
 
 def _overlaps(written: str, rival: str) -> bool:
-    """A rival that stops within a run of digits would more likely have ended it."""
+    """Whether one text is a prefix of the other.
+
+    A rival that stops among digits probably meant a shorter number.
+    """
     stops_in_digits = rival[-1:].isdigit() and written[len(rival) : len(rival) + 1].isdigit()
     return rival.startswith(written) or (written.startswith(rival) and not stops_in_digits)
 
 
 def _escapings(rest: str) -> list[str]:
-    """The rest of a string, and the same with all or none of its characters as escapes."""
+    """The rest of a string as written, with non-ASCII characters escaped, and with them unescaped."""
     spellings = [rest]
     if not rest.isascii() or "\\" in rest:
         with suppress(ValueError):
@@ -58,7 +64,7 @@ def _escapings(rest: str) -> list[str]:
 
 def _is_same_number(written: str, rival: str) -> bool:
     number = _NUMBER.findall(rival)[0]
-    if number == rival and len(number) <= len(written):  # it may yet go on
+    if number == rival and len(number) <= len(written):  # the next token may add digits
         return _overlaps(written, number) or ("." in number and number.rstrip("0") == written.rstrip("0"))
     with suppress(InvalidOperation):
         return Decimal(number) == Decimal(written) and (number != rival or "." in written)

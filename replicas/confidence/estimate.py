@@ -1,4 +1,7 @@
-"""A value's confidence and origin, from what the model made of its tokens before any mask."""
+"""Estimates a value's confidence and origin from the unmasked logits of its tokens.
+
+A "rival" is one of a position's top tokens other than the token that was written.
+"""
 
 import json
 import re
@@ -20,11 +23,11 @@ _NEGLIGIBLE = 1e-4
 _SLIGHT = 0.01
 _DIGIT = re.compile(r"\d")
 _NULL = re.compile(r"\s*(?:n(?:ull)?|None)\b")
-"""A forced start costs a value nothing, unless the model meant that there is no value."""
+"""Matches a rival that starts a null. A forced first token lowers confidence only by the chance of these."""
 
 
 class Assessor:
-    """One finished answer. `evidence` has an entry for each token, and for the end token if there was one."""
+    """Estimates for one finished answer. `evidence` has an entry for each token, including any EOS token."""
 
     def __init__(self, state: AnswerState, text: str, evidence: list[Evidence]) -> None:
         self._state, self._text, self._evidence = state, text, evidence
@@ -37,7 +40,9 @@ class Assessor:
         )
 
     def weigh(self, leaf: Leaf) -> tuple[float, Origin]:
-        """The chance that the model, left free, would have written this value in some spelling."""
+        """The chance that the unconstrained model would write this value in any spelling, and the value's
+        origin.
+        """
         tokens = self._tokens_of(leaf)
         chosen = [index for index in tokens if not self._is_forced(leaf, index)]
         if not chosen:
@@ -54,7 +59,7 @@ class Assessor:
         return confidence, next(filter(origins.__contains__, ranked), "model")
 
     def chance_of_stopping(self, leaf: Leaf) -> float:
-        """That the model meant a string or a number to end where it does, and not to go on."""
+        """The chance that the model meant a string or a number to end where it does."""
         if self._is_forced(leaf, index := self._tokens_of(leaf)[-1]):
             return 1.0
         if leaf.kind == "number" or leaf.closer:
@@ -77,7 +82,7 @@ class Assessor:
         return self._chance(array, self._state.length_within(array.stop - 1))
 
     def chance_of_ending(self, last: Leaf | None, end: Leaf) -> float:
-        """That the model, after the `last` value, meant the list or the object to `end`."""
+        """The chance that the model meant to close the list or object at `end`, after the value `last`."""
         start = last.stop + len(last.closer) if last else end.start + end.as_json.startswith("{")
         chance, stop = 1.0, min(end.stop, len(self._text))
         for index in range(self._state.length_within(start), self._state.length_within(stop - 1) + 1):
@@ -88,7 +93,7 @@ class Assessor:
         return chance
 
     def chance_of_key(self, written: Leaf, name: str) -> float:
-        """That the model would have begun the key `name` in place of the `written` one."""
+        """The chance that the model would have begun the key `name` in place of the `written` one."""
         other, chance = json.dumps(name, ensure_ascii=False), 0.0
         for index in self._tokens_of(written):
             typed = self._offset(index) - written.start
@@ -99,14 +104,15 @@ class Assessor:
         return min(chance, 1.0)
 
     def chance_of_going_on(self, separator: Leaf) -> float:
-        """Rather than ending the array there."""
+        """The chance that the model meant another item at this separator, rather than the end of the array.
+        """
         index = self._state.length_within(separator.start)
         is_first = separator.as_json == "["
         before = re.escape(self._text[self._offset(index) : separator.start + is_first].strip())
         return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})").match)
 
     def chance_of_allowed(self, key: Leaf) -> float:
-        """That the model, where it had a choice of keys, wanted one that there is."""
+        """The chance that the model, where it had a choice of keys, wanted a key that the schema allows."""
         chance = 1.0
         for index in self._tokens_of(key)[1:]:
             evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
@@ -118,7 +124,7 @@ class Assessor:
         return chance
 
     def _mass(self, index: int, counts: Callable[[str], object]) -> float:
-        """The chance of the tokens that were not taken, and whose text `counts`."""
+        """The total probability of the rivals at token `index` whose text satisfies `counts`."""
         evidence, taken = self._evidence[index], self._taken(index)
         rivals = (each for each in evidence.top_logits if each != taken and counts(self._spelled(each)))
         return min(sum(exp(evidence.top_logits[each] - evidence.log_total) for each in rivals), 1.0)
@@ -130,14 +136,15 @@ class Assessor:
         return range(first, last)
 
     def _decided_at(self, leaf: Leaf) -> int:
-        """A value that has no closing quote is known to be whole only at the next character."""
+        """The offset at which the value is known to be whole: one character later if it has no closing quote.
+        """
         return leaf.stop + (leaf.kind == "number" or bool(leaf.closer))
 
     def _offset(self, index: int) -> int:
         return self._state.prefixes[index].cursor.position.length
 
     def _is_forced(self, leaf: Leaf, index: int) -> bool:
-        """Whether the constraint left no choice in what the token has of the value."""
+        """Whether the constraint forced every character of the value that token `index` covers."""
         start = max(self._offset(index), leaf.start)
         stop = self._offset(index + 1) if index < len(self._state) else start
         cursor = self.cursor_at(start)
@@ -154,6 +161,9 @@ class Assessor:
         return True
 
     def _chance(self, leaf: Leaf, index: int) -> float:
+        """The probability of the written token and its equivalents, among tokens that say something about the
+        value.
+        """
         evidence, taken = self._evidence[index], self._taken(index)
         same, silent = exp(evidence.logit - evidence.log_total), 0.0
         for token_id, logit in evidence.top_logits.items():
@@ -163,7 +173,10 @@ class Assessor:
         return min(same / max(1 - silent, _NEGLIGIBLE), 1.0)
 
     def _without_lost_digits(self, leaf: Leaf, last: int) -> float:
-        """A model that copies 1,250 ends the number at its comma, and only then finds its digits barred."""
+        """The chance that no digits were lost.
+
+        Copying 1,250, a model ends the JSON number at the comma unawares.
+        """
         is_at_comma = last + 1 < len(self._evidence) and self._text[leaf.stop : self._offset(last + 1)] == ","
         if leaf.kind != "number" or not is_at_comma or self._spelled(self._taken(last + 1))[:1].isdigit():
             return 1.0
@@ -193,7 +206,8 @@ class Assessor:
         return agrees(leaf, self._text, self._offset(index), rival)
 
     def _stops_short(self, leaf: Leaf, index: int, rival: str) -> bool:
-        """Whether the token has more of the value than the rival, as `":"","` has over `":"`."""
+        """Whether the written token covers more of the value than the rival, as `":"","` does against `":"`.
+        """
         stop = self._offset(index + 1) if index < len(self._state) else len(self._text)
         written = self._text[self._offset(index) : min(stop, self._decided_at(leaf))]
         return len(_squeezed(rival)) < len(_squeezed(written))
@@ -218,7 +232,8 @@ def _starts_alike(first: str, second: str) -> bool:
 
 
 def _goes_on(value: str, whole: str, harmless: str, token: str) -> bool:
-    """Whether the token has the rest of the `value`, and then something other than its ending."""
+    """Whether the token completes `value`, and then continues with something other than the written ending.
+    """
     token = _squeezed(token)
     return token.startswith(value) and not _starts_alike(token, whole) and token[len(value)] not in harmless
 
@@ -228,7 +243,10 @@ def _leads_only_to(key: str, other_key: str, token: str) -> bool:
 
 
 def _is_in_a_quote(parser: Parser, position: Position) -> bool:
-    """The only date of a text may still be the wrong one, so what the text alone decides is not forced."""
+    """Whether the parser is inside an `x-quote`.
+
+    A text's only date may be the wrong one, so it is not forced.
+    """
     inside = {*parser.next_nodes(position), *(node_id for node_id, _, _ in position.threads)}
     return any(isinstance(parser.grammar.nodes[node_id], Excerpts) for node_id in inside)
 

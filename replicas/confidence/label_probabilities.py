@@ -9,10 +9,12 @@ from replicas.confidence.label_scores import Scores
 
 
 def shares_of(labels: Scores, lengths: Sequence[int] = ()) -> list[float]:
-    """They add up to 1: it is taken for granted that the model answers with one of them.
+    """Each label's probability, normalised to sum to 1: the model is assumed to answer with one of the
+    labels.
 
-    A label with fewer scores than its `lengths` entry was given up. It divides its start's probability with
-    the others that start so, and is taken to end as likely as the whole labels do on average.
+    A label with fewer scores than its `lengths` entry was pruned. It splits its prefix's probability with the
+    other pruned labels that have that prefix, and its remaining tokens get the mean logprob of the fully
+    scored labels' remainders.
     """
     logprobs = [[token.logprob for token in label] for label in labels]
     totals = list(map(fsum, logprobs))

@@ -1,4 +1,4 @@
-"""Scores whole labels. What several start with is computed once."""
+"""Scores labels (candidate continuations) through a token trie, so a shared prefix is computed once."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -10,18 +10,18 @@ from typing import NamedTuple
 from replicas.events import GivenLogprob
 
 Scores = tuple[tuple[GivenLogprob, ...], ...]
-"""Each token of each label. A label that was given up has fewer."""
+"""The logprob of each token of each label. A pruned label has fewer entries than tokens."""
 
 
 class Labels(NamedTuple):
     context: list[int]
     labels: list[list[int]]
     most_labels: int | None = None
-    """With a limit, the labels that start likeliest are scored first, and the others are given up."""
+    """With a limit, the labels with the likeliest prefixes are scored first, and the others are pruned."""
 
 
 _MARGIN = 9.0
-"""Under a limit, no step is spent on a label whose log-probability is this far below a whole one's."""
+"""With `most_labels`, a label is pruned once its logprob is this far below the best whole label's."""
 
 
 @dataclass
@@ -31,7 +31,7 @@ class _Node:
 
 
 class LabelTree:
-    """A row of logits scores the children of one node."""
+    """A trie of the labels' tokens. One row of logits scores all the children of a node."""
 
     def __init__(self, asked: Labels) -> None:
         self._asked = asked
@@ -40,11 +40,12 @@ class LabelTree:
             node = self._root
             for token_id in label:
                 node = node.children.setdefault(token_id, _Node())
-        # In this order, labels that start alike follow each other. The first keeps its turn, to set the mark.
+        # Sorting puts labels with a shared prefix together. The first label stays first, to set the pruning
+        # bar.
         self._pending = deque([*asked.labels[:1], *sorted(asked.labels[1:])])
         self._has_new_scores = False
         self._node, self._depth, self._total = self._root, 0, 0.0
-        """How far the first pending label has its scores, and their sum."""
+        """How far the first pending label has been scored, and the sum of those logprobs."""
 
     def seek(self) -> tuple[list[int], int] | None:
         """The label that needs logits next, if any does, and how many of its tokens come before them."""
@@ -68,9 +69,10 @@ class LabelTree:
         return None
 
     def wanted(self, most_rows: int, most_tokens: int) -> list[list[int]]:
-        """For each row along the rest of that label, the tokens that lack a score, its own first.
+        """For each row along the rest of the label from `seek`: the unscored tokens, that label's own first.
 
-        Under a limit, a row has them all. Its record keeps the likeliest, and the others count as impossible.
+        With `most_labels`, a row asks for all of them. Its record keeps the likeliest, and the rest count as
+        impossible.
         """
         node, rows = self._node, []
         for own in self._pending[0][self._depth : self._depth + most_rows]:
@@ -80,7 +82,7 @@ class LabelTree:
         return rows
 
     def read(self, rows: list[list[GivenLogprob]]) -> None:
-        """The scores of what was `wanted`, or of its first rows."""
+        """Stores the scores of the rows that `wanted` asked for, or of the first few of them."""
         node, self._has_new_scores = self._node, True
         for scored in rows:
             for each in scored:

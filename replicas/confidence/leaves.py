@@ -17,7 +17,7 @@ from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.output.calls import reached_marks
 
 END = "\0"
-"""Stands for an end token, which is what closes a regex or choice answer."""
+"""Stands for an EOS token, which is what closes a regex or choice answer."""
 Kind = Literal["string", "number", "literal", "empty", "array", "object", "separator", "key"]
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|\[\s*]|\{\s*}|[][{},]|[\w.+-]+|(?=")', re.DOTALL)
@@ -33,25 +33,26 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """Or a mark on the way to one: a `key`, the `separator` before an item, or a last bracket."""
+    """A leaf value, or a piece of structure around one: a `key`, an item's `separator`, or a closing bracket.
+    """
 
     pointer: str
     kind: Kind
     as_json: str
     start: int
     stop: int
-    """In the answer's text, with the quotes if it has any."""
+    """`start` and `stop` are offsets in the answer's text, and include any quotes."""
     closer: str = ""
     """What ends a value that has no quotes of its own."""
     call: int | None = None
     read: Callable[[str], Any] = json.loads
-    """Gives the value of a text that might have stood in its place."""
+    """Parses a text that could have stood in this leaf's place."""
 
 
 def leaves_of(
     text: str, marks: tuple[Mark, ...], constraint: LoadedConstraint, is_cut: bool
 ) -> Iterator[Leaf]:
-    """If the answer `is_cut`, those that are whole."""
+    """The answer's leaves, in order. If the answer `is_cut`, only the complete ones."""
     callables = constraint.callables
     marks = reached_marks(marks, text)
     if callables and marks:
@@ -101,7 +102,9 @@ def _in_arguments(
         return
     pieces = list(map(new_reader().feed, text))
     known_at = [stop for stop, piece in enumerate(pieces, 1) for _ in piece]
-    """For each character of the JSON, how much of the text the reader had by then."""
+    """For each character of the JSON, how much of `text` the reader had consumed when it emitted that
+    character.
+    """
     stop = 0
     for leaf in json_leaves("".join(pieces), 0, is_cut):
         if leaf.kind == "key" or not leaf.pointer:
@@ -112,7 +115,7 @@ def _in_arguments(
             leaf = _in_literals(leaf, text, known_at[leaf.start], known_at[leaf.stop - 1], notation)
         yield leaf
         stop = leaf.stop + len(leaf.closer)
-    if not is_cut:  # all after the last value stands for the closing brace
+    if not is_cut:  # the text after the last value stands for the closing brace
         yield Leaf("", "object", "}", stop, len(text))
 
 
@@ -122,7 +125,7 @@ def _in_tags(leaf: Leaf, text: str, known: int, tags: Tags) -> Leaf:
         "array",
         "object",
         "separator",
-    ):  # it stands there as JSON
+    ):  # these are written as JSON inside the tag
         start = text.rindex(leaf.as_json, 0, known)
         return replace(leaf, start=start, stop=start + len(leaf.as_json))
     is_string, stop = leaf.kind == "string", known - len(tags.after_value)
@@ -140,7 +143,7 @@ def _read_bare(is_string: bool, text: str) -> Any:
 
 
 def _in_literals(leaf: Leaf, text: str, begun: int, known: int, literals: Literals) -> Leaf:
-    if leaf.kind in ("number", "literal"):  # only the punctuation after it showed that it was whole
+    if leaf.kind in ("number", "literal"):  # the reader emitted it only at the punctuation after it
         stop = len(text[: known - 1].rstrip())
         start = stop - len(leaf.as_json)
     else:

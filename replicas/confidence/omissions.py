@@ -1,4 +1,4 @@
-"""What an answer does not have: the keys that it left out, and the items after a list's last."""
+"""Confidence in what an answer omits: optional keys, and further items at the end of a list."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,11 +14,11 @@ from replicas.confidence.leaves import Leaf
 from replicas.events import AssessedField, Origin
 
 MAX_ABSENT_KEYS = 64
-"""For one object. A schema of thousands of optional keys would bury the answer's own entries."""
+"""The most absent keys reported for one object. Thousands of optional keys would bury the real fields."""
 
 
 class Omissions:
-    """It is shown each leaf of one answer in turn."""
+    """Call `before` with each leaf of one answer, in order."""
 
     def __init__(self, assessor: Assessor) -> None:
         self._assessor = assessor
@@ -28,7 +28,7 @@ class Omissions:
         self._keys = defaultdict[tuple[int | None, str], list[Leaf]](list)
 
     def before(self, leaf: Leaf) -> Iterator[AssessedField]:
-        """Those that the leaf settles, if it ends a list or an object."""
+        """The absent fields of the list or object that `leaf` closes, if it closes one."""
         last = self._last if self._last and self._last.call == leaf.call else None
         self._last, parent = leaf, (leaf.call, leaf.pointer.rpartition("/")[0])
         if leaf.pointer:
@@ -71,7 +71,7 @@ class Omissions:
 
 
 def _innermost_members(parser: Parser, position: Position) -> list[Members]:
-    """Of the object that the position is in, or is about to begin the members of."""
+    """The `Members` nodes of the object that the position is inside, or is about to enter."""
     nodes = parser.grammar.nodes
     ahead = {node_id for node_id in parser.next_nodes(position) if isinstance(nodes[node_id], Members)}
     threads, seen = set(position.threads), set[Thread]()

@@ -16,7 +16,7 @@ _NO_VALUE_STARTS = WHITESPACE | CharSet.of("]")
 
 
 def options_at(cursor: Cursor, leaf: Leaf) -> dict[str, Any]:
-    """Each spelling with its value. There are none unless it is an enum, a boolean or a choice."""
+    """Maps each allowed spelling to its value. Empty unless the leaf is an enum, a boolean or a choice."""
     parser, start = cursor.parser, cursor.position
     nodes = parser.grammar.nodes
     for node in map(nodes.__getitem__, parser.next_nodes(start)):
@@ -38,7 +38,7 @@ def options_at(cursor: Cursor, leaf: Leaf) -> dict[str, Any]:
 
 
 def _state_of(parser: Parser, leaf: Leaf, text: str, position: Position) -> tuple[bool, CharSet]:
-    """Whether the text is a whole value, and what may go on with it."""
+    """Whether `text` is a whole value, and the characters that may extend it."""
     following = parser.next_characters(position)
     if leaf.closer == END:
         return position.complete, following

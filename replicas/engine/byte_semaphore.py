@@ -1,4 +1,4 @@
-"""Memory that requests share, and wait for in the order that they came."""
+"""A first-come, first-served semaphore that counts bytes of memory."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,7 +14,7 @@ class ByteBudget:
 
     @asynccontextmanager
     async def holding(self, size: int) -> AsyncIterator[None]:
-        """One that is larger than the whole budget runs alone."""
+        """Waits until `size` bytes are free. A holder that is larger than the whole budget runs alone."""
         async with self._turn:
             while self._taken and self._taken + size > self._max_bytes:
                 self._released.clear()

@@ -1,7 +1,8 @@
-"""The engine's step, without processes or an event loop.
+"""The engine's step (schedule, forward, sample, report), without processes or an event loop.
 
-A sequence is ready when its worker has answered. On a GPU a sequence may also run one token ahead: its newest
-token is fed from the device while the worker judges it, and the row counts only if the verdict agrees.
+A sequence is ready to be scheduled once its worker has sent a verdict on its last token. On a GPU a sequence
+may also run one token ahead, as in vLLM's async scheduling: its newest token is fed straight from the device
+while the worker judges it, and the resulting logits are used only if the verdict accepts that token.
 """
 
 import time
@@ -40,13 +41,13 @@ class _Launched(NamedTuple):
 
 
 class _Sampled(NamedTuple):
-    """A step whose records are on their way from the device."""
+    """A step whose row records are being copied from the device."""
 
     rows: list[tuple[GuidedSequence, int, int]]
-    """Each sequence, its first row, and how many it has."""
+    """(sequence, first logit row, number of rows) for each sampled sequence."""
     device: DeviceStep
     ahead: dict[Sequence, int]
-    """The sequences that the next step may feed before they are judged, each with its row."""
+    """The sequences that may run ahead in the next step, each with the logit row of its newest token."""
 
 
 class EngineCore:
@@ -57,9 +58,9 @@ class EngineCore:
         listen: Callable[[float], None],
         fail: Callable[[int, Exception], None],
     ) -> None:
-        """`listen` waits up to that many seconds for answers, and passes them to `receive`."""
+        """`listen` waits up to the given seconds for workers' replies, and passes them to `receive`."""
         self.inputs: dict[int, Inputs] = {}
-        """Of the jobs that have any."""
+        """Images and adapters by job number, for the jobs that have any."""
         self._runner, self._listen, self._fail = runner, listen, fail
         self._pool, backend = runner.new_pool(), runner.backend
         limits = StepLimits(
@@ -76,7 +77,7 @@ class EngineCore:
         self._sequence_count = 0
         self._sampled: _Sampled | None = None
         self._is_any_worker_free = False
-        """Whether one has spoken, with no report left to answer, since the wait for them began."""
+        """Whether a worker has cleared its pending reports since `_wait_for_workers` began."""
 
     def stats(self) -> dict[str, float]:
         running = len(self._scheduler.running)
@@ -85,7 +86,7 @@ class EngineCore:
 
     @torch.inference_mode()
     def step(self) -> bool:
-        """Returns whether it had anything to do. If not, nothing changes until a worker answers."""
+        """Returns whether there was work to do. If not, nothing changes until a worker replies."""
         earlier, self._sampled = self._sampled, None
         launched = self._launch(self._scheduler.schedule(earlier.ahead if earlier else {}))
         if earlier:
@@ -129,7 +130,7 @@ class EngineCore:
             return spans, logits
         if half := len(spans) // 2:
             first, first_logits = self._forward(spans[:half])
-            first_logits = first_logits.clone()  # the next run may overwrite them
+            first_logits = first_logits.clone()  # the next forward pass may overwrite the buffer
             second, second_logits = self._forward(spans[half:])
             return first + second, torch.cat((first_logits, second_logits))
         sequence = cast(GuidedSequence, spans[0].sequence)
@@ -141,7 +142,7 @@ class EngineCore:
         rows, special, first_row, has_drafts = [], list[DrawnRow](), 0, False
         for span in launched.spans:
             sequence = cast(GuidedSequence, span.sequence)
-            # A row that ran ahead counts only if its worker has answered, and has taken the token as drawn.
+            # Logits that were computed ahead are valid only once the worker has accepted the fed token.
             is_stale = sequence.is_ready or sequence.drawn is not None or not sequence.pages
             sequence.drawn = None
             if span.logits and not is_stale:
@@ -158,7 +159,7 @@ class EngineCore:
         if not rows:
             return None
         launched.device.download(self._runner.sample(launched.logits, self._bitmask[:first_row], special))
-        # A step with drafts waits for its verdicts: only they tell where each sequence goes on.
+        # A step with drafts cannot run ahead: only the verdicts tell how many draft tokens were accepted.
         if has_drafts or not self._may_run_ahead:
             return _Sampled(rows, launched.device, {})
         ahead: dict[Sequence, int] = {
@@ -174,7 +175,7 @@ class EngineCore:
             self._bitmask[row] = masks.rows[source]
 
     def _have_judged(self, sampled: _Sampled, fed_since: list[Span]) -> None:
-        """The step's one wait for the device. Then each worker gets its rows' records."""
+        """Waits for the device, the only such wait in a step, and sends each worker its row records."""
         records, forward_s = sampled.device.wait()
         if fed_since:
             drawn = records[:, 0].tolist()
@@ -198,9 +199,10 @@ class EngineCore:
         )
 
     def _wait_for(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
-        """A worker that is left behind costs one more forward pass, so none gets longer than that.
+        """Waits for verdicts for at most the length of a forward pass, which is what missing one would cost.
 
-        That time starts once some worker is free, if until then no row of the launched step could be sampled.
+        If no row of the launched step can be sampled until some worker replies, the clock starts at that
+        reply.
         """
         began, self._is_any_worker_free = time.perf_counter(), False
         if fed and all(each.answers_within(_LONGEST_WAIT_S) for each in fed):
@@ -214,9 +216,10 @@ class EngineCore:
             self._listen(left_s)
 
     def _min_acceptance(self, decoding: int) -> float:
-        """The larger the batch, the more a row costs. Once compute binds a GPU, running ahead gains more.
+        """The chance of acceptance that a draft token needs to repay its row. It grows with the batch.
 
-        Waiting sequences count towards that, since their prompts fill the steps.
+        Once a GPU is compute-bound, running ahead gains more than drafts, so this is 1. Waiting sequences
+        count towards that threshold, since their prefills fill the steps.
         """
         free_rows = self._runner.backend.memory_bound_tokens
         is_compute_bound = self._runner.backend.is_asynchronous and self._sequence_count >= free_rows

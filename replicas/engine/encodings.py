@@ -1,6 +1,7 @@
-"""Images that wait for the vision tower, which shares the engine's thread with the steps.
+"""The queue of images for the vision tower, which shares the engine's thread with the steps.
 
-On a thread of its own, it would fight them for the same cores. Here it pauses, and they get equal time.
+On a thread of its own, the tower would compete with the steps for the same cores. Instead it pauses at
+intervals, and the steps get as much time as it has had.
 """
 
 import time
@@ -22,11 +23,11 @@ class Encoding(NamedTuple):
     digest: bytes
     inputs: dict[str, Any]
     result: Future[EncodedImage]
-    """Cancelling it stops the work."""
+    """Cancelling this future stops the encoding."""
 
 
 class _StepFailed(BaseException):
-    """The engine's fault, on its way through the tower's code."""
+    """Carries a failed step's error out through the tower's code, so that the image is not blamed."""
 
 
 class Encodings:
@@ -39,7 +40,7 @@ class Encodings:
     def run_next(self, tower: VisionTower) -> None:
         digest, inputs, result = self.waiting[0]
         self._turn_began = time.monotonic()
-        with suppress(InvalidStateError):  # it was cancelled
+        with suppress(InvalidStateError):  # the future was cancelled
             try:
                 result.set_result(tower.encode(digest, inputs, lambda: self._pause(result)))
             except _StepFailed as failure:

@@ -1,4 +1,4 @@
-"""What a job brings to the model besides its tokens: encoded images, and an adapter's weights."""
+"""A job's model inputs other than tokens: encoded images, and an adapter's weights."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -23,10 +23,10 @@ from replicas.settings import EngineSettings
 
 _IMAGE_CACHE_BYTES = 1 << 30
 _HELD_IMAGE_BYTES = 4 << 30
-"""A request keeps its encoded images to its end, since it may be preempted."""
+"""The cap on images held by running requests. Each keeps its own until it ends, in case of preemption."""
 _IMAGES_AT_ONCE = 2
-"""One is prepared while the tower has the other. A prepared image is tens of megabytes."""
-_NO_ADAPTER = bytes(32)  # as long as a digest, so that no salt can stand for one
+"""One image is preprocessed while the tower encodes another. Each takes tens of megabytes."""
+_NO_ADAPTER = bytes(32)  # as long as a digest, so that no cache salt can imitate an adapter
 
 
 class Inputs(NamedTuple):
@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
 
     @property
     def salt(self) -> bytes:
-        """What one adapter has computed is of no use to another."""
+        """Goes into the prefix-cache key, since the KV cache depends on the adapter."""
         return self.adapter.digest if self.adapter else _NO_ADAPTER
 
 

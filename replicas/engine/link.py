@@ -1,4 +1,4 @@
-"""The engine's side of one worker."""
+"""The engine's state for one worker and for that worker's sequences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,20 +14,21 @@ class WorkerLink:
     send: Callable[[Report], None]
     masks: SharedRows
     sequences: dict[int, "GuidedSequence"] = field(default_factory=dict)
-    """By the worker's numbers."""
+    """Keyed by the number that the worker gave each sequence."""
     unanswered: int = 0
-    """Reports that it has yet to answer."""
+    """How many reports the worker has not replied to yet."""
     last_report_s: float = 0
-    """The CPU time that it took for the last one."""
+    """The CPU time that the worker spent on its last report."""
 
     def answers_within(self, seconds: float) -> bool:
-        """Whether it has just been sent its only report, and was that quick with the last."""
+        """Whether a reply is likely that soon: one report is pending, and the last took less than `seconds`.
+        """
         return self.unanswered == 1 and self.last_report_s < seconds
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class GuidedSequence(Sequence):
-    """A sequence, with what its worker has said about the next step."""
+    """A sequence, with the masks that its worker has prepared for the next step."""
 
     worker: WorkerLink
     number: int
@@ -36,4 +37,4 @@ class GuidedSequence(Sequence):
     draw: Draw
     mask_rows: list[int] = field(default_factory=list)
     drawn: int | None = None
-    """The token that is being judged, while the row that follows it has been fed but not sampled."""
+    """While running ahead: the token that has been fed to the model but awaits its worker's verdict."""

@@ -1,6 +1,6 @@
-"""What runs in the engine's process: it loads the model, and then steps and listens in turn.
+"""The engine process's entry point: loads the model, then alternates between steps and messages.
 
-The event loop runs only inside `_listen`, so messages come between the parts of a step and need no locks.
+The event loop runs only inside `_listen`, so messages are handled between the parts of a step, without locks.
 """
 
 import asyncio
@@ -71,7 +71,7 @@ class EngineServer:
         return self._core.step()
 
     def _listen(self, seconds: float | None) -> None:
-        """Runs the event loop until there is something new for a step, for that long at most."""
+        """Runs the event loop until there is new work for a step, or for `seconds` at most."""
         timer = None if seconds is None else self._loop.call_later(seconds, self._loop.stop)
         self._loop.run_forever()
         if timer:
@@ -80,7 +80,7 @@ class EngineServer:
             raise self._fault
 
     def _keep_fault(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        """The loop would only log a handler's error, and the scheduler would go on half changed."""
+        """Makes a handler's error fatal. asyncio would only log it, and leave the scheduler half updated."""
         if "handle" in context:
             self._fault = context["exception"]
             loop.stop()
@@ -131,14 +131,14 @@ class EngineServer:
 
 
 def _end_with(lifeline: Connection) -> None:
-    """The supervisor holds the other end. A thread watches it, since a step or a download may be stuck."""
+    """Exits when the supervisor's end closes. Runs on a thread, since a step or a download may be stuck."""
     with suppress(EOFError, OSError):
         lifeline.recv()
     os._exit(0)
 
 
 def main(descriptor: int, handles: Connection, lifeline: Connection) -> None:
-    # Ctrl-C reaches the whole group, but requests may be draining.
+    # Ctrl-C reaches the whole process group, but requests must be allowed to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     settings, new_runner, host, ranks = lifeline.recv()
     threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()

@@ -1,4 +1,4 @@
-"""For work with torch beside the engine."""
+"""Runs torch work off the engine's thread."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 async def in_own_thread(work: Callable[..., T], *arguments: Any) -> T:
-    """A thread that lived on would keep a second OpenMP team, which slows every step.
+    """Runs `work` on a throwaway thread. A lasting one would keep an OpenMP team that slows every step.
 
-    It cannot be stopped, so a cancelled call still waits for it, and keeps whatever bounds such work.
+    A thread cannot be stopped, so a cancelled call still waits for it. The caller thus keeps holding any
+    semaphore that limits such work.
     """
     thread = ThreadPoolExecutor(max_workers=1)
     future = asyncio.wrap_future(thread.submit(work, *arguments))

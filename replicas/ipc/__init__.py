@@ -1,1 +1,1 @@
-"""How a replica's processes talk: messages over sockets, and masks in shared memory. It loads no torch."""
+"""How a replica's processes talk: messages over sockets, and masks in shared memory. No torch."""

@@ -16,7 +16,7 @@ class Channel:
     def __init__(
         self, descriptor: int, on_message: Callable[[Any], None], on_close: Callable[[], None]
     ) -> None:
-        """It takes the descriptor over. `on_close` is called once the peer has gone."""
+        """Takes ownership of the descriptor. `on_close` is called once the peer has gone."""
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(False)
         self._on_message, self._on_close = on_message, on_close
@@ -40,7 +40,7 @@ class Channel:
             self._loop.remove_reader(self._socket.fileno())
             self._loop.remove_writer(self._socket.fileno())
             self._socket.close()
-            # They mostly refer to the channel's owner, and the cycle would keep all that it holds.
+            # The callbacks usually refer to the channel's owner, and that cycle would keep the owner alive.
             del self._on_message, self._on_close
 
     def _write(self) -> bool:

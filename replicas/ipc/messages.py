@@ -1,7 +1,7 @@
-"""What the supervisor, the engine and the workers say to each other.
+"""The messages between the supervisor, the engine and the workers.
 
-A job is one request, and has a sequence for each of its choices. The supervisor numbers the jobs, and each
-worker its own sequences.
+A job is one request, with one sequence for each of its choices. The supervisor numbers the jobs, and each
+worker numbers its own sequences.
 """
 
 import traceback
@@ -16,17 +16,17 @@ from replicas.request import GenerationRequest, Sampling
 
 
 class Report(NamedTuple):
-    """One step's sampled rows, for one worker."""
+    """Engine to worker: the row records that one step sampled for that worker's sequences."""
 
     sequences: list[tuple[int, int, int]]
-    """Each one's number, how many records it has, and how many tokens the prefix cache gave it."""
+    """(sequence number, number of records, tokens found in the prefix cache) for each sequence."""
     records: bytes
     min_acceptance: float
-    """How likely a drafted token must be to repay its row. At 1, nothing is drafted."""
+    """The chance of acceptance that a draft token needs to repay its row. At 1, nothing is drafted."""
 
 
 class Opening(NamedTuple):
-    """A new sequence. Its tokens come with its first verdict."""
+    """Announces a sequence to the engine. Its tokens come with its first verdict."""
 
     number: int
     job: int
@@ -42,25 +42,28 @@ class Opening(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """Makes a sequence ready: it keeps its first `keep` tokens, and `token_ids` follow them."""
+    """A worker's decision on a sequence: keep the first `keep` tokens, then append `token_ids`.
+
+    A verdict makes the sequence ready to be scheduled.
+    """
 
     number: int
     keep: int
     token_ids: list[int]
     draft: tuple[int, ...]
     mask_rows: list[int]
-    """In the worker's shared memory: the next token's mask, and then one after each token of the draft."""
+    """Rows of the worker's shared bitmask: one for the next token, then one after each draft token."""
     is_scoring: bool
 
 
 class Answers(NamedTuple):
-    """All that a worker has for the engine, to be taken in this order."""
+    """Worker to engine: everything pending, to be applied in the order of the fields."""
 
     openings: list[Opening]
     verdicts: list[Verdict]
     ended: list[int]
     report_s: float | None
-    """If this answers a report, the CPU time that the report took."""
+    """The CPU time spent on the report that this replies to. None if it replies to no report."""
 
 
 # Between the supervisor and a worker.
@@ -70,7 +73,7 @@ class Start(NamedTuple):
     job: int
     request: GenerationRequest
     constraint: CompiledConstraint | bytes | None
-    """As `SentConstraints` gives it."""
+    """The constraint, or only its digest if the worker has it already. See `SentConstraints`."""
     is_streamed: bool
 
 
@@ -79,20 +82,20 @@ class Abort(NamedTuple):
 
 
 class News(NamedTuple):
-    """A job that has failed or is slow is gone from the worker."""
+    """Worker to supervisor, by job number. The worker has dropped the jobs in `failures` and `slow`."""
 
     events: dict[int, list[Event]]
     failures: dict[int, Exception]
     slow: list[int]
     totals: Counter[str]
-    """What the metrics have grown by."""
+    """The increments of the metrics' counters."""
 
 
 # Between the supervisor and the engine.
 
 
 class Meeting(NamedTuple):
-    """Where the other ranks are to meet the engine."""
+    """The rendezvous address for the other tensor-parallel ranks."""
 
     host: str
     port: int
@@ -109,11 +112,11 @@ class Died(NamedTuple):
 
 
 class Connect(NamedTuple):
-    """A new worker's socket and masks wait in the pipe for descriptors."""
+    """Tells the engine that the descriptors of a new worker's socket and masks are waiting in the pipe."""
 
 
 class Hold(NamedTuple):
-    """Makes a job's images and adapter ready, and keeps them until `Release`."""
+    """Asks the engine to load a job's images and adapter, and to keep them until `ReleaseInputs`."""
 
     job: int
     request: GenerationRequest
@@ -142,7 +145,7 @@ class Status(NamedTuple):
 
 
 def portable(error: BaseException) -> Exception:
-    """The error as another process can take it. Only our own errors and plain refusals keep their class."""
+    """Makes an error safe to pickle. Only our own errors, ValueError and MemoryError keep their class."""
     is_ours = type(error).__module__ in ("grammar_cache.errors", "replicas.errors")
     if isinstance(error, Exception) and (is_ours or type(error) in (ValueError, MemoryError)):
         return error

@@ -1,4 +1,5 @@
-"""What a worker is doing, in shared memory, so that its supervisor knows even when it hangs or has died."""
+"""The job that a worker is busy with, in shared memory, so the supervisor can read it after a hang or crash.
+"""
 
 import gc
 from typing import NamedTuple
@@ -24,7 +25,7 @@ class Pulse:
         self._fields = self._memory.rows[0].data  # a memoryview is written faster than an array
 
     def beat(self, job: int = NO_JOB, is_loading: bool = False) -> None:
-        """A piece of work begins."""
+        """Marks the start of a piece of work for `job`."""
         fields = self._fields
         fields[0], fields[1], fields[2] = (fields[0] + 1) % _WRAP, job, is_loading
 
@@ -33,12 +34,14 @@ class Pulse:
         return Beat(number, job, bool(is_loading))
 
     def rest_during_collections(self) -> None:
-        """A full collection of garbage can take longer than a job's step may, and is no job's fault."""
+        """Reports `NO_JOB` during a full garbage collection, which may outlast a step's limit but is no job's
+        fault.
+        """
         interrupted = self.read()
 
         def on_collection(phase: str, info: dict[str, int]) -> None:
             nonlocal interrupted
-            if info["generation"] < _OLDEST:  # these are short, and so frequent that they would hide a hang
+            if info["generation"] < _OLDEST:  # short, and so frequent that their beats would hide a hang
                 return
             if phase == "start":
                 interrupted = self.read()

@@ -1,4 +1,4 @@
-"""The row record: all that leaves the engine of one sampled row of logits."""
+"""The row record: a fixed-size summary of one row of logits. Workers get this instead of the logits."""
 
 from enum import Enum, auto
 
@@ -8,11 +8,11 @@ NO_TOKEN = -1
 DRAWN = 32
 TOP_LOGITS = 8
 LISTED = 20
-"""The most alternatives that a request may ask for beside a logprob."""
+"""The largest `top_logprobs` that a request may ask for."""
 
 
 class Listing(Enum):
-    """Which tokens the `listed` fields of a sequence's records are taken from."""
+    """Whether a record's `listed_*` fields (its top logprobs) are taken after the mask or before it."""
 
     ALLOWED = auto()
     ALL = auto()
@@ -20,10 +20,11 @@ class Listing(Enum):
 
 RECORD = np.dtype(
     [
-        # The allowed tokens in the order of the draw, after penalties and noise, and then `NO_TOKEN`.
+        # The best allowed tokens after penalties and noise, padded with `NO_TOKEN`. The first is the sampled
+        # token, and the others are fallbacks in case the guide refuses it.
         ("drawn_ids", np.int32, DRAWN),
         ("drawn_logits", np.float32, DRAWN),
-        # The likeliest tokens before the mask.
+        # The likeliest tokens before the mask, and the logsumexp of the whole unmasked row.
         ("top_ids", np.int32, TOP_LOGITS),
         ("top_logits", np.float32, TOP_LOGITS),
         ("log_total", np.float32),
@@ -31,6 +32,6 @@ RECORD = np.dtype(
         ("listed_ids", np.int32, LISTED),
         ("listed_logits", np.float32, LISTED),
         ("listed_log_total", np.float32),
-        ("rank", np.int32),  # of the first drawn token among the listing's, from 1
+        ("rank", np.int32),  # of the sampled token in the listing, from 1
     ]
 )

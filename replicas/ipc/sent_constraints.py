@@ -1,4 +1,4 @@
-"""Lets a constraint cross to a worker once. After that its digest stands for it."""
+"""Sends each constraint to a worker once, and only its digest after that."""
 
 from cachetools import LRUCache
 
@@ -8,7 +8,7 @@ _BYTES = 16 << 20
 
 
 class SentConstraints:
-    """Each end of a channel has one. Both see the same constraints in one order, so they forget alike."""
+    """An LRU cache, mirrored at both ends of a channel. Both see the same order, so they evict alike."""
 
     def __init__(self) -> None:
         self._known: LRUCache[bytes, CompiledConstraint] = LRUCache(_BYTES, lambda each: each.size)

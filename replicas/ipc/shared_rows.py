@@ -1,4 +1,4 @@
-"""Rows of integers in memory that processes share. It is in no folder, so it ends with the last of them."""
+"""A growable int32 matrix in shared memory. Its file has no name, so it vanishes with its last user."""
 
 import mmap
 import os
@@ -9,7 +9,7 @@ import numpy as np
 
 
 def new_shared_memory() -> int:
-    """The descriptor of an empty file."""
+    """Returns the descriptor of an empty, anonymous file."""
     if sys.platform == "linux":
         return os.memfd_create("gramserve")
     with tempfile.TemporaryFile() as file:
@@ -17,10 +17,10 @@ def new_shared_memory() -> int:
 
 
 class SharedRows:
-    """One process makes it grow, and the others follow when they are told of a row that they lack."""
+    """One process calls `grow`. The others call `remap` when they are told of a row beyond their mapping."""
 
     def __init__(self, descriptor: int, width: int) -> None:
-        """It takes the descriptor over."""
+        """Takes ownership of the descriptor."""
         self._descriptor, self._row_bytes = descriptor, width * np.dtype(np.int32).itemsize
         self.rows = np.empty((0, width), np.int32)
 

@@ -1,4 +1,4 @@
-"""The answer of one choice, after any thinking: what of it can be sent, and when it ends."""
+"""The answer of one choice, after any thinking: decides which text can be sent, and when the answer ends."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -34,7 +34,10 @@ class Answer:
         spent: int,
         called_for: CalledFor | None,
     ) -> None:
-        """`spent` of the request's tokens went on thinking. With `called_for`, loops of calls are cut."""
+        """`spent` is the number of thinking tokens.
+
+        With `called_for`, runaway loops of tool calls are cut.
+        """
         self.token_ids: list[int] = []
         self.finish: FinishState | None = None
         self.stopped_by: str | int | None = None
@@ -62,7 +65,7 @@ class Answer:
         return self._transcript.text
 
     def resume(self, token_ids: list[int]) -> Iterator[None]:
-        """Takes up an answer that was sent as far as `token_ids`. It pauses after each."""
+        """Replays `token_ids`, which were already delivered. Yields after each token."""
         self.token_ids += token_ids
         for token_id in token_ids:
             self._transcript.append(token_id, None)
@@ -81,7 +84,10 @@ class Answer:
             self._uncertain.pop()
 
     def settle(self, is_over: bool = False) -> None:
-        """Lets go of what can be sent. Ends the answer if it `is_over`, or if no token can follow."""
+        """Releases the text that can no longer change.
+
+        Ends the answer if `is_over`, or if no token can follow.
+        """
         state, length = self._state, len(self.token_ids)
         is_over = is_over or (state is not None and state.must_end)
         is_cut = length >= self.max_tokens and not self._is_bounded
@@ -110,7 +116,7 @@ class Answer:
         return self._transcript.release()
 
     def take(self) -> list[Delta]:
-        """What has been let go since the last call."""
+        """The deltas released since the last call."""
         if (piece := self._transcript.take()) is None:
             return []
         if (state := self._state) is None:
@@ -124,7 +130,10 @@ class Answer:
         return [replace(delta, intervention=intervention) for delta in deltas] if intervention else deltas
 
     def _cut_at_stop(self, token_id: int, before: int) -> bool:
-        """`before` is the text's length without the newest token."""
+        """Cuts at a stop token or stop string, if any.
+
+        `before` is the text's length without the newest token.
+        """
         if token_id in self._request.stop_token_ids and self._may_stop_at(before):
             self._transcript.cut(before)
             self.stopped_by = token_id

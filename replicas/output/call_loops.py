@@ -7,10 +7,12 @@ from grammar_cache.guiding.loops import MAX_PERIOD_ITEMS
 from grammar_cache.guiding.repeats import Repeats, Run
 
 RUNAWAY_ROUNDS = 5
-"""A loop has gone round that many more times than the prompt calls for."""
+"""A loop is a runaway once it has repeated this many more times than the prompt calls for."""
 
 
 class CallLoops:
+    """Detects a runaway loop of tool calls. The model may repeat a call, but only up to a point."""
+
     def __init__(self, called_for: CalledFor) -> None:
         self._called_for = called_for
         self._repeats = Repeats(MAX_PERIOD_ITEMS)
@@ -25,7 +27,10 @@ class CallLoops:
 
     @property
     def settled(self) -> int:
-        """How many calls come before any that repeat exactly. Those must not be run if they prove a loop."""
+        """How many calls precede any exact repeats.
+
+        Repeats are held back, since a client must not run a loop.
+        """
         exact = (run.first for run in self._runs() if not self._repeats.counters(run))
         return min(exact, default=len(self))
 

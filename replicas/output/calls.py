@@ -1,4 +1,4 @@
-"""Takes an answer apart into its content and its tool calls, at the marks that the guide has set."""
+"""Splits an answer into content and tool calls at the parser's marks, and detects loops of calls."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -12,20 +12,29 @@ from replicas.output.call_loops import CallLoops
 
 
 class CallSplitter:
-    """Throughout, `text` is the answer so far. The dialect's own text around the calls is dropped."""
+    """In every method, `text` is the answer so far.
+
+    The call format's own text around the calls is dropped.
+    """
 
     def __init__(self, callables: Callables, called_for: CalledFor | None, holds_open_call: bool) -> None:
-        """With `called_for`, loops are cut. With `holds_open_call`, only whole calls are settled."""
+        """With `called_for`, loops are cut.
+
+        With `holds_open_call`, a call is released only once it is whole.
+        """
         self._callables = callables
         self._loops = CallLoops(called_for) if called_for else None
         self._holds_open_call = holds_open_call
         self._done = 0
         """How much of the text has been split."""
         self._reader: Reader = JsonReader()
-        """Of the call that started last."""
+        """Converts the latest call's arguments to JSON."""
 
     def has_run_away(self, text: str, marks: tuple[Mark, ...], tokens: int) -> bool:
-        """Reads the calls that the newest of the text's `tokens` made whole."""
+        """Whether the calls just completed make a runaway loop.
+
+        `tokens` is the length of `text` in tokens.
+        """
         if (loops := self._loops) is None or len(marks) < 2 * len(loops) + 2:
             return False
         known = len(loops)
@@ -34,7 +43,8 @@ class CallSplitter:
         return len(loops) > known and loops.has_run_away(tokens / len(loops))
 
     def settled_length(self, text: str, marks: tuple[Mark, ...]) -> int:
-        """The length of the text without a tail that may yet lead into a call, or be left out."""
+        """The length of the text that is safe to send: without a tail that may start a call, or be dropped.
+        """
         if not (marks := reached_marks(marks, text)):
             return self._before_any_head(text)
         calls, is_open = divmod(len(marks), 2)
@@ -50,10 +60,10 @@ class CallSplitter:
     def split(
         self, piece: Content, text: str, marks: tuple[Mark, ...], status: ConstraintStatus | None
     ) -> list[Delta]:
-        """The parts of the next piece. The last of them has all its tokens."""
+        """Splits the next chunk into events. The last event carries all of the chunk's tokens."""
         start, stop = self._done, self._done + len(piece.text)
         marks = reached_marks(marks, text)
-        # An answer that was closed is whole, unless it is free text that had begun to lead into a call.
+        # An answer that was closed early is whole, unless its free text stopped inside the start of a call.
         is_cut = status == "truncated" or (status == "closed_early" and self._callables.follow_text)
         content_start = max(start, len(self._callables.format.before_answer))
         content_end = min(stop, self._content_end(text, marks, is_cut))
@@ -87,5 +97,5 @@ class CallSplitter:
 
 
 def reached_marks(marks: tuple[Mark, ...], text: str) -> tuple[Mark, ...]:
-    """The guide may be ahead of the text. A call counts once its arguments have begun."""
+    """The marks within `text`, since the guide may be ahead. A call counts once its arguments have begun."""
     return tuple(mark for mark in marks if mark.offset + bool(mark.label) <= len(text))

@@ -11,7 +11,7 @@ from replicas.request import ThinkingRule
 class Thought:
     def __init__(self, rule: ThinkingRule, choice: int, vocabulary: Vocabulary) -> None:
         self.token_ids = list(rule.opening)
-        """With both markers."""
+        """The thought's tokens, including the opening and closing markers."""
         self.is_closed = False
         self.is_cut = False
         self._rule = rule
@@ -37,7 +37,7 @@ class Thought:
             self._transcript.release()
 
     def resume(self, token_ids: list[int]) -> Iterator[None]:
-        """Takes up an open thought that was sent as far as `token_ids`. It pauses after each."""
+        """Replays `token_ids`, the delivered part of an open thought. Yields after each token."""
         for token_id in token_ids[len(self.token_ids) :]:
             self.token_ids.append(token_id)
             self._transcript.append(token_id, None)
@@ -47,7 +47,7 @@ class Thought:
         self._sent = len(token_ids)
 
     def take(self) -> list[Thinking]:
-        """What can be sent since the last call. Once it is closed, that is the last piece."""
+        """The chunk released since the last call. Once the thought is closed, this is its last chunk."""
         piece = self._transcript.take()
         if not (piece or self.is_closed):
             return []

@@ -1,4 +1,4 @@
-"""Turns one choice's tokens into text that is safe to send."""
+"""The incremental detokeniser: turns one choice's tokens into text that is safe to send."""
 
 import codecs
 import sys
@@ -13,7 +13,7 @@ class _HeldToken(NamedTuple):
     logprob: TokenLogprob | None
     start: int
     stop: int
-    """Where its text is in the transcript."""
+    """`start` and `stop` are the offsets of the token's text in the transcript."""
     may_end_piece: bool
 
 
@@ -38,19 +38,22 @@ class Transcript:
         self.text = ""
         self._held: list[_HeldToken] = []
         self._released: list[_HeldToken] = []
-        """They wait for `take`, so that many tokens make one piece."""
+        """Released tokens wait here for `take`, so that many tokens make one chunk."""
 
     @property
     def held(self) -> int:
         return len(self._held)
 
     def append(self, token_id: int, logprob: TokenLogprob | None, is_resumable: bool = True) -> None:
-        """A piece may end after this token only if `is_resumable`: if another replica could go on from it."""
+        """A chunk may end after this token only if `is_resumable`, meaning that another replica could resume
+        there.
+        """
         piece = self._decoder.decode(self._text_of(token_id))
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
-        # CPython appends in place only to a string that has one reference. Else each token copies the text.
+        # CPython appends in place only to a string with one reference. Otherwise each token would copy the
+        # text.
         text, start, self.text = self.text, len(self.text), ""
         text += piece
         self.text = text
@@ -76,13 +79,13 @@ class Transcript:
         return found[cut]
 
     def cut(self, length: int) -> None:
-        """What has been let go stays."""
+        """Truncates the text to `length`, but never removes released text."""
         length = max(length, self._held[0].start if self._held else len(self.text))
         self.text = self.text[:length]
         self._held = [token for token in self._held if token.start < length]
 
     def release(self, up_to: int = sys.maxsize) -> None:
-        """Lets go of what no later token can change, within the first `up_to` characters."""
+        """Releases the tokens that no later token can change, within the first `up_to` characters."""
         held, settled = self._held, min(self._settled_length(), up_to) if self._stop_strings else up_to
         for count in range(len(held), 0, -1):
             if held[count - 1].may_end_piece and held[count - 1].stop <= settled:
@@ -91,12 +94,12 @@ class Transcript:
                 return
 
     def flush(self) -> None:
-        """Lets go of all that is left. A character that the answer ended inside is dropped."""
+        """Releases all held tokens. An incomplete final character is dropped."""
         self._released += self._held
         self._held = []
 
     def take(self) -> Content | None:
-        """What has been let go since the last call."""
+        """The chunk released since the last call."""
         tokens, self._released = self._released, []
         if not tokens:
             return None

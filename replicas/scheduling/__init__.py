@@ -1,1 +1,1 @@
-"""Which tokens each step feeds, and where their keys and values live. Plain Python: no tensors."""
+"""The scheduler and the KV cache's page accounting. Plain Python and numpy: no tensors."""

@@ -10,28 +10,28 @@ from replicas.scheduling.sequence import Sequence, Span
 PAGE_SIZE = 16
 """Tokens in one page of the KV cache. Token `i` of page `p` is in slot `p * PAGE_SIZE + i`."""
 NO_SNAPSHOT = -1
-"""What a span reads at the start of its sequence, and all that it has if the model is not recurrent."""
+"""The snapshot id at the start of a sequence, and everywhere if the model has no recurrent layers."""
 
 
 class ImageRows(NamedTuple):
     rows: np.ndarray
     features: np.ndarray
     rope: np.ndarray | None
-    """As in `EncodedImage`, for those rows."""
+    """The columns of `EncodedImage.rope` for these rows."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The step's spans lie end to end, with one row for each token."""
+    """The step's spans, packed end to end, with one row for each token."""
 
     token_ids: np.ndarray
-    """A negative one stands for a token that is still on the device, as in `Span`."""
+    """A negative id stands for a token that is still on the device. See `Span`."""
     positions: np.ndarray
     """Each row's position in its own sequence."""
     slots: np.ndarray
-    """Where each row's keys and values are written."""
+    """The KV cache slot that each row writes to (vLLM's `slot_mapping`)."""
     window_slots: np.ndarray
-    """The same, in window layers."""
+    """The slot that each row writes to in sliding-window layers."""
     logit_rows: np.ndarray
     """The rows that need logits."""
     query_starts: np.ndarray
@@ -39,21 +39,27 @@ class Batch:
     indices: np.ndarray
     """Each span's row in the page table."""
     page_entries: np.ndarray
-    """[row, column, page, window page] by entry: all that the page table may lack, mostly one for a span."""
+    """Updates for the device's page table, as [row, column, page, window page] by entry.
+
+    Usually one per span.
+    """
     long_rope: np.ndarray
-    """1 in each row that takes LongRoPE's frequencies for long sequences, and else 0."""
+    """1 for each row that uses LongRoPE's long-context frequencies, otherwise 0."""
     draft_lengths: np.ndarray
     snapshots_read: np.ndarray
-    """For each span, the recurrent state before it."""
+    """For each span, the snapshot that holds the recurrent state at its start."""
     snapshots_written: np.ndarray
-    """Where the state goes that it has reached before its draft."""
+    """For each span, the snapshot that receives the state after its known tokens, before any draft."""
     rope_positions: np.ndarray
-    """They differ from `positions` after an image that has a grid of its own."""
+    """Each row's RoPE position. Differs from `positions` after an image with a 2D position grid."""
     horizons: np.ndarray
-    """The last position that each row sees in layers that take an image whole. Elsewhere it is its own."""
+    """The last position that each row attends to in layers with bidirectional image attention.
+
+    Outside an image, that is the row's own position.
+    """
     images: ImageRows | None
     adapters: list[Any]
-    """Each span's, or None."""
+    """Each span's LoRA adapter, or None."""
 
     @classmethod
     def of(cls, spans: list[Span]) -> "Batch":
@@ -106,7 +112,7 @@ class Batch:
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges of those starts and lengths, end to end."""
+    """Concatenates `arange(start, start + length)` for each pair."""
     offsets = _starts(lengths)
     joined: np.ndarray = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
     return joined
@@ -119,7 +125,7 @@ def _page_entries(
     owners = [sequences[each] for each in np.arange(len(sequences)).repeat(counts).tolist()]
     places = list(zip(owners, columns.tolist(), strict=True))
     pages = [each.pages[column] for each, column in places]
-    # A page behind the window is never read. With no pool of their own, window layers use the plain pages.
+    # A page behind the window is never read, so 0 will do. Without a window pool, window layers use `pages`.
     has_windows = any(each.window_pages for each in sequences)
     window_pages = [each.window_pages.get(column, 0) for each, column in places] if has_windows else pages
     return np.array([rows, columns, pages, window_pages], np.int64)
@@ -158,7 +164,7 @@ def _snapshots(sequences: list[Sequence], positions: np.ndarray) -> np.ndarray:
 
 
 def _starts(lengths: np.ndarray) -> np.ndarray:
-    """Where each starts if they lie end to end, and then where the last stops."""
+    """The prefix sums of `lengths`, from 0 to the total."""
     return np.concatenate(([0], lengths.cumsum()))
 
 

@@ -1,4 +1,4 @@
-"""Numbered blocks of cache memory: pages or snapshots. One that nobody holds is kept until it is needed."""
+"""A reference-counted allocator for pages or snapshots. A free block stays cached until it is evicted."""
 
 from collections import Counter, OrderedDict
 
@@ -8,7 +8,7 @@ class Blocks:
         self.count = count
         # A stack, so that memory that was touched before is used before fresh memory.
         self._blank = list(reversed(range(count)))
-        # Blocks that nobody holds but whose prefix may come back, in the order of eviction.
+        # Unreferenced blocks that are still in the prefix cache, in eviction order.
         self._idle: OrderedDict[int, None] = OrderedDict()
         self._holders: Counter[int] = Counter()
         self._block_by_key: dict[bytes, int] = {}
@@ -25,7 +25,7 @@ class Blocks:
         return self._block_by_key[key] not in self._idle
 
     def take(self) -> int:
-        """A block to write to."""
+        """Allocates a block to write to, evicting a cached one if none is blank."""
         if self._blank:
             block = self._blank.pop()
         else:
@@ -35,7 +35,7 @@ class Blocks:
         return block
 
     def publish(self, block: int, key: bytes) -> None:
-        """From now on it may be shared, so it must not be written again."""
+        """Adds the block to the prefix cache. Others may now share it, so it must not be written again."""
         if key not in self._block_by_key:
             self._block_by_key[key], self._key_by_block[block] = block, key
 

@@ -11,11 +11,11 @@ import numpy as np
 class EncodedImage:
     digest: bytes
     features: np.ndarray
-    """[depth, token, width]. The first is the embedding, and any others are added after the first layers."""
+    """[depth, token, width]. Depth 0 is the input embedding. Any others are added after the first layers."""
     rope: np.ndarray | None = None
-    """[axis, token]: its tokens' positions in time, height and width, if the model has such."""
+    """[axis, token]: each token's position in time, height and width, for models with M-RoPE."""
     is_seen_whole: bool = False
-    """Whether its tokens attend to their later neighbours too, so that one step must feed them all."""
+    """Whether attention inside the image is bidirectional, so that one step must feed all its tokens."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +31,15 @@ class PlacedImage:
 
     @cached_property
     def rope_shift(self) -> int:
-        """What it adds to the rotary positions of all that follows. A grid takes fewer than it has tokens."""
+        """The offset of all later RoPE positions.
+
+        An image's grid spans fewer positions than it has tokens.
+        """
         return 0 if self.image.rope is None else int(self.image.rope.max()) + 1 - len(self.positions)
 
 
 def placed(images: Iterable[EncodedImage], tokens: list[int], placeholder: int) -> tuple[PlacedImage, ...]:
+    """Gives each image, in order, its share of the prompt's placeholder tokens."""
     free, found = np.flatnonzero(np.array(tokens) == placeholder), []
     for image in images:
         own, free = np.split(free, [image.features.shape[1]])

@@ -1,14 +1,14 @@
-"""Paces prompts that are too long for one step, on a device that takes long over a full step.
+"""Paces the chunked prefill of long prompts, on a device where a full step would stall decoding.
 
-Work is counted in rows: a step costs `free_rows` for reading the weights, and a row for each token.
+Work is counted in rows: a step costs `free_rows` for reading the weights, plus one row for each token.
 """
 
 from replicas.scheduling.sequence import Sequence, Span
 
 LONE_AFTER_CHUNKS = 16
-"""After this many chunks with no other traffic, chunks fill the step, which is cheaper by the token."""
+"""After this many chunks with no other traffic, a chunk fills the step, which costs less per token."""
 REST_FACTOR = 2
-"""Others get up to this many rows for each row of a chunk, so long prompts keep a third of the work."""
+"""Other sequences get up to this many rows per row of a chunk, so long prompts keep a third of the work."""
 _DOUBLING_POSITION = 2048
 """A token this far into a prompt costs about two rows, since it attends to all before it."""
 
@@ -20,7 +20,7 @@ class LongPrompts:
         self._free_rows = free_rows
         self._chunks_alone = LONE_AFTER_CHUNKS
         self._owed_rows = 0.0
-        """How much the others may compute before the next chunk."""
+        """The rows that other sequences may compute before the next chunk."""
 
     def budget(self, ready: list[Sequence]) -> int:
         """The tokens that all long prompts together get in the next step."""
@@ -39,5 +39,5 @@ class LongPrompts:
         self._chunks_alone += 1
         long = {sequence.group for sequence in running if sequence.is_long}
         others = {sequence.group for sequence in running} - long
-        # With no others yet, the rows are owed to whoever comes next.
+        # If no other request is running, the next to arrive is owed the rows.
         self._owed_rows = rows * REST_FACTOR * min(max(len(others), 1) / len(long), 1)

@@ -1,7 +1,7 @@
-"""Hands out the KV cache. It is also the prefix cache: full pages are found by their tokens.
+"""Allocates the KV cache's pages (vLLM's blocks), and is the prefix cache: full pages are found by hash.
 
-Every sequence has a page for each few tokens. Window layers and recurrent layers keep less, in pools of their
-own that follow this one.
+Every sequence has a page for each `page_size` tokens. Sliding-window and recurrent layers keep less, in
+secondary pools that this one keeps in step.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ class PagePool:
         snapshots: Snapshots | None = None,
         short_rope_length: int | None = None,
     ) -> None:
-        """LongRoPE rotates all of a sequence otherwise once it has more than `short_rope_length` tokens."""
+        """Beyond `short_rope_length` tokens, LongRoPE switches frequencies for the whole sequence."""
         self._pages = Blocks(page_count)
         self._page_size = page_size
         self._windows = windows
@@ -37,16 +37,19 @@ class PagePool:
 
     @property
     def use(self) -> float:
-        """The share that is taken of whichever pool is fullest."""
+        """The used fraction of the fullest pool."""
         return max([1 - self.available / self._pages.count, *(pool.use for pool in self._followers)])
 
     @property
     def keeps_drafts(self) -> bool:
-        """If not, the accepted tokens of a draft are fed again."""
+        """Whether accepted draft tokens stay cached. With recurrent layers they must be fed again."""
         return not self._snapshots
 
     def admit(self, sequence: Sequence) -> bool:
-        """Gives a sequence without pages its longest cached prefix and room for the rest, or else nothing."""
+        """Gives a sequence its longest cached prefix and pages for the rest.
+
+        Returns False if they do not fit.
+        """
         sequence.has_long_rope = self._needs_long_rope(sequence)
         seen = self._cached_keys(sequence)
         counts = set(range(1, len(seen) + 1)).intersection(
@@ -84,27 +87,35 @@ class PagePool:
         return True
 
     def trim(self, sequence: Sequence) -> None:
-        """Takes back what only the last step needed. Every running sequence is trimmed before a step."""
+        """Frees the window pages that only the last step needed.
+
+        Call it for each running sequence before a step.
+        """
         if self._windows:
             self._windows.trim(sequence)
 
     def is_stale(self, sequence: Sequence) -> bool:
-        """Whether all that it has cached must be computed again."""
+        """Whether the sequence has crossed LongRoPE's threshold, so that its KV cache must be recomputed."""
         return sequence.has_long_rope != self._needs_long_rope(sequence)
 
     def span_limit(self, sequence: Sequence) -> int:
-        """How many of its known tokens the next span may hold."""
+        """How many of the sequence's uncomputed tokens its next span may hold."""
         return self._snapshots.span_limit(sequence) if self._snapshots else sequence.num_uncomputed_tokens
 
     def prepare(self, span: Span) -> None:
-        """Takes what the span will write to, from the room that was promised."""
+        """Allocates the window pages and the snapshot that the span writes to, from the sequence's
+        reservation.
+        """
         if self._windows:
             self._windows.prepare(span.sequence, span.stop)
         if self._snapshots:
             self._snapshots.prepare(span.sequence, span.stop)
 
     def prepare_draft(self, sequence: Sequence, length: int) -> bool:
-        """False if it cannot be fed, for lack of room or because the sequence would turn stale within it."""
+        """Makes room for a draft.
+
+        Returns False if there is none, or if the draft crosses LongRoPE's threshold.
+        """
         stop = len(sequence.tokens) + length
         if len(sequence.tokens) <= self._short_rope_length < stop or not self.grow(sequence, length):
             return False
@@ -113,7 +124,7 @@ class PagePool:
         return True
 
     def publish(self, sequence: Sequence) -> None:
-        """Offers the pages that a sequence has newly filled to later sequences."""
+        """Adds a sequence's newly filled pages to the prefix cache."""
         for index in range(len(sequence.page_keys), sequence.cached // self._page_size):
             key = self._key(sequence, index, sequence.page_keys[-1] if index else _root_key(sequence))
             sequence.page_keys.append(key)
@@ -122,16 +133,16 @@ class PagePool:
                 pool.publish(sequence, index)
 
     def rewind(self, sequence: Sequence) -> bool:
-        """Follows a sequence that has lost tokens. Its last one must be fed again, for its logits.
+        """Rolls the cache back after a sequence has lost tokens. The last token is fed again, for its logits.
 
-        False if it has lost its pages on the way.
+        Returns False if the sequence had to give up its pages and could not get them back.
         """
         sequence.cached = min(sequence.cached, len(sequence.tokens) - 1)
         if self._snapshots:
             self._snapshots.rewind(sequence)
         if sequence.cached >= len(sequence.page_keys) * self._page_size:
             return True
-        # A full page may be shared, and must not be written over. So it starts again from the prefix cache.
+        # A full page may be shared and must not be overwritten, so re-admit from the prefix cache.
         self.release(sequence)
         return self.admit(sequence)
 
@@ -173,5 +184,5 @@ class PagePool:
 
 
 def _root_key(sequence: Sequence) -> bytes:
-    # Hashed otherwise than a page, or a salt could be made to stand for another tenant's first pages.
+    # Not the pages' hash function, or a crafted salt could equal the key of another tenant's first pages.
     return hashlib.sha512(bytes([sequence.has_long_rope]) + sequence.salt).digest()

@@ -10,7 +10,7 @@ from replicas.scheduling.sequence import Group, Sequence, Span
 from replicas.scheduling.slots import Slots
 
 _FEW_TOKENS = 16
-"""A sequence with no more to feed goes before the prompts."""
+"""A sequence with no more uncomputed tokens than this counts as decoding, and goes before prefills."""
 
 
 class StepLimits(NamedTuple):
@@ -18,9 +18,12 @@ class StepLimits(NamedTuple):
     tokens: int
     logit_rows: int
     free_rows: int
-    """Beside others, one request's choices get this many rows of a step, or as many as all the others."""
+    """The rows that a step computes almost for free, because it is memory-bound.
+
+    When other requests are ready, one request's choices get this many rows, or as many as all the others.
+    """
     long_prompt_tokens: int | None = None
-    """If set, prompts that need several steps share chunks of this size, and rest between them."""
+    """If set, prompts that need several steps share chunks of this size, and pause between chunks."""
 
 
 class Scheduler:
@@ -32,7 +35,10 @@ class Scheduler:
         self._long_prompts = LongPrompts(chunk, limits.tokens, limits.free_rows) if chunk else None
         self._step = 0
         self._crowded_out: set[Sequence] = set()
-        """Those whose image did not fit what decodes left of the last step. They go first in the next."""
+        """Sequences whose image did not fit beside the last step's decodes.
+
+        They go first in the next step.
+        """
 
     @property
     def running(self) -> list[Sequence]:
@@ -45,7 +51,8 @@ class Scheduler:
         self._slots.remove(sequence)
 
     def schedule(self, ahead: Mapping[Sequence, int] = {}) -> list[Span]:
-        """`ahead` has the sequences whose newest token may be fed before it is judged, with its row."""
+        """`ahead` maps each sequence that may run ahead of its verdict to the logit row of its newest token.
+        """
         self._admit()
         self._step += 1
         ready = [sequence for sequence in self.running if sequence.is_ready or sequence in ahead]
@@ -74,7 +81,7 @@ class Scheduler:
         return spans
 
     def commit(self, spans: list[Span]) -> None:
-        """Records that the model has been fed `spans`. Only their known tokens count as cached."""
+        """Records that the model has been fed `spans`. Draft tokens do not count as computed yet."""
         for span in spans:
             sequence = span.sequence
             sequence.last_step = self._step
@@ -87,14 +94,17 @@ class Scheduler:
                 sequence.speculated = span.draft if self._pool.keeps_drafts else ()
 
     def confirm(self, sequence: Sequence, token_id: int) -> None:
-        """The token that the sequence was fed ahead has been judged right, so that step's row counts."""
+        """Applies a verdict that accepted the token fed ahead, so the logits that follow it may be sampled.
+        """
         sequence.tokens.append(token_id)
         sequence.cached += 1
         sequence.speculated = ()
         self._pool.publish(sequence)
 
     def advance(self, sequence: Sequence, keep: int, token_ids: list[int]) -> None:
-        """Makes a sequence ready. It keeps its first `keep` tokens, and `token_ids` follow them."""
+        """Applies a verdict: keeps the first `keep` tokens, appends `token_ids`, and makes the sequence
+        ready.
+        """
         if keep < len(sequence.tokens):
             del sequence.tokens[keep:]
             sequence.rewinds += 1
@@ -124,7 +134,7 @@ class Scheduler:
                 sequence.reused = sequence.cached
 
     def _known_span(self, sequence: Sequence, budget: int, share: int, earlier: list[Span]) -> Span | None:
-        """It keeps to its `share` of the step's `budget`, unless an image must be fed whole."""
+        """A span of up to `share` tokens. To feed an image whole, it may use all of the step's `budget`."""
         start, length = sequence.cached, min(self._pool.span_limit(sequence), budget, share)
         if length > 0 and sequence.images and (block := sequence.block_around(start + length)):
             fits = block.start <= start and block.stop - start <= budget
@@ -147,13 +157,13 @@ class Scheduler:
         return Span(sequence, sequence.cached, (~row,), logits=1)
 
     def _add_drafts(self, spans: list[Span], spare_tokens: int) -> None:
-        """Drafts get what the known tokens leave of a step. No one is preempted to make room for one."""
+        """Drafts get the token budget that is left over. No sequence is preempted to make room for one."""
         if not (drafting := [span for span in spans if span.sequence.draft and span.sequence.is_ready]):
             return
         choices = Counter(span.sequence.group for span in spans if span.logits)
         decoding, free_rows = choices.total(), self._limits.free_rows
         room = min(spare_tokens, self._limits.logit_rows - decoding)
-        # Beside others, a request with several choices drafts only what costs next to nothing.
+        # When it shares the step, a request with several choices drafts only within the free rows.
         shares = {group: free_rows if 1 < count < decoding else room for group, count in choices.items()}
         for span in (span for span in drafting if span.logits):
             sequence = span.sequence

@@ -1,4 +1,4 @@
-"""A sequence: its tokens so far, and how many of them are in the KV cache already."""
+"""A sequence (its tokens, and how many are in the KV cache), and the span of it that one step feeds."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ class Group:
     priority: int = 0
     """Lower goes first."""
     overtaken: int = 0
-    """How often a later group was admitted while this one had no slot."""
+    """How often a later group was admitted while this one was waiting for its first slot."""
 
 
 @dataclass(eq=False, slots=True)
@@ -21,47 +21,50 @@ class Sequence:
     tokens: list[int]
     """Every known token: the prompt, then the answer so far."""
     cached: int = 0
-    """How many of them have their keys and values in `pages`."""
+    """How many of `tokens` have their keys and values in `pages`."""
     pages: list[int] = field(default_factory=list)
     page_keys: list[bytes] = field(default_factory=list)
-    """The prefix-cache key of each full page. Those pages may be shared, so they are never written again."""
+    """The prefix-cache key of each full page. Full pages may be shared, so they are never written again."""
     window_pages: dict[int, int] = field(default_factory=dict)
-    """For layers with a sliding window, the pages within it, by their place among the sequence's pages."""
+    """For sliding-window layers: the pages inside the window, keyed by their index in `pages`."""
     snapshots: dict[int, int] = field(default_factory=dict)
-    """For recurrent layers, their state, by how many tokens it has taken in."""
+    """For recurrent layers: state snapshots, keyed by the number of tokens that they cover."""
     has_long_rope: bool = False
-    """Whether its keys are rotated with LongRoPE's frequencies for long sequences."""
+    """Whether the cached keys use LongRoPE's long-context frequencies."""
     reused: int | None = None
     """How many tokens the prefix cache supplied when the sequence first ran."""
     group: Group = field(default_factory=Group)
     salt: bytes = b""
     """Only sequences with the same salt share pages."""
     last_step: int = 0
-    """When it was last fed or admitted."""
+    """The step in which the sequence was last fed or admitted."""
     is_long: bool = False
-    """Whether it is still feeding a prompt that was too long for one step."""
+    """Whether the sequence is still prefilling a prompt that was too long for one step."""
     images: tuple[PlacedImage, ...] = ()
     adapter: Any = None
-    """Only the model looks inside it. `salt` tells adapters apart."""
+    """The LoRA adapter, opaque to the scheduler. `salt` tells adapters apart."""
     index: int = 0
-    """While it runs, its row in the tables that stay on the device."""
+    """The running sequence's row in the device's tables, such as the page table."""
     listed_pages: int = 0
-    """How many of its first pages the device's page table has."""
+    """How many of `pages` the device's page table already lists."""
     is_ready: bool = True
-    """False from a step that samples it until its worker has answered."""
+    """False from the step that samples the sequence until its worker's verdict arrives."""
     draft: tuple[int, ...] = ()
-    """Its worker's guess at the tokens that come next."""
+    """The draft: the worker's guess at the next tokens."""
     speculated: tuple[int, ...] = ()
-    """Tokens after the known ones whose keys and values are in `pages`. They count if they come true."""
+    """Draft or run-ahead tokens that are already in the KV cache. They count as computed once accepted."""
     rewinds: int = 0
-    """How often it has lost tokens."""
+    """How often the sequence has been rewound."""
 
     def digests_between(self, start: int, stop: int) -> bytes:
-        """Of the images that begin there. Their tokens alone are the same for any picture."""
+        """The digests of the images that begin in this range.
+
+        Placeholder tokens are the same for any image.
+        """
         return b"".join(each.image.digest for each in self.images if start <= each.positions[0] < stop)
 
     def block_around(self, stop: int) -> range | None:
-        """The block of an image that a span must not end within."""
+        """The block of image tokens that a span ending at `stop` would split, if any."""
         blocks = (block for each in self.images for block in each.blocks)
         return next((block for block in blocks if block.start < stop < block.stop), None)
 
@@ -72,17 +75,18 @@ class Sequence:
 
 @dataclass(slots=True)
 class Span:
-    """The tokens of one sequence that a step feeds: some known ones and, if that is all of them, a draft.
+    """The tokens of one sequence that a step feeds: uncomputed tokens and, if none is left over, a draft.
 
-    A span that runs ahead has only the token that the last step drew, which is still on the device. Its id is
-    given as `~row`, for that step's row of logits.
+    A span that runs ahead holds only the token that the last step sampled, which is still on the device. Its
+    id is given as `~row`, where `row` is that token's logit row in the last step.
     """
 
     sequence: Sequence
     start: int
     token_ids: tuple[int, ...]
     logits: int
-    """How many of the last tokens need logits: none in mid-prompt, else the last known one and the draft."""
+    """How many final tokens need logits: none in mid-prefill, otherwise the last known token and the draft.
+    """
 
     def __len__(self) -> int:
         return len(self.token_ids)

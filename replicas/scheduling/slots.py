@@ -1,7 +1,7 @@
-"""Decides which sequences run, and so hold a slot and pages.
+"""Admission and preemption: decides which sequences run, and so hold a batch slot and pages.
 
-Every request gets its first slot before any gets a second. Within that, priority decides, then who has
-fewer slots, and then who came first.
+Every request gets its first slot before any gets a second. Ties go by priority, then to the request with
+fewer slots, and then by arrival.
 """
 
 import math
@@ -15,7 +15,7 @@ MAX_OVERTAKEN = 32
 
 
 class Slots:
-    """Every sequence must fit the pool by itself. The one that ranks first then always makes progress."""
+    """Every sequence must fit the pool alone, so that the top-ranked one can always make progress."""
 
     def __init__(self, pool: PagePool, size: int, share_prefill: bool) -> None:
         self.running: list[Sequence] = []
@@ -24,7 +24,7 @@ class Slots:
         self._size = size
         self._share_prefill = share_prefill
         self._waiting: dict[Group, deque[Sequence]] = {}
-        """For every group that has a sequence, in the order of arrival."""
+        """Every group with a waiting or running sequence has an entry, in order of arrival."""
         self._held: Counter[Group] = Counter()
         self._free_indices = list(reversed(range(size)))
 
@@ -56,7 +56,7 @@ class Slots:
         return admitted
 
     def preempt(self, sequence: Sequence) -> None:
-        # It keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
+        # The sequence keeps its tokens, so resuming is an ordinary prefill, mostly from the prefix cache.
         self.running.remove(sequence)
         self._free_indices.append(sequence.index)
         self._held[sequence.group] -= 1
@@ -66,7 +66,8 @@ class Slots:
     def _admit_next(self) -> Sequence | None:
         short_of_pages = None
         for group in sorted((group for group, waiting in self._waiting.items() if waiting), key=self._rank):
-            # A smaller equal may pass one that waits for pages. Others would only be preempted for it again.
+            # Only a group of equal rank may pass one that waits for pages. A lower one would soon be
+            # preempted.
             if short_of_pages not in (None, self._rank(group)[:2]):
                 return None
             sequence = self._waiting[group][0]
@@ -86,7 +87,7 @@ class Slots:
         return None
 
     def _find_pages(self, sequence: Sequence) -> bool:
-        """Only a request's first sequence may take them from others."""
+        """Allocates the sequence's pages. Only a request's first sequence may preempt others for them."""
         group = sequence.group
         while not self._pool.admit(sequence):
             if self._held[group] or not self.running or not self._outranks(group, self._weakest().group):
@@ -105,7 +106,7 @@ class Slots:
         sequence.index = self._free_indices.pop()
 
     def _rank(self, group: Group, held: int | None = None) -> tuple[bool, float, int]:
-        """Of its claim to one more slot. Lower goes first."""
+        """The sort key of a group's claim to one more slot. Lower goes first."""
         held = self._held[group] if held is None else held
         is_overdue = not held and group.overtaken >= MAX_OVERTAKEN
         return held > 0, -math.inf if is_overdue else group.priority, held
@@ -114,7 +115,8 @@ class Slots:
         return self._rank(group) < self._rank(holder, self._held[holder] - 1)
 
     def _weakest(self) -> Sequence:
-        """The running sequence with the least claim to its slot, and of those the youngest."""
+        """The sequence to preempt: the one with the weakest claim to its slot, and among equals the youngest.
+        """
         return max(reversed(self.running), key=lambda s: self._rank(s.group, self._held[s.group] - 1))
 
     def _is_about_to_be_cached(self, sequence: Sequence) -> bool:

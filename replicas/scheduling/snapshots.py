@@ -1,15 +1,15 @@
-"""Snapshots of recurrent state, which cannot be rewound.
+"""Snapshots of recurrent state, which unlike a KV cache cannot be rewound.
 
-None is written twice. A span reads the one at its start and writes another at the end of its known tokens.
-So the last span can always be fed again, and a draft leaves no trace. A snapshot at the end of a page joins
-the prefix cache.
+No snapshot is written twice. A span reads the snapshot at its start, and writes a new one at the end of its
+known tokens. So the last span can always be fed again, and a draft leaves no trace. A snapshot at a page
+boundary joins the prefix cache.
 """
 
 from replicas.scheduling.blocks import Blocks
 from replicas.scheduling.sequence import Sequence
 
 SNAPSHOTS_HELD = 2
-"""By a running sequence: the one that its last span read, and the one that it wrote."""
+"""A running sequence holds the snapshot that its last span read, and the one that it wrote."""
 
 
 class Snapshots:
@@ -17,7 +17,7 @@ class Snapshots:
         self._blocks = Blocks(count)
         self._page_size = page_size
         self._landmarks: dict[Sequence, set[int]] = {}
-        """For each running sequence, the positions from which others are likely to go on."""
+        """For each running sequence, the positions where other prompts are likely to branch off."""
 
     @property
     def use(self) -> float:
@@ -28,18 +28,19 @@ class Snapshots:
         return SNAPSHOTS_HELD * running <= self._blocks.count
 
     def resumable(self, keys: list[bytes]) -> set[int]:
-        """The numbers of these pages after which a sequence could go on."""
+        """The prefix lengths, in pages of `keys`, at which a snapshot is cached."""
         return {count for count, key in enumerate(keys, 1) if key in self._blocks}
 
     def resume(self, sequence: Sequence, pages_seen_before: int) -> None:
         if sequence.page_keys:
             sequence.snapshots = {sequence.cached: self._blocks.share(sequence.page_keys[-1])}
-        # Where it parts from earlier prompts, and where the same prompt or its next turn would start.
+        # Branch points: where this prompt leaves the cached prefix, and where a repeat or a next turn would
+        # resume.
         pages = pages_seen_before, (len(sequence.tokens) - 1) // self._page_size
         self._landmarks[sequence] = {sequence.cached, *(count * self._page_size for count in pages)}
 
     def span_limit(self, sequence: Sequence) -> int:
-        """A span ends at a landmark, so that a snapshot is taken there."""
+        """Ends the span at the next branch point, so that a snapshot is taken there."""
         ahead = (mark - sequence.cached for mark in self._landmarks[sequence] if mark > sequence.cached)
         return min([sequence.num_uncomputed_tokens, *ahead])
 
@@ -52,7 +53,7 @@ class Snapshots:
             self._blocks.publish(sequence.snapshots[sequence.cached], sequence.page_keys[index])
 
     def rewind(self, sequence: Sequence) -> None:
-        """Goes further back, to a snapshot that the sequence holds or else to its start."""
+        """Rolls back to the latest snapshot that the sequence still holds, or else to its start."""
         self._drop(sequence, [position for position in sequence.snapshots if position > sequence.cached])
         sequence.cached = max(sequence.snapshots, default=0)
 
@@ -62,6 +63,7 @@ class Snapshots:
 
     def _drop(self, sequence: Sequence, positions: list[int]) -> None:
         for position in positions:
-            # The others serve only a take-back or a preemption, and come too often to push landmarks out.
+            # Other snapshots serve only a rewind or a preemption, and are so many that they would evict
+            # these.
             is_landmark = position in self._landmarks[sequence]
             self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_landmark)

@@ -1,7 +1,7 @@
-"""The pages of layers with a sliding window. A sequence gives back those that fall behind its window.
+"""The page pool of sliding-window layers. A sequence frees the pages that fall behind its window.
 
-It takes them only as it is fed, so room is promised to it beforehand: a quota, and a share of the headroom
-that one step needs.
+Pages are allocated only as tokens are fed, so room is reserved beforehand: a quota for each sequence, and
+shared headroom for one step.
 """
 
 from math import ceil
@@ -11,7 +11,8 @@ from replicas.scheduling.sequence import Sequence
 
 
 def window_quota(window: int, page_size: int) -> int:
-    """The pages behind the one being written, that one, and one that a span may reach into."""
+    """The pages that one sequence needs: its window, the page being written, and one that a span may enter.
+    """
     return ceil((window - 1) / page_size) + 2
 
 
@@ -41,7 +42,7 @@ class WindowPages:
         self._unpromised -= missing
 
     def resumable(self, keys: list[bytes]) -> set[int]:
-        """The numbers of these pages after which a sequence could go on."""
+        """The prefix lengths, in pages of `keys`, at which a whole window is cached."""
         counts, run = set(), 0
         for count, key in enumerate(keys, 1):
             run = run + 1 if key in self._blocks else 0
@@ -63,7 +64,7 @@ class WindowPages:
         self._blocks.publish(sequence.window_pages[index], sequence.page_keys[index])
 
     def trim(self, sequence: Sequence) -> None:
-        """Gives back the pages behind the window, and those that only a draft has reached."""
+        """Frees the pages behind the window, and pages that hold only draft tokens."""
         needed = range(self._oldest_needed(sequence), ceil(sequence.cached / self._page_size))
         for index in [index for index in sequence.window_pages if index not in needed]:
             self._blocks.release(sequence.window_pages.pop(index))
@@ -76,7 +77,7 @@ class WindowPages:
         self._unpromised += self._promised.pop(sequence, 0)
 
     def _oldest_needed(self, sequence: Sequence) -> int:
-        # By the first token of the page being written, since the sequence may be rewound that far.
+        # Measured from the start of the page being written, since the sequence may be rewound that far.
         return max(0, sequence.cached // self._page_size - self._pages_behind)
 
     def _missing(self, sequence: Sequence, pages: int) -> int:

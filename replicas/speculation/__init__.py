@@ -1,1 +1,1 @@
-"""Speculative decoding without a draft model: guesses from the grammar and from the prompt."""
+"""Speculative decoding without a draft model: guesses from the grammar, the prompt and earlier answers."""

@@ -1,4 +1,4 @@
-"""How often each kind of guess has been right of late."""
+"""A moving average of the acceptance rate of each kind of guess."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -10,7 +10,7 @@ _LEARNING_RATE = 0.04
 class Guess(NamedTuple):
     text: str
     kind: str
-    """Guesses of one kind are taken to be right equally often."""
+    """Guesses of one kind share an acceptance rate."""
 
 
 class AcceptanceRates:

@@ -1,4 +1,4 @@
-"""Guesses from what earlier answers to the same constraint held, as in SuffixDecoding (arXiv 2411.04975)."""
+"""Guesses from earlier answers to the same constraint, as in SuffixDecoding (arXiv 2411.04975)."""
 
 import re
 from collections import Counter
@@ -31,7 +31,9 @@ class SuffixCache:
         self._text = (self._text + _BETWEEN_ANSWERS + answer)[-_KEPT_CHARACTERS:]
 
     def continuations(self, answer: str) -> Iterator[Guess]:
-        """The word that has most often come next, the last few times that an answer ran as this one does."""
+        """The word that most often came next, in the last few places where an earlier answer matches this
+        suffix.
+        """
         for size in _CONTEXTS if self._text else ():
             context = (_BETWEEN_ANSWERS + answer[-size:])[-size:]
             if votes := Counter(islice(self._pieces_after(context), _VOTERS)):
@@ -48,7 +50,7 @@ class SuffixCache:
 
 
 class EarlierAnswers:
-    """They are forgotten with their constraint."""
+    """A `SuffixCache` for each constraint and salt. A cache is dropped with its constraint."""
 
     def __init__(self) -> None:
         self._kept: WeakKeyDictionary[Masks, LRUCache[Hashable, SuffixCache]] = WeakKeyDictionary()

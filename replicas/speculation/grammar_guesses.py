@@ -15,7 +15,7 @@ def forced(cursor: Cursor) -> Iterator[Guess]:
 
 
 def json_guesses(json: JsonText, cursor: Cursor, history: WhitespaceHistory) -> Iterator[Guess]:
-    """The likeliest first."""
+    """Guesses at the next piece of JSON, the likeliest first."""
     if json.word and json.wants_key:
         keys = cursor.likely_keys()
         yield from (Guess(rest, "one of several keys" if keys[1:] else "only key") for rest in keys)

@@ -18,7 +18,7 @@ _CONTEXTS = (32, 12)
 """How many characters must match, longest first."""
 _KEY_LENGTH = 8
 _MOST_PLACES = 32
-"""That one search looks at."""
+"""The most candidates that one index lookup checks."""
 
 # A value that is quoted from prose seldom runs past its sentence.
 _PHRASE = re.compile(r'(?:[^\n".;]|[.;](?!\s|$))*')
@@ -30,7 +30,7 @@ class PromptText:
         self.text = text
 
     def places_of(self, needle: str, origin: int) -> Iterator[int]:
-        """Some of the places where it stands: first those that follow `origin` closely."""
+        """Some of the offsets of `needle`, starting with those shortly after `origin`."""
         yield from self._scan(needle, origin)
         yield from self._scan(needle, 0) if len(self.text) <= WINDOW else self.look_up(needle)
 
@@ -51,7 +51,7 @@ class PromptText:
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        """A suffix array, sorted by the first few characters alone: those as a number, and the places."""
+        """A suffix array sorted by the first `_KEY_LENGTH` characters only: (those as an integer, offset)."""
         data = _low_bytes(self.text) + bytes(_KEY_LENGTH)
         keys = np.ndarray(len(self.text), ">u8", data, strides=(1,)).astype(np.uint64)
         places = keys.argsort(kind="stable")
@@ -59,7 +59,8 @@ class PromptText:
 
 
 def continuations(recent: str, prompt: PromptText) -> Iterator[Guess]:
-    """What followed the last time that the end of `recent` came up in it, or else in a long prompt."""
+    """N-gram lookup: what followed the previous occurrence of the end of `recent`, there or in a long prompt.
+    """
     for size in _CONTEXTS:
         text, found = recent, recent.rfind(recent[-size:], max(len(recent) - WINDOW, 0), len(recent) - 1)
         if found < 0 and len(recent) > WINDOW:
@@ -84,5 +85,5 @@ def rest_of_value(prompt: PromptText, word: str, after: int) -> tuple[str, int] 
 
 
 def _low_bytes(text: str) -> bytes:
-    """One for each character, so that offsets stay the same."""
+    """One byte for each character, so that byte offsets equal character offsets."""
     return text.encode("utf-32-le")[::4]

@@ -1,4 +1,4 @@
-"""Proposes a draft: strings guesses together, and splits them as the model's tokenizer would."""
+"""Proposes drafts: chains guesses at the next text, and tokenises them as the model's tokenizer would."""
 
 import codecs
 from collections.abc import Hashable, Iterator
@@ -24,7 +24,7 @@ MAX_DRAFT = 24
 _MAX_DRAFT_CHARACTERS = 96
 _CONTEXT_TOKENS = 3
 _MOST_THREADS = 64
-"""Of the parser. Where it reads a text in more ways at once, guessing costs more than it gains."""
+"""With more parser threads (simultaneous parses) than this, guessing costs more than it gains."""
 _KEPT_SPLITS = 4096
 _KEPT_HISTORIES = 64
 
@@ -64,7 +64,7 @@ class SpeculationContext:
         return []
 
     def spelled(self, preceding: str, text: str) -> list[int]:
-        """As `split`, or else in the fewest tokens."""
+        """Like `split`, but falls back to the spelling with the fewest tokens."""
         return self.split(preceding, text) or MinimalTokenizer(self.vocabulary).spelled(text.encode())
 
     def text_of(self, token_ids: list[int]) -> str:
@@ -89,21 +89,24 @@ class Proposer:
         self._prompt = prompt
         self._before = (prompt.text[-2 * WINDOW :] + context.text_of(thought))[-2 * WINDOW :]
         self._expected: list[tuple[int, str]] = []
-        """The last guess in full, with each token's kind. Rates are learnt from all of it, fed or not."""
+        """The whole last proposal, as (token, kind).
+
+        Acceptance rates learn from all of it, even tokens not fed.
+        """
         self.restart([])
 
     def restart(self, output: list[int]) -> None:
-        """Starts over from `output`, after tokens were taken back."""
+        """Resets the state to `output`, after a rewind or a resume."""
         self._json = self._guide.state.last.json if self._guide else None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
         self._last_tokens = output[-_CONTEXT_TOKENS:]
         tokens = self._context.vocabulary.tokens
         self._answer = self._decoder.decode(b"".join(tokens[token_id] for token_id in output[-WINDOW:]))
-        """The end of the answer's text."""
+        """The last `WINDOW` characters of the answer."""
         self._quoted_up_to = 0
         self._expected = []
         self._forced: list[int] | None = None
-        """The next tokens that the grammar forces. None until they have been looked for here."""
+        """The next tokens that the grammar forces. None until they are computed for this position."""
 
     def observe(self, token_id: int) -> None:
         if self._expected:
@@ -137,7 +140,9 @@ class Proposer:
         return self._context.split(self._context.text_of(self._last_tokens), text) if text else []
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
-        """Up to `limit` tokens, each at least that likely to be reached and accepted."""
+        """Up to `limit` draft tokens, each with a chance of at least `min_acceptance` of being reached and
+        accepted.
+        """
         guesses = [] if self._decoder.getstate()[0] else list(self._guesses(min_acceptance))
         token_ids = self._split("".join(guess.text for guess in guesses))
         self._expected = list(zip(token_ids, self._kinds(token_ids, guesses), strict=True))
@@ -145,7 +150,9 @@ class Proposer:
         return token_ids[: min(limit, MAX_DRAFT, sum(each >= min_acceptance for each in chance))]
 
     def _kinds(self, token_ids: list[int], guesses: list[Guess]) -> Iterator[str]:
-        """Each token's kind: the least accepted guess that starts in it, or else the one that runs on."""
+        """Each token's kind: that of the weakest guess starting in the token, or else of the guess that it
+        continues.
+        """
         starts = list(
             zip(accumulate((len(g.text.encode()) for g in guesses), initial=0), guesses, strict=False)
         )
@@ -177,11 +184,14 @@ class Proposer:
             yield guess
             drafted, cursor = drafted + guess.text, cursor and after
             chance *= self._context.acceptance.of(guess.kind)
-            # Past the last bracket of a call's arguments, the text is JSON no more.
+            # The text after the last bracket of a call's arguments is not JSON.
             json = after_guess if json and (after_guess := json.after(guess.text)).brackets else None
 
     def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
-        """A guess from earlier answers goes before the first of the others whose kind has done worse."""
+        """Guesses in order of preference.
+
+        The suffix cache's goes before the first with a lower acceptance rate.
+        """
         answer, rate = self._answer[-64:], self._context.acceptance.of
         precedent = next(self._precedents.continuations(answer + drafted), None) if self._precedents else None
         for guess in self._own_guesses(drafted, json, cursor):

@@ -1,1 +1,1 @@
-"""The replica's own process: it starts and watches the others, and places jobs. It loads no torch."""
+"""The Serve replica's own process: starts and watches the engine and workers, and places jobs. No torch."""

@@ -1,4 +1,4 @@
-"""A model's engine and its workers as one object, for callers on one event loop."""
+"""The async front of a model's engine process and workers (vLLM's `AsyncLLM`). Use it from one event loop."""
 
 import asyncio
 import socket
@@ -24,12 +24,12 @@ from replicas.supervisor.workers import Workers
 
 _LOOK_INTERVAL_S = 0.1
 _JOB_NUMBERS = (1 << 31) - 1
-"""They must fit a worker's pulse."""
+"""Job numbers wrap here, to fit the int32 in a worker's heartbeat."""
 
 
 class Engine:
     new_runner = "replicas.model.runner:ModelRunner"
-    """What makes the model, in the engine's process. A benchmark names a stand-in."""
+    """The class that runs the model in the engine's process. A benchmark substitutes a stub."""
 
     device: str
     weights: str
@@ -39,7 +39,7 @@ class Engine:
     ) -> None:
         """Use `start`."""
         self.status = messages.Status({}, [])
-        """As of the last health check but one."""
+        """The reply to the latest answered ping, so one health check old."""
         self._step_timeout_s, self._gather = settings.step_timeout_s, gather
         self._loop = asyncio.get_running_loop()
         self._ready: asyncio.Future[messages.Ready] = self._loop.create_future()
@@ -65,13 +65,13 @@ class Engine:
         ranks: int = 1,
         gather: Callable[[messages.Meeting], None] = lambda _: None,
     ) -> Self:
-        """With several `ranks`, they meet at `host`, and `gather` must start the others."""
+        """With several `ranks`, `host` is the rendezvous address, and `gather` must start the other ranks."""
         engine = cls(settings, host, ranks, gather)
         try:
             try:
-                await asyncio.to_thread(warm_up_workers, settings)  # beside the engine's loading
+                await asyncio.to_thread(warm_up_workers, settings)  # while the engine loads
             except ChildProcessError:
-                await engine._ready  # if the engine fails too, it says more plainly why
+                await engine._ready  # if the engine fails too, its error is the clearer one
                 raise
             engine.device, engine.weights = await engine._ready
             engine.workers.start_common_lane()
@@ -84,7 +84,10 @@ class Engine:
     async def generate(
         self, request: GenerationRequest, constraint: CompiledConstraint | None, is_streamed: bool = False
     ) -> AsyncGenerator[list[Event], None]:
-        """Yields all the events since the caller last looked. Closing or cancelling it frees its slots."""
+        """Yields the events that have arrived since the last yield.
+
+        Closing or cancelling frees the request's slots.
+        """
         if self._stop_reason is not None:
             raise EngineUnavailableError(self._stop_reason)
         job = Job(next(self._numbers) % _JOB_NUMBERS + 1, request, constraint, is_streamed)
@@ -107,7 +110,10 @@ class Engine:
         return {**self.workers.totals, **self.status.stats}
 
     def check_health(self) -> None:
-        """The engine answers a ping between steps, so one that goes unanswered shows a stuck step."""
+        """Raises if the engine has stopped.
+
+        Pings are answered between steps, so a late reply means a stuck step.
+        """
         if self._pinged_at is None:
             self._pinged_at = time.monotonic()
             self._channel.send(messages.Ping())
@@ -117,7 +123,7 @@ class Engine:
             raise EngineStoppedError(self._stop_reason)
 
     def stop(self, reason: str) -> None:
-        """Ends the processes, and fails every request and all later ones."""
+        """Kills the processes, and fails every current and later request."""
         if self._stop_reason is not None:
             return
         self._stop_reason = reason

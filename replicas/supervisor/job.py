@@ -1,4 +1,4 @@
-"""One request in the supervisor, with all that another worker needs to go on with it."""
+"""One request as the supervisor sees it: its undelivered events, and all that is needed to resume it."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -12,7 +12,7 @@ from replicas.supervisor.mailbox import Mailbox
 
 _LARGE_CONSTRAINT_BYTES = 400_000
 _LARGE_TEXT_CHARACTERS = 200_000
-"""Past either, loading a job may take a tenth of a second."""
+"""Above either size, loading a job may take a tenth of a second, so it goes to the large lane."""
 
 
 class Job:
@@ -27,9 +27,9 @@ class Job:
         self.mailbox = Mailbox()
         self.is_slow = False
         self.moves = self.crashes = 0
-        """How often it has lost a worker, and how often that worker was at work on it."""
+        """How many workers the job has lost, and how many of those crashed while working on it."""
         self.unexplained_losses = 0
-        """Of workers that had no job in hand, since it last delivered anything."""
+        """Workers lost while busy with no job, since this job last delivered an event."""
         self._request, self._is_streamed = replace(request, images=()), is_streamed
         self._delivered = deepcopy(request.delivered) or tuple(Delivered() for _ in range(request.n))
 
@@ -49,7 +49,7 @@ class Job:
         )
 
     def start_message(self, sent: SentConstraints) -> Start:
-        """For a worker to go on from what has been delivered."""
+        """The message that makes a worker start the job, or resume it after what has been delivered."""
         request = replace(self._request, delivered=self._delivered)
         return Start(
             self.number, request, self.constraint and sent.to_send(self.constraint), self._is_streamed

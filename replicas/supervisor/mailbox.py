@@ -9,6 +9,8 @@ from replicas.events import CallStart, Delta, Event
 
 
 class Mailbox:
+    """Buffers one request's events until its consumer takes them."""
+
     def __init__(self) -> None:
         self._events: list[Event] = []
         self._failure: Exception | None = None
@@ -20,7 +22,10 @@ class Mailbox:
         self._has_news.set()
 
     async def take(self) -> list[Event]:
-        """Waits for events and returns them all. A failure is raised once those before it are taken."""
+        """Waits for events and returns them all.
+
+        A failure is raised only after the events before it are taken.
+        """
         await self._has_news.wait()
         if self._failure is None:
             self._has_news.clear()
@@ -31,7 +36,7 @@ class Mailbox:
 
 
 def _coalesce(events: list[Event]) -> list[Event]:
-    """Joins each choice's neighbouring pieces of one kind."""
+    """Joins each choice's consecutive deltas of the same type."""
     merged: list[Event] = []
     in_order = sorted(events, key=lambda event: event.choice)
     for (_, kind), group in groupby(in_order, key=lambda event: (event.choice, type(event))):

@@ -1,4 +1,4 @@
-"""The supervisor's side of one worker: its process, its jobs, and a watch on its pulse."""
+"""The supervisor's handle on one worker: its process, its jobs, and a watchdog on its heartbeat."""
 
 import os
 import socket
@@ -19,7 +19,7 @@ from replicas.workers.lanes import COMMON, Lane
 Fault = Literal["overdue", "crashed"]
 
 FROZEN_AFTER_LOOKS = 100
-"""A worker with jobs beats every second. One that neither beats nor computes for this long is lost."""
+"""A worker with jobs beats every second. After this many polls with no beat and no CPU use, it is lost."""
 
 
 def warm_up_workers(settings: EngineSettings) -> None:
@@ -42,7 +42,7 @@ class WorkerProcess:
         on_news: Callable[["WorkerProcess", News], None],
         on_crash: Callable[["WorkerProcess"], None],
     ) -> None:
-        """`connect` passes the engine its end of a socket, and the memory of the masks."""
+        """`connect` hands the engine its end of the worker's socket, and the shared memory of the masks."""
         self.lane = lane
         self.jobs: dict[int, Job] = {}
         self.sequences = 0
@@ -61,7 +61,7 @@ class WorkerProcess:
         os.close(masks)
         self._last_beat: Beat | None = None
         self._cpu_s: list[float] = []
-        """At each look since the beat was seen to stand still."""
+        """The worker's CPU time at each poll since its heartbeat last changed."""
 
     @property
     def job_in_hand(self) -> Job | None:
@@ -81,7 +81,7 @@ class WorkerProcess:
         self._channel.send(Abort(job.number))
 
     def look(self) -> Fault | None:
-        """Call it at a steady pace."""
+        """Checks the heartbeat. Call at a fixed interval, since a freeze is measured in polls."""
         beat = self._pulse.read()
         if beat != self._last_beat or not (self.jobs or beat.job != NO_JOB):
             self._last_beat, self._cpu_s = beat, []
@@ -94,7 +94,7 @@ class WorkerProcess:
 
     @property
     def limit_s(self) -> float:
-        """For the work in hand."""
+        """The CPU time limit for what the worker is doing now."""
         return self.lane.load_limit_s if self._pulse.read().is_loading else self.lane.step_limit_s
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
-"""Places jobs on workers, and moves them when a worker is lost. A loss costs only the job that caused it.
+"""Places jobs on workers, and moves them when a worker is lost. Only the job at fault can fail.
 
-A job goes on from the events that it has delivered. Noise is keyed by position, so its answer stays the same.
+A moved job resumes after the events that it has delivered. The sampler's noise is keyed by position, so its
+answer stays the same.
 """
 
 import logging
@@ -19,10 +20,11 @@ from replicas.workers.lanes import COMMON, LARGE, SLOW, Lane
 logger = logging.getLogger(__name__)
 
 _MOST_WORKERS = 8
-"""In a lane. They judge the largest batch in a third of the time that a GPU takes for it."""
+"""The most workers in a lane. Eight judge the largest batch in a third of the time of a GPU's step."""
 _SLOW_WORKERS = 4
 _UNEVEN_SEQUENCES = 4
-"""A constraint keeps to one worker, which has it loaded, until that has this many more than another."""
+"""Jobs go to the worker that has their constraint loaded, until it has this many more sequences than another.
+"""
 _MOVES_IN_COMMON = 2
 _MOST_UNEXPLAINED_LOSSES = 8
 
@@ -31,13 +33,13 @@ class Workers:
     def __init__(self, settings: EngineSettings, connect: Callable[[int, int], None]) -> None:
         self.totals: Counter[str] = Counter()
         self._settings, self._connect = settings, connect
-        # A CPU's cores are idle while a step is judged, so the workers may have them all.
+        # On a CPU the model's cores are idle while a step is judged, so there can be a worker for each.
         count = min(settings.threads or joblib.cpu_count(), _MOST_WORKERS)
         sizes = {COMMON: count, LARGE: count, SLOW: _SLOW_WORKERS}
         self._lanes: dict[Lane, list[WorkerProcess | None]] = {
             lane: [None] * size for lane, size in sizes.items()
         }
-        """A worker is started when it is first needed."""
+        """Each lane's workers. An entry is None until that worker is first needed."""
         self._places: dict[Job, WorkerProcess] = {}
 
     @property
@@ -62,7 +64,7 @@ class Workers:
             worker.abort(job)
 
     def look(self) -> None:
-        """Call it at a steady pace."""
+        """Replaces failed workers, and closes idle slow ones. Call at a fixed interval."""
         for worker in self.processes:
             if fault := worker.look():
                 self._replace(worker, fault)
@@ -134,7 +136,10 @@ class Workers:
 
 
 def _blame(job: Job, fault: Fault, limit_s: float) -> Exception | None:
-    """A job gets a second try, in the slow lane. A crash may also have been a kill from outside."""
+    """Marks the job as slow, and returns its error if it gets no retry.
+
+    A first crash may be an outside kill.
+    """
     was_slow, job.is_slow = job.is_slow, True
     if fault == "overdue":
         return TooSlowError.after(limit_s) if was_slow else None

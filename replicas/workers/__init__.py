@@ -1,1 +1,1 @@
-"""A worker's process: all the work for one sequence, from its row records to its masks and its events."""
+"""The worker process: all per-sequence CPU work, from row records to verdicts, masks and events."""

@@ -1,7 +1,8 @@
-"""One choice of one request, from its first token to its `Finish`: perhaps a thought, and then the answer.
+"""One choice of one request, from its first token to its `Finish`: an optional thought, then the answer.
 
-The guide, the sequence, the answer's text and the proposer each follow the same tokens. `Generation._apply`
-is the one place that keeps them in step.
+Each step calls `advance` with the sampled rows, and then `prepare` for the next draft and masks. The guide,
+the sequence's tokens, the answer's text and the proposer all track the same tokens. `Generation._apply` is
+the one place that keeps them in step.
 """
 
 import time
@@ -28,14 +29,17 @@ from replicas.workers.tokens import Tokens
 from replicas.workers.trace import Trace
 
 _MOST_FORCED = 32
-"""Tokens that one verdict appends with no row of logits."""
+"""The most jump-forward tokens that one verdict appends without logits."""
 _DRAFT_MASKS_S = 0.02
-"""A draft ends where its masks have taken this long. xgrammar does not tell how much work a mask was."""
+"""A draft is cut once its masks have taken this long.
+
+A clock is used because xgrammar does not count work.
+"""
 
 
 @dataclass
 class _Redraw:
-    """A position whose record did not have the tokens in question."""
+    """A position to sample again among `token_ids`, because its record held none that the guide could use."""
 
     row: Row
     token_ids: np.ndarray
@@ -60,21 +64,22 @@ class Generation:
         self._unsent_thought: Thought | None = None
         self._thought_is_cut = job.request.thought_is_cut
         self._evidence: list[Evidence] = []
-        """For each token of the answer and its end token, if the request asks for fields."""
+        """One entry for each token of the answer and for its EOS token, if the request asks for fields."""
         self._sent_tokens = 0
         self._trace: Trace | None = None
         self._redraw: _Redraw | None = None
         self._decided: Outcome | None = None
-        """What the guide made of the position in hand, while that waits for its token's logit."""
+        """The guide's outcome for the current position, kept while a resample fetches that token's logit."""
 
     @property
     def is_over(self) -> bool:
         return self._answer.finish is not None
 
     def start(self, delivered: Delivered) -> Iterator[None]:
-        """Resumes after the tokens already delivered, if any. They may already finish the answer.
+        """Replays the tokens already delivered, if any. They may already finish the answer.
 
-        It pauses after each token, since there may be many. Nothing else may be called until it is done.
+        Yields after each token, since there may be many. Call no other method until the iterator is
+        exhausted.
         """
         rule = self._request.thinking
         self._trace = Trace(self._vocabulary, delivered) if self._request.wants_trace else None
@@ -98,9 +103,10 @@ class Generation:
         self._answer.settle()
 
     def advance(self, records: np.ndarray, first: int, sampled: list[int]) -> None:
-        """Verifies the draft against its rows, which start at `first`. A step may have fed only part of it.
+        """Takes this step's tokens, verifying the draft against the records from index `first` on.
 
-        Each token is drawn as it would be without a draft. A row counts if the draft before it was right.
+        Each token is sampled as it would be without a draft, and a row is used only if every draft token
+        before it was accepted. The step may have fed only part of the draft.
         """
         draft, bias = self.draft[: len(sampled) - 1], self._request.sampling.logit_bias
         self.drafted_tokens += len(draft)
@@ -142,7 +148,7 @@ class Generation:
             masks.array[rows[0]] |= masks.packed(rule.opening[:1])
 
     def take_events(self) -> list[Event]:
-        """All that can be sent since the last call, in as few pieces as there are kinds of text."""
+        """The deltas released since the last call, with one chunk for each kind of text."""
         deltas: list[Delta] = [*self._unsent_thought.take()] if self._unsent_thought else []
         if not self._thought:
             self._unsent_thought = None
@@ -151,7 +157,7 @@ class Generation:
         return [*map(self._with_evidence, deltas)] if self._request.wants_fields else [*deltas]
 
     def finish(self) -> Finish | Scoring:
-        """Once it is over. If its fields are still to be assessed, a `Scoring` takes the sequence over."""
+        """Call once `is_over`. If fields are still to be assessed, returns the `Scoring` that takes over."""
         assert self._answer.finish
         reason, status, is_withheld = self._answer.finish
         self._proposer.finish()
@@ -181,7 +187,10 @@ class Generation:
         return self._proposer.propose(limit, min_acceptance)
 
     def _fill_masks(self, guide: Guide, draft: list[int]) -> tuple[int, ...]:
-        """Returns the part of the draft that has masks."""
+        """Fills the masks of the next token and the draft.
+
+        Returns the part of the draft that got masks in time.
+        """
         bitmask, rows, end = self._masks.tensor, self.mask_rows, time.perf_counter() + _DRAFT_MASKS_S
         guide.fill_mask(bitmask, rows[0])
         for count, token_id in enumerate(draft):
@@ -191,7 +200,7 @@ class Generation:
         return tuple(draft)
 
     def _take(self, row: Row, drafted: int | None) -> bool:
-        """Returns whether the drafted token came true."""
+        """Decides and applies the token at one position. Returns whether it is the `drafted` token."""
         if (rule := self._optional_thought) and row.sampled == rule.opening[0]:
             self._begin_thought(Thought(rule, self._choice, self._vocabulary))
             self._note("chosen")
@@ -212,7 +221,10 @@ class Generation:
         return is_right
 
     def _append_forced(self) -> None:
-        """Text that the grammar forces needs no logits, and is fed with the token before it."""
+        """Jump-forward: appends tokens that the grammar forces.
+
+        They need no logits, so one step feeds them all.
+        """
         for _ in range(_MOST_FORCED):
             if self._guide is None or self._thought or self.is_over:
                 return
@@ -223,7 +235,7 @@ class Generation:
             self._note("forced")
 
     def _is_dictated(self) -> bool:
-        """Whether the next token is the grammar's or the guide's, whatever the model draws."""
+        """Whether the grammar or the guide fixes the next token, whatever the model samples."""
         if (guide := self._guide) is None or self._thought:
             return False
         return (
@@ -244,7 +256,7 @@ class Generation:
         )
 
     def _weigh(self, outcome: Outcome, row: Row) -> TokenLogprob | None:
-        """Keeps the token's evidence, and returns its logprob, as far as the request asks for them."""
+        """Records the token's evidence and returns its logprob, each only if the request asks for it."""
         if isinstance(outcome, Rewind):
             del self._evidence[outcome.length :]
             return None
@@ -273,7 +285,7 @@ class Generation:
 
     @property
     def _optional_thought(self) -> ThinkingRule | None:
-        """Where the prompt has not opened a thought, the model may do so with its first token."""
+        """The thinking rule, if the model may open a thought here: at its first token, with none open yet."""
         is_first = len(self.tokens.ids) == self._prompt_length
         return self._request.thinking if is_first and not self._thought else None
 
@@ -294,7 +306,7 @@ class Generation:
             self._proposer.observe(token_id)
 
     def _begin_answer(self) -> None:
-        """All that the sequence holds after the prompt is the thought."""
+        """Sets up the guide, the answer and the proposer. Any tokens after the prompt are the thought."""
         request, constraint, context = self._request, self._job.constraint, self._job.context
         thought, self._thought = self.tokens.ids[self._prompt_length :], None
         self._thinking_tokens = len(thought)
@@ -302,12 +314,12 @@ class Generation:
         called_for = None
         if constraint and budget is not None and request.on_repetition == "close":
             called_for = CalledFor(self._job.prompt.text + context.text_of(thought), budget)
-        # Tokens reserved for later values would only make an answer that is withheld end sooner.
+        # Reserving tokens for later values would only cut short an answer that is then withheld anyway.
         allowance = 0 if request.on_max_tokens == "withhold" else ALLOWANCE
         self._guide = (
             Guide(constraint, budget, called_for, not request.starts_text, allowance) if constraint else None
         )
-        # A stop string may end a regex in the middle, so that there is no whole value to look ahead to.
+        # A stop string may end a regex part-way, which leaves the look-ahead no whole value to score.
         self._looks_ahead = not (
             constraint and constraint.is_one_value and (request.stop or request.stop_token_ids)
         )

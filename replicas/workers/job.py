@@ -1,4 +1,4 @@
-"""One request in a worker."""
+"""One request as a worker sees it: validated, and with its constraint loaded."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,7 +34,7 @@ class Job:
 
 
 def _check_runnable(request: GenerationRequest, context: SpeculationContext) -> None:
-    """The ingress checks these too. In the engine, a mistake would stall or crash the whole batch."""
+    """Repeats the ingress's checks, since a bad request would stall or crash the engine's whole batch."""
     prompt, size = request.prompt_ids, len(context.vocabulary.tokens)
     if not prompt or len(prompt) + request.max_tokens > context.max_model_len:
         raise ValueError(
@@ -51,7 +51,10 @@ def _check_runnable(request: GenerationRequest, context: SpeculationContext) -> 
 
 
 def _fitted_to_quotes(request: GenerationRequest, constraint: LoadedConstraint) -> GenerationRequest:
-    """The ingress fitted the budget to any string, and the shortest quote may be longer."""
+    """Checks the budget again.
+
+    The ingress assumed any string would do, but the shortest quote may be longer.
+    """
     least, rule = min_budget_of(constraint), request.thinking
     spare = request.max_tokens - least - (len(rule.opening) + len(rule.closing) + 1 if rule else 0)
     if spare < 0 and request.on_max_tokens != "truncate":

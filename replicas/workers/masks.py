@@ -1,4 +1,4 @@
-"""A worker's token masks, in memory that it shares with the engine. Each sequence holds a few rows of it."""
+"""A worker's token bitmasks, in memory shared with the engine. Each sequence holds a few rows."""
 
 from collections.abc import Iterable
 from math import ceil
@@ -23,7 +23,7 @@ class MaskRows:
         self._all_but_eos = ~self.packed(vocabulary.eos_ids)
 
     def extend(self, held: list[int], count: int) -> None:
-        """Adds rows to those that a sequence holds, until it has that many."""
+        """Allocates rows until `held`, a sequence's list of rows, has `count` of them."""
         while len(held) < count:
             if not self._free:
                 self._grow()
@@ -33,7 +33,7 @@ class MaskRows:
         self._free += held
 
     def bar_ending(self, row: int) -> None:
-        """`min_tokens` masks EOS, unless EOS is the only token allowed."""
+        """Masks EOS for `min_tokens`, unless EOS is the only token allowed."""
         if (going_on := self.array[row] & self._all_but_eos).any():
             self.array[row] = going_on
 
@@ -43,7 +43,7 @@ class MaskRows:
         return np.packbits(bits, bitorder="little").view(np.int32)
 
     def unpacked(self, row: int) -> np.ndarray:
-        """Of each token, whether the row allows it."""
+        """The row as one boolean for each token."""
         return np.unpackbits(self.array[row].view(np.uint8), count=self._size, bitorder="little").view(bool)
 
     def _grow(self) -> None:
@@ -51,5 +51,5 @@ class MaskRows:
         self._memory.grow(2 * before or _FIRST_ROWS)
         self.array = self._memory.rows
         self.tensor = torch.from_numpy(self.array)
-        """The same memory, for xgrammar."""
+        """A view of `array`, for xgrammar."""
         self._free += reversed(range(before, len(self.array)))

@@ -1,4 +1,7 @@
-"""What runs in a worker's process: a `Worker` between its two channels. It is a fork of the fork server."""
+"""A worker process's entry point: runs a `Worker` between its channels to the engine and the supervisor.
+
+The process is forked from the fork server, which has run `preload`.
+"""
 
 import asyncio
 import os
@@ -30,11 +33,11 @@ from replicas.workers.worker import Worker
 _MEMORY_BYTES = 16 << 30
 # A chunk costs milliseconds of CPU on its way through Ray, and no reader needs more than twenty a second.
 _TICK_S = 0.05
-# So a replica's streams share a number of chunks, and where they are many each gets longer ones.
+# All of a replica's streams share this rate, so with many streams each gets fewer, longer chunks.
 _CHUNKS_PER_SECOND = 160
 _LONGEST_STREAM_INTERVAL_S = 0.5
 _WHOLE_INTERVAL_S = 1.0
-"""An answer that is not streamed is sent on about this often, so that little of it is lost with a worker."""
+"""How often an unstreamed answer goes to the supervisor, so that little is lost if the worker dies."""
 
 
 def preload(model_id: str) -> tuple[Vocabulary, Tokenizer]:
@@ -46,7 +49,7 @@ def preload(model_id: str) -> tuple[Vocabulary, Tokenizer]:
 def serve(
     pipe: Connection, preloaded: Mapping[str, Any], settings: EngineSettings, lane: Lane, workers: int
 ) -> None:
-    """`workers` is how many share the replica's jobs."""
+    """`workers` is the number of workers in this lane."""
     limit_memory(_MEMORY_BYTES)
     os.nice(lane.niceness)
     engine, masks, pulse = recv_handle(pipe), recv_handle(pipe), Pulse(recv_handle(pipe))
@@ -70,7 +73,7 @@ class _WorkerServer:
         self._engine = Channel(engine, self._receive, on_close=lambda: None)  # the supervisor will end us
         self._is_working = False
         self._ticking: set[float] = set()
-        """The intervals whose next tick is set."""
+        """The intervals that already have a tick scheduled."""
 
     def run(self) -> None:
         self._loop.run_forever()
@@ -100,15 +103,15 @@ class _WorkerServer:
         self._send()
 
     def _send(self) -> None:
-        """Sends what the worker has for others, and sees to it that the worker is called again."""
+        """Sends the worker's pending messages, and schedules its background work and its next tick."""
         if answers := self._worker.take_answers():
             self._engine.send(answers)
         if news := self._worker.take_news():
             self._supervisor.send(news)
         if self._worker.has_background_work and not self._is_working:
             self._is_working = True
-            self._loop.call_later(0, self._work)  # unlike `call_soon`, after any report that has come
-        # On a CPU each waking stalls one of the model's threads, so only streams get quick ticks.
+            self._loop.call_later(0, self._work)  # unlike `call_soon`, runs after any waiting report
+        # On a CPU each wake-up stalls one of the model's threads, so ticks are fast only for streams.
         interval_s = _TICK_S if self._worker.streams else _WHOLE_INTERVAL_S
         if self._worker.jobs and interval_s not in self._ticking:
             self._ticking.add(interval_s)
@@ -116,6 +119,9 @@ class _WorkerServer:
 
 
 def _crash(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> NoReturn:
-    """An error that no job has taken leaves the worker in doubt, so its jobs are replayed elsewhere."""
+    """Exits on an error outside any job, since the worker's state is suspect.
+
+    Its jobs are replayed elsewhere.
+    """
     loop.default_exception_handler(context)
     os._exit(1)

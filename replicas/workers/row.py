@@ -1,7 +1,8 @@
-"""A row record, as the guide and the answer read it.
+"""Reads a row record for the guide, logprobs and confidence.
 
-A record has only the best few of the allowed tokens. Where that is too few, the position is fed again under a
-mask that leaves only the tokens in question. Noise is keyed by position, so the draw simply goes on.
+A record holds only the best `DRAWN` allowed tokens. When another token is needed, `ResampleNeeded` is raised,
+and the position is fed again under a mask of just the remaining candidates. The sampler's noise is keyed by
+position, so the second record continues the same ranking.
 """
 
 from collections.abc import Iterator, Mapping
@@ -27,20 +28,20 @@ class Undrawn(Exception):
 
 
 def drawn_in(record: np.void) -> dict[int, float]:
-    """The logits of its drawn tokens, in the order of the draw."""
+    """The logits of the record's drawn tokens, in sampling order."""
     drawn = dict(zip(record["drawn_ids"].tolist(), record["drawn_logits"].tolist(), strict=True))
     drawn.pop(NO_TOKEN, None)
     return drawn
 
 
 def listed_in(record: np.void, count: int) -> Iterator[tuple[int, float]]:
-    """Its likeliest listed tokens, with their logprobs."""
+    """The record's `count` likeliest listed tokens, with their logprobs."""
     logprobs = record["listed_logits"][:count].astype(float) - record["listed_log_total"]
     return zip(record["listed_ids"][:count].tolist(), logprobs.tolist(), strict=True)
 
 
 class Row:
-    """Most tokens need only `sampled`, so the rest is read when it is first asked for."""
+    """One position's record. Most positions need only `sampled`, so the other fields are read lazily."""
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class Row:
         mask_row: int,
         bias: Mapping[int, float],
     ) -> None:
-        """The mask that it was sampled under must last until the first `Undrawn`."""
+        """`mask_row` must keep the mask that was sampled under until `ResampleNeeded` is first raised."""
         if sampled == NO_TOKEN:
             raise RuntimeError("No token can be sampled: the mask is empty or the logits are not finite.")
         self.sampled = sampled
@@ -72,7 +73,7 @@ class Row:
         return float(self._record["log_total"])
 
     def logit(self, token_id: int) -> float:
-        """Minus infinity for a masked token that is no top_token."""
+        """Minus infinity for a masked token that is not in `top_logits`."""
         if token_id in self.top_logits:
             return self.top_logits[token_id]
         if token_id not in self._drawn and self._is_undrawn[token_id]:
@@ -83,12 +84,12 @@ class Row:
         return self.logit(token_id) + self._bias.get(token_id, 0) - self.log_total
 
     def likeliest_allowed(self, count: int) -> list[int]:
-        """Among those that were drawn first, so that it does not depend on what else has been asked."""
+        """Reads only the first record, so that the result does not depend on earlier resamples."""
         first = drawn_in(self._record)
         return sorted(first, key=first.__getitem__, reverse=True)[:count]
 
     def best(self, among: TokenFilter, count: int) -> Iterator[int]:
-        """The guide's `Ranking`."""
+        """The guide's `Ranking`: up to `count` tokens that pass `among`, in sampling order."""
         token_ids = np.fromiter(self._drawn, np.int64)
         yield from (found := token_ids[among(token_ids)][:count].tolist())
         if len(found) < count:
@@ -97,7 +98,7 @@ class Row:
                 raise Undrawn(wanted)
 
     def token_logprob(self, token_id: int, alternatives: int, vocabulary: Vocabulary) -> TokenLogprob:
-        """Among the tokens that the mask allows, before penalties, bias and temperature."""
+        """The logprob among the tokens that the mask allows, before penalties, bias and temperature."""
         own = max(self.logit(token_id) - float(self._record["listed_log_total"]), LEAST_LOGPROB)
         listed = listed_in(self._record, alternatives)
         others = (
@@ -121,7 +122,7 @@ class Row:
 
     @cached_property
     def _is_undrawn(self) -> np.ndarray:
-        """Of each token, whether the mask allows it and no record has had it."""
+        """For each token, whether the mask allows it and no record has held it yet."""
         is_undrawn = self._masks.unpacked(self._mask_row)
         is_undrawn[list(self._drawn) if len(self._drawn) == DRAWN else slice(None)] = False
         return is_undrawn

@@ -1,7 +1,7 @@
-"""A choice whose tokens are given rather than drawn. To the engine it is a generation like any other.
+"""A choice whose tokens are supplied rather than sampled. The engine treats it like any other sequence.
 
-A label is fed as a draft, which yields a row of logits for each token. Each row's mask leaves the tokens
-that are to be scored there, so its record has their logits. Then the label is taken back for the next.
+A label is fed as a draft, which gives a row of logits for each token. Each row's mask allows only the tokens
+to be scored there, so the row's record holds their logits. The sequence is then rewound for the next label.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -21,10 +21,10 @@ from replicas.workers.row import LEAST_LOGPROB, drawn_in, listed_in
 from replicas.workers.tokens import Tokens
 
 Work = Generator[Labels | None, Scores, Finish]
-"""It is sent the scores of the labels that it yields. Before the first, it may yield None to pause."""
+"""A coroutine that yields labels and is sent their scores. Before the first, it may yield None to pause."""
 
 _MOST_ROWS = 64
-"""In one step, so that a long label holds others up no more than a long prompt does."""
+"""The most rows in one step, so that a long label delays others no more than a long prompt does."""
 
 
 class Scoring:
@@ -46,7 +46,7 @@ class Scoring:
         self._asked: list[list[int]] = []
         """For each row of the next step, the tokens that it scores."""
         self._label: list[int] = []
-        """The one whose start the sequence holds."""
+        """The label whose first tokens the sequence holds now."""
         self._finish: Finish | None = None
 
     @classmethod
@@ -99,7 +99,10 @@ class Scoring:
         self._redirect(0, labels.context)
 
     def _go_on(self) -> None:
-        """Leads the sequence to the next place that needs logits. At the end it raises `StopIteration`."""
+        """Moves the sequence to the next position that needs logits.
+
+        Raises `StopIteration` when none is left.
+        """
         while (sought := self._tree.seek()) is None:
             self._begin(cast(Labels, self._work.send(self._tree.scores())))
         label, depth = sought
@@ -110,7 +113,9 @@ class Scoring:
             self._redirect(self._context_length, label[:depth])
 
     def _redirect(self, start: int, token_ids: list[int]) -> None:
-        """Keeps what the sequence already has of them, since that is in the KV cache."""
+        """Replaces the tokens from `start` on with `token_ids`, keeping the common prefix, which is in the KV
+        cache.
+        """
         kept = len(commonprefix([self.tokens.ids[start:], token_ids]))  # noqa: RUF071 (these are not file paths)
         self.tokens.cut(start + kept)
         self.tokens.ids += token_ids[kept:]
@@ -124,7 +129,7 @@ class Scoring:
         if not isfinite(log_total):
             raise RuntimeError("No token can be scored: the logits are not finite.")
         alternatives, rank = tuple[GivenLogprob, ...](), None
-        if self._alternatives is not None:  # then there is one label, so its token is the one that was drawn
+        if self._alternatives is not None:  # then there is one label, so its token is the sampled one
             listed, rank = enumerate(listed_in(record, self._alternatives), 1), int(record["rank"])
             alternatives = tuple(
                 GivenLogprob(spelling(each), logprob, token_id=each, rank=place)

@@ -1,10 +1,10 @@
-"""A sequence's tokens as its worker has them, and how they differ from what the engine was told."""
+"""A worker's copy of a sequence's tokens, which tracks what the engine has yet to be told."""
 
 
 class Tokens:
     def __init__(self, token_ids: list[int]) -> None:
         self.ids = token_ids
-        """It may be extended directly."""
+        """Callers may append to this list directly, but must shorten it with `cut`."""
         self._told = 0
 
     def cut(self, length: int) -> None:
@@ -12,6 +12,6 @@ class Tokens:
         self._told = min(self._told, length)
 
     def take_change(self) -> tuple[int, list[int]]:
-        """How many of its tokens the engine keeps, and those that follow them."""
+        """The change since the last call: how many tokens the engine keeps, and the tokens to append."""
         keep, self._told = self._told, len(self.ids)
         return keep, self.ids[keep:]

@@ -22,7 +22,7 @@ class Trace:
         self._step += 1
 
     def follow(self, tokens: list[int], prompt_length: int, how: TokenOrigin) -> None:
-        """Takes in the tokens that the sequence has gained, and lets go of those that it has lost."""
+        """Adds entries for the sequence's new tokens, and drops the entries of rewound ones."""
         first_unsent = prompt_length + self._sent
         del self._unsent[len(tokens) - first_unsent :]
         seconds = time.monotonic() - self._began

@@ -1,7 +1,7 @@
 """The jobs of one worker, without a process or an event loop.
 
-It answers each of the engine's reports at once. Work that no step waits for, such as loading a grammar or
-reading a resumed answer, is done in slices between reports.
+The worker replies to each of the engine's reports at once. Work that no step waits for, such as loading a
+grammar or replaying a resumed answer, runs in slices between reports.
 """
 
 import time
@@ -30,9 +30,9 @@ from replicas.workers.masks import MaskRows
 from replicas.workers.scoring import Scoring
 
 ALLOWANCE_S = 0.002
-"""The CPU time that a row may take without counting against its job. The usual is a twentieth of it."""
+"""The CPU time that a row may take without counting against its job. A typical row takes a twentieth."""
 _SLICE = 16
-"""How many pieces of one job's background work go between two looks at the engine's reports."""
+"""How many units of one job's background work run before the worker checks for a report."""
 
 Choice = Generation | Scoring
 
@@ -42,15 +42,15 @@ class _Running:
     number: int
     is_streamed: bool
     choices: dict[int, Choice] = field(default_factory=dict)
-    """Those that have started, by the number of their sequence."""
+    """The choices that have started, by sequence number."""
     unopened: dict[int, Opening] = field(default_factory=dict)
-    """The engine hears of a sequence along with its first verdict."""
+    """Sequences that the engine does not know yet. Each is announced with its first verdict."""
     unfinished: int = 0
     overrun_s: float = 0
-    """How far it is over its allowance. Quick rows pay it off."""
+    """The CPU time that the job has used beyond its allowance. Fast rows pay it back."""
     prompt_length: int = 0
     sent_at: float | None = None
-    """When its last events went out."""
+    """When the job's events were last sent."""
 
 
 class Worker:
@@ -62,7 +62,7 @@ class Worker:
         self._sent = SentConstraints()
         self.jobs: dict[int, _Running] = {}
         self._owners: dict[int, _Running] = {}
-        """By sequence."""
+        """The job of each sequence, by sequence number."""
         self._numbers = count()
         self._background: deque[tuple[_Running, Iterator[None]]] = deque()
         self._min_acceptance, self._report_s = 0.5, 0.0
@@ -88,6 +88,7 @@ class Worker:
                 self._end(running, number)
 
     def judge(self, report: Report) -> None:
+        """Advances each sequence in the report, and queues its verdict for `take_reply`."""
         records = np.frombuffer(report.records, RECORD)
         sampled, first = records["drawn_ids"][:, 0].tolist(), 0
         self._min_acceptance = report.min_acceptance
@@ -110,14 +111,14 @@ class Worker:
         self._answers = self._answers._replace(report_s=self._report_s)
 
     def work_in_background(self) -> None:
-        """For as long as the last report took, so that a busy worker still takes in new jobs."""
+        """Runs for as long as the last report took, so that a busy worker still admits new jobs."""
         end, self._report_s = time.thread_time() + self._report_s, 0
         self._work_one_slice()
         while self._background and time.thread_time() < end:
             self._work_one_slice()
 
     def gather_events(self, stream_interval_s: float, whole_interval_s: float) -> None:
-        """Of each job whose last events are older than its interval."""
+        """Queues the new events of each job that has sent none for its interval."""
         now = time.monotonic()
         for running in list(self.jobs.values()):
             interval_s = stream_interval_s if running.is_streamed else whole_interval_s
@@ -177,12 +178,12 @@ class Worker:
         if not (loaded := self._constraints.pop(compiled.digest, None)):
             loaded = LoadedConstraint.unpack(compiled, self._context.vocabulary)
             _ = loaded.masks.ready
-        if loaded.size <= self._constraints.maxsize:  # it is measured anew, since it grows with use
+        if loaded.size <= self._constraints.maxsize:  # measured again, since it grows with use
             self._constraints[compiled.digest] = loaded
         return loaded
 
     def _go_on(self, running: _Running, number: int, choice: Choice) -> None:
-        """Gives the engine the sequence's verdict, or its end."""
+        """Queues the sequence's next verdict or, if the choice is over, its end."""
         if not choice.is_over:
             choice.prepare(self._min_acceptance if self._lane.has_drafts else 1)
             masks = choice.mask_rows[: 1 + len(choice.draft)]
@@ -234,9 +235,12 @@ class Worker:
         self._answers.ended.append(number)
 
     def _charge(self, running: _Running, overrun_s: float) -> None:
-        """A job that keeps its neighbours waiting, a little at a time, is given up to the slow lane."""
+        """Adds to the job's overrun.
+
+        Past the lane's limit, the job is handed back to move to the slow lane.
+        """
         limit_s = self._lane.overrun_limit_s
-        # One long row is not enough, since it may have been the garbage collector's.
+        # One slow row cannot reach the limit alone, since the garbage collector may have caused it.
         running.overrun_s = max(running.overrun_s + min(overrun_s, limit_s / 2), 0)
         if running.overrun_s > limit_s and running.number in self.jobs:
             self.abort(running.number)
