@@ -11,7 +11,7 @@ from math import prod
 from typing import Any
 
 from grammar_cache.guiding.state import AnswerState
-from replicas.confidence.estimate import Assessor
+from replicas.confidence.estimate import ConfidenceEstimator
 from replicas.confidence.label_probabilities import shares_of
 from replicas.confidence.label_scores import Labels, Scores
 from replicas.confidence.leaves import END, Leaf, leaves_of
@@ -35,10 +35,10 @@ def assess(
     context: SpeculationContext,
 ) -> Generator[Labels | None, Scores, Finish]:
     """A `Scoring` coroutine that returns `finish` with its fields. `before` is the prompt and the thought."""
-    assessor, fields, choices = Assessor(state, text, evidence), list[AssessedField](), []
+    estimator, fields, choices = ConfidenceEstimator(state, text, evidence), list[AssessedField](), []
     reached: dict[tuple[int | None, str], float] = {}
     """For each enclosing value, by (call, pointer): the chance that the model meant to write it at all."""
-    omissions = Omissions(assessor)
+    omissions = Omissions(estimator)
     for leaf in leaves_of(text, state.marks, state.constraint, finish.constraint_status == "truncated"):
         yield None
         fields += omissions.before(leaf)
@@ -51,17 +51,19 @@ def assess(
             if at[0] == leaf.call and f"{leaf.pointer}/".startswith(f"{at[1]}/")
         }
         if leaf.kind in ("separator", "key"):
-            weigh = assessor.chance_of_allowed if leaf.kind == "key" else assessor.chance_of_going_on
+            weigh = estimator.chance_of_allowed if leaf.kind == "key" else estimator.chance_of_going_on
             reached[place] = reached.get(place, 1) * weigh(leaf)
             continue
         is_scalar = leaf.kind not in ("array", "empty")
-        options = options_at(assessor.cursor_at(leaf.start), leaf) if is_scalar else {}
+        options = options_at(estimator.cursor_at(leaf.start), leaf) if is_scalar else {}
         values = len(set(map(json.dumps, options.values())))
-        if field := _field(leaf, assessor, values, prod(reached.values())):
+        if field := _field(leaf, estimator, values, prod(reached.values())):
             choices += [(len(fields), leaf, options)] * (values > 1)
             fields.append(field)
     tokens = [*before, *(prefix.token_id for prefix in state.prefixes[1:])]
-    for index, leaf, options in reversed(choices):  # last first, so each field's prefix is still in the KV cache
+    for index, leaf, options in reversed(
+        choices
+    ):  # last first, so each field's prefix is still in the KV cache
         length = state.length_within(leaf.start)
         labels = _labels(leaf, options, state, text, context)
         if len(before) + length + max(len(label) for _, label in labels) <= context.max_model_len:
@@ -71,21 +73,21 @@ def assess(
     return replace(finish, fields=tuple(fields))
 
 
-def _field(leaf: Leaf, assessor: Assessor, values: int, reached: float) -> AssessedField | None:
+def _field(leaf: Leaf, estimator: ConfidenceEstimator, values: int, reached: float) -> AssessedField | None:
     """`values` counts the leaf's options, if listed.
 
     `reached` is the chance that the model meant to get here.
     """
     origin: Origin
     if leaf.kind != "array":
-        chance, origin = (1.0, "forced") if values == 1 else assessor.weigh(leaf)
-    elif assessor.was_closed_early(leaf):
-        chance, origin = assessor.chance_of_closing(leaf), "closed_early"
+        chance, origin = (1.0, "forced") if values == 1 else estimator.weigh(leaf)
+    elif estimator.was_closed_early(leaf):
+        chance, origin = estimator.chance_of_closing(leaf), "closed_early"
     else:
         return None
     confidence, is_number = 1.0 if origin == "forced" else chance * reached, leaf.kind == "number"
     if not values and origin != "forced" and leaf.kind in ("string", "number"):
-        confidence *= assessor.chance_of_stopping(leaf) ** _WEIGHT_OF_STOPPING
+        confidence *= estimator.chance_of_stopping(leaf) ** _WEIGHT_OF_STOPPING
     text = json.loads(leaf.as_json) if leaf.kind == "string" else leaf.as_json if is_number else None
     return AssessedField(leaf.pointer, leaf.call, text, is_number, confidence, origin)
 

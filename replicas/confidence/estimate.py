@@ -26,7 +26,7 @@ _NULL = re.compile(r"\s*(?:n(?:ull)?|None)\b")
 """Matches a rival that starts a null. A forced first token lowers confidence only by the chance of these."""
 
 
-class Assessor:
+class ConfidenceEstimator:
     """Estimates for one finished answer. `evidence` has an entry for each token, including any EOS token."""
 
     def __init__(self, state: AnswerState, text: str, evidence: list[Evidence]) -> None:
@@ -87,7 +87,9 @@ class Assessor:
         chance, stop = 1.0, min(end.stop, len(self._text))
         for index in range(self._state.length_within(start), self._state.length_within(stop - 1) + 1):
             if index < len(self._evidence):
-                value, whole = (_squeezed(self._text[self._offset(index) : each]) for each in (start, stop))
+                value, whole = (
+                    _without_whitespace(self._text[self._offset(index) : each]) for each in (start, stop)
+                )
                 more_digits = NUMBER_CHARACTERS if last and last.kind == "number" else ""
                 chance *= 1 - self._mass(index, partial(_goes_on, value, whole, END + more_digits))
         return chance
@@ -98,21 +100,24 @@ class Assessor:
         for index in self._tokens_of(written):
             typed = self._offset(index) - written.start
             if other.startswith(written.as_json[: max(typed, 0)]):
-                lead = _squeezed(self._text[self._offset(index) : written.start])
-                own, rival = (lead + _squeezed(each[max(typed, 0) :]) for each in (written.as_json, other))
+                lead = _without_whitespace(self._text[self._offset(index) : written.start])
+                own, rival = (
+                    lead + _without_whitespace(each[max(typed, 0) :]) for each in (written.as_json, other)
+                )
                 chance += self._mass(index, partial(_leads_only_to, rival, own))
         return min(chance, 1.0)
 
     def chance_of_going_on(self, separator: Leaf) -> float:
-        """The chance that the model meant another item at this separator, rather than the end of the array.
-        """
+        """The chance that the model meant another item at this separator, rather than the array's end."""
         index = self._state.length_within(separator.start)
         is_first = separator.as_json == "["
         before = re.escape(self._text[self._offset(index) : separator.start + is_first].strip())
         return 1 - self._mass(index, re.compile(rf"\s*{before}\s*(?:]{'' if is_first else '|$'})").match)
 
     def chance_of_allowed(self, key: Leaf) -> float:
-        """The chance that the model, where it had a choice of keys, wanted a key that the schema allows."""
+        """The chance that the key that the model wanted, where it had a choice, is one that the schema
+        allows.
+        """
         chance = 1.0
         for index in self._tokens_of(key)[1:]:
             evidence, cursor = self._evidence[index], self._state.prefixes[index].cursor
@@ -136,8 +141,7 @@ class Assessor:
         return range(first, last)
 
     def _decided_at(self, leaf: Leaf) -> int:
-        """The offset at which the value is known to be whole: one character later if it has no closing quote.
-        """
+        """The offset at which the value is known to be whole: one later if it has no closing quote."""
         return leaf.stop + (leaf.kind == "number" or bool(leaf.closer))
 
     def _offset(self, index: int) -> int:
@@ -173,9 +177,10 @@ class Assessor:
         return min(same / max(1 - silent, _NEGLIGIBLE), 1.0)
 
     def _without_lost_digits(self, leaf: Leaf, last: int) -> float:
-        """The chance that no digits were lost.
+        """The chance that the number lost no digits.
 
-        Copying 1,250, a model ends the JSON number at the comma unawares.
+        A model that copies 1,250 ends the JSON number at its comma, and only then finds the other digits
+        masked.
         """
         is_at_comma = last + 1 < len(self._evidence) and self._text[leaf.stop : self._offset(last + 1)] == ","
         if leaf.kind != "number" or not is_at_comma or self._spelled(self._taken(last + 1))[:1].isdigit():
@@ -206,11 +211,10 @@ class Assessor:
         return agrees(leaf, self._text, self._offset(index), rival)
 
     def _stops_short(self, leaf: Leaf, index: int, rival: str) -> bool:
-        """Whether the written token covers more of the value than the rival, as `":"","` does against `":"`.
-        """
+        """Whether the written token has more of the value than the rival, as `":"","` has over `":"`."""
         stop = self._offset(index + 1) if index < len(self._state) else len(self._text)
         written = self._text[self._offset(index) : min(stop, self._decided_at(leaf))]
-        return len(_squeezed(rival)) < len(_squeezed(written))
+        return len(_without_whitespace(rival)) < len(_without_whitespace(written))
 
     def _taken(self, index: int) -> int:
         if index < len(self._state):
@@ -223,7 +227,7 @@ class Assessor:
         return self._vocabulary.tokens[token_id].decode(errors="replace") or END
 
 
-def _squeezed(text: str) -> str:
+def _without_whitespace(text: str) -> str:
     return "".join(text.split())
 
 
@@ -232,14 +236,13 @@ def _starts_alike(first: str, second: str) -> bool:
 
 
 def _goes_on(value: str, whole: str, harmless: str, token: str) -> bool:
-    """Whether the token completes `value`, and then continues with something other than the written ending.
-    """
-    token = _squeezed(token)
+    """Whether the token completes `value`, and then has something other than the written ending."""
+    token = _without_whitespace(token)
     return token.startswith(value) and not _starts_alike(token, whole) and token[len(value)] not in harmless
 
 
 def _leads_only_to(key: str, other_key: str, token: str) -> bool:
-    return _starts_alike(token := _squeezed(token), key) and not _starts_alike(token, other_key)
+    return _starts_alike(token := _without_whitespace(token), key) and not _starts_alike(token, other_key)
 
 
 def _is_in_a_quote(parser: Parser, position: Position) -> bool:

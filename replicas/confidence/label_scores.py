@@ -64,7 +64,10 @@ class LabelTree:
             self._pending.popleft()
             if self._asked.most_labels and self._has_new_scores:
                 self._labels_scored += 1
-                self._pending, self._has_new_scores = deque(sorted(self._pending, key=self._doubt)), False
+                self._pending, self._has_new_scores = (
+                    deque(sorted(self._pending, key=self._negative_logprob)),
+                    False,
+                )
             self._node, self._depth, self._total = self._root, 0, 0.0
         return None
 
@@ -99,7 +102,7 @@ class LabelTree:
             not limit or is_the_first or (self._labels_scored < limit and self._total >= self._best - _MARGIN)
         )
 
-    def _doubt(self, label: list[int]) -> float:
+    def _negative_logprob(self, label: list[int]) -> float:
         return -sum(each.logprob for each in self._scored(label))
 
     def _along(self, label: list[int]) -> Iterator[_Node]:

@@ -33,8 +33,7 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(frozen=True)
 class Leaf:
-    """A leaf value, or a piece of structure around one: a `key`, an item's `separator`, or a closing bracket.
-    """
+    """A leaf value, or the structure around one: a `key`, an item's `separator`, or a closing bracket."""
 
     pointer: str
     kind: Kind

@@ -9,7 +9,7 @@ from grammar_cache.errors import join_pointer
 from grammar_cache.grammar.nodes import Members, Scope
 from grammar_cache.grammar.parser import Parser
 from grammar_cache.grammar.position import Position, Thread
-from replicas.confidence.estimate import Assessor
+from replicas.confidence.estimate import ConfidenceEstimator
 from replicas.confidence.leaves import Leaf
 from replicas.events import AssessedField, Origin
 
@@ -20,8 +20,8 @@ MAX_ABSENT_KEYS = 64
 class Omissions:
     """Call `before` with each leaf of one answer, in order."""
 
-    def __init__(self, assessor: Assessor) -> None:
-        self._assessor = assessor
+    def __init__(self, estimator: ConfidenceEstimator) -> None:
+        self._estimator = estimator
         self._last: Leaf | None = None
         self._written = defaultdict[tuple[int | None, str], set[str]](set)
         """For each object, the pointers of its members."""
@@ -35,7 +35,7 @@ class Omissions:
             self._written[parent].add(leaf.pointer)
             self._keys[parent] += [leaf] * (leaf.kind == "key")
         if leaf.kind == "array":
-            yield self._absent(leaf, "-", self._assessor.chance_of_ending(last, leaf))
+            yield self._absent(leaf, "-", self._estimator.chance_of_ending(last, leaf))
         elif leaf.kind == "object" or leaf.as_json.startswith("{"):
             yield from self._left_out(last, leaf)
 
@@ -45,14 +45,14 @@ class Omissions:
         declared = self._declared(keys[-1] if keys else None, end)
         unwritten = (name for name in declared if join_pointer(end.pointer, name) not in written)
         if names := list(islice(unwritten, MAX_ABSENT_KEYS)):
-            ending = self._assessor.chance_of_ending(last if written else None, end)
+            ending = self._estimator.chance_of_ending(last if written else None, end)
             for name in names:
-                skipping = prod(1 - self._assessor.chance_of_key(key, name) for key in keys)
+                skipping = prod(1 - self._estimator.chance_of_key(key, name) for key in keys)
                 yield self._absent(end, name, ending * skipping)
 
     def _declared(self, last_key: Leaf | None, end: Leaf) -> list[str]:
         """The keys that the object may have, under every branch of a union that is still open."""
-        cursor_at, parser = self._assessor.cursor_at, self._assessor.cursor_at(end.start).parser
+        cursor_at, parser = self._estimator.cursor_at, self._estimator.cursor_at(end.start).parser
         offsets = range(end.start + end.as_json.startswith("{"), end.stop)
         positions: Iterable[Position] = (cursor_at(offset).position for offset in offsets)
         if last_key:  # after a discriminator, only a comma leads to the other keys
@@ -64,7 +64,7 @@ class Omissions:
         return [name for name in names[0] if all(name in each for each in names)]
 
     def _absent(self, end: Leaf, step: str, confidence: float) -> AssessedField:
-        origin: Origin = "closed_early" if self._assessor.was_closed_early(end) else "model"
+        origin: Origin = "closed_early" if self._estimator.was_closed_early(end) else "model"
         return AssessedField(
             join_pointer(end.pointer, step), end.call, None, False, confidence, origin, is_absent=True
         )

@@ -17,7 +17,7 @@ import torch
 
 from replicas.engine.inputs import NO_INPUTS, Inputs
 from replicas.engine.link import GuidedSequence, WorkerLink
-from replicas.ipc.messages import Answers, Opening, Report, Verdict
+from replicas.ipc.messages import NewSequence, StepReport, Verdict, WorkerReply
 from replicas.ipc.records import Listing
 from replicas.model.backends.interface import DeviceStep
 from replicas.model.runner import ModelRunner
@@ -90,30 +90,30 @@ class EngineCore:
         earlier, self._sampled = self._sampled, None
         launched = self._launch(self._scheduler.schedule(earlier.ahead if earlier else {}))
         if earlier:
-            self._have_judged(earlier, launched.spans if launched else [])
+            self._send_reports(earlier, launched.spans if launched else [])
         sampled = launched and self._sample(launched)
         if sampled and not sampled.ahead:
-            self._have_judged(sampled, [])
+            self._send_reports(sampled, [])
         else:
             self._sampled = sampled
         return bool(earlier or launched)
 
-    def receive(self, worker: WorkerLink, answers: Answers) -> None:
-        for opening in answers.openings:
-            self._open(worker, opening)
-        for verdict in answers.verdicts:
+    def receive(self, worker: WorkerLink, reply: WorkerReply) -> None:
+        for new in reply.new_sequences:
+            self._add_sequence(worker, new)
+        for verdict in reply.verdicts:
             if sequence := worker.sequences.get(verdict.number):
                 self._apply(sequence, verdict)
-        for number in answers.ended:
+        for number in reply.ended:
             self._remove(worker, number)
-        if answers.report_s is not None:
-            worker.unanswered, worker.last_report_s = worker.unanswered - 1, answers.report_s
-        self._is_any_worker_free |= not worker.unanswered
+        if reply.report_s is not None:
+            worker.pending_reports, worker.last_report_s = worker.pending_reports - 1, reply.report_s
+        self._is_any_worker_free |= not worker.pending_reports
 
     def disconnect(self, worker: WorkerLink) -> None:
         for number in list(worker.sequences):
             self._remove(worker, number)
-        worker.unanswered, self._is_any_worker_free = 0, True
+        worker.pending_reports, self._is_any_worker_free = 0, True
 
     def _launch(self, spans: list[Span]) -> _Launched | None:
         if not spans:
@@ -143,8 +143,8 @@ class EngineCore:
         for span in launched.spans:
             sequence = cast(GuidedSequence, span.sequence)
             # Logits that were computed ahead are valid only once the worker has accepted the fed token.
-            is_stale = sequence.is_ready or sequence.drawn is not None or not sequence.pages
-            sequence.drawn = None
+            is_stale = sequence.is_ready or sequence.ahead_token_id is not None or not sequence.pages
+            sequence.ahead_token_id = None
             if span.logits and not is_stale:
                 self._copy_masks(sequence, first_row, span.logits)
                 if sequence.draw.listing or not sequence.draw.is_plain:
@@ -154,7 +154,7 @@ class EngineCore:
                         for n in range(span.logits)
                     ]
                 rows.append((sequence, first_row, span.logits))
-                has_drafts |= bool(sequence.draft)
+                has_drafts |= bool(sequence.spec_token_ids)
             first_row += span.logits
         if not rows:
             return None
@@ -171,10 +171,10 @@ class EngineCore:
         masks = sequence.worker.masks
         for row, source in enumerate(sequence.mask_rows[:count], first_row):
             if source >= len(masks.rows):
-                masks.follow()
+                masks.remap()
             self._bitmask[row] = masks.rows[source]
 
-    def _have_judged(self, sampled: _Sampled, fed_since: list[Span]) -> None:
+    def _send_reports(self, sampled: _Sampled, fed_since: list[Span]) -> None:
         """Waits for the device, the only such wait in a step, and sends each worker its row records."""
         records, forward_s = sampled.device.wait()
         if fed_since:
@@ -182,34 +182,34 @@ class EngineCore:
             for span in fed_since:
                 if span.is_ahead:
                     sequence = cast(GuidedSequence, span.sequence)
-                    sequence.drawn = drawn[~span.token_ids[0]]
-                    sequence.speculated = (sequence.drawn,)
+                    sequence.ahead_token_id = drawn[~span.token_ids[0]]
+                    sequence.unverified_token_ids = (sequence.ahead_token_id,)
         by_worker = defaultdict[WorkerLink, tuple[list[tuple[int, int, int]], list[int]]](lambda: ([], []))
         for sequence, first_row, count in sampled.rows:
             listed, rows = by_worker[sequence.worker]
-            listed.append((sequence.number, count, sequence.reused or 0))
+            listed.append((sequence.number, count, sequence.num_cached_tokens or 0))
             rows += range(first_row, first_row + count)
         min_acceptance = self._min_acceptance(len(sampled.rows))
         for worker, (listed, rows) in by_worker.items():
             if worker.sequences:
-                worker.unanswered += 1
-                worker.send(Report(listed, records[rows].tobytes(), min_acceptance))
-        self._wait_for(
+                worker.pending_reports += 1
+                worker.send(StepReport(listed, records[rows].tobytes(), min_acceptance))
+        self._wait_for_workers(
             list(by_worker), {cast(GuidedSequence, each.sequence).worker for each in fed_since}, forward_s
         )
 
-    def _wait_for(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
+    def _wait_for_workers(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
         """Waits for verdicts for at most the length of a forward pass, which is what missing one would cost.
 
         If no row of the launched step can be sampled until some worker replies, the clock starts at that
         reply.
         """
         began, self._is_any_worker_free = time.perf_counter(), False
-        if fed and all(each.answers_within(_LONGEST_WAIT_S) for each in fed):
+        if fed and all(each.replies_within(_LONGEST_WAIT_S) for each in fed):
             self._listen_until(lambda: self._is_any_worker_free, began + _LONGEST_WAIT_S)
         end = time.perf_counter() + forward_s
-        awaited = [each for each in judging if each.answers_within(end - began)]
-        self._listen_until(lambda: not any(each.unanswered for each in awaited), end)
+        awaited = [each for each in judging if each.replies_within(end - began)]
+        self._listen_until(lambda: not any(each.pending_reports for each in awaited), end)
 
     def _listen_until(self, condition: Callable[[], bool], end: float) -> None:
         while not condition() and (left_s := end - time.perf_counter()) > 0:
@@ -225,29 +225,29 @@ class EngineCore:
         is_compute_bound = self._runner.backend.is_asynchronous and self._sequence_count >= free_rows
         return 1 if is_compute_bound else decoding / (decoding + free_rows)
 
-    def _open(self, worker: WorkerLink, opening: Opening) -> None:
-        inputs = self.inputs.get(opening.job, NO_INPUTS)
-        listing = Listing.ALLOWED if opening.wants_logprobs else None
-        worker.sequences[opening.number] = GuidedSequence(
+    def _add_sequence(self, worker: WorkerLink, new: NewSequence) -> None:
+        inputs = self.inputs.get(new.job, NO_INPUTS)
+        listing = Listing.ALLOWED if new.wants_logprobs else None
+        worker.sequences[new.number] = GuidedSequence(
             [],
-            group=self._groups.setdefault(opening.group_id or opening.job, Group(opening.priority)),
-            salt=inputs.salt + opening.cache_salt,
+            group=self._groups.setdefault(new.group_id or new.job, Group(new.priority)),
+            salt=inputs.salt + new.cache_salt,
             images=inputs.images,
             adapter=inputs.adapter,
             worker=worker,
-            number=opening.number,
-            job=opening.job,
-            max_length=opening.max_length,
-            draw=Draw(opening.sampling, opening.seed, opening.choice, opening.prompt_length, listing),
+            number=new.number,
+            job=new.job,
+            max_length=new.max_length,
+            draw=Draw(new.sampling, new.seed, new.choice, new.prompt_length, listing),
         )
-        self._scheduler.add(worker.sequences[opening.number])
+        self._scheduler.add(worker.sequences[new.number])
         self._sequence_count += 1
 
     def _apply(self, sequence: GuidedSequence, verdict: Verdict) -> None:
-        sequence.draft, sequence.mask_rows = verdict.draft, verdict.mask_rows
+        sequence.spec_token_ids, sequence.mask_rows = verdict.spec_token_ids, verdict.mask_rows
         if verdict.is_scoring:
             sequence.draw = _SCORING
-        drawn, sequence.drawn = sequence.drawn, None
+        drawn, sequence.ahead_token_id = sequence.ahead_token_id, None
         if drawn is not None and verdict.keep == len(sequence.tokens) and verdict.token_ids == [drawn]:
             self._scheduler.confirm(sequence, drawn)
         else:

@@ -11,7 +11,7 @@ from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.cache import AdapterCache
 from replicas.adapters.lora import Lora
 from replicas.engine.byte_semaphore import ByteBudget
-from replicas.engine.encodings import Encoding
+from replicas.engine.encoder_queue import EncodeTask
 from replicas.engine.threads import in_own_thread
 from replicas.errors import InputError
 from replicas.images.files import numbered
@@ -44,7 +44,7 @@ NO_INPUTS = Inputs()
 
 class InputLoader:
     def __init__(
-        self, runner: ModelRunner, settings: EngineSettings, encode: Callable[[Encoding], None]
+        self, runner: ModelRunner, settings: EngineSettings, encode: Callable[[EncodeTask], None]
     ) -> None:
         """`encode` queues an image for the vision tower."""
         self.adapters = AdapterCache(runner.adapted, settings.adapter_bytes)
@@ -86,6 +86,6 @@ class InputLoader:
 
     async def _encode(self, tower: VisionTower, file: ImageFile) -> EncodedImage:
         async with self._preparing:
-            encoding = Encoding(file.digest, await in_own_thread(tower.prepare, file), Future())
+            encoding = EncodeTask(file.digest, await in_own_thread(tower.prepare, file), Future())
             self._queue_encoding(encoding)
             return await asyncio.wrap_future(encoding.result)

@@ -19,7 +19,7 @@ from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from replicas.engine.core import EngineCore
-from replicas.engine.encodings import Encoding, Encodings
+from replicas.engine.encoder_queue import EncoderQueue, EncodeTask
 from replicas.engine.garbage import settle_collector
 from replicas.engine.inputs import InputLoader
 from replicas.engine.link import WorkerLink
@@ -39,7 +39,7 @@ class EngineServer:
         asyncio.set_event_loop(self._loop)
         self._loop.set_exception_handler(self._keep_fault)
         self._fault: BaseException | None = None
-        self.supervisor = Channel(descriptor, self._obey, on_close=partial(os._exit, 0))
+        self.supervisor = Channel(descriptor, self._handle, on_close=partial(os._exit, 0))
         self._handles = handles
         self._holding: dict[int, asyncio.Task[None]] = {}
 
@@ -53,7 +53,7 @@ class EngineServer:
             joined.meet()
         self._runner = runner = new_runner(settings, ranks=joined)
         self._core = EngineCore(runner, settings, self._listen, self._fail)
-        self._encodings = Encodings(self._step)
+        self._encoder_queue = EncoderQueue(self._step)
         self._inputs = InputLoader(runner, settings, self._queue_encoding)
         settle_collector()
         self.supervisor.send(messages.Ready(describe_device(settings.gpu_share), runner.weights))
@@ -61,8 +61,8 @@ class EngineServer:
     def serve(self) -> NoReturn:
         while True:
             is_busy = self._step()
-            if self._encodings.waiting and (tower := self._runner.vision):
-                self._encodings.run_next(tower)
+            if self._encoder_queue.waiting and (tower := self._runner.vision):
+                self._encoder_queue.run_next(tower)
             elif not is_busy:
                 self._listen(None)
 
@@ -87,21 +87,21 @@ class EngineServer:
         else:
             loop.default_exception_handler(context)
 
-    def _obey(self, message: object) -> None:
+    def _handle(self, message: object) -> None:
         match message:
             case messages.Connect():
                 self._connect(recv_handle(self._handles), recv_handle(self._handles))
-            case messages.Hold(job, request):
+            case messages.LoadInputs(job, request):
                 self._holding[job] = self._loop.create_task(self._hold(job, request))
-            case messages.Release(job):
+            case messages.ReleaseInputs(job):
                 self._holding.pop(job).cancel()
             case messages.Ping():
                 stats = self._core.stats() | {"encoded_images": self._inputs.images.misses}
                 self.supervisor.send(messages.Status(stats, self._inputs.adapters.ids))
 
     def _connect(self, socket: int, masks: int) -> None:
-        def receive(answers: messages.Answers) -> None:
-            self._core.receive(link, answers)
+        def receive(reply: messages.WorkerReply) -> None:
+            self._core.receive(link, reply)
             self._loop.stop()
 
         def disconnect() -> None:
@@ -115,22 +115,22 @@ class EngineServer:
     async def _hold(self, job: int, request: GenerationRequest) -> None:
         try:
             async with self._inputs.holding(request) as self._core.inputs[job]:
-                self.supervisor.send(messages.Held(job))
+                self.supervisor.send(messages.InputsLoaded(job))
                 await self._loop.create_future()  # until it is cancelled
         except Exception as error:
             self._fail(job, error)
         finally:
             self._core.inputs.pop(job, None)
 
-    def _queue_encoding(self, encoding: Encoding) -> None:
-        self._encodings.waiting.append(encoding)
+    def _queue_encoding(self, encoding: EncodeTask) -> None:
+        self._encoder_queue.waiting.append(encoding)
         self._loop.stop()
 
     def _fail(self, job: int, error: Exception) -> None:
-        self.supervisor.send(messages.Failed(job, messages.portable(error)))
+        self.supervisor.send(messages.Failed(job, messages.picklable_error(error)))
 
 
-def _end_with(lifeline: Connection) -> None:
+def _exit_with_supervisor(lifeline: Connection) -> None:
     """Exits when the supervisor's end closes. Runs on a thread, since a step or a download may be stuck."""
     with suppress(EOFError, OSError):
         lifeline.recv()
@@ -141,14 +141,14 @@ def main(descriptor: int, handles: Connection, lifeline: Connection) -> None:
     # Ctrl-C reaches the whole process group, but requests must be allowed to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     settings, new_runner, host, ranks = lifeline.recv()
-    threading.Thread(target=_end_with, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=_exit_with_supervisor, args=(lifeline,), daemon=True).start()
     server = EngineServer(descriptor, handles)
     try:
         server.load(settings, resolve_name(new_runner), host, ranks)
         server.serve()
     except BaseException as error:
         logging.getLogger(__name__).exception("The engine died")
-        server.supervisor.send(messages.Died(messages.portable(error)))
+        server.supervisor.send(messages.Died(messages.picklable_error(error)))
     os._exit(1)
 
 

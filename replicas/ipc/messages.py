@@ -15,7 +15,7 @@ from replicas.request import GenerationRequest, Sampling
 # Between the engine and a worker.
 
 
-class Report(NamedTuple):
+class StepReport(NamedTuple):
     """Engine to worker: the row records that one step sampled for that worker's sequences."""
 
     sequences: list[tuple[int, int, int]]
@@ -25,7 +25,7 @@ class Report(NamedTuple):
     """The chance of acceptance that a draft token needs to repay its row. At 1, nothing is drafted."""
 
 
-class Opening(NamedTuple):
+class NewSequence(NamedTuple):
     """Announces a sequence to the engine. Its tokens come with its first verdict."""
 
     number: int
@@ -50,16 +50,16 @@ class Verdict(NamedTuple):
     number: int
     keep: int
     token_ids: list[int]
-    draft: tuple[int, ...]
+    spec_token_ids: tuple[int, ...]
     mask_rows: list[int]
     """Rows of the worker's shared bitmask: one for the next token, then one after each draft token."""
     is_scoring: bool
 
 
-class Answers(NamedTuple):
+class WorkerReply(NamedTuple):
     """Worker to engine: everything pending, to be applied in the order of the fields."""
 
-    openings: list[Opening]
+    new_sequences: list[NewSequence]
     verdicts: list[Verdict]
     ended: list[int]
     report_s: float | None
@@ -81,7 +81,7 @@ class Abort(NamedTuple):
     job: int
 
 
-class News(NamedTuple):
+class JobUpdates(NamedTuple):
     """Worker to supervisor, by job number. The worker has dropped the jobs in `failures` and `slow`."""
 
     events: dict[int, list[Event]]
@@ -115,18 +115,18 @@ class Connect(NamedTuple):
     """Tells the engine that the descriptors of a new worker's socket and masks are waiting in the pipe."""
 
 
-class Hold(NamedTuple):
+class LoadInputs(NamedTuple):
     """Asks the engine to load a job's images and adapter, and to keep them until `ReleaseInputs`."""
 
     job: int
     request: GenerationRequest
 
 
-class Held(NamedTuple):
+class InputsLoaded(NamedTuple):
     job: int
 
 
-class Release(NamedTuple):
+class ReleaseInputs(NamedTuple):
     job: int
 
 
@@ -144,7 +144,7 @@ class Status(NamedTuple):
     adapters: list[str]
 
 
-def portable(error: BaseException) -> Exception:
+def picklable_error(error: BaseException) -> Exception:
     """Makes an error safe to pickle. Only our own errors, ValueError and MemoryError keep their class."""
     is_ours = type(error).__module__ in ("grammar_cache.errors", "replicas.errors")
     if isinstance(error, Exception) and (is_ours or type(error) in (ValueError, MemoryError)):

@@ -26,9 +26,9 @@ class SharedRows:
 
     def grow(self, count: int) -> None:
         os.ftruncate(self._descriptor, count * self._row_bytes)
-        self.follow()
+        self.remap()
 
-    def follow(self) -> None:
+    def remap(self) -> None:
         memory = mmap.mmap(self._descriptor, 0)
         self.rows = np.frombuffer(memory, np.int32).reshape(-1, self.rows.shape[1])
 

@@ -139,7 +139,7 @@ def _with_images(
     for span, first_row in zip(spans, query_starts.tolist(), strict=False):
         if not span.sequence.images:
             continue
-        own, shift = slice(first_row, first_row + len(span)), 0
+        span_rows, shift = slice(first_row, first_row + len(span)), 0
         for each in span.sequence.images:
             fed = slice(*each.positions.searchsorted([span.start, span.stop]))
             if fed.start < fed.stop:
@@ -148,9 +148,11 @@ def _with_images(
                 if each.image.rope is not None:
                     ropes.append(each.image.rope[:, fed] + each.positions[0] + shift)
                 for block in each.blocks:
-                    horizons[own][(block.start <= positions[own]) & (positions[own] < block.stop)] = block[-1]
+                    horizons[span_rows][
+                        (block.start <= positions[span_rows]) & (positions[span_rows] < block.stop)
+                    ] = block[-1]
             if each.rope_shift:
-                rope_positions[own][positions[own] > each.positions[-1]] += each.rope_shift
+                rope_positions[span_rows][positions[span_rows] > each.positions[-1]] += each.rope_shift
                 shift += each.rope_shift
     if not rows:
         return rope_positions, horizons, None

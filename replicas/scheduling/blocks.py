@@ -3,7 +3,7 @@
 from collections import Counter, OrderedDict
 
 
-class Blocks:
+class BlockAllocator:
     def __init__(self, count: int) -> None:
         self.count = count
         # A stack, so that memory that was touched before is used before fresh memory.

@@ -40,10 +40,10 @@ class PlacedImage:
 
 def placed(images: Iterable[EncodedImage], tokens: list[int], placeholder: int) -> tuple[PlacedImage, ...]:
     """Gives each image, in order, its share of the prompt's placeholder tokens."""
-    free, found = np.flatnonzero(np.array(tokens) == placeholder), []
+    free, placed_images = np.flatnonzero(np.array(tokens) == placeholder), []
     for image in images:
-        own, free = np.split(free, [image.features.shape[1]])
-        found.append(PlacedImage(image, own))
-    if len(free) or any(len(each.positions) != each.image.features.shape[1] for each in found):
+        positions_of_image, free = np.split(free, [image.features.shape[1]])
+        placed_images.append(PlacedImage(image, positions_of_image))
+    if len(free) or any(len(each.positions) != each.image.features.shape[1] for each in placed_images):
         raise ValueError("The prompt's placeholders do not match its images.")
-    return tuple(found)
+    return tuple(placed_images)

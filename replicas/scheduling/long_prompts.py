@@ -13,7 +13,7 @@ _DOUBLING_POSITION = 2048
 """A token this far into a prompt costs about two rows, since it attends to all before it."""
 
 
-class LongPrompts:
+class LongPromptPacer:
     def __init__(self, chunk_tokens: int, max_step_tokens: int, free_rows: int) -> None:
         self._chunk_tokens = chunk_tokens
         self._max_step_tokens = max_step_tokens

@@ -8,7 +8,7 @@ import hashlib
 from array import array
 from math import ceil, inf
 
-from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.blocks import BlockAllocator
 from replicas.scheduling.sequence import Sequence, Span
 from replicas.scheduling.snapshots import Snapshots
 from replicas.scheduling.windows import WindowPages
@@ -24,11 +24,11 @@ class PagePool:
         short_rope_length: int | None = None,
     ) -> None:
         """Beyond `short_rope_length` tokens, LongRoPE switches frequencies for the whole sequence."""
-        self._pages = Blocks(page_count)
+        self._pages = BlockAllocator(page_count)
         self._page_size = page_size
         self._windows = windows
         self._snapshots = snapshots
-        self._followers = [pool for pool in (windows, snapshots) if pool]
+        self._secondary_pools = [pool for pool in (windows, snapshots) if pool]
         self._short_rope_length = short_rope_length or inf
 
     @property
@@ -38,7 +38,7 @@ class PagePool:
     @property
     def use(self) -> float:
         """The used fraction of the fullest pool."""
-        return max([1 - self.available / self._pages.count, *(pool.use for pool in self._followers)])
+        return max([1 - self.available / self._pages.count, *(pool.use for pool in self._secondary_pools)])
 
     @property
     def keeps_drafts(self) -> bool:
@@ -53,13 +53,13 @@ class PagePool:
         sequence.has_long_rope = self._needs_long_rope(sequence)
         seen = self._cached_keys(sequence)
         counts = set(range(1, len(seen) + 1)).intersection(
-            *(pool.resumable(seen) for pool in self._followers)
+            *(pool.resumable(seen) for pool in self._secondary_pools)
         )
         keys, needed = seen[: max(counts, default=0)], self._pages_for(sequence)
         if not self._has_room(sequence, needed, owned=sum(map(self._pages.is_held, keys))):
             return False
         sequence.pages, sequence.page_keys = list(map(self._pages.share, keys)), keys
-        sequence.cached = len(keys) * self._page_size
+        sequence.num_computed_tokens = len(keys) * self._page_size
         if self._windows:
             self._windows.resume(sequence)
         if self._snapshots:
@@ -68,7 +68,7 @@ class PagePool:
 
     def is_about_to_cache(self, feeding: Sequence, sequence: Sequence) -> bool:
         """Whether `feeding` has yet to fill a page that `sequence` could then share."""
-        end = (feeding.cached // self._page_size + 1) * self._page_size
+        end = (feeding.num_computed_tokens // self._page_size + 1) * self._page_size
         if end >= len(feeding.tokens) or end >= len(sequence.tokens):
             return False
         is_alike = feeding.salt == sequence.salt and feeding.tokens[:end] == sequence.tokens[:end]
@@ -125,11 +125,11 @@ class PagePool:
 
     def publish(self, sequence: Sequence) -> None:
         """Adds a sequence's newly filled pages to the prefix cache."""
-        for index in range(len(sequence.page_keys), sequence.cached // self._page_size):
+        for index in range(len(sequence.page_keys), sequence.num_computed_tokens // self._page_size):
             key = self._key(sequence, index, sequence.page_keys[-1] if index else _root_key(sequence))
             sequence.page_keys.append(key)
             self._pages.publish(sequence.pages[index], key)
-            for pool in self._followers:
+            for pool in self._secondary_pools:
                 pool.publish(sequence, index)
 
     def rewind(self, sequence: Sequence) -> bool:
@@ -137,10 +137,10 @@ class PagePool:
 
         Returns False if the sequence had to give up its pages and could not get them back.
         """
-        sequence.cached = min(sequence.cached, len(sequence.tokens) - 1)
+        sequence.num_computed_tokens = min(sequence.num_computed_tokens, len(sequence.tokens) - 1)
         if self._snapshots:
             self._snapshots.rewind(sequence)
-        if sequence.cached >= len(sequence.page_keys) * self._page_size:
+        if sequence.num_computed_tokens >= len(sequence.page_keys) * self._page_size:
             return True
         # A full page may be shared and must not be overwritten, so re-admit from the prefix cache.
         self.release(sequence)
@@ -150,14 +150,14 @@ class PagePool:
         # Last page first: a prefix's tail is useless without its head, so it should be evicted sooner.
         for page in reversed(sequence.pages):
             self._pages.release(page)
-        for pool in self._followers:
+        for pool in self._secondary_pools:
             pool.release(sequence)
-        sequence.pages, sequence.page_keys, sequence.speculated = [], [], ()
-        sequence.cached = sequence.listed_pages = 0
+        sequence.pages, sequence.page_keys, sequence.unverified_token_ids = [], [], ()
+        sequence.num_computed_tokens = sequence.listed_pages = 0
 
     def _has_room(self, sequence: Sequence, pages: int, owned: int) -> bool:
         return pages - owned <= self.available and all(
-            pool.has_room(sequence, pages) for pool in self._followers
+            pool.has_room(sequence, pages) for pool in self._secondary_pools
         )
 
     def _needs_long_rope(self, sequence: Sequence) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from replicas.scheduling.long_prompts import LongPrompts
+from replicas.scheduling.long_prompts import LongPromptPacer
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Group, Sequence, Span
 from replicas.scheduling.slots import Slots
@@ -32,7 +32,7 @@ class Scheduler:
         self._limits = limits
         self._slots = Slots(pool, limits.sequences, share_prefill)
         chunk = limits.long_prompt_tokens
-        self._long_prompts = LongPrompts(chunk, limits.tokens, limits.free_rows) if chunk else None
+        self._long_prompts = LongPromptPacer(chunk, limits.tokens, limits.free_rows) if chunk else None
         self._step = 0
         self._crowded_out: set[Sequence] = set()
         """Sequences whose image did not fit beside the last step's decodes.
@@ -51,8 +51,7 @@ class Scheduler:
         self._slots.remove(sequence)
 
     def schedule(self, ahead: Mapping[Sequence, int] = {}) -> list[Span]:
-        """`ahead` maps each sequence that may run ahead of its verdict to the logit row of its newest token.
-        """
+        """`ahead` maps each sequence that may run ahead of its verdict to its newest token's logit row."""
         self._admit()
         self._step += 1
         ready = [sequence for sequence in self.running if sequence.is_ready or sequence in ahead]
@@ -86,19 +85,18 @@ class Scheduler:
             sequence = span.sequence
             sequence.last_step = self._step
             if not span.is_ahead:
-                sequence.cached = span.known_stop
+                sequence.num_computed_tokens = span.known_stop
                 self._pool.publish(sequence)
             sequence.listed_pages = len(sequence.page_keys)
             if span.logits:
                 sequence.is_ready = sequence.is_long = False
-                sequence.speculated = span.draft if self._pool.keeps_drafts else ()
+                sequence.unverified_token_ids = span.draft if self._pool.keeps_drafts else ()
 
     def confirm(self, sequence: Sequence, token_id: int) -> None:
-        """Applies a verdict that accepted the token fed ahead, so the logits that follow it may be sampled.
-        """
+        """Applies a verdict that accepted the token fed ahead, so the logits after it may be sampled."""
         sequence.tokens.append(token_id)
-        sequence.cached += 1
-        sequence.speculated = ()
+        sequence.num_computed_tokens += 1
+        sequence.unverified_token_ids = ()
         self._pool.publish(sequence)
 
     def advance(self, sequence: Sequence, keep: int, token_ids: list[int]) -> None:
@@ -108,13 +106,16 @@ class Scheduler:
         if keep < len(sequence.tokens):
             del sequence.tokens[keep:]
             sequence.rewinds += 1
-            sequence.cached, sequence.speculated = min(sequence.cached, keep), ()
+            sequence.num_computed_tokens, sequence.unverified_token_ids = (
+                min(sequence.num_computed_tokens, keep),
+                (),
+            )
         sequence.tokens += token_ids
-        for speculated, token_id in zip(sequence.speculated, token_ids, strict=False):
+        for speculated, token_id in zip(sequence.unverified_token_ids, token_ids, strict=False):
             if speculated != token_id:
                 break
-            sequence.cached += 1
-        sequence.is_ready, sequence.speculated = True, ()
+            sequence.num_computed_tokens += 1
+        sequence.is_ready, sequence.unverified_token_ids = True, ()
         if not sequence.pages:
             return
         if self._pool.rewind(sequence):
@@ -126,16 +127,14 @@ class Scheduler:
     def _admit(self) -> None:
         self._slots.grow()
         for sequence in self._slots.admit():
-            sequence.last_step, sequence.is_long = (
-                self._step,
-                sequence.num_uncomputed_tokens > self._limits.tokens,
-            )
-            if sequence.reused is None:
-                sequence.reused = sequence.cached
+            sequence.last_step = self._step
+            sequence.is_long = sequence.num_uncomputed_tokens > self._limits.tokens
+            if sequence.num_cached_tokens is None:
+                sequence.num_cached_tokens = sequence.num_computed_tokens
 
     def _known_span(self, sequence: Sequence, budget: int, share: int, earlier: list[Span]) -> Span | None:
         """A span of up to `share` tokens. To feed an image whole, it may use all of the step's `budget`."""
-        start, length = sequence.cached, min(self._pool.span_limit(sequence), budget, share)
+        start, length = sequence.num_computed_tokens, min(self._pool.span_limit(sequence), budget, share)
         if length > 0 and sequence.images and (block := sequence.block_around(start + length)):
             fits = block.start <= start and block.stop - start <= budget
             length = (block.stop if fits else block.start) - start
@@ -150,15 +149,16 @@ class Scheduler:
         return span
 
     def _span_ahead(self, sequence: Sequence, row: int) -> Span | None:
-        if sequence.num_uncomputed_tokens or not self._pool.prepare_draft(
-            sequence, 1
-        ):  # preempted meanwhile, or no room
+        # A sequence with uncomputed tokens was preempted after it was sampled.
+        if sequence.num_uncomputed_tokens or not self._pool.prepare_draft(sequence, 1):
             return None
-        return Span(sequence, sequence.cached, (~row,), logits=1)
+        return Span(sequence, sequence.num_computed_tokens, (~row,), logits=1)
 
     def _add_drafts(self, spans: list[Span], spare_tokens: int) -> None:
         """Drafts get the token budget that is left over. No sequence is preempted to make room for one."""
-        if not (drafting := [span for span in spans if span.sequence.draft and span.sequence.is_ready]):
+        if not (
+            drafting := [span for span in spans if span.sequence.spec_token_ids and span.sequence.is_ready]
+        ):
             return
         choices = Counter(span.sequence.group for span in spans if span.logits)
         decoding, free_rows = choices.total(), self._limits.free_rows
@@ -167,7 +167,7 @@ class Scheduler:
         shares = {group: free_rows if 1 < count < decoding else room for group, count in choices.items()}
         for span in (span for span in drafting if span.logits):
             sequence = span.sequence
-            draft = sequence.draft[: min(room, shares[sequence.group])]
+            draft = sequence.spec_token_ids[: min(room, shares[sequence.group])]
             if draft and self._pool.prepare_draft(sequence, len(draft)):
                 span.token_ids += draft
                 span.logits += len(draft)

@@ -20,7 +20,7 @@ class Group:
 class Sequence:
     tokens: list[int]
     """Every known token: the prompt, then the answer so far."""
-    cached: int = 0
+    num_computed_tokens: int = 0
     """How many of `tokens` have their keys and values in `pages`."""
     pages: list[int] = field(default_factory=list)
     page_keys: list[bytes] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Sequence:
     """For recurrent layers: state snapshots, keyed by the number of tokens that they cover."""
     has_long_rope: bool = False
     """Whether the cached keys use LongRoPE's long-context frequencies."""
-    reused: int | None = None
+    num_cached_tokens: int | None = None
     """How many tokens the prefix cache supplied when the sequence first ran."""
     group: Group = field(default_factory=Group)
     salt: bytes = b""
@@ -49,9 +49,9 @@ class Sequence:
     """How many of `pages` the device's page table already lists."""
     is_ready: bool = True
     """False from the step that samples the sequence until its worker's verdict arrives."""
-    draft: tuple[int, ...] = ()
+    spec_token_ids: tuple[int, ...] = ()
     """The draft: the worker's guess at the next tokens."""
-    speculated: tuple[int, ...] = ()
+    unverified_token_ids: tuple[int, ...] = ()
     """Draft or run-ahead tokens that are already in the KV cache. They count as computed once accepted."""
     rewinds: int = 0
     """How often the sequence has been rewound."""
@@ -70,7 +70,7 @@ class Sequence:
 
     @property
     def num_uncomputed_tokens(self) -> int:
-        return len(self.tokens) - self.cached
+        return len(self.tokens) - self.num_computed_tokens
 
 
 @dataclass(slots=True)

@@ -115,8 +115,7 @@ class Slots:
         return self._rank(group) < self._rank(holder, self._held[holder] - 1)
 
     def _weakest(self) -> Sequence:
-        """The sequence to preempt: the one with the weakest claim to its slot, and among equals the youngest.
-        """
+        """The sequence to preempt: the youngest of those with the weakest claim to a slot."""
         return max(reversed(self.running), key=lambda s: self._rank(s.group, self._held[s.group] - 1))
 
     def _is_about_to_be_cached(self, sequence: Sequence) -> bool:

@@ -5,7 +5,7 @@ known tokens. So the last span can always be fed again, and a draft leaves no tr
 boundary joins the prefix cache.
 """
 
-from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.blocks import BlockAllocator
 from replicas.scheduling.sequence import Sequence
 
 SNAPSHOTS_HELD = 2
@@ -14,17 +14,17 @@ SNAPSHOTS_HELD = 2
 
 class Snapshots:
     def __init__(self, count: int, page_size: int) -> None:
-        self._blocks = Blocks(count)
+        self._blocks = BlockAllocator(count)
         self._page_size = page_size
-        self._landmarks: dict[Sequence, set[int]] = {}
+        self._branch_points: dict[Sequence, set[int]] = {}
         """For each running sequence, the positions where other prompts are likely to branch off."""
 
     @property
     def use(self) -> float:
-        return SNAPSHOTS_HELD * len(self._landmarks) / self._blocks.count
+        return SNAPSHOTS_HELD * len(self._branch_points) / self._blocks.count
 
     def has_room(self, sequence: Sequence, pages: int) -> bool:
-        running = len(self._landmarks) + (sequence not in self._landmarks)
+        running = len(self._branch_points) + (sequence not in self._branch_points)
         return SNAPSHOTS_HELD * running <= self._blocks.count
 
     def resumable(self, keys: list[bytes]) -> set[int]:
@@ -33,37 +33,49 @@ class Snapshots:
 
     def resume(self, sequence: Sequence, pages_seen_before: int) -> None:
         if sequence.page_keys:
-            sequence.snapshots = {sequence.cached: self._blocks.share(sequence.page_keys[-1])}
+            sequence.snapshots = {sequence.num_computed_tokens: self._blocks.share(sequence.page_keys[-1])}
         # Branch points: where this prompt leaves the cached prefix, and where a repeat or a next turn would
         # resume.
         pages = pages_seen_before, (len(sequence.tokens) - 1) // self._page_size
-        self._landmarks[sequence] = {sequence.cached, *(count * self._page_size for count in pages)}
+        self._branch_points[sequence] = {
+            sequence.num_computed_tokens,
+            *(count * self._page_size for count in pages),
+        }
 
     def span_limit(self, sequence: Sequence) -> int:
         """Ends the span at the next branch point, so that a snapshot is taken there."""
-        ahead = (mark - sequence.cached for mark in self._landmarks[sequence] if mark > sequence.cached)
+        ahead = (
+            mark - sequence.num_computed_tokens
+            for mark in self._branch_points[sequence]
+            if mark > sequence.num_computed_tokens
+        )
         return min([sequence.num_uncomputed_tokens, *ahead])
 
     def prepare(self, sequence: Sequence, known_stop: int) -> None:
-        self._drop(sequence, [position for position in sequence.snapshots if position != sequence.cached])
+        self._drop(
+            sequence,
+            [position for position in sequence.snapshots if position != sequence.num_computed_tokens],
+        )
         sequence.snapshots[known_stop] = self._blocks.take()
 
     def publish(self, sequence: Sequence, index: int) -> None:
-        if sequence.cached == (index + 1) * self._page_size:
-            self._blocks.publish(sequence.snapshots[sequence.cached], sequence.page_keys[index])
+        if sequence.num_computed_tokens == (index + 1) * self._page_size:
+            self._blocks.publish(sequence.snapshots[sequence.num_computed_tokens], sequence.page_keys[index])
 
     def rewind(self, sequence: Sequence) -> None:
         """Rolls back to the latest snapshot that the sequence still holds, or else to its start."""
-        self._drop(sequence, [position for position in sequence.snapshots if position > sequence.cached])
-        sequence.cached = max(sequence.snapshots, default=0)
+        self._drop(
+            sequence, [position for position in sequence.snapshots if position > sequence.num_computed_tokens]
+        )
+        sequence.num_computed_tokens = max(sequence.snapshots, default=0)
 
     def release(self, sequence: Sequence) -> None:
         self._drop(sequence, list(sequence.snapshots))
-        self._landmarks.pop(sequence, None)
+        self._branch_points.pop(sequence, None)
 
     def _drop(self, sequence: Sequence, positions: list[int]) -> None:
         for position in positions:
             # Other snapshots serve only a rewind or a preemption, and are so many that they would evict
             # these.
-            is_landmark = position in self._landmarks[sequence]
-            self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_landmark)
+            is_branch_point = position in self._branch_points[sequence]
+            self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_branch_point)

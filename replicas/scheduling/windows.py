@@ -6,13 +6,12 @@ shared headroom for one step.
 
 from math import ceil
 
-from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.blocks import BlockAllocator
 from replicas.scheduling.sequence import Sequence
 
 
 def window_quota(window: int, page_size: int) -> int:
-    """The pages that one sequence needs: its window, the page being written, and one that a span may enter.
-    """
+    """The pages that a sequence needs: its window, the page being written, and one that a span may enter."""
     return ceil((window - 1) / page_size) + 2
 
 
@@ -22,24 +21,24 @@ def step_headroom(max_step_tokens: int, page_size: int) -> int:
 
 class WindowPages:
     def __init__(self, count: int, page_size: int, window: int, max_step_tokens: int) -> None:
-        self._blocks = Blocks(count)
+        self._blocks = BlockAllocator(count)
         self._page_size = page_size
         self._pages_behind = ceil((window - 1) / page_size)
         self._quota = window_quota(window, page_size)
-        self._unpromised = self._room = count - step_headroom(max_step_tokens, page_size)
-        self._promised: dict[Sequence, int] = {}
+        self._unreserved = self._room = count - step_headroom(max_step_tokens, page_size)
+        self._reserved: dict[Sequence, int] = {}
 
     @property
     def use(self) -> float:
-        return 1 - self._unpromised / self._room
+        return 1 - self._unreserved / self._room
 
     def has_room(self, sequence: Sequence, pages: int) -> bool:
-        return self._missing(sequence, pages) <= self._unpromised
+        return self._missing(sequence, pages) <= self._unreserved
 
     def reserve(self, sequence: Sequence, pages: int) -> None:
         missing = self._missing(sequence, pages)
-        self._promised[sequence] = self._promised.get(sequence, 0) + missing
-        self._unpromised -= missing
+        self._reserved[sequence] = self._reserved.get(sequence, 0) + missing
+        self._unreserved -= missing
 
     def resumable(self, keys: list[bytes]) -> set[int]:
         """The prefix lengths, in pages of `keys`, at which a whole window is cached."""
@@ -56,7 +55,7 @@ class WindowPages:
         sequence.window_pages = {index: self._blocks.share(keys[index]) for index in needed}
 
     def prepare(self, sequence: Sequence, stop: int) -> None:
-        for index in range(sequence.cached // self._page_size, ceil(stop / self._page_size)):
+        for index in range(sequence.num_computed_tokens // self._page_size, ceil(stop / self._page_size)):
             if index not in sequence.window_pages:
                 sequence.window_pages[index] = self._blocks.take()
 
@@ -65,20 +64,20 @@ class WindowPages:
 
     def trim(self, sequence: Sequence) -> None:
         """Frees the pages behind the window, and pages that hold only draft tokens."""
-        needed = range(self._oldest_needed(sequence), ceil(sequence.cached / self._page_size))
+        needed = range(self._oldest_needed(sequence), ceil(sequence.num_computed_tokens / self._page_size))
         for index in [index for index in sequence.window_pages if index not in needed]:
             self._blocks.release(sequence.window_pages.pop(index))
             if index >= needed.stop:
-                sequence.speculated = ()
+                sequence.unverified_token_ids = ()
 
     def release(self, sequence: Sequence) -> None:
         while sequence.window_pages:
             self._blocks.release(sequence.window_pages.popitem()[1])
-        self._unpromised += self._promised.pop(sequence, 0)
+        self._unreserved += self._reserved.pop(sequence, 0)
 
     def _oldest_needed(self, sequence: Sequence) -> int:
         # Measured from the start of the page being written, since the sequence may be rewound that far.
-        return max(0, sequence.cached // self._page_size - self._pages_behind)
+        return max(0, sequence.num_computed_tokens // self._page_size - self._pages_behind)
 
     def _missing(self, sequence: Sequence, pages: int) -> int:
-        return max(0, min(pages, self._quota) - self._promised.get(sequence, 0))
+        return max(0, min(pages, self._quota) - self._reserved.get(sequence, 0))

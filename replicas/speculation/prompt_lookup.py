@@ -17,7 +17,7 @@ _LONGEST_COPY = 64
 _CONTEXTS = (32, 12)
 """How many characters must match, longest first."""
 _KEY_LENGTH = 8
-_MOST_PLACES = 32
+_MAX_CANDIDATES = 32
 """The most candidates that one index lookup checks."""
 
 # A value that is quoted from prose seldom runs past its sentence.
@@ -41,7 +41,7 @@ class PromptText:
             np.uint64
         )
         first, stop = keys.searchsorted(bounds[0]), keys.searchsorted(bounds[1], side="right")
-        candidates = places[first : min(stop, first + _MOST_PLACES)].tolist()
+        candidates = places[first : min(stop, first + _MAX_CANDIDATES)].tolist()
         return (place for place in candidates if self.text.startswith(needle, place))
 
     def _scan(self, needle: str, origin: int) -> Iterator[int]:
@@ -59,8 +59,7 @@ class PromptText:
 
 
 def continuations(recent: str, prompt: PromptText) -> Iterator[Guess]:
-    """N-gram lookup: what followed the previous occurrence of the end of `recent`, there or in a long prompt.
-    """
+    """N-gram lookup: what came after the last match for the end of `recent`, in it or in a long prompt."""
     for size in _CONTEXTS:
         text, found = recent, recent.rfind(recent[-size:], max(len(recent) - WINDOW, 0), len(recent) - 1)
         if found < 0 and len(recent) > WINDOW:

@@ -16,14 +16,14 @@ from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
-from replicas.speculation.earlier_answers import EarlierAnswers
 from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
 from replicas.speculation.prompt_lookup import WINDOW, PromptText, continuations, rest_of_value
+from replicas.speculation.suffix_cache import SuffixCaches
 
 MAX_DRAFT = 24
 _MAX_DRAFT_CHARACTERS = 96
 _CONTEXT_TOKENS = 3
-_MOST_THREADS = 64
+_MAX_PARSER_THREADS = 64
 """With more parser threads (simultaneous parses) than this, guessing costs more than it gains."""
 _KEPT_SPLITS = 4096
 _KEPT_HISTORIES = 64
@@ -36,7 +36,7 @@ class SpeculationContext:
         self.jump_forward = "jump_forward" in settings.optimisations
         self.grammar_drafts = "grammar_drafts" in settings.optimisations
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
-        self.earlier_answers = EarlierAnswers() if "earlier_answers" in settings.optimisations else None
+        self.earlier_answers = SuffixCaches() if "earlier_answers" in settings.optimisations else None
         self.vocabulary = vocabulary
         self.max_model_len = settings.max_model_len
         self.acceptance = AcceptanceRates()
@@ -83,7 +83,7 @@ class Proposer:
         """Only answers with the same `salt` learn from each other."""
         self._context = context
         earlier = context.earlier_answers
-        self._precedents = earlier.under(guide.state.constraint, salt) if earlier and guide else None
+        self._suffix_cache = earlier.under(guide.state.constraint, salt) if earlier and guide else None
         self._whitespace = context.whitespace_under(salt)
         self._guide = guide
         self._prompt = prompt
@@ -122,8 +122,8 @@ class Proposer:
         self._json = self._guide.state.last.json if self._guide else None
 
     def finish(self) -> None:
-        if self._precedents:
-            self._precedents.add(self._answer)
+        if self._suffix_cache:
+            self._suffix_cache.add(self._answer)
 
     def jump_forward_token(self) -> int | None:
         """The next token, if the grammar leaves the model no say in the text.
@@ -172,7 +172,7 @@ class Proposer:
         while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
             drafted
         ) < _MAX_DRAFT_CHARACTERS:
-            if cursor and len(cursor.position.threads) > _MOST_THREADS:
+            if cursor and len(cursor.position.threads) > _MAX_PARSER_THREADS:
                 return
             for guess in self._candidates(drafted, json, cursor):
                 if not guess.text:
@@ -193,16 +193,20 @@ class Proposer:
         The suffix cache's goes before the first with a lower acceptance rate.
         """
         answer, rate = self._answer[-64:], self._context.acceptance.of
-        precedent = next(self._precedents.continuations(answer + drafted), None) if self._precedents else None
-        for guess in self._own_guesses(drafted, json, cursor):
-            if precedent and rate(precedent.kind) > rate(guess.kind):
-                yield precedent
-                precedent = None
+        suffix_guess = (
+            next(self._suffix_cache.continuations(answer + drafted), None) if self._suffix_cache else None
+        )
+        for guess in self._grammar_and_prompt_guesses(drafted, json, cursor):
+            if suffix_guess and rate(suffix_guess.kind) > rate(guess.kind):
+                yield suffix_guess
+                suffix_guess = None
             yield guess
-        if precedent:
-            yield precedent
+        if suffix_guess:
+            yield suffix_guess
 
-    def _own_guesses(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
+    def _grammar_and_prompt_guesses(
+        self, drafted: str, json: JsonText | None, cursor: Cursor | None
+    ) -> Iterator[Guess]:
         grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
         history = self._whitespace
         is_in_value = json is not None and bool(json.word) and not json.wants_key

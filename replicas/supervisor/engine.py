@@ -18,11 +18,11 @@ from replicas.ipc import messages
 from replicas.ipc.channel import Channel
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
-from replicas.supervisor.job import Job
+from replicas.supervisor.supervised_job import SupervisedJob
+from replicas.supervisor.worker_pool import WorkerPool
 from replicas.supervisor.worker_process import warm_up_workers
-from replicas.supervisor.workers import Workers
 
-_LOOK_INTERVAL_S = 0.1
+_POLL_INTERVAL_S = 0.1
 _JOB_NUMBERS = (1 << 31) - 1
 """Job numbers wrap here, to fit the int32 in a worker's heartbeat."""
 
@@ -43,7 +43,7 @@ class Engine:
         self._step_timeout_s, self._gather = settings.step_timeout_s, gather
         self._loop = asyncio.get_running_loop()
         self._ready: asyncio.Future[messages.Ready] = self._loop.create_future()
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, SupervisedJob] = {}
         self._numbers = count()
         self._stop_reason: str | None = None
         self._pinged_at: float | None = None
@@ -55,7 +55,7 @@ class Engine:
             self.process = run_module("replicas.engine.process", descriptors)
         self._lifeline.send((settings, self.new_runner, host, ranks))
         self._channel = Channel(ours.detach(), self._receive, lambda: self.stop("The engine's process died."))
-        self.workers = Workers(settings, self._connect)
+        self.workers = WorkerPool(settings, self._connect)
 
     @classmethod
     async def start(
@@ -78,7 +78,7 @@ class Engine:
         except BaseException:
             engine.close()
             raise
-        engine._look()
+        engine._poll()
         return engine
 
     async def generate(
@@ -90,7 +90,7 @@ class Engine:
         """
         if self._stop_reason is not None:
             raise EngineUnavailableError(self._stop_reason)
-        job = Job(next(self._numbers) % _JOB_NUMBERS + 1, request, constraint, is_streamed)
+        job = SupervisedJob(next(self._numbers) % _JOB_NUMBERS + 1, request, constraint, is_streamed)
         unfinished = len(request.unfinished())
         self._jobs[job.number] = job
         try:
@@ -141,9 +141,9 @@ class Engine:
         self.stop("The engine was closed.")
 
     @asynccontextmanager
-    async def _holding(self, job: Job, request: GenerationRequest) -> AsyncIterator[None]:
+    async def _holding(self, job: SupervisedJob, request: GenerationRequest) -> AsyncIterator[None]:
         """Has the engine keep the job's images and adapter, whichever worker the job is on."""
-        self._channel.send(messages.Hold(job.number, request))
+        self._channel.send(messages.LoadInputs(job.number, request))
         try:
             await job.mailbox.take()
             if self._stop_reason is not None:
@@ -151,7 +151,7 @@ class Engine:
             yield
         finally:
             self.workers.abort(job)
-            self._channel.send(messages.Release(job.number))
+            self._channel.send(messages.ReleaseInputs(job.number))
 
     def _connect(self, socket: int, masks: int) -> None:
         with suppress(ConnectionError):  # the engine has died, which its channel will show
@@ -159,16 +159,16 @@ class Engine:
                 send_handle(self._handles, descriptor, self.process.pid)
         self._channel.send(messages.Connect())
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         if self._stop_reason is None:
-            self._loop.call_later(_LOOK_INTERVAL_S, self._look)
-            self.workers.look()
+            self._loop.call_later(_POLL_INTERVAL_S, self._poll)
+            self.workers.poll()
 
     def _receive(self, message: object) -> None:
         match message:
             case messages.Status():
                 self.status, self._pinged_at = message, None
-            case messages.Held(number) if job := self._jobs.get(number):
+            case messages.InputsLoaded(number) if job := self._jobs.get(number):
                 job.mailbox.put([], None)
             case messages.Failed(number, error) if job := self._jobs.get(number):
                 self.workers.abort(job)

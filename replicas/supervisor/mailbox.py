@@ -1,4 +1,4 @@
-"""Where one request's events wait until its consumer looks."""
+"""Buffers one request's events until its consumer takes them."""
 
 import asyncio
 from dataclasses import replace
@@ -9,8 +9,6 @@ from replicas.events import CallStart, Delta, Event
 
 
 class Mailbox:
-    """Buffers one request's events until its consumer takes them."""
-
     def __init__(self) -> None:
         self._events: list[Event] = []
         self._failure: Exception | None = None

@@ -21,14 +21,14 @@ from replicas.output.answer import Answer
 from replicas.output.thought import Thought
 from replicas.request import Delivered, ThinkingRule
 from replicas.speculation.proposer import Proposer
-from replicas.workers.job import Job
 from replicas.workers.masks import MaskRows
-from replicas.workers.row import Row, Undrawn
+from replicas.workers.row import ResampleNeeded, SampledRow
 from replicas.workers.scoring import Scoring
-from replicas.workers.tokens import Tokens
+from replicas.workers.tokens import SequenceTokens
 from replicas.workers.trace import Trace
+from replicas.workers.worker_job import WorkerJob
 
-_MOST_FORCED = 32
+_MAX_FORCED_TOKENS = 32
 """The most jump-forward tokens that one verdict appends without logits."""
 _DRAFT_MASKS_S = 0.02
 """A draft is cut once its masks have taken this long.
@@ -38,21 +38,21 @@ A clock is used because xgrammar does not count work.
 
 
 @dataclass
-class _Redraw:
+class _Resample:
     """A position to sample again among `token_ids`, because its record held none that the guide could use."""
 
-    row: Row
+    row: SampledRow
     token_ids: np.ndarray
 
 
 class Generation:
     is_scoring = False
 
-    def __init__(self, job: Job, choice: int, masks: MaskRows) -> None:
-        self.tokens = Tokens(list(job.request.prompt_ids))
+    def __init__(self, job: WorkerJob, choice: int, masks: MaskRows) -> None:
+        self.tokens = SequenceTokens(list(job.request.prompt_ids))
         self.mask_rows: list[int] = []
         self.draft: tuple[int, ...] = ()
-        self.reused = 0
+        self.num_cached_tokens = 0
         """How many tokens the prefix cache supplied."""
         self.drafted_tokens = self.accepted_tokens = self.rewound_tokens = 0
         self._job, self._request, self._choice, self._masks = job, job.request, choice, masks
@@ -67,7 +67,7 @@ class Generation:
         """One entry for each token of the answer and for its EOS token, if the request asks for fields."""
         self._sent_tokens = 0
         self._trace: Trace | None = None
-        self._redraw: _Redraw | None = None
+        self._resample: _Resample | None = None
         self._decided: Outcome | None = None
         """The guide's outcome for the current position, kept while a resample fetches that token's logit."""
 
@@ -113,17 +113,17 @@ class Generation:
         if self._trace:
             self._trace.begin_step()
         for count, token_id in enumerate(sampled):
-            if redraw := self._redraw:
-                (row := redraw.row).add_redraw(redraw.token_ids, records[first])
+            if resample := self._resample:
+                (row := resample.row).add_resample(resample.token_ids, records[first])
             else:
-                row = Row(records, first + count, token_id, self._masks, self.mask_rows[count], bias)
+                row = SampledRow(records, first + count, token_id, self._masks, self.mask_rows[count], bias)
             try:
-                self._redraw = None
-                is_right = self._take(row, draft[count] if count < len(draft) else None)
-            except Undrawn as undrawn:
-                self._redraw = _Redraw(row, undrawn.token_ids)
+                self._resample = None
+                is_accepted = self._take_token(row, draft[count] if count < len(draft) else None)
+            except ResampleNeeded as needed:
+                self._resample = _Resample(row, needed.token_ids)
                 return
-            if not is_right or self.is_over:
+            if not is_accepted or self.is_over:
                 break
             self.accepted_tokens += 1
         if not self._needs_logits:
@@ -132,10 +132,10 @@ class Generation:
     def prepare(self, min_acceptance: float) -> None:
         """Proposes the next step's draft, and writes its masks."""
         masks, rows = self._masks, self.mask_rows
-        draft = self._propose(min_acceptance) if min_acceptance < 1 and not self._redraw else []
+        draft = self._propose(min_acceptance) if min_acceptance < 1 and not self._resample else []
         masks.extend(rows, 1 + len(draft))
-        if self._redraw:
-            masks.array[rows[0]], self.draft = masks.packed(self._redraw.token_ids), ()
+        if self._resample:
+            masks.array[rows[0]], self.draft = masks.packed(self._resample.token_ids), ()
             return
         if self._guide and not self._thought:
             self.draft = self._fill_masks(self._guide, draft)
@@ -143,7 +143,7 @@ class Generation:
             masks.array[rows[: 1 + len(draft)]], self.draft = masks.all_but_padding, tuple(draft)
         if not self._thought and (too_few := self._answer.min_tokens - len(self._answer.token_ids)) > 0:
             for row in rows[: min(too_few, 1 + len(self.draft))]:
-                masks.bar_ending(row)
+                masks.mask_eos(row)
         if rule := self._optional_thought:
             masks.array[rows[0]] |= masks.packed(rule.opening[:1])
 
@@ -161,7 +161,7 @@ class Generation:
         assert self._answer.finish
         reason, status, is_withheld = self._answer.finish
         self._proposer.finish()
-        counts = len(self.tokens.ids) - self._prompt_length, min(self.reused, self._prompt_length)
+        counts = len(self.tokens.ids) - self._prompt_length, min(self.num_cached_tokens, self._prompt_length)
         finish = Finish(
             self._choice,
             reason,
@@ -199,40 +199,40 @@ class Generation:
             guide.fill_draft_mask(bitmask, rows[count + 1], token_id)
         return tuple(draft)
 
-    def _take(self, row: Row, drafted: int | None) -> bool:
+    def _take_token(self, row: SampledRow, drafted: int | None) -> bool:
         """Decides and applies the token at one position. Returns whether it is the `drafted` token."""
         if (rule := self._optional_thought) and row.sampled == rule.opening[0]:
             self._begin_thought(Thought(rule, self._choice, self._vocabulary))
-            self._note("chosen")
+            self._trace_token("chosen")
             return False
         is_dictated = self._trace is not None and (self._decided is not None or self._is_dictated())
         if self._thought:
             self._think(self._thought, row.sampled)
-            is_right = self._thought is not None and row.sampled == drafted
+            is_accepted = self._thought is not None and row.sampled == drafted
         else:
             self._decided = outcome = self._decided or self._decide(row)
-            logprob = self._weigh(outcome, row) if self._needs_logits else None
+            logprob = self._record_logits(outcome, row) if self._needs_logits else None
             self._decided = None
             self._apply(outcome, logprob)
-            is_right = isinstance(outcome, Accept) and outcome.token_id == drafted
+            is_accepted = isinstance(outcome, Accept) and outcome.token_id == drafted
         if self._trace:
             is_forced = is_dictated or self.tokens.ids[-1] != row.sampled
-            self._note("forced" if is_forced else "drafted" if is_right else "chosen")
-        return is_right
+            self._trace_token("forced" if is_forced else "drafted" if is_accepted else "chosen")
+        return is_accepted
 
     def _append_forced(self) -> None:
         """Jump-forward: appends tokens that the grammar forces.
 
         They need no logits, so one step feeds them all.
         """
-        for _ in range(_MOST_FORCED):
+        for _ in range(_MAX_FORCED_TOKENS):
             if self._guide is None or self._thought or self.is_over:
                 return
             token_id = self._proposer.jump_forward_token()
             if token_id is None or (outcome := self._guide.force(token_id)) is None:
                 return
             self._apply(outcome, None)
-            self._note("forced")
+            self._trace_token("forced")
 
     def _is_dictated(self) -> bool:
         """Whether the grammar or the guide fixes the next token, whatever the model samples."""
@@ -243,11 +243,11 @@ class Generation:
             or self._proposer.jump_forward_token() is not None
         )
 
-    def _note(self, how: TokenOrigin) -> None:
+    def _trace_token(self, how: TokenOrigin) -> None:
         if self._trace:
             self._trace.follow(self.tokens.ids, self._prompt_length, how)
 
-    def _decide(self, row: Row) -> Outcome:
+    def _decide(self, row: SampledRow) -> Outcome:
         if self._guide is None:
             return End(row.sampled) if row.sampled in self._vocabulary.eos_ids else Accept(row.sampled)
         forced = self._proposer.jump_forward_token()
@@ -255,7 +255,7 @@ class Generation:
             row.sampled if forced is None else forced, row.best, row if self._looks_ahead else None
         )
 
-    def _weigh(self, outcome: Outcome, row: Row) -> TokenLogprob | None:
+    def _record_logits(self, outcome: Outcome, row: SampledRow) -> TokenLogprob | None:
         """Records the token's evidence and returns its logprob, each only if the request asks for it."""
         if isinstance(outcome, Rewind):
             del self._evidence[outcome.length :]

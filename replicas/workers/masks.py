@@ -32,7 +32,7 @@ class MaskRows:
     def release(self, held: list[int]) -> None:
         self._free += held
 
-    def bar_ending(self, row: int) -> None:
+    def mask_eos(self, row: int) -> None:
         """Masks EOS for `min_tokens`, unless EOS is the only token allowed."""
         if (going_on := self.array[row] & self._all_but_eos).any():
             self.array[row] = going_on

@@ -21,8 +21,8 @@ from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.engine.garbage import settle_collector
 from replicas.ipc.channel import Channel
-from replicas.ipc.messages import Abort, Report, Start
-from replicas.ipc.pulse import Pulse
+from replicas.ipc.heartbeat import Heartbeat
+from replicas.ipc.messages import Abort, Start, StepReport
 from replicas.model.checkpoints.files import model_folder
 from replicas.settings import EngineSettings
 from replicas.speculation.proposer import SpeculationContext
@@ -52,23 +52,25 @@ def serve(
     """`workers` is the number of workers in this lane."""
     limit_memory(_MEMORY_BYTES)
     os.nice(lane.niceness)
-    engine, masks, pulse = recv_handle(pipe), recv_handle(pipe), Pulse(recv_handle(pipe))
+    engine, masks, heartbeat = recv_handle(pipe), recv_handle(pipe), Heartbeat(recv_handle(pipe))
     [(vocabulary, tokenizer)] = preloaded.values()
     context = SpeculationContext(settings, vocabulary, tokenizer)
     worker = Worker(
-        context, MaskRows(masks, vocabulary), pulse, lane, settings.constraint_cache_bytes // workers
+        context, MaskRows(masks, vocabulary), heartbeat, lane, settings.constraint_cache_bytes // workers
     )
     settle_collector()
-    pulse.rest_during_collections()
-    _WorkerServer(worker, pulse, os.dup(pipe.fileno()), engine, workers).run()
+    heartbeat.excuse_full_collections()
+    _WorkerServer(worker, heartbeat, os.dup(pipe.fileno()), engine, workers).run()
 
 
 class _WorkerServer:
-    def __init__(self, worker: Worker, pulse: Pulse, supervisor: int, engine: int, workers: int) -> None:
+    def __init__(
+        self, worker: Worker, heartbeat: Heartbeat, supervisor: int, engine: int, workers: int
+    ) -> None:
         self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)
         self._loop.set_exception_handler(_crash)
-        self._worker, self._pulse, self._workers = worker, pulse, workers
+        self._worker, self._heartbeat, self._workers = worker, heartbeat, workers
         self._supervisor = Channel(supervisor, self._receive, on_close=partial(os._exit, 0))
         self._engine = Channel(engine, self._receive, on_close=lambda: None)  # the supervisor will end us
         self._is_working = False
@@ -78,9 +80,9 @@ class _WorkerServer:
     def run(self) -> None:
         self._loop.run_forever()
 
-    def _receive(self, message: Start | Abort | Report) -> None:
+    def _receive(self, message: Start | Abort | StepReport) -> None:
         match message:
-            case Report():
+            case StepReport():
                 self._worker.judge(message)
             case Start():
                 self._worker.start(message)
@@ -95,7 +97,7 @@ class _WorkerServer:
 
     def _tick(self, interval_s: float) -> None:
         self._ticking.remove(interval_s)
-        self._pulse.beat()
+        self._heartbeat.beat()
         streams = self._workers * self._worker.streams
         self._worker.gather_events(
             min(streams / _CHUNKS_PER_SECOND, _LONGEST_STREAM_INTERVAL_S), _WHOLE_INTERVAL_S
@@ -104,10 +106,10 @@ class _WorkerServer:
 
     def _send(self) -> None:
         """Sends the worker's pending messages, and schedules its background work and its next tick."""
-        if answers := self._worker.take_answers():
-            self._engine.send(answers)
-        if news := self._worker.take_news():
-            self._supervisor.send(news)
+        if reply := self._worker.take_reply():
+            self._engine.send(reply)
+        if updates := self._worker.take_updates():
+            self._supervisor.send(updates)
         if self._worker.has_background_work and not self._is_working:
             self._is_working = True
             self._loop.call_later(0, self._work)  # unlike `call_soon`, runs after any waiting report

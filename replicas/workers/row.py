@@ -20,7 +20,7 @@ from replicas.workers.masks import MaskRows
 LEAST_LOGPROB = float(np.finfo(np.float32).min)
 
 
-class Undrawn(Exception):
+class ResampleNeeded(Exception):
     """The position must be sampled again, among `token_ids`."""
 
     def __init__(self, token_ids: np.ndarray) -> None:
@@ -40,7 +40,7 @@ def listed_in(record: np.void, count: int) -> Iterator[tuple[int, float]]:
     return zip(record["listed_ids"][:count].tolist(), logprobs.tolist(), strict=True)
 
 
-class Row:
+class SampledRow:
     """One position's record. Most positions need only `sampled`, so the other fields are read lazily."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Row:
         if token_id in self.top_logits:
             return self.top_logits[token_id]
         if token_id not in self._drawn and self._is_undrawn[token_id]:
-            raise Undrawn(np.array([token_id]))
+            raise ResampleNeeded(np.array([token_id]))
         return self._drawn.get(token_id, -inf)
 
     def logprob(self, token_id: int) -> float:
@@ -95,18 +95,18 @@ class Row:
         if len(found) < count:
             undrawn = np.flatnonzero(self._is_undrawn)
             if len(wanted := undrawn[among(undrawn)]):
-                raise Undrawn(wanted)
+                raise ResampleNeeded(wanted)
 
     def token_logprob(self, token_id: int, alternatives: int, vocabulary: Vocabulary) -> TokenLogprob:
         """The logprob among the tokens that the mask allows, before penalties, bias and temperature."""
-        own = max(self.logit(token_id) - float(self._record["listed_log_total"]), LEAST_LOGPROB)
+        chosen = max(self.logit(token_id) - float(self._record["listed_log_total"]), LEAST_LOGPROB)
         listed = listed_in(self._record, alternatives)
         others = (
             TokenLogprob(vocabulary.spelling(each), logprob) for each, logprob in listed if logprob > -inf
         )
-        return TokenLogprob(vocabulary.spelling(token_id), own, tuple(others))
+        return TokenLogprob(vocabulary.spelling(token_id), chosen, tuple(others))
 
-    def add_redraw(self, asked: np.ndarray, record: np.void) -> None:
+    def add_resample(self, asked: np.ndarray, record: np.void) -> None:
         drawn = drawn_in(record)
         self._drawn |= drawn
         self._is_undrawn[asked if len(drawn) < DRAWN else list(drawn)] = False

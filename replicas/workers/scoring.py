@@ -15,15 +15,15 @@ from replicas.confidence.label_scores import Labels, LabelTree, Scores
 from replicas.events import Event, Finish, GivenLogprob
 from replicas.ipc.records import DRAWN
 from replicas.request import ScoringRequest
-from replicas.workers.job import Job
 from replicas.workers.masks import MaskRows
 from replicas.workers.row import LEAST_LOGPROB, drawn_in, listed_in
-from replicas.workers.tokens import Tokens
+from replicas.workers.tokens import SequenceTokens
+from replicas.workers.worker_job import WorkerJob
 
 Work = Generator[Labels | None, Scores, Finish]
 """A coroutine that yields labels and is sent their scores. Before the first, it may yield None to pause."""
 
-_MOST_ROWS = 64
+_MAX_ROWS = 64
 """The most rows in one step, so that a long label delays others no more than a long prompt does."""
 
 
@@ -32,15 +32,15 @@ class Scoring:
 
     def __init__(
         self,
-        job: Job,
-        tokens: Tokens,
+        job: WorkerJob,
+        tokens: SequenceTokens,
         masks: MaskRows,
         mask_rows: list[int],
         work: Callable[["Scoring"], Work],
     ) -> None:
         self.tokens, self.mask_rows = tokens, mask_rows
         self.draft: tuple[int, ...] = ()
-        self.reused = 0
+        self.num_cached_tokens = 0
         self._masks, self._vocabulary, self._work = masks, job.context.vocabulary, work(self)
         self._alternatives = job.request.top_logprobs if isinstance(job.request, ScoringRequest) else None
         self._asked: list[list[int]] = []
@@ -50,14 +50,14 @@ class Scoring:
         self._finish: Finish | None = None
 
     @classmethod
-    def of_question(cls, job: Job, choice: int, masks: MaskRows) -> "Scoring":
+    def of_question(cls, job: WorkerJob, choice: int, masks: MaskRows) -> "Scoring":
         prompt, question = job.request.prompt_ids, cast(ScoringRequest, job.request).questions[choice]
 
         def work(scoring: Scoring) -> Work:
             scores = yield Labels([*prompt, *question.token_ids], question.labels)
-            return Finish(choice, "stop", None, 0, min(scoring.reused, len(prompt)), scores=scores)
+            return Finish(choice, "stop", None, 0, min(scoring.num_cached_tokens, len(prompt)), scores=scores)
 
-        return cls(job, Tokens([]), masks, [], work)
+        return cls(job, SequenceTokens([]), masks, [], work)
 
     @property
     def is_over(self) -> bool:
@@ -68,7 +68,7 @@ class Scoring:
             while (labels := next(self._work)) is None:
                 yield
             self._begin(labels)
-            self._go_on()
+            self._seek_next_position()
         except StopIteration as stop:
             self._finish = stop.value
 
@@ -76,12 +76,12 @@ class Scoring:
         rows = zip(self._asked, records[first : first + len(sampled)], strict=False)
         self._tree.read([self._scores_in(record, token_ids) for token_ids, record in rows])
         try:
-            self._go_on()
+            self._seek_next_position()
         except StopIteration as stop:
             self._finish = stop.value
 
     def prepare(self, min_acceptance: float) -> None:
-        self._asked = self._tree.wanted(_MOST_ROWS, DRAWN)
+        self._asked = self._tree.wanted(_MAX_ROWS, DRAWN)
         self.draft = tuple(token_ids[0] for token_ids in self._asked[:-1])
         self._masks.extend(self.mask_rows, len(self._asked))
         for row, token_ids in zip(self.mask_rows, self._asked, strict=False):
@@ -96,9 +96,9 @@ class Scoring:
 
     def _begin(self, labels: Labels) -> None:
         self._tree, self._context_length, self._label = LabelTree(labels), len(labels.context), []
-        self._redirect(0, labels.context)
+        self._replace_from(0, labels.context)
 
-    def _go_on(self) -> None:
+    def _seek_next_position(self) -> None:
         """Moves the sequence to the next position that needs logits.
 
         Raises `StopIteration` when none is left.
@@ -110,9 +110,9 @@ class Scoring:
             self.tokens.ids += label[len(self.tokens.ids) - self._context_length : depth]
         else:
             self._label = label
-            self._redirect(self._context_length, label[:depth])
+            self._replace_from(self._context_length, label[:depth])
 
-    def _redirect(self, start: int, token_ids: list[int]) -> None:
+    def _replace_from(self, start: int, token_ids: list[int]) -> None:
         """Replaces the tokens from `start` on with `token_ids`, keeping the common prefix, which is in the KV
         cache.
         """

@@ -17,17 +17,25 @@ from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.errors import InvalidAnswerError
 from grammar_cache.guiding.loaded import LoadedConstraint
 from replicas.events import Finish
-from replicas.ipc.messages import Answers, News, Opening, Report, Start, Verdict, portable
-from replicas.ipc.pulse import Pulse
+from replicas.ipc.heartbeat import Heartbeat
+from replicas.ipc.messages import (
+    JobUpdates,
+    NewSequence,
+    Start,
+    StepReport,
+    Verdict,
+    WorkerReply,
+    picklable_error,
+)
 from replicas.ipc.records import RECORD
 from replicas.ipc.sent_constraints import SentConstraints
 from replicas.request import GenerationRequest, ScoringRequest
 from replicas.speculation.proposer import SpeculationContext
 from replicas.workers.generation import Generation
-from replicas.workers.job import Job
 from replicas.workers.lanes import Lane
 from replicas.workers.masks import MaskRows
 from replicas.workers.scoring import Scoring
+from replicas.workers.worker_job import WorkerJob
 
 ALLOWANCE_S = 0.002
 """The CPU time that a row may take without counting against its job. A typical row takes a twentieth."""
@@ -43,7 +51,7 @@ class _Running:
     is_streamed: bool
     choices: dict[int, Choice] = field(default_factory=dict)
     """The choices that have started, by sequence number."""
-    unopened: dict[int, Opening] = field(default_factory=dict)
+    unannounced: dict[int, NewSequence] = field(default_factory=dict)
     """Sequences that the engine does not know yet. Each is announced with its first verdict."""
     unfinished: int = 0
     overrun_s: float = 0
@@ -55,9 +63,9 @@ class _Running:
 
 class Worker:
     def __init__(
-        self, context: SpeculationContext, masks: MaskRows, pulse: Pulse, lane: Lane, cache_bytes: int
+        self, context: SpeculationContext, masks: MaskRows, heartbeat: Heartbeat, lane: Lane, cache_bytes: int
     ) -> None:
-        self._context, self._masks, self._pulse, self._lane = context, masks, pulse, lane
+        self._context, self._masks, self._heartbeat, self._lane = context, masks, heartbeat, lane
         self._constraints: LRUCache[bytes, LoadedConstraint] = LRUCache(cache_bytes, lambda each: each.size)
         self._sent = SentConstraints()
         self.jobs: dict[int, _Running] = {}
@@ -66,8 +74,8 @@ class Worker:
         self._numbers = count()
         self._background: deque[tuple[_Running, Iterator[None]]] = deque()
         self._min_acceptance, self._report_s = 0.5, 0.0
-        self._answers = Answers([], [], [], None)
-        self._news = News({}, {}, [], Counter())
+        self._reply = WorkerReply([], [], [], None)
+        self._updates = JobUpdates({}, {}, [], Counter())
 
     @property
     def has_background_work(self) -> bool:
@@ -87,28 +95,28 @@ class Worker:
             for number in list(running.choices):
                 self._end(running, number)
 
-    def judge(self, report: Report) -> None:
+    def judge(self, report: StepReport) -> None:
         """Advances each sequence in the report, and queues its verdict for `take_reply`."""
         records = np.frombuffer(report.records, RECORD)
         sampled, first = records["drawn_ids"][:, 0].tolist(), 0
         self._min_acceptance = report.min_acceptance
         began = now = time.thread_time()
-        for number, rows, reused in report.sequences:
+        for number, rows, num_cached_tokens in report.sequences:
             if running := self._owners.get(number):
-                self._pulse.beat(running.number)
+                self._heartbeat.beat(running.number)
                 choice = running.choices[number]
-                choice.reused = reused
+                choice.num_cached_tokens = num_cached_tokens
                 try:
                     choice.advance(records, first, sampled[first : first + rows])
-                    self._go_on(running, number, choice)
+                    self._queue_verdict_or_end(running, number, choice)
                 except Exception as error:
                     self._fail(running, error)
                 before, now = now, time.thread_time()
                 self._charge(running, now - before - ALLOWANCE_S * (rows + len(choice.draft)))
             first += rows
-        self._pulse.beat()
+        self._heartbeat.beat()
         self._report_s = now - began
-        self._answers = self._answers._replace(report_s=self._report_s)
+        self._reply = self._reply._replace(report_s=self._report_s)
 
     def work_in_background(self) -> None:
         """Runs for as long as the last report took, so that a busy worker still admits new jobs."""
@@ -129,15 +137,15 @@ class Worker:
                 except Exception as error:
                     self._fail(running, error)
 
-    def take_answers(self) -> Answers | None:
-        answers, self._answers = self._answers, Answers([], [], [], None)
-        return answers if answers != self._answers else None
+    def take_reply(self) -> WorkerReply | None:
+        reply, self._reply = self._reply, WorkerReply([], [], [], None)
+        return reply if reply != self._reply else None
 
-    def take_news(self) -> News | None:
-        if not any(news := self._news):
+    def take_updates(self) -> JobUpdates | None:
+        if not any(updates := self._updates):
             return None
-        self._news = News({}, {}, [], Counter())
-        return news
+        self._updates = JobUpdates({}, {}, [], Counter())
+        return updates
 
     def _work_one_slice(self) -> None:
         running, work = self._background.popleft()
@@ -145,21 +153,21 @@ class Worker:
             return
         try:
             for _ in range(_SLICE):
-                self._pulse.beat(running.number)
+                self._heartbeat.beat(running.number)
                 next(work)
             self._background.append((running, work))
         except StopIteration:
             pass
         except Exception as error:
             self._fail(running, error)
-        self._pulse.beat()
+        self._heartbeat.beat()
 
     def _admit(
         self, running: _Running, request: GenerationRequest, compiled: CompiledConstraint | None
     ) -> Iterator[None]:
-        self._pulse.beat(running.number, is_loading=True)
+        self._heartbeat.beat(running.number, is_loading=True)
         constraint = self._load(compiled) if compiled else None
-        job = Job.admit(request, constraint, self._context)
+        job = WorkerJob.admit(request, constraint, self._context)
         unfinished = job.request.unfinished()
         running.unfinished, running.prompt_length = len(unfinished), len(job.request.prompt_ids)
         for index, delivered in unfinished.items():
@@ -171,8 +179,8 @@ class Worker:
                 yield from (choice := Generation(job, index, self._masks)).start(delivered)
             number = next(self._numbers)
             running.choices[number], self._owners[number] = choice, running
-            running.unopened[number] = _opening(number, running.number, job, index)
-            self._go_on(running, number, choice)
+            running.unannounced[number] = _new_sequence(number, running.number, job, index)
+            self._queue_verdict_or_end(running, number, choice)
 
     def _load(self, compiled: CompiledConstraint) -> LoadedConstraint:
         if not (loaded := self._constraints.pop(compiled.digest, None)):
@@ -182,21 +190,21 @@ class Worker:
             self._constraints[compiled.digest] = loaded
         return loaded
 
-    def _go_on(self, running: _Running, number: int, choice: Choice) -> None:
+    def _queue_verdict_or_end(self, running: _Running, number: int, choice: Choice) -> None:
         """Queues the sequence's next verdict or, if the choice is over, its end."""
         if not choice.is_over:
             choice.prepare(self._min_acceptance if self._lane.has_drafts else 1)
             masks = choice.mask_rows[: 1 + len(choice.draft)]
             verdict = Verdict(number, *choice.tokens.take_change(), choice.draft, masks, choice.is_scoring)
-            self._answers.verdicts.append(verdict)
-            if opening := running.unopened.pop(number, None):
-                self._answers.openings.append(opening)
+            self._reply.verdicts.append(verdict)
+            if new_sequence := running.unannounced.pop(number, None):
+                self._reply.new_sequences.append(new_sequence)
             if running.sent_at is None:  # a job's first text goes out at once
                 self._gather(running, choice)
             return
         self._gather(running, choice)
         if isinstance(choice, Generation):
-            self._news.totals.update(
+            self._updates.totals.update(
                 drafted_tokens=choice.drafted_tokens,
                 accepted_draft_tokens=choice.accepted_tokens,
                 rewound_tokens=choice.rewound_tokens,
@@ -209,16 +217,16 @@ class Worker:
 
     def _assess(self, running: _Running, number: int, scoring: Scoring) -> Iterator[None]:
         yield from scoring.start()
-        self._go_on(running, number, scoring)
+        self._queue_verdict_or_end(running, number, scoring)
 
     def _gather(self, running: _Running, choice: Choice) -> None:
         if events := choice.take_events():
-            self._news.events.setdefault(running.number, []).extend(events)
+            self._updates.events.setdefault(running.number, []).extend(events)
             running.sent_at = time.monotonic()
 
     def _finish(self, running: _Running, number: int, finish: Finish) -> None:
-        self._news.events.setdefault(running.number, []).append(finish)
-        self._news.totals.update(
+        self._updates.events.setdefault(running.number, []).append(finish)
+        self._updates.totals.update(
             prompt_tokens=running.prompt_length,
             cached_prompt_tokens=finish.cached_prompt_tokens,
             generated_tokens=finish.completion_tokens,
@@ -232,7 +240,7 @@ class Worker:
     def _end(self, running: _Running, number: int) -> None:
         self._masks.release(running.choices.pop(number).mask_rows)
         del self._owners[number]
-        self._answers.ended.append(number)
+        self._reply.ended.append(number)
 
     def _charge(self, running: _Running, overrun_s: float) -> None:
         """Adds to the job's overrun.
@@ -244,17 +252,17 @@ class Worker:
         running.overrun_s = max(running.overrun_s + min(overrun_s, limit_s / 2), 0)
         if running.overrun_s > limit_s and running.number in self.jobs:
             self.abort(running.number)
-            self._news.slow.append(running.number)
+            self._updates.slow.append(running.number)
 
     def _fail(self, running: _Running, error: Exception) -> None:
-        self._news.totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
-        self._news.failures[running.number] = portable(error)
+        self._updates.totals["invalid_answers"] += isinstance(error, InvalidAnswerError)
+        self._updates.failures[running.number] = picklable_error(error)
         self.abort(running.number)
 
 
-def _opening(number: int, job_number: int, job: Job, choice: int) -> Opening:
+def _new_sequence(number: int, job_number: int, job: WorkerJob, choice: int) -> NewSequence:
     request, length = job.request, len(job.request.prompt_ids)
-    return Opening(
+    return NewSequence(
         number,
         job_number,
         request.group_id,

@@ -11,8 +11,8 @@ from grammar_cache.compiled import CompiledConstraint
 from replicas.engine.core import EngineCore
 from replicas.engine.link import WorkerLink
 from replicas.events import Content
+from replicas.ipc.heartbeat import Heartbeat
 from replicas.ipc.messages import Start
-from replicas.ipc.pulse import Pulse
 from replicas.ipc.shared_rows import SharedRows, new_shared_memory
 from replicas.model.runner import ModelRunner
 from replicas.request import GenerationRequest
@@ -45,7 +45,7 @@ def speculation(settings, vocabulary):
 def worker_and_masks(context, lane=PATIENT):
     """The masks are the engine's view of them."""
     memory, vocabulary = new_shared_memory(), context.vocabulary
-    worker = Worker(context, MaskRows(dup(memory), vocabulary), Pulse(new_shared_memory()), lane, 1 << 26)
+    worker = Worker(context, MaskRows(dup(memory), vocabulary), Heartbeat(new_shared_memory()), lane, 1 << 26)
     return worker, SharedRows(memory, ceil(len(vocabulary.tokens) / 32))
 
 
@@ -79,7 +79,7 @@ class InlineEngine:
         self._judge()
         self.core.step()
         self.worker.gather_events(0, 0)
-        if news := self.worker.take_news():
+        if news := self.worker.take_updates():
             self._totals.update(news.totals)
             self.slow += news.slow
             for number, events in news.events.items():
@@ -101,8 +101,8 @@ class InlineEngine:
             self._pass_answers()
 
     def _pass_answers(self):
-        if answers := self.worker.take_answers():
-            self.core.receive(self._link, answers)
+        if reply := self.worker.take_reply():
+            self.core.receive(self._link, reply)
             self._link.last_report_s = float("inf")  # so that the core never waits: there is no one to hear
 
     def _fail(self, number, error):

@@ -27,7 +27,7 @@ def test_a_resumed_answer_is_read_again_in_slices_between_which_others_start(cor
     core.add(job())
     for _ in range(2):
         core.worker.work_in_background()
-    assert [opening.job for opening in core.worker.take_answers().openings] == [2]
+    assert [opening.job for opening in core.worker.take_reply().new_sequences] == [2]
     assert core.worker.has_background_work
 
 

@@ -5,7 +5,7 @@ from replicas.scheduling.sequence import Sequence
 def filled(pool, tokens):
     sequence = Sequence(list(tokens))
     assert pool.admit(sequence)
-    sequence.cached = len(sequence.tokens)
+    sequence.num_computed_tokens = len(sequence.tokens)
     pool.publish(sequence)
     return sequence
 
@@ -13,7 +13,7 @@ def filled(pool, tokens):
 def reused(pool, tokens):
     sequence = Sequence(list(tokens))
     assert pool.admit(sequence)
-    cached = sequence.cached
+    cached = sequence.num_computed_tokens
     pool.release(sequence)
     return cached
 
@@ -63,5 +63,5 @@ def test_a_refused_admission_changes_nothing():
     pool.release(filled(pool, [1, 2, 3, 4]))
     too_long = Sequence([1, 2, 3, 4, 5, 6, 7])
     assert not pool.admit(too_long)
-    assert (too_long.pages, too_long.cached, pool.available) == ([], 0, 3)
+    assert (too_long.pages, too_long.num_computed_tokens, pool.available) == ([], 0, 3)
     assert reused(pool, [1, 2, 3, 4, 5]) == 4

@@ -63,7 +63,7 @@ def test_it_finishes_and_reads_only_its_own_prefix(kinds, seed):
             unfinished.append(coming.pop())
             scheduler.add(unfinished[-1])
         for sequence in unfinished:
-            sequence.draft = tuple(rng.choices([0, 1], k=rng.randint(0, 4)))
+            sequence.spec_token_ids = tuple(rng.choices([0, 1], k=rng.randint(0, 4)))
         spans = scheduler.schedule()
         assert len(spans) <= 5 and (spans or unjudged)
         assert len({span.sequence.index for span in spans}) == len(spans)

@@ -49,7 +49,7 @@ def test_the_youngest_is_preempted_and_resumes_ahead_of_newcomers():
     assert step(scheduler) == [(old, 2, 3)]
     scheduler.remove(old)
     assert step(scheduler) == [(young, 2, 5)]
-    assert young.reused == 0, "finding its own pages again is not a cached prompt"
+    assert young.num_cached_tokens == 0, "finding its own pages again is not a cached prompt"
 
 
 def fed(scheduler):
@@ -133,10 +133,10 @@ def test_a_stream_of_others_starves_nobody(priority, tokens, batch_size):
 
 def test_drafted_tokens_that_came_true_are_not_fed_again_and_join_the_prefix_cache():
     scheduler, first = scheduler_with([1])
-    first.draft = (2, 3, 4, 0)
+    first.spec_token_ids = (2, 3, 4, 0)
     scheduler.commit(scheduler.schedule())
     scheduler.advance(first, 1, [2, 3, 4, 5])
-    first.draft = ()
+    first.spec_token_ids = ()
     scheduler.add(second := Sequence([1, 2, 3, 4, 6]))
     assert step(scheduler) == [(first, 4, 5), (second, 4, 5)]
 

@@ -75,7 +75,7 @@ async def test_an_answer_outlives_a_worker_that_is_killed(engine, long_answer):
 
 async def test_and_one_that_is_frozen(engine, long_answer, monkeypatch):
     async def freeze():
-        monkeypatch.setattr("replicas.supervisor.worker_process.FROZEN_AFTER_LOOKS", 10)
+        monkeypatch.setattr("replicas.supervisor.worker_process.FROZEN_AFTER_POLLS", 10)
         processes(engine, COMMON)[0].suspend()
 
     text, expected = await beside(engine, long_answer, freeze)
@@ -104,7 +104,7 @@ async def test_the_work_for_a_slow_request_stops_when_its_client_leaves(engine, 
         await asyncio.sleep(0.01)
     leaving.cancel()
     await asyncio.wait([leaving])
-    engine.workers.look()
+    engine.workers.poll()
     assert not processes(engine, SLOW)
 
 
@@ -130,7 +130,7 @@ async def test_a_request_that_keeps_losing_its_worker_is_taken_out_of_the_common
 
 
 async def test_a_large_constraint_is_loaded_away_from_the_common_lane(engine, long_answer, monkeypatch):
-    monkeypatch.setattr("replicas.supervisor.job._LARGE_CONSTRAINT_BYTES", long_answer.size - 1)
+    monkeypatch.setattr("replicas.supervisor.supervised_job._LARGE_CONSTRAINT_BYTES", long_answer.size - 1)
     stream = engine.generate(REQUEST, long_answer, is_streamed=True)
     await anext(stream)
     assert [each.lane for each in engine.workers.processes if each.jobs] == [LARGE]

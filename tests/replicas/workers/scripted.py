@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import torch
 
-from replicas.ipc.messages import Report, Start
+from replicas.ipc.messages import Start, StepReport
 from replicas.ipc.records import Listing
 from replicas.model.backends.cpu.sampling import CpuSampling
 from replicas.request import Sampling
@@ -38,7 +38,7 @@ class ScriptedEngine:
             logits.float()[None].clone(), bitmask, [DrawnRow(0, draw, Sequence([]))]
         )
         self.steps += 1
-        report = Report([(verdict.number, 1, 0)], records.numpy().tobytes(), min_acceptance)
+        report = StepReport([(verdict.number, 1, 0)], records.numpy().tobytes(), min_acceptance)
         return self._listen(lambda: self.worker.judge(report))
 
     def _listen(self, work):
@@ -53,12 +53,12 @@ class ScriptedEngine:
             work()
             while self.worker.has_background_work:
                 self.worker.work_in_background()
-        if answers := self.worker.take_answers():
-            for verdict in answers.verdicts:
+        if reply := self.worker.take_reply():
+            for verdict in reply.verdicts:
                 self.verdict, self.tokens[verdict.keep :] = verdict, verdict.token_ids
-        self._masks.follow()
+        self._masks.remap()
         self.worker.gather_events(0, 0)
-        news = self.worker.take_news()
+        news = self.worker.take_updates()
         if news and news.failures:
             raise news.failures[1]
         return news.events.get(1, []) if news else []

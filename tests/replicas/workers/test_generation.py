@@ -14,7 +14,7 @@ from grammar_cache.guiding.walk import walk
 from replicas.events import Finish
 from replicas.request import Delivered, GenerationRequest
 from replicas.settings import EngineSettings
-from replicas.workers.row import Row
+from replicas.workers.row import SampledRow
 from tests.replicas.engine.inline import joined, speculation
 from tests.replicas.workers.scripted import ScriptedEngine
 
@@ -30,7 +30,7 @@ def draft_after(tiny_model, byte_vocabulary):
         engine.start(request, compile_constraint(schema, byte_vocabulary))
         for token_id in sampled:
             engine.step(torch.zeros(270).index_fill_(0, torch.tensor(token_id), 1), min_acceptance=0.01)
-        return bytes(engine.tokens[len(PROMPT) :]), bytes(engine.verdict.draft[:3])
+        return bytes(engine.tokens[len(PROMPT) :]), bytes(engine.verdict.spec_token_ids[:3])
 
     return run
 
@@ -62,15 +62,18 @@ def test_a_token_beyond_the_record_is_found_by_sampling_again(
     expected = walk(guide, byte_vocabulary, logits_after, 30)
 
     settings = EngineSettings(tiny_model(), 128, optimisations=frozenset())
-    engine, redraws, add_redraw = ScriptedEngine(speculation(settings, byte_vocabulary)), [], Row.add_redraw
-    monkeypatch.setattr(Row, "add_redraw", lambda *arguments: redraws.append(add_redraw(*arguments)))
+    engine, resamples = ScriptedEngine(speculation(settings, byte_vocabulary)), []
+    add_resample = SampledRow.add_resample
+    monkeypatch.setattr(
+        SampledRow, "add_resample", lambda *arguments: resamples.append(add_resample(*arguments))
+    )
     monkeypatch.setattr("grammar_cache.guiding.look_ahead.LookAhead.needs_likelihood", False)
     events = engine.start(
         GenerationRequest(PROMPT, 30, starts_text=True, on_repetition="allow", **asks), compiled
     )
     while not (events and isinstance(events[-1], Finish)):
         events += engine.step(torch.from_numpy(logits_after(engine.tokens[len(PROMPT) :])))
-    assert joined(events, "token_ids") == expected.token_ids and redraws
+    assert joined(events, "token_ids") == expected.token_ids and resamples
     if "wants_fields" in asks:
         logits = [logits_after(expected.token_ids[:at])[each] for at, each in enumerate(expected.token_ids)]
         assert [each.logit for each in joined(events, "evidence")] == logits

@@ -15,7 +15,7 @@ _LARGE_TEXT_CHARACTERS = 200_000
 """Above either size, loading a job may take a tenth of a second, so it goes to the large lane."""
 
 
-class Job:
+class SupervisedJob:
     def __init__(
         self,
         number: int,

@@ -1,5 +1,4 @@
-"""The job that a worker is busy with, in shared memory, so the supervisor can read it after a hang or crash.
-"""
+"""A worker's current job, in shared memory, so the supervisor can read it after a hang or a crash."""
 
 import gc
 from typing import NamedTuple
@@ -18,7 +17,7 @@ class Beat(NamedTuple):
     is_loading: bool
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, descriptor: int) -> None:
         self._memory = SharedRows(descriptor, len(Beat._fields))
         self._memory.grow(1)
@@ -33,7 +32,7 @@ class Pulse:
         number, job, is_loading = self._fields
         return Beat(number, job, bool(is_loading))
 
-    def rest_during_collections(self) -> None:
+    def excuse_full_collections(self) -> None:
         """Reports `NO_JOB` during a full garbage collection, which may outlast a step's limit but is no job's
         fault.
         """

@@ -19,7 +19,7 @@ from replicas.scheduling.images import EncodedImage
 _TURN_S = 0.05
 
 
-class Encoding(NamedTuple):
+class EncodeTask(NamedTuple):
     digest: bytes
     inputs: dict[str, Any]
     result: Future[EncodedImage]
@@ -30,10 +30,10 @@ class _StepFailed(BaseException):
     """Carries a failed step's error out through the tower's code, so that the image is not blamed."""
 
 
-class Encodings:
+class EncoderQueue:
     def __init__(self, step: Callable[[], bool]) -> None:
         """`step` returns whether there was anything to do."""
-        self.waiting: deque[Encoding] = deque()
+        self.waiting: deque[EncodeTask] = deque()
         self._step = step
         self._turn_began = 0.0
 

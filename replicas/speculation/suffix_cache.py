@@ -49,7 +49,7 @@ class SuffixCache:
                 yield piece[0]
 
 
-class EarlierAnswers:
+class SuffixCaches:
     """A `SuffixCache` for each constraint and salt. A cache is dropped with its constraint."""
 
     def __init__(self) -> None:

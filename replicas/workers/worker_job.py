@@ -13,7 +13,7 @@ from replicas.speculation.proposer import SpeculationContext
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class WorkerJob:
     request: GenerationRequest
     constraint: LoadedConstraint | None
     context: SpeculationContext
