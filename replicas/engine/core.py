@@ -1,7 +1,8 @@
-"""The engine's step, without processes or an event loop.
+"""The engine's step (schedule, forward, sample, report), without processes or an event loop.
 
-A sequence is ready when its worker has answered. On a GPU a sequence may also run one token ahead: its newest
-token is fed from the device while the worker judges it, and the row counts only if the verdict agrees.
+A sequence is ready to be scheduled once its worker has sent a verdict on its last token. On a GPU a sequence
+may also run one token ahead, as in vLLM's async scheduling: its newest token is fed straight from the device
+while the worker judges it, and the resulting logits are used only if the verdict accepts that token.
 """
 
 import time
@@ -16,7 +17,7 @@ import torch
 
 from replicas.engine.inputs import NO_INPUTS, Inputs
 from replicas.engine.link import GuidedSequence, WorkerLink
-from replicas.ipc.messages import Answers, Opening, Report, Verdict
+from replicas.ipc.messages import NewSequence, StepReport, Verdict, WorkerReply
 from replicas.ipc.records import Listing
 from replicas.model.backends.interface import DeviceStep
 from replicas.model.runner import ModelRunner
@@ -40,13 +41,13 @@ class _Launched(NamedTuple):
 
 
 class _Sampled(NamedTuple):
-    """A step whose records are on their way from the device."""
+    """A step whose row records are being copied from the device."""
 
     rows: list[tuple[GuidedSequence, int, int]]
-    """Each sequence, its first row, and how many it has."""
+    """(sequence, first logit row, number of rows) for each sampled sequence."""
     device: DeviceStep
     ahead: dict[Sequence, int]
-    """The sequences that the next step may feed before they are judged, each with its row."""
+    """The sequences that may run ahead in the next step, each with the logit row of its newest token."""
 
 
 class EngineCore:
@@ -57,9 +58,9 @@ class EngineCore:
         listen: Callable[[float], None],
         fail: Callable[[int, Exception], None],
     ) -> None:
-        """`listen` waits up to that many seconds for answers, and passes them to `receive`."""
+        """`listen` waits up to the given seconds for workers' replies, and passes them to `receive`."""
         self.inputs: dict[int, Inputs] = {}
-        """Of the jobs that have any."""
+        """Images and adapters by job number, for the jobs that have any."""
         self._runner, self._listen, self._fail = runner, listen, fail
         self._pool, backend = runner.new_pool(), runner.backend
         limits = StepLimits(
@@ -76,7 +77,7 @@ class EngineCore:
         self._sequence_count = 0
         self._sampled: _Sampled | None = None
         self._is_any_worker_free = False
-        """Whether one has spoken, with no report left to answer, since the wait for them began."""
+        """Whether a worker has cleared its pending reports since `_wait_for_workers` began."""
 
     def stats(self) -> dict[str, float]:
         running = len(self._scheduler.running)
@@ -85,34 +86,34 @@ class EngineCore:
 
     @torch.inference_mode()
     def step(self) -> bool:
-        """Returns whether it had anything to do. If not, nothing changes until a worker answers."""
+        """Returns whether there was work to do. If not, nothing changes until a worker replies."""
         earlier, self._sampled = self._sampled, None
         launched = self._launch(self._scheduler.schedule(earlier.ahead if earlier else {}))
         if earlier:
-            self._have_judged(earlier, launched.spans if launched else [])
+            self._send_reports(earlier, launched.spans if launched else [])
         sampled = launched and self._sample(launched)
         if sampled and not sampled.ahead:
-            self._have_judged(sampled, [])
+            self._send_reports(sampled, [])
         else:
             self._sampled = sampled
         return bool(earlier or launched)
 
-    def receive(self, worker: WorkerLink, answers: Answers) -> None:
-        for opening in answers.openings:
-            self._open(worker, opening)
-        for verdict in answers.verdicts:
+    def receive(self, worker: WorkerLink, reply: WorkerReply) -> None:
+        for new in reply.new_sequences:
+            self._add_sequence(worker, new)
+        for verdict in reply.verdicts:
             if sequence := worker.sequences.get(verdict.number):
                 self._apply(sequence, verdict)
-        for number in answers.ended:
+        for number in reply.ended:
             self._remove(worker, number)
-        if answers.report_s is not None:
-            worker.unanswered, worker.last_report_s = worker.unanswered - 1, answers.report_s
-        self._is_any_worker_free |= not worker.unanswered
+        if reply.report_s is not None:
+            worker.pending_reports, worker.last_report_s = worker.pending_reports - 1, reply.report_s
+        self._is_any_worker_free |= not worker.pending_reports
 
     def disconnect(self, worker: WorkerLink) -> None:
         for number in list(worker.sequences):
             self._remove(worker, number)
-        worker.unanswered, self._is_any_worker_free = 0, True
+        worker.pending_reports, self._is_any_worker_free = 0, True
 
     def _launch(self, spans: list[Span]) -> _Launched | None:
         if not spans:
@@ -129,7 +130,7 @@ class EngineCore:
             return spans, logits
         if half := len(spans) // 2:
             first, first_logits = self._forward(spans[:half])
-            first_logits = first_logits.clone()  # the next run may overwrite them
+            first_logits = first_logits.clone()  # the next forward pass may overwrite the buffer
             second, second_logits = self._forward(spans[half:])
             return first + second, torch.cat((first_logits, second_logits))
         sequence = cast(GuidedSequence, spans[0].sequence)
@@ -141,9 +142,9 @@ class EngineCore:
         rows, special, first_row, has_drafts = [], list[DrawnRow](), 0, False
         for span in launched.spans:
             sequence = cast(GuidedSequence, span.sequence)
-            # A row that ran ahead counts only if its worker has answered, and has taken the token as drawn.
-            is_stale = sequence.is_ready or sequence.drawn is not None or not sequence.pages
-            sequence.drawn = None
+            # Logits that were computed ahead are valid only once the worker has accepted the fed token.
+            is_stale = sequence.is_ready or sequence.ahead_token_id is not None or not sequence.pages
+            sequence.ahead_token_id = None
             if span.logits and not is_stale:
                 self._copy_masks(sequence, first_row, span.logits)
                 if sequence.draw.listing or not sequence.draw.is_plain:
@@ -153,12 +154,12 @@ class EngineCore:
                         for n in range(span.logits)
                     ]
                 rows.append((sequence, first_row, span.logits))
-                has_drafts |= bool(sequence.draft)
+                has_drafts |= bool(sequence.spec_token_ids)
             first_row += span.logits
         if not rows:
             return None
         launched.device.download(self._runner.sample(launched.logits, self._bitmask[:first_row], special))
-        # A step with drafts waits for its verdicts: only they tell where each sequence goes on.
+        # A step with drafts cannot run ahead: only the verdicts tell how many draft tokens were accepted.
         if has_drafts or not self._may_run_ahead:
             return _Sampled(rows, launched.device, {})
         ahead: dict[Sequence, int] = {
@@ -170,81 +171,83 @@ class EngineCore:
         masks = sequence.worker.masks
         for row, source in enumerate(sequence.mask_rows[:count], first_row):
             if source >= len(masks.rows):
-                masks.follow()
+                masks.remap()
             self._bitmask[row] = masks.rows[source]
 
-    def _have_judged(self, sampled: _Sampled, fed_since: list[Span]) -> None:
-        """The step's one wait for the device. Then each worker gets its rows' records."""
+    def _send_reports(self, sampled: _Sampled, fed_since: list[Span]) -> None:
+        """Waits for the device, the only such wait in a step, and sends each worker its row records."""
         records, forward_s = sampled.device.wait()
         if fed_since:
             drawn = records[:, 0].tolist()
             for span in fed_since:
                 if span.is_ahead:
                     sequence = cast(GuidedSequence, span.sequence)
-                    sequence.drawn = drawn[~span.token_ids[0]]
-                    sequence.speculated = (sequence.drawn,)
+                    sequence.ahead_token_id = drawn[~span.token_ids[0]]
+                    sequence.unverified_token_ids = (sequence.ahead_token_id,)
         by_worker = defaultdict[WorkerLink, tuple[list[tuple[int, int, int]], list[int]]](lambda: ([], []))
         for sequence, first_row, count in sampled.rows:
             listed, rows = by_worker[sequence.worker]
-            listed.append((sequence.number, count, sequence.reused or 0))
+            listed.append((sequence.number, count, sequence.num_cached_tokens or 0))
             rows += range(first_row, first_row + count)
         min_acceptance = self._min_acceptance(len(sampled.rows))
         for worker, (listed, rows) in by_worker.items():
             if worker.sequences:
-                worker.unanswered += 1
-                worker.send(Report(listed, records[rows].tobytes(), min_acceptance))
-        self._wait_for(
+                worker.pending_reports += 1
+                worker.send(StepReport(listed, records[rows].tobytes(), min_acceptance))
+        self._wait_for_workers(
             list(by_worker), {cast(GuidedSequence, each.sequence).worker for each in fed_since}, forward_s
         )
 
-    def _wait_for(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
-        """A worker that is left behind costs one more forward pass, so none gets longer than that.
+    def _wait_for_workers(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
+        """Waits for verdicts for at most the length of a forward pass, which is what missing one would cost.
 
-        That time starts once some worker is free, if until then no row of the launched step could be sampled.
+        If no row of the launched step can be sampled until some worker replies, the clock starts at that
+        reply.
         """
         began, self._is_any_worker_free = time.perf_counter(), False
-        if fed and all(each.answers_within(_LONGEST_WAIT_S) for each in fed):
+        if fed and all(each.replies_within(_LONGEST_WAIT_S) for each in fed):
             self._listen_until(lambda: self._is_any_worker_free, began + _LONGEST_WAIT_S)
         end = time.perf_counter() + forward_s
-        awaited = [each for each in judging if each.answers_within(end - began)]
-        self._listen_until(lambda: not any(each.unanswered for each in awaited), end)
+        awaited = [each for each in judging if each.replies_within(end - began)]
+        self._listen_until(lambda: not any(each.pending_reports for each in awaited), end)
 
     def _listen_until(self, condition: Callable[[], bool], end: float) -> None:
         while not condition() and (left_s := end - time.perf_counter()) > 0:
             self._listen(left_s)
 
     def _min_acceptance(self, decoding: int) -> float:
-        """The larger the batch, the more a row costs. Once compute binds a GPU, running ahead gains more.
+        """The chance of acceptance that a draft token needs to repay its row. It grows with the batch.
 
-        Waiting sequences count towards that, since their prompts fill the steps.
+        Once a GPU is compute-bound, running ahead gains more than drafts, so this is 1. Waiting sequences
+        count towards that threshold, since their prefills fill the steps.
         """
         free_rows = self._runner.backend.memory_bound_tokens
         is_compute_bound = self._runner.backend.is_asynchronous and self._sequence_count >= free_rows
         return 1 if is_compute_bound else decoding / (decoding + free_rows)
 
-    def _open(self, worker: WorkerLink, opening: Opening) -> None:
-        inputs = self.inputs.get(opening.job, NO_INPUTS)
-        listing = Listing.ALLOWED if opening.wants_logprobs else None
-        worker.sequences[opening.number] = GuidedSequence(
+    def _add_sequence(self, worker: WorkerLink, new: NewSequence) -> None:
+        inputs = self.inputs.get(new.job, NO_INPUTS)
+        listing = Listing.ALLOWED if new.wants_logprobs else None
+        worker.sequences[new.number] = GuidedSequence(
             [],
-            group=self._groups.setdefault(opening.group_id or opening.job, Group(opening.priority)),
-            salt=inputs.salt + opening.cache_salt,
+            group=self._groups.setdefault(new.group_id or new.job, Group(new.priority)),
+            salt=inputs.salt + new.cache_salt,
             images=inputs.images,
             adapter=inputs.adapter,
             worker=worker,
-            number=opening.number,
-            job=opening.job,
-            max_length=opening.max_length,
-            draw=Draw(opening.sampling, opening.seed, opening.choice, opening.prompt_length, listing),
+            number=new.number,
+            job=new.job,
+            max_length=new.max_length,
+            draw=Draw(new.sampling, new.seed, new.choice, new.prompt_length, listing),
         )
-        self._scheduler.add(worker.sequences[opening.number])
+        self._scheduler.add(worker.sequences[new.number])
         self._sequence_count += 1
 
     def _apply(self, sequence: GuidedSequence, verdict: Verdict) -> None:
-        sequence.draft, sequence.mask_rows = verdict.draft, verdict.mask_rows
+        sequence.spec_token_ids, sequence.mask_rows = verdict.spec_token_ids, verdict.mask_rows
         if verdict.is_scoring:
             sequence.draw = _SCORING
-        drawn, sequence.drawn = sequence.drawn, None
+        drawn, sequence.ahead_token_id = sequence.ahead_token_id, None
         if drawn is not None and verdict.keep == len(sequence.tokens) and verdict.token_ids == [drawn]:
             self._scheduler.confirm(sequence, drawn)
         else:

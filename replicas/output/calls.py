@@ -1,31 +1,82 @@
-"""Takes an answer apart into its content and its tool calls, at the marks that the guide has set."""
+"""Splits an answer into content and tool calls at the parser's marks, and detects loops of calls."""
 
+import json
 from dataclasses import replace
 from itertools import pairwise
 
 from grammar_cache.arguments.reading import JsonReader, Reader
 from grammar_cache.grammar.position import Mark
 from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.loops import MAX_PERIOD_ITEMS
+from grammar_cache.guiding.repeats import Repeats, Run
 from grammar_cache.notations.tool_calls import Callables
 from replicas.events import Arguments, CallStart, ConstraintStatus, Content, Delta
-from replicas.output.call_loops import CallLoops
+
+RUNAWAY_ROUNDS = 5
+"""A loop is a runaway once it has repeated this many more times than the prompt calls for."""
+
+
+class CallLoops:
+    """Detects a runaway loop of tool calls. The model may repeat a call, but only up to a point."""
+
+    def __init__(self, called_for: CalledFor) -> None:
+        self._called_for = called_for
+        self._repeats = Repeats(MAX_PERIOD_ITEMS)
+        self._arguments: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._arguments)
+
+    def add(self, name: str, arguments: str) -> None:
+        self._arguments.append(json.dumps(json.loads(arguments), ensure_ascii=False, sort_keys=True))
+        self._repeats.add(f"{name} {self._arguments[-1]}", 0)
+
+    @property
+    def settled(self) -> int:
+        """How many calls precede any exact repeats.
+
+        Repeats are held back, since a client must not run a loop.
+        """
+        exact = (run.first for run in self._runs() if not self._repeats.counters(run))
+        return min(exact, default=len(self))
+
+    def has_run_away(self, tokens_per_call: float) -> bool:
+        for run in self._runs():
+            rounds = 1 + (len(self) - run.first) // run.period
+            if rounds > RUNAWAY_ROUNDS and not self._called_for.holds("".join(self._arguments[run.first :])):
+                counters = self._repeats.counters(run)
+                if rounds >= RUNAWAY_ROUNDS + self._called_for.rounds(tokens_per_call * run.period, counters):
+                    return True
+        return False
+
+    def _runs(self) -> list[Run]:
+        return [run for run in self._repeats.runs("") if run.first < len(self)]
 
 
 class CallSplitter:
-    """Throughout, `text` is the answer so far. The dialect's own text around the calls is dropped."""
+    """In every method, `text` is the answer so far.
+
+    The call format's own text around the calls is dropped.
+    """
 
     def __init__(self, callables: Callables, called_for: CalledFor | None, holds_open_call: bool) -> None:
-        """With `called_for`, loops are cut. With `holds_open_call`, only whole calls are settled."""
+        """With `called_for`, loops are cut.
+
+        With `holds_open_call`, a call is released only once it is whole.
+        """
         self._callables = callables
         self._loops = CallLoops(called_for) if called_for else None
         self._holds_open_call = holds_open_call
         self._done = 0
         """How much of the text has been split."""
         self._reader: Reader = JsonReader()
-        """Of the call that started last."""
+        """Converts the latest call's arguments to JSON."""
 
     def has_run_away(self, text: str, marks: tuple[Mark, ...], tokens: int) -> bool:
-        """Reads the calls that the newest of the text's `tokens` made whole."""
+        """Whether the calls just completed make a runaway loop.
+
+        `tokens` is the length of `text` in tokens.
+        """
         if (loops := self._loops) is None or len(marks) < 2 * len(loops) + 2:
             return False
         known = len(loops)
@@ -34,7 +85,7 @@ class CallSplitter:
         return len(loops) > known and loops.has_run_away(tokens / len(loops))
 
     def settled_length(self, text: str, marks: tuple[Mark, ...]) -> int:
-        """The length of the text without a tail that may yet lead into a call, or be left out."""
+        """The length that is safe to send: the text without a tail that may start a call, or be dropped."""
         if not (marks := reached_marks(marks, text)):
             return self._before_any_head(text)
         calls, is_open = divmod(len(marks), 2)
@@ -50,10 +101,10 @@ class CallSplitter:
     def split(
         self, piece: Content, text: str, marks: tuple[Mark, ...], status: ConstraintStatus | None
     ) -> list[Delta]:
-        """The parts of the next piece. The last of them has all its tokens."""
+        """Splits the next chunk into events. The last event carries all of the chunk's tokens."""
         start, stop = self._done, self._done + len(piece.text)
         marks = reached_marks(marks, text)
-        # An answer that was closed is whole, unless it is free text that had begun to lead into a call.
+        # An answer that was closed early is whole, unless its free text stopped inside the start of a call.
         is_cut = status == "truncated" or (status == "closed_early" and self._callables.follow_text)
         content_start = max(start, len(self._callables.format.before_answer))
         content_end = min(stop, self._content_end(text, marks, is_cut))
@@ -87,5 +138,5 @@ class CallSplitter:
 
 
 def reached_marks(marks: tuple[Mark, ...], text: str) -> tuple[Mark, ...]:
-    """The guide may be ahead of the text. A call counts once its arguments have begun."""
+    """The marks within `text`, since the guide may be ahead. A call counts once its arguments have begun."""
     return tuple(mark for mark in marks if mark.offset + bool(mark.label) <= len(text))

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from replicas.scheduling.long_prompts import LongPrompts
+from replicas.scheduling.long_prompts import LongPromptPacer
 from replicas.scheduling.pages import PagePool
 from replicas.scheduling.sequence import Group, Sequence, Span
 from replicas.scheduling.slots import Slots
 
 _FEW_TOKENS = 16
-"""A sequence with no more to feed goes before the prompts."""
+"""A sequence with no more uncomputed tokens than this counts as decoding, and goes before prefills."""
 
 
 class StepLimits(NamedTuple):
@@ -18,9 +18,12 @@ class StepLimits(NamedTuple):
     tokens: int
     logit_rows: int
     free_rows: int
-    """Beside others, one request's choices get this many rows of a step, or as many as all the others."""
+    """The rows that a step computes almost for free, because it is memory-bound.
+
+    When other requests are ready, one request's choices get this many rows, or as many as all the others.
+    """
     long_prompt_tokens: int | None = None
-    """If set, prompts that need several steps share chunks of this size, and rest between them."""
+    """If set, prompts that need several steps share chunks of this size, and pause between chunks."""
 
 
 class Scheduler:
@@ -29,10 +32,13 @@ class Scheduler:
         self._limits = limits
         self._slots = Slots(pool, limits.sequences, share_prefill)
         chunk = limits.long_prompt_tokens
-        self._long_prompts = LongPrompts(chunk, limits.tokens, limits.free_rows) if chunk else None
+        self._long_prompts = LongPromptPacer(chunk, limits.tokens, limits.free_rows) if chunk else None
         self._step = 0
         self._crowded_out: set[Sequence] = set()
-        """Those whose image did not fit what decodes left of the last step. They go first in the next."""
+        """Sequences whose image did not fit beside the last step's decodes.
+
+        They go first in the next step.
+        """
 
     @property
     def running(self) -> list[Sequence]:
@@ -45,7 +51,7 @@ class Scheduler:
         self._slots.remove(sequence)
 
     def schedule(self, ahead: Mapping[Sequence, int] = {}) -> list[Span]:
-        """`ahead` has the sequences whose newest token may be fed before it is judged, with its row."""
+        """`ahead` maps each sequence that may run ahead of its verdict to its newest token's logit row."""
         self._admit()
         self._step += 1
         ready = [sequence for sequence in self.running if sequence.is_ready or sequence in ahead]
@@ -74,37 +80,42 @@ class Scheduler:
         return spans
 
     def commit(self, spans: list[Span]) -> None:
-        """Records that the model has been fed `spans`. Only their known tokens count as cached."""
+        """Records that the model has been fed `spans`. Draft tokens do not count as computed yet."""
         for span in spans:
             sequence = span.sequence
             sequence.last_step = self._step
             if not span.is_ahead:
-                sequence.cached = span.known_stop
+                sequence.num_computed_tokens = span.known_stop
                 self._pool.publish(sequence)
             sequence.listed_pages = len(sequence.page_keys)
             if span.logits:
                 sequence.is_ready = sequence.is_long = False
-                sequence.speculated = span.draft if self._pool.keeps_drafts else ()
+                sequence.unverified_token_ids = span.draft if self._pool.keeps_drafts else ()
 
     def confirm(self, sequence: Sequence, token_id: int) -> None:
-        """The token that the sequence was fed ahead has been judged right, so that step's row counts."""
+        """Applies a verdict that accepted the token fed ahead, so the logits after it may be sampled."""
         sequence.tokens.append(token_id)
-        sequence.cached += 1
-        sequence.speculated = ()
+        sequence.num_computed_tokens += 1
+        sequence.unverified_token_ids = ()
         self._pool.publish(sequence)
 
     def advance(self, sequence: Sequence, keep: int, token_ids: list[int]) -> None:
-        """Makes a sequence ready. It keeps its first `keep` tokens, and `token_ids` follow them."""
+        """Applies a verdict: keeps the first `keep` tokens, appends `token_ids`, and makes the sequence
+        ready.
+        """
         if keep < len(sequence.tokens):
             del sequence.tokens[keep:]
             sequence.rewinds += 1
-            sequence.cached, sequence.speculated = min(sequence.cached, keep), ()
+            sequence.num_computed_tokens, sequence.unverified_token_ids = (
+                min(sequence.num_computed_tokens, keep),
+                (),
+            )
         sequence.tokens += token_ids
-        for speculated, token_id in zip(sequence.speculated, token_ids, strict=False):
+        for speculated, token_id in zip(sequence.unverified_token_ids, token_ids, strict=False):
             if speculated != token_id:
                 break
-            sequence.cached += 1
-        sequence.is_ready, sequence.speculated = True, ()
+            sequence.num_computed_tokens += 1
+        sequence.is_ready, sequence.unverified_token_ids = True, ()
         if not sequence.pages:
             return
         if self._pool.rewind(sequence):
@@ -116,16 +127,14 @@ class Scheduler:
     def _admit(self) -> None:
         self._slots.grow()
         for sequence in self._slots.admit():
-            sequence.last_step, sequence.is_long = (
-                self._step,
-                sequence.num_uncomputed_tokens > self._limits.tokens,
-            )
-            if sequence.reused is None:
-                sequence.reused = sequence.cached
+            sequence.last_step = self._step
+            sequence.is_long = sequence.num_uncomputed_tokens > self._limits.tokens
+            if sequence.num_cached_tokens is None:
+                sequence.num_cached_tokens = sequence.num_computed_tokens
 
     def _known_span(self, sequence: Sequence, budget: int, share: int, earlier: list[Span]) -> Span | None:
-        """It keeps to its `share` of the step's `budget`, unless an image must be fed whole."""
-        start, length = sequence.cached, min(self._pool.span_limit(sequence), budget, share)
+        """A span of up to `share` tokens. To feed an image whole, it may use all of the step's `budget`."""
+        start, length = sequence.num_computed_tokens, min(self._pool.span_limit(sequence), budget, share)
         if length > 0 and sequence.images and (block := sequence.block_around(start + length)):
             fits = block.start <= start and block.stop - start <= budget
             length = (block.stop if fits else block.start) - start
@@ -140,24 +149,25 @@ class Scheduler:
         return span
 
     def _span_ahead(self, sequence: Sequence, row: int) -> Span | None:
-        if sequence.num_uncomputed_tokens or not self._pool.prepare_draft(
-            sequence, 1
-        ):  # preempted meanwhile, or no room
+        # A sequence with uncomputed tokens was preempted after it was sampled.
+        if sequence.num_uncomputed_tokens or not self._pool.prepare_draft(sequence, 1):
             return None
-        return Span(sequence, sequence.cached, (~row,), logits=1)
+        return Span(sequence, sequence.num_computed_tokens, (~row,), logits=1)
 
     def _add_drafts(self, spans: list[Span], spare_tokens: int) -> None:
-        """Drafts get what the known tokens leave of a step. No one is preempted to make room for one."""
-        if not (drafting := [span for span in spans if span.sequence.draft and span.sequence.is_ready]):
+        """Drafts get the token budget that is left over. No sequence is preempted to make room for one."""
+        if not (
+            drafting := [span for span in spans if span.sequence.spec_token_ids and span.sequence.is_ready]
+        ):
             return
         choices = Counter(span.sequence.group for span in spans if span.logits)
         decoding, free_rows = choices.total(), self._limits.free_rows
         room = min(spare_tokens, self._limits.logit_rows - decoding)
-        # Beside others, a request with several choices drafts only what costs next to nothing.
+        # When it shares the step, a request with several choices drafts only within the free rows.
         shares = {group: free_rows if 1 < count < decoding else room for group, count in choices.items()}
         for span in (span for span in drafting if span.logits):
             sequence = span.sequence
-            draft = sequence.draft[: min(room, shares[sequence.group])]
+            draft = sequence.spec_token_ids[: min(room, shares[sequence.group])]
             if draft and self._pool.prepare_draft(sequence, len(draft)):
                 span.token_ids += draft
                 span.logits += len(draft)

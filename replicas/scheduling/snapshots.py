@@ -1,67 +1,81 @@
-"""Snapshots of recurrent state, which cannot be rewound.
+"""Snapshots of recurrent state, which unlike a KV cache cannot be rewound.
 
-None is written twice. A span reads the one at its start and writes another at the end of its known tokens.
-So the last span can always be fed again, and a draft leaves no trace. A snapshot at the end of a page joins
-the prefix cache.
+No snapshot is written twice. A span reads the snapshot at its start, and writes a new one at the end of its
+known tokens. So the last span can always be fed again, and a draft leaves no trace. A snapshot at a page
+boundary joins the prefix cache.
 """
 
-from replicas.scheduling.blocks import Blocks
+from replicas.scheduling.blocks import BlockAllocator
 from replicas.scheduling.sequence import Sequence
 
 SNAPSHOTS_HELD = 2
-"""By a running sequence: the one that its last span read, and the one that it wrote."""
+"""A running sequence holds the snapshot that its last span read, and the one that it wrote."""
 
 
 class Snapshots:
     def __init__(self, count: int, page_size: int) -> None:
-        self._blocks = Blocks(count)
+        self._blocks = BlockAllocator(count)
         self._page_size = page_size
-        self._landmarks: dict[Sequence, set[int]] = {}
-        """For each running sequence, the positions from which others are likely to go on."""
+        self._branch_points: dict[Sequence, set[int]] = {}
+        """For each running sequence, the positions where other prompts are likely to branch off."""
 
     @property
     def use(self) -> float:
-        return SNAPSHOTS_HELD * len(self._landmarks) / self._blocks.count
+        return SNAPSHOTS_HELD * len(self._branch_points) / self._blocks.count
 
     def has_room(self, sequence: Sequence, pages: int) -> bool:
-        running = len(self._landmarks) + (sequence not in self._landmarks)
+        running = len(self._branch_points) + (sequence not in self._branch_points)
         return SNAPSHOTS_HELD * running <= self._blocks.count
 
     def resumable(self, keys: list[bytes]) -> set[int]:
-        """The numbers of these pages after which a sequence could go on."""
+        """The prefix lengths, in pages of `keys`, at which a snapshot is cached."""
         return {count for count, key in enumerate(keys, 1) if key in self._blocks}
 
     def resume(self, sequence: Sequence, pages_seen_before: int) -> None:
         if sequence.page_keys:
-            sequence.snapshots = {sequence.cached: self._blocks.share(sequence.page_keys[-1])}
-        # Where it parts from earlier prompts, and where the same prompt or its next turn would start.
+            sequence.snapshots = {sequence.num_computed_tokens: self._blocks.share(sequence.page_keys[-1])}
+        # Branch points: where this prompt leaves the cached prefix, and where a repeat or a next turn would
+        # resume.
         pages = pages_seen_before, (len(sequence.tokens) - 1) // self._page_size
-        self._landmarks[sequence] = {sequence.cached, *(count * self._page_size for count in pages)}
+        self._branch_points[sequence] = {
+            sequence.num_computed_tokens,
+            *(count * self._page_size for count in pages),
+        }
 
     def span_limit(self, sequence: Sequence) -> int:
-        """A span ends at a landmark, so that a snapshot is taken there."""
-        ahead = (mark - sequence.cached for mark in self._landmarks[sequence] if mark > sequence.cached)
+        """Ends the span at the next branch point, so that a snapshot is taken there."""
+        ahead = (
+            mark - sequence.num_computed_tokens
+            for mark in self._branch_points[sequence]
+            if mark > sequence.num_computed_tokens
+        )
         return min([sequence.num_uncomputed_tokens, *ahead])
 
     def prepare(self, sequence: Sequence, known_stop: int) -> None:
-        self._drop(sequence, [position for position in sequence.snapshots if position != sequence.cached])
+        self._drop(
+            sequence,
+            [position for position in sequence.snapshots if position != sequence.num_computed_tokens],
+        )
         sequence.snapshots[known_stop] = self._blocks.take()
 
     def publish(self, sequence: Sequence, index: int) -> None:
-        if sequence.cached == (index + 1) * self._page_size:
-            self._blocks.publish(sequence.snapshots[sequence.cached], sequence.page_keys[index])
+        if sequence.num_computed_tokens == (index + 1) * self._page_size:
+            self._blocks.publish(sequence.snapshots[sequence.num_computed_tokens], sequence.page_keys[index])
 
     def rewind(self, sequence: Sequence) -> None:
-        """Goes further back, to a snapshot that the sequence holds or else to its start."""
-        self._drop(sequence, [position for position in sequence.snapshots if position > sequence.cached])
-        sequence.cached = max(sequence.snapshots, default=0)
+        """Rolls back to the latest snapshot that the sequence still holds, or else to its start."""
+        self._drop(
+            sequence, [position for position in sequence.snapshots if position > sequence.num_computed_tokens]
+        )
+        sequence.num_computed_tokens = max(sequence.snapshots, default=0)
 
     def release(self, sequence: Sequence) -> None:
         self._drop(sequence, list(sequence.snapshots))
-        self._landmarks.pop(sequence, None)
+        self._branch_points.pop(sequence, None)
 
     def _drop(self, sequence: Sequence, positions: list[int]) -> None:
         for position in positions:
-            # The others serve only a take-back or a preemption, and come too often to push landmarks out.
-            is_landmark = position in self._landmarks[sequence]
-            self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_landmark)
+            # Other snapshots serve only a rewind or a preemption, and are so many that they would evict
+            # these.
+            is_branch_point = position in self._branch_points[sequence]
+            self._blocks.release(sequence.snapshots.pop(position), evict_first=not is_branch_point)

@@ -1,4 +1,4 @@
-"""Proposes a draft: strings guesses together, and splits them as the model's tokenizer would."""
+"""Proposes drafts: chains guesses at the next text, and tokenises them as the model's tokenizer would."""
 
 import codecs
 from collections.abc import Hashable, Iterator
@@ -16,15 +16,15 @@ from grammar_cache.tokens.minimal_tokenizer import MinimalTokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.settings import EngineSettings
 from replicas.speculation.acceptance import AcceptanceRates, Guess
-from replicas.speculation.earlier_answers import EarlierAnswers
 from replicas.speculation.grammar_guesses import after_value, forced, json_guesses
 from replicas.speculation.prompt_lookup import WINDOW, PromptText, continuations, rest_of_value
+from replicas.speculation.suffix_cache import SuffixCaches
 
 MAX_DRAFT = 24
 _MAX_DRAFT_CHARACTERS = 96
 _CONTEXT_TOKENS = 3
-_MOST_THREADS = 64
-"""Of the parser. Where it reads a text in more ways at once, guessing costs more than it gains."""
+_MAX_PARSER_THREADS = 64
+"""With more parser threads (simultaneous parses) than this, guessing costs more than it gains."""
 _KEPT_SPLITS = 4096
 _KEPT_HISTORIES = 64
 
@@ -36,7 +36,7 @@ class SpeculationContext:
         self.jump_forward = "jump_forward" in settings.optimisations
         self.grammar_drafts = "grammar_drafts" in settings.optimisations
         self.prompt_lookup = "prompt_lookup" in settings.optimisations
-        self.earlier_answers = EarlierAnswers() if "earlier_answers" in settings.optimisations else None
+        self.earlier_answers = SuffixCaches() if "earlier_answers" in settings.optimisations else None
         self.vocabulary = vocabulary
         self.max_model_len = settings.max_model_len
         self.acceptance = AcceptanceRates()
@@ -64,7 +64,7 @@ class SpeculationContext:
         return []
 
     def spelled(self, preceding: str, text: str) -> list[int]:
-        """As `split`, or else in the fewest tokens."""
+        """Like `split`, but falls back to the spelling with the fewest tokens."""
         return self.split(preceding, text) or MinimalTokenizer(self.vocabulary).spelled(text.encode())
 
     def text_of(self, token_ids: list[int]) -> str:
@@ -83,27 +83,30 @@ class Proposer:
         """Only answers with the same `salt` learn from each other."""
         self._context = context
         earlier = context.earlier_answers
-        self._precedents = earlier.under(guide.state.constraint, salt) if earlier and guide else None
+        self._suffix_cache = earlier.under(guide.state.constraint, salt) if earlier and guide else None
         self._whitespace = context.whitespace_under(salt)
         self._guide = guide
         self._prompt = prompt
         self._before = (prompt.text[-2 * WINDOW :] + context.text_of(thought))[-2 * WINDOW :]
         self._expected: list[tuple[int, str]] = []
-        """The last guess in full, with each token's kind. Rates are learnt from all of it, fed or not."""
+        """The whole last proposal, as (token, kind).
+
+        Acceptance rates learn from all of it, even tokens not fed.
+        """
         self.restart([])
 
     def restart(self, output: list[int]) -> None:
-        """Starts over from `output`, after tokens were taken back."""
+        """Resets the state to `output`, after a rewind or a resume."""
         self._json = self._guide.state.last.json if self._guide else None
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
         self._last_tokens = output[-_CONTEXT_TOKENS:]
         tokens = self._context.vocabulary.tokens
         self._answer = self._decoder.decode(b"".join(tokens[token_id] for token_id in output[-WINDOW:]))
-        """The end of the answer's text."""
+        """The last `WINDOW` characters of the answer."""
         self._quoted_up_to = 0
         self._expected = []
         self._forced: list[int] | None = None
-        """The next tokens that the grammar forces. None until they have been looked for here."""
+        """The next tokens that the grammar forces. None until they are computed for this position."""
 
     def observe(self, token_id: int) -> None:
         if self._expected:
@@ -119,8 +122,8 @@ class Proposer:
         self._json = self._guide.state.last.json if self._guide else None
 
     def finish(self) -> None:
-        if self._precedents:
-            self._precedents.add(self._answer)
+        if self._suffix_cache:
+            self._suffix_cache.add(self._answer)
 
     def jump_forward_token(self) -> int | None:
         """The next token, if the grammar leaves the model no say in the text.
@@ -137,7 +140,9 @@ class Proposer:
         return self._context.split(self._context.text_of(self._last_tokens), text) if text else []
 
     def propose(self, limit: int, min_acceptance: float) -> list[int]:
-        """Up to `limit` tokens, each at least that likely to be reached and accepted."""
+        """Up to `limit` draft tokens, each with a chance of at least `min_acceptance` of being reached and
+        accepted.
+        """
         guesses = [] if self._decoder.getstate()[0] else list(self._guesses(min_acceptance))
         token_ids = self._split("".join(guess.text for guess in guesses))
         self._expected = list(zip(token_ids, self._kinds(token_ids, guesses), strict=True))
@@ -145,7 +150,9 @@ class Proposer:
         return token_ids[: min(limit, MAX_DRAFT, sum(each >= min_acceptance for each in chance))]
 
     def _kinds(self, token_ids: list[int], guesses: list[Guess]) -> Iterator[str]:
-        """Each token's kind: the least accepted guess that starts in it, or else the one that runs on."""
+        """Each token's kind: that of the weakest guess starting in the token, or else of the guess that it
+        continues.
+        """
         starts = list(
             zip(accumulate((len(g.text.encode()) for g in guesses), initial=0), guesses, strict=False)
         )
@@ -165,7 +172,7 @@ class Proposer:
         while (chance >= min_acceptance or not drafted[-1:].isalnum()) and len(
             drafted
         ) < _MAX_DRAFT_CHARACTERS:
-            if cursor and len(cursor.position.threads) > _MOST_THREADS:
+            if cursor and len(cursor.position.threads) > _MAX_PARSER_THREADS:
                 return
             for guess in self._candidates(drafted, json, cursor):
                 if not guess.text:
@@ -177,22 +184,29 @@ class Proposer:
             yield guess
             drafted, cursor = drafted + guess.text, cursor and after
             chance *= self._context.acceptance.of(guess.kind)
-            # Past the last bracket of a call's arguments, the text is JSON no more.
+            # The text after the last bracket of a call's arguments is not JSON.
             json = after_guess if json and (after_guess := json.after(guess.text)).brackets else None
 
     def _candidates(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
-        """A guess from earlier answers goes before the first of the others whose kind has done worse."""
-        answer, rate = self._answer[-64:], self._context.acceptance.of
-        precedent = next(self._precedents.continuations(answer + drafted), None) if self._precedents else None
-        for guess in self._own_guesses(drafted, json, cursor):
-            if precedent and rate(precedent.kind) > rate(guess.kind):
-                yield precedent
-                precedent = None
-            yield guess
-        if precedent:
-            yield precedent
+        """Guesses in order of preference.
 
-    def _own_guesses(self, drafted: str, json: JsonText | None, cursor: Cursor | None) -> Iterator[Guess]:
+        The suffix cache's goes before the first with a lower acceptance rate.
+        """
+        answer, rate = self._answer[-64:], self._context.acceptance.of
+        suffix_guess = (
+            next(self._suffix_cache.continuations(answer + drafted), None) if self._suffix_cache else None
+        )
+        for guess in self._grammar_and_prompt_guesses(drafted, json, cursor):
+            if suffix_guess and rate(suffix_guess.kind) > rate(guess.kind):
+                yield suffix_guess
+                suffix_guess = None
+            yield guess
+        if suffix_guess:
+            yield suffix_guess
+
+    def _grammar_and_prompt_guesses(
+        self, drafted: str, json: JsonText | None, cursor: Cursor | None
+    ) -> Iterator[Guess]:
         grammar_drafts, prompt_lookup = self._context.grammar_drafts, self._context.prompt_lookup
         history = self._whitespace
         is_in_value = json is not None and bool(json.word) and not json.wants_key

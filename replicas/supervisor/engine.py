@@ -1,4 +1,4 @@
-"""A model's engine and its workers as one object, for callers on one event loop."""
+"""The async front of a model's engine process and workers (vLLM's `AsyncLLM`). Use it from one event loop."""
 
 import asyncio
 import socket
@@ -18,18 +18,18 @@ from replicas.ipc import messages
 from replicas.ipc.channel import Channel
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
-from replicas.supervisor.job import Job
+from replicas.supervisor.supervised_job import SupervisedJob
+from replicas.supervisor.worker_pool import WorkerPool
 from replicas.supervisor.worker_process import warm_up_workers
-from replicas.supervisor.workers import Workers
 
-_LOOK_INTERVAL_S = 0.1
+_POLL_INTERVAL_S = 0.1
 _JOB_NUMBERS = (1 << 31) - 1
-"""They must fit a worker's pulse."""
+"""Job numbers wrap here, to fit the int32 in a worker's heartbeat."""
 
 
 class Engine:
     new_runner = "replicas.model.runner:ModelRunner"
-    """What makes the model, in the engine's process. A benchmark names a stand-in."""
+    """The class that runs the model in the engine's process. A benchmark substitutes a stub."""
 
     device: str
     weights: str
@@ -39,11 +39,11 @@ class Engine:
     ) -> None:
         """Use `start`."""
         self.status = messages.Status({}, [])
-        """As of the last health check but one."""
+        """The reply to the latest answered ping, so one health check old."""
         self._step_timeout_s, self._gather = settings.step_timeout_s, gather
         self._loop = asyncio.get_running_loop()
         self._ready: asyncio.Future[messages.Ready] = self._loop.create_future()
-        self._jobs: dict[int, Job] = {}
+        self._jobs: dict[int, SupervisedJob] = {}
         self._numbers = count()
         self._stop_reason: str | None = None
         self._pinged_at: float | None = None
@@ -55,7 +55,7 @@ class Engine:
             self.process = run_module("replicas.engine.process", descriptors)
         self._lifeline.send((settings, self.new_runner, host, ranks))
         self._channel = Channel(ours.detach(), self._receive, lambda: self.stop("The engine's process died."))
-        self.workers = Workers(settings, self._connect)
+        self.workers = WorkerPool(settings, self._connect)
 
     @classmethod
     async def start(
@@ -65,29 +65,32 @@ class Engine:
         ranks: int = 1,
         gather: Callable[[messages.Meeting], None] = lambda _: None,
     ) -> Self:
-        """With several `ranks`, they meet at `host`, and `gather` must start the others."""
+        """With several `ranks`, `host` is the rendezvous address, and `gather` must start the other ranks."""
         engine = cls(settings, host, ranks, gather)
         try:
             try:
-                await asyncio.to_thread(warm_up_workers, settings)  # beside the engine's loading
+                await asyncio.to_thread(warm_up_workers, settings)  # while the engine loads
             except ChildProcessError:
-                await engine._ready  # if the engine fails too, it says more plainly why
+                await engine._ready  # if the engine fails too, its error is the clearer one
                 raise
             engine.device, engine.weights = await engine._ready
             engine.workers.start_common_lane()
         except BaseException:
             engine.close()
             raise
-        engine._look()
+        engine._poll()
         return engine
 
     async def generate(
         self, request: GenerationRequest, constraint: CompiledConstraint | None, is_streamed: bool = False
     ) -> AsyncGenerator[list[Event], None]:
-        """Yields all the events since the caller last looked. Closing or cancelling it frees its slots."""
+        """Yields the events that have arrived since the last yield.
+
+        Closing or cancelling frees the request's slots.
+        """
         if self._stop_reason is not None:
             raise EngineUnavailableError(self._stop_reason)
-        job = Job(next(self._numbers) % _JOB_NUMBERS + 1, request, constraint, is_streamed)
+        job = SupervisedJob(next(self._numbers) % _JOB_NUMBERS + 1, request, constraint, is_streamed)
         unfinished = len(request.unfinished())
         self._jobs[job.number] = job
         try:
@@ -107,7 +110,10 @@ class Engine:
         return {**self.workers.totals, **self.status.stats}
 
     def check_health(self) -> None:
-        """The engine answers a ping between steps, so one that goes unanswered shows a stuck step."""
+        """Raises if the engine has stopped.
+
+        Pings are answered between steps, so a late reply means a stuck step.
+        """
         if self._pinged_at is None:
             self._pinged_at = time.monotonic()
             self._channel.send(messages.Ping())
@@ -117,7 +123,7 @@ class Engine:
             raise EngineStoppedError(self._stop_reason)
 
     def stop(self, reason: str) -> None:
-        """Ends the processes, and fails every request and all later ones."""
+        """Kills the processes, and fails every current and later request."""
         if self._stop_reason is not None:
             return
         self._stop_reason = reason
@@ -135,9 +141,9 @@ class Engine:
         self.stop("The engine was closed.")
 
     @asynccontextmanager
-    async def _holding(self, job: Job, request: GenerationRequest) -> AsyncIterator[None]:
+    async def _holding(self, job: SupervisedJob, request: GenerationRequest) -> AsyncIterator[None]:
         """Has the engine keep the job's images and adapter, whichever worker the job is on."""
-        self._channel.send(messages.Hold(job.number, request))
+        self._channel.send(messages.LoadInputs(job.number, request))
         try:
             await job.mailbox.take()
             if self._stop_reason is not None:
@@ -145,7 +151,7 @@ class Engine:
             yield
         finally:
             self.workers.abort(job)
-            self._channel.send(messages.Release(job.number))
+            self._channel.send(messages.ReleaseInputs(job.number))
 
     def _connect(self, socket: int, masks: int) -> None:
         with suppress(ConnectionError):  # the engine has died, which its channel will show
@@ -153,16 +159,16 @@ class Engine:
                 send_handle(self._handles, descriptor, self.process.pid)
         self._channel.send(messages.Connect())
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         if self._stop_reason is None:
-            self._loop.call_later(_LOOK_INTERVAL_S, self._look)
-            self.workers.look()
+            self._loop.call_later(_POLL_INTERVAL_S, self._poll)
+            self.workers.poll()
 
     def _receive(self, message: object) -> None:
         match message:
             case messages.Status():
                 self.status, self._pinged_at = message, None
-            case messages.Held(number) if job := self._jobs.get(number):
+            case messages.InputsLoaded(number) if job := self._jobs.get(number):
                 job.mailbox.put([], None)
             case messages.Failed(number, error) if job := self._jobs.get(number):
                 self.workers.abort(job)

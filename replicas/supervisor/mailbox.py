@@ -1,4 +1,4 @@
-"""Where one request's events wait until its consumer looks."""
+"""Buffers one request's events until its consumer takes them."""
 
 import asyncio
 from dataclasses import replace
@@ -20,7 +20,10 @@ class Mailbox:
         self._has_news.set()
 
     async def take(self) -> list[Event]:
-        """Waits for events and returns them all. A failure is raised once those before it are taken."""
+        """Waits for events and returns them all.
+
+        A failure is raised only after the events before it are taken.
+        """
         await self._has_news.wait()
         if self._failure is None:
             self._has_news.clear()
@@ -31,7 +34,7 @@ class Mailbox:
 
 
 def _coalesce(events: list[Event]) -> list[Event]:
-    """Joins each choice's neighbouring pieces of one kind."""
+    """Joins each choice's consecutive deltas of the same type."""
     merged: list[Event] = []
     in_order = sorted(events, key=lambda event: event.choice)
     for (_, kind), group in groupby(in_order, key=lambda event: (event.choice, type(event))):

@@ -1,7 +1,8 @@
-"""One choice of one request, from its first token to its `Finish`: perhaps a thought, and then the answer.
+"""One choice of one request, from its first token to its `Finish`: an optional thought, then the answer.
 
-The guide, the sequence, the answer's text and the proposer each follow the same tokens. `Generation._apply`
-is the one place that keeps them in step.
+Each step calls `advance` with the sampled rows, and then `prepare` for the next draft and masks. The guide,
+the sequence's tokens, the answer's text and the proposer all track the same tokens. `Generation._apply` is
+the one place that keeps them in step.
 """
 
 import time
@@ -20,35 +21,38 @@ from replicas.output.answer import Answer
 from replicas.output.thought import Thought
 from replicas.request import Delivered, ThinkingRule
 from replicas.speculation.proposer import Proposer
-from replicas.workers.job import Job
 from replicas.workers.masks import MaskRows
-from replicas.workers.row import Row, Undrawn
+from replicas.workers.row import ResampleNeeded, SampledRow
 from replicas.workers.scoring import Scoring
-from replicas.workers.tokens import Tokens
+from replicas.workers.tokens import SequenceTokens
 from replicas.workers.trace import Trace
+from replicas.workers.worker_job import WorkerJob
 
-_MOST_FORCED = 32
-"""Tokens that one verdict appends with no row of logits."""
+_MAX_FORCED_TOKENS = 32
+"""The most jump-forward tokens that one verdict appends without logits."""
 _DRAFT_MASKS_S = 0.02
-"""A draft ends where its masks have taken this long. xgrammar does not tell how much work a mask was."""
+"""A draft is cut once its masks have taken this long.
+
+A clock is used because xgrammar does not count work.
+"""
 
 
 @dataclass
-class _Redraw:
-    """A position whose record did not have the tokens in question."""
+class _Resample:
+    """A position to sample again among `token_ids`, because its record held none that the guide could use."""
 
-    row: Row
+    row: SampledRow
     token_ids: np.ndarray
 
 
 class Generation:
     is_scoring = False
 
-    def __init__(self, job: Job, choice: int, masks: MaskRows) -> None:
-        self.tokens = Tokens(list(job.request.prompt_ids))
+    def __init__(self, job: WorkerJob, choice: int, masks: MaskRows) -> None:
+        self.tokens = SequenceTokens(list(job.request.prompt_ids))
         self.mask_rows: list[int] = []
         self.draft: tuple[int, ...] = ()
-        self.reused = 0
+        self.num_cached_tokens = 0
         """How many tokens the prefix cache supplied."""
         self.drafted_tokens = self.accepted_tokens = self.rewound_tokens = 0
         self._job, self._request, self._choice, self._masks = job, job.request, choice, masks
@@ -60,21 +64,22 @@ class Generation:
         self._unsent_thought: Thought | None = None
         self._thought_is_cut = job.request.thought_is_cut
         self._evidence: list[Evidence] = []
-        """For each token of the answer and its end token, if the request asks for fields."""
+        """One entry for each token of the answer and for its EOS token, if the request asks for fields."""
         self._sent_tokens = 0
         self._trace: Trace | None = None
-        self._redraw: _Redraw | None = None
+        self._resample: _Resample | None = None
         self._decided: Outcome | None = None
-        """What the guide made of the position in hand, while that waits for its token's logit."""
+        """The guide's outcome for the current position, kept while a resample fetches that token's logit."""
 
     @property
     def is_over(self) -> bool:
         return self._answer.finish is not None
 
     def start(self, delivered: Delivered) -> Iterator[None]:
-        """Resumes after the tokens already delivered, if any. They may already finish the answer.
+        """Replays the tokens already delivered, if any. They may already finish the answer.
 
-        It pauses after each token, since there may be many. Nothing else may be called until it is done.
+        Yields after each token, since there may be many. Call no other method until the iterator is
+        exhausted.
         """
         rule = self._request.thinking
         self._trace = Trace(self._vocabulary, delivered) if self._request.wants_trace else None
@@ -98,26 +103,27 @@ class Generation:
         self._answer.settle()
 
     def advance(self, records: np.ndarray, first: int, sampled: list[int]) -> None:
-        """Verifies the draft against its rows, which start at `first`. A step may have fed only part of it.
+        """Takes this step's tokens, verifying the draft against the records from index `first` on.
 
-        Each token is drawn as it would be without a draft. A row counts if the draft before it was right.
+        Each token is sampled as it would be without a draft, and a row is used only if every draft token
+        before it was accepted. The step may have fed only part of the draft.
         """
         draft, bias = self.draft[: len(sampled) - 1], self._request.sampling.logit_bias
         self.drafted_tokens += len(draft)
         if self._trace:
             self._trace.begin_step()
         for count, token_id in enumerate(sampled):
-            if redraw := self._redraw:
-                (row := redraw.row).add_redraw(redraw.token_ids, records[first])
+            if resample := self._resample:
+                (row := resample.row).add_resample(resample.token_ids, records[first])
             else:
-                row = Row(records, first + count, token_id, self._masks, self.mask_rows[count], bias)
+                row = SampledRow(records, first + count, token_id, self._masks, self.mask_rows[count], bias)
             try:
-                self._redraw = None
-                is_right = self._take(row, draft[count] if count < len(draft) else None)
-            except Undrawn as undrawn:
-                self._redraw = _Redraw(row, undrawn.token_ids)
+                self._resample = None
+                is_accepted = self._take_token(row, draft[count] if count < len(draft) else None)
+            except ResampleNeeded as needed:
+                self._resample = _Resample(row, needed.token_ids)
                 return
-            if not is_right or self.is_over:
+            if not is_accepted or self.is_over:
                 break
             self.accepted_tokens += 1
         if not self._needs_logits:
@@ -126,10 +132,10 @@ class Generation:
     def prepare(self, min_acceptance: float) -> None:
         """Proposes the next step's draft, and writes its masks."""
         masks, rows = self._masks, self.mask_rows
-        draft = self._propose(min_acceptance) if min_acceptance < 1 and not self._redraw else []
+        draft = self._propose(min_acceptance) if min_acceptance < 1 and not self._resample else []
         masks.extend(rows, 1 + len(draft))
-        if self._redraw:
-            masks.array[rows[0]], self.draft = masks.packed(self._redraw.token_ids), ()
+        if self._resample:
+            masks.array[rows[0]], self.draft = masks.packed(self._resample.token_ids), ()
             return
         if self._guide and not self._thought:
             self.draft = self._fill_masks(self._guide, draft)
@@ -137,12 +143,12 @@ class Generation:
             masks.array[rows[: 1 + len(draft)]], self.draft = masks.all_but_padding, tuple(draft)
         if not self._thought and (too_few := self._answer.min_tokens - len(self._answer.token_ids)) > 0:
             for row in rows[: min(too_few, 1 + len(self.draft))]:
-                masks.bar_ending(row)
+                masks.mask_eos(row)
         if rule := self._optional_thought:
             masks.array[rows[0]] |= masks.packed(rule.opening[:1])
 
     def take_events(self) -> list[Event]:
-        """All that can be sent since the last call, in as few pieces as there are kinds of text."""
+        """The deltas released since the last call, with one chunk for each kind of text."""
         deltas: list[Delta] = [*self._unsent_thought.take()] if self._unsent_thought else []
         if not self._thought:
             self._unsent_thought = None
@@ -151,11 +157,11 @@ class Generation:
         return [*map(self._with_evidence, deltas)] if self._request.wants_fields else [*deltas]
 
     def finish(self) -> Finish | Scoring:
-        """Once it is over. If its fields are still to be assessed, a `Scoring` takes the sequence over."""
+        """Call once `is_over`. If fields are still to be assessed, returns the `Scoring` that takes over."""
         assert self._answer.finish
         reason, status, is_withheld = self._answer.finish
         self._proposer.finish()
-        counts = len(self.tokens.ids) - self._prompt_length, min(self.reused, self._prompt_length)
+        counts = len(self.tokens.ids) - self._prompt_length, min(self.num_cached_tokens, self._prompt_length)
         finish = Finish(
             self._choice,
             reason,
@@ -181,7 +187,10 @@ class Generation:
         return self._proposer.propose(limit, min_acceptance)
 
     def _fill_masks(self, guide: Guide, draft: list[int]) -> tuple[int, ...]:
-        """Returns the part of the draft that has masks."""
+        """Fills the masks of the next token and the draft.
+
+        Returns the part of the draft that got masks in time.
+        """
         bitmask, rows, end = self._masks.tensor, self.mask_rows, time.perf_counter() + _DRAFT_MASKS_S
         guide.fill_mask(bitmask, rows[0])
         for count, token_id in enumerate(draft):
@@ -190,40 +199,43 @@ class Generation:
             guide.fill_draft_mask(bitmask, rows[count + 1], token_id)
         return tuple(draft)
 
-    def _take(self, row: Row, drafted: int | None) -> bool:
-        """Returns whether the drafted token came true."""
+    def _take_token(self, row: SampledRow, drafted: int | None) -> bool:
+        """Decides and applies the token at one position. Returns whether it is the `drafted` token."""
         if (rule := self._optional_thought) and row.sampled == rule.opening[0]:
             self._begin_thought(Thought(rule, self._choice, self._vocabulary))
-            self._note("chosen")
+            self._trace_token("chosen")
             return False
         is_dictated = self._trace is not None and (self._decided is not None or self._is_dictated())
         if self._thought:
             self._think(self._thought, row.sampled)
-            is_right = self._thought is not None and row.sampled == drafted
+            is_accepted = self._thought is not None and row.sampled == drafted
         else:
             self._decided = outcome = self._decided or self._decide(row)
-            logprob = self._weigh(outcome, row) if self._needs_logits else None
+            logprob = self._record_logits(outcome, row) if self._needs_logits else None
             self._decided = None
             self._apply(outcome, logprob)
-            is_right = isinstance(outcome, Accept) and outcome.token_id == drafted
+            is_accepted = isinstance(outcome, Accept) and outcome.token_id == drafted
         if self._trace:
             is_forced = is_dictated or self.tokens.ids[-1] != row.sampled
-            self._note("forced" if is_forced else "drafted" if is_right else "chosen")
-        return is_right
+            self._trace_token("forced" if is_forced else "drafted" if is_accepted else "chosen")
+        return is_accepted
 
     def _append_forced(self) -> None:
-        """Text that the grammar forces needs no logits, and is fed with the token before it."""
-        for _ in range(_MOST_FORCED):
+        """Jump-forward: appends tokens that the grammar forces.
+
+        They need no logits, so one step feeds them all.
+        """
+        for _ in range(_MAX_FORCED_TOKENS):
             if self._guide is None or self._thought or self.is_over:
                 return
             token_id = self._proposer.jump_forward_token()
             if token_id is None or (outcome := self._guide.force(token_id)) is None:
                 return
             self._apply(outcome, None)
-            self._note("forced")
+            self._trace_token("forced")
 
     def _is_dictated(self) -> bool:
-        """Whether the next token is the grammar's or the guide's, whatever the model draws."""
+        """Whether the grammar or the guide fixes the next token, whatever the model samples."""
         if (guide := self._guide) is None or self._thought:
             return False
         return (
@@ -231,11 +243,11 @@ class Generation:
             or self._proposer.jump_forward_token() is not None
         )
 
-    def _note(self, how: TokenOrigin) -> None:
+    def _trace_token(self, how: TokenOrigin) -> None:
         if self._trace:
             self._trace.follow(self.tokens.ids, self._prompt_length, how)
 
-    def _decide(self, row: Row) -> Outcome:
+    def _decide(self, row: SampledRow) -> Outcome:
         if self._guide is None:
             return End(row.sampled) if row.sampled in self._vocabulary.eos_ids else Accept(row.sampled)
         forced = self._proposer.jump_forward_token()
@@ -243,8 +255,8 @@ class Generation:
             row.sampled if forced is None else forced, row.best, row if self._looks_ahead else None
         )
 
-    def _weigh(self, outcome: Outcome, row: Row) -> TokenLogprob | None:
-        """Keeps the token's evidence, and returns its logprob, as far as the request asks for them."""
+    def _record_logits(self, outcome: Outcome, row: SampledRow) -> TokenLogprob | None:
+        """Records the token's evidence and returns its logprob, each only if the request asks for it."""
         if isinstance(outcome, Rewind):
             del self._evidence[outcome.length :]
             return None
@@ -273,7 +285,7 @@ class Generation:
 
     @property
     def _optional_thought(self) -> ThinkingRule | None:
-        """Where the prompt has not opened a thought, the model may do so with its first token."""
+        """The thinking rule, if the model may open a thought here: at its first token, with none open yet."""
         is_first = len(self.tokens.ids) == self._prompt_length
         return self._request.thinking if is_first and not self._thought else None
 
@@ -294,7 +306,7 @@ class Generation:
             self._proposer.observe(token_id)
 
     def _begin_answer(self) -> None:
-        """All that the sequence holds after the prompt is the thought."""
+        """Sets up the guide, the answer and the proposer. Any tokens after the prompt are the thought."""
         request, constraint, context = self._request, self._job.constraint, self._job.context
         thought, self._thought = self.tokens.ids[self._prompt_length :], None
         self._thinking_tokens = len(thought)
@@ -302,12 +314,12 @@ class Generation:
         called_for = None
         if constraint and budget is not None and request.on_repetition == "close":
             called_for = CalledFor(self._job.prompt.text + context.text_of(thought), budget)
-        # Tokens reserved for later values would only make an answer that is withheld end sooner.
+        # Reserving tokens for later values would only cut short an answer that is then withheld anyway.
         allowance = 0 if request.on_max_tokens == "withhold" else ALLOWANCE
         self._guide = (
             Guide(constraint, budget, called_for, not request.starts_text, allowance) if constraint else None
         )
-        # A stop string may end a regex in the middle, so that there is no whole value to look ahead to.
+        # A stop string may end a regex part-way, which leaves the look-ahead no whole value to score.
         self._looks_ahead = not (
             constraint and constraint.is_one_value and (request.stop or request.stop_token_ids)
         )
