@@ -1,1 +1,1 @@
-"""Everything that knows Ray or HTTP."""
+"""The Ray Serve application: its deployments, its HTTP routes, and all that runs in the ingress."""

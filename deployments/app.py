@@ -27,19 +27,19 @@ from deployments.updates.surge import Footprint, reserved_by, with_room
 from deployments.updates.versions import compilers_version, ingress_version, model_version
 from grammar_cache.request_errors import RETRY_AFTER_S
 
-# Requests in the ingress and the pool mostly wait, and one that waits must not hold up a quick one.
+# Requests in the ingress and the compiler pool mostly wait, so a high limit keeps quick ones from queueing.
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
 _CPUS_FOR_EACH_INGRESS_REPLICA = 4
 _MOST_INGRESS_REPLICAS = 8
-# One batch runs while the next waits in the engine. The rest wait in Serve, for any replica.
+# One batch runs while the next waits in the engine. Further requests wait in Serve, for any replica.
 _BATCHES_IN_A_REPLICA = 2
-# How many new replicas start beside the old ones. Serve rounds it up, and stops a fifth at a time.
+# New replicas that start beside the old ones in an update. Serve rounds up, and stops a fifth at a time.
 _SURGE_PERCENT = 20
 _CPU_VARIABLES = {
     # Ray leaves a node's GPUs visible to an actor that asked for none.
     "CUDA_VISIBLE_DEVICES": "",
-    # OpenMP's threads then wait through the gaps within a step, and leave their cores to Ray between steps.
+    # OpenMP's threads spin through the short gaps within a step, but sleep between steps so that Ray can run.
     "GOMP_SPINCOUNT": "3000",
 }
 
@@ -59,7 +59,7 @@ def build(config: AppConfig) -> serve.Application:
 
     nodes, cpus = sum(node["Alive"] for node in ray.nodes()), int(ray.cluster_resources().get("CPU", 0))
     options = ingress_options(config.ingress, nodes, cpus)
-    # Serve hands this to replicas as they run.
+    # The adapters go in `user_config`, which Serve applies to running replicas without a restart.
     adapters = {
         spec.config.served_name: {name: each._asdict() for name, each in read_adapter_specs(spec).items()}
         for spec in specs
@@ -71,18 +71,20 @@ def build(config: AppConfig) -> serve.Application:
 
 def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:
     replicas = max(1, int(ray.cluster_resources().get("CPU", 0)) // _CPUS_FOR_EACH_COMPILER_REPLICA)
-    # Compiling is bursty, and a replica takes many seconds to start: it takes a lasting queue.
+    # Compiling is bursty and a replica takes many seconds to start, so only a lasting queue scales the pool
+    # up.
     scaling = {"target_ongoing_requests": 4 * compilers.workers, "max_replicas": replicas}
     return {
         "name": "compilers",
         "request_router_config": {"request_router_class": SessionHashRouter},
-        "max_surge_percent": _SURGE_PERCENT,  # it reserves nothing, so there is always room
+        "max_surge_percent": _SURGE_PERCENT,  # the pool reserves no resources, so there is always room
         **_options(_MAX_WAITING_REQUESTS, scaling, compilers.autoscaling_config),
     }
 
 
 def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, Any]:
-    """By default their number is fixed, since a replica that is scaled away loses its longest requests."""
+    """By default the replica count is fixed, since a replica that is scaled down loses its longest requests.
+    """
     asked = ingress.autoscaling_config
     usual = max(min(2, nodes), min(cpus // _CPUS_FOR_EACH_INGRESS_REPLICA, _MOST_INGRESS_REPLICAS))
     replicas = min(usual, asked.get("max_replicas", usual), asked.get("initial_replicas") or usual)
@@ -90,7 +92,7 @@ def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, 
     options = _options(_MAX_WAITING_REQUESTS, scaling, asked)
     most = options["autoscaling_config"]["max_replicas"]
     if most == 1:
-        # It holds every request in flight, so it stays on the one node that does not come and go.
+        # A lone ingress holds every request in flight, so pin it to the head node, which is never removed.
         options["ray_actor_options"]["resources"] = {HEAD_NODE_RESOURCE: 0.001}
     elif most <= nodes:
         options["max_replicas_per_node"] = 1
@@ -98,7 +100,7 @@ def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, 
         "name": "ingress",
         "max_queued_requests": _MAX_WAITING_REQUESTS,
         "backpressure_config": {"status_code": 429, "retry_after_s": RETRY_AFTER_S},
-        # With one on every node, a new one has nowhere to go. They then take turns, and the others serve.
+        # With an ingress on every node, a new one has nowhere to start. Replicas then restart in turn.
         "max_surge_percent": 0 if 1 < most == nodes else _SURGE_PERCENT,
         **options,
     }
@@ -135,7 +137,7 @@ def models_options(models: list[ModelConfig], cluster_gpus: int) -> list[dict[st
 
 
 def model_options(model: ModelConfig, cluster_gpus: int, share: float = 1) -> dict[str, Any]:
-    """By default a model takes a GPU if there is one, or its `share` if there are too few."""
+    """By default a model takes a whole GPU, or `share` of one if the cluster has too few."""
     num_gpus = model.num_gpus
     if num_gpus is None:
         num_gpus = (share if model.tensor_parallel == 1 else 1) if cluster_gpus else 0
@@ -148,7 +150,7 @@ def model_options(model: ModelConfig, cluster_gpus: int, share: float = 1) -> di
         _BATCHES_IN_A_REPLICA * batch_size, scaling, model.autoscaling_config, model.num_cpus, num_gpus
     )
     if model.tensor_parallel > 1:
-        # A bundle must ask for something.
+        # Ray refuses an empty bundle, hence the 0.01 CPU.
         bundle = {"CPU": max(model.num_cpus, 0.01)} | ({"GPU": num_gpus} if num_gpus else {})
         options |= {
             "placement_group_bundles": [bundle] * model.tensor_parallel,

@@ -78,11 +78,11 @@ class ModelConfig(_Section):
     tool_format: ToolFormat = "auto"
     thinking_markers: Literal["auto"] | tuple[_Name, _Name] | None = "auto"
     max_images: int = Field(default=8, ge=0)
-    """In one request. With 0, the vision tower is not loaded."""
+    """Per request. With 0, the vision tower is not loaded."""
     max_image_pixels: int = Field(default=2048 * 2048, ge=64 * 64)
     """A larger image is shrunk to this."""
     adapters: dict[_Name, _Name] = {}
-    """From what requests put in `model` to a PEFT folder or a hub id."""
+    """Maps the name that requests put in `model` to a PEFT folder or a hub id."""
     adapter_cache_bytes: Size = ByteSize(2**30)
     autoscaling_config: _Autoscaling = {}
 
@@ -99,7 +99,7 @@ class ModelConfig(_Section):
 
     @property
     def deployment_name(self) -> str:
-        """Serve uses it in file names and ids."""
+        """Has no `/` or `#`, since Serve uses the name in file names and replica ids."""
         return "model:" + self.served_name.replace("/", "--").replace("#", "--")
 
     @property
@@ -108,11 +108,14 @@ class ModelConfig(_Section):
         return scaling.get("min_replicas") == 0 and not scaling.get("initial_replicas")
 
     def adapter_bytes(self, num_gpus: float) -> int:
-        """On a GPU this comes out of the KV cache, so a model with no adapter gets none."""
+        """The adapter cache's size.
+
+        On a GPU it comes out of the KV cache, so a model with no adapters gets 0.
+        """
         return self.adapter_cache_bytes if self.adapters or not num_gpus else 0
 
     def step_size(self, num_gpus: float) -> StepSize:
-        """What is not set suits the device."""
+        """The configured batch limits, with the device's defaults for those that are not set."""
         chosen = self.model_dump(include=set(StepSize._fields), exclude_none=True)
         return (ON_A_GPU if num_gpus else ON_A_CPU)._replace(**chosen)
 
@@ -142,11 +145,11 @@ class AppConfig(_Section):
     empty_schema: EmptySchemaRule = "refuse"
     log_prompts: bool = False
     image_hosts: list[_Host] = []
-    """Those from which an image may be fetched."""
+    """The hosts from which images and documents may be fetched."""
     allowed_origins: list[Origin] = []
     """The sites whose pages may call the server, besides those on loopback."""
     allow_no_key: bool = False
-    """Whether it is meant that a server with no key listens beyond loopback, or that its key is empty."""
+    """Lets a server with no API key listen beyond loopback, and lets the key be empty."""
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

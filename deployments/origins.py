@@ -25,7 +25,10 @@ def is_allowed(origin: str, listed: Collection[str]) -> bool:
 
 
 def is_own(origin: str, host: str) -> bool:
-    """Whether it is the server's own page. A name proves nothing: its owner can point it anywhere."""
+    """Whether the page is the server's own.
+
+    Only an IP address counts: a name's owner can point it anywhere.
+    """
     if not (match := _ORIGIN.fullmatch(origin)) or origin.partition("://")[2] != host:
         return False
     try:
@@ -37,7 +40,7 @@ def is_own(origin: str, host: str) -> bool:
 def _as_browsers_send_it(origin: str) -> str:
     if origin == _ANY:
         return origin
-    # `null` is no exception, since any site can send it from a sandboxed frame.
+    # The origin `null` is refused too, since any site can send it from a sandboxed frame.
     if not (match := _ORIGIN.fullmatch(origin.lower().removesuffix("/"))):
         raise ValueError(f"{origin!r} is neither an origin, like https://app.example.com:8443, nor '*'")
     return match[0].removesuffix(_DEFAULT_PORTS.get(match["scheme"], ""))

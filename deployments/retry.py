@@ -1,6 +1,6 @@
-"""How a call to another deployment outlives the replica that took it.
+"""Retries a call to another deployment when its replica dies.
 
-Serve itself would wait for ever for a replica, and would not try a second one when the first dies.
+Serve alone would wait for a replica for ever, and would not try a second one when the first dies.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ logger = logging.getLogger("ray.serve")
 _PAUSE_S = 1
 
 Send = Callable[[], Any]
-"""Makes one attempt, and returns the handle's response. It returns None if nothing is left to ask for."""
+"""Makes one attempt and returns the handle's response, or None if nothing is left to ask for."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RetryPolicy:
             return await anext(results)
 
     async def stream(self, send: Send) -> AsyncGenerator[Any, None]:
-        """Yields what each attempt yields. It is for `send` to ask only for what has not come yet."""
+        """Yields what each attempt yields. `send` must ask only for what has not been delivered yet."""
         resumes, refused_since = 0, None
         while (response := send()) is not None:
             try:
@@ -51,7 +51,7 @@ class RetryPolicy:
                     yield await self._while_a_replica_runs(response)
                 return
             except (RayActorError, ObjectLostError, EngineStoppedError) as loss:
-                # The request may be what kills them, so it gets only a few.
+                # Limit the resumes, since this request may be what kills the replicas.
                 if resumes == self.limits.max_resumes:
                     message = f"The request has lost {resumes + 1} replicas, and may be what stops them."
                     raise GramserveError(503, message, "too_many_resumes") from loss
@@ -59,7 +59,7 @@ class RetryPolicy:
                 logger.warning("Lost a replica of %s, and will go on with another", self.deployment)
                 self.on_resume()
             except (EngineUnavailableError, BackPressureError) as refusal:
-                # A full queue turns a new request away. One that has been under way waits for room.
+                # A full queue refuses a new request, but a resumed one waits for room.
                 if isinstance(refusal, BackPressureError) and not resumes:
                     raise
                 refused_since = refused_since or time.monotonic()
@@ -67,10 +67,10 @@ class RetryPolicy:
                     raise self._no_replica() from refusal
                 await asyncio.sleep(_PAUSE_S)
             finally:
-                response.cancel()  # only leaving a response does not stop the replica
+                response.cancel()  # merely dropping a response does not stop the replica
 
     async def _while_a_replica_runs(self, awaitable: Awaitable[Any]) -> Any:
-        """Every `wait_s`, gives up if the deployment has no replica."""
+        """Awaits `awaitable`, but checks every `wait_s` and gives up if the deployment has no replica."""
         task = asyncio.ensure_future(awaitable)
         try:
             while not (await asyncio.wait([task], timeout=self.limits.wait_s))[0]:

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, ByteSize, Field
 
 _SIZE = re.compile(r"(?P<number>(\d+(_\d+)*(\.\d+)?|\.\d+)(e\+?\d\d?)?)\s*(?P<unit>[a-z]*)")
-# A lone comma may be a decimal point, so 1,500MiB is not read.
+# Thousands separators need two commas: a lone one may be a decimal point, so 1,500MiB is refused.
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3}){2,}\s*[a-z]*")
 
 

@@ -1,7 +1,7 @@
 """Which of the application's deployments can serve.
 
-Serve's controller is asked, since a probe sent to a busy replica would wait in its queue and count as load.
-It lists no deployment while it builds a new config, or after that has failed, though they all run on.
+We ask Serve's controller, since a probe sent to a busy replica would wait in its queue and count as load. The
+controller lists no deployments while it builds a new config, or after that fails, though they all still run.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from ray.serve.schema import DeploymentStatusOverview
 
 from deployments.serve_compat import running_replicas
 
-# Probes need no key, so they get one thread and one question a second, and cannot hold up requests.
+# Health probes need no key, so limit them to one thread and one query a second: they must not delay requests.
 _THREAD = ThreadPoolExecutor(max_workers=1, thread_name_prefix="status")
 _PERIOD_S = 1
 _SERVING_STATES = {"RUNNING", "UPDATING", "PENDING_MIGRATION"}
@@ -26,7 +26,7 @@ async def deployment_states() -> dict[str, DeploymentStatusOverview]:
 
 
 async def deployments_down(names: Collection[str]) -> list[str]:
-    """Only `names` count, since a new config may have added others that this replica does not call."""
+    """Checks only `names`, since a new config may have added deployments that this replica does not call."""
     states = await deployment_states()
     return [name for name in names if name in states and not _can_serve(states[name])]
 
@@ -41,7 +41,9 @@ async def replicas_running(name: str) -> int:
 
 
 def wait_to_take_over(names: Collection[str]) -> None:
-    """In a new config's replica, blocks until `names` are ready, as long as another serves in its place."""
+    """During a config update, blocks a new replica until `names` are ready, as long as an old one still
+    serves.
+    """
     me = serve.get_replica_context()
     own = _states(me.app_name).get(me.deployment)
     if not own or own.status_trigger != "CONFIG_UPDATE_STARTED":
@@ -59,13 +61,13 @@ def _states(app_name: str) -> dict[str, DeploymentStatusOverview]:
 
 
 def _can_serve(deployment: DeploymentStatusOverview) -> bool:
-    # One that rests at zero is woken by a request, and holds it until its first replica is up.
+    # A deployment that is scaled to zero can serve: a request wakes it, and waits for its first replica.
     is_scaling = deployment.status_trigger == "AUTOSCALING" and deployment.status != "UNHEALTHY"
     has_replica = not _SERVING_STATES.isdisjoint(deployment.replica_states)
     return has_replica or deployment.status == "HEALTHY" or is_scaling
 
 
 def _is_updated(deployment: DeploymentStatusOverview) -> bool:
-    """Old replicas may still be finishing their requests."""
+    """Whether the new replicas are up. Old ones may still be draining."""
     is_starting = deployment.status == "UPDATING" and "STARTING" in deployment.replica_states
     return _can_serve(deployment) and not is_starting and deployment.status != "DEPLOY_FAILED"

@@ -13,7 +13,10 @@ from grammar_cache.constraint import Constraint, Keyed, cache_key
 
 
 class CompilersClient:
-    """The pool, for one model. Each method raises `ConstraintError` for a constraint that it refuses."""
+    """Calls the pool for one model.
+
+    Each method raises `ConstraintError` if the pool refuses the constraint.
+    """
 
     def __init__(self, handle: DeploymentHandle[Any], model_id: str, recovery: RecoveryConfig) -> None:
         self._handle = over_grpc(handle)
@@ -27,7 +30,7 @@ class CompilersClient:
         return cast(Verdict, await self._call("vet", keyed.key, self._model_id, keyed.constraint))
 
     async def compile(self, keyed: Keyed) -> CompiledConstraint:
-        """With only a key, it may raise `UnknownConstraintError`."""
+        """Raises `UnknownConstraintError` if `keyed` has only a key, and the pool no longer caches it."""
         if keyed.constraint is None:
             return cast(CompiledConstraint, await self._call("compiled", keyed.key, keyed.key))
         return cast(
@@ -43,7 +46,7 @@ class CompilersClient:
         return cast(bool, await self._call("validate", keyed.key, self._model_id, keyed.constraint, text))
 
     async def _call(self, method: str, key: str, *args: object) -> object:
-        # The pool's router hashes the session id, so a constraint always meets the replica that caches it.
+        # The pool's router hashes the session id, so a constraint always goes to the replica that caches it.
         handle = self._handle.options(method_name=method, session_id=key)
-        # Other requests may share this call, so it ends only when its last waiter does.
+        # Other requests may share this call, so detach it: cancelling the first request must not cancel it.
         return await self._retries.call(lambda: detached_context().run(handle.remote, *args))

@@ -32,7 +32,7 @@ class Compilers:
         self._loading = asyncio.Lock()
         self._pool = CompilerPool({}, settings, partial(self._metrics.observe, "compile_seconds"))
         for model_id in model_ids:
-            # It may have left the config since, and the disk too.
+            # The model may since have been removed from the config, and from the disk.
             with suppress(OSError, ValueError, EngineStartError):
                 await self._load_vocabulary(model_id)
         await self._pool.start()
@@ -60,7 +60,7 @@ class Compilers:
         self._metrics.report({"compiler_errors": self._pool.bugs})
 
     async def _load_vocabulary(self, model_id: str) -> None:
-        """A model may be added to the config while this replica runs."""
+        """Loads on first use, since a model may be added to the config while this replica runs."""
         if model_id not in self._pool.vocabularies:
             async with self._loading:
                 if model_id not in self._pool.vocabularies:

@@ -13,7 +13,7 @@ def new_call_id() -> str:
 
 
 def as_call_id(given: str) -> str:
-    """An id that another server made gets a substitute, the same each time."""
+    """Replaces an id of another form, made by another server, with a deterministic substitute."""
     if len(given) == _LENGTH and set(given) <= set(_ALPHABET):
         return given
     return hashlib.sha256(given.encode()).hexdigest()[:_LENGTH]

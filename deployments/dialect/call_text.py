@@ -1,4 +1,4 @@
-"""Writes calls as a model would, for a template that cannot."""
+"""Writes tool calls in a model's own format, for chat templates that cannot write them."""
 
 import json
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from grammar_cache.constraint import CallFormat, Literals, Tags
 
 
 def written_calls(call_format: CallFormat, calls: Iterable[tuple[str, str]]) -> str:
-    """From each call's name and its written arguments."""
+    """Each of `calls` is a tool's name and the result of `written_arguments`."""
     each = (
         before_name(call_format, number)
         + name

@@ -1,7 +1,7 @@
-"""Keeps a control token that a caller typed as text.
+"""Makes sure that a control token in a caller's text is tokenised as plain text.
 
-transformers can do this for all that a template is given. We mark the caller's values ourselves, and earlier,
-so that the markers which we then write around calls and results are the model's own tokens.
+transformers can do this for everything that a template is given. We mark only the caller's values, and
+earlier, so that the markers we then write around tool calls and results stay real control tokens.
 """
 
 import json
@@ -16,7 +16,7 @@ from transformers.utils.chat_template_utils import encode_marked_chat, mark_cont
 
 class ControlTokens:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, framing: Iterable[str]) -> None:
-        """An added token is a control token if it is special, or is in one of the texts `framing`."""
+        """An added token is a control token if it is special, or occurs in one of the `framing` texts."""
         self._tokenizer = tokenizer
         written = "\0".join([*framing, *(tokenizer.chat_control_tokens or ())])
         tokens = [
@@ -41,19 +41,19 @@ class ControlTokens:
         return mark_control_tokens(value, self._token)
 
     def split_at(self, token: str, prompt: str) -> list[str]:
-        """Only where the template wrote it."""
+        """Splits `prompt` at `token` where the template wrote it, and not where the caller typed it."""
         return re.split(f"(?<!{re.escape(self._opening)}){re.escape(token)}", self._restored(prompt))
 
     def encode(self, prompt: str) -> list[int]:
         prompt = self._restored(prompt)
         if self._opening in prompt or self._closing in prompt:
             return encode_marked_chat(self._tokenizer, prompt)
-        # The same ids, without listing the added tokens anew or working out each token's offsets.
+        # Gives the same ids as `encode`, but faster: it neither lists added tokens nor computes offsets.
         [encoding] = self._tokenizer.backend_tokenizer.encode_batch_fast([prompt], add_special_tokens=False)
         return list(encoding.ids)
 
     def _restored(self, prompt: str) -> str:
-        """A template that prints a dict, or JSON in ASCII, has escaped the marks."""
+        """Restores the marks that a template escaped by printing a dict, or JSON in ASCII."""
         return self._escaped_mark.sub(lambda m: self.marked(m[1]), prompt)
 
 

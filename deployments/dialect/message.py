@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
-"""Keeps an image's place in a message's content as turns are joined and added to. No caller can type it."""
+"""An image's placeholder in a message's content. It survives joining turns, and no caller can guess it."""
 FILE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
-"""Keeps a document's place likewise, until it has been read."""
+"""A document's placeholder in a message's content, until the document has been read."""
 _IMAGE_MARKS = re.compile(f"(?:{IMAGE_MARK})+")
 
 ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
@@ -21,13 +21,13 @@ class ImageUrl(NamedTuple):
 
 
 class DocumentFile(NamedTuple):
-    """It has a `url`, or else is `text`."""
+    """A document in a request, given either by `url` or as `text`."""
 
     url: str = ""
     text: str = ""
     name: str = ""
     context: str = ""
-    """What the model is told about it. No quote comes from this, or from the name."""
+    """What the model is told about the document. Quotes never come from `context` or `name`."""
     is_cited: bool = False
 
 
@@ -36,7 +36,7 @@ class Call:
     id: str
     name: str
     arguments: Any
-    """Parsed, unless the caller's text is not JSON."""
+    """The parsed arguments, or the caller's text if that is not JSON."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Message:
     """The call that a tool's turn answers."""
     image_urls: tuple[ImageUrl, ...] = ()
     files: tuple[DocumentFile, ...] = ()
-    """One of these for each of their marks."""
+    """`image_urls` and `files` have one entry for each `IMAGE_MARK` and `FILE_MARK` in `content`."""
 
     @property
     def text(self) -> str:
-        """Its text parts, joined by newlines."""
+        """The message's text parts, joined by newlines."""
         return "\n".join(filter(None, _IMAGE_MARKS.split(self.content)))
 
 

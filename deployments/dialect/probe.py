@@ -1,4 +1,4 @@
-"""Tells which family's call format a model has: by the call that its template writes, or else by less."""
+"""Detects a model's call format: from a call that its template renders, or else from weaker evidence."""
 
 from collections.abc import Callable, Container
 
@@ -18,7 +18,11 @@ PROBE_CHAT = [
 
 
 def family_that_writes(rendered_probe: str) -> str | None:
-    """Some families differ only in their whitespace, and so do the templates within others."""
+    """The family whose call format appears in the rendered probe chat.
+
+    Exact matches are tried first, since some families differ only in whitespace. Whitespace is then ignored,
+    since it varies among the templates of one family.
+    """
     answer = rendered_probe.rpartition(PROBE_QUESTION.content)[2]  # a list of tools may look like calls
     for spelled in (str, _without_whitespace):
         for name, call_format in _formats_possible_in(rendered_probe).items():
@@ -28,7 +32,7 @@ def family_that_writes(rendered_probe: str) -> str | None:
 
 
 def family_taught_by(prompt: str) -> str | None:
-    """For a template that cannot write a call, but shows the model the form of one."""
+    """The family of a template that cannot render a call, but shows the model an example of one."""
 
     def bare(text: str) -> str:
         return _without_whitespace(text.replace('"', ""))
@@ -41,7 +45,7 @@ def family_taught_by(prompt: str) -> str | None:
 
 
 def family_with_tokens(added_tokens: Container[str]) -> str | None:
-    """For a template that lists tools, and leaves the rest to what the model was trained on."""
+    """The family whose call markers are all added tokens. For templates that only list the tools."""
     marked = {name: family.call_markers for name, family in FAMILIES.items() if family.call_markers}
     return next((name for name, markers in marked.items() if all(m in added_tokens for m in markers)), None)
 
@@ -51,7 +55,7 @@ def _formats_possible_in(rendered: str) -> dict[str, CallFormat]:
 
 
 def _holds_call(written: str, call_format: CallFormat, spelled: Callable[[str], str]) -> bool:
-    # In two pieces, since some templates write the call's id between them.
+    # Match the name and the arguments separately, since some templates write the call's id between them.
     arguments = written_arguments(call_format, _ARGUMENTS)
     starts = [opening + before_name(call_format, 0) + PROBE_TOOL.name for opening in call_format.openings]
     rests = [after_name(call_format, way, 0) + arguments for way in call_format.after_name]

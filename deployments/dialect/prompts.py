@@ -25,12 +25,14 @@ _TOKENS_PER_CUT = 32
 
 
 class PromptError(Exception):
-    """The caller's input makes no prompt for this model."""
+    """The caller's input cannot be turned into a prompt for this model."""
 
 
 class PromptTooLongError(PromptError):
     def __init__(self, tokens: int, context: int, answer_tokens: int = 1, is_exact: bool = True) -> None:
-        """LiteLLM, LangChain and Claude Code recognise an overflow by these words, and read its numbers."""
+        """Keep this wording: LiteLLM, LangChain and Claude Code recognise an overflow by it, and read its
+        numbers.
+        """
         super().__init__(
             f"The prompt is too long: {'' if is_exact else 'at least '}{tokens} tokens > "
             f"{context - answer_tokens} maximum. The model's context of {context} must also hold the answer."
@@ -38,7 +40,7 @@ class PromptTooLongError(PromptError):
 
 
 class PromptEncoder:
-    """Makes prompts that leave room for an answer. Its methods block, and may run in several threads."""
+    """Renders and tokenises prompts that leave room for an answer. The methods block, and are thread-safe."""
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class PromptEncoder:
         )
 
     def with_context(self, context: int) -> Self:
-        """For prompts that are only counted, or will be cut."""
+        """A copy with another context limit, for prompts that are only counted or will be truncated."""
         wider = copy(self)
         wider._context = context
         return wider
@@ -72,9 +74,10 @@ class PromptEncoder:
         end: ChatEnd = "new_turn",
         images: Sequence[str] = (),
     ) -> list[int]:
-        """Every message is in the prompt. A control token typed in one, or in a variable, stays text.
+        """Encodes a chat, and raises rather than let the template drop a message.
 
-        `images` has what the model's processor writes for each of the chat's images.
+        A control token typed in a message or a variable stays text. `images` has the text that the model's
+        processor writes for each of the chat's images.
         """
         if not self.template.source:
             raise PromptError("This model has no chat template. Use /v1/completions.")
@@ -97,7 +100,7 @@ class PromptEncoder:
         return self.token_ids(self.tokenized(text))
 
     def tokenized(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        """The caller is the template here, so a control token in `text` is that token."""
+        """A raw prompt has no template, so a control token in `text` is encoded as that token."""
         self._refuse_if_far_too_long(text)
         return [*self._tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)]
 
@@ -105,7 +108,7 @@ class PromptEncoder:
         return [*self._tokenizer.convert_ids_to_tokens(ids)]
 
     def answer(self, text: str) -> list[int]:
-        """What a model would write. A control token typed in it stays text."""
+        """Encodes `text` as the model's own output. A control token typed in it stays text."""
         self._refuse_if_far_too_long(text)
         return self._control_tokens.encode(self._control_tokens.marked(text))
 
@@ -120,7 +123,7 @@ class PromptEncoder:
         return ids
 
     def _forms(self, messages: list[Message], tools: list[Function]) -> Iterator[_Form]:
-        """The chat as it came, and then in ever plainer forms."""
+        """The chat as it came, and then ever simpler forms of it for templates that refuse it."""
         for turns, listed in self.tools.forms(messages, tools):
             yield turns, listed
             yield one_system_turn(turns), listed
@@ -129,7 +132,7 @@ class PromptEncoder:
     def _first_whole_form(
         self, chat: TracedChat, variables: Mapping[str, Any], end: ChatEnd, images: int
     ) -> int:
-        """The number of the first form that the template takes, and of which it leaves nothing out."""
+        """The index of the first form that the template renders without leaving anything out."""
         tried, errors = [], []
         for number, form in enumerate(self._forms(chat.messages, chat.tools)):
             if form in tried:
@@ -150,7 +153,8 @@ class PromptEncoder:
         raise errors[-1]
 
     def _refuse_if_far_too_long(self, text: str) -> None:
-        """Counts a long text slice by slice, so that refusing it costs no more than one context's worth."""
+        """Tokenises a long text slice by slice, so that a refusal costs at most one context's worth of work.
+        """
         at_least = 0
         for end in range(_SLICE_CHARACTERS, len(text), _SLICE_CHARACTERS):
             piece = text[end - _SLICE_CHARACTERS : end]

@@ -1,6 +1,7 @@
-"""Words the questions of a decision, so that they all follow one prompt and each option is a label.
+"""Encodes the questions of /v1/decisions: all share one prompt, and each option is a label to score.
 
-The answer is JSON. Its closing quote shows where a label ends, so one that starts another is not favoured.
+The answer is JSON. The closing quote marks a label's end, so a label that is a prefix of another is not
+favoured.
 """
 
 import json
@@ -27,7 +28,7 @@ class Query(NamedTuple):
 
 
 class QuestionEncoder:
-    """The input is tokenised twice, however many questions there are."""
+    """Tokenises the shared input only twice, however many questions there are."""
 
     def __init__(
         self,
@@ -57,7 +58,7 @@ class QuestionEncoder:
 
 def _worded(query: Query) -> str:
     meanings = (f"{_in_json(each)}: {each.description}\n" for each in query.options if each.description)
-    # Shown the form of the answer, a small model copies the first option in it.
+    # List the options without the answer's form: shown that, a small model copies its first option.
     options = ", ".join(map(_in_json, query.options))
     return f"{query.instructions.strip()}\nOptions: {options}\n{''.join(meanings)}Answer in JSON."
 

@@ -18,7 +18,7 @@ def with_schema_hint(
     how: bool | Literal["auto"],
     end: ChatEnd = "new_turn",
 ) -> list[Message]:
-    """Adds the schema to the last user turn: every template has those, and earlier turns stay cached."""
+    """Adds the schema to the last user turn. Every template has user turns, and the prefix stays cached."""
     if not how:
         return messages
     if how == "auto":
@@ -29,7 +29,8 @@ def with_schema_hint(
         return messages
     last = max((i for i, message in enumerate(messages) if message.role == "user"), default=None)
     if last is None:
-        at = len(messages) - (messages[-1].role == "assistant")  # which the answer may go on from
+        # The answer may continue a final assistant turn.
+        at = len(messages) - (messages[-1].role == "assistant")
         return [*messages[:at], Message("user", hint), *messages[at:]]
     said, is_open = messages[last].content, end == "open_turn" and last == len(messages) - 1
     hinted = replace(messages[last], content=f"{hint}\n\n{said}" if is_open else f"{said}\n\n{hint}")

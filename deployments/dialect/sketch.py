@@ -1,7 +1,7 @@
 """Writes a JSON Schema as a short typed sketch of its answer, with its descriptions as comments.
 
-Shown a schema, a small model copies its keywords into the answer. A sketch is only a hint, and is made before
-the schema is compiled, so it passes over whatever it does not know or finds malformed.
+A small model that is shown a raw schema copies its keywords into the answer. A sketch is only a hint, and is
+made before the schema is compiled, so it skips whatever is unknown or malformed.
 """
 
 import json
@@ -12,7 +12,7 @@ from grammar_cache.schema.pointers import target_of
 
 MAX_PARTS = 400
 MAX_CHOICES = 100
-"""Past either limit none are shown, since a model that sees some of them keeps to those."""
+"""Past either limit no parts or choices are shown, since a model that sees only some keeps to those."""
 MAX_DEPTH = 12
 
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ssZ", "time": "hh:mm:ssZ"}
@@ -20,7 +20,7 @@ _ANY = "any"
 
 
 def sketch(schema: Any) -> str:
-    """Empty if the schema says nothing that a model needs to be told, or too much."""
+    """The sketch, or "" if the schema is too large or says nothing that a model needs."""
     sketcher = _Sketcher(schema)
     root = sketcher.merged(schema)
     form, comment = sketcher.form(root, ""), _comment(root)
@@ -36,7 +36,7 @@ class _Sketcher:
         self._open: list[int] = []
 
     def merged(self, schema: Any, depth: int = 0) -> dict[str, Any]:
-        """The schema's keywords, with those that it takes in by `$ref` and `allOf`."""
+        """The schema's keywords, merged with those of its `$ref` and `allOf`."""
         self.parts_left -= depth > 1
         if not isinstance(schema, dict) or depth > MAX_DEPTH or self.parts_left < 0:
             return {}
@@ -51,7 +51,7 @@ class _Sketcher:
 
     def form(self, keywords: dict[str, Any], indent: str) -> str:
         self.parts_left -= 1
-        # A recursive schema comes back to the very same parts.
+        # Detect recursion by identity: a recursive schema comes back to the same subschema objects.
         inner = [keywords.get(name) for name in ("oneOf", "anyOf", "items")]
         properties = reversed(_map(keywords.get("properties")).values())
         mark = next((id(each) for each in chain(inner, properties) if each), 0)
@@ -68,7 +68,7 @@ class _Sketcher:
                 return ["string" if isinstance(values[0], str) else _ANY]
             return list(map(_json, values))
         branches = (_list(keywords.get("oneOf")) or _list(keywords.get("anyOf")))[:MAX_PARTS]
-        # Branches that list no keys of their own only say which of the object's keys go together.
+        # Skip branches without `properties` of their own: they only say which keys go together.
         if branches and (not keywords["properties"] or self.merged(branches[0]).get("properties")):
             return [self._branch(self._within_union(keywords, branch), indent) for branch in branches]
         if keywords.get("properties"):
@@ -79,7 +79,9 @@ class _Sketcher:
         return [self._typed(name.lower(), keywords, indent) for name in types if isinstance(name, str)]
 
     def _within_union(self, union: dict[str, Any], branch: Any) -> dict[str, Any]:
-        """A branch with the keys that all share, and with the discriminator first, as the mask has it."""
+        """A branch with the union's shared keys added, and the discriminator first, as the grammar orders
+        them.
+        """
         own = self.merged(branch)
         if not own.get("properties"):
             return own

@@ -1,4 +1,4 @@
-"""Runs a model's chat template, and gives it each value in the shape that it reads."""
+"""Renders a model's chat template, passing each value in the shape that the template expects."""
 
 import inspect
 import json
@@ -21,7 +21,7 @@ PROBE_THOUGHT, PROBE_ANSWER = "probe_thought", "probe_answer"
 
 _OTHER_THOUGHT_KEYS = ("reasoning", "thinking", "tool_plan")
 
-# A template's variables travel as keyword arguments through these functions, and must not become theirs.
+# Template variables pass through these functions as keyword arguments, and must not collide with theirs.
 _ARGUMENT_NAMES = {
     "messages",
     *inspect.signature(PreTrainedTokenizerBase.apply_chat_template).parameters,
@@ -41,14 +41,17 @@ class ChatTemplate:
     needs_a_tool_list: bool = False
     needs_a_thought: bool = False
     tools_in_system_turn: bool = False
-    """It reads them as JSON text from the system message, as Phi-4-mini's does."""
+    """The template reads the tools as JSON text from the system message, as Phi-4-mini's does."""
     thought_key: str = "reasoning_content"
     numbers_calls: bool = False
     """A call's id is its tool's name and its number in the chat, and the model writes that itself."""
 
     @classmethod
     def of(cls, tokenizer: PreTrainedTokenizerBase) -> "ChatTemplate":
-        """Each value keeps its usual shape, unless only another one gets it into the prompt."""
+        """Probes the template's quirks.
+
+        A value keeps its usual shape unless only another one gets rendered.
+        """
         template = (
             cls(tokenizer)
             ._mended(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
@@ -101,7 +104,9 @@ class ChatTemplate:
         return ""
 
     def probe_thoughts(self) -> str:
-        """A past thought before an answer, and one before a call: some templates keep only the second."""
+        """Renders a past thought before an answer, and one before a call: some templates keep only the
+        latter.
+        """
         question, call, result = PROBE_CHAT
         answered = [question, Message("assistant", PROBE_ANSWER, reasoning=PROBE_THOUGHT)]
         called = [question, replace(call, reasoning=PROBE_THOUGHT), result]
@@ -111,7 +116,7 @@ class ChatTemplate:
         return next(filter(works, (replace(self, **change) for change in ({}, *changes))), self)
 
     def _conversation(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
-        """transformers leaves out each key whose value is None."""
+        """The messages as transformers takes them. It drops each key whose value is None."""
         conversation: list[dict[str, Any]] = []
         called: dict[str | None, str] = {}
         ids: dict[str, str] = {}
@@ -179,7 +184,7 @@ def _lists_tools(template: ChatTemplate) -> bool:
 
 
 def _takes_arguments(template: ChatTemplate) -> bool:
-    """A template that expects JSON text fails on a dict, or prints it as Python does."""
+    """Whether arguments may be a dict. A template that expects JSON text fails on one, or prints its repr."""
     written = template.probe(PROBE_CHAT, [PROBE_TOOL])
     return bool(written) and "{'probe_key'" not in written
 

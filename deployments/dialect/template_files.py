@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 Templates = dict[str, str]
-"""By name. A chat with tools gets `tool_use` if there is one, and any other `default`."""
+"""Templates by name. A chat with tools uses `tool_use` if there is one, and any other uses `default`."""
 
 TEMPLATE_FILES = ["tokenizer_config.json", "chat_template.json", "*.jinja"]
 
 
 def read_templates(folder: Path, takes_images: bool) -> Templates | None:
-    """A multimodal checkpoint may give its template, or the one that knows images, only to its processor."""
+    """Reads the processor's template too: in a multimodal checkpoint it may be the only one, or the only one
+    that handles images.
+    """
     files = {"default": folder / "chat_template.jinja"}
     files |= {file.stem: file for file in folder.glob("additional_chat_templates/*.jinja")}
     in_files = {name: file.read_text("utf-8") for name, file in files.items() if file.exists()}

@@ -29,7 +29,7 @@ class ThinkingDialect:
         return self._habits.markers if self._habits else None
 
     def variables(self, given: Mapping[str, Any], effort: str | None) -> Mapping[str, Any]:
-        """The template's own switch may have another name, and it may tell the model how hard to think."""
+        """Adds the template's own name for `enable_thinking`, and `reasoning_effort` if it takes that."""
         if not self._habits:
             return given
         switch = {self._habits.switch: given[USUAL_SWITCH]} if USUAL_SWITCH in given else {}
@@ -38,7 +38,10 @@ class ThinkingDialect:
     def rule(
         self, prompt: list[int], variables: Mapping[str, Any], answer: Constraint | None, limit: int
     ) -> ThinkingRule | None:
-        """None if thinking is off, the caller's grammar frames a thought, or the prompt has one."""
+        """How to run the thought.
+
+        None if thinking is off, the caller's grammar has its own thought, or the prompt ends with one.
+        """
         if (habits := self._habits) is None or mentions(answer, habits.markers.closing):
             return None
         markers, tail = habits.markers, self._text(prompt[-_TAIL_TOKENS:]).rstrip()
@@ -53,7 +56,7 @@ class ThinkingDialect:
         assert self._habits
         if rule.opening:
             return [*prompt, *self._ids(self._habits.empty_thought)]
-        # The prompt's own opening is written anew, since its newline may share a token with the next one.
+        # Tokenise the prompt's opening marker again, since its newline may merge with the next one.
         opening = self._habits.markers.opening.rstrip()
         size = next(size for size in range(1, _TAIL_TOKENS + 1) if opening in self._text(prompt[-size:]))
         before = self._text(prompt[-size:]).rpartition(opening)[0]
@@ -82,7 +85,7 @@ def with_room_to_answer(
     limit = min(rule.limit, request.max_tokens - kept - len(rule.opening) - len(rule.closing))
     if limit > 0 and len(rule.opening) <= 1:
         return replace(request, thinking=replace(rule, limit=limit))
-    # An opening marker of several tokens cannot be told from the first one, so it is added to the prompt.
+    # The first sampled token cannot identify a multi-token opening marker, so put the marker in the prompt.
     prompt = [*request.prompt_ids, *rule.opening] if limit > 0 else prompt_without_thinking
     return replace(
         request,

@@ -20,11 +20,11 @@ _EFFORTS = ("low", "medium", "high")
 class ThinkingHabits:
     markers: ThinkingMarkers
     empty_thought: str
-    """With its markers, and the template's whitespace."""
+    """The text of an empty thought, with its markers and the template's whitespace."""
     switch: str
     """The template's variable that turns thinking on or off."""
     by_default: bool
-    """Otherwise the model thinks only if the switch is on, or the prompt opens a thought."""
+    """Whether the model thinks unasked. If not, the switch must be on or the prompt must open a thought."""
     efforts: frozenset[str]
     """The values of `reasoning_effort` that the template takes."""
 
@@ -46,7 +46,8 @@ def probe_thinking(
     elif on != off:
         by_default = usual != off
     else:
-        # A model chooses a marker of one token itself. We write a longer one, which takes better evidence.
+        # The model chooses a single-token marker itself. We force a longer one, so that needs better
+        # evidence.
         by_default = is_one_token(markers.opening) or opening in usual + past
 
     pair = rf"{re.escape(opening)}\s*{re.escape(closing)}(?P<gap>\s*)"
@@ -71,7 +72,7 @@ def _switched(template: ChatTemplate, name: str, value: bool) -> str:
 
 
 def _markers_in(source: str, prompt: str, past: str) -> ThinkingMarkers | None:
-    """What the template writes is better evidence than what its source holds."""
+    """Finds the thinking markers in the template's output, or failing that in its source."""
     for known in THINKING_MARKERS:
         opening, closing = re.escape(known.opening.rstrip()), re.escape(known.closing)
         if re.search(rf"{opening}\s*{PROBE_THOUGHT}\s*{closing}", past) or re.search(
@@ -84,7 +85,8 @@ def _markers_in(source: str, prompt: str, past: str) -> ThinkingMarkers | None:
 
 
 def _is_named_in(source: str, markers: ThinkingMarkers) -> bool:
-    """A closing marker that is followed by another turn, as Harmony's is, closes other things too."""
+    """Ignores a closing marker that is followed by another turn, as Harmony's is: it closes other things too.
+    """
     return markers.closing in source and not markers.gap.strip()
 
 

@@ -26,19 +26,22 @@ _RESULT = "<tool_response>\n{}\n</tool_response>"
 @dataclass(frozen=True)
 class ToolDialect:
     name: str
-    """A family's, or "generic"."""
+    """A model family's name, or "generic"."""
     template_knows_tools: bool = False
-    """It lists them. Otherwise we do."""
+    """Whether the template lists the tools. If not, we add instructions that do."""
     template_writes_calls: bool = False
-    """Otherwise we write past calls as the assistant's text."""
+    """Whether the template renders past calls. If not, we write them as the assistant's text."""
     template_marks_results: bool = False
-    """Otherwise a result would read as the user's words, and the model may just call again."""
+    """Whether the template marks tool results.
+
+    Unmarked, one reads as the user's words, and the model may call again.
+    """
     is_fallback: bool = False
-    """The template has a way of its own with tools, which we do not know."""
+    """The template handles tools, but in a format that we do not know."""
 
     @classmethod
     def of(cls, template: ChatTemplate, wanted: ToolFormat) -> "ToolDialect":
-        """Has the template write a call, and sees which format that is."""
+        """Detects the call format by rendering a probe call through the template."""
         asked, written = (template.probe(chat, [PROBE_TOOL]) for chat in (PROBE_CHAT[:1], PROBE_CHAT))
         lists, writes = PROBE_TOOL.description in asked, "probe_key" in written
         *earlier, result = PROBE_CHAT
@@ -52,7 +55,7 @@ class ToolDialect:
             family = family_with_tokens(template.tokenizer.get_added_vocab())
         if family:
             return cls(family, lists, writes, marks)
-        # The source tells of a template that takes its tools in a way which the probe does not try.
+        # Search the source too, since a template may take its tools in a way that the probe does not try.
         return cls("generic", is_fallback=bool(re.search(r"tools\b|tool_calls", template.source)))
 
     @property
@@ -71,7 +74,10 @@ class ToolDialect:
     def forms(
         self, messages: list[Message], tools: list[Function]
     ) -> Iterator[tuple[list[Message], list[Function]]]:
-        """Ways to give a chat to the template. Each leaves less to it than the one before."""
+        """Forms of the chat to try on the template.
+
+        Each relies less on its tool support than the one before.
+        """
         if FAMILIES[self.family].one_call_a_turn:
             messages = list(one_call_a_turn(messages))
         if self.template_writes_calls:
@@ -93,7 +99,7 @@ class ToolDialect:
 
     def _in_plain_turns(self, messages: list[Message]) -> list[Message]:
         turns = []
-        # Many templates insist that roles alternate, so results share a turn with the user's next words.
+        # Many templates insist that roles alternate, so tool results share a turn with the user's next words.
         for is_users, group in groupby(messages, key=lambda message: message.role in ("user", "tool")):
             run = list(group)
             if is_users and any(message.role == "tool" for message in run):
@@ -110,7 +116,7 @@ class ToolDialect:
         return replace(message, content=f"{message.content}\n{calls}".lstrip("\n"), calls=())
 
     def _with_instructions(self, messages: list[Message], tools: list[Function]) -> list[Message]:
-        """They join the first turn, since not every template has a system role."""
+        """Adds the tool instructions to the first turn, since not every template has a system role."""
         if not tools:
             return messages
         first, *later = messages

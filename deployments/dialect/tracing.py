@@ -35,7 +35,7 @@ class TracedChat:
         return replace(message, content=text, calls=tuple(calls))
 
     def _tag(self, text: str, what: str) -> str:
-        """The tag goes last, since templates cut an old thought from the start of a turn."""
+        """Appends the tag, since templates strip an old thought from the start of a turn."""
         tag = f"_{_SECRET}_{len(self._tagged)}_"
         self._tagged[tag] = what
         return text + tag

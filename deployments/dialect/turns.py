@@ -8,12 +8,12 @@ from deployments.dialect.message import Message
 
 
 def one_system_turn(messages: list[Message]) -> list[Message]:
-    """All system text comes first, and neighbours of one role share a turn."""
+    """Moves all system messages to the front, and merges neighbouring messages of one role."""
     return _merged(sorted(messages, key=lambda message: message.role != "system"))
 
 
 def no_system_turn(messages: list[Message]) -> list[Message]:
-    """The chat starts with a user's turn, which has the system text."""
+    """Moves the system text into a user turn at the start of the chat."""
     system = [message.content for message in messages if message.role == "system"]
     return _merged([Message("user", _paragraphs(system)), *(m for m in messages if m.role != "system")])
 
@@ -29,7 +29,7 @@ def text_apart_from_calls(messages: list[Message]) -> list[Message]:
 
 
 def one_call_a_turn(messages: list[Message]) -> Iterator[Message]:
-    """Splits a turn of several calls, so that each comes just before its result. Their ids must differ."""
+    """Splits a turn of several calls, so that each comes just before its result. Needs distinct call ids."""
     unanswered: dict[str | None, Message] = {}
     for message in messages:
         if message.role == "tool" and message.call_id in unanswered:
@@ -46,7 +46,7 @@ def one_call_a_turn(messages: list[Message]) -> Iterator[Message]:
 
 
 def _merged(messages: list[Message]) -> list[Message]:
-    """Calls and results keep their own turns."""
+    """Merges neighbouring messages of one role. Calls and tool results keep their own turns."""
     turns = []
     for (role, has_calls), group in groupby(messages, key=lambda m: (m.role, bool(m.calls))):
         run = list(group)

@@ -1,1 +1,1 @@
-"""From a file to its pages, each with its text and the place of each word."""
+"""Reads a file into pages, each with its text and the position of each word."""

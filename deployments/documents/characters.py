@@ -15,17 +15,17 @@ from deployments.documents.view import View, turned
 _HYPHENS = (0x2, 0xFFFE, 0xAD)
 _SPACES = [code for code in range(0x3001) if chr(code).isspace() and not 0x1C <= code <= 0x1F] + [0x200B]
 _DOT_LEADER = re.compile(r"\.(?: ?\.){4,}")
-# In heights of the text.
+# Measured in text heights.
 _WIDEST_LETTER_SPACING = 0.5
 _WIDEST_KERNING = 0.15
-# In heights of a capital letter.
+# Measured in heights of a capital letter.
 _ASCENT, _DESCENT = 1.25, 0.3
-# In degrees. The text that OCR put behind a scan is as askew as the scan.
+# In degrees. The hidden OCR text behind a scan is as skewed as the scan.
 _MOST_SKEW = 10
 
 
 class Characters:
-    """The arrays have a row for each character that leaves ink on the visible page."""
+    """A page's characters. The arrays have a row for each one that leaves ink on the visible page."""
 
     def __init__(self, text_page: pypdfium2.PdfTextPage, view: View) -> None:
         self._handle = handle = text_page.raw
@@ -41,12 +41,12 @@ class Characters:
         shares = view.all_shares(boxes)
         is_on_page = (shares[:, :2] < 1).all(1) & (shares[:, 2:] > 0).all(1)
         self.indices: np.ndarray = indices[is_on_page]
-        """Into `text`."""
+        """Each row's index into `text`."""
         self.boxes: np.ndarray = boxes[is_on_page]
         """Left, bottom, right and top, in the page's own coordinates."""
 
     def levelled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each one's direction, its box in that direction's frame, and the rows at which words start."""
+        """Each character's direction, its box in that direction's frame, and the rows where words start."""
         stretches = self._stretch_starts()
         lengths = np.diff(stretches, append=len(self.indices))
         directions = np.repeat(list(map(self._direction, self.indices[stretches].tolist())), lengths)
@@ -74,7 +74,10 @@ class Characters:
         return directions, level, np.flatnonzero(np.isinf(gaps) | is_apart | is_shifted)
 
     def _stretch_starts(self) -> np.ndarray:
-        """After a space, and wherever the pen jumps without one. The characters of a stretch run one way."""
+        """The rows where a stretch starts: after a space, or a jump without one.
+
+        A stretch has one direction.
+        """
         boxes = self.boxes
         gaps = np.maximum(boxes[1:, :2] - boxes[:-1, 2:], boxes[:-1, :2] - boxes[1:, 2:]).max(1)
         sizes = (boxes[:, 2:] - boxes[:, :2]).max(1)
@@ -96,14 +99,17 @@ class Characters:
         return np.array(points)
 
     def _is_tight(self, row: int) -> bool:
-        """A box is as high as its font. In a Type 3 font, which has no height, it hugs the glyph."""
+        """Whether the box hugs the glyph, as in a Type 3 font, which has no height.
+
+        Other boxes are font-high.
+        """
         left, right, bottom, top = (ctypes.c_double() for _ in range(4))
         raw.FPDFText_GetCharBox(self._handle, int(self.indices[row]), left, right, bottom, top)
         glyph = left.value, bottom.value, right.value, top.value
         return math.dist(glyph, self.boxes[row].tolist()) < 1e-3
 
     def _direction(self, index: int) -> int:
-        """By the baseline. PDFium's own angle takes slanted letters for turned ones."""
+        """The direction of the baseline. PDFium's own angle mistakes slanted letters for rotated ones."""
         raw.FPDFText_GetMatrix(self._handle, index, matrix := raw.FS_MATRIX())
         is_flipped: bool = raw.FPDFText_GetFontSize(self._handle, index) < 0
         angle = math.degrees(math.atan2(matrix.b, matrix.a)) + 180 * is_flipped

@@ -2,8 +2,8 @@
 
 
 class DocumentError(Exception):
-    """Its text continues a sentence about the file, such as "is encrypted. Send it without its password"."""
+    """The message continues a sentence about the file, as in "is encrypted. Send it without its password"."""
 
 
 class ReaderBusyError(DocumentError):
-    """The file is not to blame, and may be read later."""
+    """The server is too busy to read the file, which may be sent again later."""

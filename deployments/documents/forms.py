@@ -11,7 +11,7 @@ from deployments.documents.layout.words import Word
 from deployments.documents.view import View, turned
 
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
-# In points. A field that is higher than two lines starts at its top, and others at their middle.
+# In points. Text starts at the top of a field that is taller than two lines, and is centred in others.
 _LINE_HEIGHT = 12
 _CHARACTER_WIDTH = 5
 
@@ -29,9 +29,9 @@ def field_words(page: pypdfium2.PdfPage, view: View, direction: int) -> list[Wor
 
 
 def _placed(texts: list[str], place: tuple[float, ...], view: View, direction: int) -> Iterator[Word]:
-    """On one line from the field's left edge. Each word has the whole field as its box."""
+    """Lays a field's words on one line from its left edge. Each word has the whole field as its box."""
     box = view.shares((place[0], place[1], place[2], place[3]))
-    if box[0] == box[2] or box[1] == box[3]:  # it is cropped away
+    if box[0] == box[2] or box[1] == box[3]:  # the field is outside the crop box
         return
     left, top, right, bottom = turned(np.array([place]), direction)[0].tolist()
     if bottom - top <= 2 * _LINE_HEIGHT:
@@ -54,7 +54,7 @@ def _value(annotation: object, form: object) -> str:
         case raw.FPDF_FORMFIELD_CHECKBOX | raw.FPDF_FORMFIELD_RADIOBUTTON:
             return "[x]" if raw.FPDFAnnot_IsChecked(form, annotation) else "[ ]"
         case raw.FPDF_FORMFIELD_COMBOBOX | raw.FPDF_FORMFIELD_LISTBOX:
-            # A choice's value may be a code, where the page shows its label.
+            # A choice field's value may be a code, while the page shows its label.
             labels = [
                 _string(raw.FPDFAnnot_GetOptionLabel, form, annotation, index)
                 for index in range(raw.FPDFAnnot_GetOptionCount(form, annotation))
@@ -64,7 +64,7 @@ def _value(annotation: object, form: object) -> str:
         case raw.FPDF_FORMFIELD_TEXTFIELD:
             is_password = raw.FPDFAnnot_GetFormFieldFlags(form, annotation) & raw.FPDF_FORMFLAG_TEXT_PASSWORD
             return "" if is_password else _string(raw.FPDFAnnot_GetFormFieldValue, form, annotation)
-        case None:  # merging files often drops the form, and keeps its fields
+        case None:  # merging PDFs often drops the form but keeps its fields
             if state := _string(raw.FPDFAnnot_GetStringValue, annotation, b"AS"):
                 return "[ ]" if state == "Off" else "[x]"
             return _string(raw.FPDFAnnot_GetStringValue, annotation, b"V")

@@ -13,17 +13,17 @@ from deployments.documents.view import View
 # In points.
 _THICKEST_RULE = 3
 _SHORTEST_RULE = 6
-# A page with more is a drawing or a map, whose lines bound no cells.
+# A page with more segments is a drawing or a map, whose lines are not table rules.
 _MOST_SEGMENTS = 20_000
 
 
 @dataclass
 class Graphics:
     rules: list[Box] = field(default_factory=list)
-    """In the page's own coordinates."""
+    """The straight lines, in the page's own coordinates."""
     picture_share: float = 0
     has_hidden_text: bool = False
-    """As OCR puts behind a scan."""
+    """Whether there is invisible text, such as OCR puts behind a scan."""
 
 
 def graphics_of(page: pypdfium2.PdfPage, view: View) -> Graphics:
@@ -46,7 +46,7 @@ def graphics_of(page: pypdfium2.PdfPage, view: View) -> Graphics:
 def _leaves(
     objects: Iterator[object], outer: pypdfium2.PdfMatrix
 ) -> Iterator[tuple[object, int, pypdfium2.PdfMatrix]]:
-    """Each with its kind, and the matrix of the form objects that hold it."""
+    """Yields each page object with its kind, and the matrix of the form objects that contain it."""
     for each in objects:
         if (kind := raw.FPDFPageObj_GetType(each)) == raw.FPDF_PAGEOBJ_FORM:
             count = raw.FPDFFormObj_CountObjects(each)
@@ -62,7 +62,7 @@ def _matrix(page_object: object, outer: pypdfium2.PdfMatrix) -> pypdfium2.PdfMat
 
 
 def _rules(path: object, matrix: pypdfium2.PdfMatrix) -> Iterator[Box]:
-    """Its level and upright edges. Those of a shaded cell bound it as a line would."""
+    """The path's horizontal and vertical edges. A shaded cell's edges count as rules too."""
     x, y = ctypes.c_float(), ctypes.c_float()
     last = 0.0, 0.0
     for index in range(raw.FPDFPath_CountSegments(path)):

@@ -58,7 +58,7 @@ def plain_text(content: bytes) -> str:
 
 
 def _foreign(content: bytes) -> str | None:
-    """What is wrong with a file of a known kind that is not read."""
+    """The error message for a file of a known but unsupported kind, or None."""
     documents = [name for start, name in _OTHER_DOCUMENTS.items() if content.startswith(start)]
     if content.startswith(_ZIP):
         documents = [name for member, name in _ZIPPED_DOCUMENTS.items() if member in content]

@@ -1,4 +1,4 @@
-"""What reading files may take."""
+"""The limits on reading files."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,20 @@ class Limits:
     file_bytes: int = MAX_BYTES
     pages: int = 5000
     memory_bytes: int = 4 * 2**30
-    """Of address space, for the process that reads one file."""
+    """The address space of the process that reads one file."""
     result_bytes: int = 512 * 2**20
-    """Of the pages that the ingress then holds. A small file may unpack to any size."""
+    """The size of the pages that the ingress then holds. A small file may unpack to any size."""
 
     file_cpu_s: float = 20
-    """Time is the processor's, since a busy machine keeps a process of low priority waiting."""
+    """CPU time and not wall time, since a busy machine keeps a low-priority process waiting."""
     page_cpu_s: float = 0.25
-    """Added for each page as its turn comes, so that a file that hangs early is stopped early."""
+    """Added as each page starts, so that a file that hangs early is stopped early."""
     drawing_cpu_s: float = 2
     """Added for each page that is read as a picture."""
     ocr_cpu_s: float = 60
     """Added for each page that goes through OCR."""
     page_wait_s: float = 600
-    """By the clock, from one page to the next."""
+    """Wall time from one page to the next."""
 
     files_at_once: int = 4
     queue_wait_s: float = 60

@@ -27,12 +27,12 @@ _SETTINGS = {
     "EngineConfig.onnxruntime.intra_op_num_threads": 1,
     "EngineConfig.onnxruntime.inter_op_num_threads": 1,
 }
-# In pixels. The detector misses the small print of a smaller picture.
+# In pixels. Smaller pictures are enlarged, since the detector misses their small print.
 _SHORTEST_SIDE = 736
 _LEAST_SCORE = 0.5
 _SURE_SCORE = 0.95
 _LINES_THAT_VOTE = 4
-# In heights of a line's box, which has a margin around its text.
+# Measured in heights of a line's box, which has a margin around its text.
 _SHORTEST_LINE = 2
 _HALF_CHARACTER = 0.22
 _TEXT_HEIGHT = 0.8
@@ -40,14 +40,14 @@ _TEXT_HEIGHT = 0.8
 
 class _Reading(NamedTuple):
     corners: np.ndarray
-    """Of a line's box, clockwise from the top left of its text."""
+    """The corners of the line's box, clockwise from the top left of its text."""
     score: float
     words: list[tuple[str, float, float]]
-    """Each with its start and end, as shares of the box's length."""
+    """Each word with its start and end, as shares of the box's length."""
 
 
 def recognised(picture: Image.Image) -> Page:
-    """The picture may lie on its side or its head, or askew. Boxes are on it as it lies."""
+    """Reads a picture that may be sideways, upside down or skewed. Boxes refer to the picture as given."""
     scale = min(_SHORTEST_SIDE / min(picture.size), math.sqrt(MAX_PIXELS / math.prod(picture.size)))
     if scale > 1:
         picture = picture.resize((round(picture.width * scale), round(picture.height * scale)))
@@ -61,7 +61,7 @@ def recognised(picture: Image.Image) -> Page:
         length, height = _size(_corners(box, angle))
         turns = (0, 1, 3) if height > _SHORTEST_LINE * length else (0,)
         readings = {turn: _read(picture, _corners(box, angle + turn * math.pi / 2)) for turn in turns}
-        # A lone digit is higher than long too.
+        # A lone digit is also taller than it is long, so a rotated reading needs three characters.
         turn = max(turns, key=lambda each: readings[each].score * (not each or _length(readings[each]) > 2))
         if readings[turn].score >= _LEAST_SCORE:
             by_turn[turn].append(readings[turn])
@@ -77,12 +77,15 @@ def _engine() -> Any:
 
 
 def _text_angle(picture: Image.Image, boxes: list[np.ndarray]) -> float:
-    """In radians, clockwise. Long boxes show the slope, and reading a few shows at which end they start."""
+    """The text's angle in radians, clockwise.
+
+    Long boxes give the slope, and reading a few tells which way is up.
+    """
     lines = [box for box in boxes if max(_size(box)) >= _SHORTEST_LINE * min(_size(box))]
     if not lines:
         return 0
     sides = [max(box[1] - box[0], box[3] - box[0], key=np.linalg.norm) for box in lines]
-    # Squared, a side counts the same from either end, and a long one counts more.
+    # Squaring as a complex number makes opposite directions equal, and gives long sides more weight.
     slopes = np.array([complex(*side) ** 2 for side in sides])
     roughly = slopes.sum()
     angle = float(np.angle(slopes[(slopes * roughly.conjugate()).real >= 0].sum())) / 2
@@ -121,7 +124,7 @@ def _read(picture: Image.Image, corners: np.ndarray) -> _Reading:
     )
     result = _engine()(line, use_det=False, use_cls=False, use_rec=True, return_word_box=True)
     text, places = result.txts[0], result.word_results[0]
-    # The recogniser tells at which of its steps along the line it met each character but a space.
+    # The recogniser reports the step along the line at which it met each character, except spaces.
     middles = [(step + 0.5) / places.line_txt_len for steps in places.word_cols for step in steps]
     margin, words, count = _HALF_CHARACTER * height / length, [], 0
     for word in re.findall(r"\S+", text):
@@ -134,7 +137,7 @@ def _read(picture: Image.Image, corners: np.ndarray) -> _Reading:
 def _words(lines: list[_Reading], angle: float, page_size: tuple[int, int]) -> Iterator[Word]:
     usual_height = median(_size(line.corners)[1] for line in lines)
     for corners, _, words in lines:
-        # A box is as high as its letters happen to reach, but the layout compares the gaps between lines.
+        # Use the usual height: a box varies with its letters, which would distort the gaps between lines.
         height = _size(corners)[1]
         height = _TEXT_HEIGHT * (usual_height if 0.6 < height / usual_height < 1.4 else height)
         middle = float(_levelled(corners, angle)[:, 1].mean())

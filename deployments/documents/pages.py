@@ -1,4 +1,4 @@
-"""A document once it has been read. Plain data, which crosses from the process that read it."""
+"""A document that has been read. Plain data, since it is pickled from the reader's process."""
 
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 CELL_SEPARATOR = " | "
-"""Between the cells of a table's row, which is one line of a page's text."""
+"""Separates the cells of a table's row, which is one line of a page's text."""
 
 WORD = np.dtype([("start", np.int32), ("end", np.int32), ("box", np.float32, 4)])
 """A word's offsets in its page's text, and its left, top, right and bottom as shares of the upright page."""
@@ -16,12 +16,12 @@ WORD = np.dtype([("start", np.int32), ("end", np.int32), ("box", np.float32, 4)]
 class Page:
     text: str
     words: np.ndarray = field(default_factory=lambda: np.empty(0, WORD))
-    """In the text's order. Plain text has none."""
+    """`WORD` records in the text's order. A plain text file has none."""
     image: bytes | None = None
-    """A page that has no text layer, drawn for a vision model."""
+    """A JPEG of the page for a vision model, if the page has no text layer."""
 
     def boxes(self, start: int, end: int) -> list[list[float]]:
-        """One for each line of that part of the text."""
+        """One bounding box for each line of `text[start:end]`."""
         first, stop = self.words["end"].searchsorted(start, "right"), self.words["start"].searchsorted(end)
         lines = groupby(self.words[first:stop], lambda word: self.text.count("\n", start, word["start"]))
         corners = (np.array([word["box"] for word in words], float) for _, words in lines)

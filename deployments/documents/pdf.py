@@ -1,4 +1,4 @@
-"""A PDF's pages: each one's text layer, or the page as a scan if that layer does not tell what it shows."""
+"""Reads a PDF's pages from their text layers, or as scans where the layer does not match what is shown."""
 
 import math
 
@@ -18,7 +18,7 @@ from deployments.documents.view import View
 
 _POINTS_PER_INCH = 72
 _MOST_UNMAPPED = 0.2
-# A stamp, a fax's header or a court's filing line has fewer characters than this.
+# Text shorter than this may be only a stamp on a scan, such as a fax header or a court's filing line.
 _LONGEST_STAMP = 300
 # As shares of the page.
 _LEAST_SCAN = 0.5
@@ -33,7 +33,7 @@ class PdfFile:
             if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
                 raise DocumentError("is encrypted. Send it without its password") from None
             raise DocumentError("is a PDF that is damaged, cut short or without pages") from None
-        # Such a file's only page asks for another viewer.
+        # An XFA form's only page is a notice that asks for another viewer.
         if self._document.get_formtype() == raw.FORMTYPE_XFA_FULL:
             raise DocumentError(
                 "is an XFA form, which only Adobe's reader can lay out. Print it to a new PDF"
@@ -48,7 +48,7 @@ class PdfFile:
         return lambda dpi: _drawn(self._document[index], dpi)
 
     def page(self, index: int) -> Page | Scan:
-        """A scan can be drawn until the next call."""
+        """The page's text, or a `Scan` that stays valid until the next call."""
         if self._page is not None:
             self._page.close()
         self._page = page = self._document[index]
@@ -72,7 +72,8 @@ def _is_scan(page: pypdfium2.PdfPage, view: View, layer: TextLayer, graphics: Gr
     level_words = (word for direction, each in layer.by_direction() if direction % 90 == 0 for word in each)
     if length >= _LONGEST_STAMP or any(_is_in_body(word.box) for word in level_words):
         return False
-    # At most a header, a footer or a watermark is text. Is there anything else, such as outlined letters?
+    # The only text is a header, footer or watermark. Render the page to look for more, such as outlined
+    # letters.
     picture = _drawn(page, _POINTS_PER_INCH)
     explained = [*(word.box for word in words), *map(view.shares, graphics.rules)]
     if words:

@@ -21,7 +21,7 @@ _OCR_DPI = 200
 
 
 def main(connection: socket.socket) -> None:
-    # Ctrl-C reaches the whole group, but requests may be draining.
+    # Ctrl-C reaches the whole process group, but the server may still be draining requests.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
     job: Job = pickle.load(connection.makefile("rb"))
@@ -75,7 +75,10 @@ def _read_scan(scan: Scan, number: int, job: Job) -> Page:
 
 
 def _allow(cpu_s: float) -> None:
-    """Nothing handles this timer's signal, so it ends the process, also one whose ingress has died."""
+    """Extends the CPU timer.
+
+    SIGPROF has no handler, so it kills this process even if the ingress has died.
+    """
     left, _ = signal.getitimer(signal.ITIMER_PROF)
     signal.setitimer(signal.ITIMER_PROF, left + cpu_s)
 

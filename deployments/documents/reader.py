@@ -17,10 +17,10 @@ from grammar_cache.forking.children import run_module
 __all__ = ["DocumentError", "DocumentReader", "ReaderBusyError"]
 
 LENGTH = struct.Struct("!Q")
-"""Comes before each pickle from the child: a `Page` for each page and then None, or a `DocumentError`."""
+"""The length prefix of each pickle from the child: each `Page` and then None, or a `DocumentError`."""
 
 _VARIABLES = {
-    # Each thread would reserve address space, and a file is to take one core.
+    # Each thread would reserve address space, and one file should use only one core.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
@@ -35,7 +35,7 @@ class Job(NamedTuple):
     sees_images: bool
     limits: Limits
     drawn_page: int | None = None
-    """The number of the one page to draw, if nothing is to be read."""
+    """If set, the job only draws the page with this number, and reads nothing."""
 
 
 class DocumentReader:
@@ -44,13 +44,14 @@ class DocumentReader:
         self._slots = asyncio.Semaphore(self._limits.files_at_once)
 
     async def read(self, content: bytes, *, sees_images: bool) -> Document:
-        """A page without a text layer becomes a picture if the model `sees_images`, and else needs OCR."""
+        """A page without a text layer becomes a picture if the model `sees_images`, and otherwise needs OCR.
+        """
         if (kind := self._kind_of(content)) == "text":
             return Document((Page(plain_text(content)),), is_plain_text=True)
         return Document(await self._run(Job(content, kind, sees_images, self._limits)))
 
     async def draw(self, content: bytes, number: int) -> tuple[Page, ...]:
-        """That page has its image, and the others are empty."""
+        """Returns all pages: page `number` has its image, and the others are empty."""
         if (kind := self._kind_of(content)) == "text":
             raise DocumentError("is plain text, which has no pages to draw")
         return await self._run(Job(content, kind, True, self._limits, number))
@@ -92,7 +93,7 @@ async def _read_in_child(job: Job) -> tuple[Page, ...]:
             exit_code = await asyncio.shield(asyncio.to_thread(child.wait))
     if exit_code == -signal.SIGPROF:
         raise _too_slow(len(pages) + 1)
-    # PDFium aborts when it is refused memory, as it does on a fault of its own.
+    # PDFium aborts both when it runs out of memory and on a bug of its own, so the message names both.
     raise DocumentError(
         f"crashed the reader at page {len(pages) + 1}: it is damaged, or needs more than "
         f"{job.limits.memory_bytes >> 20:,} MiB of memory. Print it to a new PDF"
@@ -100,7 +101,7 @@ async def _read_in_child(job: Job) -> tuple[Page, ...]:
 
 
 async def _converse(connection: socket.socket, job: Job, pages: list[Page]) -> None:
-    """Adds to `pages` as they come, so that a failure can name its page."""
+    """Sends the job, and appends to `pages` as they arrive, so that a failure can name its page."""
     incoming, outgoing = await asyncio.open_connection(sock=connection)
     try:
         outgoing.write(pickle.dumps(job))

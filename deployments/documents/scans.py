@@ -21,7 +21,7 @@ Scan = Callable[[int], Image.Image]
 _JPEG_QUALITY = 85
 # In levels of grey, out of 255.
 _LEAST_CONTRAST = 24
-# Less than one small digit, and more than a speck of dust.
+# Fewer pixels than one small digit has, and more than a speck of dust.
 _LEAST_INKED_PIXELS = 12
 _IS_THUMBNAIL = 1
 
@@ -32,7 +32,7 @@ class ScanFile:
         self._tiff: Image.Image | None = None
         self._frames = [0]
         if is_tiff:
-            # It stays open, since a page is found only by walking through all before it.
+            # Keep the TIFF open, since a page is found only by walking through all those before it.
             self._open_files = ExitStack()
             with _refusals():
                 self._tiff = self._open_files.enter_context(opened_image(content))

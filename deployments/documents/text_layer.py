@@ -18,9 +18,9 @@ _NO_CHARACTER = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd-\uffff]")
 @dataclass
 class TextLayer:
     direction: int
-    """Of most of its words."""
+    """The direction of most of the page's words."""
     unmapped: int = 0
-    """How many of its characters are glyphs whose font does not say what they mean."""
+    """The number of glyphs that their font does not map to Unicode."""
     words: defaultdict[int, list[Word]] = field(default_factory=lambda: defaultdict(list))
 
     def add_fields(self, words: list[Word]) -> None:
@@ -32,7 +32,7 @@ class TextLayer:
 
 def text_layer_of(page: pypdfium2.PdfPage, view: View) -> TextLayer:
     layer = TextLayer(view.upright_direction)
-    text_page = page.get_textpage()  # it closes with the page
+    text_page = page.get_textpage()  # closed along with the page
     characters, handle = Characters(text_page, view), text_page.raw
     if not len(characters.indices):
         return layer
@@ -48,7 +48,7 @@ def text_layer_of(page: pypdfium2.PdfPage, view: View) -> TextLayer:
         strict=True,
     ):
         text = characters.text[first : last + 1]
-        if not text.isascii():  # a character beyond the basic plane comes in two halves
+        if not text.isascii():  # a character beyond the basic plane comes as a surrogate pair
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if runs_right and RIGHT_TO_LEFT.fullmatch(text):
             text = text[::-1]

@@ -9,14 +9,17 @@ from deployments.documents.layout.words import Box
 
 
 class View:
-    """A direction is the way that text runs in the page's own coordinates, in degrees anticlockwise."""
+    """A page's coordinate frames.
+
+    A direction is the angle of text in the page's own frame, in degrees anticlockwise.
+    """
 
     def __init__(self, page: pypdfium2.PdfPage) -> None:
         self.upright_direction: int = page.get_rotation()
         self._visible = turned(np.array([page.get_bbox()]), self.upright_direction)[0]
 
     def all_shares(self, boxes: np.ndarray) -> np.ndarray:
-        """Each row goes from left, bottom, right and top in points to a box on the upright page."""
+        """Converts rows of left, bottom, right and top in points to shares of the upright page."""
         corner, size = self._visible[:2], self._visible[2:] - self._visible[:2]
         shares: np.ndarray = (turned(boxes, self.upright_direction) - np.tile(corner, 2)) / np.tile(size, 2)
         return shares.clip(0, 1)
@@ -30,7 +33,8 @@ class View:
 
 
 def turned(boxes: np.ndarray, direction: float) -> np.ndarray:
-    """Left, top, right and bottom in the frame where that direction runs to the right and y grows down."""
+    """Rotates boxes into the frame where `direction` runs right and y grows down: left, top, right, bottom.
+    """
     cos, sin = math.cos(math.radians(direction)), math.sin(math.radians(direction))
     xs, ys = boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]]
     along, down = xs * cos + ys * sin, xs * sin - ys * cos

@@ -1,1 +1,1 @@
-"""Fills a schema from documents of any length: windows are read side by side, and their answers merged."""
+"""Fills a schema from documents of any length: reads windows concurrently, and merges their answers."""

@@ -1,4 +1,4 @@
-"""A value that a window gave, with its `fields`."""
+"""A value extracted from one window, with its `fields` entries."""
 
 import json
 import re
@@ -11,7 +11,10 @@ from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
 UNSOURCED = 0.2
-"""What is left of a value's support if it does not stand in its window."""
+"""Weighs a value that has no source in its window, when the merge ranks rival values.
+
+The confidence that it multiplies may already include `NO_SOURCE_CONFIDENCE_FACTOR`.
+"""
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_VALUE = re.compile(
@@ -19,17 +22,20 @@ _NO_VALUE = re.compile(
 )
 
 Place = tuple[int, int, int]
-"""A document, a page, and an offset in it."""
+"""A document's index, a page number, and an offset in that page."""
 
 
 class Found(NamedTuple):
     value: Any
     fields: list[Json]
-    """Their pointers start at this value."""
+    """The `fields` entries, with pointers relative to this value."""
     round: Literal["window", "row", "runoff"] = "window"
-    """A second reading of one `row` says nothing of single values, and a `runoff` adds no row."""
+    """The pass that gave the value.
+
+    A re-read `row` has no vote on single values, and a `runoff` adds no row.
+    """
     table_rows: Sequence[Line] = ()
-    """The lines of its window that are rows of a table."""
+    """The window's lines that are table rows."""
 
     def at(self, step: str | int) -> "Found":
         prefix = join_pointer("", str(step))
@@ -55,11 +61,11 @@ class Found(NamedTuple):
 
     @property
     def is_a_guess(self) -> bool:
-        """Asked for what its window lacks, a small model writes a likely date, or "not specified"."""
+        """Asked for a value that its window lacks, a small model writes a likely date, or "not specified"."""
         if self.is_sourced or not isinstance(self.value, str):
             return False
         [field] = self.fields
-        if "alternatives" in field or field["origin"] == "forced":  # the schema names it
+        if "alternatives" in field or field["origin"] == "forced":  # the value comes from the schema
             return False
         is_doubtful_date = _DATE.fullmatch(self.value) and field["confidence"] < 0.5
         return bool(is_doubtful_date or _NO_VALUE.fullmatch(self.value))
@@ -72,7 +78,7 @@ class Found(NamedTuple):
 
     @property
     def chance_of_nothing(self) -> float:
-        """That its window holds no value here. For a list, no item after those that it has."""
+        """The probability that the window has no value here or, for a list, no further item."""
         if isinstance(self.value, dict) and self.value:
             return min(self.at(key).chance_of_nothing for key in self.value)
         if self.value is None or isinstance(self.value, list):
@@ -92,7 +98,10 @@ def place_of(field: Json) -> Place | None:
 
 
 def _plain(value: Any) -> Any:
-    """With 2.0 as 2, and words as their letters: "ACME CO., LTD." is "Acme Co Ltd". A code keeps its case."""
+    """Normalises for comparison: 2.0 equals 2, and "ACME CO., LTD." equals "Acme Co Ltd".
+
+    Codes keep their case.
+    """
     if isinstance(value, str) and " " in value:
         return re.sub(r"\s|[.,](?!\d)", "", value.casefold())
     if isinstance(value, dict):

@@ -21,7 +21,7 @@ from grammar_cache.request_errors import GramserveError, bad_request
 
 TABLE_WINDOW = 1000
 PROSE_WINDOW = 12_000
-"""In characters. A model misses more of a table's rows the more it is shown, so those windows are small."""
+"""Window sizes in characters. Table windows are small, since a model skips more rows the more it sees."""
 MAX_SPLITS = 2
 """How often a window whose answer was cut is halved and read again."""
 _TOO_LARGE = ("context_length_exceeded", "budget_too_small")
@@ -44,7 +44,7 @@ class Extraction:
     def __init__(
         self, request: ExtractionRequest, schema: object, documents: Sequence[Document], model: Model
     ) -> None:
-        """It takes time that grows with the documents, as does `reply`."""
+        """Blocks for a time that grows with the documents, as `reply` does. Call both in a thread."""
         self._outline = Outline(schema)
         self._questions = Questions(request, self._outline)
         self._model = model
@@ -58,7 +58,7 @@ class Extraction:
         self._usage = Counter[str]()
 
     async def read(self) -> AsyncGenerator[int, None]:
-        """Yields how many windows are done. Closing it cancels those in flight."""
+        """Reads all windows, and yields how many are done. Closing the generator cancels those in flight."""
         waiting, running = enumerate(self.windows), dict[asyncio.Task[list[_Reading]], int]()
         try:
             while len(self._readings) < len(self.windows):
@@ -99,7 +99,7 @@ class Extraction:
         )
         try:
             self._runoff = [(await self._ask(window)).found._replace(round="runoff")] if window else []
-        except GramserveError as error:  # then the windows' own support decides
+        except GramserveError as error:  # without a runoff, the windows' own support decides
             if error.code not in _TOO_LARGE:
                 raise
 
@@ -115,7 +115,9 @@ class Extraction:
         return [each for half in window.halves() for each in await self._read(half, splits_left)]
 
     async def _read_again(self, reading: _Reading) -> list[_Reading]:
-        """A model that skipped or garbled a table's row does better when it is shown that row alone."""
+        """Re-reads doubtful table rows one by one: a model that skipped or garbled a row does better on it
+        alone.
+        """
         lines = doubtful_lines(reading.window, self._outline.root, reading.found)
         again = [await self._ask(Window([line])) for line in lines]
         return [each._replace(found=each.found._replace(round="row")) for each in again]
@@ -126,7 +128,7 @@ class Extraction:
         self._usage.update(usage.pop("prompt_tokens_details"))
         self._usage.update({name: count for name, count in usage.items() if isinstance(count, int)})
         fields = choice["fields"]
-        if window.scan:  # no text tells where on the page a value is
+        if window.scan:  # a scan has no text, so a source can name only the page
             page = window.lines[0].page
             source = {"document": page.document_index, "page": page.number}
             fields = [each if "absent" in each else each | {"source": source} for each in fields]

@@ -54,12 +54,15 @@ def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[s
 
 
 def ranked_candidates(part: Single, readings: Sequence[Found]) -> list[Found]:
-    """For a single value or the items of a list, the best supported first."""
+    """The candidates for a single value or for a list's items, the best supported first."""
     return [found for found, _ in _ranked(joined(readings) if isinstance(part, Rows) else _values(readings))]
 
 
 def _values(readings: Sequence[Found]) -> list[Found]:
-    """A runoff sees only excerpts, so it may choose among what they hold, and no more."""
+    """The readings that may vote.
+
+    A runoff sees only excerpts, so its value counts only if it has a source.
+    """
     stated = (
         each for each in readings if each.value is not None and each.is_the_models and not each.is_a_guess
     )
@@ -78,7 +81,7 @@ def _best(readings: Sequence[Found]) -> Found | None:
 
 
 def _ranked(candidates: Sequence[Found]) -> list[tuple[Found, float]]:
-    """Each value once, with its share of the support."""
+    """Each distinct value, with its share of the total support."""
     alike: dict[str, list[Found]] = {}
     for each in candidates:
         alike.setdefault(each.identity, []).append(each)
@@ -88,7 +91,7 @@ def _ranked(candidates: Sequence[Found]) -> list[tuple[Found, float]]:
 
 
 def _support_of(alike: list[Found]) -> float:
-    """Windows that each have the value add up, as independent chances. Those that guess alike do not."""
+    """Sourced values from several windows combine as independent evidence. Identical guesses do not."""
     sourced = 1 - prod(1 - each.support for each in alike if each.is_sourced)
     return max(sourced, *(each.support for each in alike)) + any(each.round == "runoff" for each in alike)
 
@@ -121,13 +124,16 @@ def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
 
 
 def _nothing_more(readings: Sequence[Found], pointer: str) -> Json:
-    """The entry for an unfilled value or a list's end. It is as sure as the least sure window."""
+    """The entry for an unfilled value or a list's end. Its confidence is that of the least sure window."""
     confidence = min(each.chance_of_nothing for each in readings if each.round == "window")
     return {"pointer": pointer, "confidence": confidence, "origin": "model"}
 
 
 def _kept(part: Rows, rows: list[Found], runoff: list[Found]) -> list[Found]:
-    """Past `maxItems`, the runoff's choice stays, and then the best supported. They keep their order."""
+    """Applies `uniqueItems` and `maxItems`, in order.
+
+    The runoff's choices stay first, then the best supported.
+    """
     ranked = [row for row, _ in _ranked(rows)]
     if part.is_unique:
         best_of = {row.identity: row for row in ranked}

@@ -37,19 +37,19 @@ class Single:
         return {"anyOf": [self.schema, _NULL]}
 
     def as_asked(self, value: Any) -> Any:
-        """An example's value, as a window would give it."""
+        """Converts an example's value to the form that a window would give."""
         return value
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rows(Single):
-    """Its `schema` is that of an item."""
+    """An array. `schema` is the schema of one item."""
 
     least: int = 0
     most: int | None = None
     is_unique: bool = False
     is_table: bool = False
-    """Whether its items are objects."""
+    """Whether the items are objects."""
 
     def asked(self) -> Json:
         return {"type": "array", "items": self.schema}
@@ -73,10 +73,10 @@ class Group(Single):
 
 
 class Outline:
-    """For a schema that the compilers have accepted."""
+    """A schema split into nodes. The compiler pool must have accepted the schema already."""
 
     def __init__(self, schema: Any) -> None:
-        # The window's schema holds the caller's as a definition, so references must lead there.
+        # The window's schema holds the caller's as a definition, so each `$ref` is rewritten to point there.
         self._home = "definitions" if isinstance(schema, dict) and "definitions" in schema else "$defs"
         self._draft = (
             {"$schema": schema["$schema"]} if isinstance(schema, dict) and "$schema" in schema else {}
@@ -92,7 +92,10 @@ class Outline:
         self.key = (
             None if isinstance(self.root, Group) else "items" if isinstance(self.root, Rows) else "value"
         )
-        """Where a window's answer has the root, unless it is the root. Models write objects best."""
+        """The key that wraps a root which is not an object, since models write objects best.
+
+        Otherwise None.
+        """
         self._asked = Group(schema=None, parts={self.key: self.root}) if self.key else self.root
 
     @property
@@ -117,7 +120,7 @@ class Outline:
         return moved
 
     def _part(self, schema: Any, depth: int) -> Single:
-        """What cannot be split for certain, such as a union of objects, is a single value."""
+        """A subschema that cannot safely be split, such as a union of objects, is a single value."""
         self._parts_left -= 1
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._parts_left < 0:
             return Single(schema=schema)

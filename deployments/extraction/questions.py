@@ -20,7 +20,7 @@ _TASK = (
     "and [] for a list of which it has no item."
 )
 _REMINDER = "Extract every item of each list, in order, from the first to the last."
-"""Without this after the text, a small model often stops after one row."""
+"""Follows the window's text. Without it, a small model often stops after one row."""
 _LEAST_BUDGET = 1024
 
 
@@ -32,7 +32,7 @@ class WindowRequest(ChatRequest):
 
 
 class Questions:
-    """All but the window comes first, so that the prefix cache computes it once."""
+    """Builds each window's request. The window comes last, so that the prefix cache holds all the rest."""
 
     def __init__(self, request: ExtractionRequest, outline: Outline) -> None:
         self.group_id = secrets.token_hex(8)

@@ -1,4 +1,4 @@
-"""Tells the rows of a list apart, and judges them, by where their values stand."""
+"""Matches, deduplicates and judges the rows of a list, by where their values stand in the document."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,16 @@ from deployments.extraction.windows import Line, Window
 from grammar_cache.errors import join_pointer
 
 COPIED = 0.6
-"""A column with a source in this share of its rows is copied from the document, and not worked out."""
+"""A column with a source in this share of its rows counts as copied from the document, not computed."""
 _GROUNDED = 0.25
-"""If this share of the rows have several sources, they alone show which columns are copied."""
+"""If this share of the rows have several sources, only those rows decide which columns are copied."""
 
 
 def joined(readings: Sequence[Found]) -> list[Found]:
-    """In the document's order. Two readings have the same row if half its values have the same places."""
+    """The rows of all readings, in the document's order.
+
+    Two rows are one if half their values share places.
+    """
     rows: list[tuple[Found, set[Place]]] = []
     owners: dict[Place, int] = {}
     for reading in readings:
@@ -30,7 +33,7 @@ def joined(readings: Sequence[Found]) -> list[Found]:
                 rows[index] = row, places
             known |= dict.fromkeys(places, index)
         owners |= known
-    # A row with no place of its own stays behind the one before it.
+    # A row with no place of its own sorts just after the row before it.
     anchors, anchor = [], (0, 0, 0)
     for _, places in rows:
         anchors.append(anchor := median_low(places) if places else anchor)
@@ -40,7 +43,7 @@ def joined(readings: Sequence[Found]) -> list[Found]:
 def invented(rows: Sequence[Found]) -> list[bool]:
     """For each row: whether most of its values lack a source in the columns that the other rows copy."""
     sourced = [{each["pointer"] for each in row.fields if "source" in each} for row in rows]
-    # Rows made up for pages that have none may outnumber the real ones.
+    # Prefer well-sourced rows: rows invented for pages that have none may outnumber the real ones.
     grounded = [each for each in sourced if len(each) > 1]
     grounded = grounded if len(grounded) >= _GROUNDED * len(rows) else sourced
     uses = Counter(pointer for each in grounded for pointer in each)
@@ -52,8 +55,8 @@ def invented(rows: Sequence[Found]) -> list[bool]:
 def echoed(rows: Sequence[Found]) -> list[bool]:
     """For each row: whether all that it copies from a table is already in better rows.
 
-    A model that has run out of rows goes on with the last one, or mixes the cells of several. In prose one
-    name may rightly stand in many rows, so there only an exact repeat is an echo.
+    A model that has run out of rows repeats the last one, or mixes the cells of several. In prose one name
+    may rightly appear in many rows, so there only an exact repeat counts.
     """
     places = [set(filter(None, map(place_of, row.fields))) for row in rows]
     lines = [
@@ -70,7 +73,7 @@ def echoed(rows: Sequence[Found]) -> list[bool]:
 
 
 def doubtful_lines(window: Window, root: Single, found: Found) -> list[Line]:
-    """The rows of the window's table that no item has copied cleanly, if some item has copied another."""
+    """The window's table rows that no item has copied cleanly. Empty if no row at all was copied cleanly."""
     lines = [line for line in window.lines if line.is_row and not line.is_header]
     items = [item for table in _tables(root, found) for item in items_of(table)]
     places = [list(filter(None, map(place_of, item.fields))) for item in items]
@@ -107,7 +110,7 @@ def _sourced(row: Found) -> int:
 
 
 def _own_places(rows: Sequence[Found]) -> list[set[Place]]:
-    """Without those that several rows share, such as a currency in the table's header."""
+    """Each row's places, without those that several rows share, such as a currency in the table's header."""
     places = [set(filter(None, map(place_of, row.fields))) for row in rows]
     uses = Counter(place for each in places for place in each)
     return [{place for place in each if uses[place] == 1} for each in places]

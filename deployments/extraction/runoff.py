@@ -1,6 +1,7 @@
-"""Shows the model rival values side by side, in the words around each.
+"""The runoff: one more window that shows the model rival values together, each in its context.
 
-A window that lacks the right value still has a best one, so confidence alone is a poor judge between windows.
+A window that lacks the right value still gives its best guess, so confidence alone cannot decide between
+windows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ _CONTEXT = 150
 def runoff_window(
     root: Single, readings: Sequence[Found], windows: Sequence[Window], size: int
 ) -> Window | None:
-    """None if no value has a rival. Each field's best candidates come in first, until the window is full."""
+    """None if no value has a rival. Adds each field's best candidates first, until the window is full."""
     contests = [each for each in _contests(root, readings) if each]
     lines = list(dict.fromkeys(line for window in windows if not window.scan for line in window.lines))
     chosen: dict[int, Line] = {}
@@ -31,7 +32,7 @@ def runoff_window(
 
 
 def _contests(part: Single, readings: Sequence[Found]) -> Iterator[list[Place]]:
-    """For each single value and each list with a limit: where its candidates stand, if there are too many."""
+    """For each single value and each list with `maxItems`: its candidates' places, if there are too many."""
     if isinstance(part, Group):
         for key, inner in part.parts.items():
             yield from _contests(inner, [each.at(key) for each in readings])

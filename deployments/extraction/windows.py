@@ -10,13 +10,13 @@ from deployments.documents.pages import Document, Page
 from deployments.wire.passages import PageOf, Passage
 
 OVERLAP = 1 / 6
-"""Of a window's size. A record that is no longer is whole in one of two neighbours."""
+"""The share of a window that its neighbour repeats. A record up to that long is whole in one of the two."""
 ROW_WEIGHT = 4
-"""A table's row counts that many times its length, since a model that is shown many rows skips some."""
+"""A table row counts this many times its length, since a model that is shown many rows skips some."""
 
 _CELL_BREAK = re.compile(r"\s*[|\t]\s*| {2,}")
 _LINES_BETWEEN_ROWS = 8
-"""A table goes on after this many other lines, such as a footer and the next page's heading."""
+"""A table continues across up to this many other lines, such as a footer and the next page's heading."""
 
 
 class Line(NamedTuple):
@@ -34,7 +34,7 @@ class Line(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """Those that are not empty."""
+        """The number of non-empty cells."""
         return sum(map(bool, _CELL_BREAK.split(page_at(self.page).text[self.start : self.end])))
 
     @property
@@ -63,7 +63,7 @@ class Window:
 
     @property
     def text(self) -> str:
-        """A table that began earlier gets its header again."""
+        """The window's text. A table that began in an earlier window gets its header again."""
         lead = self.lines[: _LINES_BETWEEN_ROWS + 1]
         header = next((line.header for line in lead if line.is_row), "")
         return "\n".join(filter(None, [header, *(passage.text for passage in self.passages)]))
@@ -73,7 +73,7 @@ class Window:
         return page if (page := page_at(self.lines[0].page)).image else None
 
     def halves(self) -> list["Window"]:
-        """Itself, if it is one line."""
+        """Splits the window in two. A window of one line stays whole."""
         return list(_cut(self.lines, int(sum(line.size for line in self.lines) * (1 + 2 * OVERLAP) / 2)))
 
 
@@ -91,7 +91,7 @@ def windows_of(documents: Iterable[Document], size: int) -> Iterator[Window]:
 
 
 def _lines(document: Document, index: int, longest: int) -> Iterator[Line]:
-    """A line of prose that is too long for an overlap is broken at spaces. A table's row stays whole."""
+    """A line of prose that is longer than the overlap is broken at spaces. A table row stays whole."""
     piece = re.compile(rf"\S(?:.{{0,{longest}}}(?<=\S)(?!\S)|\S{{0,{longest}}})")
     for number, page in enumerate(document.pages, 1):
         place = PageOf(document, index, number)
@@ -105,7 +105,7 @@ def _lines(document: Document, index: int, longest: int) -> Iterator[Line]:
 
 
 def _with_headers(lines: Iterable[Line]) -> Iterator[Line]:
-    """A header is a row with no number in it that comes first, or after other lines."""
+    """Gives each table row its header: a row with no numeric cell that does not follow another row."""
     header, since_row = "", _LINES_BETWEEN_ROWS
     for line in lines:
         if line.is_row:
@@ -130,7 +130,7 @@ def _cut(lines: Sequence[Line], size: int) -> Iterator[Window]:
         if stop == len(lines):
             return
         start, shared = stop, 0
-        # Between two rows of a table, nothing is cut in half.
+        # No overlap is needed between two table rows, since a cut there splits no record.
         while start > first + 1 and not (lines[start - 1].is_row and lines[start].is_row):
             if (shared := shared + lines[start - 1].size) > size * OVERLAP + 2:
                 break

@@ -1,1 +1,1 @@
-"""Validates a request, prepares it for a model, and words the reply."""
+"""The ingress: validates a request, prepares it for a model, and formats the reply."""

@@ -1,4 +1,4 @@
-"""Who may call over HTTP: those with the API key or, if there is none, all but the pages of other sites."""
+"""HTTP access control: requires the API key or, if there is none, refuses other sites' web pages."""
 
 import hmac
 import os
@@ -19,7 +19,10 @@ _CONSENT = (
 
 
 def api_key(environment: Mapping[str, str] = os.environ) -> bytes:
-    """Empty if there is none. One that was read from a file often ends in a newline."""
+    """The key, or b"" if there is none.
+
+    It is stripped, since a key read from a file often ends in a newline.
+    """
     return os.fsencode(environment.get(KEY_VARIABLE, "").strip())
 
 
@@ -56,7 +59,10 @@ def check_key(headers: Headers, key: bytes) -> None:
 
 
 class OriginMiddleware(CORSMiddleware):
-    """CORS alone only hides the answer from a page. A plain POST needs no preflight, and would still run."""
+    """Refuses foreign origins.
+
+    CORS alone only hides the reply: a plain POST needs no preflight, and would run.
+    """
 
     def __init__(self, app: ASGIApp, listed: Callable[[], Collection[str]], has_key: bool) -> None:
         super().__init__(

@@ -77,11 +77,15 @@ class Ingress:
         self._in_flight = InFlightRequests()
         self._started = int(time.time())
         self._deployments = [handle.deployment_name for handle in (compilers, *replicas)]
-        # Serve stops the old ingress once this returns, and /health must not fall to 503 for a new model.
+        # Serve stops the old ingress once this returns. Wait, so that /health stays up while a new model
+        # starts.
         wait_to_take_over(self._deployments)
 
     async def reconfigure(self, adapters: dict[str, dict[str, dict[str, Any]]]) -> None:
-        """Serve calls this at the start, and whenever the config's adapters change. They are by model."""
+        """Serve calls this at the start, and whenever the config's adapters change.
+
+        The outer key is the model.
+        """
         models = dict(self._bases)
         for base in self._bases.values():
             models |= await asyncio.to_thread(base.with_adapters, adapters.get(base.name, {}))
@@ -181,7 +185,7 @@ class Ingress:
         return {"status": "ok"}
 
     async def drain(self) -> None:
-        """Turns new requests away for good, and returns when this replica has answered the others."""
+        """Refuses all new requests, and returns once this replica has answered those in flight."""
         await self._in_flight.drain()
 
     @contextmanager
@@ -217,7 +221,10 @@ class Ingress:
     async def _attached(
         self, model: ServedModel, request: _Attaching, param: str
     ) -> tuple[_Attaching, list[PromptImage]]:
-        """Making the turns parses every earlier call's arguments, which can take a second."""
+        """Reads the request's documents and images.
+
+        Building the turns parses every past call, so it uses a thread.
+        """
         turns = await asyncio.to_thread(request.given_turns)
         if files := [file for turn in turns for file in turn.files]:
             request = request.with_documents(
@@ -227,7 +234,9 @@ class Ingress:
         return request, await model.images.read(turns, param)
 
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
-        """A request with no file or image takes one trip to a thread. Each costs as much as planning it."""
+        """Parses and plans in one thread hop if there is no file or image: a hop costs as much as the
+        planning.
+        """
 
         def begun() -> tuple[ServedModel, Plan | ConversationFields]:
             model, request = self._route(kind.parse(body), record)
@@ -297,7 +306,7 @@ class Ingress:
         }
 
     def _route(self, request: _Named, record: RequestRecord) -> tuple[ServedModel, _Named]:
-        """Gives the request its model's name, if it left that out."""
+        """Finds the request's model, and fills in `model` if the request left it out."""
         model = self._model(request.model, record)
         model.check_is_served()
         return model, request.model_copy(update={"model": record.model})

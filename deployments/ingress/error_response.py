@@ -14,7 +14,7 @@ def error_response(error: GramserveError, scope: Scope) -> JSONResponse:
 
 def _headers(error: GramserveError) -> dict[str, str]:
     if error.code == "too_many_resumes":
-        return {"X-Should-Retry": "false"}  # the OpenAI SDKs obey it
+        return {"X-Should-Retry": "false"}  # the OpenAI SDKs obey this header
     if error.status in RETRY_STATUSES:
         return {"Retry-After": str(RETRY_AFTER_S)}
     if error.status == 408:

@@ -21,7 +21,7 @@ from grammar_cache.constraint import Schema
 from grammar_cache.request_errors import GramserveError
 
 _PATIENCE_S = 120
-"""For one window on a full queue. Failing the request would waste all the others."""
+"""How long one window retries on a full queue. Failing sooner would waste all the other windows' work."""
 
 
 async def extraction_events(
@@ -31,7 +31,7 @@ async def extraction_events(
     documents: Sequence[Document],
     record: RequestRecord,
 ) -> AsyncGenerator[Json, None]:
-    """Its progress, and last its reply."""
+    """Yields progress events, and then the reply."""
     asked = _Asked(model, record)
     job = await asyncio.to_thread(Extraction, request, json.loads(schema.text), documents, asked)
     with model.extractions.joined():
@@ -68,7 +68,8 @@ class _Asked:
             wait=tenacity.wait_random_exponential(0.5, max=8),
             reraise=True,
         )
-        # Serve's router tells waiting calls apart by their request, and spins for ever on two of the same.
+        # Each call needs its own request id: Serve's router spins for ever on two waiting calls that share
+        # one.
         return await asyncio.create_task(
             attempts(self._answer_once, request, group_id), context=detached_context()
         )
@@ -80,7 +81,8 @@ class _Asked:
             plan = await asyncio.to_thread(
                 lambda: model.planner.chat(request, request.constraint("refuse"), images)
             )
-            # The engine shares its steps among groups, so all the windows weigh as one request.
+            # The scheduler shares each step among groups, so one group makes all the windows count as one
+            # request.
             plan = replace(plan, requests=[replace(each, group_id=group_id) for each in plan.requests])
             reply = await model.answer(plan, record)
         self.record.add(record)

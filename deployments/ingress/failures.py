@@ -1,4 +1,4 @@
-"""Turns whatever went wrong behind the ingress into the one error that callers see."""
+"""Translates any exception behind the ingress into a `GramserveError`, the only kind that callers see."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ logger = logging.getLogger("ray.serve")
 def as_gramserve_errors() -> Iterator[None]:
     try:
         yield
-    except GramserveError as error:  # it may be wrapped in Ray's own, from a model replica
+    except GramserveError as error:  # unwrap it: from a model replica it comes inside Ray's own error
         raise GramserveError(error.status, error.message, error.code, error.param) from None
     except AdapterUnavailableError:
         raise GramserveError(
@@ -41,6 +41,6 @@ def as_gramserve_errors() -> Iterator[None]:
         message = "The answer broke its constraint. This is a bug in gramserve: please report it."
         raise GramserveError(500, message, "invalid_answer") from None
     except Exception:
-        # The details stay in the log: an exception from another process reads as its whole traceback.
+        # Keep the details in the log: `str()` of an exception from another process is its whole traceback.
         logger.exception("A request failed")
         raise GramserveError(500, "The server failed. Its log says why.", "internal_error") from None

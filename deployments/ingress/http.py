@@ -47,7 +47,7 @@ _BODIES = (
     TokenizeChat,
     DetokenizeRequest,
 )
-# Half of the ingress's slots. Uploads get this far unfinished only from a proxy without our middlewares.
+# Half of the ingress's slots. Unfinished uploads get this far only from a proxy without our middlewares.
 _MOST_UPLOADS = 512
 
 
@@ -192,7 +192,10 @@ async def _generate(
 
 
 def _takes(*bodies: type[BaseModel]) -> Json:
-    """Describes a body that FastAPI does not validate itself, because handle calls need the same checks."""
+    """Describes a body for OpenAPI.
+
+    The ingress validates it, not FastAPI, so handle calls get the same checks.
+    """
     refs = [{"$ref": _SCHEMA_REF.format(model=body.__name__)} for body in bodies]
     schema = {"anyOf": refs} if refs[1:] else refs[0]
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
@@ -200,4 +203,5 @@ def _takes(*bodies: type[BaseModel]) -> Json:
 
 def _describe_bodies(app: FastAPI) -> None:
     _, schemas = models_json_schema([(body, "validation") for body in _BODIES], ref_template=_SCHEMA_REF)
-    app.openapi()["components"] = {"schemas": schemas["$defs"]}  # FastAPI keeps the document that it returns.
+    # FastAPI caches this dict, so the change lasts.
+    app.openapi()["components"] = {"schemas": schemas["$defs"]}

@@ -13,7 +13,7 @@ from yarl import URL
 from replicas.images.files import MAX_BYTES, refusal
 
 FETCH_S = 10
-"""For all of one image, with its redirects."""
+"""The time limit for one image, including its redirects."""
 MAX_REDIRECTS = 3
 
 _LONGEST_URL = 8192
@@ -27,7 +27,7 @@ def is_data_url(url: str) -> bool:
 
 
 def data_of(url: str) -> bytes:
-    """The media type is not read, since it is so often wrong."""
+    """Decodes a data URL. Its media type is ignored, since that is often wrong."""
     head, _, data = url.partition(",")
     if not head.lower().endswith(";base64"):
         raise refusal("is a data URL without `;base64,`")
@@ -57,7 +57,7 @@ async def fetched(url: str, hosts: Collection[str]) -> bytes:
 
 
 def _as_written(url: str) -> URL:
-    """A signature covers the path and the query as they are spelled, so only what must be is escaped."""
+    """Escapes only what must be escaped, since a signed URL covers the path and query as they are spelled."""
     parts, parsed = urlsplit(url), URL(url)
     path, query = (quote(each, safe=_ALLOWED) for each in (parts.path, parts.query))
     return URL.build(

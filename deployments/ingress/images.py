@@ -15,14 +15,14 @@ from replicas.images.files import MAX_PIXELS, inspected, numbered, refusal
 from replicas.images.processor import ImageProcessor
 from replicas.request import ImageFile
 
-# Not the threads that plan, so that requests with no image never wait for one.
+# Separate from the threads that plan requests, so that a request with no image never waits for one.
 _THREADS = ThreadPoolExecutor(max_workers=2, thread_name_prefix="images")
 
 
 class PromptImage(NamedTuple):
     file: ImageFile
     text: str
-    """What stands for it in the prompt."""
+    """The text that stands for the image in the prompt."""
 
 
 class ImageReader:

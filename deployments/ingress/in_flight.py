@@ -23,7 +23,7 @@ class InFlightRequests:
             self._count -= 1
 
     async def drain(self) -> None:
-        """Turns new requests away, and returns once the others are answered."""
+        """Refuses new requests, and returns once those in flight are answered."""
         self._is_draining = True
         while self._count:
             await asyncio.sleep(0.1)

@@ -15,7 +15,7 @@ from replicas.request import GenerationRequest, Question, ScoringRequest
 
 @dataclass(frozen=True)
 class Plan:
-    """What to ask of a model replica: a request for each prompt, all under one constraint."""
+    """One engine request for each prompt, all under one constraint."""
 
     asked: GenerationFields
     requests: list[GenerationRequest]
@@ -23,14 +23,17 @@ class Plan:
     prompt_without_thinking: list[int] = field(default_factory=list)
     """A chat's prompt with an empty thought, in case the budget has no room for a real one."""
     prompts: list[ReadPrompt] = field(default_factory=list)
-    """Those of a completion that echoes or scores them."""
+    """The prompts of a completion that echoes or scores them."""
 
     @property
     def generates(self) -> bool:
         return self.asked.max_tokens != 0
 
     def prompt_scorings(self) -> dict[int, ScoringRequest]:
-        """By prompt. All of one but its first token is a label."""
+        """Requests for the prompts' logprobs, by prompt index.
+
+        All tokens after the first are scored as a label.
+        """
         if not isinstance(self.asked, CompletionRequest) or (count := self.asked.prompt_alternatives) is None:
             return {}
         return {
@@ -47,7 +50,10 @@ class Plan:
         }
 
     def warmings(self) -> list[ScoringRequest]:
-        """A message with `max_tokens: 0` only has its prompt cached, which scoring any token does."""
+        """A Messages request with `max_tokens: 0` only fills the prefix cache.
+
+        Scoring any token does that.
+        """
         if self.generates or isinstance(self.asked, CompletionRequest):
             return []
         return [
@@ -62,7 +68,10 @@ class Plan:
         ]
 
     def fitted(self, min_budget: int, context: int) -> "Plan":
-        """Refuses a request in which no valid answer fits, unless the caller has asked for it to be cut."""
+        """Fits each thought into its budget.
+
+        Raises if no valid answer fits, unless the caller asked to `truncate`.
+        """
         requests = [
             with_room_to_answer(request, min_budget, context, self.prompt_without_thinking)
             for request in self.requests

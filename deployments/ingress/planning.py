@@ -29,11 +29,11 @@ from replicas.request import GenerationRequest, ScoringRequest
 _SEED_BITS = 63
 MAX_QUESTION_TOKENS = 65_536
 MAX_COUNTED_TOKENS = 2**20
-"""For a prompt that is only counted, or will be cut."""
+"""The limit for a prompt that is only counted, or will be truncated."""
 
 
 class Planner:
-    """Its methods tokenise, so they belong off the event loop."""
+    """Turns requests into `Plan`s. The methods tokenise, so call them off the event loop."""
 
     def __init__(self, spec: ModelSpec, image_placeholder: str = "") -> None:
         self._spec = spec
@@ -87,7 +87,8 @@ class Planner:
             if not isinstance(constraint, ToolCalls):
                 return Plan(request, [generation(prompt)], constraint)
             prompt = prompt[: -len(self._before_answer)]
-        # Harmony and Cohere mark the start of an answer. With tools, that is the model's to choose.
+        # Harmony and Cohere mark an answer's start. With tools, the model must choose between that and a
+        # call.
         lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
             return Plan(request, [generation([*prompt, *lead_in])], constraint)
@@ -139,7 +140,10 @@ class Planner:
     def chat_tokens(
         self, request: ConversationFields, answer: Constraint | None, images: Sequence[PromptImage] = ()
     ) -> list[int]:
-        """The prompt of `chat`. It may pass the context, since clients count to learn whether it does."""
+        """The prompt that `chat` would make.
+
+        It may exceed the context, since clients count to find that out.
+        """
         try:
             plan = self.chat(request, answer, images)
         except GramserveError as error:
@@ -147,7 +151,7 @@ class Planner:
                 raise
             variables = self.thinking.variables(request.template_variables, request.effort)
             with _blaming(request.turns_field):
-                how = self._how_to_hint(request)  # an unasked hint gives way when the context is short
+                how = self._how_to_hint(request)  # an automatic hint is dropped when the context is short
                 turns = _hinted(request.turns(), request, answer, how != "auto" and how)
                 texts = [each.text for each in images]
                 return self._counter.chat(turns, variables, request.shown_tools(), request.chat_end, texts)
@@ -199,7 +203,9 @@ class Planner:
         return [*(self.thinking.with_empty_thought(prompt, rule) if rule else prompt), *self._before_answer]
 
     def _opens_answer(self, prompt: list[int]) -> bool:
-        """Command R7B's template for chats without tools writes the marker itself."""
+        """Whether the prompt ends with the answer marker, as Command R7B's template for chats without tools
+        does.
+        """
         return bool(marker := self._before_answer) and tuple(prompt[-len(marker) :]) == marker
 
     def _prompt(
@@ -209,7 +215,7 @@ class Planner:
         answer: Constraint | None,
         images: list[str],
     ) -> list[int]:
-        """Before any truncation."""
+        """The prompt with its schema hint, before any truncation."""
         messages, tools = request.turns(), request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
@@ -222,7 +228,7 @@ class Planner:
         hinted = _hinted(messages, request, answer, how)
         if how != "auto" or not isinstance(answer, Schema):
             return encode(hinted)
-        # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
+        # Keep an automatic hint only if the answer keeps its whole budget, or three quarters of its room.
         with suppress(PromptTooLongError):
             room = room_after(prompt := encode(hinted))
             if room >= self._wanted_tokens(request):

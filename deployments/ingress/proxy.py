@@ -1,4 +1,5 @@
-"""What runs ahead of Serve's own code on an HTTP port: a proxy's, or a replica's behind HAProxy."""
+"""Middlewares that run before Serve's own code on an HTTP port: in a proxy, or in a replica behind HAProxy.
+"""
 
 import logging
 import re
@@ -26,7 +27,9 @@ def middlewares() -> list[Middleware]:
 
 
 class _PlainHeaders:
-    """Serve fails on some headers unless they are UTF-8, and copies the request id to replies and logs."""
+    """Sanitises headers: Serve fails on some that are not UTF-8, and copies the request id to replies and
+    logs.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -40,14 +43,15 @@ class _PlainHeaders:
 
 
 class _WholeBodies:
-    """Keeps a request out of Serve's queue and the ingress's slots until its body has come."""
+    """Keeps a request out of Serve's queue and the ingress's slots until its whole body has arrived."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
         self._uploads = Uploads(_MOST_UPLOADS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # The ingress reads no other body, and the proxy may serve other applications.
+        # Buffer only our own POSTs: the ingress reads no other body, and the proxy may serve other
+        # applications.
         if scope.get("method") != "POST" or not _OUR_PATHS.search(scope["path"]):
             await self._app(scope, receive, send)
             return
@@ -66,7 +70,7 @@ class _WholeBodies:
 
 
 class _LostIngress:
-    """Serve's proxy answers a request whose replica has died with a 500 that is not JSON."""
+    """Replaces the plain-text 500 that Serve's proxy sends when a replica dies with our JSON error."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -17,7 +17,7 @@ logger = logging.getLogger("ray.serve")
 
 
 class RequestRecord:
-    """Those who serve a request fill it in."""
+    """What is logged about one request. The code that serves the request fills it in."""
 
     def __init__(self) -> None:
         self.model: str | None = None
@@ -38,11 +38,11 @@ class RequestRecord:
             if isinstance(event, Finish):
                 self.finishes.append(event)
                 self._tokens[event.choice] = event.completion_tokens
-            else:  # a stream may never reach its end
+            else:  # count as we go, since a stream may never finish
                 self._tokens[event.choice] += len(event.token_ids)
 
     def add(self, part: "RequestRecord") -> None:
-        """For a request that is answered by several of its own."""
+        """Adds the counts of a sub-request, such as one window of an extraction."""
         self.prompts += part.prompts
         self.finishes += part.finishes
         self._tokens += part._tokens
@@ -63,7 +63,7 @@ class RequestRecord:
 @contextmanager
 def logged(method: str, metrics: Metrics) -> Iterator[RequestRecord]:
     record, status, code = RequestRecord(), 200, None
-    name = request_id()  # a stream may be closed outside its request's context
+    name = request_id()  # read now, since a stream may be closed outside its request's context
     try:
         yield record
     except BaseException as error:
@@ -77,7 +77,7 @@ def logged(method: str, metrics: Metrics) -> Iterator[RequestRecord]:
 
 @contextmanager
 def refusal_logged(method: str, metrics: Metrics) -> Iterator[None]:
-    """For what HTTP checks before `method` is called."""
+    """Logs a refusal by the HTTP layer, which comes before `method` and its own logging."""
     try:
         yield
     except GramserveError:

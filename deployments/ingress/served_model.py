@@ -62,7 +62,10 @@ class ServedModel:
         self._log_dialect()
 
     def with_adapters(self, adapters: dict[str, Json]) -> dict[str, "ServedModel"]:
-        """Each is an `AdapterSpec`. Those with the same templates share a planner, which is slow to make."""
+        """A `ServedModel` for each `AdapterSpec`.
+
+        Adapters with equal templates share a planner, which is slow to make.
+        """
         planners, models = {repr(None): self.planner}, {}
         for name, fields in adapters.items():
             adapter = AdapterSpec(**fields)
@@ -83,7 +86,7 @@ class ServedModel:
 
     @property
     def dialect(self) -> Json:
-        """In the words of the config, where it can be overridden."""
+        """The detected dialect, under the config keys that can override it."""
         markers = self.planner.thinking.markers
         pair = [markers.opening, markers.closing] if markers else None
         return {"tool_format": self.planner.tools.name, "thinking_markers": pair}
@@ -121,7 +124,7 @@ class ServedModel:
         return await _worded(plan, plan.reply(request_id()).whole, events)
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
-        """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
+        """Yields nothing until the model has started, so that an early failure can set the HTTP status."""
         keyed = self._compilers.keyed(plan.constraint) if plan.constraint else None
         plan = await self._prepared(plan, keyed, record)
         reply = plan.reply(request_id())
@@ -136,7 +139,9 @@ class ServedModel:
                     yield chunk
 
     async def _prepared(self, plan: Plan, keyed: Keyed | None, record: RequestRecord) -> Plan:
-        """Vetting comes first, so that a slow constraint never holds one of the model's slots."""
+        """Vets the constraint before any model call, so that a slow compile never holds one of the model's
+        slots.
+        """
         min_budget = (await self._vet(keyed)).min_budget if keyed else 1
         plan = plan.fitted(min_budget, self.spec.context)
         record.prompts = [each.prompt_ids for each in plan.requests]
@@ -175,7 +180,7 @@ class ServedModel:
 
 
 async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Event]) -> T:
-    """Finding sources indexes the request's text, which is too long a job for the event loop."""
+    """Formats events, in a thread if sources are wanted: indexing the text would block the event loop."""
     if plan.asked.finds_sources and any(isinstance(event, Finish) for event in events):
         return await asyncio.to_thread(word, events)
     return word(events)

@@ -13,7 +13,9 @@ from grammar_cache.request_errors import GramserveError
 
 
 class EventStreamResponse(StreamingResponse):
-    """Takes a stream whose `first` chunk has come already, so that earlier errors have their own status."""
+    """Takes a stream whose `first` chunk has already arrived, so that an earlier error gets its own HTTP
+    status.
+    """
 
     def __init__(self, first: Json, rest: AsyncGenerator[Json, None]) -> None:
         super().__init__(
@@ -22,13 +24,16 @@ class EventStreamResponse(StreamingResponse):
         self._rest = rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Starlette abandons the body when a client leaves, and only closing it frees the model's slot.
+        # Starlette abandons the body when a client disconnects, and only closing it frees the model's slot.
         async with aclosing(self._rest):
             await super().__call__(scope, receive, send)
 
 
 async def _events(first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[str]:
-    """Messages names its events, and Responses numbers them too. The others mark their stream's end."""
+    """Messages and Responses have named events, which Responses also numbers.
+
+    Other APIs end with `[DONE]`.
+    """
     last = first
     yield _event(first)
     try:

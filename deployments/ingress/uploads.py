@@ -9,13 +9,19 @@ from grammar_cache.request_errors import GramserveError
 
 DEADLINE_S = 60
 _MOST_BYTES = 2**30
-"""In all unfinished bodies. Past it, those with large images are turned away."""
+"""The total size of all unfinished bodies. Past it, bodies with large images are refused."""
 _GRACE_S = 2
-"""A burst of sound requests may pass the bound too, and their bodies are only a moment behind."""
+"""The time left to an evicted upload.
+
+A burst of good requests may pass the limit too, but finishes quickly.
+"""
 
 
 class Uploads:
-    """Each body has a deadline. When more than `most` are unfinished, the idlest loses what is left of it."""
+    """Reads each body under a deadline.
+
+    With more than `most` unfinished, the idlest one's deadline is cut short.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -23,7 +29,10 @@ class Uploads:
         self._last_heard: dict[asyncio.Timeout, float] = {}  # the idlest is first
 
     async def read(self, receive: Receive) -> Message:
-        """The body in one message, which has `more_body` only if it is too large. Or else the disconnect."""
+        """The whole body as one message, or the disconnect.
+
+        `more_body` is set only if the body is too large.
+        """
         clock, body = asyncio.get_running_loop().time, bytearray()
         try:
             async with asyncio.timeout(DEADLINE_S) as deadline:

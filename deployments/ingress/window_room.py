@@ -7,7 +7,7 @@ from deployments.status import replicas_running
 
 
 class WindowRoom:
-    """Together, a model's extractions fill one batch of each replica. Other requests still find a place."""
+    """Shares one batch of each replica among a model's extractions, which leaves room for other requests."""
 
     def __init__(self, deployment: str, batch_size: int) -> None:
         self._deployment = deployment

@@ -22,7 +22,7 @@ def read_adapter_specs(model: ModelSpec) -> dict[str, AdapterSpec]:
     for name, adapter_id in model.config.adapters.items():
         try:
             specs[name] = _read(adapter_id, model, tokenizer)
-        except AdapterUnavailableError as error:  # unpinned, it could be another on each replica
+        except AdapterUnavailableError as error:  # unpinned, each replica could load a different revision
             raise EngineStartError(naming(name, error.message)) from None
         except InputError as error:
             specs[name] = AdapterSpec(adapter_id, refusal=error.message)
@@ -49,7 +49,10 @@ def _read(adapter_id: str, model: ModelSpec, tokenizer: Any) -> AdapterSpec:
 
 
 def _own_templates(folder: Path, model: ModelSpec, tokenizer: Any) -> Templates | None:
-    """Only the templates are the adapter's. The tokens, and those that end an answer, stay the model's."""
+    """The adapter's chat templates, or None if they are the model's.
+
+    Vocabulary and end tokens stay the model's.
+    """
     renamed, models = _renamed_tokens(folder, tokenizer), tokenizer.chat_template or {}
     found = read_templates(folder, model.takes_images) or models
     templates = {name: _with_variables(each, renamed) for name, each in found.items()}
@@ -62,7 +65,7 @@ def _own_templates(folder: Path, model: ModelSpec, tokenizer: Any) -> Templates 
 
 
 def _renamed_tokens(folder: Path, tokenizer: Any) -> dict[str, str]:
-    """By role, the special tokens for which the adapter's tokenizer has another text than the model's."""
+    """The special tokens, by role, that the adapter's tokenizer spells differently from the model's."""
     settings = _json(folder / "tokenizer_config.json")
     named = {role: token for role in ("bos_token", "eos_token") if (token := settings.get(role))}
     texts = {role: token["content"] if isinstance(token, dict) else token for role, token in named.items()}
@@ -70,7 +73,7 @@ def _renamed_tokens(folder: Path, tokenizer: Any) -> dict[str, str]:
 
 
 def _with_variables(template: str, variables: dict[str, str]) -> str:
-    """Jinja drops the line break after each assignment."""
+    """Prepends assignments to a template. They add no text, since Jinja drops the line break after each."""
     used = (name for name in variables if name in template)
     return "".join(f"{{% set {name} = {variables[name]!r} %}}\n" for name in used) + template
 

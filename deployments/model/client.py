@@ -1,4 +1,4 @@
-"""How the ingress calls a model's replicas, and resumes a request on another when it loses one."""
+"""Calls a model's replicas from the ingress, and resumes a request on another replica if one is lost."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -40,7 +40,7 @@ class ModelClient:
         return adapted
 
     async def generate(self, requests: list[GenerationRequest], constraint: Keyed | None) -> list[Event]:
-        """Nothing is delivered before the end, so a new replica starts over, with the same seed."""
+        """Nothing is delivered before the end, so a retry starts over, with the same seed."""
         answers: list[list[Event]] = []
         async with aclosing(
             self._call("generate", lambda: None if answers else requests, constraint)
@@ -72,7 +72,9 @@ class ModelClient:
     async def _call(
         self, method: str, unanswered: Callable[[], list[GenerationRequest] | None], constraint: Keyed | None
     ) -> AsyncGenerator[list[Event], None]:
-        """Both methods are streams: only then does gRPC tell the router at once how busy the replica is."""
+        """Calls even `generate` as a stream: only then does gRPC report the replica's load to the router at
+        once.
+        """
         sent = constraint and constraint.key_alone()
 
         def send() -> object:

@@ -28,7 +28,7 @@ from replicas.request import GenerationRequest
 from replicas.supervisor.engine import Engine
 
 _CHUNK_INTERVAL_S = 0.05
-"""The least time between two chunks of a request whose prompts answer at different moments."""
+"""The minimum time between two chunks of a request with several prompts."""
 
 
 class Model:
@@ -55,7 +55,7 @@ class Model:
     async def stream(
         self, requests: list[GenerationRequest], constraint: Keyed | None, made_for: ModelIdentity
     ) -> EventStream:
-        """Answers one request for each prompt. Choices are numbered through, prompt by prompt."""
+        """Answers one request for each prompt. Choices are numbered consecutively across the prompts."""
         async with aclosing(self._answer(requests, constraint, made_for, is_streamed=True)) as batches:
             async for events in batches:
                 yield events
@@ -71,7 +71,7 @@ class Model:
         return {"device": self._device, "weights": self._engine.weights}
 
     async def check_health(self) -> None:
-        """Serve calls this every two seconds, which suits the metrics too."""
+        """Also reports the metrics, since Serve calls this every two seconds."""
         self._metrics.report(self._engine.stats())
         self._metrics.report_cache(self._constraints)
         self._engine.check_health()
@@ -90,7 +90,8 @@ class Model:
         made_for: ModelIdentity,
         is_streamed: bool,
     ) -> EventStream:
-        if made_for != self._identity:  # the ingress and the replicas do not change at the same moment
+        # An update does not replace the ingress and the replicas at the same moment.
+        if made_for != self._identity:
             raise GramserveError(503, "The model is being replaced. Try again.", "model_changed")
         arrived: float | None = time.monotonic()
         compiled = await self._compiled(constraint) if constraint else None

@@ -15,7 +15,7 @@ from deployments.model.spec import ModelSpec
 from replicas.ipc.messages import Meeting
 
 _SILENCE_S = 15
-"""Serve gives a health check 30 s."""
+"""Must be below the 30 s that Serve gives a health check."""
 
 
 class Followers:
@@ -39,7 +39,10 @@ class Followers:
         ]
 
     async def fault(self) -> str | None:
-        """A rank that dies or hangs between steps would otherwise be found only by the next request."""
+        """Pings the ranks.
+
+        Otherwise one that dies or hangs between steps is found only by the next request.
+        """
         try:
             async with asyncio.timeout(_SILENCE_S):
                 for actor in self._actors:
@@ -58,11 +61,11 @@ class Rank:
         threading.Thread(target=self._follow, args=(spec, meeting, rank), daemon=True).start()
 
     def ping(self) -> None:
-        """It answers while the other thread works."""
+        """Answers even during a step, which runs in the other thread."""
 
     def _follow(self, spec: ModelSpec, meeting: Meeting, rank: int) -> None:
         try:
-            # These load torch, which the replica's own process does without.
+            # Imported here because they load torch, which the replica's own process must not.
             from replicas.model.runner import ModelRunner
             from replicas.parallel.ranks import JoinedRanks
 
@@ -72,4 +75,4 @@ class Rank:
         except Exception:
             logging.getLogger(__name__).exception("Rank %d stops", rank)
         finally:
-            os._exit(1)  # which the other ranks notice at once
+            os._exit(1)  # exit, so that the other ranks notice at once

@@ -11,10 +11,10 @@ EventStream = AsyncGenerator[list[Event], None]
 
 
 async def interleave(streams: Sequence[EventStream], choices_each: int, interval_s: float) -> EventStream:
-    """Yields the streams' events in batches, with their choices numbered through.
+    """Yields the streams' events in batches, with their choices numbered consecutively.
 
-    The first and last batches go out at once, and others at most every `interval_s`.
-    The first stream that fails ends them all, and so does closing this one.
+    The first and last batches go out at once, and others at most every `interval_s`. A failure in any stream
+    ends them all, and so does closing this generator.
     """
     backlog: list[Event] = []
     news = asyncio.Event()

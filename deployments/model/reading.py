@@ -1,4 +1,7 @@
-"""Reads a model's own files. It is apart from `spec.py` so that a model replica loads no transformers."""
+"""Reads a model's files into a `ModelSpec`.
+
+Separate from `spec.py`, so that a replica imports no transformers.
+"""
 
 import json
 import logging
@@ -13,7 +16,7 @@ from replicas.images.processor import can_see
 from replicas.model.architectures.context import longest_context
 from replicas.model.checkpoints.files import model_folder, pinned_model
 
-# Many models allow far more, but every replica must have KV memory for one sequence of this length.
+# Many models allow far more, but every replica's KV cache must hold one sequence of this length.
 _DEFAULT_CONTEXT_CAP = 16_384
 
 
@@ -33,7 +36,7 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
     sampling = _own_sampling(Path(folder, "generation_config.json")) | config.sampling.model_dump(
         exclude_none=True
     )
-    read_tokenizer(folder)  # one that cannot be read should stop the build, and not each replica
+    read_tokenizer(folder)  # a broken tokenizer should fail the build, not each replica
     return ModelSpec(
         config,
         source,
@@ -51,7 +54,10 @@ def read_chat_tokenizer(spec: ModelSpec) -> Any:
 
 
 def _own_sampling(file: Path) -> dict[str, float]:
-    """Read as plain JSON, since transformers would fill in defaults of its own, such as a top-k of 50."""
+    """The model's sampling defaults.
+
+    Read as plain JSON, since transformers would add its own, such as top-k 50.
+    """
     try:
         declared = json.loads(file.read_bytes()) if file.exists() else {}
         own = {name: declared.get(name) for name in SamplingDefaults.model_fields}

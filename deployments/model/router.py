@@ -1,6 +1,6 @@
-"""Sends requests with the same prefix to the replica whose prefix cache has it, unless that is busier.
+"""Routes requests with the same prefix to the replica whose prefix cache has it, unless that one is too busy.
 
-A request with an adapter goes to a replica that holds it, by the same rule.
+By the same rule, a request with an adapter goes to a replica that has the adapter loaded.
 """
 
 import hashlib
@@ -13,11 +13,11 @@ from replicas.request import GenerationRequest
 _ADAPTERS = "adapters"
 _PREFIX_TOKENS = 128
 _MOST_EXTRA_LOAD = 4
-"""How many more requests than the idlest replica the warm one may have."""
+"""How many more requests than the idlest replica the one with the warm cache may have."""
 
 
 def affinity_key(request: GenerationRequest, constraint_key: str | None) -> str:
-    """The first image, the start of the prompt or, if that is short and so cheap to redo, the constraint."""
+    """Hashes the first image, or the prompt's start, or the constraint if the prompt is cheap to prefill."""
     ids = request.prompt_ids
     shared = ids[:_PREFIX_TOKENS] if len(ids) > _PREFIX_TOKENS or not constraint_key else constraint_key
     key = _hashed(request.images[0].digest if request.images else shared)
@@ -33,7 +33,10 @@ def _hashed(value: object) -> str:
 
 
 class PrefixAffinityRouter(RequestRouter):
-    """The key is the request's session id. Serve tries the ranks in turn, and takes a rank's idlest."""
+    """Reads the affinity key from the session id.
+
+    Serve tries each returned list in turn, and takes its idlest.
+    """
 
     async def choose_replicas(
         self, candidate_replicas: list[RunningReplica], pending_request: PendingRequest | None = None
@@ -51,7 +54,8 @@ class PrefixAffinityRouter(RequestRouter):
             for each in candidate_replicas
             if adapter and adapter in each.routing_stats.get(_ADAPTERS, ())
         ]
-        key = adapter if adapter and not holders else prefix  # its first requests all choose one replica
+        # So a cold adapter is loaded on one replica only.
+        key = adapter if adapter and not holders else prefix
 
         # Rendezvous hashing: every ingress agrees, and a new replica takes only its share of the keys.
         def weight(replica: RunningReplica) -> str:

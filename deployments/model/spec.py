@@ -8,19 +8,21 @@ from deployments.dialect.template_files import Templates
 from replicas.model.checkpoints.files import model_folder
 
 ModelIdentity = tuple[str, int]
-"""What a prompt was made for: the model's source and its context."""
+"""The model's source and context length. A prompt is valid only for the identity that it was made for."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     config: ModelConfig
     source: str
-    """Its id, pinned to the files that it had when the application was built. Every process reads those."""
+    """The model's id, pinned to its revision when the application was built, so all processes read the same
+    files.
+    """
     context: int
     """The most tokens in a prompt and its answer together."""
     vocabulary_size: int
     sampling: dict[str, float] = field(default_factory=dict)
-    """Defaults for a request's fields."""
+    """Defaults for a request's sampling fields."""
     takes_images: bool = False
     templates: Templates | None = None
     """An adapter's chat templates, which take the place of the model's."""
@@ -34,11 +36,14 @@ class ModelSpec:
 
 
 class AdapterSpec(NamedTuple):
-    """Plain data, since Serve hands it to running ingress replicas as JSON."""
+    """An adapter's config entry, completed.
+
+    Plain data, since Serve hands it to running ingress replicas as JSON.
+    """
 
     source: str
-    """Its id, pinned to the files that it had."""
+    """The adapter's id, pinned to its revision."""
     templates: Templates | None = None
-    """Its own chat templates, if they are not the model's."""
+    """The adapter's chat templates, if they differ from the model's."""
     refusal: str | None = None
-    """Why it is not served. The model and its other adapters still are."""
+    """Why the adapter is not served, if it is not. The model and its other adapters are unaffected."""

@@ -1,4 +1,4 @@
-"""Keeps callers' faults out of the log, but for Serve's one access line."""
+"""Keeps client errors out of the log, except for Serve's one access line."""
 
 import logging
 
@@ -11,7 +11,8 @@ from replicas.errors import InputError
 
 
 def quiet_callers_faults() -> None:
-    """Serve logs the traceback of all that a handle's method raises, and a refusal quotes the caller."""
+    """Serve logs a traceback for whatever a handle's method raises, and a refusal quotes the caller's input.
+    """
     logging.getLogger("ray.serve").addFilter(_is_worth_logging)
 
 

@@ -37,7 +37,7 @@ _HISTOGRAMS = {
 
 
 class Metrics:
-    """One replica's. A metric appears once it has been recorded."""
+    """One replica's metrics. A metric is exported once it has been recorded."""
 
     def __init__(self) -> None:
         self._counters = {n: metrics.Counter(f"gramserve_{n}", text) for n, text in _COUNTERS.items()}
@@ -45,7 +45,7 @@ class Metrics:
         self._histograms = {
             n: metrics.Histogram(f"gramserve_{n}", text, _SECONDS) for n, text in _HISTOGRAMS.items()
         }
-        tags: Any = ("model", "method")  # Ray's annotation allows only one
+        tags: Any = ("model", "method")  # Ray's type annotation allows only one tag
         with_status: Any = (*tags, "status")
         self._requests = metrics.Counter("gramserve_requests", "Requests that have ended", with_status)
         self._request_seconds = metrics.Histogram(

@@ -20,7 +20,7 @@ SERVE_METRICS = (
     "ray_serve_deployment_replica_starts_total",
     "ray_serve_num_http_requests_total",
 )
-"""Those of Serve's own that are passed on. All of them would be a megabyte to parse."""
+"""The metrics of Serve's own that we pass on. All of them would be a megabyte to parse."""
 
 _WANTED_LINE = re.compile(rf"^(?:# \w+ )?(?:ray_gramserve_\w+|{'|'.join(SERVE_METRICS)})\b.*\n", re.MULTILINE)
 _TIMEOUT = aiohttp.ClientTimeout(total=5)
@@ -37,7 +37,10 @@ async def scrape() -> bytes:
 
 
 def merged(pages: Mapping[str, str | None], application: str) -> bytes:
-    """`pages` are by node, and None if it did not answer. Prometheus wants each family in one piece."""
+    """Merges the nodes' pages, since Prometheus wants each family in one piece.
+
+    None is a node that is down.
+    """
     up = GaugeMetricFamily(
         "ray_gramserve_node_up", "Whether the node's metrics could be read", labels=["node"]
     )

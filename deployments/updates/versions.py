@@ -1,7 +1,7 @@
 """Each deployment's version: a hash of our code, and of the settings and the models' files that it reads.
 
-Serve replaces a deployment's replicas when its version changes. A setting that is not listed here counts for
-every deployment that is handed it, so forgetting a new one costs a restart and never leaves it unapplied.
+Serve replaces a deployment's replicas when its version changes. Each field in config.py declares which
+deployments it `Restarts`.
 """
 
 import hashlib

@@ -1,1 +1,1 @@
-"""OpenAI's wire formats: request bodies in, reply dicts out. Nothing here knows Ray or FastAPI."""
+"""The APIs' wire formats: request bodies in, reply dicts out. Nothing here knows Ray or FastAPI."""

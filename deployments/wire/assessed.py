@@ -1,4 +1,4 @@
-"""Words an answer's `fields`."""
+"""Writes an answer's `fields`: adds each value's source, and lowers the confidence of unsupported values."""
 
 import re
 from collections import defaultdict
@@ -11,19 +11,19 @@ from deployments.wire.sources import SourceFinder, Value
 from replicas.events import AssessedField
 
 INVENTED = 0.1
-"""What is left of a value's confidence for each part of it that the request does not give."""
+"""Multiplies a date's confidence once for each part, such as the year, that the request does not give."""
 PARTIAL = 0.1
-"""What is left of it if its source is only some lines of a phrase."""
+"""Multiplies a value's confidence if its source is only some of the lines of a phrase."""
 UNSOURCED = 0.5
-"""What is left of it if it has no source, where other values of the answer have."""
+"""Multiplies a value's reported confidence if it has no source, while other values of the answer do."""
 
 _ROW = re.compile(r".*/\d+(?=/)", re.DOTALL)
-"""Of a pointer, the innermost item of an array that holds the value."""
+"""Matches a JSON Pointer up to the innermost array item that holds the value."""
 
 
 class FieldWriter:
     def __init__(self, passages: Sequence[Passage], whole_text: str | None) -> None:
-        """`whole_text` is all that the model was told, or None if that is more than text."""
+        """`whole_text` is all the text that the model was given, or None if the prompt has images too."""
         self._dates = None if whole_text is None else StatedDates(whole_text)
         self._finder = SourceFinder(passages)
 
@@ -34,7 +34,7 @@ class FieldWriter:
         return [self._entry(field, sources.get(index), copies) for index, field in enumerate(fields)]
 
     def _entry(self, field: AssessedField, source: Json | None, copies: bool) -> Json:
-        """`copies` is whether any value of the answer stands in the request."""
+        """`copies` is whether any value of the answer has a source."""
         confidence = field.confidence
         if field.text and field.origin != "forced" and not field.alternatives:
             confidence *= (
@@ -52,11 +52,11 @@ class FieldWriter:
     def _invented_parts(self, field: AssessedField, has_source: bool) -> list[str]:
         if not (self._dates and field.text) or field.origin == "forced":
             return []
-        # A source has the day, even where that is a word, as in "the first of May".
+        # A date with a source has its day, even if that is a word, as in "the first of May".
         return [part for part in self._dates.invented_parts(field.text) if not (has_source and part == "day")]
 
     def _sources(self, fields: list[AssessedField]) -> dict[int, Json | None]:
-        """By the field's index. A value outside any row is a row of its own."""
+        """Each field's source, by index. A value outside any row is a row of its own."""
         rows = defaultdict[object, dict[int, Value]](dict)
         for index, field in enumerate(fields):
             if field.text:

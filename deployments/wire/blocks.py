@@ -24,7 +24,7 @@ _B = TypeVar("_B", bound=Block)
 
 
 class BlockReply(Reply, Generic[_B]):
-    """Decides where blocks begin and end. The methods that word a step act on the last block."""
+    """Decides where blocks begin and end. `_open`, `_write` and `_close` act on the last block."""
 
     def __init__(self, request_id: str, prompt_tokens: int, extras: Extras) -> None:
         super().__init__(request_id)
@@ -42,7 +42,8 @@ class BlockReply(Reply, Generic[_B]):
     def _follow(self, event: Event) -> Iterator[Json]:
         last = self._blocks[-1].kind if self._blocks else None
         if isinstance(event, Finish):
-            # Clients expect an answer, even an empty one. But they would try to parse a withheld one.
+            # Clients expect a text block, even an empty one. A withheld answer gets none, or they would parse
+            # it.
             if last in (None, Thinking) and not event.is_withheld:
                 yield from self._next_block(Content)
             if self._blocks:

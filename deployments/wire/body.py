@@ -10,7 +10,7 @@ Json = dict[str, Any]
 
 MAX_BODY_BYTES = 32 * 2**20
 MAX_TEXT_BYTES = 4 * 2**20
-"""Of all but its images and files."""
+"""The limit on a body without its base64 images and files."""
 MAX_NESTING = 128
 
 _BASE64 = re.compile(rb'(?:;base64,|"(?:file_)?data"\s?:\s?")[\w+/=\\-]{1024,}+')
@@ -18,7 +18,10 @@ _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
 def check_size(body: bytes) -> None:
-    """Before it is parsed. Long strings are quick to read, and as many small values would not be."""
+    """Call before parsing.
+
+    Base64 may be larger, since one long string parses fast and many small values do not.
+    """
     size = len(body)
     if size > MAX_TEXT_BYTES and (
         size > MAX_BODY_BYTES
@@ -42,7 +45,7 @@ def parse_json(text: str | bytes, param: str | None = None) -> Any:
 
 
 def parse_nested_json(text: str, param: str) -> Any:
-    """Parses the JSON string in a field, and holds it to the limits that the body has met."""
+    """Parses the JSON string in a field, under the same limits as the body."""
     value = parse_json(text, param)
     compact_json(value, param)
     return value
@@ -65,7 +68,7 @@ def compact_json(value: object, param: str | None = None) -> str:
 
 
 def as_json_object(body: object) -> Json:
-    """The body as it would be after a trip over HTTP, so that a handle's callers meet the same rules."""
+    """Round-trips the body through JSON, so that a handle's callers meet the same rules as HTTP's."""
     value = json.loads(compact_json(body))
     if not isinstance(value, dict):
         raise _not_json("must be a JSON object", None)

@@ -120,7 +120,8 @@ class ChatReply(ChoicesReply):
         self._calls_begun: Counter[int] = Counter()
 
     def _opening_chunks(self) -> list[Json]:
-        # The OpenAI SDK files choices in the order in which they first appear, whatever their index.
+        # Open every choice in order: the OpenAI SDK stores choices as they first appear, whatever their
+        # index.
         return [
             self._chunk(index, Piece(), {"delta": {"role": "assistant", "content": ""}})
             for index in range(self._choice_count)
@@ -155,7 +156,7 @@ class ChatReply(ChoicesReply):
 
 
 def _thinking(piece: Piece) -> Json:
-    """vLLM's clients read the first field, and DeepSeek's the second."""
+    """Sends the thought twice: vLLM's clients read `reasoning`, and DeepSeek's read `reasoning_content`."""
     return {"reasoning": piece.thinking, "reasoning_content": piece.thinking} if piece.thinking else {}
 
 

@@ -1,4 +1,4 @@
-"""The replies that chat and completions share the frame of: a list of choices, and the usage."""
+"""The reply structure that chat and completions share: a list of choices, and the usage."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -63,7 +63,7 @@ class ChoicesReply(Reply):
         return {**self._envelope(self.whole_object, choices), "usage": self._usage()}
 
     def chunks(self, events: Iterable[Event]) -> list[Json]:
-        """One chunk for each choice that `events` moved on. The stream's last chunk has the usage."""
+        """One chunk for each choice that has events. The stream's last chunk has the usage."""
         chunks = [] if self._opened else self._opening_chunks()
         self._opened = True
         chunks += [self._chunk(i, piece, self._chunk_fields(i, piece)) for i, piece in self._pieces(events)]

@@ -1,4 +1,4 @@
-"""Anthropic's `citations`: the sources of a text block, in that API's words."""
+"""Anthropic's `citations`: the sources of a text block, in that API's format."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,10 @@ class Citations:
 
 
 def _values_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is a number. Free text has its sentences and its quoted phrases."""
+    """Yields each value and whether it is a number.
+
+    The values of free text are its quoted phrases or sentences.
+    """
     try:
         yield from _leaves(from_json(text, allow_inf_nan=False))
     except ValueError:

@@ -74,7 +74,7 @@ class ReadPrompt(NamedTuple):
     text: str
     first_token: str
     scored: tuple[GivenLogprob, ...] = ()
-    """Each token after the first, which nothing predicts."""
+    """The logprob of each token but the first, which has none."""
 
 
 class CompletionReply(ChoicesReply):
@@ -115,7 +115,7 @@ class CompletionReply(ChoicesReply):
         tokens = [
             replace(each, alternatives=each.alternatives[: self._asked.logprobs]) for each in prompt.scored
         ]
-        # Counted back from the end, since the first token may be one that the tokenizer added.
+        # Count back from the end, since the first token may be one that the tokenizer added.
         self._text_offsets[index] = len(prompt.text) - sum(_characters_begun(each.token) for each in tokens)
         first: Json = {
             "tokens": prompt.first_token,
@@ -140,7 +140,7 @@ class CompletionReply(ChoicesReply):
 
 
 def _by_id(token: GivenLogprob, alternatives: int) -> Json:
-    """As vLLM words it: the prompt's own token comes first."""
+    """One entry of `prompt_logprobs`, in vLLM's format: the prompt's own token comes first."""
     listed = (each for each in (token, *token.alternatives[:alternatives]) if isinstance(each, GivenLogprob))
     return {
         str(t.token_id): {"logprob": t.logprob, "rank": t.rank, "decoded_token": _name(t)} for t in listed
@@ -148,7 +148,7 @@ def _by_id(token: GivenLogprob, alternatives: int) -> Json:
 
 
 def _name(token: TokenLogprob) -> str:
-    # These names are keys, so parts of different characters must not all become U+FFFD.
+    # The names are dict keys, so different partial UTF-8 sequences must not all become U+FFFD.
     return token.token.decode(errors="backslashreplace")
 
 

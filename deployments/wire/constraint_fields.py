@@ -71,7 +71,7 @@ class TextOptions(WireObject):
 
     format: ResponseFormat | None = None
     verbosity: typing.Literal["low", "medium", "high"] | None = None
-    """It changes nothing."""
+    """Accepted and ignored."""
 
 
 class StructuredOutputs(WireObject):
@@ -88,7 +88,7 @@ class StructuredOutputs(WireObject):
     disable_any_whitespace: bool = False
     disable_additional_properties: bool = True
     key_order: KeyOrder | None = None
-    """By default the model's, or else "any" in tool calls and "required" elsewhere."""
+    """Defaults to the model's `key_order`, or else to "any" in tool calls and "required" elsewhere."""
 
     def for_json(self, key_order: KeyOrder) -> dict[str, Any]:
         """The options that a `Schema` takes, with a default order."""
@@ -100,7 +100,7 @@ class ConstrainedRequest(ModelField):
     """The fields that all requests share."""
 
     ignored_fields: ClassVar[tuple[str, ...]] = ()
-    """Those of its API that change no answer, but would be taken for a slip."""
+    """Fields of this API that change no answer, but would otherwise be refused as misspellings."""
 
     response_format: ResponseFormat | None = None
     text: TextOptions = TextOptions()
@@ -127,7 +127,7 @@ class ConstrainedRequest(ModelField):
 
     @property
     def schema_description(self) -> str:
-        """What OpenAI's wrapper says that the answer is for."""
+        """The `description` in OpenAI's wrapper around the schema, or ""."""
         formats = list(filter(None, self._formats().values()))
         wrappers = [self.json_schema, *(each.json_schema for each in formats)]
         wrappers = [parse_json(each, "json_schema") if isinstance(each, str) else each for each in wrappers]
@@ -222,7 +222,7 @@ def _response_format_spellings(wanted: ResponseFormat, at: str) -> Iterator[tupl
 def named_or_bare_schema(value: object, param: str) -> Schema:
     if isinstance(value, str):
         value = parse_json(value, param)
-    # Read as a schema, a wrapper with a slip in it would be all unknown keywords, and allow anything.
+    # Detect a misspelt wrapper: read as a schema, it would be all unknown keywords and allow anything.
     keys = set(value) if isinstance(value, dict) else set()
     if "schema" in keys or (keys & {"name", "strict"} and not any(map(_SCHEMA_KEYWORD.fullmatch, keys))):
         return _schema(validate(_NamedSchema, value, param).schema_, f"{param}.schema")

@@ -87,15 +87,15 @@ class ConversationFields(GenerationFields, ToolFields, DocumentFields):
 
     @abstractmethod
     def turns_by_message(self) -> dict[int, list[Message]]:
-        """By the index that a source gives."""
+        """The turns of each message, by the message index that a source reports."""
 
     def files(self) -> list[tuple[int, DocumentFile]]:
-        """Each with its message's index."""
+        """Each document with its message's index."""
         messages = self.turns_by_message().items()
         return [(index, file) for index, turns in messages for turn in turns for file in turn.files]
 
     def passages(self, prompt: int = 0) -> list[Passage]:
-        """Beside a document, the messages only say what to do with it, so no value comes from them."""
+        """If there are documents, only their pages are passages: the messages then only give instructions."""
         if not self._documents:
             messages = self.turns_by_message().items()
             return [

@@ -1,6 +1,6 @@
 """Finds the parts of a date or time that its format demands and the request's text does not give.
 
-The model is sure of such a part, since it knows the format. So its probability does not show the invention.
+The model knows the format and is sure of such a part, so its probability does not reveal the invention.
 """
 
 import re
@@ -25,7 +25,7 @@ class StatedDates:
         self._text = text
 
     def invented_parts(self, value: str) -> list[str]:
-        """Empty unless the value is a date or a time in the form of ISO 8601."""
+        """The parts of `value` that the text lacks. Empty unless `value` is an ISO 8601 date or time."""
         if not (found := _ISO.fullmatch(value)):
             return []
         year, day = found["year"], found["day"]
@@ -39,7 +39,7 @@ class StatedDates:
 
     @cached_property
     def _numbers(self) -> set[int]:
-        """With the parts of a date that has no separators, such as 20240305."""
+        """All numbers in the text, and the two-digit parts of dates without separators, such as 20240305."""
         numbers = set()
         for digits in set(re.findall(r"\d{1,14}", self._text)):
             pairs = re.findall("..", digits[:8]) if len(digits) in (6, 8, 12, 14) else []

@@ -18,7 +18,7 @@ class DocumentFields(WireObject):
 
     @abstractmethod
     def given_turns(self) -> list[Message]:
-        """With a mark in the place of each document."""
+        """The turns as the request gives them, with a `FILE_MARK` in place of each document."""
 
     def with_documents(self, documents: Mapping[DocumentFile, Document]) -> Self:
         request = self.model_copy()

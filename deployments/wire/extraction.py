@@ -29,13 +29,13 @@ class ExtractionRequest(ModelField, SharingFields):
     window: int | None = Field(default=None, ge=200)
     """How many characters the model reads at a time. The default suits the schema."""
     max_tokens: int | None = Field(default=None, ge=1)
-    """For each window. The default grows with its size."""
+    """The budget for each window. The default grows with the window's size."""
     temperature: float = Field(default=0, ge=0, le=2)
     stream: bool = False
 
     @classmethod
     def parse(cls, body: object) -> Self:
-        """No other server has this route, so an unknown field is no client's habit."""
+        """Refuses every unknown field: no other server has this route, so no client sends extras by habit."""
         fields, known = as_json_object(body), [each.alias or name for name, each in cls.model_fields.items()]
         for name in (name[:100] for name in fields if name not in known and fields[name] is not None):
             raise bad_request(f"`{name}` is not a field of an extraction.", name, "unknown_parameter")

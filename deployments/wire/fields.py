@@ -19,12 +19,12 @@ class WireObject(BaseModel):
 
 class ModelField(WireObject):
     model: str = ""
-    """By default the first in the config."""
+    """Defaults to the first model in the config."""
 
 
 W = TypeVar("W", bound=WireObject)
 
-# Pydantic's own words for these speak of Python classes.
+# Replacements for the Pydantic messages that mention Python classes.
 _PROBLEMS = {
     "extra_forbidden": "This key is unknown here",
     "model_type": "Input should be an object",
@@ -33,7 +33,7 @@ _PROBLEMS = {
 
 
 def or_string(full: Any, wrap: Callable[[str], object]) -> BeforeValidator:
-    """Lets a field of the type `full` be a string too, which stands for a list of `wrap` of it."""
+    """Lets a field of the list type `full` also be a string, which is read as `[wrap(string)]`."""
     return BeforeValidator(lambda given: [wrap(given)] if isinstance(given, str) else given, str | full)
 
 

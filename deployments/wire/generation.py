@@ -55,7 +55,10 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     stop: Annotated[StopStrings, or_string(StopStrings, str)] = Field(default=[])
     stop_token_ids: list[int] = Field(default=[], max_length=256)
     truncate_prompt_tokens: Annotated[int, Field(ge=-1), AfterValidator(_not_zero)] | None = None
-    """Keep so many of the prompt's last tokens. -1 leaves the answer its budget, up to half the context."""
+    """Keep only this many of the prompt's last tokens.
+
+    -1 leaves the answer its budget, up to half the context.
+    """
     n: int = Field(default=1, ge=1, le=MAX_CHOICES)
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     temperature: float = Field(default=1.0, ge=0, le=2)
@@ -92,11 +95,11 @@ class GenerationFields(ConstrainedRequest, SharingFields):
 
     @abstractmethod
     def passages(self, prompt: int = 0) -> list[Passage]:
-        """The texts of the request's messages, or of that one of its prompts."""
+        """The texts of the request's messages or, in a completion, of the prompt with that index."""
 
     @abstractmethod
     def whole_text(self, prompt: int = 0) -> str | None:
-        """All that the model is told. None if that is more than text."""
+        """All the text that the model is given, or None if the prompt is not only text."""
 
     def source_passages(self, prompt: int = 0) -> list[Passage]:
         """The parts of `passages` that a quote or a source may come from."""
@@ -104,7 +107,7 @@ class GenerationFields(ConstrainedRequest, SharingFields):
         return passages if self.source_spans is None else within_spans(passages, self.source_spans)
 
     def truncated_to(self, kept: str, prompt: int = 0) -> Self:
-        """`kept` is the text of the prompt's tokens that are left."""
+        """A copy whose passages are narrowed to `kept`, the text that truncation left in the prompt."""
         request = self.model_copy()
         request._uncut = self._uncut | {prompt: without_cut(self.passages(prompt), kept)}
         return request

@@ -18,7 +18,10 @@ _DELTAS = {
     Arguments: ("input_json_delta", "partial_json"),
 }
 _UNSPENT = 16
-"""An answer that its budget closed leaves at most this many tokens, unlike one cut for a loop."""
+"""An answer closed for its budget leaves at most this many tokens unused.
+
+One closed for a loop leaves more.
+"""
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -41,7 +44,7 @@ class _Block(Block):
             return {"type": "text", "text": self.text} | (
                 {"citations": self.citations} if self.citations else {}
             )
-        arguments = from_json(self.text or "{}", allow_partial=True)  # the caller may have asked for a cut
+        arguments = from_json(self.text or "{}", allow_partial=True)  # `truncate` may have cut the JSON
         return {"type": "tool_use", "id": self.call_id, "name": self.name, "input": arguments}
 
 

@@ -37,7 +37,7 @@ from replicas.events import Delta, Thinking
 
 _BLOCK_TYPES = ("text", "image", "document", "thinking", "redacted_thinking", "tool_use", "tool_result")
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n?")
-"""Claude Code changes this first line with each request, so no prefix that holds it would come again."""
+"""Claude Code changes this first line with each request, which would defeat the prefix cache."""
 
 
 class ContentBlock(ContentPart):
@@ -102,7 +102,7 @@ class BlockMessage(WireObject):
         return self
 
     def tool_names(self) -> Iterator[str]:
-        """Of the tools that it refers to or calls."""
+        """The names of the tools that this message refers to or calls."""
         for block in self.content:
             if isinstance(block, ToolUseBlock):
                 yield block.name
@@ -111,7 +111,7 @@ class BlockMessage(WireObject):
                 yield from (part.tool_name for part in parts if part.tool_name)
 
     def turns(self) -> Iterator[Message]:
-        """Each result is a turn of its own, before the user's words."""
+        """Each tool result becomes a turn of its own, before the user's words."""
         results = [block.turn() for block in self.content if isinstance(block, ToolResultBlock)]
         yield from results
         parts = [block for block in self.content if isinstance(block, ContentBlock)]
@@ -180,7 +180,7 @@ class _ReplyWithoutThought(MessageReply):
 
 
 class TaskBudget(WireObject):
-    """Advice on a whole session's tokens, which open models are not trained to read. It limits nothing."""
+    """Advice on a whole conversation's tokens. Ignored, since open models are not trained to read it."""
 
     type: Literal["tokens"]
     total: int = Field(ge=0)
@@ -211,7 +211,7 @@ class MessagesRequest(ConversationFields):
     thinking: ThinkingOptions = ThinkingOptions(type="disabled")
     output_config: OutputConfig = OutputConfig()
     output_format: ResponseFormat | None = None
-    """Where the beta had `output_config.format`."""
+    """The beta API's name for `output_config.format`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -241,7 +241,8 @@ class MessagesRequest(ConversationFields):
         return self
 
     def functions(self) -> list[FunctionDefinition]:
-        """A deferred tool waits until it is named, unless that would leave no tool to search for it with."""
+        """Hides a deferred tool until the request names it, unless that would leave no tool to search with.
+        """
         named = {*self.tool_choice.names, *(name for each in self.messages for name in each.tool_names())}
         loaded = [tool for tool in self.tools if not tool.is_deferred or tool.function.name in named]
         return [tool.function for tool in loaded or self.tools]
@@ -255,7 +256,7 @@ class MessagesRequest(ConversationFields):
         return {index: list(message.turns()) for index, message in self._shown().items()}
 
     def _shown(self) -> dict[int, BlockMessage]:
-        """By index, without the system messages that a later user's message has cleared."""
+        """The messages by index, without the system messages that a later user message has cleared."""
         numbered = dict(enumerate(self.messages))
         last_user = max((index for index, each in numbered.items() if each.role == "user"), default=-1)
         return {
@@ -264,7 +265,7 @@ class MessagesRequest(ConversationFields):
 
     @property
     def chat_end(self) -> ChatEnd:
-        """A last message of the assistant's is the start of the answer."""
+        """A final assistant message is a prefill, which the answer continues."""
         *_, last = self.messages[-1].turns()
         return "open_turn" if last.role == "assistant" and not last.calls else "new_turn"
 

@@ -15,7 +15,8 @@ from grammar_cache.request_errors import bad_request
 
 MAX_SPANS = 4096
 _BROKEN_START = 16
-"""The most characters that a cut through a character or an escape leaves at the prompt's start."""
+"""Truncation inside a character or an escape leaves at most this many stray characters at the prompt's start.
+"""
 
 
 class SourceSpan(WireObject):
@@ -25,7 +26,7 @@ class SourceSpan(WireObject):
     """The index of a message, an input item or a prompt."""
     start: int = Field(ge=0)
     end: int = Field(ge=0)
-    """Both count code points, as a source does."""
+    """`start` and `end` count code points, as a source does."""
 
 
 def check_spans(spans: Sequence[SourceSpan], passages: Sequence[Passage]) -> None:
@@ -40,7 +41,10 @@ def check_spans(spans: Sequence[SourceSpan], passages: Sequence[Passage]) -> Non
 
 
 def within_spans(passages: Sequence[Passage], spans: Sequence[SourceSpan]) -> list[Passage]:
-    """Spans that overlap are joined. A document's pages are no part of a message's text."""
+    """The parts of `passages` inside the spans, each a message's index, a start and an end.
+
+    Overlapping spans are joined. Documents' pages are dropped, since they are not part of a message's text.
+    """
     joined = defaultdict[int | None, list[list[int]]](list)
     for span in sorted(spans, key=lambda span: span.start):
         if (ranges := joined[span.message]) and span.start < ranges[-1][1]:
@@ -56,7 +60,10 @@ def within_spans(passages: Sequence[Passage], spans: Sequence[SourceSpan]) -> li
 
 
 def without_cut(passages: Sequence[Passage], kept: str) -> list[Passage]:
-    """`kept` is the prompt's end. Only what is found there stays, so a doubt costs a source at worst."""
+    """The parts of `passages` that are in `kept`, the prompt's end.
+
+    In doubt text is dropped, losing only a source.
+    """
     left, end = [], len(kept)
     for passage in reversed(passages):
         start, end = _first_kept(passage.text, kept, end)
@@ -66,9 +73,9 @@ def without_cut(passages: Sequence[Passage], kept: str) -> list[Passage]:
 
 
 def _first_kept(text: str, kept: str, end: int) -> tuple[int, int]:
-    """Follows the text back through `kept[:end]`. Returns how far it got in each.
+    """Matches `text` backwards against `kept[:end]`, and returns the offset reached in each.
 
-    It goes by lines, since a template may trim or indent a message, or put words between its parts.
+    Matching goes line by line, since a template may trim or indent a message, or put words between its parts.
     """
     start = len(text)
     for line in reversed(text.splitlines(keepends=True)):
@@ -82,14 +89,15 @@ def _first_kept(text: str, kept: str, end: int) -> tuple[int, int]:
 
 
 def _longest_ending(line: str, kept: str, end: int) -> tuple[int, int]:
-    """Where it starts in the line, and in `kept`."""
+    """Where the line's longest suffix that is in `kept` starts: in the line, and in `kept`."""
     least = max(len(line) - 2 * end, 0)
     cut = bisect_left(range(len(line)), True, least, key=lambda at: _last_place(line[at:], kept, end) >= 0)
     return cut, _last_place(line[cut:], kept, end)
 
 
 def _last_place(text: str, kept: str, end: int) -> int:
-    """A template may write a tool's result as JSON, and a tokenizer may compose accents."""
+    """Like `rfind`, but also tries `text` as a template would escape it in JSON, or a tokenizer normalise it.
+    """
     if (at := kept.rfind(text, 0, end)) >= 0:
         return at
     escaped = (json.dumps(text, ensure_ascii=flag)[1:-1] for flag in (False, True))

@@ -33,7 +33,10 @@ class Transformations(WireObject):
 
 
 class ContentPart(TextPart):
-    """An image's `text` is its URL. A document has its `url`, or else its `text`."""
+    """A text, an image or a document.
+
+    An image's `text` is its URL. A document has a `url`, or else `text`.
+    """
 
     type: str = "text"
     transformations: Transformations = Transformations()
@@ -42,7 +45,7 @@ class ContentPart(TextPart):
     context: str = ""
     is_cited: bool = False
     tool_name: str = ""
-    """Of the tool that a `tool_reference` loads."""
+    """The name of the tool that a `tool_reference` loads."""
 
     @model_validator(mode="before")
     @classmethod
@@ -102,7 +105,10 @@ def _document(part: dict[str, Any]) -> dict[str, Any]:
 
 
 class MessagePart(ContentPart):
-    """An assistant's may be a thought or a refusal, whose text is under that name."""
+    """A part of a message.
+
+    An assistant's part may be a `thinking` or a `refusal`, with its text under that key.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -123,7 +129,7 @@ MessageParts = Annotated[list[MessagePart], or_string(list[MessagePart], lambda 
 
 
 def joined(parts: Iterable[TextPart]) -> str:
-    """With a mark for each image and document, and a newline between any two that are not images."""
+    """Joins the parts, with a mark for each image and document, and a newline between any two non-images."""
     pieces, follows_text = [], False
     for part in parts:
         kind = part.type if isinstance(part, ContentPart) else "text"
@@ -134,7 +140,7 @@ def joined(parts: Iterable[TextPart]) -> str:
 
 
 def attachments(parts: Sequence[ContentPart]) -> dict[str, Any]:
-    """The fields of a `Message` that stand behind its marks."""
+    """The `image_urls` and `files` of the `Message` that has these parts."""
     images = (each for each in parts if each.type == "image")
     documents = (each for each in parts if each.type == "document")
     return {

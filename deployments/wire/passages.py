@@ -14,9 +14,9 @@ _REACH = 200
 class PageOf(NamedTuple):
     document: Document
     document_index: int
-    """Among the request's, from 0."""
+    """The document's index in the request, from 0."""
     number: int
-    """Of the page, from 1."""
+    """The page number, from 1."""
 
 
 class Passage(NamedTuple):
@@ -33,7 +33,7 @@ class Passage(NamedTuple):
         return self.role in ("user", "tool")
 
     def source(self, start: int, end: int) -> Json:
-        """Of `text[start:end]`, as a reply words it."""
+        """The `source` object of a reply for `text[start:end]`."""
         source: Json = {} if self.message is None else {"message": self.message}
         source |= {"start": self.offset + start, "end": self.offset + end, "text": self.text[start:end]}
         source |= {"partial": True} if self._is_partial(start, end) else {}

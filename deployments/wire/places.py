@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 
 class PlaceIndex:
-    """Each kind of value is indexed when it is first asked for, so that no search reads the whole text."""
+    """Indexes words, numbers and dates, each on first use, so that no search scans the whole text."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -45,7 +45,7 @@ class PlaceIndex:
         )
 
     def of_string(self, value: str) -> list[Place]:
-        """A date, and an amount in a string, also stand where the text writes them in another form."""
+        """A date, or an amount in a string, also matches where the text writes it in another form."""
         places = self._of_words(value)
         if found := _ISO_DATE.fullmatch(value):
             literal = {place.start for place in places}
@@ -61,7 +61,7 @@ class PlaceIndex:
         return 0 if written == read else 1 if written and read else 2
 
     def _of_words(self, value: str) -> list[Place]:
-        # The text's key has no hyphen inside a word, so one at the value's edge is looked for apart.
+        # The text's search key drops hyphens inside words, so match one at the value's edge separately.
         wanted, whole = plain(value).strip(), search_key(value).strip()
         leads, trails = (
             whole[:1] == "-" and whole[1:2].isalpha(),
@@ -87,7 +87,7 @@ class PlaceIndex:
         return at
 
     def _occurrences(self, key: str) -> list[int]:
-        """In the text's key. They are found by the part of `key` that is rarest there."""
+        """The offsets of `key` in the text's search key, looked up by the rarest part of `key`."""
         text, (heads, offsets) = self._keyed.key, self._sorted_words
         ranges = []
         for at in (0, *(space.end() for space in re.finditer(" ", key))):
@@ -102,7 +102,10 @@ class PlaceIndex:
         ]
 
     def _of_date(self, day: str, *clock: str | None) -> list[Place]:
-        """With a time, the text must give that after the date, unless it is midnight."""
+        """The places of a date.
+
+        If the value has a time other than midnight, that time must follow the date.
+        """
         places, time = [], [int(each or 0) for each in clock]
         for start, stop in self._dates.get(day, ()):
             found = _CLOCK.match(self._text, stop) if clock[0] else None
@@ -123,7 +126,7 @@ class PlaceIndex:
 
     @cached_property
     def _sorted_words(self) -> tuple[list[str], list[int]]:
-        """How the key goes on from each word's start, and that offset."""
+        """A sorted index of the search key: the characters from each word's start, and their offsets."""
         key = self._keyed.key
         starts = set(self._keyed.starts.searchsorted(sorted(self._edges[0])).tolist())
         offsets = sorted(starts, key=lambda at: key[at : at + _SORTED_CHARACTERS])

@@ -1,4 +1,4 @@
-"""From a replica's events to a reply, whole or in chunks. Each wire format words its own."""
+"""Turns a replica's events into a reply, whole or in chunks. Each wire format has its own subclass."""
 
 import time
 from abc import ABC, abstractmethod
@@ -20,7 +20,7 @@ class Reply(ABC):
     def whole(self, events: Iterable[Event]) -> Json:
         """The reply to all of a request's events.
 
-        The start of a withheld answer is left out, since some clients would mend it and return a value.
+        The start of a withheld answer is left out, since some clients would repair it and return a value.
         """
         events = list(events)
         withheld = {event.choice for event in events if isinstance(event, Finish) and event.is_withheld}
@@ -37,7 +37,7 @@ class Reply(ABC):
 
 
 def statuses(finish: Finish) -> Json:
-    """Our own keys on how a choice ended."""
+    """Our own keys that say how a choice ended."""
     constraint = {"constraint_status": finish.constraint_status} if finish.constraint_status else {}
     return constraint | ({"reasoning_status": "truncated"} if finish.thought_is_cut else {})
 

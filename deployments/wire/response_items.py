@@ -26,7 +26,7 @@ class _Item(Block):
 
     def __post_init__(self) -> None:
         self.input_reader = InputReader() if self.function and self.function.format else None
-        """A custom tool's call has one."""
+        """Set only for a call of a custom tool."""
         self.id = f"{'ctc' if self.input_reader else _ID_PREFIXES[self.kind]}_{uuid.uuid4().hex}"
 
     @property

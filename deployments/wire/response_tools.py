@@ -20,7 +20,7 @@ from deployments.wire.tools import (
 from grammar_cache.constraint import GrammarText, Regex
 
 INPUT = "input"
-"""The one argument of a custom tool's function."""
+"""The only argument of the function that stands for a custom tool."""
 TOOL_SEARCH = "tool_search"
 
 _ONE_TEXT = {
@@ -47,7 +47,7 @@ class InputFormat(WireObject):
 
 
 class CustomTool(CalledDirectly):
-    """It takes one text, and no JSON."""
+    """A tool that takes one text instead of JSON."""
 
     type: Literal["custom"]
     name: ToolName
@@ -56,7 +56,10 @@ class CustomTool(CalledDirectly):
 
 
 def _one_of(**kinds: type[WireObject]) -> Any:
-    """By its `type`. Unlike a tagged union, this adds nothing to an error's `param`."""
+    """A validator that picks the class by `type`.
+
+    Unlike a tagged union, it adds nothing to an error's `param`.
+    """
 
     def read(tool: Any) -> WireObject:
         kind = tool.get("type") if isinstance(tool, dict) else None
@@ -78,7 +81,7 @@ class Namespace(CalledDirectly):
 
 
 class ToolSearch(WireObject):
-    """The client looks its own tools up. Those that it finds come back in a `tool_search_output`."""
+    """A search that the client runs over its own tools. The results come back in a `tool_search_output`."""
 
     type: Literal["tool_search"]
     execution: Literal["client"]
@@ -87,7 +90,7 @@ class ToolSearch(WireObject):
 
 
 class WebSearch(WireObject):
-    """Codex declares it with every request. No tool is hosted, so the model is not told of it."""
+    """Accepted because Codex always declares it. No tool is hosted, so the model is not told of it."""
 
     type: str = "web_search"
 
@@ -103,12 +106,12 @@ ResponseTool = Annotated[
 
 
 class ResponseFunction(FunctionDefinition):
-    """Any of those tools. Its `name` has its namespace."""
+    """Any Responses tool, as a function. `name` includes the namespace."""
 
     own_name: str
     namespace: str | None
     format: InputFormat | None
-    """A custom tool's."""
+    """The input format of a custom tool, or else None."""
     is_tool_search: bool = False
 
     @property

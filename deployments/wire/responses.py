@@ -75,7 +75,7 @@ class ToolSearchCallItem(WireObject):
 
 
 class MoreToolsItem(WireObject):
-    """Its tools may be called from here on."""
+    """An item that adds tools, which may be called from here on."""
 
     type: Literal["tool_search_output", "additional_tools"]
     call_id: str = ""
@@ -148,7 +148,10 @@ class ResponseRequest(ConversationFields):
         return bool(self.functions())
 
     def functions(self) -> list[ResponseFunction]:
-        """A tool that an item brings again, as a second search does, has its latest form."""
+        """All declared and added tools.
+
+        A tool that is added again, as by a second search, has its latest form.
+        """
         added = {
             each.name: each
             for item in self.input
@@ -190,7 +193,7 @@ class ResponseRequest(ConversationFields):
 
 
 def turns_of(items: Items, turns: list[Message]) -> list[Message]:
-    """Adds them to `turns`."""
+    """Appends the items to `turns`, and returns that list."""
     for item in (each for each in items if each.type != "additional_tools"):
         turn = _as_turn(item)
         # An assistant's turn comes as several items: its reasoning, then its text, then its calls.

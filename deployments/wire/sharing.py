@@ -1,4 +1,4 @@
-"""A request's place among others: its priority, and the partition of the caches that it may share."""
+"""A request's scheduling priority, and the cache salt that decides which requests it shares caches with."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from deployments.wire.fields import WireObject
 
 class PromptCacheOptions(WireObject):
     mode: Literal["implicit", "explicit"] = "implicit"
-    """`explicit` allows caching only up to breakpoints. They are not read, so it shares nothing."""
+    """`explicit` allows caching only up to breakpoints. Breakpoints are not read, so nothing is shared."""
 
 
 class SharingFields(WireObject):
@@ -21,16 +21,19 @@ class SharingFields(WireObject):
     cache_salt: str | None = Field(default=None, min_length=1)
     prompt_cache_key: str | None = None
     prompt_cache_options: PromptCacheOptions = PromptCacheOptions()
-    # Any JSON names a user, since clients send their own ids as numbers too.
+    # Any JSON value names a user, since clients also send numeric ids.
     user: Any = None
     user_id: Any = None
     safety_identifier: Any = None
     metadata: Any = None
-    """Only its `user_id` is read."""
+    """Only `metadata.user_id` is read."""
 
     @property
     def salt(self) -> bytes:
-        """Requests share prefixes, images and drafts only if they agree in this, and so in every name."""
+        """A hash of all the cache and user fields.
+
+        Only requests with equal salts share prefixes, images and drafts.
+        """
         if self.prompt_cache_options.mode == "explicit":
             return secrets.token_bytes()
         in_metadata = self.metadata.get("user_id") if isinstance(self.metadata, dict) else None

@@ -19,9 +19,9 @@ _BREAK = re.compile(r"\n\s*|[.,;] |[\u3001\u3002\uff0c]")
 # The distance between two places is the sum of the breaks between them.
 _CLAUSE, _LINE = 1, 16
 _FAR = 4 * _LINE
-"""From here on, a place is no part of the row, however far off it is: a currency in a heading, say."""
+"""Beyond this distance a place is outside the row, and costs no more: a currency in a heading, say."""
 _TAKEN_COST = 1.5 * sqrt(_LINE)
-# A row is tried at the next few places of its rarest values, which keeps its cost constant.
+# Anchor a row only at the next few places of its rarest values, which keeps the time per row constant.
 _ANCHOR_VALUES, _ANCHOR_PLACES = 3, 8
 _NEIGHBOURS = 4
 _MOST_SKIPPED = 64
@@ -37,13 +37,13 @@ class Value(NamedTuple):
 class _Places(NamedTuple):
     everywhere: list[Place]
     preferred: list[Place]
-    """Those in the message that goes first."""
+    """The places in the best-ranked message that has any."""
     likest: list[Place]
-    """Those of `preferred` that are spelled most like the value."""
+    """The `preferred` places that are spelled most like the value."""
 
 
 class SourceFinder:
-    """For the values of one answer, in their order. It remembers the places that it has given."""
+    """Finds sources for the values of one answer, in order, and avoids giving out a place twice."""
 
     def __init__(self, passages: Sequence[Passage]) -> None:
         self._passages = sorted(passages, key=_rank)
@@ -55,10 +55,10 @@ class SourceFinder:
         self.restart()
 
     def restart(self) -> None:
-        """For another answer."""
+        """Forgets the places given out, ready for another answer."""
         self._last, self._taken = 0, set[int]()
         self._costs = defaultdict[int, list[float]](list)
-        """Of the rows so far, by their number of values."""
+        """The costs of the rows so far, by their number of values."""
 
     def find(self, text: str, is_number: bool = False) -> Json | None:
         """Values tend to follow the text's order, so the next place after the last one found is preferred."""
@@ -69,7 +69,7 @@ class SourceFinder:
         return self._take(place)
 
     def find_row(self, values: Sequence[Value]) -> list[Json | None]:
-        """For values that stand together in any order, as the cells of a table's row do."""
+        """Finds sources for values that stand together in any order, as the cells of a table's row do."""
         row = [self._places_of(value) for value in values]
         present = [each for each in row if each.everywhere]
         if len(present) < 2:
@@ -80,10 +80,14 @@ class SourceFinder:
         return [next(sources) if each.everywhere else None for each in row]
 
     def _closest_together(self, row: list[_Places]) -> list[Place]:
-        """Of equally close ones, the first after the last row."""
+        """One place for each value, as close together as possible.
+
+        Ties go to the first after the last row.
+        """
         rarest = sorted(row, key=lambda each: len(each.preferred))[:_ANCHOR_VALUES]
         anchors = {p for each in rarest for p in islice(self._next_places(each.preferred), _ANCHOR_PLACES)}
-        # The rows of a table are laid out alike, so the search ends at places as close as the last rows'.
+        # A table's rows are laid out alike, so stop at places that are as close together as the last rows'
+        # were.
         costs = self._costs[len(row)]
         usual = min(costs[-_RECENT_ROWS:]) if len(costs) >= _RECENT_ROWS else 0
         best, least = [], (inf, True)
@@ -97,7 +101,10 @@ class SourceFinder:
         return best
 
     def _around(self, anchor: Place, side: int, row: list[_Places]) -> list[Place]:
-        """Each value's nearest place. A row may span lines, so -1 prefers those before and 1 those after."""
+        """Each value's place nearest to `anchor`.
+
+        A row may span lines: `side` -1 prefers before, and 1 after.
+        """
         level, chosen = self._level(anchor), dict[int, Place]()
         used = set[int]()
 
@@ -118,13 +125,16 @@ class SourceFinder:
         return [chosen[index] for index in range(len(row))]
 
     def _cost(self, places: list[Place]) -> float:
-        """The root makes one long gap cheaper than several short ones."""
+        """How spread out the places are.
+
+        The square root makes one long gap cheaper than several short ones.
+        """
         gaps = (min(b - a, _FAR) for a, b in pairwise(sorted(map(self._level, places))))
         fresh = {place.start for place in places} - self._taken
         return round(sum(map(sqrt, gaps)) + _TAKEN_COST * (len(places) - len(fresh)), 6)
 
     def _next_places(self, places: list[Place]) -> Iterator[Place]:
-        """From the last one found, and round to the start. Those that are taken come last."""
+        """The places after the last one found, wrapping round to the start. Those already taken come last."""
         at = bisect_left(places, (self._last,))
         ahead = [places[(at + step) % len(places)] for step in range(min(len(places), _MOST_SKIPPED))]
         return iter(sorted(ahead, key=lambda place: place.start in self._taken))
@@ -138,7 +148,7 @@ class SourceFinder:
     def _places_of(self, value: Value) -> _Places:
         if value not in self._known:
             places = (self._index.of_number if value.is_number else self._index.of_string)(value.text)
-            # A quote stands where it is spelled alike, but a number's spelling says little of its message.
+            # Spelling picks the message for a string, but not for a number, whose spelling says little.
             leading = (places if value.is_number else _likest(places))[:1]
             ranks = [_rank(self._passages[self._passage_at(each)]) for each in leading]
             preferred = [each for each in places if _rank(self._passages[self._passage_at(each)]) in ranks]
@@ -154,7 +164,7 @@ class SourceFinder:
 
     @cached_property
     def _breaks(self) -> tuple[list[int], list[int]]:
-        """Where each ends, and their sum so far."""
+        """The offset where each break ends, and the running sum of the breaks' distances."""
         found = [
             (each.end(), _LINE if each[0][0] == "\n" else _CLAUSE) for each in _BREAK.finditer(self._text)
         ]
@@ -162,7 +172,7 @@ class SourceFinder:
 
 
 def _rank(passage: Passage) -> tuple[bool, int]:
-    """Earlier turns are often examples, so the latest goes first."""
+    """Sorts quotable passages first, and then the latest, since earlier turns are often examples."""
     return not passage.is_quotable, -(passage.message or 0)
 
 

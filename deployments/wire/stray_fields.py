@@ -9,7 +9,7 @@ from grammar_cache.request_errors import bad_request
 
 _MAX_FIELDS = 256
 
-# What other servers offer and we lack, each after the values of it that ask for nothing.
+# Fields that other servers offer and we lack, each after the values that ask for nothing and so are allowed.
 _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([], "add_special_tokens allowed_token_ids audio chat_template enable_thinking"),
     ([], "guided_whitespace_pattern prompt_embeds prompt_logprobs structural_tag thinking thinking_budget"),
@@ -24,7 +24,7 @@ _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
     ([""], "suffix"),
     (["none", "auto"], "function_call tool_choice"),
     ([["text"]], "modalities"),
-    # Safeguards, which a caller would take to be in force.
+    # Safeguards: if we ignored one, the caller would believe it to be in force.
     ([False, {}], "moderation"),
     ([[]], "safeguards"),
     (["global"], "inference_geo"),
@@ -32,7 +32,7 @@ _NEUTRAL_VALUES: list[tuple[list[object], str]] = [
 ]
 _UNSUPPORTED = {name: values for values, names in _NEUTRAL_VALUES for name in names.split()}
 
-# These only look like constraints.
+# Fields that sound like constraints, but can be ignored.
 _HARMLESS = {"guided_decoding_backend"}
 
 _SOUNDS_LIKE_A_CONSTRAINT = re.compile(

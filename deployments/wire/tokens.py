@@ -18,7 +18,7 @@ class TokenizeChat(ChatRequest):
     """A whole chat request, since its tools, its schema and its thinking all shape the prompt."""
 
     add_special_tokens: Literal[False] = False
-    """The chat template adds them."""
+    """Must be false, since the chat template adds the special tokens."""
     return_token_strs: bool = False
 
 

@@ -36,7 +36,7 @@ _SOUNDS_LIKE_PARAMETERS = re.compile(
 
 
 def qualified(namespace: str | None, name: str) -> str:
-    """What the model calls a tool."""
+    """The name by which the model calls a tool."""
     return f"{namespace}.{name}" if namespace else name
 
 
@@ -62,7 +62,7 @@ class FunctionDefinition(CalledDirectly):
     description: str = ""
     parameters: SchemaValue = None
     strict: bool | None = None
-    """It changes nothing: every call is strict."""
+    """Ignored: every call is strict."""
 
     @model_validator(mode="before")
     @classmethod
@@ -76,7 +76,7 @@ class FunctionDefinition(CalledDirectly):
 
     @property
     def place(self) -> tuple[str | None, str]:
-        """Its namespace, and its name within that."""
+        """The function's namespace, and its name within that."""
         return None, self.name
 
     def shown(self) -> Function:
@@ -112,7 +112,7 @@ class ToolDefinition(CalledDirectly):
 class ToolChoice(WireObject):
     mode: Literal["none", "auto", "required", "named"]
     tools: list[ToolDefinition] | None = Field(default=None, max_length=MAX_TOOLS)
-    """Those that may be called, by name. None allows all."""
+    """The tools that may be called. Only their names are read. None allows all."""
 
     @property
     def names(self) -> list[str]:
@@ -120,7 +120,7 @@ class ToolChoice(WireObject):
 
 
 def _by_name(tools: list[Any]) -> list[Any]:
-    """Only their names matter, so all kinds are read as functions."""
+    """Reads every kind of tool in a `tool_choice` as a function, since only the names matter."""
 
     def as_function(tool: Any) -> Any:
         match tool:
@@ -150,7 +150,10 @@ def _as_tool_choice(choice: object) -> Json:
 
 
 def _chosen_by(names: list[str], functions: Sequence[FunctionDefinition]) -> set[str]:
-    """A whole name comes before a short one, so that no choice lets in another tool that is named alike."""
+    """Resolves the names in `tool_choice`.
+
+    A full name wins over a short one, so a similar name lets no tool in.
+    """
     whole, chosen = {function.name for function in functions}, set[str]()
     by_namespace, by_short_name = defaultdict(list), defaultdict(list)
     for function in functions:
@@ -194,13 +197,13 @@ class ToolFields(ConstrainedRequest):
         return [tool.function for tool in self.tools]
 
     def shown_tools(self) -> list[Function]:
-        """All of them, so that narrowing the choice keeps the prompt cached. None if none may be called."""
+        """All tools, so that narrowing `tool_choice` keeps the prefix cached. Empty if none may be called."""
         return [function.shown() for function in self.functions()] if self._callable() else []
 
     def with_calls(
         self, answer: Constraint | None, call_format: CallFormat, key_order: KeyOrder | None = None
     ) -> Constraint | None:
-        """The request's whole constraint, given the one on an answer that calls nothing."""
+        """The request's whole constraint. `answer` is the constraint on an answer that calls no tool."""
         tools = tuple(self._tool(function, key_order or "any") for function in self._callable())
         if not tools:
             return answer

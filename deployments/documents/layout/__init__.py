@@ -1,1 +1,1 @@
-"""From words and their places to text in reading order, alike for a text layer and for OCR."""
+"""Turns positioned words, from a text layer or from OCR, into text in reading order."""

@@ -8,20 +8,20 @@ from typing import NamedTuple
 from deployments.documents.layout.lines import Line, Rules, lines_of, span
 from deployments.documents.layout.words import Word
 
-# In heights of the text.
+# Measured in text heights.
 _NARROWEST_GUTTER = 0.6
 _NARROWEST_COLUMN = 8
 _WIDEST_LEADING = 0.45
 _SECTION_GAP = 0.8
 _MARGIN_GAP = 2
-# A full line of prose takes this share of its column's width, with this many characters.
+# A full line of prose fills at least this share of its column, and has at least this many characters.
 _LEAST_FILL = 0.7
 _FEWEST_CHARACTERS = 16
 _FEWEST_LINES = 3
 
 
 class _Gutter(NamedTuple):
-    """A white strip down through `lines[start:stop]`."""
+    """A vertical white strip through `lines[start:stop]`."""
 
     left: float
     right: float
@@ -30,7 +30,7 @@ class _Gutter(NamedTuple):
 
 
 def blocks_of(lines: list[Line], rules: Rules) -> Iterator[list[Line]]:
-    """In reading order. Each is read from top to bottom."""
+    """Splits lines into blocks, in reading order. Each block is read from top to bottom."""
     if found := _first_split(lines, rules):
         start, stop, columns = found
         yield from blocks_of(lines[:start], rules)
@@ -57,7 +57,7 @@ def _first_split(lines: list[Line], rules: Rules) -> tuple[int, int, list[list[L
 
 
 def _gutters(lines: list[Line], height: float) -> Iterator[_Gutter]:
-    """Each with room for a column on either side."""
+    """The gutters that have room for a column on either side."""
     spans = [[span(run) for run in line.runs] for line in lines]
     least = min(each[0][0] for each in spans) + _NARROWEST_COLUMN * height
     most = max(each[-1][1] for each in spans) - _NARROWEST_COLUMN * height
@@ -79,7 +79,7 @@ def _gutters(lines: list[Line], height: float) -> Iterator[_Gutter]:
 
 
 def _trimmed(lines: list[Line], gutter: _Gutter, rules: Rules, height: float) -> tuple[int, int]:
-    """Without a header, a footer or a table that happens to leave the gutter free."""
+    """The gutter's range of lines, less any header, footer or table that merely leaves the gutter free."""
     inner = range(gutter.start + 1, gutter.stop)
     gaps = {index: (lines[index].top - lines[index - 1].bottom) / height for index in inner}
 
@@ -122,7 +122,7 @@ def _prose_columns(lines: list[Line], rules: Rules, height: float) -> list[list[
     if len(strips) < 2 or min(widths) < _NARROWEST_COLUMN * height:
         return None
     columns = [lines_of(strip, rules) for strip in strips]
-    # The text may end after a line or two of its last column.
+    # The last column is not judged if the text ends after a line or two of it.
     judged = columns[:-1] if _is_tail(columns[-1], columns[-2]) else columns
     return columns if all(map(_is_prose, judged, widths)) else None
 
@@ -133,7 +133,7 @@ def _is_tail(column: list[Line], before: list[Line]) -> bool:
 
 
 def _is_prose(column: list[Line], width: float) -> bool:
-    """Whether enough of its lines are full, and run on into the next."""
+    """Whether enough of the column's lines are full and run on into the next."""
 
     def runs_on(line: Line, following: Line) -> bool:
         left, right = span(line.words)

@@ -1,4 +1,4 @@
-"""Groups words into lines, and a line's words into runs. Distances are measured in heights of the text."""
+"""Groups words into lines, and a line's words into runs. Distances are measured in text heights."""
 
 from bisect import bisect_left, bisect_right
 from itertools import pairwise
@@ -9,11 +9,11 @@ from deployments.documents.layout.words import Box, Cell, Word
 
 OVERLAP = -0.3
 PAUSES = (".", ",")
-"""Justifying may put all of a line's slack after these."""
+"""Justified text may put all of a line's slack after this punctuation."""
 
 _MOST_OFFSET_IN_LINE = 0.45
 _WIDEST_SPACE = 0.6
-# In widths of a character. A typewriter's space is one.
+# In character widths. A space in a monospaced font is 1.
 _WIDEST_FIXED_SPACE = 1.3
 _WIDE_GAP = 1.5
 _WIDEST_PAUSE = 3
@@ -47,9 +47,10 @@ class Line:
         self.top, self.bottom = median(word.top for word in words), median(word.bottom for word in words)
         self.middle, self.height = (self.top + self.bottom) / 2, max(self.bottom - self.top, 1e-3)
         self.runs: list[Cell] = [[self.words[0]]]
-        """Words with no more than a space between them."""
+        """Groups of words with no more than a space between them."""
         self.cells: list[Cell] = [[self.words[0]]]
-        """Runs with no gap between them that would part cells even on a line that stands alone."""
+        """Groups of runs, split only by a rule or a gap so wide that it separates cells even outside a table.
+        """
         reach, is_justified = self.words[0].right, _is_justified(self.words, self.height)
         for last, word in pairwise(self.words):
             gap = 0 if is_justified else word.left - reach
@@ -67,12 +68,14 @@ class Line:
         return max(self.top - other.bottom, other.top - self.bottom) / min(self.height, other.height)
 
     def overlaps(self, other: "Line") -> bool:
-        """As a short cell does that is centred beside one that wraps."""
+        """Whether the lines overlap vertically, as when a short cell is centred beside one that wraps."""
         return self.gap_to(other) <= OVERLAP
 
 
 def _is_justified(words: list[Word], height: float) -> bool:
-    """Its spaces are all alike, however wide. A row of figures may have such gaps too."""
+    """Whether the gaps are all equal, however wide, and the words are prose: a row of figures has equal gaps
+    too.
+    """
     gaps = [second.left - first.right for first, second in pairwise(words)]
     is_even = len(gaps) > 1 and max(gaps) - min(gaps) <= _EVEN_WITHIN * height
     return is_even and 2 * sum(word.text[0].islower() for word in words) > len(words)
@@ -88,7 +91,7 @@ def span(words: list[Word]) -> tuple[float, float]:
 
 
 def lines_of(words: list[Word], rules: Rules) -> list[Line]:
-    """From the top. A large title beside several small lines joins one of them at most."""
+    """Groups words into lines, top first. A large title beside several small lines joins at most one."""
     usual_height = median(word.bottom - word.top for word in words) if words else 0
     groups: list[list[Word]] = []
     middle = height = 0.0

@@ -11,7 +11,7 @@ from deployments.documents.layout.tables import rows_of
 from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
 from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
 
-# In heights of the text.
+# Measured in text heights.
 _TOUCHING = 0.08
 
 
@@ -51,7 +51,10 @@ def _is_one_word(first: Word, second: Word) -> bool:
 
 
 def _as_read(cell: Cell) -> Cell:
-    """Hebrew and Arabic run from the right, but figures and Latin words among them from the left."""
+    """Puts a cell in reading order.
+
+    Hebrew and Arabic run right to left, but figures and Latin words among them do not.
+    """
     if 2 * sum(bool(RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
         return cell
     ordered: Cell = []

@@ -9,7 +9,7 @@ from deployments.documents.layout.lines import OVERLAP, Line, Rules, span
 from deployments.documents.layout.words import Cell, Row
 
 _FIGURE = re.compile(r"\W*\d[\d\W]*")
-# In heights of the text.
+# Measured in text heights.
 _WIDEST_LEADING = 0.5
 _LEAST_PADDING = 0.15
 _SPACE = 0.3
@@ -33,12 +33,12 @@ def joined_rows(table: list[TableLine], rules: Rules) -> Iterator[Row]:
 
 
 def _bands(table: list[TableLine], rules: Rules, middles: list[float]) -> list[list[TableLine]]:
-    """The lines between one rule or padding and the next."""
+    """Splits a table's lines into bands at each rule or padding."""
     gaps = [lower.line.gap_to(upper.line) for upper, lower in pairwise(table)]
     leading = min((gap for gap in gaps if gap > OVERLAP), default=0)
     bands = [[table[0]]]
     for (upper, lower), gap in zip(pairwise(table), gaps, strict=True):
-        # A line under one cell alone may be an underlined link.
+        # A rule must cross most columns: a line under one cell may be an underlined link.
         is_ruled = sum(rules.lie_between(upper.line, lower.line, x) for x in middles) > len(middles) / 2
         if is_ruled or gap > min(leading + _LEAST_PADDING, _WIDEST_LEADING):
             bands.append([])
@@ -47,7 +47,7 @@ def _bands(table: list[TableLine], rules: Rules, middles: list[float]) -> list[l
 
 
 def _is_one_row(band: list[TableLine], is_among_many: bool) -> bool:
-    """Rules and padding may also bound a whole body of rows, or a group of them."""
+    """Whether a band is one row. Rules and padding may also enclose a group of rows, or the whole body."""
     columns = list(filter(None, _columns(band)))
     if any(len(column) > 1 and all(map(_is_figure, column)) for column in columns):
         return False
@@ -77,7 +77,7 @@ def _continues(row: list[TableLine], lower: TableLine, widths: list[float]) -> b
     pairs = [(row[-1].cells[index], lower.cells[index], widths[index]) for index in filled]
     if any(not above or _is_figure(above) or _is_figure(below) for above, below, _ in pairs):
         return False
-    # As in a bank statement: a new entry would have a first cell, or a figure of its own.
+    # A detail line, as in a bank statement: a new entry would have a first cell, or a figure of its own.
     is_detail = filled[0] > 0 and any(_is_figure(column[0]) for column in columns[1:] if column)
     return is_detail or all(_wraps(*pair) for pair in pairs)
 

@@ -12,7 +12,7 @@ from deployments.documents.layout.words import Cell, Row
 _LIST_MARKER = re.compile(
     r"[^\w\s]|\[x\]|\[\]|\(?(\d{1,3}|[a-zA-Z]|[ivxIVX]{1,5})[.)]|\d{1,2}(\.\d{1,2})+\.?"
 )
-# In heights of the text.
+# Measured in text heights.
 _USUAL_ROW_GAP = 1.5
 _WIDEST_ROW_GAP = 3
 _TITLE = 1.7
@@ -44,7 +44,7 @@ def _is_list_item(line: Line) -> bool:
 
 
 def _tables(lines: list[Line]) -> dict[int, list[TableLine]]:
-    """By the index of their first line. Each grows from its fullest line, which shows the most columns."""
+    """Tables by the index of their first line. Each grows from the line that shows the most columns."""
     tables: dict[int, list[TableLine]] = {}
     heights = [max(word.bottom - word.top for word in line.words) for line in lines]
     title_height = _TITLE * median(line.height for line in lines)
@@ -53,7 +53,7 @@ def _tables(lines: list[Line]) -> dict[int, list[TableLine]]:
         if seed not in free or len(lines[seed].runs) < 2 or _is_list_item(lines[seed]):
             continue
         members, columns = _grown(lines, seed, free)
-        # Wide spaces of prose may line up by chance, but seldom thrice.
+        # Wide spaces in prose may line up by chance, but seldom three times.
         parted = [lines[index] for index, runs in members.items() if not _is_sentences(lines[index], runs)]
         if len(parted) + max((len(line.cells) for line in parted), default=0) > 3:
             indices = sorted(members)
@@ -110,7 +110,7 @@ def _fitted(line: Line, columns: list[Span]) -> list[Cell]:
 
 
 def _cut(run: Cell, columns: list[Span], height: float) -> Iterator[Cell]:
-    """A cell that is full may end a mere space before the next."""
+    """Splits a run at column edges, since a full cell may end only one space before the next."""
     start = 0
     if len(under := _under(run, columns)) > 1:
         for index, word in enumerate(run[1:], 1):
@@ -142,7 +142,8 @@ def _in_columns(runs: list[Cell], columns: list[Span]) -> Row:
 
 
 def _without_split_columns(rows: list[Row]) -> list[Row]:
-    """A heading at the left, over figures at the right, seems a column of its own."""
+    """Merges columns that are really one: a left-aligned heading over right-aligned figures looks like two.
+    """
     header = next(number for number, row in enumerate(rows) if sum(map(bool, row)) > 1)
     columns = [list(column) for column in zip(*rows, strict=True)]
     index = 0

@@ -1,4 +1,4 @@
-"""What the layout is given."""
+"""The layout's input: words with their positions."""
 
 import re
 from typing import NamedTuple
@@ -6,14 +6,15 @@ from typing import NamedTuple
 Box = tuple[float, float, float, float]
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+")
-"""Letters of Hebrew, Arabic and their like."""
+"""Letters of Hebrew, Arabic and other right-to-left scripts."""
 
 MOST_SHIFT_IN_WORD = 0.25
-"""Of the baseline, in heights of the text. A footnote's mark is raised more, and so joins no figure."""
+"""The baseline's shift, in text heights. A footnote mark is raised more, and so does not join a figure."""
 
 
 class Word(NamedTuple):
-    """Its edges are in a frame where its text runs to the right and y grows downwards, in any unit."""
+    """A word, with its edges in a frame where its text runs to the right and y grows downwards, in any unit.
+    """
 
     text: str
     left: float
@@ -21,14 +22,14 @@ class Word(NamedTuple):
     right: float
     bottom: float
     box: Box
-    """On the upright page, as the caller gets it."""
+    """The box on the upright page, as the caller gets it."""
     is_spaced: bool = True
-    """Whether a space is known to follow. If not, a word that touches this one is the rest of it."""
+    """Whether a space is known to follow. If not, a word that touches this one continues it."""
 
 
 Cell = list[Word]
 Row = list[Cell]
-"""One line of the page's text. Prose has one cell, and the gap between paragraphs none."""
+"""One line of the page's text. Prose has one cell, and the gap between paragraphs has none."""
 
 
 class Sheet(NamedTuple):

@@ -1,4 +1,4 @@
-// Calls the server that sent this page, and asks for the key when it wants one.
+// Calls the server that sent this page, and asks the user for the API key when the server wants one.
 
 import { byId } from "./dom.js";
 import { written } from "./json.js";
@@ -53,7 +53,7 @@ async function send(path, body, signal) {
   }
 }
 
-/** Calls that are refused together share one question. */
+/** Calls that are refused at the same time share one dialog. */
 function askForKey(refused) {
   const dialog = byId("key-dialog");
   asking ??= new Promise((resolve) => {

@@ -1,14 +1,14 @@
-// The kinds of constraint: how each is sent, and where in its text the server's remarks belong.
+// The kinds of constraint: how each is sent, and where in its text the server's notes and errors belong.
 
 import { places, step, Verbatim } from "./json.js";
 import { unitsBefore } from "./text.js";
 
 function json(text) {
-  places(text); // throws at the place of a slip
+  places(text); // throws at the offset of a syntax error
   return new Verbatim(text);
 }
 
-/** Line breaks around a regex cannot be seen, and the one after `yes|no` would be a part of "no". */
+/** Strips line breaks around a regex: they are invisible, and one after `yes|no` would be part of "no". */
 const patternIn = (text) => text.replace(/^\s*\n|\n\s*$/g, "");
 const choicesIn = (text) => [...new Set(text.split("\n").map((line) => line.trim()).filter(Boolean))];
 
@@ -43,7 +43,7 @@ export const KINDS = {
   },
 };
 
-/** A note has a pointer. A refusal has one in its words, where a key's spaces would hide its end. */
+/** The pointer of a note or an error. An error has it only in its message, so match the known pointers. */
 function pointerIn({ pointer, message }, known, root = "") {
   if (pointer !== undefined) return root + pointer;
   const named = [...known.keys()].filter(
@@ -84,7 +84,7 @@ function inRegex(text, { message = "" }) {
   return position ? { start, end: start + 1 } : null;
 }
 
-/** Whitespace that may be meant, and so is sent, but that is easy to miss. */
+/** Warns of whitespace that is easy to miss. It is still sent, since it may be meant. */
 function unseenInRegex(text) {
   const offset = text.indexOf(patternIn(text));
   return [...patternIn(text).matchAll(/^[^\S\n]+|[^\S\n]+$|\n+/g)].map(({ 0: found, index }) => ({

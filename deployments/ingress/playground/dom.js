@@ -8,7 +8,7 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** For screen readers alone. */
+/** Text for screen readers only. */
 export const unseen = (text) => element("span", { className: "unseen" }, text);
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,4 +1,4 @@
-// What the form holds, as plain data. A draft is what an example replaces, and the settings are the rest.
+// The form's content as plain data. The draft is the part that an example replaces; the rest are settings.
 
 import { KINDS } from "./constraints.js";
 import { byId } from "./dom.js";

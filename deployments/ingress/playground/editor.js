@@ -20,7 +20,9 @@ export class Editor {
     this.mark([]);
   }
 
-  /** Each of `ranges` has a `start`, an `end` and perhaps a `className`. Of two that overlap, the first stays. */
+  /**
+   * Each of `ranges` has a `start`, an `end` and perhaps a `className`. Of two that overlap, the first wins.
+   */
   mark(ranges) {
     const text = `${this.text} `; // so that the very end can be marked, and a last empty line has height
     let at = 0;
@@ -34,7 +36,7 @@ export class Editor {
     this.copy.append(text.slice(at));
   }
 
-  /** Scrolls the editor alone, since a page that moved would take the field from under the pointer. */
+  /** Scrolls only the editor, since scrolling the page would move the field from under the pointer. */
   revealMark() {
     const frame = this.copy.parentElement;
     const top = this.copy.querySelector("mark")?.offsetTop ?? frame.scrollTop;

@@ -1,4 +1,4 @@
-// Lists an answer's fields. The one that is pointed at has its source and its alternatives beside it.
+// Lists an answer's fields. The field under the pointer shows its source and its alternatives.
 
 import { byId, counted, element, unseen } from "./dom.js";
 import { places } from "./json.js";
@@ -38,7 +38,7 @@ export function showFields(fields, answer, sent) {
     row.onclick = show;
     // A tap gives focus before its click, and a detail that opened then would move the row from under the finger.
     row.onfocus = () => row.matches(":focus-visible") && show();
-    // Rows also pass under a resting mouse, as the keyboard scrolls them.
+    // Use pointermove, not pointerenter: rows also pass under a resting mouse when the keyboard scrolls.
     row.onpointermove = ({ pointerType }) => pointerType === "mouse" && show();
     row.onpointerleave = row.onblur = () => isFloating() && row.nextSibling && hideDetail();
     return element("li", {}, row);
@@ -51,7 +51,7 @@ export function hideDetail() {
   detail.remove();
 }
 
-/** Under a mouse the detail lies over the rows, since rows that made room would move from under the pointer. */
+/** With a mouse the detail floats over the rows, since making room would move them from under the pointer. */
 const isFloating = () => getComputedStyle(detail).position === "absolute";
 const isListEnd = ({ pointer }) => pointer.endsWith("/-");
 
@@ -95,7 +95,7 @@ function showDetail(row, field, sent) {
     const { bottom, height } = detail.getBoundingClientRect();
     detail.classList.toggle("above", bottom > innerHeight && top > height);
   } else {
-    scrollBy(0, row.getBoundingClientRect().top - top); // the detail may have left a row further up
+    scrollBy(0, row.getBoundingClientRect().top - top); // closing a detail further up may have moved this row
     detail.scrollIntoView({ block: "nearest" });
   }
 }

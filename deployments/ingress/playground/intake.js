@@ -38,7 +38,7 @@ async function samplePicture(name) {
   return { model, pictures: [picture], words: model === chosenModel() ? "" : `The model is now ${model}, which sees pictures.` };
 }
 
-/** A picture that the model can see is sent as one. Anything else is a file with pages. */
+/** Sends a picture as an image if the model takes images. Anything else is sent as a document. */
 export async function addFiles(files) {
   const stray = files.find(({ type }) => !/^(image\/|application\/pdf)/.test(type));
   if (stray) throw new Error(`${stray.name} is not a picture or a PDF.`);

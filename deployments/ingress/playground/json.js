@@ -1,4 +1,4 @@
-// JSON as text. The browser's own parser forgets places, reorders keys like "2" and rounds long numbers.
+// Parses JSON in place, since JSON.parse loses offsets, reorders keys like "2" and rounds long numbers.
 
 const SPACE = /[ \t\r\n]*/y;
 const STRING = /"(?:[^"\\\u0000-\u001f]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*"/y;
@@ -13,7 +13,7 @@ export class JsonError extends Error {
 
 export const step = (key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`;
 
-/** From each JSON Pointer to its value's `start` and `end`, and those of its `key` if it has one. */
+/** Maps each JSON Pointer to its value's `start` and `end`, and to those of its `key` if it has one. */
 export function places(text) {
   const found = new Map();
   let at = 0;

@@ -1,11 +1,11 @@
-// The list of models, which is asked for until it comes.
+// The list of models, which is requested again until it arrives.
 
 import { call } from "./api.js";
 import { byId } from "./dom.js";
 
 const RETRY_MS = 3000;
 let models = [];
-/** The choice to make once the list has come. */
+/** The model to select once the list has arrived. */
 let wanted = "";
 let listing, retry, onListed;
 
@@ -24,7 +24,7 @@ export function modelThatSees() {
 
 export const needModels = async () => models.length || listModels();
 
-/** A failure is shown under the list, and is thrown too. */
+/** Shows a failure under the list, and also throws it. */
 function listModels() {
   clearTimeout(retry);
   return (listing ??= fetchModels().finally(() => (listing = null)));
@@ -43,7 +43,7 @@ async function fetchModels() {
     models = (await call("v1/models")).data;
   } catch (error) {
     byId("model-trouble").textContent = `The models could not be listed. ${error.message}`;
-    // A timer would reopen the question for the key that the user has just closed.
+    // No retry after a 401: it would reopen the key dialog that the user has just closed.
     if (error.status !== 401) retry = setTimeout(listModelsAgain, RETRY_MS);
     throw error;
   }

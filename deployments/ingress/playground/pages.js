@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { byId, element } from "./dom.js";
 
-/** It has a `name` and a data `url`. */
+/** The current file, with a `name` and a data `url`. */
 let file = null;
 /** The `number` and the `boxes` of the page that was last asked for. */
 let wanted = null;
@@ -67,7 +67,7 @@ export async function showPage(number, boxes = []) {
   }
 }
 
-/** For a file that was restored while the server was down. */
+/** Draws the first page of a file that was restored while the server was down. */
 export function showMissingPage() {
   if (file && !byId("page").hasChildNodes()) showPage(1);
 }

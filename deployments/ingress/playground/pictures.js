@@ -2,7 +2,7 @@
 
 import { byId, element } from "./dom.js";
 
-/** Each has a `name` and a data `url`. */
+/** Each picture has a `name` and a data `url`. */
 let pictures = [];
 
 export const currentPictures = () => pictures;

@@ -25,7 +25,7 @@ export function complain(error) {
   byId("status").className = "bad";
 }
 
-/** Comes before anything that can fail, so that no view has an old answer beside a new error. */
+/** Call before anything that can fail, so that no view shows an old answer beside a new error. */
 export function clearReply() {
   say();
   showText(emptyAnswer());

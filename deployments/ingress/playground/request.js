@@ -10,7 +10,7 @@ const numberIn = (text) => (text === "" ? undefined : Number(text));
 let drawnSeed = drawSeed();
 let lastRun;
 
-/** Only a repeat gets a new seed. So code that is copied after an edit has the seed of the next run. */
+/** Draws a new seed only for a repeated run, so code copied after an edit has the seed of the next run. */
 export function bodyToRun(draft, settings) {
   const run = JSON.stringify([draft, settings]);
   if (run === lastRun) drawnSeed = drawSeed();
@@ -30,7 +30,7 @@ export function requestBody({ model, document, instruction, kind, constraints, p
   if (file && constraint && kind === "schema") {
     return { ...common, documents: parts, schema: constraint, instructions: instruction };
   }
-  // The document comes first, so that a field's source has the same place in both.
+  // The document comes first, so that a source's offsets in the message are also offsets in the editor.
   const text = [!file && document, instruction].filter(Boolean).join("\n\n");
   return {
     ...common,

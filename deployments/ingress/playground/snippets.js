@@ -13,7 +13,7 @@ export function asCurl(body, hasKey) {
     `curl ${inShellQuotes(`${baseUrl()}/${body.documents ? "extract" : "chat/completions"}`)}`,
     "-H 'Content-Type: application/json'",
     ...(hasKey ? ['-H "Authorization: Bearer $GRAMSERVE_API_KEY"'] : []),
-    // As an argument, a picture would pass the system's limit.
+    // The body goes on stdin: as an argument, a picture would exceed the system's limit.
     `--data-binary @- <<'JSON'\n${written(body)}\nJSON\n`,
   ].join(" \\\n  ");
 }
@@ -52,7 +52,7 @@ function asExtraction({ model, documents: [{ file }, ...pictures], schema, ...re
   ].join("\n");
 }
 
-/** Strings are written anew, since Python reads `\/` and a surrogate pair's escapes otherwise. */
+/** Re-encodes strings, since Python reads `\/` and escaped surrogate pairs differently from JSON. */
 function inPython(json) {
   return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|true|false|null/g, (word) =>
     word[0] === '"' ? JSON.stringify(JSON.parse(word)) : PYTHON_CONSTANTS[word],

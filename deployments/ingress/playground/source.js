@@ -1,4 +1,4 @@
-// Shows where a value stands: lit in the form, and again as an excerpt, since the form may be out of sight.
+// Shows a value's source: highlighted in the form, and as an excerpt, since the form may be out of sight.
 
 import { element } from "./dom.js";
 import { documentEditor } from "./draft.js";

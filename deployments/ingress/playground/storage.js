@@ -1,7 +1,7 @@
-// Keeps the form across a reload or Back. It is in the tab's own storage, and so is gone when the tab closes.
+// Keeps the form across a reload or Back, in sessionStorage, which is cleared when the tab closes.
 
 const NAME = "gramserve-form";
-/** Browsers allow about five million, and the API key must still fit. */
+/** Browsers allow about five million characters, and the API key must still fit. */
 const MOST_CHARACTERS = 4_000_000;
 
 /** The `versions`, `at` and `settings` that were kept, and the names of the files that were `lost`, or null. */
@@ -16,7 +16,7 @@ export function keepOnLeaving(readForm) {
   };
 }
 
-/** Whether all of it was kept. Files go first, since they can be added again. */
+/** Returns whether the whole form was kept. Files are dropped first, since they can be added again. */
 function keep(form) {
   if (store(form)) return true;
   const { pictures, file } = form.versions[form.at].draft;

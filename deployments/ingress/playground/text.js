@@ -2,10 +2,10 @@
 
 const segmenter = new Intl.Segmenter();
 
-/** The browser's offset for one of the server's. */
+/** Converts the server's offset in code points to the browser's in UTF-16 units. */
 export const unitsBefore = (text, codePoints) => [...text].slice(0, codePoints).join("").length;
 
-/** Widens a range until it cuts no emoji, and parts no letter from its accent. */
+/** Widens a range so that it cuts no emoji, and separates no letter from its accent. */
 export function wholeCharacters(text, { start, end }) {
   const characters = segmenter.segment(text);
   const last = characters.containing(end - 1);

@@ -5,7 +5,7 @@ import { readDraft, writeDraft } from "./draft.js";
 
 const MOST_VERSIONS = 30;
 
-/** Each has a `draft`, and `isExample` until that is edited. */
+/** Each version has a `draft`, and `isExample` until the draft is edited. */
 let versions = [];
 let at = 0;
 
@@ -24,7 +24,7 @@ export function writeVersions(written) {
   byId("versions").hidden = versions.length === 1;
 }
 
-/** An example that was only looked at is dropped, so that one Undo leads back from a tour of them. */
+/** An unedited example is dropped from the history, so one Undo goes back past a series of them. */
 export function replaceDraft(changes, isExample = false) {
   readVersions();
   const before = versions.slice(0, isExample && versions[at].isExample && at ? at : at + 1).slice(-MOST_VERSIONS);
