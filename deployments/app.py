@@ -23,7 +23,7 @@ from deployments.serve_compat import (
     pin_version,
     running_footprints,
 )
-from deployments.updates.surge import Footprint, reserved_by, with_room
+from deployments.updates.surge import Footprint, able_to_surge, reserved_by
 from deployments.updates.versions import compilers_version, ingress_version, model_version
 from grammar_cache.request_errors import RETRY_AFTER_S
 
@@ -31,7 +31,7 @@ from grammar_cache.request_errors import RETRY_AFTER_S
 _MAX_WAITING_REQUESTS = 1024
 _CPUS_FOR_EACH_COMPILER_REPLICA = 16
 _CPUS_FOR_EACH_INGRESS_REPLICA = 4
-_MOST_INGRESS_REPLICAS = 8
+_MAX_INGRESS_REPLICAS = 8
 # One batch runs while the next waits in the engine. Further requests wait in Serve, for any replica.
 _BATCHES_IN_A_REPLICA = 2
 # New replicas that start beside the old ones in an update. Serve rounds up, and stops a fifth at a time.
@@ -53,7 +53,7 @@ def build(config: AppConfig) -> serve.Application:
 
     deployments = _model_deployments(specs, config)
     models = [
-        each.bind(spec, compilers, config.recovery) for spec, each in zip(specs, deployments, strict=True)
+        model.bind(spec, compilers, config.recovery) for spec, model in zip(specs, deployments, strict=True)
     ]
     batch_sizes = [each.max_ongoing_requests // _BATCHES_IN_A_REPLICA for each in deployments]
 
@@ -83,10 +83,9 @@ def _compilers_options(compilers: CompilersConfig) -> dict[str, Any]:
 
 
 def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, Any]:
-    """By default the replica count is fixed, since a replica that is scaled down loses its longest requests.
-    """
+    """The replica count is fixed by default: a replica that is scaled down loses its longest requests."""
     asked = ingress.autoscaling_config
-    usual = max(min(2, nodes), min(cpus // _CPUS_FOR_EACH_INGRESS_REPLICA, _MOST_INGRESS_REPLICAS))
+    usual = max(min(2, nodes), min(cpus // _CPUS_FOR_EACH_INGRESS_REPLICA, _MAX_INGRESS_REPLICAS))
     replicas = min(usual, asked.get("max_replicas", usual), asked.get("initial_replicas") or usual)
     scaling = {"target_ongoing_requests": 128, "min_replicas": replicas}
     options = _options(_MAX_WAITING_REQUESTS, scaling, asked)
@@ -108,24 +107,24 @@ def ingress_options(ingress: IngressConfig, nodes: int, cpus: int) -> dict[str, 
 
 def _model_deployments(specs: list[ModelSpec], config: AppConfig) -> list[serve.Deployment]:
     cluster_gpus = int(ray.cluster_resources().get("GPU", 0))
-    options = models_options([spec.config for spec in specs], cluster_gpus)
+    all_options = models_options([spec.config for spec in specs], cluster_gpus)
     wanted = {
-        each["name"]: Footprint(
-            model_version(spec, config, each["ray_actor_options"]["num_gpus"]),
-            reserved_by(each["ray_actor_options"], each.get("placement_group_bundles")),
-            _replicas_at_start(each["autoscaling_config"]),
+        options["name"]: Footprint(
+            model_version(spec, config, options["ray_actor_options"]["num_gpus"]),
+            reserved_by(options["ray_actor_options"], options.get("placement_group_bundles")),
+            _replicas_at_start(options["autoscaling_config"]),
         )
-        for spec, each in zip(specs, options, strict=True)
+        for spec, options in zip(specs, all_options, strict=True)
     }
-    surging = with_room(wanted, running_footprints(), free_resources_by_node())
+    surging = able_to_surge(wanted, running_footprints(), free_resources_by_node())
     return [
         pin_version(
             serve.deployment(
-                Model, max_surge_percent=_SURGE_PERCENT if each["name"] in surging else 0, **each
+                Model, max_surge_percent=_SURGE_PERCENT if options["name"] in surging else 0, **options
             ),
-            wanted[each["name"]].version,
+            wanted[options["name"]].version,
         )
-        for each in options
+        for options in all_options
     ]
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from enum import Flag, auto
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field, model_validator
 from ray.serve.config import AutoscalingConfig
@@ -38,53 +39,86 @@ _Host = Annotated[str, AfterValidator(_as_host)]
 _Name = Annotated[str, Field(min_length=1)]
 
 
+class Restarts(Flag):
+    """The deployments that a change to a setting restarts, because they read it. Each setting declares it."""
+
+    NOTHING = 0
+    """Serve applies the setting to running replicas."""
+    INGRESS = auto()
+    MODEL = auto()
+    COMPILERS = auto()
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name, field in cls.model_fields.items():
+            types = (field.annotation, *get_args(field.annotation))
+            is_section = any(each in _Section.__subclasses__() for each in types)
+            if not is_section and cls._restarts(name) is None:
+                raise TypeError(f"Annotate {cls.__name__}.{name} with the deployments that it `Restarts`")
+
+    @classmethod
+    def _restarts(cls, name: str) -> Restarts | None:
+        return next((each for each in cls.model_fields[name].metadata if isinstance(each, Restarts)), None)
+
+    def settings_for(self, deployment: Restarts) -> dict[str, Any]:
+        """The settings that restart `deployment`, as JSON. Includes nested sections, but not `models`."""
+        settings = {}
+        for name, value in self.model_dump(mode="json").items():
+            if isinstance(section := getattr(self, name), _Section):
+                if nested := section.settings_for(deployment):
+                    settings[name] = nested
+            elif deployment in (self._restarts(name) or Restarts.NOTHING):
+                settings[name] = value
+        return settings
 
 
 class SamplingDefaults(_Section):
     """For requests that do not say."""
 
-    temperature: float | None = Field(default=None, ge=0, le=2)
-    top_p: float | None = Field(default=None, ge=0, le=1)
-    top_k: int | None = Field(default=None, ge=-1, lt=2**31)
-    min_p: float | None = Field(default=None, ge=0, le=1)
-    repetition_penalty: float | None = Field(default=None, ge=0.01, le=100)
+    temperature: Annotated[float | None, Restarts.INGRESS] = Field(default=None, ge=0, le=2)
+    top_p: Annotated[float | None, Restarts.INGRESS] = Field(default=None, ge=0, le=1)
+    top_k: Annotated[int | None, Restarts.INGRESS] = Field(default=None, ge=-1, lt=2**31)
+    min_p: Annotated[float | None, Restarts.INGRESS] = Field(default=None, ge=0, le=1)
+    repetition_penalty: Annotated[float | None, Restarts.INGRESS] = Field(default=None, ge=0.01, le=100)
 
 
 class ModelConfig(_Section):
-    id: str = Field(min_length=1)
+    id: Annotated[str, Restarts.MODEL | Restarts.INGRESS] = Field(min_length=1)
     """A hub id, a folder, or a GGUF file."""
-    name: str | None = Field(default=None, min_length=1)
-    dtype: DType = "auto"
-    quantization: Quantization = "auto"
-    num_gpus: float | None = Field(default=None, ge=0, le=1)
-    num_cpus: float = Field(default=0, ge=0)
-    tensor_parallel: int = Field(default=1, ge=1)
-    max_model_len: int | None = Field(default=None, ge=2)
-    kv_cache_bytes: Size | None = None
-    max_batch_size: int | None = Field(default=None, ge=1)
-    max_step_tokens: int | None = Field(default=None, ge=32)
-    max_queued_requests: int = Field(default=256, ge=1)
-    step_timeout_s: float = Field(default=EngineSettings.step_timeout_s, gt=0)
-    constraint_cache_bytes: Size = ByteSize(256 * 2**20)
-    default_max_tokens: int = Field(default=1024, ge=1)
+    name: Annotated[str | None, Restarts.MODEL | Restarts.INGRESS] = Field(default=None, min_length=1)
+    dtype: Annotated[DType, Restarts.MODEL | Restarts.INGRESS] = "auto"
+    quantization: Annotated[Quantization, Restarts.MODEL | Restarts.INGRESS] = "auto"
+    num_gpus: Annotated[float | None, Restarts.MODEL] = Field(default=None, ge=0, le=1)
+    num_cpus: Annotated[float, Restarts.MODEL] = Field(default=0, ge=0)
+    tensor_parallel: Annotated[int, Restarts.MODEL] = Field(default=1, ge=1)
+    max_model_len: Annotated[int | None, Restarts.MODEL | Restarts.INGRESS] = Field(default=None, ge=2)
+    kv_cache_bytes: Annotated[Size | None, Restarts.MODEL] = None
+    max_batch_size: Annotated[int | None, Restarts.MODEL] = Field(default=None, ge=1)
+    max_step_tokens: Annotated[int | None, Restarts.MODEL] = Field(default=None, ge=32)
+    max_queued_requests: Annotated[int, Restarts.NOTHING] = Field(default=256, ge=1)
+    step_timeout_s: Annotated[float, Restarts.MODEL] = Field(default=EngineSettings.step_timeout_s, gt=0)
+    constraint_cache_bytes: Annotated[Size, Restarts.MODEL] = ByteSize(256 * 2**20)
+    default_max_tokens: Annotated[int, Restarts.INGRESS] = Field(default=1024, ge=1)
     sampling: SamplingDefaults = SamplingDefaults()
     """Overrides the model's own generation_config.json."""
-    on_max_tokens: OnMaxTokens = "withhold"
-    on_repetition: OnRepetition = "close"
-    key_order: KeyOrder | None = None
-    schema_in_prompt: SchemaInPrompt = "auto"
-    tool_format: ToolFormat = "auto"
-    thinking_markers: Literal["auto"] | tuple[_Name, _Name] | None = "auto"
-    max_images: int = Field(default=8, ge=0)
+    on_max_tokens: Annotated[OnMaxTokens, Restarts.INGRESS] = "withhold"
+    on_repetition: Annotated[OnRepetition, Restarts.INGRESS] = "close"
+    key_order: Annotated[KeyOrder | None, Restarts.INGRESS] = None
+    schema_in_prompt: Annotated[SchemaInPrompt, Restarts.INGRESS] = "auto"
+    tool_format: Annotated[ToolFormat, Restarts.INGRESS] = "auto"
+    thinking_markers: Annotated[Literal["auto"] | tuple[_Name, _Name] | None, Restarts.INGRESS] = "auto"
+    max_images: Annotated[int, Restarts.INGRESS] = Field(default=8, ge=0)
     """Per request. With 0, the vision tower is not loaded."""
-    max_image_pixels: int = Field(default=2048 * 2048, ge=64 * 64)
+    max_image_pixels: Annotated[int, Restarts.INGRESS] = Field(default=2048 * 2048, ge=64 * 64)
     """A larger image is shrunk to this."""
-    adapters: dict[_Name, _Name] = {}
+    adapters: Annotated[dict[_Name, _Name], Restarts.NOTHING] = {}
     """Maps the name that requests put in `model` to a PEFT folder or a hub id."""
-    adapter_cache_bytes: Size = ByteSize(2**30)
-    autoscaling_config: _Autoscaling = {}
+    adapter_cache_bytes: Annotated[Size, Restarts.MODEL] = ByteSize(2**30)
+    autoscaling_config: Annotated[_Autoscaling, Restarts.NOTHING] = {}
 
     @model_validator(mode="after")
     def _ranks_share_no_gpu(self) -> Self:
@@ -121,20 +155,20 @@ class ModelConfig(_Section):
 
 
 class CompilersConfig(_Section):
-    workers: int = Field(default=PoolSettings.workers, ge=1)
-    timeout_s: float = Field(default=PoolSettings.timeout_s, gt=0)
-    memory_bytes: Size = ByteSize(PoolSettings.memory_bytes)
-    cache_bytes: Size = ByteSize(PoolSettings.cache_bytes)
-    autoscaling_config: _Autoscaling = {}
+    workers: Annotated[int, Restarts.COMPILERS] = Field(default=PoolSettings.workers, ge=1)
+    timeout_s: Annotated[float, Restarts.COMPILERS] = Field(default=PoolSettings.timeout_s, gt=0)
+    memory_bytes: Annotated[Size, Restarts.COMPILERS] = ByteSize(PoolSettings.memory_bytes)
+    cache_bytes: Annotated[Size, Restarts.COMPILERS] = ByteSize(PoolSettings.cache_bytes)
+    autoscaling_config: Annotated[_Autoscaling, Restarts.NOTHING] = {}
 
 
 class IngressConfig(_Section):
-    autoscaling_config: _Autoscaling = {}
+    autoscaling_config: Annotated[_Autoscaling, Restarts.NOTHING] = {}
 
 
 class RecoveryConfig(_Section):
-    max_resumes: int = Field(default=2, ge=0)
-    wait_s: float = Field(default=600, gt=0)
+    max_resumes: Annotated[int, Restarts.MODEL | Restarts.INGRESS] = Field(default=2, ge=0)
+    wait_s: Annotated[float, Restarts.MODEL | Restarts.INGRESS] = Field(default=600, gt=0)
 
 
 class AppConfig(_Section):
@@ -142,13 +176,13 @@ class AppConfig(_Section):
     compilers: CompilersConfig = CompilersConfig()
     ingress: IngressConfig = IngressConfig()
     recovery: RecoveryConfig = RecoveryConfig()
-    empty_schema: EmptySchemaRule = "refuse"
-    log_prompts: bool = False
-    image_hosts: list[_Host] = []
+    empty_schema: Annotated[EmptySchemaRule, Restarts.INGRESS] = "refuse"
+    log_prompts: Annotated[bool, Restarts.INGRESS] = False
+    image_hosts: Annotated[list[_Host], Restarts.INGRESS] = []
     """The hosts from which images and documents may be fetched."""
-    allowed_origins: list[Origin] = []
+    allowed_origins: Annotated[list[Origin], Restarts.INGRESS] = []
     """The sites whose pages may call the server, besides those on loopback."""
-    allow_no_key: bool = False
+    allow_no_key: Annotated[bool, Restarts.INGRESS] = False
     """Lets a server with no API key listen beyond loopback, and lets the key be empty."""
 
     @model_validator(mode="after")

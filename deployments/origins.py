@@ -24,7 +24,7 @@ def is_allowed(origin: str, listed: Collection[str]) -> bool:
     return _ANY in listed or origin in listed or bool(match and is_loopback(match["host"]))
 
 
-def is_own(origin: str, host: str) -> bool:
+def is_same_origin(origin: str, host: str) -> bool:
     """Whether the page is the server's own.
 
     Only an IP address counts: a name's owner can point it anywhere.

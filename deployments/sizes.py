@@ -11,7 +11,7 @@ _SIZE = re.compile(r"(?P<number>(\d+(_\d+)*(\.\d+)?|\.\d+)(e\+?\d\d?)?)\s*(?P<un
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3}){2,}\s*[a-z]*")
 
 
-def _plainly(size: object) -> object:
+def _normalised(size: object) -> object:
     if isinstance(size, bool):
         raise ValueError(f"{size} is not a size")
     if not isinstance(size, str):
@@ -27,4 +27,4 @@ def _plainly(size: object) -> object:
     return f"{number:f}{unit}b" if unit.endswith("i") else f"{number:f}{unit}"  # Kubernetes writes 2Gi
 
 
-Size = Annotated[ByteSize, Field(gt=0), BeforeValidator(_plainly)]
+Size = Annotated[ByteSize, Field(gt=0), BeforeValidator(_normalised)]

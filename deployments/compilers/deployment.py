@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from deployments.config import CompilersConfig
-from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.logs import silence_client_errors
 from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint, Verdict
@@ -26,7 +26,7 @@ class Compilers:
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
         set_up_grpc()
         start_fork_server()
-        quiet_callers_faults()
+        silence_client_errors()
         settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
         self._metrics = Metrics()
         self._loading = asyncio.Lock()

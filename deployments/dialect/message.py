@@ -1,8 +1,10 @@
 """The turns of a chat and its tools, whichever wire format they came in."""
 
+import hashlib
 import re
 import secrets
 from dataclasses import dataclass
+from string import ascii_letters, digits
 from typing import Any, Literal, NamedTuple
 
 IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
@@ -10,6 +12,10 @@ IMAGE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
 FILE_MARK = f"\ufffc{secrets.token_hex(8)}\ufffc"
 """A document's placeholder in a message's content, until the document has been read."""
 _IMAGE_MARKS = re.compile(f"(?:{IMAGE_MARK})+")
+
+# Mistral's templates take only call ids of nine letters or digits. Other templates take any.
+_CALL_ID_ALPHABET = ascii_letters + digits
+_CALL_ID_LENGTH = 9
 
 ChatEnd = Literal["new_turn", "open_turn", "closed_turn"]
 """Where a prompt stops: at the start of the assistant's answer, or inside or after the chat's last turn."""
@@ -65,3 +71,14 @@ class Function:
     name: str
     description: str
     parameters: Any
+
+
+def new_call_id() -> str:
+    return "".join(secrets.choice(_CALL_ID_ALPHABET) for _ in range(_CALL_ID_LENGTH))
+
+
+def as_call_id(given: str) -> str:
+    """Replaces an id of another form, made by another server, with a deterministic substitute."""
+    if len(given) == _CALL_ID_LENGTH and set(given) <= set(_CALL_ID_ALPHABET):
+        return given
+    return hashlib.sha256(given.encode()).hexdigest()[:_CALL_ID_LENGTH]

@@ -1,5 +1,7 @@
 """From a chat or a text to the token ids of a prompt."""
 
+import re
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -13,7 +15,6 @@ from deployments.dialect.control_tokens import ControlTokens
 from deployments.dialect.message import ChatEnd, Function, Message
 from deployments.dialect.template import ChatTemplate, TemplateError
 from deployments.dialect.tools import ToolDialect
-from deployments.dialect.tracing import TracedChat, without_tags
 from deployments.dialect.turns import no_system_turn, one_system_turn
 from grammar_cache.model_families import ToolFormat
 
@@ -22,6 +23,8 @@ _Form = tuple[list[Message], list[Function]]
 _SLICE_CHARACTERS = 16_384
 # Cutting a text splits at most one word or control token, which costs fewer extra tokens than this.
 _TOKENS_PER_CUT = 32
+_SECRET = secrets.token_hex(8)
+_TAG = re.compile(rf"_{_SECRET}_\d+_")
 
 
 class PromptError(Exception):
@@ -37,6 +40,42 @@ class PromptTooLongError(PromptError):
             f"The prompt is too long: {'' if is_exact else 'at least '}{tokens} tokens > "
             f"{context - answer_tokens} maximum. The model's context of {context} must also hold the answer."
         )
+
+
+class TracedChat:
+    """Finds what a template leaves out of a prompt.
+
+    Templates trim, quote and cut a text, so we cannot search for the text itself. Each gets a unique tag.
+    """
+
+    def __init__(self, messages: Sequence[Message], tools: Sequence[Function]) -> None:
+        self._tagged: dict[str, str] = {}
+        self.messages = [self._message(message) for message in messages]
+        self.tools = [
+            replace(tool, description=self._tag(tool.description, f"the tool {tool.name}")) for tool in tools
+        ]
+
+    def first_missing(self, prompt: str) -> str | None:
+        """Names a message, a call or a tool that `prompt` lacks."""
+        found = set(_TAG.findall(prompt))
+        return next((what for tag, what in self._tagged.items() if tag not in found), None)
+
+    def _message(self, message: Message) -> Message:
+        text = message.content
+        if text.strip():
+            text = self._tag(text, f"the {message.role} message that starts {message.text[:40]!r}")
+        calls = (replace(c, name=self._tag(c.name, f"a call of {c.name:.128}")) for c in message.calls)
+        return replace(message, content=text, calls=tuple(calls))
+
+    def _tag(self, text: str, what: str) -> str:
+        """Appends the tag, since templates strip an old thought from the start of a turn."""
+        tag = f"_{_SECRET}_{len(self._tagged)}_"
+        self._tagged[tag] = what
+        return text + tag
+
+
+def _without_tags(prompt: str) -> str:
+    return _TAG.sub("", prompt)
 
 
 class PromptEncoder:
@@ -143,7 +182,7 @@ class PromptEncoder:
             except TemplateError as error:
                 errors.append(error)
                 continue
-            self._refuse_if_far_too_long(without_tags(prompt))
+            self._refuse_if_far_too_long(_without_tags(prompt))
             missing = chat.first_missing(prompt)
             if images and len(self._control_tokens.split_at(self._image_placeholder, prompt)) != images + 1:
                 missing = missing or "an image"
@@ -153,8 +192,7 @@ class PromptEncoder:
         raise errors[-1]
 
     def _refuse_if_far_too_long(self, text: str) -> None:
-        """Tokenises a long text slice by slice, so that a refusal costs at most one context's worth of work.
-        """
+        """Tokenises slice by slice, so that refusing a long text costs at most one context's work."""
         at_least = 0
         for end in range(_SLICE_CHARACTERS, len(text), _SLICE_CHARACTERS):
             piece = text[end - _SLICE_CHARACTERS : end]

@@ -41,22 +41,22 @@ class QuestionEncoder:
         self._before_lone_question = len(self._before_question([]))
 
     def question(self, query: Query) -> Question:
-        asked = self._asking([], _worded(query))[self._before_lone_question :]
+        asked = self._encode_question([], _question_text(query))[self._before_lone_question :]
         labels = [self._encode_answer(_ANSWER.format(_in_json(option))) for option in query.options]
-        shared = _shared([label[:-1] for label in labels])
+        shared = _common_prefix([label[:-1] for label in labels])
         return Question([*asked, *shared], [label[len(shared) :] for label in labels])
 
     def _before_question(self, turns: list[Message]) -> list[int]:
-        return _shared([self._asking(turns, "A"), self._asking(turns, "B")])
+        return _common_prefix([self._encode_question(turns, "A"), self._encode_question(turns, "B")])
 
-    def _asking(self, turns: list[Message], question: str) -> list[int]:
+    def _encode_question(self, turns: list[Message], question: str) -> list[int]:
         text = f"{_OPENING} {question}"
         if turns and (last := turns[-1]).role == "user":
             return self._encode_chat([*turns[:-1], replace(last, content=f"{last.content}\n\n{text}")])
         return self._encode_chat([*turns, Message("user", text)])
 
 
-def _worded(query: Query) -> str:
+def _question_text(query: Query) -> str:
     meanings = (f"{_in_json(each)}: {each.description}\n" for each in query.options if each.description)
     # List the options without the answer's form: shown that, a small model copies its first option.
     options = ", ".join(map(_in_json, query.options))
@@ -67,5 +67,5 @@ def _in_json(option: Option) -> str:
     return json.dumps(option.value, ensure_ascii=False)
 
 
-def _shared(sequences: list[list[int]]) -> list[int]:
+def _common_prefix(sequences: list[list[int]]) -> list[int]:
     return list(commonprefix(sequences))  # noqa: RUF071 (these are not file paths)

@@ -82,10 +82,13 @@ class _Sketcher:
         """A branch with the union's shared keys added, and the discriminator first, as the grammar orders
         them.
         """
-        own = self.merged(branch)
-        if not own.get("properties"):
-            return own
-        properties, required = union["properties"] | own["properties"], union["required"] + own["required"]
+        merged = self.merged(branch)
+        if not merged.get("properties"):
+            return merged
+        properties, required = (
+            union["properties"] | merged["properties"],
+            union["required"] + merged["required"],
+        )
         discriminator = _map(union.get("discriminator"))
         if isinstance(key := discriminator.get("propertyName"), str):
             tag, reference = self.merged(properties.pop(key, {})), branch.get("$ref")
@@ -93,7 +96,7 @@ class _Sketcher:
                 names = [name for name, to in _map(discriminator.get("mapping")).items() if to == reference]
                 tag["enum"] = names or [reference.rpartition("/")[2]]
             properties, required = {key: tag} | properties, [key, *required]
-        return own | {"properties": properties, "required": required}
+        return merged | {"properties": properties, "required": required}
 
     def _branch(self, keywords: dict[str, Any], indent: str) -> str:
         form, comment = self.form(keywords, indent), _comment(keywords)
@@ -117,10 +120,10 @@ class _Sketcher:
         for key, schema in keywords["properties"].items():
             if self.parts_left < 0:
                 break
-            own = self.merged(schema)
-            form = self.form(own, inner)
+            merged = self.merged(schema)
+            form = self.form(merged, inner)
             is_optional = key not in required and not form.endswith("null")
-            comment = ". ".join(filter(None, ("Optional" * is_optional, _comment(own))))
+            comment = ". ".join(filter(None, ("Optional" * is_optional, _comment(merged))))
             lines.append(f"{inner}{_json(key)}: {form},{f' // {comment}' if comment else ''}")
         return "\n".join(["{", *lines, indent + "}"])
 

@@ -11,9 +11,8 @@ from typing import Any
 from transformers import PreTrainedTokenizerBase
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from deployments.dialect.call_ids import as_call_id
 from deployments.dialect.call_text import as_json
-from deployments.dialect.message import IMAGE_MARK, Call, ChatEnd, Function, Message
+from deployments.dialect.message import IMAGE_MARK, Call, ChatEnd, Function, Message, as_call_id
 from deployments.dialect.probe import PROBE_CHAT, PROBE_QUESTION, PROBE_TOOL, family_that_writes
 from grammar_cache.model_families import CALL_FORMATS
 
@@ -54,11 +53,11 @@ class ChatTemplate:
         """
         template = (
             cls(tokenizer)
-            ._mended(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
-            ._mended(_writes_answer, {"needs_a_thought": True})
-            ._mended(_lists_tools, {"tools_in_system_turn": True})
-            ._mended(_takes_arguments, {"arguments_as_text": True})
-            ._mended(_writes_thought, *({"thought_key": key} for key in _OTHER_THOUGHT_KEYS))
+            ._with_first_working(_writes_question, {"content_as_parts": True}, {"needs_a_tool_list": True})
+            ._with_first_working(_writes_answer, {"needs_a_thought": True})
+            ._with_first_working(_lists_tools, {"tools_in_system_turn": True})
+            ._with_first_working(_takes_arguments, {"arguments_as_text": True})
+            ._with_first_working(_writes_thought, *({"thought_key": key} for key in _OTHER_THOUGHT_KEYS))
         )
         numbered = replace(template, numbers_calls=True)
         family = family_that_writes(numbered.probe(PROBE_CHAT, [PROBE_TOOL]))
@@ -112,7 +111,9 @@ class ChatTemplate:
         called = [question, replace(call, reasoning=PROBE_THOUGHT), result]
         return self.probe(answered) + self.probe(called, [PROBE_TOOL])
 
-    def _mended(self, works: Callable[["ChatTemplate"], bool], *changes: dict[str, Any]) -> "ChatTemplate":
+    def _with_first_working(
+        self, works: Callable[["ChatTemplate"], bool], *changes: dict[str, Any]
+    ) -> "ChatTemplate":
         return next(filter(works, (replace(self, **change) for change in ({}, *changes))), self)
 
     def _conversation(self, messages: Sequence[Message]) -> list[dict[str, Any]]:

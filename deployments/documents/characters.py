@@ -8,7 +8,7 @@ import numpy as np
 import pypdfium2
 from pypdfium2 import raw
 
-from deployments.documents.layout.words import MOST_SHIFT_IN_WORD
+from deployments.documents.layout.words import MAX_SHIFT_IN_WORD
 from deployments.documents.view import View, turned
 
 # PDFium's marks for a hyphen at the end of a line, and the soft hyphen, which a PDF draws only there.
@@ -21,7 +21,7 @@ _WIDEST_KERNING = 0.15
 # Measured in heights of a capital letter.
 _ASCENT, _DESCENT = 1.25, 0.3
 # In degrees. The hidden OCR text behind a scan is as skewed as the scan.
-_MOST_SKEW = 10
+_MAX_SKEW = 10
 
 
 class Characters:
@@ -70,7 +70,7 @@ class Characters:
         gaps[stretches] = np.inf
         spacing = np.minimum.reduceat(gaps, stretches).clip(0).repeat(lengths)
         is_apart = (gaps > spacing + _WIDEST_KERNING * heights) & ~is_tight & (directions % 90 == 0)
-        is_shifted = np.abs(baselines - np.roll(baselines, 1)) > MOST_SHIFT_IN_WORD * heights
+        is_shifted = np.abs(baselines - np.roll(baselines, 1)) > MAX_SHIFT_IN_WORD * heights
         return directions, level, np.flatnonzero(np.isinf(gaps) | is_apart | is_shifted)
 
     def _stretch_starts(self) -> np.ndarray:
@@ -114,4 +114,4 @@ class Characters:
         is_flipped: bool = raw.FPDFText_GetFontSize(self._handle, index) < 0
         angle = math.degrees(math.atan2(matrix.b, matrix.a)) + 180 * is_flipped
         square = round(angle / 90) * 90
-        return (square if abs(angle - square) <= _MOST_SKEW else round(angle)) % 360
+        return (square if abs(angle - square) <= _MAX_SKEW else round(angle)) % 360

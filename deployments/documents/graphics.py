@@ -14,7 +14,7 @@ from deployments.documents.view import View
 _THICKEST_RULE = 3
 _SHORTEST_RULE = 6
 # A page with more segments is a drawing or a map, whose lines are not table rules.
-_MOST_SEGMENTS = 20_000
+_MAX_SEGMENTS = 20_000
 
 
 @dataclass
@@ -38,7 +38,7 @@ def graphics_of(page: pypdfium2.PdfPage, view: View) -> Graphics:
             graphics.picture_share += (right - left) * (bottom - top)
         elif kind == raw.FPDF_PAGEOBJ_PATH:
             segments += raw.FPDFPath_CountSegments(each)
-            if segments <= _MOST_SEGMENTS:
+            if segments <= _MAX_SEGMENTS:
                 graphics.rules += _rules(each, _matrix(each, outer))
     return graphics
 

@@ -38,7 +38,7 @@ def kind_of(content: bytes) -> Kind:
         return "tiff"
     if _IMAGE.match(content) or (_HEIF.match(content) and b"avif" in content[:64]):
         return "image"
-    if problem := _foreign(content):
+    if problem := _why_unsupported(content):
         raise DocumentError(problem)
     # Readers let other bytes come before the header, but a text may also just mention it.
     header = content.find(b"%PDF-", 0, _PDF_HEADER_WITHIN)
@@ -57,7 +57,7 @@ def plain_text(content: bytes) -> str:
     return text
 
 
-def _foreign(content: bytes) -> str | None:
+def _why_unsupported(content: bytes) -> str | None:
     """The error message for a file of a known but unsupported kind, or None."""
     documents = [name for start, name in _OTHER_DOCUMENTS.items() if content.startswith(start)]
     if content.startswith(_ZIP):

@@ -29,7 +29,7 @@ _SETTINGS = {
 }
 # In pixels. Smaller pictures are enlarged, since the detector misses their small print.
 _SHORTEST_SIDE = 736
-_LEAST_SCORE = 0.5
+_MIN_SCORE = 0.5
 _SURE_SCORE = 0.95
 _LINES_THAT_VOTE = 4
 # Measured in heights of a line's box, which has a margin around its text.
@@ -63,7 +63,7 @@ def recognised(picture: Image.Image) -> Page:
         readings = {turn: _read(picture, _corners(box, angle + turn * math.pi / 2)) for turn in turns}
         # A lone digit is also taller than it is long, so a rotated reading needs three characters.
         turn = max(turns, key=lambda each: readings[each].score * (not each or _length(readings[each]) > 2))
-        if readings[turn].score >= _LEAST_SCORE:
+        if readings[turn].score >= _MIN_SCORE:
             by_turn[turn].append(readings[turn])
     return laid_out(
         Sheet(list(_words(lines, angle + turn * math.pi / 2, picture.size)), [])

@@ -17,11 +17,11 @@ from deployments.documents.text_layer import TextLayer, text_layer_of
 from deployments.documents.view import View
 
 _POINTS_PER_INCH = 72
-_MOST_UNMAPPED = 0.2
+_MAX_UNMAPPED = 0.2
 # Text shorter than this may be only a stamp on a scan, such as a fax header or a court's filing line.
 _LONGEST_STAMP = 300
 # As shares of the page.
-_LEAST_SCAN = 0.5
+_MIN_SCAN = 0.5
 _MARGIN = 0.1
 
 
@@ -65,9 +65,9 @@ class PdfFile:
 def _is_scan(page: pypdfium2.PdfPage, view: View, layer: TextLayer, graphics: Graphics) -> bool:
     words = [word for _, each in layer.by_direction() for word in each]
     length = sum(len(word.text) for word in words)
-    if layer.unmapped > _MOST_UNMAPPED * length:
+    if layer.unmapped > _MAX_UNMAPPED * length:
         return True
-    if graphics.picture_share >= _LEAST_SCAN and length < _LONGEST_STAMP and not graphics.has_hidden_text:
+    if graphics.picture_share >= _MIN_SCAN and length < _LONGEST_STAMP and not graphics.has_hidden_text:
         return True
     level_words = (word for direction, each in layer.by_direction() if direction % 90 == 0 for word in each)
     if length >= _LONGEST_STAMP or any(_is_in_body(word.box) for word in level_words):

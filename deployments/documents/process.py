@@ -26,7 +26,7 @@ def main(connection: socket.socket) -> None:
     os.nice(_NICENESS)
     job: Job = pickle.load(connection.makefile("rb"))
     limit_memory(job.limits.memory_bytes)
-    _allow(job.limits.file_cpu_s)
+    _add_cpu_time(job.limits.file_cpu_s)
     for message in _messages(job):
         pickled = pickle.dumps(message)
         connection.sendall(LENGTH.pack(len(pickled)) + pickled)
@@ -39,7 +39,7 @@ def _messages(job: Job) -> Iterator[Page | DocumentError | None]:
         if len(file) > job.limits.pages:
             raise DocumentError(f"has {len(file):,} pages, and the limit is {job.limits.pages:,}. Split it")
         for number in range(1, len(file) + 1):
-            _allow(job.limits.page_cpu_s)
+            _add_cpu_time(job.limits.page_cpu_s)
             if job.drawn_page:
                 yield shown(file.scan(number - 1)(_SHOWN_DPI)) if number == job.drawn_page else Page("")
             else:
@@ -57,13 +57,13 @@ def _messages(job: Job) -> Iterator[Page | DocumentError | None]:
 
 
 def _read_scan(scan: Scan, number: int, job: Job) -> Page:
-    _allow(job.limits.drawing_cpu_s)
+    _add_cpu_time(job.limits.drawing_cpu_s)
     picture = scan(_SHOWN_DPI if job.sees_images else _OCR_DPI)
     if is_blank(picture):
         return Page("")
     if job.sees_images:
         return shown(picture)
-    _allow(job.limits.ocr_cpu_s)
+    _add_cpu_time(job.limits.ocr_cpu_s)
     try:
         from deployments.documents.ocr import recognised
     except ImportError as error:
@@ -74,7 +74,7 @@ def _read_scan(scan: Scan, number: int, job: Job) -> Page:
     return recognised(picture)
 
 
-def _allow(cpu_s: float) -> None:
+def _add_cpu_time(cpu_s: float) -> None:
     """Extends the CPU timer.
 
     SIGPROF has no handler, so it kills this process even if the ingress has died.

@@ -44,8 +44,7 @@ class DocumentReader:
         self._slots = asyncio.Semaphore(self._limits.files_at_once)
 
     async def read(self, content: bytes, *, sees_images: bool) -> Document:
-        """A page without a text layer becomes a picture if the model `sees_images`, and otherwise needs OCR.
-        """
+        """A page with no text layer becomes a picture if the model `sees_images`, or else needs OCR."""
         if (kind := self._kind_of(content)) == "text":
             return Document((Page(plain_text(content)),), is_plain_text=True)
         return Document(await self._run(Job(content, kind, sees_images, self._limits)))
@@ -83,7 +82,7 @@ async def _read_in_child(job: Job) -> tuple[Page, ...]:
             child = run_module("deployments.documents.process", [childs_end.fileno()], **_VARIABLES)
         try:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
-                await _converse(ours, job, pages)
+                await _exchange(ours, job, pages)
                 return tuple(pages)
         except TimeoutError:
             raise _too_slow(len(pages) + 1) from None
@@ -100,7 +99,7 @@ async def _read_in_child(job: Job) -> tuple[Page, ...]:
     )
 
 
-async def _converse(connection: socket.socket, job: Job, pages: list[Page]) -> None:
+async def _exchange(connection: socket.socket, job: Job, pages: list[Page]) -> None:
     """Sends the job, and appends to `pages` as they arrive, so that a failure can name its page."""
     incoming, outgoing = await asyncio.open_connection(sock=connection)
     try:

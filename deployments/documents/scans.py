@@ -20,9 +20,9 @@ Scan = Callable[[int], Image.Image]
 
 _JPEG_QUALITY = 85
 # In levels of grey, out of 255.
-_LEAST_CONTRAST = 24
+_MIN_CONTRAST = 24
 # Fewer pixels than one small digit has, and more than a speck of dust.
-_LEAST_INKED_PIXELS = 12
+_MIN_INKED_PIXELS = 12
 _IS_THUMBNAIL = 1
 
 
@@ -69,8 +69,8 @@ class ScanFile:
 
 def is_blank(picture: Image.Image) -> bool:
     counts = np.array(picture.convert("L").histogram())
-    is_ink = np.abs(np.arange(256) - counts.argmax()) >= _LEAST_CONTRAST
-    return bool(counts[is_ink].sum() < _LEAST_INKED_PIXELS)
+    is_ink = np.abs(np.arange(256) - counts.argmax()) >= _MIN_CONTRAST
+    return bool(counts[is_ink].sum() < _MIN_INKED_PIXELS)
 
 
 def shown(picture: Image.Image) -> Page:

@@ -33,8 +33,7 @@ class View:
 
 
 def turned(boxes: np.ndarray, direction: float) -> np.ndarray:
-    """Rotates boxes into the frame where `direction` runs right and y grows down: left, top, right, bottom.
-    """
+    """Each box's left, top, right and bottom in the frame where `direction` runs right and y grows down."""
     cos, sin = math.cos(math.radians(direction)), math.sin(math.radians(direction))
     xs, ys = boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]]
     along, down = xs * cos + ys * sin, xs * sin - ys * cos

@@ -8,12 +8,12 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from deployments.documents.pages import Document
-from deployments.extraction.found import Found
+from deployments.extraction.extracted import Extracted
 from deployments.extraction.merging import merged
 from deployments.extraction.outline import Outline
-from deployments.extraction.questions import Questions, WindowRequest
 from deployments.extraction.rows import doubtful_lines
 from deployments.extraction.runoff import runoff_window
+from deployments.extraction.window_requests import WindowRequest, WindowRequests
 from deployments.extraction.windows import Window, windows_of
 from deployments.wire.body import Json
 from deployments.wire.extraction import ExtractionRequest
@@ -30,13 +30,13 @@ _TOO_LARGE = ("context_length_exceeded", "budget_too_small")
 class Model(Protocol):
     async def answer(self, request: WindowRequest, group_id: str) -> Json: ...
 
-    async def room(self) -> int:
+    async def max_in_flight(self) -> int:
         """How many windows this extraction may have in flight now."""
 
 
 class _Reading(NamedTuple):
     window: Window
-    found: Found
+    found: Extracted
     status: str
 
 
@@ -46,12 +46,12 @@ class Extraction:
     ) -> None:
         """Blocks for a time that grows with the documents, as `reply` does. Call both in a thread."""
         self._outline = Outline(schema)
-        self._questions = Questions(request, self._outline)
+        self._requests = WindowRequests(request, self._outline)
         self._model = model
         size = request.window or (TABLE_WINDOW if self._outline.has_table else PROSE_WINDOW)
         self.windows = list(windows_of(documents, size))
         self._runoff_size = request.window or PROSE_WINDOW
-        self._runoff: list[Found] = []
+        self._runoff: list[Extracted] = []
         if not self.windows:
             raise bad_request("The documents are blank.", "documents", "invalid_document")
         self._readings: dict[int, list[_Reading]] = {}
@@ -62,7 +62,9 @@ class Extraction:
         waiting, running = enumerate(self.windows), dict[asyncio.Task[list[_Reading]], int]()
         try:
             while len(self._readings) < len(self.windows):
-                for index, window in islice(waiting, max(await self._model.room() - len(running), 0)):
+                for index, window in islice(
+                    waiting, max(await self._model.max_in_flight() - len(running), 0)
+                ):
                     running[asyncio.create_task(self._read(window, MAX_SPLITS))] = index
                 done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
@@ -123,7 +125,7 @@ class Extraction:
         return [each._replace(found=each.found._replace(round="row")) for each in again]
 
     async def _ask(self, window: Window) -> _Reading:
-        reply = await self._model.answer(self._questions.about(window), self._questions.group_id)
+        reply = await self._model.answer(self._requests.about(window), self._requests.group_id)
         [choice], usage = reply["choices"], dict(reply["usage"])
         self._usage.update(usage.pop("prompt_tokens_details"))
         self._usage.update({name: count for name, count in usage.items() if isinstance(count, int)})
@@ -132,7 +134,7 @@ class Extraction:
             page = window.lines[0].page
             source = {"document": page.document_index, "page": page.number}
             fields = [each if "absent" in each else each | {"source": source} for each in fields]
-        found = Found(
+        found = Extracted(
             json.loads(choice["message"]["content"]),
             fields,
             table_rows=[line for line in window.lines if line.is_row],

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
-from deployments.extraction.found import Found
-from deployments.extraction.outline import Group, Rows, Single
+from deployments.extraction.extracted import Extracted
+from deployments.extraction.outline import ArrayNode, Node, ObjectNode
 from deployments.extraction.rows import echoed, invented, items_of, joined
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
@@ -13,32 +13,34 @@ from grammar_cache.request_errors import GramserveError
 MAX_ALTERNATIVES = 16
 
 
-def merged(part: Single, readings: Sequence[Found], pointer: str = "") -> Found:
+def merged(part: Node, readings: Sequence[Extracted], pointer: str = "") -> Extracted:
     """`readings` are in the document's order. Raises for a required value that none of them has."""
     if (found := _merged(part, readings, pointer)) is not None:
         return found
-    may_be_empty = isinstance(part, Rows) and not part.least
+    may_be_empty = isinstance(part, ArrayNode) and not part.least
     if may_be_empty or part.is_nullable:
-        return Found([] if may_be_empty else None, [_nothing_more(readings, "")])
-    if isinstance(part, Group):
+        return Extracted([] if may_be_empty else None, [_absence_entry(readings, "")])
+    if isinstance(part, ObjectNode):
         return _object(part, readings, pointer, {})
     raise _unfilled(pointer)
 
 
-def _merged(part: Single, readings: Sequence[Found], pointer: str) -> Found | None:
-    if isinstance(part, Group):
+def _merged(part: Node, readings: Sequence[Extracted], pointer: str) -> Extracted | None:
+    if isinstance(part, ObjectNode):
         parts = {
             key: found
             for key, inner in part.parts.items()
             if (found := _merged(inner, [each.at(key) for each in readings], join_pointer(pointer, key)))
         }
         return _object(part, readings, pointer, parts) if parts else None
-    if isinstance(part, Rows):
+    if isinstance(part, ArrayNode):
         return _list(part, readings, pointer)
     return _best(readings)
 
 
-def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[str, Found]) -> Found:
+def _object(
+    group: ObjectNode, readings: Sequence[Extracted], pointer: str, found: dict[str, Extracted]
+) -> Extracted:
     if undescribed := group.required - group.parts.keys():
         raise _unfilled(join_pointer(pointer, min(undescribed)))
     parts = {
@@ -48,28 +50,30 @@ def _object(group: Group, readings: Sequence[Found], pointer: str, found: dict[s
     }
     fields = [entry for key, each in parts.items() for entry in each.fields_at(key)]
     for key in (key for key in group.parts if key not in parts):
-        entry = _nothing_more([each.at(key) for each in readings], join_pointer("", key))
+        entry = _absence_entry([each.at(key) for each in readings], join_pointer("", key))
         fields.append(entry | {"absent": True})
-    return Found({key: each.value for key, each in parts.items()}, fields)
+    return Extracted({key: each.value for key, each in parts.items()}, fields)
 
 
-def ranked_candidates(part: Single, readings: Sequence[Found]) -> list[Found]:
+def ranked_candidates(part: Node, readings: Sequence[Extracted]) -> list[Extracted]:
     """The candidates for a single value or for a list's items, the best supported first."""
-    return [found for found, _ in _ranked(joined(readings) if isinstance(part, Rows) else _values(readings))]
+    return [
+        found for found, _ in _ranked(joined(readings) if isinstance(part, ArrayNode) else _values(readings))
+    ]
 
 
-def _values(readings: Sequence[Found]) -> list[Found]:
+def _values(readings: Sequence[Extracted]) -> list[Extracted]:
     """The readings that may vote.
 
     A runoff sees only excerpts, so its value counts only if it has a source.
     """
     stated = (
-        each for each in readings if each.value is not None and each.is_the_models and not each.is_a_guess
+        each for each in readings if each.value is not None and each.is_model_written and not each.is_a_guess
     )
     return [each for each in stated if each.round == "window" or (each.round == "runoff" and each.is_sourced)]
 
 
-def _best(readings: Sequence[Found]) -> Found | None:
+def _best(readings: Sequence[Extracted]) -> Extracted | None:
     ranked = _ranked(_values(readings))
     if not ranked[1:]:
         return ranked[0][0] if ranked else None
@@ -77,12 +81,12 @@ def _best(readings: Sequence[Found]) -> Found | None:
     whole = next((each for each in best.fields if not each["pointer"]), None)
     whole = whole or {"pointer": "", "confidence": best.support, "origin": "model"}
     whole = whole | {"confidence": whole["confidence"] * share, "alternatives": _alternatives(ranked)}
-    return Found(best.value, [whole, *(each for each in best.fields if each["pointer"])])
+    return Extracted(best.value, [whole, *(each for each in best.fields if each["pointer"])])
 
 
-def _ranked(candidates: Sequence[Found]) -> list[tuple[Found, float]]:
+def _ranked(candidates: Sequence[Extracted]) -> list[tuple[Extracted, float]]:
     """Each distinct value, with its share of the total support."""
-    alike: dict[str, list[Found]] = {}
+    alike: dict[str, list[Extracted]] = {}
     for each in candidates:
         alike.setdefault(each.identity, []).append(each)
     supported = [(max(group, key=lambda each: each.support), _support_of(group)) for group in alike.values()]
@@ -90,13 +94,13 @@ def _ranked(candidates: Sequence[Found]) -> list[tuple[Found, float]]:
     return sorted(((found, support / total) for found, support in supported), key=lambda pair: -pair[1])
 
 
-def _support_of(alike: list[Found]) -> float:
+def _support_of(alike: list[Extracted]) -> float:
     """Sourced values from several windows combine as independent evidence. Identical guesses do not."""
     sourced = 1 - prod(1 - each.support for each in alike if each.is_sourced)
     return max(sourced, *(each.support for each in alike)) + any(each.round == "runoff" for each in alike)
 
 
-def _alternatives(ranked: Sequence[tuple[Found, float]]) -> list[Json]:
+def _alternatives(ranked: Sequence[tuple[Extracted, float]]) -> list[Json]:
     alternatives = []
     for found, share in ranked[:MAX_ALTERNATIVES]:
         sources = [{"source": each["source"]} for each in found.fields if "source" in each]
@@ -104,7 +108,7 @@ def _alternatives(ranked: Sequence[tuple[Found, float]]) -> list[Json]:
     return alternatives
 
 
-def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
+def _list(part: ArrayNode, readings: Sequence[Extracted], pointer: str) -> Extracted | None:
     if not (rows := joined([each for each in readings if each.round != "runoff"])):
         return None
     rows = [row for row, is_echo in zip(rows, echoed(rows), strict=True) if not is_echo]
@@ -116,20 +120,20 @@ def _list(part: Rows, readings: Sequence[Found], pointer: str) -> Found | None:
     if len(rows) < part.least:
         raise _unfilled(pointer, f"The documents have {len(rows)} of the {part.least} items that it needs")
     fields = [entry for index, row in enumerate(rows) for entry in row.fields_at(index)]
-    end = _nothing_more(readings, "/-") | {"absent": True}
+    end = _absence_entry(readings, "/-") | {"absent": True}
     if left_out:
         confidence = min(end["confidence"], 1 - max(row.support for row in left_out))
         end |= {"confidence": confidence, "origin": "overruled", "left_out": [row.value for row in left_out]}
-    return Found([row.value for row in rows], [*fields, end])
+    return Extracted([row.value for row in rows], [*fields, end])
 
 
-def _nothing_more(readings: Sequence[Found], pointer: str) -> Json:
+def _absence_entry(readings: Sequence[Extracted], pointer: str) -> Json:
     """The entry for an unfilled value or a list's end. Its confidence is that of the least sure window."""
-    confidence = min(each.chance_of_nothing for each in readings if each.round == "window")
+    confidence = min(each.absence_probability for each in readings if each.round == "window")
     return {"pointer": pointer, "confidence": confidence, "origin": "model"}
 
 
-def _kept(part: Rows, rows: list[Found], runoff: list[Found]) -> list[Found]:
+def _kept(part: ArrayNode, rows: list[Extracted], runoff: list[Extracted]) -> list[Extracted]:
     """Applies `uniqueItems` and `maxItems`, in order.
 
     The runoff's choices stay first, then the best supported.
@@ -141,7 +145,7 @@ def _kept(part: Rows, rows: list[Found], runoff: list[Found]) -> list[Found]:
     if part.most is None or len(rows) <= part.most:
         return rows
     ranks = {row.identity: rank for rank, row in enumerate(ranked)}
-    chosen = {row.identity: row for row in runoff if row.is_sourced and row.is_the_models}
+    chosen = {row.identity: row for row in runoff if row.is_sourced and row.is_model_written}
     rows = [*rows, *(row for identity, row in chosen.items() if identity not in ranks)]
     ranks |= dict.fromkeys(chosen, -1)
     best = sorted(range(len(rows)), key=lambda at: ranks[rows[at].identity])[: part.most]

@@ -28,7 +28,9 @@ _ANNOTATIONS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Single:
+class Node:
+    """A part of the schema. A plain `Node` is a single value, which is merged whole."""
+
     schema: Any
     is_nullable: bool = False
     description: str = ""
@@ -42,7 +44,7 @@ class Single:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rows(Single):
+class ArrayNode(Node):
     """An array. `schema` is the schema of one item."""
 
     least: int = 0
@@ -59,8 +61,8 @@ class Rows(Single):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Group(Single):
-    parts: dict[str, Single] = field(default_factory=dict)
+class ObjectNode(Node):
+    parts: dict[str, Node] = field(default_factory=dict)
     required: frozenset[str] = frozenset()
 
     def asked(self) -> Json:
@@ -90,13 +92,17 @@ class Outline:
         self._parts_left = _MAX_PARTS
         self.root = self._part(self._definitions[self._home][_WHOLE], 0)
         self.key = (
-            None if isinstance(self.root, Group) else "items" if isinstance(self.root, Rows) else "value"
+            None
+            if isinstance(self.root, ObjectNode)
+            else "items"
+            if isinstance(self.root, ArrayNode)
+            else "value"
         )
         """The key that wraps a root which is not an object, since models write objects best.
 
         Otherwise None.
         """
-        self._asked = Group(schema=None, parts={self.key: self.root}) if self.key else self.root
+        self._asked = ObjectNode(schema=None, parts={self.key: self.root}) if self.key else self.root
 
     @property
     def window_schema(self) -> Json:
@@ -119,15 +125,15 @@ class Outline:
             moved["$ref"] = f"#/{self._home}/{_WHOLE}{ref[1:]}"
         return moved
 
-    def _part(self, schema: Any, depth: int) -> Single:
+    def _part(self, schema: Any, depth: int) -> Node:
         """A subschema that cannot safely be split, such as a union of objects, is a single value."""
         self._parts_left -= 1
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._parts_left < 0:
-            return Single(schema=schema)
+            return Node(schema=schema)
         part = self._split(schema, depth)
         types, description = schema.get("type"), schema.get("description")
         lists_null = None in (schema.get("enum") or ()) or (isinstance(types, list) and "null" in types)
-        if type(part) is Single:
+        if type(part) is Node:
             part = replace(part, schema={key: schema[key] for key in schema if key != "description"})
         return replace(
             part,
@@ -135,30 +141,30 @@ class Outline:
             description=description if isinstance(description, str) else part.description,
         )
 
-    def _split(self, schema: Json, depth: int) -> Single:
+    def _split(self, schema: Json, depth: int) -> Node:
         asserted = schema.keys() - _ANNOTATIONS
         branches = schema.get("anyOf") or schema.get("oneOf") or []
         others = [each for each in branches if each != _NULL]
         if asserted == {"$ref"}:
             return self._part(target_of(schema["$ref"], self._definitions), depth + 1)
         if asserted in ({"anyOf"}, {"oneOf"}) and len(others) < len(branches):
-            inner = self._part(others[0], depth + 1) if len(others) == 1 else Single(schema=schema)
+            inner = self._part(others[0], depth + 1) if len(others) == 1 else Node(schema=schema)
             return replace(inner, is_nullable=True)
         if asserted & {"$ref", "anyOf", "oneOf", "enum", "const", "prefixItems"}:
-            return Single(schema=schema)
+            return Node(schema=schema)
         if isinstance(items := schema.get("items", {} if schema.get("type") == "array" else None), dict):
-            return Rows(
+            return ArrayNode(
                 schema=items,
                 least=int(schema.get("minItems", 0)),
                 most=schema.get("maxItems"),
                 is_unique=schema.get("uniqueItems") is True,
-                is_table=isinstance(self._part(items, depth + 1), Group),
+                is_table=isinstance(self._part(items, depth + 1), ObjectNode),
             )
         return self._group(schema, depth)
 
-    def _group(self, schema: Json, depth: int) -> Single:
+    def _group(self, schema: Json, depth: int) -> Node:
         bases = [self._part(each, depth + 1) for each in schema.get("allOf", ())]
-        groups = [each for each in bases if isinstance(each, Group)]
+        groups = [each for each in bases if isinstance(each, ObjectNode)]
         own = {
             key: self._part(each, depth + 1)
             for key, each in _map(schema.get("properties")).items()
@@ -166,24 +172,24 @@ class Outline:
         }
         parts = [pair for each in (*(group.parts for group in groups), own) for pair in each.items()]
         if not parts or len(groups) < len(bases) or len(dict(parts)) < len(parts):
-            return Single(schema=schema)
+            return Node(schema=schema)
         required = schema["required"] if isinstance(schema.get("required"), list) else []
-        return Group(
+        return ObjectNode(
             schema=schema,
             parts=dict(parts),
             required=frozenset(required).union(*(each.required for each in groups)),
         )
 
 
-def _has_table(part: Single) -> bool:
+def _has_table(part: Node) -> bool:
     return (
         any(map(_has_table, part.parts.values()))
-        if isinstance(part, Group)
-        else isinstance(part, Rows) and part.is_table
+        if isinstance(part, ObjectNode)
+        else isinstance(part, ArrayNode) and part.is_table
     )
 
 
-def _described(part: Single) -> Json:
+def _described(part: Node) -> Json:
     return {"description": part.description} if part.description else {}
 
 

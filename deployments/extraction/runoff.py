@@ -7,9 +7,9 @@ windows.
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
-from deployments.extraction.found import Found, Place, place_of
+from deployments.extraction.extracted import Extracted, Place, place_of
 from deployments.extraction.merging import ranked_candidates
-from deployments.extraction.outline import Group, Rows, Single
+from deployments.extraction.outline import ArrayNode, Node, ObjectNode
 from deployments.extraction.windows import Line, Window
 
 _CONTEXT = 150
@@ -17,7 +17,7 @@ _CONTEXT = 150
 
 
 def runoff_window(
-    root: Single, readings: Sequence[Found], windows: Sequence[Window], size: int
+    root: Node, readings: Sequence[Extracted], windows: Sequence[Window], size: int
 ) -> Window | None:
     """None if no value has a rival. Adds each field's best candidates first, until the window is full."""
     contests = [each for each in _contests(root, readings) if each]
@@ -31,12 +31,12 @@ def runoff_window(
     return Window([chosen[index] for index in sorted(chosen)]) if chosen else None
 
 
-def _contests(part: Single, readings: Sequence[Found]) -> Iterator[list[Place]]:
+def _contests(part: Node, readings: Sequence[Extracted]) -> Iterator[list[Place]]:
     """For each single value and each list with `maxItems`: its candidates' places, if there are too many."""
-    if isinstance(part, Group):
+    if isinstance(part, ObjectNode):
         for key, inner in part.parts.items():
             yield from _contests(inner, [each.at(key) for each in readings])
-    elif (most := part.most if isinstance(part, Rows) else 1) is not None:
+    elif (most := part.most if isinstance(part, ArrayNode) else 1) is not None:
         places = (
             next(filter(None, map(place_of, each.fields)), None) for each in ranked_candidates(part, readings)
         )

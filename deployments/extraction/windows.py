@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from deployments.documents.pages import Document, Page
-from deployments.wire.passages import PageOf, Passage
+from deployments.sources.passages import PageOf, Passage
 
 OVERLAP = 1 / 6
 """The share of a window that its neighbour repeats. A record up to that long is whole in one of the two."""

@@ -9,7 +9,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deployments.ingress.error_response import error_response
-from deployments.origins import is_allowed, is_loopback, is_own
+from deployments.origins import is_allowed, is_loopback, is_same_origin
 from grammar_cache.request_errors import GramserveError
 
 KEY_VARIABLE = "GRAMSERVE_API_KEY"
@@ -78,13 +78,15 @@ class OriginMiddleware(CORSMiddleware):
     def is_allowed_origin(self, origin: str) -> bool:
         return is_allowed(origin, self._listed())
 
-    def _is_welcome(self, headers: Headers) -> bool:
+    def _origins_are_allowed(self, headers: Headers) -> bool:
         host = headers.get("Host", "")
-        return all(self.is_allowed_origin(each) or is_own(each, host) for each in headers.getlist("Origin"))
+        return all(
+            self.is_allowed_origin(each) or is_same_origin(each, host) for each in headers.getlist("Origin")
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_judged = scope["type"] == "http" and (scope["method"] == "OPTIONS" or not self._has_key)
-        if is_judged and not self._is_welcome(Headers(scope=scope)):
+        if is_judged and not self._origins_are_allowed(Headers(scope=scope)):
             message = "This `Origin` may not call the server. Add it to `allowed_origins` in the config."
             await error_response(GramserveError(403, message, "origin_not_allowed"), scope)(
                 scope, receive, send

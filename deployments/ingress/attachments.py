@@ -31,14 +31,14 @@ class Attachments:
             if not file.url:
                 documents[file] = Document((Page(file.text),), is_plain_text=True)
             elif file not in documents:
-                with _blaming(file, index, param):
+                with _reported_as_error_in(file, index, param):
                     documents[file] = await self._reader.read(
                         await self._content(file), sees_images=sees_images
                     )
         return documents
 
     async def draw(self, file: DocumentFile, number: int) -> Json:
-        with _blaming(file, 0, "document"):
+        with _reported_as_error_in(file, 0, "document"):
             pages = await self._reader.draw(await self._content(file), number)
         if number > len(pages):
             raise bad_request(f"The document has only {len(pages)} pages.", "page")
@@ -51,7 +51,7 @@ class Attachments:
 
 
 @contextmanager
-def _blaming(file: DocumentFile, index: int, param: str) -> Iterator[None]:
+def _reported_as_error_in(file: DocumentFile, index: int, param: str) -> Iterator[None]:
     try:
         yield
     except (DocumentError, InputError) as error:

@@ -14,13 +14,12 @@ from deployments.ingress.attachments import Attachments
 from deployments.ingress.extracting import extraction_events
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.images import PromptImage
-from deployments.ingress.in_flight import InFlightRequests
 from deployments.ingress.plan import Plan
 from deployments.ingress.request_log import RequestRecord, logged
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
-from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.logs import silence_client_errors
 from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from deployments.status import deployments_down, wait_to_take_over
@@ -33,10 +32,10 @@ from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.documents import DocumentFields
 from deployments.wire.extraction import ExtractionRequest, PageRequest, file_of
-from deployments.wire.fields import ModelField
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
 from deployments.wire.tokens import DetokenizeRequest, TokenizeText, parse_tokenize
+from deployments.wire.validation import ModelField
 from grammar_cache.constraint import Constraint
 from grammar_cache.request_errors import GramserveError, bad_request
 
@@ -57,7 +56,7 @@ class Ingress:
         batch_sizes: list[int],
     ) -> None:
         set_up_grpc()
-        quiet_callers_faults()
+        silence_client_errors()
         self._metrics = Metrics()
         self._bases = {
             spec.config.served_name: ServedModel(
@@ -318,3 +317,27 @@ class Ingress:
             raise GramserveError(404, message, "model_not_found", "model")
         record.model = name
         return self._models[name]
+
+
+class InFlightRequests:
+    """Counts the requests inside an ingress replica, so that it can stop without losing one."""
+
+    def __init__(self) -> None:
+        self._is_draining = False
+        self._count = 0
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        if self._is_draining:
+            raise GramserveError(503, "The server is stopping.", "stopping")
+        self._count += 1
+        try:
+            yield
+        finally:
+            self._count -= 1
+
+    async def drain(self) -> None:
+        """Refuses new requests, and returns once those in flight are answered."""
+        self._is_draining = True
+        while self._count:
+            await asyncio.sleep(0.1)

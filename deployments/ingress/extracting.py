@@ -10,7 +10,7 @@ import tenacity
 
 from deployments.documents.pages import Document
 from deployments.extraction.job import Extraction
-from deployments.extraction.questions import WindowRequest
+from deployments.extraction.window_requests import WindowRequest
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.request_log import RequestRecord
 from deployments.ingress.served_model import ServedModel
@@ -20,7 +20,7 @@ from deployments.wire.extraction import ExtractionRequest
 from grammar_cache.constraint import Schema
 from grammar_cache.request_errors import GramserveError
 
-_PATIENCE_S = 120
+_OVERLOAD_RETRY_S = 120
 """How long one window retries on a full queue. Failing sooner would waste all the other windows' work."""
 
 
@@ -32,8 +32,8 @@ async def extraction_events(
     record: RequestRecord,
 ) -> AsyncGenerator[Json, None]:
     """Yields progress events, and then the reply."""
-    asked = _Asked(model, record)
-    job = await asyncio.to_thread(Extraction, request, json.loads(schema.text), documents, asked)
+    window_model = _WindowModel(model, record)
+    job = await asyncio.to_thread(Extraction, request, json.loads(schema.text), documents, window_model)
     with model.extractions.joined():
         async with aclosing(job.read()) as progress:
             yield _progress(0, job)
@@ -54,17 +54,17 @@ def _progress(done: int, job: Extraction) -> Json:
 
 
 @dataclass
-class _Asked:
+class _WindowModel:
     model: ServedModel
     record: RequestRecord
 
-    async def room(self) -> int:
-        return await self.model.extractions.room()
+    async def max_in_flight(self) -> int:
+        return await self.model.extractions.max_in_flight()
 
     async def answer(self, request: WindowRequest, group_id: str) -> Json:
         attempts = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(lambda error: getattr(error, "code", None) == "overloaded"),
-            stop=tenacity.stop_after_delay(_PATIENCE_S),
+            stop=tenacity.stop_after_delay(_OVERLOAD_RETRY_S),
             wait=tenacity.wait_random_exponential(0.5, max=8),
             reraise=True,
         )

@@ -14,7 +14,7 @@ from deployments.config import AppConfig
 from deployments.ingress.access import OriginMiddleware, api_key, check_key, why_not_to_serve
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
-from deployments.ingress.page import add_page
+from deployments.ingress.playground_routes import add_page
 from deployments.ingress.request_log import refusal_logged
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
@@ -48,7 +48,7 @@ _BODIES = (
     DetokenizeRequest,
 )
 # Half of the ingress's slots. Unfinished uploads get this far only from a proxy without our middlewares.
-_MOST_UPLOADS = 512
+_MAX_UPLOADS = 512
 
 
 class HttpIngress(Ingress):
@@ -92,7 +92,7 @@ def _create_app(
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
     api = APIRouter(dependencies=[Depends(authorise)] if key or refusal else [])
-    uploads = Uploads(_MOST_UPLOADS)
+    uploads = Uploads(_MAX_UPLOADS)
 
     @api.post("/v1/chat/completions", openapi_extra=_takes(ChatRequest))
     async def chat(request: Request) -> Response:

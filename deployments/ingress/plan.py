@@ -49,7 +49,7 @@ class Plan:
             if each.prompt_ids[1:]
         }
 
-    def warmings(self) -> list[ScoringRequest]:
+    def cache_warmups(self) -> list[ScoringRequest]:
         """A Messages request with `max_tokens: 0` only fills the prefix cache.
 
         Scoring any token does that.

@@ -19,8 +19,7 @@ from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
-from deployments.wire.generation import GenerationFields
-from deployments.wire.narrowing import check_spans
+from deployments.wire.generation import GenerationFields, check_spans
 from deployments.wire.tokens import TokenizeText
 from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
 from grammar_cache.request_errors import GramserveError, bad_request
@@ -68,7 +67,7 @@ class Planner:
             )
             raise bad_request(message, "tools", "unsupported_parameter")
         variables = self.thinking.variables(request.template_variables, request.effort)
-        with _blaming(request.turns_field):
+        with _reported_as_error_in(request.turns_field):
             whole = self._prompt(request, variables, answer, [each.text for each in images])
             prompt = self._fitted(request, whole)
         if request.source_spans:
@@ -103,7 +102,7 @@ class Planner:
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)
         _check_fields(request, constraint)
-        with _blaming("prompt"):
+        with _reported_as_error_in("prompt"):
             encoder = self._encoder_for(request)
             whole = [encoder.text(each) if isinstance(each, str) else each for each in request.prompt]
             prompts = [self._fitted(request, ids) for ids in whole]
@@ -150,7 +149,7 @@ class Planner:
             if error.code != "context_length_exceeded":
                 raise
             variables = self.thinking.variables(request.template_variables, request.effort)
-            with _blaming(request.turns_field):
+            with _reported_as_error_in(request.turns_field):
                 how = self._how_to_hint(request)  # an automatic hint is dropped when the context is short
                 turns = _hinted(request.turns(), request, answer, how != "auto" and how)
                 texts = [each.text for each in images]
@@ -159,7 +158,7 @@ class Planner:
         return with_room_to_answer(generation, 1, self._spec.context, plan.prompt_without_thinking).prompt_ids
 
     def text_tokens(self, request: TokenizeText) -> list[int]:
-        with _blaming("prompt"):
+        with _reported_as_error_in("prompt"):
             return self._counter.tokenized(request.prompt, request.add_special_tokens)
 
     def token_names(self, ids: list[int]) -> list[str]:
@@ -170,13 +169,13 @@ class Planner:
         return self._encoder.decoded(ids)
 
     def decision(self, request: DecisionRequest, images: Sequence[PromptImage] = ()) -> ScoringRequest:
-        with _blaming("input"):
+        with _reported_as_error_in("input"):
             encoder = QuestionEncoder(
                 request.turns(), partial(self._without_thought, images), self._encoder.answer
             )
         questions, tokens_left = [], MAX_QUESTION_TOKENS
         for index, each in enumerate(request.questions):
-            with _blaming(f"questions.{index}"):
+            with _reported_as_error_in(f"questions.{index}"):
                 questions.append(question := encoder.question(each.query()))
                 if (tokens := len(encoder.prompt_ids) + question.longest) > self._spec.context:
                     raise PromptTooLongError(tokens, self._spec.context, answer_tokens=0)
@@ -308,7 +307,7 @@ def _check_fields(request: GenerationFields, constraint: Constraint | None) -> N
 
 
 @contextmanager
-def _blaming(param: str) -> Iterator[None]:
+def _reported_as_error_in(param: str) -> Iterator[None]:
     try:
         yield
     except PromptTooLongError as error:

@@ -1,5 +1,4 @@
-"""Middlewares that run before Serve's own code on an HTTP port: in a proxy, or in a replica behind HAProxy.
-"""
+"""Middlewares that run before Serve's own code: in a proxy, or in a replica behind HAProxy."""
 
 import logging
 import re
@@ -16,7 +15,7 @@ logger = logging.getLogger("ray.serve")
 
 _REQUEST_ID = re.compile(rb"[!-~]{1,128}")
 _OUR_PATHS = re.compile(r"/v1/|/(de)?tokenize$")
-_MOST_UPLOADS = 2048
+_MAX_UPLOADS = 2048
 _JSON = b"content-type", b"application/json"
 
 
@@ -47,7 +46,7 @@ class _WholeBodies:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._uploads = Uploads(_MOST_UPLOADS)
+        self._uploads = Uploads(_MAX_UPLOADS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Buffer only our own POSTs: the ingress reads no other body, and the proxy may serve other

@@ -47,7 +47,7 @@ class RequestRecord:
         self.finishes += part.finishes
         self._tokens += part._tokens
 
-    def worded(self) -> Json:
+    def to_json(self) -> Json:
         statuses = sorted({finish.constraint_status for finish in self.finishes if finish.constraint_status})
         return {
             "model": self.model,
@@ -70,7 +70,7 @@ def logged(method: str, metrics: Metrics) -> Iterator[RequestRecord]:
         status, code = (error.status, error.code) if isinstance(error, GramserveError) else (499, "cancelled")
         raise
     finally:
-        line = {"id": name, "method": method, "status": status, "code": code, **record.worded()}
+        line = {"id": name, "method": method, "status": status, "code": code, **record.to_json()}
         logger.info("request %s", json.dumps(line))  # in ASCII, so that no text can forge a line
         metrics.count_request(record.model or "", method, status, record.seconds)
 

@@ -14,7 +14,7 @@ from deployments.ingress.images import ImageReader
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
 from deployments.ingress.request_log import RequestRecord
-from deployments.ingress.window_room import WindowRoom
+from deployments.ingress.window_limiter import WindowLimiter
 from deployments.model.client import ModelClient
 from deployments.model.spec import AdapterSpec, ModelSpec
 from deployments.serve_compat import request_id
@@ -50,7 +50,7 @@ class ServedModel:
         self.name = spec.config.served_name
         self.images = ImageReader(spec, image_hosts)
         self.planner = Planner(spec, self.images.placeholder)
-        self.extractions = WindowRoom(spec.config.deployment_name, batch_size)
+        self.extractions = WindowLimiter(spec.config.deployment_name, batch_size)
         self._sources = [spec.source]
         self._planners: dict[str, Planner] = {}
         self._refusal: str | None = None
@@ -121,7 +121,7 @@ class ServedModel:
             self._replicas.generate(plan.requests, keyed) if plan.generates else self._no_tokens(plan)
         )
         record.note(events)
-        return await _worded(plan, plan.reply(request_id()).whole, events)
+        return await _formatted(plan, plan.reply(request_id()).whole, events)
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
         """Yields nothing until the model has started, so that an early failure can set the HTTP status."""
@@ -135,7 +135,7 @@ class ServedModel:
         async with aclosing(self._replicas.stream(plan.requests, keyed)) as batches:
             async for events in batches:
                 record.note(events)
-                for chunk in await _worded(plan, reply.chunks, events):
+                for chunk in await _formatted(plan, reply.chunks, events):
                     yield chunk
 
     async def _prepared(self, plan: Plan, keyed: Keyed | None, record: RequestRecord) -> Plan:
@@ -156,12 +156,12 @@ class ServedModel:
         return replace(plan, prompts=prompts)
 
     async def _no_tokens(self, plan: Plan) -> list[Event]:
-        if not (warmings := plan.warmings()):
+        if not (cache_warmups := plan.cache_warmups()):
             return [
                 Finish(choice, "length", None, 0, 0) for choice in range(len(plan.requests) * plan.asked.n)
             ]
         finishes = (
-            each for each in await self._replicas.generate([*warmings], None) if isinstance(each, Finish)
+            each for each in await self._replicas.generate([*cache_warmups], None) if isinstance(each, Finish)
         )
         return [replace(each, reason="length", is_withheld=True) for each in finishes]
 
@@ -179,8 +179,8 @@ class ServedModel:
             )
 
 
-async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Event]) -> T:
+async def _formatted(plan: Plan, format_events: Callable[[list[Event]], T], events: list[Event]) -> T:
     """Formats events, in a thread if sources are wanted: indexing the text would block the event loop."""
     if plan.asked.finds_sources and any(isinstance(event, Finish) for event in events):
-        return await asyncio.to_thread(word, events)
-    return word(events)
+        return await asyncio.to_thread(format_events, events)
+    return format_events(events)

@@ -16,7 +16,7 @@ from deployments.model.interleave import EventStream, interleave
 from deployments.model.router import routing_stats
 from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelIdentity, ModelSpec
-from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.logs import silence_client_errors
 from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint
@@ -37,7 +37,7 @@ class Model:
         self, spec: ModelSpec, compilers: DeploymentHandle[Any], recovery: RecoveryConfig
     ) -> None:
         set_up_grpc()
-        quiet_callers_faults()
+        silence_client_errors()
         config, ranks = spec.config, spec.config.tensor_parallel
         self._identity = spec.identity
         self._compilers = CompilersClient(compilers, spec.source, recovery)

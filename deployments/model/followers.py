@@ -14,7 +14,7 @@ from deployments.model.settings import engine_settings
 from deployments.model.spec import ModelSpec
 from replicas.ipc.messages import Meeting
 
-_SILENCE_S = 15
+_PING_TIMEOUT_S = 15
 """Must be below the 30 s that Serve gives a health check."""
 
 
@@ -44,7 +44,7 @@ class Followers:
         Otherwise one that dies or hangs between steps is found only by the next request.
         """
         try:
-            async with asyncio.timeout(_SILENCE_S):
+            async with asyncio.timeout(_PING_TIMEOUT_S):
                 for actor in self._actors:
                     await actor.ping.remote()
         except (RayError, TimeoutError) as error:

@@ -12,7 +12,7 @@ from replicas.request import GenerationRequest
 
 _ADAPTERS = "adapters"
 _PREFIX_TOKENS = 128
-_MOST_EXTRA_LOAD = 4
+_MAX_EXTRA_LOAD = 4
 """How many more requests than the idlest replica the one with the warm cache may have."""
 
 
@@ -64,7 +64,7 @@ class PrefixAffinityRouter(RequestRouter):
         def load(replica: RunningReplica) -> int:
             return self.replica_queue_len_cache.get(replica.replica_id) or 0
 
-        most = min(map(load, candidate_replicas)) + _MOST_EXTRA_LOAD
+        most = min(map(load, candidate_replicas)) + _MAX_EXTRA_LOAD
         warm = max(holders or candidate_replicas, key=weight)
         ranks = ([each for each in rank if load(each) <= most] for rank in ([warm], holders))
         return [*filter(None, ranks), candidate_replicas]

@@ -10,9 +10,8 @@ from grammar_cache.request_errors import GramserveError
 from replicas.errors import InputError
 
 
-def quiet_callers_faults() -> None:
-    """Serve logs a traceback for whatever a handle's method raises, and a refusal quotes the caller's input.
-    """
+def silence_client_errors() -> None:
+    """Serve logs a traceback for all that a handle's method raises, and a refusal quotes the caller."""
     logging.getLogger("ray.serve").addFilter(_is_worth_logging)
 
 

@@ -29,7 +29,7 @@ def reserved_by(actor_options: Mapping[str, Any], bundles: list[Resources] | Non
     return {"CPU": actor_options.get("num_cpus", 0), "GPU": actor_options.get("num_gpus", 0)}
 
 
-def with_room(
+def able_to_surge(
     wanted: Mapping[str, Footprint], running: Mapping[str, Footprint], free_by_node: list[Resources]
 ) -> set[str]:
     """The names of the deployments that may surge.

@@ -6,13 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deployments.dialect.call_ids import new_call_id
-from deployments.dialect.message import ChatEnd, Message
+from deployments.dialect.message import ChatEnd, Message, new_call_id
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
-from deployments.wire.fields import WireObject
 from deployments.wire.reply import logprob_entries
+from deployments.wire.validation import WireObject
 from grammar_cache.request_errors import bad_request
 from replicas.events import Finish, TokenLogprob
 

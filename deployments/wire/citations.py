@@ -7,9 +7,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from deployments.dialect.message import DocumentFile
+from deployments.sources.finder import SourceFinder
+from deployments.sources.passages import Passage
 from deployments.wire.body import Json
-from deployments.wire.passages import Passage
-from deployments.wire.sources import SourceFinder
 
 _QUOTED = re.compile(r'["“«]([^"“”«»\n]+)["”»]')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
@@ -26,9 +26,9 @@ class Citations:
 
     def of(self, text: str) -> list[Json]:
         sources = (self._finder.find(value, is_number) for value, is_number in _values_in(text) if value)
-        return [self._worded(source) for source in sources if source]
+        return [self._citation(source) for source in sources if source]
 
-    def _worded(self, source: Json) -> Json:
+    def _citation(self, source: Json) -> Json:
         index, page = source["document"], source["page"]
         common = {
             "cited_text": source["text"],

@@ -6,10 +6,10 @@ from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from deployments.sources.passages import Passage
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.generation import MAX_CHOICES, MAX_TOP_LOGPROBS, GenerationFields
-from deployments.wire.passages import Passage
 from grammar_cache.request_errors import bad_request
 from replicas.events import GivenLogprob, TokenLogprob
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from deployments.wire.body import as_json_object, compact_json, parse_json, parse_nested_json
-from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.stray_fields import refuse_stray_fields
+from deployments.wire.validation import ModelField, WireObject, validate
 from grammar_cache.constraint import (
     Choice,
     Constraint,

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from deployments.dialect.message import Call, ChatEnd, DocumentFile, Message
+from deployments.sources.passages import PageOf, Passage
 from deployments.wire.body import Json, parse_nested_json
 from deployments.wire.documents import DocumentFields
-from deployments.wire.fields import WireObject
 from deployments.wire.generation import MAX_TOP_LOGPROBS, GenerationFields
 from deployments.wire.parts import ASSISTANTS_PARTS, MessageParts, attachments, joined
-from deployments.wire.passages import PageOf, Passage
 from deployments.wire.tools import ToolFields
+from deployments.wire.validation import WireObject
 from grammar_cache.request_errors import GramserveError, bad_request
 
 MAX_MESSAGES = 4096

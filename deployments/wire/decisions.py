@@ -10,12 +10,12 @@ from deployments.dialect.message import Message
 from deployments.dialect.questions import Option, Query
 from deployments.wire.body import Json, as_json_object
 from deployments.wire.documents import DocumentFields
-from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.parts import TextParts, joined
 from deployments.wire.response_items import usage
 from deployments.wire.responses import Items, turns_of
 from deployments.wire.sharing import SharingFields
 from deployments.wire.stray_fields import refuse_stray_fields
+from deployments.wire.validation import ModelField, WireObject, validate
 from grammar_cache.request_errors import bad_request
 from replicas.confidence.label_probabilities import shares_of
 from replicas.events import Event, Finish

@@ -10,7 +10,7 @@ from pydantic import PrivateAttr
 
 from deployments.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl, Message
 from deployments.documents.pages import Document, Page
-from deployments.wire.fields import WireObject
+from deployments.wire.validation import WireObject
 
 
 class DocumentFields(WireObject):

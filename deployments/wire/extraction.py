@@ -7,9 +7,9 @@ from pydantic import Field
 from deployments.dialect.message import DocumentFile
 from deployments.wire.body import as_json_object
 from deployments.wire.constraint_fields import SchemaValue, named_or_bare_schema
-from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.parts import ContentPart, ContentParts
 from deployments.wire.sharing import SharingFields
+from deployments.wire.validation import ModelField, WireObject, validate
 from grammar_cache.constraint import Schema
 from grammar_cache.request_errors import bad_request
 

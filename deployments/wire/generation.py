@@ -1,22 +1,24 @@
 """The fields that chat and completion requests share: how to sample, and when to stop."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr
 
-from deployments.wire.assessed import FieldWriter
+from deployments.sources.field_writer import FieldWriter
+from deployments.sources.narrowing import within_kept_text, within_spans
+from deployments.sources.passages import Passage
 from deployments.wire.constraint_fields import ConstrainedRequest
-from deployments.wire.fields import WireObject, or_string
-from deployments.wire.narrowing import MAX_SPANS, SourceSpan, within_spans, without_cut
-from deployments.wire.passages import Passage
 from deployments.wire.reply import Reply
 from deployments.wire.sharing import SharingFields
+from deployments.wire.validation import WireObject, or_string
+from grammar_cache.request_errors import bad_request
 from replicas.request import OnMaxTokens, OnRepetition, Sampling
 
 MAX_CHOICES = 32
 MAX_TOP_LOGPROBS = 20
+MAX_SPANS = 4096
 
 _Penalty = Annotated[float, Field(ge=-2, le=2)]
 _TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
@@ -39,6 +41,27 @@ class StreamOptions(WireObject):
     include_usage: bool = False
     """Send `usage` in a chunk of its own, rather than on the last choice's."""
     include_obfuscation: Annotated[bool, AfterValidator(_not_padded)] = False
+
+
+class SourceSpan(WireObject):
+    model_config = ConfigDict(extra="forbid")
+
+    message: int = Field(ge=0)
+    """The index of a message, an input item or a prompt."""
+    start: int = Field(ge=0)
+    end: int = Field(ge=0)
+    """`start` and `end` count code points, as a source does."""
+
+
+def check_spans(spans: Sequence[SourceSpan], passages: Sequence[Passage]) -> None:
+    lengths = {each.message: each.offset + len(each.text) for each in passages if not each.page}
+    for index, span in enumerate(spans):
+        param = f"source_spans.{index}"
+        if span.message not in lengths:
+            raise bad_request(f"`{param}`: There is no message {span.message} to take sources from.", param)
+        if not span.start <= span.end <= (length := lengths[span.message]):
+            message = f"`{param}`: It must run forwards, and end within the message's {length} characters."
+            raise bad_request(message, param)
 
 
 class GenerationFields(ConstrainedRequest, SharingFields):
@@ -78,7 +101,7 @@ class GenerationFields(ConstrainedRequest, SharingFields):
     """Say how and when each token came to be written."""
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
-    _uncut: dict[int, list[Passage]] = PrivateAttr(default={})
+    _truncated_passages: dict[int, list[Passage]] = PrivateAttr(default={})
     """For each prompt that was truncated, what is left of its passages."""
 
     @property
@@ -103,13 +126,19 @@ class GenerationFields(ConstrainedRequest, SharingFields):
 
     def source_passages(self, prompt: int = 0) -> list[Passage]:
         """The parts of `passages` that a quote or a source may come from."""
-        passages = self._uncut[prompt] if prompt in self._uncut else self.passages(prompt)
-        return passages if self.source_spans is None else within_spans(passages, self.source_spans)
+        passages = (
+            self._truncated_passages[prompt] if prompt in self._truncated_passages else self.passages(prompt)
+        )
+        if self.source_spans is None:
+            return passages
+        return within_spans(passages, ((span.message, span.start, span.end) for span in self.source_spans))
 
     def truncated_to(self, kept: str, prompt: int = 0) -> Self:
         """A copy whose passages are narrowed to `kept`, the text that truncation left in the prompt."""
         request = self.model_copy()
-        request._uncut = self._uncut | {prompt: without_cut(self.passages(prompt), kept)}
+        request._truncated_passages = self._truncated_passages | {
+            prompt: within_kept_text(self.passages(prompt), kept)
+        }
         return request
 
     def field_writer(self, prompt: int = 0) -> FieldWriter:

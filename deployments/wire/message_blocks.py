@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from pydantic_core import from_json
 
-from deployments.wire.blocks import Block, BlockReply
+from deployments.wire.blocks import Block, BlockReply, Extras
 from deployments.wire.body import Json
 from deployments.wire.citations import Citations
-from deployments.wire.extras import Extras
 from grammar_cache.request_errors import GramserveError
 from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
 
@@ -17,7 +16,7 @@ _DELTAS = {
     Content: ("text_delta", "text"),
     Arguments: ("input_json_delta", "partial_json"),
 }
-_UNSPENT = 16
+_MAX_UNUSED_TOKENS = 16
 """An answer closed for its budget leaves at most this many tokens unused.
 
 One closed for a loop leaves more.
@@ -37,7 +36,7 @@ class _Block(Block):
     name: str
     citations: list[Json] = field(default_factory=list)
 
-    def worded(self) -> Json:
+    def to_json(self) -> Json:
         if self.kind is Thinking:
             return {"type": "thinking", "thinking": self.text, "signature": ""}
         if self.kind is Content:
@@ -62,7 +61,7 @@ class MessageReply(BlockReply[_Block]):
 
     def _whole(self, events: list[Event]) -> Json:
         start, *_, end, _ = self.chunks(events)
-        content = [block.worded() for block in self._blocks]
+        content = [block.to_json() for block in self._blocks]
         return {**start["message"], **end["delta"], "content": content, "usage": end["usage"]}
 
     def _new_block(self, kind: type[Delta], tool: str) -> _Block:
@@ -72,7 +71,7 @@ class MessageReply(BlockReply[_Block]):
         yield {"type": "message_start", "message": self._empty_message()}
 
     def _open(self) -> Iterator[Json]:
-        yield self._block_event("start", content_block=self._blocks[-1].worded())
+        yield self._block_event("start", content_block=self._blocks[-1].to_json())
 
     def _write(self, piece: Delta) -> Iterator[Json]:
         self._blocks[-1].text += piece.text
@@ -90,7 +89,8 @@ class MessageReply(BlockReply[_Block]):
         sequence = finish.stopped_by if isinstance(finish.stopped_by, str) else None
         if finish.reason == "length":
             is_full = (
-                self.context_left is not None and finish.completion_tokens + _UNSPENT >= self.context_left
+                self.context_left is not None
+                and finish.completion_tokens + _MAX_UNUSED_TOKENS >= self.context_left
             )
             reason = "model_context_window_exceeded" if is_full else "max_tokens"
         elif sequence:

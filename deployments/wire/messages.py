@@ -7,12 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from deployments.dialect.message import Call, ChatEnd, Message
+from deployments.wire.blocks import Extras
 from deployments.wire.body import Json, compact_json
 from deployments.wire.citations import Citations
 from deployments.wire.constraint_fields import ResponseFormat
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, Effort
-from deployments.wire.extras import Extras
-from deployments.wire.fields import WireObject, or_string
 from deployments.wire.generation import StopStrings
 from deployments.wire.message_blocks import MessageReply
 from deployments.wire.parts import (
@@ -32,6 +31,7 @@ from deployments.wire.tools import (
     ToolDefinition,
     ToolName,
 )
+from deployments.wire.validation import WireObject, or_string
 from grammar_cache.request_errors import bad_request
 from replicas.events import Delta, Thinking
 
@@ -241,8 +241,7 @@ class MessagesRequest(ConversationFields):
         return self
 
     def functions(self) -> list[FunctionDefinition]:
-        """Hides a deferred tool until the request names it, unless that would leave no tool to search with.
-        """
+        """Hides a deferred tool until it is named, unless that would leave no tool to search with."""
         named = {*self.tool_choice.names, *(name for each in self.messages for name in each.tool_names())}
         loaded = [tool for tool in self.tools if not tool.is_deferred or tool.function.name in named]
         return [tool.function for tool in loaded or self.tools]

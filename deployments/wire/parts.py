@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, model_validator
 
 from deployments.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl
-from deployments.wire.fields import WireObject, or_string
+from deployments.wire.validation import WireObject, or_string
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "reasoning_text")
 _IMAGE_PARTS = ("image_url", "input_image", "image")

@@ -7,9 +7,8 @@ from itertools import count
 
 from pydantic_core import from_json
 
-from deployments.wire.blocks import Block, BlockReply
+from deployments.wire.blocks import Block, BlockReply, Extras
 from deployments.wire.body import Json
-from deployments.wire.extras import Extras
 from deployments.wire.reply import logprob_entries
 from deployments.wire.response_tools import InputReader, ResponseFunction
 from replicas.events import Arguments, Content, Delta, Event, Finish, Thinking
@@ -38,7 +37,7 @@ class _Item(Block):
         extras = {"annotations": [], "logprobs": [*self.logprobs]} if self.kind is Content else {}
         return {"type": _TEXT_EVENTS[self.kind], "text": self.text, **extras}
 
-    def worded(self) -> Json:
+    def to_json(self) -> Json:
         common = {"id": self.id, "status": self.status}
         content = [] if self.status == "in_progress" else [self.part]
         if self.kind is Thinking:
@@ -107,7 +106,7 @@ class ResponseReply(BlockReply[_Item]):
 
     def _open(self) -> Iterator[Json]:
         item = self._blocks[-1]
-        yield self._item_event("output_item.added", item=item.worded())
+        yield self._item_event("output_item.added", item=item.to_json())
         if item.kind is not Arguments:
             yield self._item_event("content_part.added", item_id=item.id, content_index=0, part=item.part)
 
@@ -121,7 +120,7 @@ class ResponseReply(BlockReply[_Item]):
         elif not item.function:
             yield self._text_event("done", item.logprobs, text=item.text)
             yield self._item_event("content_part.done", item_id=item.id, content_index=0, part=item.part)
-        yield self._item_event("output_item.done", item=item.worded())
+        yield self._item_event("output_item.done", item=item.to_json())
 
     def _text_event(self, stage: str, logprobs: list[Json], **fields: object) -> Json:
         item = self._blocks[-1]
@@ -143,7 +142,7 @@ class ResponseReply(BlockReply[_Item]):
             "status": status,
             "error": None,
             "incomplete_details": None,
-            "output": [item.worded() for item in self._blocks],
+            "output": [item.to_json() for item in self._blocks],
             "store": False,
             "usage": None,
             **self._echoed,

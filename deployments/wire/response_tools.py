@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from deployments.wire.body import Json
-from deployments.wire.fields import WireObject
 from deployments.wire.tools import (
     MAX_TOOLS,
     CalledDirectly,
@@ -17,6 +16,7 @@ from deployments.wire.tools import (
     ToolName,
     qualified,
 )
+from deployments.wire.validation import WireObject
 from grammar_cache.constraint import GrammarText, Regex
 
 INPUT = "input"

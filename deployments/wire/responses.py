@@ -6,9 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from deployments.dialect.message import Call, Message
+from deployments.wire.blocks import Extras
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
-from deployments.wire.extras import Extras
-from deployments.wire.fields import WireObject, or_string
 from deployments.wire.parts import ContentParts, MessageParts, TextParts, attachments, joined
 from deployments.wire.response_items import ResponseReply
 from deployments.wire.response_tools import (
@@ -22,6 +21,7 @@ from deployments.wire.response_tools import (
     functions_of,
 )
 from deployments.wire.tools import MAX_TOOLS, qualified
+from deployments.wire.validation import WireObject, or_string
 from grammar_cache.request_errors import bad_request
 
 _ITEM_TYPES = (

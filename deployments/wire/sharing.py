@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from deployments.wire.fields import WireObject
+from deployments.wire.validation import WireObject
 
 
 class PromptCacheOptions(WireObject):

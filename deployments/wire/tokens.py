@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from deployments.wire.body import as_json_object
 from deployments.wire.chat import ChatRequest
-from deployments.wire.fields import ModelField, validate
 from deployments.wire.stray_fields import refuse_stray_fields
+from deployments.wire.validation import ModelField, validate
 
 
 class TokenizeText(ModelField):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from deployments.dialect.message import Function
 from deployments.wire.body import Json, compact_json, parse_nested_json
 from deployments.wire.constraint_fields import ConstrainedRequest, SchemaValue
-from deployments.wire.fields import WireObject
+from deployments.wire.validation import WireObject
 from grammar_cache.constraint import (
     CallFormat,
     Constraint,

@@ -15,9 +15,9 @@ _WIDEST_LEADING = 0.45
 _SECTION_GAP = 0.8
 _MARGIN_GAP = 2
 # A full line of prose fills at least this share of its column, and has at least this many characters.
-_LEAST_FILL = 0.7
-_FEWEST_CHARACTERS = 16
-_FEWEST_LINES = 3
+_MIN_FILL = 0.7
+_MIN_CHARACTERS = 16
+_MIN_LINES = 3
 
 
 class _Gutter(NamedTuple):
@@ -42,7 +42,7 @@ def blocks_of(lines: list[Line], rules: Rules) -> Iterator[list[Line]]:
 
 
 def _first_split(lines: list[Line], rules: Rules) -> tuple[int, int, list[list[Line]]] | None:
-    if len(lines) < _FEWEST_LINES:
+    if len(lines) < _MIN_LINES:
         return None
     height = median(line.height for line in lines)
     gutters = sorted(_gutters(lines, height), key=lambda gutter: gutter.start - gutter.stop)
@@ -73,7 +73,7 @@ def _gutters(lines: list[Line], height: float) -> Iterator[_Gutter]:
             rest = [(low, high) for low, high in rest if high - low >= narrowest]
             for each in rest:
                 going_on[each] = min(start, going_on.get(each, start))
-            if not rest and index - start >= _FEWEST_LINES:
+            if not rest and index - start >= _MIN_LINES:
                 yield _Gutter(left, right, start, index)
         starts = dict.fromkeys(gaps, index) | going_on
 
@@ -128,8 +128,8 @@ def _prose_columns(lines: list[Line], rules: Rules, height: float) -> list[list[
 
 
 def _is_tail(column: list[Line], before: list[Line]) -> bool:
-    is_at_top = column[-1].top < before[min(_FEWEST_LINES, len(before) - 1)].top
-    return is_at_top and len(before) > 3 * _FEWEST_LINES and len(column[0].cells) == 1
+    is_at_top = column[-1].top < before[min(_MIN_LINES, len(before) - 1)].top
+    return is_at_top and len(before) > 3 * _MIN_LINES and len(column[0].cells) == 1
 
 
 def _is_prose(column: list[Line], width: float) -> bool:
@@ -139,10 +139,10 @@ def _is_prose(column: list[Line], width: float) -> bool:
         left, right = span(line.words)
         return (
             len(line.cells) == 1
-            and right - left >= _LEAST_FILL * width
-            and sum(len(word.text) for word in line.words) >= _FEWEST_CHARACTERS
+            and right - left >= _MIN_FILL * width
+            and sum(len(word.text) for word in line.words) >= _MIN_CHARACTERS
             and (following.gap_to(line) <= _WIDEST_LEADING or following.words[0].text[0].islower())
         )
 
     count = sum(runs_on(line, following) for line, following in pairwise(column))
-    return count >= max(_FEWEST_LINES - 1, len(column) / 4)
+    return count >= max(_MIN_LINES - 1, len(column) / 4)

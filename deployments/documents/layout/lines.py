@@ -11,7 +11,7 @@ OVERLAP = -0.3
 PAUSES = (".", ",")
 """Justified text may put all of a line's slack after this punctuation."""
 
-_MOST_OFFSET_IN_LINE = 0.45
+_MAX_OFFSET_IN_LINE = 0.45
 _WIDEST_SPACE = 0.6
 # In character widths. A space in a monospaced font is 1.
 _WIDEST_FIXED_SPACE = 1.3
@@ -49,8 +49,7 @@ class Line:
         self.runs: list[Cell] = [[self.words[0]]]
         """Groups of words with no more than a space between them."""
         self.cells: list[Cell] = [[self.words[0]]]
-        """Groups of runs, split only by a rule or a gap so wide that it separates cells even outside a table.
-        """
+        """Groups of runs, split by a rule or by a gap that would separate cells even outside a table."""
         reach, is_justified = self.words[0].right, _is_justified(self.words, self.height)
         for last, word in pairwise(self.words):
             gap = 0 if is_justified else word.left - reach
@@ -98,7 +97,7 @@ def lines_of(words: list[Word], rules: Rules) -> list[Line]:
     for word in sorted(words, key=lambda word: word.top + word.bottom):
         own_middle, own_height = (word.top + word.bottom) / 2, word.bottom - word.top
         height = max(height, own_height)
-        if groups and own_middle - middle <= _MOST_OFFSET_IN_LINE * min(height, usual_height):
+        if groups and own_middle - middle <= _MAX_OFFSET_IN_LINE * min(height, usual_height):
             groups[-1].append(word)
             middle += (own_middle - middle) / len(groups[-1])
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from deployments.documents.layout.columns import blocks_of
 from deployments.documents.layout.lines import Rules, lines_of
 from deployments.documents.layout.tables import rows_of
-from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
+from deployments.documents.layout.words import MAX_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
 from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
 
 # Measured in text heights.
@@ -46,7 +46,7 @@ def _is_one_word(first: Word, second: Word) -> bool:
     return (
         not first.is_spaced
         and abs(second.left - first.right) <= _TOUCHING * height
-        and abs(second.bottom - first.bottom) <= MOST_SHIFT_IN_WORD * height
+        and abs(second.bottom - first.bottom) <= MAX_SHIFT_IN_WORD * height
     )
 
 

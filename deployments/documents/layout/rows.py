@@ -11,7 +11,7 @@ from deployments.documents.layout.words import Cell, Row
 _FIGURE = re.compile(r"\W*\d[\d\W]*")
 # Measured in text heights.
 _WIDEST_LEADING = 0.5
-_LEAST_PADDING = 0.15
+_MIN_PADDING = 0.15
 _SPACE = 0.3
 
 
@@ -40,7 +40,7 @@ def _bands(table: list[TableLine], rules: Rules, middles: list[float]) -> list[l
     for (upper, lower), gap in zip(pairwise(table), gaps, strict=True):
         # A rule must cross most columns: a line under one cell may be an underlined link.
         is_ruled = sum(rules.lie_between(upper.line, lower.line, x) for x in middles) > len(middles) / 2
-        if is_ruled or gap > min(leading + _LEAST_PADDING, _WIDEST_LEADING):
+        if is_ruled or gap > min(leading + _MIN_PADDING, _WIDEST_LEADING):
             bands.append([])
         bands[-1].append(lower)
     return bands

@@ -142,8 +142,7 @@ def _in_columns(runs: list[Cell], columns: list[Span]) -> Row:
 
 
 def _without_split_columns(rows: list[Row]) -> list[Row]:
-    """Merges columns that are really one: a left-aligned heading over right-aligned figures looks like two.
-    """
+    """Rejoins a column that looks like two: a left-aligned heading over right-aligned figures."""
     header = next(number for number, row in enumerate(rows) if sum(map(bool, row)) > 1)
     columns = [list(column) for column in zip(*rows, strict=True)]
     index = 0

@@ -8,13 +8,12 @@ Box = tuple[float, float, float, float]
 RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+")
 """Letters of Hebrew, Arabic and other right-to-left scripts."""
 
-MOST_SHIFT_IN_WORD = 0.25
+MAX_SHIFT_IN_WORD = 0.25
 """The baseline's shift, in text heights. A footnote mark is raised more, and so does not join a figure."""
 
 
 class Word(NamedTuple):
-    """A word, with its edges in a frame where its text runs to the right and y grows downwards, in any unit.
-    """
+    """A word, with its edges in any unit, in a frame where its text runs right and y grows down."""
 
     text: str
     left: float

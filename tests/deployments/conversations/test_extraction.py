@@ -34,7 +34,7 @@ class Reader:
     def __init__(self, stage, read):
         self.stage, self.read, self.shown = stage, read, []
 
-    async def room(self):
+    async def max_in_flight(self):
         return 2
 
     async def answer(self, request, group_id):
@@ -208,7 +208,7 @@ async def test_leaving_cancels_the_windows_in_flight():
     class Stalling:
         waiting = 0
 
-        async def room(self):
+        async def max_in_flight(self):
             return 3
 
         async def answer(self, request, group_id):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from deployments.sources.narrowing import within_kept_text
+from deployments.sources.passages import Passage
 from deployments.wire.completions import CompletionRequest
 from deployments.wire.messages import MessagesRequest
-from deployments.wire.narrowing import without_cut
-from deployments.wire.passages import Passage
 from grammar_cache.errors import ConstraintError
 from grammar_cache.request_errors import GramserveError
 from tests.deployments.conversations.test_quotes import QUOTE, said
@@ -64,7 +64,7 @@ def test_a_source_keeps_its_offsets_after_a_cut(stage):
 
 def test_a_message_that_the_template_wrote_as_json_is_followed():
     text = 'first "row"\nsecond "rów"\nthird'
-    [left] = without_cut([Passage(0, "user", "gone"), Passage(1, "tool", text)], json.dumps(text)[4:])
+    [left] = within_kept_text([Passage(0, "user", "gone"), Passage(1, "tool", text)], json.dumps(text)[4:])
     assert left.text == text.removeprefix("first")
 
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from deployments.wire.passages import Passage
-from deployments.wire.sources import SourceFinder
+from deployments.sources.finder import SourceFinder
+from deployments.sources.passages import Passage
 from grammar_cache.errors import ConstraintError
 from grammar_cache.grammar.nodes import Excerpts
 from grammar_cache.model_families import FAMILIES

@@ -3,8 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from deployments.dialect.call_ids import as_call_id, new_call_id
-from deployments.dialect.message import Call, Function, Message
+from deployments.dialect.message import Call, Function, Message, as_call_id, new_call_id
 from deployments.dialect.prompts import PromptEncoder
 from grammar_cache.model_families import CALL_FORMATS, CALL_MARKERS
 from tests.replicas.conftest import byte_tokenizer

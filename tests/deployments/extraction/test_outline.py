@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from deployments.extraction.outline import Group, Outline, Rows, Single
+from deployments.extraction.outline import ArrayNode, Node, ObjectNode, Outline
 from tests.grammar_cache.schema.harness import Lowered
 
 
@@ -21,7 +21,7 @@ class Deed(BaseModel):
 
 def test_a_window_may_hold_nothing_but_its_rows_are_whole():
     outline = Outline(Deed.model_json_schema())
-    assert [type(each) for each in outline.root.parts.values()] == [Single, Group, Rows]
+    assert [type(each) for each in outline.root.parts.values()] == [Node, ObjectNode, ArrayNode]
     assert outline.root.parts["seller"].is_nullable and outline.has_table
     nothing = outline.as_asked({})
     for value, is_valid in [

@@ -13,7 +13,7 @@ from PIL import Image
 
 from deployments.ingress.access import check_key
 from deployments.ingress.error_response import error_response
-from deployments.ingress.page import add_page
+from deployments.ingress.playground_routes import add_page
 from deployments.ingress.sse import EventStreamResponse
 from deployments.wire.chat import ChatRequest
 from deployments.wire.check import CheckRequest

@@ -44,4 +44,4 @@ def test_the_tokens_of_a_choice_that_never_ended_are_counted():
     (record := request_log.RequestRecord()).note(
         [Content(0, "ab", (1, 2)), Content(1, "a", (1,)), Finish(1, "stop", None, 5, 0)]
     )
-    assert record.worded()["completion_tokens"] == 7
+    assert record.to_json()["completion_tokens"] == 7

@@ -43,7 +43,7 @@ async def test_a_body_has_a_deadline(serving, monkeypatch, around):
 @either_way
 async def test_the_idlest_uploads_make_room_for_new_ones(serving, monkeypatch, around):
     monkeypatch.setattr("deployments.ingress.uploads._GRACE_S", 0)
-    monkeypatch.setattr(f"deployments.ingress.{'proxy' if around else 'http'}._MOST_UPLOADS", 4)
+    monkeypatch.setattr(f"deployments.ingress.{'proxy' if around else 'http'}._MAX_UPLOADS", 4)
     ingress, app, http = serving(around=around)
     steady, stalled = Upload(app), []
     for _ in range(20):
@@ -62,7 +62,7 @@ async def test_the_idlest_uploads_make_room_for_new_ones(serving, monkeypatch, a
 
 async def test_a_burst_beyond_the_bound_is_served(serving, monkeypatch):
     monkeypatch.setattr("deployments.ingress.uploads._GRACE_S", 60)
-    monkeypatch.setattr("deployments.ingress.http._MOST_UPLOADS", 1)
+    monkeypatch.setattr("deployments.ingress.http._MAX_UPLOADS", 1)
     app = serving()[1]
     burst = [Upload(app) for _ in range(5)]
     for body, more_body in (b"{", True), (b"}", False):

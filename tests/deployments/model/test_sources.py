@@ -57,7 +57,7 @@ def weights_of(model_id):
 @pytest.fixture
 def serving(monkeypatch):
     """Gives an ingress with no Ray, and the handle of its compilers."""
-    for name in ("set_up_grpc", "quiet_callers_faults", "Metrics", "wait_to_take_over"):
+    for name in ("set_up_grpc", "silence_client_errors", "Metrics", "wait_to_take_over"):
         monkeypatch.setattr(ingress, name, Mock())
 
     async def serve(spec):

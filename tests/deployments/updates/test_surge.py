@@ -1,6 +1,6 @@
 import pytest
 
-from deployments.updates.surge import Footprint, with_room
+from deployments.updates.surge import Footprint, able_to_surge
 
 
 def model(version="old", replicas=1, cpus=0, gpus=0):
@@ -22,7 +22,7 @@ def model(version="old", replicas=1, cpus=0, gpus=0):
     ],
 )
 def test_a_model_surges_only_if_every_new_replica_will_fit(old, new, free, has_room):
-    assert with_room({"a": new}, {"a": old}, free) == ({"a"} if has_room else set())
+    assert able_to_surge({"a": new}, {"a": old}, free) == ({"a"} if has_room else set())
 
 
 @pytest.mark.parametrize(
@@ -32,4 +32,4 @@ def test_a_model_surges_only_if_every_new_replica_will_fit(old, new, free, has_r
 )
 def test_a_spare_gpu_is_counted_once(other_was, has_room):
     wanted = dict.fromkeys("ab", model("new", gpus=1))
-    assert ("b" in with_room(wanted, {"b": model(gpus=1), **other_was}, [{"GPU": 1}])) == has_room
+    assert ("b" in able_to_surge(wanted, {"b": model(gpus=1), **other_was}, [{"GPU": 1}])) == has_room

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import deployments
-from deployments.config import AppConfig
+from deployments.config import AppConfig, ModelConfig, Restarts
 from deployments.model.spec import ModelSpec
 from deployments.updates import versions
 
@@ -26,6 +26,7 @@ def versions_of(a=None, more=(), commit="first", **args):
     [
         ({"a": {"num_cpus": 1}}, {"a"}),
         ({"a": {"on_max_tokens": "truncate"}}, {"ingress"}),
+        ({"a": {"sampling": {"top_k": 5}}}, {"ingress"}),
         ({"a": {"id": "y"}}, {"a", "ingress"}),
         ({"a": {"max_model_len": 32}}, {"a", "ingress"}),
         ({"a": {"autoscaling_config": {"max_replicas": 2}, "max_queued_requests": 1}}, set()),
@@ -52,14 +53,22 @@ def test_new_code_changes_every_version(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("files", "left_out"),
+    ("files", "deployment"),
     [
-        ("ingress/*.py", versions.READ_ONLY_BY_REPLICAS),
-        ("model/deployment.py", versions.READ_ONLY_BY_INGRESS),
-        ("model/settings.py", versions.READ_ONLY_BY_INGRESS),
+        ("ingress/*.py", Restarts.INGRESS),
+        ("model/deployment.py", Restarts.MODEL),
+        ("model/settings.py", Restarts.MODEL),
     ],
 )
-def test_no_deployment_reads_a_setting_that_its_version_leaves_out(files, left_out):
+def test_no_deployment_reads_a_setting_that_its_version_leaves_out(files, deployment):
     source = "".join(file.read_text() for file in Path(deployments.__file__).parent.glob(files))
     assert (read := set(re.findall(r"config\.(\w+)", source)))
+    left_out = ModelConfig.model_fields.keys() - ModelConfig(id="x").settings_for(deployment).keys()
     assert read.isdisjoint(left_out)
+
+
+def test_a_new_setting_must_say_what_it_restarts():
+    with pytest.raises(TypeError, match=r"Extended\.colour"):
+
+        class Extended(ModelConfig):
+            colour: str = "red"

@@ -1,10 +1,12 @@
 """The texts of a request that a quote or a source may come from."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deployments.documents.pages import Document
-from deployments.wire.body import Json
+
+Source = dict[str, Any]
+"""Where a value stands, as the `source` object of a reply."""
 
 _RUNS_ON = re.compile(r"(?:[\d,]|\w +\w+ +\w).*, *\Z")
 """A line that ends at a comma, and has a digit, another comma or three words. A greeting has none."""
@@ -32,9 +34,9 @@ class Passage(NamedTuple):
     def is_quotable(self) -> bool:
         return self.role in ("user", "tool")
 
-    def source(self, start: int, end: int) -> Json:
+    def source(self, start: int, end: int) -> Source:
         """The `source` object of a reply for `text[start:end]`."""
-        source: Json = {} if self.message is None else {"message": self.message}
+        source: Source = {} if self.message is None else {"message": self.message}
         source |= {"start": self.offset + start, "end": self.offset + end, "text": self.text[start:end]}
         source |= {"partial": True} if self._is_partial(start, end) else {}
         if self.page:

@@ -9,9 +9,8 @@ from itertools import accumulate, islice, pairwise, product
 from math import inf, sqrt
 from typing import NamedTuple
 
-from deployments.wire.body import Json
-from deployments.wire.passages import Passage
-from deployments.wire.places import Place, PlaceIndex
+from deployments.sources.passages import Passage, Source
+from deployments.sources.places import Place, PlaceIndex
 from grammar_cache.quoting.typography import BARRIER
 
 _BETWEEN_PASSAGES = f"\n{BARRIER}\n"
@@ -24,7 +23,7 @@ _TAKEN_COST = 1.5 * sqrt(_LINE)
 # Anchor a row only at the next few places of its rarest values, which keeps the time per row constant.
 _ANCHOR_VALUES, _ANCHOR_PLACES = 3, 8
 _NEIGHBOURS = 4
-_MOST_SKIPPED = 64
+_MAX_SKIPPED = 64
 _RECENT_ROWS = 4
 
 
@@ -38,7 +37,7 @@ class _Places(NamedTuple):
     everywhere: list[Place]
     preferred: list[Place]
     """The places in the best-ranked message that has any."""
-    likest: list[Place]
+    best_spelled: list[Place]
     """The `preferred` places that are spelled most like the value."""
 
 
@@ -60,15 +59,15 @@ class SourceFinder:
         self._costs = defaultdict[int, list[float]](list)
         """The costs of the rows so far, by their number of values."""
 
-    def find(self, text: str, is_number: bool = False) -> Json | None:
+    def find(self, text: str, is_number: bool = False) -> Source | None:
         """Values tend to follow the text's order, so the next place after the last one found is preferred."""
-        if not (places := self._places_of(Value(text, is_number)).likest):
+        if not (places := self._places_of(Value(text, is_number)).best_spelled):
             return None
         place = next(self._next_places(places))
         self._last = place.stop
         return self._take(place)
 
-    def find_row(self, values: Sequence[Value]) -> list[Json | None]:
+    def find_row(self, values: Sequence[Value]) -> list[Source | None]:
         """Finds sources for values that stand together in any order, as the cells of a table's row do."""
         row = [self._places_of(value) for value in values]
         present = [each for each in row if each.everywhere]
@@ -108,19 +107,19 @@ class SourceFinder:
         level, chosen = self._level(anchor), dict[int, Place]()
         used = set[int]()
 
-        def remoteness(place: Place) -> tuple[float, ...]:
+        def preference(place: Place) -> tuple[float, ...]:
             offset = self._level(place) - level
             is_taken, is_far = place.start in self._taken, abs(offset) > _FAR * len(row)
             is_unwanted = offset * side < 0 or is_taken
-            return is_far, place.start in used, is_unwanted, abs(offset), place.unlikeness, place.start
+            return is_far, place.start in used, is_unwanted, abs(offset), place.mismatch, place.start
 
         near = []
         for each in row:
             at = bisect_left(each.everywhere, (anchor.start,))
             near.append(each.everywhere[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS])
         # A value that is spelled as in the text chooses first, so that 2.0 does not take the place of 2.
-        for index in sorted(range(len(row)), key=lambda i: min(near[i], key=remoteness).unlikeness):
-            chosen[index] = place = min(near[index], key=remoteness)
+        for index in sorted(range(len(row)), key=lambda i: min(near[i], key=preference).mismatch):
+            chosen[index] = place = min(near[index], key=preference)
             used.add(place.start)
         return [chosen[index] for index in range(len(row))]
 
@@ -136,10 +135,10 @@ class SourceFinder:
     def _next_places(self, places: list[Place]) -> Iterator[Place]:
         """The places after the last one found, wrapping round to the start. Those already taken come last."""
         at = bisect_left(places, (self._last,))
-        ahead = [places[(at + step) % len(places)] for step in range(min(len(places), _MOST_SKIPPED))]
+        ahead = [places[(at + step) % len(places)] for step in range(min(len(places), _MAX_SKIPPED))]
         return iter(sorted(ahead, key=lambda place: place.start in self._taken))
 
-    def _take(self, place: Place) -> Json:
+    def _take(self, place: Place) -> Source:
         self._taken.add(place.start)
         index = self._passage_at(place)
         offset = self._offsets[index]
@@ -149,10 +148,10 @@ class SourceFinder:
         if value not in self._known:
             places = (self._index.of_number if value.is_number else self._index.of_string)(value.text)
             # Spelling picks the message for a string, but not for a number, whose spelling says little.
-            leading = (places if value.is_number else _likest(places))[:1]
+            leading = (places if value.is_number else _best_spelled(places))[:1]
             ranks = [_rank(self._passages[self._passage_at(each)]) for each in leading]
             preferred = [each for each in places if _rank(self._passages[self._passage_at(each)]) in ranks]
-            self._known[value] = _Places(places, preferred, _likest(preferred))
+            self._known[value] = _Places(places, preferred, _best_spelled(preferred))
         return self._known[value]
 
     def _passage_at(self, place: Place) -> int:
@@ -176,6 +175,6 @@ def _rank(passage: Passage) -> tuple[bool, int]:
     return not passage.is_quotable, -(passage.message or 0)
 
 
-def _likest(places: list[Place]) -> list[Place]:
-    least = min((place.unlikeness for place in places), default=0)
-    return [place for place in places if place.unlikeness == least]
+def _best_spelled(places: list[Place]) -> list[Place]:
+    least = min((place.mismatch for place in places), default=0)
+    return [place for place in places if place.mismatch == least]

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from deployments.wire.assessed import FieldWriter
-from deployments.wire.passages import Passage
-from deployments.wire.sources import SourceFinder
+from deployments.sources.field_writer import FieldWriter
+from deployments.sources.finder import SourceFinder
+from deployments.sources.passages import Passage
 from replicas.confidence.leaves import json_leaves
 from replicas.events import AssessedField
 

@@ -10,7 +10,7 @@ from deployments.extraction.windows import Line
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
-UNSOURCED = 0.2
+NO_SOURCE_VOTE_WEIGHT = 0.2
 """Weighs a value that has no source in its window, when the merge ranks rival values.
 
 The confidence that it multiplies may already include `NO_SOURCE_CONFIDENCE_FACTOR`.
@@ -25,7 +25,7 @@ Place = tuple[int, int, int]
 """A document's index, a page number, and an offset in that page."""
 
 
-class Found(NamedTuple):
+class Extracted(NamedTuple):
     value: Any
     fields: list[Json]
     """The `fields` entries, with pointers relative to this value."""
@@ -37,10 +37,10 @@ class Found(NamedTuple):
     table_rows: Sequence[Line] = ()
     """The window's lines that are table rows."""
 
-    def at(self, step: str | int) -> "Found":
+    def at(self, step: str | int) -> "Extracted":
         prefix = join_pointer("", str(step))
         inside = (each for each in self.fields if f"{each['pointer']}/".startswith(f"{prefix}/"))
-        return Found(
+        return Extracted(
             self.value[step],
             [each | {"pointer": each["pointer"][len(prefix) :]} for each in inside],
             self.round,
@@ -52,7 +52,7 @@ class Found(NamedTuple):
         return [each | {"pointer": prefix + each["pointer"]} for each in self.fields]
 
     @property
-    def is_the_models(self) -> bool:
+    def is_model_written(self) -> bool:
         return not any(each["origin"] in ("closed_early", "substituted") for each in self.fields)
 
     @property
@@ -73,14 +73,16 @@ class Found(NamedTuple):
     @property
     def support(self) -> float:
         written = (each for each in self.fields if "absent" not in each)
-        weights = [each["confidence"] * (1 if "source" in each else UNSOURCED) for each in written]
+        weights = [
+            each["confidence"] * (1 if "source" in each else NO_SOURCE_VOTE_WEIGHT) for each in written
+        ]
         return fmean(weights or [0])
 
     @property
-    def chance_of_nothing(self) -> float:
+    def absence_probability(self) -> float:
         """The probability that the window has no value here or, for a list, no further item."""
         if isinstance(self.value, dict) and self.value:
-            return min(self.at(key).chance_of_nothing for key in self.value)
+            return min(self.at(key).absence_probability for key in self.value)
         if self.value is None or isinstance(self.value, list):
             return min(
                 (each["confidence"] for each in self.fields if each["pointer"] in ("", "/-")), default=1.0

@@ -8,10 +8,10 @@ from pydantic import PrivateAttr
 from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
 from deployments.extraction.windows import Window
+from deployments.sources.passages import Passage
 from deployments.wire.chat import ChatMessage, ChatRequest
 from deployments.wire.documents import image_url
 from deployments.wire.extraction import ExtractionRequest
-from deployments.wire.passages import Passage
 from deployments.wire.sharing import SharingFields
 
 _TASK = (
@@ -21,7 +21,7 @@ _TASK = (
 )
 _REMINDER = "Extract every item of each list, in order, from the first to the last."
 """Follows the window's text. Without it, a small model often stops after one row."""
-_LEAST_BUDGET = 1024
+_MIN_BUDGET = 1024
 
 
 class WindowRequest(ChatRequest):
@@ -31,7 +31,7 @@ class WindowRequest(ChatRequest):
         return self._passages
 
 
-class Questions:
+class WindowRequests:
     """Builds each window's request. The window comes last, so that the prefix cache holds all the rest."""
 
     def __init__(self, request: ExtractionRequest, outline: Outline) -> None:
@@ -62,7 +62,7 @@ class Questions:
             content.append({"type": "text", "text": text})
         message = ChatMessage.model_validate({"role": "user", "content": content})
         # With its keys, a row takes about a token for each character that it has in the text.
-        budget = self._opening.max_tokens or _LEAST_BUDGET + 2 * len(window.text)
+        budget = self._opening.max_tokens or _MIN_BUDGET + 2 * len(window.text)
         update = {"messages": [*self._opening.messages, message], "max_tokens": budget}
         request = self._opening.model_copy(update=update)
         request._passages = window.passages

@@ -4,53 +4,26 @@ import json
 import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from pydantic import ConfigDict, Field
-
-from deployments.wire.fields import WireObject
-from deployments.wire.passages import Passage
+from deployments.sources.passages import Passage
 from grammar_cache.quoting.word_edges import after_cut_word
-from grammar_cache.request_errors import bad_request
 
-MAX_SPANS = 4096
 _BROKEN_START = 16
-"""Truncation inside a character or an escape leaves at most this many stray characters at the prompt's start.
-"""
+"""The most stray characters that a cut inside a character or an escape leaves at the prompt's start."""
 
 
-class SourceSpan(WireObject):
-    model_config = ConfigDict(extra="forbid")
-
-    message: int = Field(ge=0)
-    """The index of a message, an input item or a prompt."""
-    start: int = Field(ge=0)
-    end: int = Field(ge=0)
-    """`start` and `end` count code points, as a source does."""
-
-
-def check_spans(spans: Sequence[SourceSpan], passages: Sequence[Passage]) -> None:
-    lengths = {each.message: each.offset + len(each.text) for each in passages if not each.page}
-    for index, span in enumerate(spans):
-        param = f"source_spans.{index}"
-        if span.message not in lengths:
-            raise bad_request(f"`{param}`: There is no message {span.message} to take sources from.", param)
-        if not span.start <= span.end <= (length := lengths[span.message]):
-            message = f"`{param}`: It must run forwards, and end within the message's {length} characters."
-            raise bad_request(message, param)
-
-
-def within_spans(passages: Sequence[Passage], spans: Sequence[SourceSpan]) -> list[Passage]:
+def within_spans(passages: Sequence[Passage], spans: Iterable[tuple[int, int, int]]) -> list[Passage]:
     """The parts of `passages` inside the spans, each a message's index, a start and an end.
 
     Overlapping spans are joined. Documents' pages are dropped, since they are not part of a message's text.
     """
     joined = defaultdict[int | None, list[list[int]]](list)
-    for span in sorted(spans, key=lambda span: span.start):
-        if (ranges := joined[span.message]) and span.start < ranges[-1][1]:
-            ranges[-1][1] = max(ranges[-1][1], span.end)
+    for message, start, end in sorted(spans, key=lambda span: span[1]):
+        if (ranges := joined[message]) and start < ranges[-1][1]:
+            ranges[-1][1] = max(ranges[-1][1], end)
         else:
-            ranges.append([span.start, span.end])
+            ranges.append([start, end])
     parts = (
         _part(each, max(start - each.offset, 0), max(end - each.offset, 0))
         for each in passages
@@ -59,7 +32,7 @@ def within_spans(passages: Sequence[Passage], spans: Sequence[SourceSpan]) -> li
     return [part for part in parts if part.text]
 
 
-def without_cut(passages: Sequence[Passage], kept: str) -> list[Passage]:
+def within_kept_text(passages: Sequence[Passage], kept: str) -> list[Passage]:
     """The parts of `passages` that are in `kept`, the prompt's end.
 
     In doubt text is dropped, losing only a source.
@@ -96,8 +69,7 @@ def _longest_ending(line: str, kept: str, end: int) -> tuple[int, int]:
 
 
 def _last_place(text: str, kept: str, end: int) -> int:
-    """Like `rfind`, but also tries `text` as a template would escape it in JSON, or a tokenizer normalise it.
-    """
+    """Like `rfind`, but a template may have escaped `text` as JSON, or a tokenizer composed accents."""
     if (at := kept.rfind(text, 0, end)) >= 0:
         return at
     escaped = (json.dumps(text, ensure_ascii=flag)[1:-1] for flag in (False, True))

@@ -1,6 +1,6 @@
 import pytest
 
-from deployments.wire.dates import StatedDates
+from deployments.sources.dates import StatedDates
 
 MOMENT = "2024-03-05T14:30:00Z"
 

@@ -25,7 +25,7 @@ _CLOCK = re.compile(
 class Place(NamedTuple):
     start: int
     stop: int
-    unlikeness: int
+    mismatch: int
     """How far the text's spelling is from the value's: 0 if they agree."""
 
 
@@ -39,7 +39,7 @@ class PlaceIndex:
         number = Decimal(written)
         return sorted(
             {
-                Place(start, stop, self._unlikeness(number, start, stop, value))
+                Place(start, stop, self._mismatch(number, start, stop, value))
                 for start, stop, value in self._numbers.get(number, ())
             }
         )
@@ -54,7 +54,7 @@ class PlaceIndex:
             places = self.of_number(value)
         return sorted(places)
 
-    def _unlikeness(self, number: Decimal, start: int, stop: int, reading: Decimal) -> int:
+    def _mismatch(self, number: Decimal, start: int, stop: int, reading: Decimal) -> int:
         written, read = (max(-int(each.as_tuple().exponent), 0) for each in (number, reading))
         if not any(map(str.isdigit, self._text[start:stop])):
             return 3

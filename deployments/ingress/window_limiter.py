@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from deployments.status import replicas_running
 
 
-class WindowRoom:
+class WindowLimiter:
     """Shares one batch of each replica among a model's extractions, which leaves room for other requests."""
 
     def __init__(self, deployment: str, batch_size: int) -> None:
@@ -22,7 +22,7 @@ class WindowRoom:
         finally:
             self._extractions -= 1
 
-    async def room(self) -> int:
+    async def max_in_flight(self) -> int:
         replicas = max(await replicas_running(self._deployment), 1)
         # The other ingress replicas may have as many extractions as this one.
         extractions = self._extractions * max(await replicas_running("ingress"), 1)
