@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from deployments.config import CompilersConfig
-from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.logs import silence_client_errors
 from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from grammar_cache.compiled import CompiledConstraint, Verdict
@@ -26,13 +26,13 @@ class Compilers:
     async def __init__(self, model_ids: Iterable[str], config: CompilersConfig) -> None:  # type: ignore[misc]
         set_up_grpc()
         start_fork_server()
-        quiet_callers_faults()
+        silence_client_errors()
         settings = PoolSettings(**config.model_dump(exclude={"autoscaling_config"}))
         self._metrics = Metrics()
         self._loading = asyncio.Lock()
         self._pool = CompilerPool({}, settings, partial(self._metrics.observe, "compile_seconds"))
         for model_id in model_ids:
-            # It may have left the config since, and the disk too.
+            # The model may since have been removed from the config, and from the disk.
             with suppress(OSError, ValueError, EngineStartError):
                 await self._load_vocabulary(model_id)
         await self._pool.start()
@@ -60,7 +60,7 @@ class Compilers:
         self._metrics.report({"compiler_errors": self._pool.bugs})
 
     async def _load_vocabulary(self, model_id: str) -> None:
-        """A model may be added to the config while this replica runs."""
+        """Loads on first use, since a model may be added to the config while this replica runs."""
         if model_id not in self._pool.vocabularies:
             async with self._loading:
                 if model_id not in self._pool.vocabularies:

@@ -14,13 +14,12 @@ from deployments.ingress.attachments import Attachments
 from deployments.ingress.extracting import extraction_events
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.images import PromptImage
-from deployments.ingress.in_flight import InFlightRequests
 from deployments.ingress.plan import Plan
 from deployments.ingress.request_log import RequestRecord, logged
 from deployments.ingress.served_model import ServedModel
 from deployments.model.client import ModelClient
 from deployments.model.spec import ModelSpec
-from deployments.observability.logs import quiet_callers_faults
+from deployments.observability.logs import silence_client_errors
 from deployments.observability.metrics import Metrics
 from deployments.serve_compat.transport import set_up_grpc
 from deployments.status import deployments_down, wait_to_take_over
@@ -33,10 +32,10 @@ from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
 from deployments.wire.documents import DocumentFields
 from deployments.wire.extraction import ExtractionRequest, PageRequest, file_of
-from deployments.wire.fields import ModelField
 from deployments.wire.messages import MessagesRequest
 from deployments.wire.responses import ResponseRequest
 from deployments.wire.tokens import DetokenizeRequest, TokenizeText, parse_tokenize
+from deployments.wire.validation import ModelField
 from grammar_cache.constraint import Constraint
 from grammar_cache.request_errors import GramserveError, bad_request
 
@@ -57,7 +56,7 @@ class Ingress:
         batch_sizes: list[int],
     ) -> None:
         set_up_grpc()
-        quiet_callers_faults()
+        silence_client_errors()
         self._metrics = Metrics()
         self._bases = {
             spec.config.served_name: ServedModel(
@@ -77,11 +76,15 @@ class Ingress:
         self._in_flight = InFlightRequests()
         self._started = int(time.time())
         self._deployments = [handle.deployment_name for handle in (compilers, *replicas)]
-        # Serve stops the old ingress once this returns, and /health must not fall to 503 for a new model.
+        # Serve stops the old ingress once this returns. Wait, so that /health stays up while a new model
+        # starts.
         wait_to_take_over(self._deployments)
 
     async def reconfigure(self, adapters: dict[str, dict[str, dict[str, Any]]]) -> None:
-        """Serve calls this at the start, and whenever the config's adapters change. They are by model."""
+        """Serve calls this at the start, and whenever the config's adapters change.
+
+        The outer key is the model.
+        """
         models = dict(self._bases)
         for base in self._bases.values():
             models |= await asyncio.to_thread(base.with_adapters, adapters.get(base.name, {}))
@@ -181,7 +184,7 @@ class Ingress:
         return {"status": "ok"}
 
     async def drain(self) -> None:
-        """Turns new requests away for good, and returns when this replica has answered the others."""
+        """Refuses all new requests, and returns once this replica has answered those in flight."""
         await self._in_flight.drain()
 
     @contextmanager
@@ -217,7 +220,10 @@ class Ingress:
     async def _attached(
         self, model: ServedModel, request: _Attaching, param: str
     ) -> tuple[_Attaching, list[PromptImage]]:
-        """Making the turns parses every earlier call's arguments, which can take a second."""
+        """Reads the request's documents and images.
+
+        Building the turns parses every past call, so it uses a thread.
+        """
         turns = await asyncio.to_thread(request.given_turns)
         if files := [file for turn in turns for file in turn.files]:
             request = request.with_documents(
@@ -227,7 +233,9 @@ class Ingress:
         return request, await model.images.read(turns, param)
 
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
-        """A request with no file or image takes one trip to a thread. Each costs as much as planning it."""
+        """Parses and plans in one thread hop if there is no file or image: a hop costs as much as the
+        planning.
+        """
 
         def begun() -> tuple[ServedModel, Plan | ConversationFields]:
             model, request = self._route(kind.parse(body), record)
@@ -297,7 +305,7 @@ class Ingress:
         }
 
     def _route(self, request: _Named, record: RequestRecord) -> tuple[ServedModel, _Named]:
-        """Gives the request its model's name, if it left that out."""
+        """Finds the request's model, and fills in `model` if the request left it out."""
         model = self._model(request.model, record)
         model.check_is_served()
         return model, request.model_copy(update={"model": record.model})
@@ -309,3 +317,27 @@ class Ingress:
             raise GramserveError(404, message, "model_not_found", "model")
         record.model = name
         return self._models[name]
+
+
+class InFlightRequests:
+    """Counts the requests inside an ingress replica, so that it can stop without losing one."""
+
+    def __init__(self) -> None:
+        self._is_draining = False
+        self._count = 0
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        if self._is_draining:
+            raise GramserveError(503, "The server is stopping.", "stopping")
+        self._count += 1
+        try:
+            yield
+        finally:
+            self._count -= 1
+
+    async def drain(self) -> None:
+        """Refuses new requests, and returns once those in flight are answered."""
+        self._is_draining = True
+        while self._count:
+            await asyncio.sleep(0.1)

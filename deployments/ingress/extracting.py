@@ -10,7 +10,7 @@ import tenacity
 
 from deployments.documents.pages import Document
 from deployments.extraction.job import Extraction
-from deployments.extraction.questions import WindowRequest
+from deployments.extraction.window_requests import WindowRequest
 from deployments.ingress.failures import as_gramserve_errors
 from deployments.ingress.request_log import RequestRecord
 from deployments.ingress.served_model import ServedModel
@@ -20,8 +20,8 @@ from deployments.wire.extraction import ExtractionRequest
 from grammar_cache.constraint import Schema
 from grammar_cache.request_errors import GramserveError
 
-_PATIENCE_S = 120
-"""For one window on a full queue. Failing the request would waste all the others."""
+_OVERLOAD_RETRY_S = 120
+"""How long one window retries on a full queue. Failing sooner would waste all the other windows' work."""
 
 
 async def extraction_events(
@@ -31,9 +31,9 @@ async def extraction_events(
     documents: Sequence[Document],
     record: RequestRecord,
 ) -> AsyncGenerator[Json, None]:
-    """Its progress, and last its reply."""
-    asked = _Asked(model, record)
-    job = await asyncio.to_thread(Extraction, request, json.loads(schema.text), documents, asked)
+    """Yields progress events, and then the reply."""
+    window_model = _WindowModel(model, record)
+    job = await asyncio.to_thread(Extraction, request, json.loads(schema.text), documents, window_model)
     with model.extractions.joined():
         async with aclosing(job.read()) as progress:
             yield _progress(0, job)
@@ -54,21 +54,22 @@ def _progress(done: int, job: Extraction) -> Json:
 
 
 @dataclass
-class _Asked:
+class _WindowModel:
     model: ServedModel
     record: RequestRecord
 
-    async def room(self) -> int:
-        return await self.model.extractions.room()
+    async def max_in_flight(self) -> int:
+        return await self.model.extractions.max_in_flight()
 
     async def answer(self, request: WindowRequest, group_id: str) -> Json:
         attempts = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(lambda error: getattr(error, "code", None) == "overloaded"),
-            stop=tenacity.stop_after_delay(_PATIENCE_S),
+            stop=tenacity.stop_after_delay(_OVERLOAD_RETRY_S),
             wait=tenacity.wait_random_exponential(0.5, max=8),
             reraise=True,
         )
-        # Serve's router tells waiting calls apart by their request, and spins for ever on two of the same.
+        # Each call needs its own request id: Serve's router spins for ever on two waiting calls that share
+        # one.
         return await asyncio.create_task(
             attempts(self._answer_once, request, group_id), context=detached_context()
         )
@@ -80,7 +81,8 @@ class _Asked:
             plan = await asyncio.to_thread(
                 lambda: model.planner.chat(request, request.constraint("refuse"), images)
             )
-            # The engine shares its steps among groups, so all the windows weigh as one request.
+            # The scheduler shares each step among groups, so one group makes all the windows count as one
+            # request.
             plan = replace(plan, requests=[replace(each, group_id=group_id) for each in plan.requests])
             reply = await model.answer(plan, record)
         self.record.add(record)

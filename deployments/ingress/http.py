@@ -14,7 +14,7 @@ from deployments.config import AppConfig
 from deployments.ingress.access import OriginMiddleware, api_key, check_key, why_not_to_serve
 from deployments.ingress.deployment import Ingress
 from deployments.ingress.error_response import error_response
-from deployments.ingress.page import add_page
+from deployments.ingress.playground_routes import add_page
 from deployments.ingress.request_log import refusal_logged
 from deployments.ingress.sse import EventStreamResponse
 from deployments.ingress.uploads import Uploads
@@ -47,8 +47,8 @@ _BODIES = (
     TokenizeChat,
     DetokenizeRequest,
 )
-# Half of the ingress's slots. Uploads get this far unfinished only from a proxy without our middlewares.
-_MOST_UPLOADS = 512
+# Half of the ingress's slots. Unfinished uploads get this far only from a proxy without our middlewares.
+_MAX_UPLOADS = 512
 
 
 class HttpIngress(Ingress):
@@ -92,7 +92,7 @@ def _create_app(
     app = FastAPI(title="gramserve", docs_url=None, redoc_url=None)
     app.add_middleware(OriginMiddleware, allowed_origins, has_key=bool(key))
     api = APIRouter(dependencies=[Depends(authorise)] if key or refusal else [])
-    uploads = Uploads(_MOST_UPLOADS)
+    uploads = Uploads(_MAX_UPLOADS)
 
     @api.post("/v1/chat/completions", openapi_extra=_takes(ChatRequest))
     async def chat(request: Request) -> Response:
@@ -192,7 +192,10 @@ async def _generate(
 
 
 def _takes(*bodies: type[BaseModel]) -> Json:
-    """Describes a body that FastAPI does not validate itself, because handle calls need the same checks."""
+    """Describes a body for OpenAPI.
+
+    The ingress validates it, not FastAPI, so handle calls get the same checks.
+    """
     refs = [{"$ref": _SCHEMA_REF.format(model=body.__name__)} for body in bodies]
     schema = {"anyOf": refs} if refs[1:] else refs[0]
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
@@ -200,4 +203,5 @@ def _takes(*bodies: type[BaseModel]) -> Json:
 
 def _describe_bodies(app: FastAPI) -> None:
     _, schemas = models_json_schema([(body, "validation") for body in _BODIES], ref_template=_SCHEMA_REF)
-    app.openapi()["components"] = {"schemas": schemas["$defs"]}  # FastAPI keeps the document that it returns.
+    # FastAPI caches this dict, so the change lasts.
+    app.openapi()["components"] = {"schemas": schemas["$defs"]}

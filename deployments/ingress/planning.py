@@ -19,8 +19,7 @@ from deployments.model.spec import ModelSpec
 from deployments.wire.completions import CompletionRequest, ReadPrompt
 from deployments.wire.conversation import ConversationFields
 from deployments.wire.decisions import DecisionRequest
-from deployments.wire.generation import GenerationFields
-from deployments.wire.narrowing import check_spans
+from deployments.wire.generation import GenerationFields, check_spans
 from deployments.wire.tokens import TokenizeText
 from grammar_cache.constraint import Constraint, Schema, ToolCalls, is_one_value
 from grammar_cache.request_errors import GramserveError, bad_request
@@ -29,11 +28,11 @@ from replicas.request import GenerationRequest, ScoringRequest
 _SEED_BITS = 63
 MAX_QUESTION_TOKENS = 65_536
 MAX_COUNTED_TOKENS = 2**20
-"""For a prompt that is only counted, or will be cut."""
+"""The limit for a prompt that is only counted, or will be truncated."""
 
 
 class Planner:
-    """Its methods tokenise, so they belong off the event loop."""
+    """Turns requests into `Plan`s. The methods tokenise, so call them off the event loop."""
 
     def __init__(self, spec: ModelSpec, image_placeholder: str = "") -> None:
         self._spec = spec
@@ -68,7 +67,7 @@ class Planner:
             )
             raise bad_request(message, "tools", "unsupported_parameter")
         variables = self.thinking.variables(request.template_variables, request.effort)
-        with _blaming(request.turns_field):
+        with _reported_as_error_in(request.turns_field):
             whole = self._prompt(request, variables, answer, [each.text for each in images])
             prompt = self._fitted(request, whole)
         if request.source_spans:
@@ -87,7 +86,8 @@ class Planner:
             if not isinstance(constraint, ToolCalls):
                 return Plan(request, [generation(prompt)], constraint)
             prompt = prompt[: -len(self._before_answer)]
-        # Harmony and Cohere mark the start of an answer. With tools, that is the model's to choose.
+        # Harmony and Cohere mark an answer's start. With tools, the model must choose between that and a
+        # call.
         lead_in = () if isinstance(constraint, ToolCalls) else self._before_answer
         if (rule := self.thinking.rule(prompt, variables, answer, request.thinking_limit)) is None:
             return Plan(request, [generation([*prompt, *lead_in])], constraint)
@@ -102,7 +102,7 @@ class Planner:
     def completion(self, request: CompletionRequest, constraint: Constraint | None) -> Plan:
         request = request.with_defaults(self._spec.sampling)
         _check_fields(request, constraint)
-        with _blaming("prompt"):
+        with _reported_as_error_in("prompt"):
             encoder = self._encoder_for(request)
             whole = [encoder.text(each) if isinstance(each, str) else each for each in request.prompt]
             prompts = [self._fitted(request, ids) for ids in whole]
@@ -139,15 +139,18 @@ class Planner:
     def chat_tokens(
         self, request: ConversationFields, answer: Constraint | None, images: Sequence[PromptImage] = ()
     ) -> list[int]:
-        """The prompt of `chat`. It may pass the context, since clients count to learn whether it does."""
+        """The prompt that `chat` would make.
+
+        It may exceed the context, since clients count to find that out.
+        """
         try:
             plan = self.chat(request, answer, images)
         except GramserveError as error:
             if error.code != "context_length_exceeded":
                 raise
             variables = self.thinking.variables(request.template_variables, request.effort)
-            with _blaming(request.turns_field):
-                how = self._how_to_hint(request)  # an unasked hint gives way when the context is short
+            with _reported_as_error_in(request.turns_field):
+                how = self._how_to_hint(request)  # an automatic hint is dropped when the context is short
                 turns = _hinted(request.turns(), request, answer, how != "auto" and how)
                 texts = [each.text for each in images]
                 return self._counter.chat(turns, variables, request.shown_tools(), request.chat_end, texts)
@@ -155,7 +158,7 @@ class Planner:
         return with_room_to_answer(generation, 1, self._spec.context, plan.prompt_without_thinking).prompt_ids
 
     def text_tokens(self, request: TokenizeText) -> list[int]:
-        with _blaming("prompt"):
+        with _reported_as_error_in("prompt"):
             return self._counter.tokenized(request.prompt, request.add_special_tokens)
 
     def token_names(self, ids: list[int]) -> list[str]:
@@ -166,13 +169,13 @@ class Planner:
         return self._encoder.decoded(ids)
 
     def decision(self, request: DecisionRequest, images: Sequence[PromptImage] = ()) -> ScoringRequest:
-        with _blaming("input"):
+        with _reported_as_error_in("input"):
             encoder = QuestionEncoder(
                 request.turns(), partial(self._without_thought, images), self._encoder.answer
             )
         questions, tokens_left = [], MAX_QUESTION_TOKENS
         for index, each in enumerate(request.questions):
-            with _blaming(f"questions.{index}"):
+            with _reported_as_error_in(f"questions.{index}"):
                 questions.append(question := encoder.question(each.query()))
                 if (tokens := len(encoder.prompt_ids) + question.longest) > self._spec.context:
                     raise PromptTooLongError(tokens, self._spec.context, answer_tokens=0)
@@ -199,7 +202,9 @@ class Planner:
         return [*(self.thinking.with_empty_thought(prompt, rule) if rule else prompt), *self._before_answer]
 
     def _opens_answer(self, prompt: list[int]) -> bool:
-        """Command R7B's template for chats without tools writes the marker itself."""
+        """Whether the prompt ends with the answer marker, as Command R7B's template for chats without tools
+        does.
+        """
         return bool(marker := self._before_answer) and tuple(prompt[-len(marker) :]) == marker
 
     def _prompt(
@@ -209,7 +214,7 @@ class Planner:
         answer: Constraint | None,
         images: list[str],
     ) -> list[int]:
-        """Before any truncation."""
+        """The prompt with its schema hint, before any truncation."""
         messages, tools = request.turns(), request.shown_tools()
 
         def encode(turns: list[Message]) -> list[int]:
@@ -222,7 +227,7 @@ class Planner:
         hinted = _hinted(messages, request, answer, how)
         if how != "auto" or not isinstance(answer, Schema):
             return encode(hinted)
-        # A hint that nobody asked for leaves the answer its budget, or else takes a quarter of it at most.
+        # Keep an automatic hint only if the answer keeps its whole budget, or three quarters of its room.
         with suppress(PromptTooLongError):
             room = room_after(prompt := encode(hinted))
             if room >= self._wanted_tokens(request):
@@ -302,7 +307,7 @@ def _check_fields(request: GenerationFields, constraint: Constraint | None) -> N
 
 
 @contextmanager
-def _blaming(param: str) -> Iterator[None]:
+def _reported_as_error_in(param: str) -> Iterator[None]:
     try:
         yield
     except PromptTooLongError as error:

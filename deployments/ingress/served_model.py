@@ -14,7 +14,7 @@ from deployments.ingress.images import ImageReader
 from deployments.ingress.plan import Plan
 from deployments.ingress.planning import Planner
 from deployments.ingress.request_log import RequestRecord
-from deployments.ingress.window_room import WindowRoom
+from deployments.ingress.window_limiter import WindowLimiter
 from deployments.model.client import ModelClient
 from deployments.model.spec import AdapterSpec, ModelSpec
 from deployments.serve_compat import request_id
@@ -50,7 +50,7 @@ class ServedModel:
         self.name = spec.config.served_name
         self.images = ImageReader(spec, image_hosts)
         self.planner = Planner(spec, self.images.placeholder)
-        self.extractions = WindowRoom(spec.config.deployment_name, batch_size)
+        self.extractions = WindowLimiter(spec.config.deployment_name, batch_size)
         self._sources = [spec.source]
         self._planners: dict[str, Planner] = {}
         self._refusal: str | None = None
@@ -62,7 +62,10 @@ class ServedModel:
         self._log_dialect()
 
     def with_adapters(self, adapters: dict[str, Json]) -> dict[str, "ServedModel"]:
-        """Each is an `AdapterSpec`. Those with the same templates share a planner, which is slow to make."""
+        """A `ServedModel` for each `AdapterSpec`.
+
+        Adapters with equal templates share a planner, which is slow to make.
+        """
         planners, models = {repr(None): self.planner}, {}
         for name, fields in adapters.items():
             adapter = AdapterSpec(**fields)
@@ -83,7 +86,7 @@ class ServedModel:
 
     @property
     def dialect(self) -> Json:
-        """In the words of the config, where it can be overridden."""
+        """The detected dialect, under the config keys that can override it."""
         markers = self.planner.thinking.markers
         pair = [markers.opening, markers.closing] if markers else None
         return {"tool_format": self.planner.tools.name, "thinking_markers": pair}
@@ -118,10 +121,10 @@ class ServedModel:
             self._replicas.generate(plan.requests, keyed) if plan.generates else self._no_tokens(plan)
         )
         record.note(events)
-        return await _worded(plan, plan.reply(request_id()).whole, events)
+        return await _formatted(plan, plan.reply(request_id()).whole, events)
 
     async def stream(self, plan: Plan, record: RequestRecord) -> AsyncGenerator[Json, None]:
-        """Yields nothing until the model has begun, so that an early failure can set the HTTP status."""
+        """Yields nothing until the model has started, so that an early failure can set the HTTP status."""
         keyed = self._compilers.keyed(plan.constraint) if plan.constraint else None
         plan = await self._prepared(plan, keyed, record)
         reply = plan.reply(request_id())
@@ -132,11 +135,13 @@ class ServedModel:
         async with aclosing(self._replicas.stream(plan.requests, keyed)) as batches:
             async for events in batches:
                 record.note(events)
-                for chunk in await _worded(plan, reply.chunks, events):
+                for chunk in await _formatted(plan, reply.chunks, events):
                     yield chunk
 
     async def _prepared(self, plan: Plan, keyed: Keyed | None, record: RequestRecord) -> Plan:
-        """Vetting comes first, so that a slow constraint never holds one of the model's slots."""
+        """Vets the constraint before any model call, so that a slow compile never holds one of the model's
+        slots.
+        """
         min_budget = (await self._vet(keyed)).min_budget if keyed else 1
         plan = plan.fitted(min_budget, self.spec.context)
         record.prompts = [each.prompt_ids for each in plan.requests]
@@ -151,12 +156,12 @@ class ServedModel:
         return replace(plan, prompts=prompts)
 
     async def _no_tokens(self, plan: Plan) -> list[Event]:
-        if not (warmings := plan.warmings()):
+        if not (cache_warmups := plan.cache_warmups()):
             return [
                 Finish(choice, "length", None, 0, 0) for choice in range(len(plan.requests) * plan.asked.n)
             ]
         finishes = (
-            each for each in await self._replicas.generate([*warmings], None) if isinstance(each, Finish)
+            each for each in await self._replicas.generate([*cache_warmups], None) if isinstance(each, Finish)
         )
         return [replace(each, reason="length", is_withheld=True) for each in finishes]
 
@@ -174,8 +179,8 @@ class ServedModel:
             )
 
 
-async def _worded(plan: Plan, word: Callable[[list[Event]], T], events: list[Event]) -> T:
-    """Finding sources indexes the request's text, which is too long a job for the event loop."""
+async def _formatted(plan: Plan, format_events: Callable[[list[Event]], T], events: list[Event]) -> T:
+    """Formats events, in a thread if sources are wanted: indexing the text would block the event loop."""
     if plan.asked.finds_sources and any(isinstance(event, Finish) for event in events):
-        return await asyncio.to_thread(word, events)
-    return word(events)
+        return await asyncio.to_thread(format_events, events)
+    return format_events(events)

@@ -1,4 +1,4 @@
-"""Keeps callers' faults out of the log, but for Serve's one access line."""
+"""Keeps client errors out of the log, except for Serve's one access line."""
 
 import logging
 
@@ -10,8 +10,8 @@ from grammar_cache.request_errors import GramserveError
 from replicas.errors import InputError
 
 
-def quiet_callers_faults() -> None:
-    """Serve logs the traceback of all that a handle's method raises, and a refusal quotes the caller."""
+def silence_client_errors() -> None:
+    """Serve logs a traceback for all that a handle's method raises, and a refusal quotes the caller."""
     logging.getLogger("ray.serve").addFilter(_is_worth_logging)
 
 

@@ -5,11 +5,30 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from deployments.dialect.call_ids import new_call_id
+from deployments.dialect.message import new_call_id
 from deployments.wire.body import Json
-from deployments.wire.extras import Extras
-from deployments.wire.reply import Reply
+from deployments.wire.generation import GenerationFields
+from deployments.wire.reply import Reply, statuses, trace_entries
 from replicas.events import Arguments, CallStart, Content, Delta, Event, Finish, Thinking
+
+
+class Extras:
+    """Our own keys on a reply that has one answer and no list of choices."""
+
+    def __init__(self, request: GenerationFields) -> None:
+        self._request = request
+        self._trace: list[Json] = []
+
+    def add(self, piece: Delta) -> None:
+        self._trace += trace_entries(piece.trace)
+
+    def at(self, finish: Finish) -> Json:
+        extras = statuses(finish)
+        if self._request.fields:
+            extras["fields"] = self._request.field_writer().entries(finish.fields or ())
+        if self._request.token_trace:
+            extras["token_trace"] = self._trace
+        return extras
 
 
 @dataclass
@@ -24,7 +43,7 @@ _B = TypeVar("_B", bound=Block)
 
 
 class BlockReply(Reply, Generic[_B]):
-    """Decides where blocks begin and end. The methods that word a step act on the last block."""
+    """Decides where blocks begin and end. `_open`, `_write` and `_close` act on the last block."""
 
     def __init__(self, request_id: str, prompt_tokens: int, extras: Extras) -> None:
         super().__init__(request_id)
@@ -42,7 +61,8 @@ class BlockReply(Reply, Generic[_B]):
     def _follow(self, event: Event) -> Iterator[Json]:
         last = self._blocks[-1].kind if self._blocks else None
         if isinstance(event, Finish):
-            # Clients expect an answer, even an empty one. But they would try to parse a withheld one.
+            # Clients expect a text block, even an empty one. A withheld answer gets none, or they would parse
+            # it.
             if last in (None, Thinking) and not event.is_withheld:
                 yield from self._next_block(Content)
             if self._blocks:

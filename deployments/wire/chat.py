@@ -6,13 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from deployments.dialect.call_ids import new_call_id
-from deployments.dialect.message import ChatEnd, Message
+from deployments.dialect.message import ChatEnd, Message, new_call_id
 from deployments.wire.body import Json
 from deployments.wire.choices import ChoicesReply, Piece
 from deployments.wire.conversation import MAX_MESSAGES, ConversationFields, MessageFields, PastCall
-from deployments.wire.fields import WireObject
 from deployments.wire.reply import logprob_entries
+from deployments.wire.validation import WireObject
 from grammar_cache.request_errors import bad_request
 from replicas.events import Finish, TokenLogprob
 
@@ -120,7 +119,8 @@ class ChatReply(ChoicesReply):
         self._calls_begun: Counter[int] = Counter()
 
     def _opening_chunks(self) -> list[Json]:
-        # The OpenAI SDK files choices in the order in which they first appear, whatever their index.
+        # Open every choice in order: the OpenAI SDK stores choices as they first appear, whatever their
+        # index.
         return [
             self._chunk(index, Piece(), {"delta": {"role": "assistant", "content": ""}})
             for index in range(self._choice_count)
@@ -155,7 +155,7 @@ class ChatReply(ChoicesReply):
 
 
 def _thinking(piece: Piece) -> Json:
-    """vLLM's clients read the first field, and DeepSeek's the second."""
+    """Sends the thought twice: vLLM's clients read `reasoning`, and DeepSeek's read `reasoning_content`."""
     return {"reasoning": piece.thinking, "reasoning_content": piece.thinking} if piece.thinking else {}
 
 

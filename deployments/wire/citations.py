@@ -1,4 +1,4 @@
-"""Anthropic's `citations`: the sources of a text block, in that API's words."""
+"""Anthropic's `citations`: the sources of a text block, in that API's format."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from deployments.dialect.message import DocumentFile
+from deployments.sources.finder import SourceFinder
+from deployments.sources.passages import Passage
 from deployments.wire.body import Json
-from deployments.wire.passages import Passage
-from deployments.wire.sources import SourceFinder
 
 _QUOTED = re.compile(r'["“«]([^"“”«»\n]+)["”»]')
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[。\n]")
@@ -26,9 +26,9 @@ class Citations:
 
     def of(self, text: str) -> list[Json]:
         sources = (self._finder.find(value, is_number) for value, is_number in _values_in(text) if value)
-        return [self._worded(source) for source in sources if source]
+        return [self._citation(source) for source in sources if source]
 
-    def _worded(self, source: Json) -> Json:
+    def _citation(self, source: Json) -> Json:
         index, page = source["document"], source["page"]
         common = {
             "cited_text": source["text"],
@@ -46,7 +46,10 @@ class Citations:
 
 
 def _values_in(text: str) -> Iterator[tuple[str, bool]]:
-    """Each with whether it is a number. Free text has its sentences and its quoted phrases."""
+    """Yields each value and whether it is a number.
+
+    The values of free text are its quoted phrases or sentences.
+    """
     try:
         yield from _leaves(from_json(text, allow_inf_nan=False))
     except ValueError:

@@ -10,7 +10,7 @@ from pydantic import PrivateAttr
 
 from deployments.dialect.message import FILE_MARK, IMAGE_MARK, DocumentFile, ImageUrl, Message
 from deployments.documents.pages import Document, Page
-from deployments.wire.fields import WireObject
+from deployments.wire.validation import WireObject
 
 
 class DocumentFields(WireObject):
@@ -18,7 +18,7 @@ class DocumentFields(WireObject):
 
     @abstractmethod
     def given_turns(self) -> list[Message]:
-        """With a mark in the place of each document."""
+        """The turns as the request gives them, with a `FILE_MARK` in place of each document."""
 
     def with_documents(self, documents: Mapping[DocumentFile, Document]) -> Self:
         request = self.model_copy()

@@ -7,9 +7,9 @@ from pydantic import Field
 from deployments.dialect.message import DocumentFile
 from deployments.wire.body import as_json_object
 from deployments.wire.constraint_fields import SchemaValue, named_or_bare_schema
-from deployments.wire.fields import ModelField, WireObject, validate
 from deployments.wire.parts import ContentPart, ContentParts
 from deployments.wire.sharing import SharingFields
+from deployments.wire.validation import ModelField, WireObject, validate
 from grammar_cache.constraint import Schema
 from grammar_cache.request_errors import bad_request
 
@@ -29,13 +29,13 @@ class ExtractionRequest(ModelField, SharingFields):
     window: int | None = Field(default=None, ge=200)
     """How many characters the model reads at a time. The default suits the schema."""
     max_tokens: int | None = Field(default=None, ge=1)
-    """For each window. The default grows with its size."""
+    """The budget for each window. The default grows with the window's size."""
     temperature: float = Field(default=0, ge=0, le=2)
     stream: bool = False
 
     @classmethod
     def parse(cls, body: object) -> Self:
-        """No other server has this route, so an unknown field is no client's habit."""
+        """Refuses every unknown field: no other server has this route, so no client sends extras by habit."""
         fields, known = as_json_object(body), [each.alias or name for name, each in cls.model_fields.items()]
         for name in (name[:100] for name in fields if name not in known and fields[name] is not None):
             raise bad_request(f"`{name}` is not a field of an extraction.", name, "unknown_parameter")

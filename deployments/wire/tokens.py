@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from deployments.wire.body import as_json_object
 from deployments.wire.chat import ChatRequest
-from deployments.wire.fields import ModelField, validate
 from deployments.wire.stray_fields import refuse_stray_fields
+from deployments.wire.validation import ModelField, validate
 
 
 class TokenizeText(ModelField):
@@ -18,7 +18,7 @@ class TokenizeChat(ChatRequest):
     """A whole chat request, since its tools, its schema and its thinking all shape the prompt."""
 
     add_special_tokens: Literal[False] = False
-    """The chat template adds them."""
+    """Must be false, since the chat template adds the special tokens."""
     return_token_strs: bool = False
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from deployments.documents.layout.columns import blocks_of
 from deployments.documents.layout.lines import Rules, lines_of
 from deployments.documents.layout.tables import rows_of
-from deployments.documents.layout.words import MOST_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
+from deployments.documents.layout.words import MAX_SHIFT_IN_WORD, RIGHT_TO_LEFT, Box, Cell, Row, Sheet, Word
 from deployments.documents.pages import CELL_SEPARATOR, WORD, Page
 
-# In heights of the text.
+# Measured in text heights.
 _TOUCHING = 0.08
 
 
@@ -46,12 +46,15 @@ def _is_one_word(first: Word, second: Word) -> bool:
     return (
         not first.is_spaced
         and abs(second.left - first.right) <= _TOUCHING * height
-        and abs(second.bottom - first.bottom) <= MOST_SHIFT_IN_WORD * height
+        and abs(second.bottom - first.bottom) <= MAX_SHIFT_IN_WORD * height
     )
 
 
 def _as_read(cell: Cell) -> Cell:
-    """Hebrew and Arabic run from the right, but figures and Latin words among them from the left."""
+    """Puts a cell in reading order.
+
+    Hebrew and Arabic run right to left, but figures and Latin words among them do not.
+    """
     if 2 * sum(bool(RIGHT_TO_LEFT.search(word.text)) for word in cell) < len(cell):
         return cell
     ordered: Cell = []

@@ -1,4 +1,4 @@
-"""A value that a window gave, with its `fields`."""
+"""A value extracted from one window, with its `fields` entries."""
 
 import json
 import re
@@ -10,8 +10,11 @@ from deployments.extraction.windows import Line
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 
-UNSOURCED = 0.2
-"""What is left of a value's support if it does not stand in its window."""
+NO_SOURCE_VOTE_WEIGHT = 0.2
+"""Weighs a value that has no source in its window, when the merge ranks rival values.
+
+The confidence that it multiplies may already include `NO_SOURCE_CONFIDENCE_FACTOR`.
+"""
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_VALUE = re.compile(
@@ -19,22 +22,25 @@ _NO_VALUE = re.compile(
 )
 
 Place = tuple[int, int, int]
-"""A document, a page, and an offset in it."""
+"""A document's index, a page number, and an offset in that page."""
 
 
-class Found(NamedTuple):
+class Extracted(NamedTuple):
     value: Any
     fields: list[Json]
-    """Their pointers start at this value."""
+    """The `fields` entries, with pointers relative to this value."""
     round: Literal["window", "row", "runoff"] = "window"
-    """A second reading of one `row` says nothing of single values, and a `runoff` adds no row."""
-    table_rows: Sequence[Line] = ()
-    """The lines of its window that are rows of a table."""
+    """The pass that gave the value.
 
-    def at(self, step: str | int) -> "Found":
+    A re-read `row` has no vote on single values, and a `runoff` adds no row.
+    """
+    table_rows: Sequence[Line] = ()
+    """The window's lines that are table rows."""
+
+    def at(self, step: str | int) -> "Extracted":
         prefix = join_pointer("", str(step))
         inside = (each for each in self.fields if f"{each['pointer']}/".startswith(f"{prefix}/"))
-        return Found(
+        return Extracted(
             self.value[step],
             [each | {"pointer": each["pointer"][len(prefix) :]} for each in inside],
             self.round,
@@ -46,7 +52,7 @@ class Found(NamedTuple):
         return [each | {"pointer": prefix + each["pointer"]} for each in self.fields]
 
     @property
-    def is_the_models(self) -> bool:
+    def is_model_written(self) -> bool:
         return not any(each["origin"] in ("closed_early", "substituted") for each in self.fields)
 
     @property
@@ -55,11 +61,11 @@ class Found(NamedTuple):
 
     @property
     def is_a_guess(self) -> bool:
-        """Asked for what its window lacks, a small model writes a likely date, or "not specified"."""
+        """Asked for a value that its window lacks, a small model writes a likely date, or "not specified"."""
         if self.is_sourced or not isinstance(self.value, str):
             return False
         [field] = self.fields
-        if "alternatives" in field or field["origin"] == "forced":  # the schema names it
+        if "alternatives" in field or field["origin"] == "forced":  # the value comes from the schema
             return False
         is_doubtful_date = _DATE.fullmatch(self.value) and field["confidence"] < 0.5
         return bool(is_doubtful_date or _NO_VALUE.fullmatch(self.value))
@@ -67,14 +73,16 @@ class Found(NamedTuple):
     @property
     def support(self) -> float:
         written = (each for each in self.fields if "absent" not in each)
-        weights = [each["confidence"] * (1 if "source" in each else UNSOURCED) for each in written]
+        weights = [
+            each["confidence"] * (1 if "source" in each else NO_SOURCE_VOTE_WEIGHT) for each in written
+        ]
         return fmean(weights or [0])
 
     @property
-    def chance_of_nothing(self) -> float:
-        """That its window holds no value here. For a list, no item after those that it has."""
+    def absence_probability(self) -> float:
+        """The probability that the window has no value here or, for a list, no further item."""
         if isinstance(self.value, dict) and self.value:
-            return min(self.at(key).chance_of_nothing for key in self.value)
+            return min(self.at(key).absence_probability for key in self.value)
         if self.value is None or isinstance(self.value, list):
             return min(
                 (each["confidence"] for each in self.fields if each["pointer"] in ("", "/-")), default=1.0
@@ -92,7 +100,10 @@ def place_of(field: Json) -> Place | None:
 
 
 def _plain(value: Any) -> Any:
-    """With 2.0 as 2, and words as their letters: "ACME CO., LTD." is "Acme Co Ltd". A code keeps its case."""
+    """Normalises for comparison: 2.0 equals 2, and "ACME CO., LTD." equals "Acme Co Ltd".
+
+    Codes keep their case.
+    """
     if isinstance(value, str) and " " in value:
         return re.sub(r"\s|[.,](?!\d)", "", value.casefold())
     if isinstance(value, dict):

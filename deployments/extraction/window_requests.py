@@ -8,10 +8,10 @@ from pydantic import PrivateAttr
 from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
 from deployments.extraction.windows import Window
+from deployments.sources.passages import Passage
 from deployments.wire.chat import ChatMessage, ChatRequest
 from deployments.wire.documents import image_url
 from deployments.wire.extraction import ExtractionRequest
-from deployments.wire.passages import Passage
 from deployments.wire.sharing import SharingFields
 
 _TASK = (
@@ -20,8 +20,8 @@ _TASK = (
     "and [] for a list of which it has no item."
 )
 _REMINDER = "Extract every item of each list, in order, from the first to the last."
-"""Without this after the text, a small model often stops after one row."""
-_LEAST_BUDGET = 1024
+"""Follows the window's text. Without it, a small model often stops after one row."""
+_MIN_BUDGET = 1024
 
 
 class WindowRequest(ChatRequest):
@@ -31,8 +31,8 @@ class WindowRequest(ChatRequest):
         return self._passages
 
 
-class Questions:
-    """All but the window comes first, so that the prefix cache computes it once."""
+class WindowRequests:
+    """Builds each window's request. The window comes last, so that the prefix cache holds all the rest."""
 
     def __init__(self, request: ExtractionRequest, outline: Outline) -> None:
         self.group_id = secrets.token_hex(8)
@@ -62,7 +62,7 @@ class Questions:
             content.append({"type": "text", "text": text})
         message = ChatMessage.model_validate({"role": "user", "content": content})
         # With its keys, a row takes about a token for each character that it has in the text.
-        budget = self._opening.max_tokens or _LEAST_BUDGET + 2 * len(window.text)
+        budget = self._opening.max_tokens or _MIN_BUDGET + 2 * len(window.text)
         update = {"messages": [*self._opening.messages, message], "max_tokens": budget}
         request = self._opening.model_copy(update=update)
         request._passages = window.passages
