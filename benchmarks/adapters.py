@@ -40,7 +40,7 @@ def random_adapters(runner: ModelRunner, folder: str, targets: str | list[str]) 
 
 
 def seconds_of(runner: ModelRunner, adapters: list[Lora | None], prompt: int) -> tuple[float, float]:
-    """For a pass over all the prompts, and then for the median step."""
+    """The seconds of the prefill of all the prompts, and of the median decode step."""
     length, pages = prompt + STEPS, ceil((prompt + STEPS) / PAGE_SIZE)
     sequences = [
         Sequence(
@@ -81,7 +81,7 @@ def main(arguments: list[str] | None = None) -> None:
         "base": [None],
         **{name: random_adapters(runner, folder, each) for name, each in TARGETS.items()},
     }
-    # In turn, and compared within a round, so that a drift in the machine's speed meets all alike.
+    # Interleaved and compared within a round, so that a drift in the machine's speed affects all alike.
     rounds = [
         {name: seconds_of(runner, each, options.prompt_tokens) for name, each in kinds.items()}
         for _ in range(options.rounds)

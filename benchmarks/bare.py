@@ -32,7 +32,7 @@ class BareEngine:
         self.device = engine.device
 
     def run(self, jobs: list[Job], concurrency: int | None = None, name: str | None = None) -> list[Answer]:
-        """Jobs start in their order. With a `name`, it shows its progress."""
+        """Starts the jobs in order, and waits for all of them. A `name` turns on a progress bar."""
         slots = asyncio.Semaphore(concurrency or len(jobs))
 
         async def answer(job: Job) -> Answer:
@@ -54,7 +54,7 @@ class BareEngine:
         return self._engine.stats() | {"engine": sum(self._process.cpu_times()[:2]), "workers": workers_s}
 
     def resident_bytes(self) -> int:
-        """Of the engine's process."""
+        """The resident memory of the engine's process."""
         return self._process.memory_info().rss
 
     @property

@@ -20,7 +20,7 @@ SIZES = (10_000, 100_000)
 KINDS = ("jsonl", "csv", "parquet")
 _CHOICE = {"message": {"content": "true"}, "constraint_status": "satisfied"}
 _REPLY = {"min_budget": 1, "notes": [], "samples": [], "data": [{"id": "any"}], "choices": [_CHOICE]}
-# A child's peak starts at its parent's size, so the job is started by a small process.
+# A child's peak RSS starts at its parent's, so a small intermediate process starts the job.
 _MEASURED = (
     "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
 )

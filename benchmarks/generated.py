@@ -1,4 +1,4 @@
-"""Workloads that are made as they are needed, so that no request meets its own cached prompt or answer."""
+"""Workloads generated from seeds, so that no request finds its prompt or answer in a cache."""
 
 import json
 from collections.abc import Callable
@@ -82,7 +82,7 @@ def _asking(name: str, text: str, schema: dict[str, Any] | None, expected: Any =
 
 
 def _order(chance: Random) -> tuple[str, dict[str, Any]]:
-    """Its text, of about 400 tokens, and its fields."""
+    """An order's text, of about 400 tokens, and its fields."""
     firm = _word(chance)
     items: list[Any] = [
         {"goods": goods, "crates": chance.randint(1, 90), "price": chance.randint(100, 9999) / 100}
@@ -153,4 +153,4 @@ GENERATED: dict[str, Callable[[int, Any], Case]] = {
     "long-prompts": lambda seed, tokenizer: Case(**ledger(seed, LONG_PROMPT_TOKENS, tokenizer)),
     "free-text": free_text,
 }
-"""Each makes a request from a seed and the model's tokenizer."""
+"""Each workload's function, which makes a request from a seed and the model's tokenizer."""

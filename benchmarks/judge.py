@@ -1,4 +1,4 @@
-"""Judges answers from outside: nothing here shares code with the server."""
+"""Judges answers independently: nothing here shares code with the server."""
 
 import json
 import math
@@ -39,7 +39,7 @@ def _judge_of(draft: Any) -> Any:
 
 
 class _Written(float):
-    """A double that remembers its digits."""
+    """A float that keeps its literal, so that `multipleOf` can be checked exactly."""
 
     def __init__(self, literal: str) -> None:
         self.literal = literal
@@ -48,7 +48,7 @@ class _Written(float):
 def _multiple_of(validator: Any, step: float, instance: Any, _parent: Any) -> Iterator[ValidationError]:
     if validator.is_type(instance, "number"):
         exact = Decimal(instance.literal) if isinstance(instance, _Written) else instance
-        # What is too small for a double would take too long to divide.
+        # Dividing a number that underflows a double would take too long.
         if (exact and not instance) or Fraction(exact) % Fraction(str(step)):
             yield ValidationError(f"{exact} is not a multiple of {step}")
 

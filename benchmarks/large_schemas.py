@@ -40,7 +40,7 @@ SCHEMAS: dict[str, tuple[Callable[[list[str]], dict[str, Any]], tuple[int, ...]]
 
 
 def measure(item: dict[str, Any], vocabulary: Vocabulary) -> Row:
-    """CPU time, along a random answer that is a list of such items."""
+    """The CPU time of the compile, and of each token of a random answer that is a list of `item`."""
     started = time.process_time()
     compiled = compile_constraint(Schema(json.dumps({"type": "array", "items": item})), vocabulary)
     seconds = time.process_time() - started

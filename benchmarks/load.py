@@ -18,7 +18,7 @@ from benchmarks.workload import Case, add_workload_arguments, read_workload
 
 
 def connect(url: str) -> aiohttp.ClientSession:
-    """Not OpenAI's client, which would take more CPU than a fast server does."""
+    """Uses aiohttp, since OpenAI's client would take more CPU than a fast server does."""
     return aiohttp.ClientSession(
         f"{url.rstrip('/')}/",
         connector=aiohttp.TCPConnector(limit=0),
@@ -73,7 +73,7 @@ async def ask_all(
                 return await ask(http, case, fields)
 
         started = time.perf_counter()
-        # As tasks, so that they take their turns in order.
+        # Creating the tasks here makes them acquire the semaphore in order.
         tasks = [asyncio.create_task(ask_in_turn(case)) for case in cases]
         return await tqdm_asyncio.gather(*tasks, desc=name), time.perf_counter() - started
 

@@ -76,7 +76,7 @@ def served(url: str) -> Callable[[Image.Image], str]:
 
 
 def generated(model_id: str) -> Callable[[Image.Image], str]:
-    """In float32, with the prompt that the server makes."""
+    """Runs `transformers.generate` in float32, on the same prompt as the server builds."""
     folder = model_folder(model_id, weights=True)
     processor = AutoProcessor.from_pretrained(folder)
     model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
@@ -125,7 +125,7 @@ def main(arguments: list[str] | None = None) -> None:
     ways = {"gramserve": served(options.url), "transformers.generate": generated(options.model)}
     results: dict[str, list[tuple[bool, float, float]]] = {name: [] for name in ways}
     for image, fields in tqdm(list(map(drawn, range(options.count)))):
-        for name, ask in ways.items():  # in turn, so that a drift in the machine's speed meets both
+        for name, ask in ways.items():  # interleaved, so that a drift in speed affects both
             began = time.perf_counter()
             tqdm.write(f"{name}: {(text := ask(image))!r}")
             results[name].append(

@@ -37,7 +37,7 @@ _CONTEXT = 4096
 _KV_CACHE_BYTES = 2 << 30
 _DATE_FORMS = ("%d %m %Y", "%d %m %y", "%d %b %Y", "%d %b %y", "%Y %m %d", "%d%m%Y", "%Y%m%d", "%m %d %Y")
 _ROUND = 16
-"""The engines take turns at this many receipts, so a run that is stopped has written whole pairs."""
+"""The engines alternate after this many receipts."""
 
 
 class Receipt(BaseModel):

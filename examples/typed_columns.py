@@ -15,7 +15,7 @@ class Review(BaseModel):
     would_return: bool
 
 
-# Stated, since a batch in which every row failed has no values to infer the types from.
+# Explicit types, since a batch in which every row failed has no values to infer them from.
 COLUMNS = pa.schema({"sentiment": pa.string(), "would_return": pa.bool_(), "error": pa.string()})
 
 

@@ -1,4 +1,4 @@
-"""The client's answers under a calibration, asked for exactly as `gramserve eval` asked for its own."""
+"""Requests answers under a calibration, with exactly the prompt and settings that `gramserve eval` used."""
 
 import asyncio
 from collections.abc import Mapping
@@ -39,7 +39,7 @@ class CalibratedQuestion:
         return self._calibration.applied_to(await self._labeller.ask(server, values, self._options, True))
 
     def _values(self, given: Any) -> Json:
-        """A row is a mapping of the prompt's columns or, if it has only one, that column's text or file."""
+        """An input is a mapping of the prompt's columns, or the text or file of the prompt's only column."""
         prompt = self._labeller.prompt
         if (
             isinstance(given, str)

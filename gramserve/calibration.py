@@ -1,6 +1,6 @@
 """Turns a field's confidence into the probability that it is right, and says whether it needs review.
 
-The file is a format that we keep. docs/reference/evaluation.md describes it, and the tests hold each version.
+The file is a stable format. docs/reference/evaluation.md describes it, and the tests have each version.
 """
 
 import json
@@ -21,7 +21,7 @@ from gramserve.shapes import field_of, name_of, steps_of
 VERSION = 1
 
 _SUREST = 1e-4
-"""Confidences closer than this to 0 or 1 are told apart no further."""
+"""Confidences are clamped this far from 0 and 1, which keeps their log odds finite."""
 
 
 def field_name(entry: Json) -> str:
@@ -29,7 +29,7 @@ def field_name(entry: Json) -> str:
 
 
 def features_of(entry: Json) -> dict[str, float]:
-    """Each signal comes twice: once for all fields, and once for how this field differs from them."""
+    """The regression's features. Each comes twice: shared by all fields, and for this field alone."""
     confidence = min(max(entry["confidence"], _SUREST), 1 - _SUREST)
     signals = {
         "constant": 1.0,
@@ -50,7 +50,7 @@ class Calibration(BaseModel, frozen=True):
     made_for: Json
     """The model, the schema, the prompt and the settings that the labelled rows were answered with."""
     columns: list[str]
-    """Of the prompt."""
+    """The prompt's columns."""
     labelled_fields: list[str]
     max_error: float
     level: float
@@ -75,14 +75,14 @@ class Calibration(BaseModel, frozen=True):
 
     @property
     def labeller(self) -> Labeller:
-        """It asks as the labelled rows were asked."""
+        """A labeller with the prompt and the settings that the calibration was fitted under."""
         made_for = self.made_for
         examples = [Example(*each) for each in made_for["--examples"] or ()]
         prompt = Prompt(made_for["prompt"], self.columns, made_for["--system"], examples)
         return Labeller(made_for["schema"], prompt, made_for["--temperature"])
 
     def check(self, settings: Json) -> None:
-        """The order of a schema's keys counts, since it is the order in which the model writes them."""
+        """Raises if a setting differs. A schema's key order counts, since the model writes keys in it."""
         for name in (name for name in settings if name in self.made_for):
             if json.dumps(settings[name]) != json.dumps(own := self.made_for[name]):
                 raise CalibrationError(
@@ -91,7 +91,10 @@ class Calibration(BaseModel, frozen=True):
                 )
 
     def applied_to(self, answer: Answer) -> Answer:
-        """The promise covers only whole answers, and only the fields that had labels."""
+        """Adds `probability` and `review` to each field.
+
+        The error bound covers only complete answers and fields that had labels, so all others need review.
+        """
         fields = []
         for entry in answer.fields or ():
             probability = probability_of(entry, self.weights)

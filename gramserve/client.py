@@ -36,13 +36,13 @@ Quote = Annotated[str, Field(json_schema_extra={"x-quote": True})]
 class Assessed(Generic[Answer]):
     value: Answer
     fields: dict[str, Json]
-    """The reply's entries, by their pointers."""
+    """The reply's `fields` entries, by JSON pointer."""
 
 
 @dataclass(frozen=True)
 class Extracted(Assessed[Answer]):
     incomplete_pages: list[Json]
-    """Where values may be missing. Only with `allow_closed_early` are there any."""
+    """The pages from which values may be missing. Empty unless `allow_closed_early` is set."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Partial(Generic[Answer]):
     data: Any
     """The answer so far, as plain JSON values. Its last string may be unfinished, but no number is."""
     value: Answer | None = None
-    """Only the last of a stream has it, and `fields`."""
+    """Only a stream's last item has `value` and `fields`."""
     fields: dict[str, Json] = field(default_factory=dict)
 
 
 class Client:
-    """Its methods take `system`, `instructions`, `timeout` and the fields of a chat request.
+    """A typed client. Its methods take `system`, `instructions`, `timeout` and a chat request's fields.
 
     The temperature is 0 by default. With `fields=True` or a `calibration`, answers are `Assessed`.
     """
@@ -69,7 +69,10 @@ class Client:
         url: str | None = None,
         api_key: str | None = None,
     ) -> None:
-        """Without `url`, it calls `app_name` in this job's Ray cluster. It tries for up to `patience_s`."""
+        """Without `url`, calls the Serve application `app_name` in this job's Ray cluster.
+
+        A request is retried for up to `patience_s` seconds.
+        """
         if model and model.startswith(("http://", "https://")):
             raise ValueError(f"The first argument names a model. Write Client(url={model!r}).")
         self._server = HttpServer(url, api_key, patience_s) if url else RayServer(app_name, patience_s)
@@ -186,7 +189,7 @@ class Client:
         progress: bool = True,
         **fields: Any,
     ) -> list[Any]:
-        """In the order of `inputs`. A row that fails has its error in place of its answer."""
+        """Returns answers in the order of `inputs`. An input that fails has its error in their place."""
         rows = self.as_completed_async(inputs, kind, concurrency=concurrency, progress=progress, **fields)
         return _in_order({index: result async for index, result in rows})
 
@@ -199,7 +202,7 @@ class Client:
         progress: bool = True,
         **fields: Any,
     ) -> AsyncGenerator[tuple[int, Any], None]:
-        """Each input's index, with what `map` has for it, as soon as that is known."""
+        """Yields each input's index with its answer or error, as soon as the input finishes."""
         with _bar(inputs, progress) as bar:
             async with aclosing(finishing(self._answers(inputs, kind, fields), concurrency)) as batches:
                 async for batch in batches:
@@ -210,7 +213,7 @@ class Client:
     async def stream_async(
         self, messages: Messages, kind: Kind[Answer], **fields: Any
     ) -> AsyncGenerator[Partial[Answer], None]:
-        """The answer as it grows. If the ingress is lost, it grows again from nothing."""
+        """Yields the answer as it grows. If the ingress is lost, the answer restarts from nothing."""
         question = Question(self._model, kind, **fields)
         if question.calibrated:
             raise TypeError("`stream` takes no `calibration`, which is for whole answers. Call `parse`.")
@@ -276,8 +279,8 @@ def _read(text: str, choice: Json, question: Question) -> Assessed[Any]:
 
 
 def _so_far(text: str) -> Any:
-    """Digits at the end are held back, since 12 may become 125."""
+    """Parses unfinished JSON. Trailing digits are held back, since 12 may become 125."""
     try:
         return from_json(text.rstrip("0123456789.+-"), allow_partial="trailing-strings")
-    except ValueError:  # nothing has begun
+    except ValueError:  # no value has begun
         return None

@@ -1,4 +1,4 @@
-"""Runs many coroutines a few at a time, and lets plain code wait for them."""
+"""Runs coroutines with bounded concurrency, and lets synchronous code wait for them."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ _THREAD = "gramserve-client"
 async def finishing(
     work: Iterable[Coroutine[Any, Any, T]], concurrency: int
 ) -> AsyncGenerator[list[T], None]:
-    """Yields the results since it last did. A failure cancels the rest, and so does closing it."""
+    """Yields lists of results as they complete. A failure, or closing the generator, cancels the rest."""
     _check(concurrency)
     unstarted, running = iter(work), set[asyncio.Task[T]]()
     try:
@@ -37,7 +37,10 @@ async def finishing(
 
 
 def wait_for_each(work: Iterable[Coroutine[Any, Any, T]], concurrency: int) -> Generator[T, None, None]:
-    """`finishing` for plain code. It reads `work` on the caller's thread, as a database's cursor demands."""
+    """Yields each result to synchronous code.
+
+    `work` is read on the caller's thread, as a database cursor needs.
+    """
     _check(concurrency)
     unstarted, running = iter(work), set[futures.Future[T]]()
     try:
@@ -53,7 +56,7 @@ def wait_for_each(work: Iterable[Coroutine[Any, Any, T]], concurrency: int) -> G
 
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C cancels it."""
+    """Runs the coroutine on the client's loop, and blocks for its result. Ctrl-C cancels the coroutine."""
     future = _start(coroutine)
     try:
         return future.result()
@@ -71,7 +74,7 @@ def each_of(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         while found := wait_for(at_most_one()):
             yield found[0]
     finally:
-        # Not waited for, since this may run as Python exits, when the loop's thread has stopped.
+        # Do not wait for the close: this may run at interpreter exit, after the loop's thread has stopped.
         asyncio.run_coroutine_threadsafe(items.aclose(), _loop(os.getpid()))
 
 
@@ -89,7 +92,7 @@ def _start(coroutine: Coroutine[Any, Any, T]) -> futures.Future[T]:
 
 @cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
-    """On a thread of its own, since the caller's may be running a loop already, as in a notebook."""
+    """An event loop on its own thread, since the caller's thread may run one already, as in a notebook."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop

@@ -1,4 +1,4 @@
-"""A file or a text, as a part of a request."""
+"""Turns a file or a text into a request's `file` content part."""
 
 import base64
 import os
@@ -13,7 +13,7 @@ PAGED = (".pdf", ".tif", ".tiff")
 Document = str | bytes | os.PathLike[str]
 
 _MAX_BYTES = 20 * 2**20
-"""The server's limit. A larger file is not even read."""
+"""The server's limit on a file. Reading stops one byte past it."""
 _LONGEST_PATH = 4096
 
 

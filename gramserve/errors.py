@@ -2,7 +2,7 @@
 
 
 class ClosedEarlyError(Exception):
-    """The answer is valid, but it is not what the model meant."""
+    """The answer was closed early or substituted: it is valid, but not what the model meant to write."""
 
     def __init__(self, status: str, text: str) -> None:
         super().__init__(status, text)

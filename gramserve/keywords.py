@@ -31,7 +31,10 @@ _SAMPLING = ("top_p", "top_k", "min_p")
 
 
 def chat_fields(keywords: Json) -> Json:
-    """With the client's defaults. Raises `TypeError` for a keyword that would have no effect."""
+    """The chat request's fields, with the client's defaults.
+
+    A keyword that would have no effect raises `TypeError`, since the server ignores unknown fields.
+    """
     given = {name: value for name, value in keywords.items() if value is not None}
     for name, value in given.items():
         if name in REFUSED:
@@ -43,6 +46,6 @@ def chat_fields(keywords: Json) -> Json:
             raise TypeError(f"`{name}` is neither the client's keyword nor a field of a chat request.{hint}")
     if given.get("tools") and given.get("tool_choice") != "none":
         raise TypeError('The client returns no tool calls, so `tools` needs `tool_choice="none"`.')
-    # At temperature 0 these fields would do nothing, so they keep the model's own temperature.
+    # Sampling fields do nothing at temperature 0, so with any of them the model's default applies.
     greedy = {} if any(name in given for name in _SAMPLING) else {"temperature": 0}
     return {"on_max_tokens": "close"} | greedy | {name: given[name] for name in given if name in PASSED_ON}

@@ -12,12 +12,12 @@ from gramserve.servers import Json
 class Format(NamedTuple):
     response_format: Json
     read: Callable[[str], Any]
-    """From the answer's text to its value."""
+    """Parses the answer's text."""
 
 
 def format_of(kind: Any) -> Format:
     if isinstance(kind, dict):
-        # This spelling takes a schema bare, or in OpenAI's `{name, schema}`.
+        # This form accepts a bare schema, or one wrapped in OpenAI's `{name, schema}`.
         return Format({"type": "json_schema", "json_schema": kind}, json.loads)
     # Pydantic would take a string for the name of a type.
     if isinstance(kind, str | list | BaseModel):

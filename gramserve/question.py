@@ -1,4 +1,4 @@
-"""What one call of the client asks of each of its inputs, and how it reads their answers."""
+"""Turns a client call's type and keywords into a chat request for each input, and parses the answers."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -14,7 +14,7 @@ from gramserve.kinds import format_of
 from gramserve.servers import Json
 
 Messages = str | list[dict[str, Any]] | Mapping[str, Any] | PathLike[str]
-"""A chat, or the user's only words. With a calibration: a row's columns, or its only text or file."""
+"""Chat messages, or one user message. With a calibration: a row's columns, or its only text or file."""
 
 
 class Question:
@@ -54,7 +54,7 @@ class Question:
 
     def body(self, messages: Messages) -> Json:
         if messages is None or messages != messages or (isinstance(messages, str) and not messages.strip()):
-            # Asked about nothing, a model would make an answer up. pandas has NaN for a missing text.
+            # A model would make up an answer to an empty input. pandas has NaN for a missing text.
             raise GramserveError(400, "The input is empty.", "empty_input", "messages")
         chat: Any = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         # Any other input is left for the server to refuse, so that in `map` it fails alone.
@@ -67,7 +67,7 @@ class Question:
         return self._format.read(text)
 
     def deadline(self) -> float | None:
-        """For an input that is asked about now."""
+        """The deadline, on the loop's clock, of a request that starts now."""
         return None if self._timeout is None else asyncio.get_running_loop().time() + self._timeout
 
     @asynccontextmanager

@@ -36,13 +36,13 @@ _WEIGHTS = ("revision", "quantization", "dtype")
 
 
 class Server(ABC):
-    """Its methods raise `GramserveError`."""
+    """A connection to a gramserve application. Every failure is raised as `GramserveError`."""
 
     def __init__(self, patience_s: float) -> None:
         self._patience_s = patience_s
 
     def attempts(self) -> tenacity.AsyncRetrying:
-        """A server that is overloaded or has lost its ingress is asked again."""
+        """The retry policy: back off and retry while the server is overloaded or has lost its ingress."""
         retry = tenacity.retry_if_exception(is_passing)
         stop = tenacity.stop_after_delay(self._patience_s)
         return tenacity.AsyncRetrying(retry=retry, stop=stop, wait=_BACKOFF, reraise=True)
@@ -51,7 +51,10 @@ class Server(ABC):
         return await self.attempts()(self._call_once, method, *body)
 
     async def model_identity(self, name: str | None) -> Json:
-        """What a journal or a calibration keeps of a model. With no `name`, it is the server's first."""
+        """The model's identity, as a journal or a calibration stores it.
+
+        With no `name`, the first model's.
+        """
         cards = (await self.call("models"))["data"]
         if (card := next((each for each in cards if name in (None, each["id"])), None)) is None:
             served = ", ".join(each["id"] for each in cards)
@@ -61,14 +64,14 @@ class Server(ABC):
 
     @abstractmethod
     def chat_stream(self, body: Json) -> AsyncGenerator[Json, None]:
-        """One attempt."""
+        """Streams a chat's chunks, with no retry."""
 
     @abstractmethod
     async def _call_once(self, method: str, *body: Json) -> Json: ...
 
 
 def is_passing(error: BaseException) -> bool:
-    # A request that has already lost several replicas may be what stops them.
+    # Do not retry a request that has lost several replicas: it may be what crashes them.
     if not isinstance(error, GramserveError) or error.code in ("too_many_resumes", "unreachable"):
         return False
     return error.status in RETRY_STATUSES
@@ -117,7 +120,10 @@ class HttpServer(Server):
 
     @asynccontextmanager
     async def _watched_session(self) -> AsyncIterator[aiohttp.ClientSession]:
-        """An answer may rightly take any time, so only a server that is silent to a probe too is given up."""
+        """A session with no read timeout, since an answer may take any time.
+
+        It is closed only if /health does not respond either.
+        """
 
         async with aiohttp.ClientSession(
             headers=self._headers, timeout=_TIMEOUT, read_bufsize=_LONGEST_EVENT_BYTES
@@ -143,7 +149,7 @@ class HttpServer(Server):
         match await response.json() if response.content_type == "application/json" else None:
             case {"error": {"message": str(message), "code": str(code), "param": param}}:
                 return GramserveError(response.status, message, code, param)
-        # Serve's proxy and load balancers have words of their own.
+        # This error is not in our format, so it comes from Serve's proxy or a load balancer.
         if response.status >= 500:
             return ingress_lost()
         code = {413: "body_too_large", 429: "overloaded"}.get(response.status, "unknown_route")
@@ -151,7 +157,7 @@ class HttpServer(Server):
 
 
 class RayServer(Server):
-    """Ray is imported only here, since it takes seconds."""
+    """Calls the ingress's handle. Ray is imported lazily, since that takes seconds."""
 
     def __init__(self, app_name: str, patience_s: float = PATIENCE_S) -> None:
         from ray import serve
@@ -184,12 +190,12 @@ class RayServer(Server):
         except (RayActorError, ObjectLostError, DeploymentUnavailableError):
             raise ingress_lost() from None
         except BaseException:
-            response.cancel()  # only leaving a response does not stop the model
+            response.cancel()  # abandoning a response does not stop its generation
             raise
 
 
 def _error_in_stream(error: Json) -> GramserveError:
-    """It comes without its status."""
+    """An error in a stream has no HTTP status, so infer one from its type and code."""
     is_bug = error["code"] in ("invalid_answer", "internal_error")
     status = 400 if error["type"] == "invalid_request_error" else 500 if is_bug else 503
     return GramserveError(status, error["message"], error["code"], error["param"])

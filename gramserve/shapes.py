@@ -1,4 +1,4 @@
-"""The fields that a schema names, as far as a table needs to know them."""
+"""A simplified tree of a schema's fields and their types, from which a table's columns follow."""
 
 import re
 from collections.abc import Container, Iterator
@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 Kind = Literal["object", "list", "date", "number", "boolean", "string", "any"]
 Steps = tuple[str, ...]
-"""The way from an answer's root to one of its values."""
+"""The path from an answer's root to one of its values."""
 
 EACH = "*"
 """The step to any item of a list."""
@@ -36,7 +36,7 @@ class Shape:
         return self.parts.get(steps[0], Shape()).at(*steps[1:]) if steps else self
 
     def walk(self, steps: Steps = ()) -> Iterator[tuple[Steps, "Shape"]]:
-        """Itself and all inside it, in the schema's order."""
+        """Yields this shape and its descendants with their paths, in the schema's order."""
         yield steps, self
         for step, part in self.parts.items():
             yield from part.walk((*steps, step))
@@ -58,17 +58,17 @@ def steps_of(pointer: str) -> Steps:
 
 
 def field_of(steps: Steps) -> Steps:
-    """The same for every item of a list."""
+    """Replaces list indices by `EACH`, so that all the items of a list share one path."""
     return tuple(EACH if re.fullmatch("[0-9]+", step) else step for step in steps)
 
 
 def nearest_holder(steps: Steps, known: Container[Steps]) -> Steps | None:
-    """Of those that are `known`: the value itself, or else the innermost that it lies in."""
+    """The longest prefix of `steps` that is in `known`: the value itself, or its nearest ancestor."""
     return next((steps[:length] for length in range(len(steps), -1, -1) if steps[:length] in known), None)
 
 
 def name_of(steps: Steps) -> str:
-    """As a column's name has it: `items[].price`."""
+    """The path as a column's name, such as `items[].price`."""
     return "".join("[]" if step == EACH else f".{step}" for step in steps).removeprefix(".")
 
 
@@ -77,7 +77,7 @@ class _Reader:
         self._root, self._shapes_left = root, _MAX_SHAPES
 
     def shape(self, schema: Any, followed: tuple[str, ...]) -> Shape:
-        """`followed` are the references on the way here. A recursive one is not followed twice."""
+        """`followed` are the `$ref`s on the path to here, so that a recursive one is not followed twice."""
         self._shapes_left -= 1
         if not isinstance(schema, dict) or self._shapes_left < 0:
             return Shape()

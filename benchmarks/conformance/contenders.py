@@ -70,7 +70,7 @@ class Gramserve:
 
 
 class Xgrammar:
-    """Its own converter: lazy and with open objects for verdicts, and as it comes for timing."""
+    """xgrammar's own converter: lazy and with open objects for verdicts, and at its defaults for timing."""
 
     def __init__(self, model: str, vocabulary: Vocabulary) -> None:
         info = tokenizer_info(vocabulary)

@@ -18,10 +18,10 @@ def first_object(text: str) -> dict[str, Any] | None:
 
 
 def fields_right(document: Document, answer: dict[str, Any] | None) -> dict[str, bool]:
-    """For each expected leaf, by its path. The answer to a tool request is `{name, arguments}`."""
+    """Whether each expected leaf is right, by its path. A tool request's answer is `{name, arguments}`."""
     if document.call and answer:
         answer = answer.get("arguments") if answer.get("name") == document.call else None
-        if isinstance(answer, str):  # as some models write arguments when they are left to themselves
+        if isinstance(answer, str):  # some unconstrained models write the arguments as a string
             answer = first_object(answer)
     answered = set(leaves(_with_defaults(document.model, answer))) if isinstance(answer, dict) else set()
     expected = leaves(_with_defaults(document.model, document.expected))
@@ -29,7 +29,7 @@ def fields_right(document: Document, answer: dict[str, Any] | None) -> dict[str,
 
 
 def _with_defaults(model: Any, value: Any) -> Any:
-    """As pydantic would read it: what is left out has its default, and a `Decimal` may be a string."""
+    """The value as pydantic would read it: omitted fields get defaults, and a `Decimal` may be a string."""
     kinds = (model, *get_args(model))
     if isinstance(value, list):
         return [_with_defaults(kinds[-1], item) for item in value]

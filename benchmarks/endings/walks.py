@@ -1,4 +1,4 @@
-"""Answers with no model, under tight budgets. These functions run in the pool's children."""
+"""Random walks through a grammar, under tight budgets. These functions run in the pool's children."""
 
 import json
 import time
@@ -23,9 +23,9 @@ SPARE_TOKENS = (0, 8, 64)
 @dataclass
 class Answers:
     walks: list[tuple[int, Walk]] = field(default_factory=list)
-    """Each with its budget."""
+    """Each walk with its token budget."""
     seconds: list[float] = field(default_factory=list)
-    """For each step, in the guide's `advance`."""
+    """The time of each call of `Guide.advance`."""
 
 
 class _TimedGuide(Guide):

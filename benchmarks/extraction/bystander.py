@@ -1,4 +1,4 @@
-"""What an extraction costs the server around it: another client's wait, and the ingress's memory."""
+"""Measures an extraction's side effects: another client's latency, and the ingress's memory."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ _QUESTION = {"messages": [{"role": "user", "content": "Does cork float?"}], "gui
 
 
 def ingress_bytes() -> int:
-    """Of the largest ingress replica on this machine."""
+    """The resident memory of the largest ingress replica on this machine."""
     processes = psutil.process_iter(["cmdline", "memory_info"])
     own = (each for each in processes if "".join(each.info["cmdline"] or ()).endswith(":ingress"))
     return max((each.info["memory_info"].rss for each in own), default=0)

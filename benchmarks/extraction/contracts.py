@@ -1,4 +1,4 @@
-"""Real agreements: what is asked of each, and which of its labels an answer has."""
+"""The schema for extracting from real contracts, and the comparison of an answer with its labels."""
 
 import gzip
 import json

@@ -47,7 +47,7 @@ def cpu_seconds(server: Server) -> dict[str, float]:
 async def measure(
     server: Server, counters: np.ndarray, requests: Iterator[Request], sequences: int, rounds: int
 ) -> Row:
-    """The count starts once a round has been answered, and ends while every client is still at work."""
+    """Measures the steady state: after a warm-up round, and while every client is still sending."""
     tokens: list[int] = []
     marks: list[tuple[float, dict[str, float], np.ndarray]] = []
 

@@ -22,7 +22,7 @@ from replicas.scheduling.batch import Batch
 from replicas.settings import EngineSettings
 
 COUNTERS = np.dtype([(name, np.float64) for name in ("step_s", "steps", "in_graphs", "sequences")])
-"""The benchmark sets the first, and the stand-in counts the rest."""
+"""The benchmark sets `step_s`, and the stand-in updates the other counters."""
 _UNLIKELY = -20
 
 
@@ -31,7 +31,7 @@ def counters_in(folder: str, mode: Any = "r+") -> np.ndarray:
 
 
 class _Gpu:
-    """With an H100's processors, which decide how attention is shared out."""
+    """A fake GPU. It reports an H100's number of SMs, which decides how attention is split."""
 
     device, processors, capability, default_dtype = torch.device("cpu"), 132, (9, 0), "bfloat16"
 
@@ -66,7 +66,7 @@ class _Step:
 
 
 class ScriptedRunner(ModelRunner):
-    """It plays greedy requests only."""
+    """A runner that samples each request's scripted answer. It supports only greedy requests."""
 
     def __init__(self, settings: EngineSettings, ranks: None) -> None:
         torch.set_num_threads(1)  # idle threads would spin, and a GPU's host has none
@@ -96,7 +96,7 @@ class ScriptedRunner(ModelRunner):
 
     def _set_up(self) -> None:
         super()._set_up()
-        # A GPU gathers a step's rows of logits by itself, so these have no width to copy.
+        # A GPU gathers the logit rows on the device, so give them one column and spare the host the copy.
         cast(Any, self._forward)._output = torch.empty(self._settings.max_logit_rows, 1)
 
     def _decode(self, kernels: Kernels) -> torch.Tensor:

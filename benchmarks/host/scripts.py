@@ -18,7 +18,7 @@ def prompt_for(number: int, text: str, tokenizer: Any) -> list[int]:
 
 
 def write_scripts(folder: str, answers: list[str], tokenizer: Any, tokens: list[bytes]) -> None:
-    """A forced token may end inside one of a script's, so each byte has a token to go on with."""
+    """Stores the next token for each byte offset, since a forced token may end inside a script's token."""
     ids = {token: token_id for token_id, token in enumerate(tokens)}
     next_tokens = np.full((len(answers), 1 + max(map(len, answers))), tokenizer.eos_token_id, np.int32)
     for row, answer in zip(next_tokens, answers, strict=True):
@@ -39,7 +39,10 @@ class Scripts:
     def after(
         self, token_ids: np.ndarray, positions: np.ndarray, indices: np.ndarray, starts: np.ndarray
     ) -> Any:
-        """The token that follows each of a batch's. `indices` and `starts` are by span, as in a `Batch`."""
+        """The scripted next token for each token of a batch.
+
+        `indices` and `starts` have an entry per span.
+        """
         first_rows, lengths = starts[:-1], np.diff(starts)
         owners, is_marker = indices.repeat(lengths), positions == PROMPT_TOKENS - 1
         self._numbers[owners[is_marker]] = token_ids[is_marker] - FIRST_NUMBER

@@ -1,4 +1,4 @@
-"""Two ways to the stand-in: through Ray and HTTP, or straight to the engine and its workers."""
+"""Two ways to reach the stand-in GPU: through Ray and HTTP, or straight through the engine."""
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -28,7 +28,7 @@ _RUNNER = "benchmarks.host.device:ScriptedRunner"
 
 class Server(NamedTuple):
     ask: Callable[[list[int]], Awaitable[tuple[str, int]]]
-    """From a prompt to its answer's text and number of tokens."""
+    """Takes a prompt, and returns the answer's text and its number of tokens."""
     processes: Callable[[], dict[str, list[psutil.Process]]]
 
 

@@ -1,4 +1,4 @@
-"""Runs gramserve on a multi-node Ray cluster on this machine, and treats it badly."""
+"""Runs gramserve on a local multi-node Ray cluster, under faults, overload and hostile requests."""
 
 import argparse
 import asyncio

@@ -30,7 +30,7 @@ class SoakCluster:
         self._args = args
 
     def deploy(self, *models: dict[str, Any], **args: Any) -> None:
-        """Each of `models` is what its entry changes in the one that the cluster began with."""
+        """Each of `models` holds overrides of the model entry that the cluster began with."""
         entries = [{"name": MODEL, **self.model, **changes} for changes in models]
         serve.run(build(AppConfig(models=entries, **self._args | args)), name="gramserve")
 
@@ -41,7 +41,7 @@ class SoakCluster:
         return [each for replica in self.processes("model") for each in _titled(".engine.process", replica)]
 
     def workers(self) -> list[psutil.Process]:
-        """They are forks of a replica's fork server."""
+        """The guide workers, which are forks of a model replica's fork server."""
         servers = [each for replica in self.processes("model") for each in replica.children()]
         return [worker for server in servers for worker in _titled(".fork_server", server)]
 
@@ -49,7 +49,7 @@ class SoakCluster:
         return [*_titled("ray::ProxyActor"), *_titled("bin/haproxy")]
 
     def replace_a_worker_node(self) -> None:
-        """The oldest one is killed without warning, as a spot machine may be."""
+        """Kills the oldest worker node without warning, like a lost spot machine, and adds a new one."""
         self._nodes.remove_node(next(iter(self._nodes.worker_nodes)), allow_graceful=False)
         _add_worker(self._nodes, self.model["num_cpus"])
 
@@ -92,7 +92,7 @@ def soak_cluster(model: dict[str, Any], replicas: int, **args: Any) -> Iterator[
 
 
 def _titled(title: str, ancestor: psutil.Process | None = None) -> list[psutil.Process]:
-    """Descendants, ours by default, known by their commands or the titles that Ray gives its workers."""
+    """The descendants of `ancestor`, or of this process, whose command line or Ray title has `title`."""
     found = []
     for child in (ancestor or psutil.Process()).children(recursive=True):
         with suppress(psutil.NoSuchProcess):

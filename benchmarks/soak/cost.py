@@ -1,4 +1,4 @@
-"""What a request costs in the processes that stand before the engine."""
+"""The CPU time that a request costs outside the engine: in the proxy, the ingress and the replicas."""
 
 from benchmarks.load import ask_all
 from benchmarks.report import Row
@@ -15,7 +15,7 @@ def _flag_named(key: str) -> dict[str, object]:
 
 
 async def cost(cluster: SoakCluster, requests: int) -> list[Row]:
-    """In CPU milliseconds. Answers are short, so that what a process spends when idle counts for little."""
+    """CPU milliseconds for each request. Answers are short, so that idle CPU time counts for little."""
 
     def cpu_seconds() -> dict[str, float]:
         pool = cluster.processes("compilers")

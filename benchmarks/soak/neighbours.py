@@ -1,4 +1,4 @@
-"""Ordinary requests beside clients that would each take the whole server, if it let them."""
+"""Noisy neighbours: ordinary requests beside clients that each try to take the whole server."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ CLIENTS = 4
 STALLED_UPLOADS = 1030
 
 Neighbour = Callable[[str, int], Awaitable[str]]
-"""Takes the server's address and a number that makes it unlike the last one. Returns how it fared."""
+"""Takes the server's URL and a number that makes the request unique. Returns the request's outcome."""
 
 
 def _request(fields: Callable[[int], dict[str, Any]]) -> Neighbour:
@@ -33,7 +33,7 @@ def _request(fields: Callable[[int], dict[str, Any]]) -> Neighbour:
 
 
 def _late_branches(branches: int) -> Neighbour:
-    """A long constant hides from vetting a union whose branches all start with a string of their own."""
+    """A schema with slow masks: a union of look-alike branches, behind a constant that vetting never passes."""
 
     def record(**properties: Any) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties)}
@@ -79,7 +79,7 @@ MOST_S = 90
 
 
 async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
-    """A neighbour comes again as soon as it is answered. Each run goes on until then, for up to `MOST_S`."""
+    """Each neighbour sends in a loop. A run lasts until the neighbour's first reply, or at most `MOST_S`."""
     numbers = count()
 
     async def ordinary_traffic(name: str, goes_on: Callable[[], bool] = lambda: False) -> Row:

@@ -1,4 +1,4 @@
-"""The ordeals. Each returns rows of figures."""
+"""The soak runs. Each returns rows of figures."""
 
 import asyncio
 import random
@@ -137,7 +137,7 @@ async def _change(
 
 
 def _hostile_constraints() -> Iterator[dict[str, Any]]:
-    """No two are alike, so no cache or quarantine helps."""
+    """Yields distinct constraints, so that no cache or quarantine helps."""
     for n in count():
         chain = {f"d{i}": {"$ref": f"#/$defs/d{i + 1}"} for i in range(10_000)} | {"d10000": {"const": n}}
         patterns = {f"p{i}": {"type": "string", "pattern": f"x[xy]{{7}}{i}-{n}"} for i in range(10_000)}

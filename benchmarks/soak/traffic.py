@@ -17,7 +17,7 @@ from grammar_cache.request_errors import ingress_lost
 
 MAX_TOKENS = 32
 _LOST = "lost: "
-"""Starts the outcome of a request that got neither an answer nor an error of gramserve's."""
+"""The prefix of the outcome of a request that got neither an answer nor an error of gramserve's."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Result:
 
 
 def ordinary(number: int, schemas: int = 50) -> dict[str, Any]:
-    """Every other one is streamed. A piece of the answer that was lost or came twice breaks its logprobs."""
+    """An ordinary request; odd numbers stream. Its logprobs reveal a chunk that was lost or repeated."""
     properties = {"ticket": {"const": f"job-{number % schemas}"}, "note": {"type": "string", "maxLength": 40}}
     return {
         "model": MODEL,
@@ -69,7 +69,7 @@ async def send(http: httpx.AsyncClient, body: dict[str, Any]) -> Result:
 
 
 async def send_again_if_lost(http: httpx.AsyncClient, body: dict[str, Any], resends: int) -> Result:
-    """As docs/reference/operations.md tells a client to, for the death of an ingress."""
+    """Retries a request that was lost with an ingress, as docs/reference/operations.md advises."""
     started = time.perf_counter()
     for attempt in range(resends + 1):
         await asyncio.sleep(2**attempt - 1)

@@ -1,1 +1,1 @@
-"""Fields, quotes and decisions."""
+"""Benchmarks of confidence, calibration, quotes and decisions."""

@@ -74,7 +74,7 @@ def _is_same(value: Any, option: Any) -> bool:
 
 
 def judged(case: dict[str, Any], choice: dict[str, Any]) -> dict[str, bool] | None:
-    """None unless the answer has a call of the right tool that can be read."""
+    """Whether each argument is right, or None if the answer has no readable call of the right tool."""
     [(name, expected)] = case["ground_truth"][0].items()
     calls = [each["function"] for each in choice["message"].get("tool_calls", ())]
     call = calls[0] if calls else first_object(choice["message"]["content"] or "") or {}

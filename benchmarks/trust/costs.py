@@ -21,7 +21,7 @@ _INDEXED_CHARACTERS = (10_000, 100_000)
 
 
 def with_quotes(schema: dict[str, Any], values: list[Any], text: str) -> dict[str, Any]:
-    """`values` are those that are expected under this schema."""
+    """Adds `x-quote` to each string whose expected `values` all occur in `text`."""
     if "properties" in schema:
         objects = [each for each in values if isinstance(each, dict)]
         held = {

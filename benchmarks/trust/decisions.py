@@ -35,7 +35,7 @@ def decide(client: openai.OpenAI, model: str, document: str) -> None:
 
 
 def chat(client: openai.OpenAI, model: str, document: str) -> None:
-    """The shortest that a peer can answer in: the bare option, with no probabilities."""
+    """Asks the peer in the cheapest way that it has: the bare option, with no probabilities."""
     for question, options in QUESTIONS.items():
         messages: Any = [
             {"role": "user", "content": f"{document}\n\n{question} Answer {' or '.join(options)}."}

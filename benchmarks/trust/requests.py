@@ -1,4 +1,4 @@
-"""Runs requests on the bare engine at temperature 0."""
+"""Plans requests for the bare engine, at temperature 0."""
 
 import argparse
 import json

@@ -1,1 +1,1 @@
-"""The batch job: rows in, answers out, and a journal from which it goes on."""
+"""The batch job: reads rows, asks a model about each, and journals the answers so that it can resume."""

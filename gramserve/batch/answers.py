@@ -1,4 +1,4 @@
-"""What a job keeps for a row, and JSON that leaves the model's numbers as they are."""
+"""A row's answer as the journal stores it, and a JSON writer that keeps the digits of the model's numbers."""
 
 import base64
 import json
@@ -11,17 +11,17 @@ from gramserve.servers import Json
 Outcome = Literal["answered", "cut", "failed"]
 
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
-"""JSON allows these in a string, but `splitlines` and some editors end a line at them."""
+"""JSON allows these characters in a string, but `splitlines` and some editors end a line at them."""
 
 
 class Answer(NamedTuple):
     status: str
     text: str | None = None
-    """The model's own JSON."""
+    """The JSON text, exactly as the model wrote it."""
     error: str | None = None
     fields: list[Json] | None = None
     max_tokens: int | None = None
-    """The budget that the job asked for."""
+    """The `max_tokens` of the request. A cut answer is asked for again once that changes."""
 
     @classmethod
     def failure(cls, error: str) -> Self:
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
 
 
 def as_json(value: Any) -> str:
-    """On one line. A `Decimal` keeps its digits, which a float could change."""
+    """Serialises `value` on one line. A `Decimal` keeps its digits, which a float could change."""
     match value:
         case dict():
             members = (f"{as_json(str(key))}: {as_json(each)}" for key, each in value.items())

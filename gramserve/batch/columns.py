@@ -1,4 +1,4 @@
-"""Finds a column by its name, as a person would."""
+"""Finds a column by its name, ignoring case and spacing."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from gramserve.batch.errors import BatchError
 
 OUR_COLUMNS = ("id", "row", "review", "status", "error")
-"""Every table that we write has these."""
+"""The columns that every flat output table has."""
 INPUT = "input."
-"""In such a table, this stands before the name of an input's column that one of ours has too."""
+"""The prefix that an output table gives an input column whose name clashes with an output column."""
 
 
 def is_our_table(columns: Collection[str]) -> bool:
@@ -20,7 +20,7 @@ def plain(name: str) -> str:
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
-    """Case and spacing count only where two columns differ in nothing else."""
+    """Case and spacing matter only if two columns differ in nothing else."""
     alike = [column for column in columns if plain(column) == plain(name)]
     found = [column for column in alike if column == name] or alike
     if found[1:]:

@@ -1,4 +1,4 @@
-"""What stops a batch job."""
+"""The errors that stop a batch job."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class BatchError(Exception):
-    """Its message names the cause, and what to do."""
+    """An error whose message tells the user the cause and what to do."""
 
 
 def in_the_way(output: object, problem: str) -> BatchError:
@@ -15,7 +15,7 @@ def in_the_way(output: object, problem: str) -> BatchError:
 
 @contextmanager
 def naming(file: object) -> Iterator[None]:
-    """A write that fails, as on a full disk, does not say to which file."""
+    """Adds the file's name to a write error that lacks it, such as that of a full disk."""
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:

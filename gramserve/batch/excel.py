@@ -11,7 +11,7 @@ _NEEDS_AN_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(
 
 
 def cell_text(text: str) -> str:
-    """With the characters that XML lacks as escapes, and cut to a cell's size."""
+    """Escapes the characters that XML cannot hold, and truncates the text to a cell's size."""
     units = _NEEDS_AN_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text).encode("utf-16-le")
     if len(units) <= 2 * _MAX_UTF16_UNITS:
         return units.decode("utf-16-le")

@@ -8,7 +8,10 @@ _HAS_NOTHING_TO_RUN = re.compile(r"\s*[+-](?:[\d .,()]*|\d+(?:\.\d+)?[eE][+-]?\d
 
 
 def guarded(text: str) -> str:
-    """A text that looks guarded already gets another apostrophe, so that `unguarded` can tell."""
+    """Prefixes an apostrophe, so that a spreadsheet does not run a CSV cell as a formula.
+
+    A text that looks escaped already gets a second one, so that `unescape_formula` can restore it.
+    """
     return f"'{text}" if _would_run(text) else text
 
 

@@ -1,4 +1,4 @@
-"""One run of a task: it asks about the rows that the journal has no good answer for."""
+"""One run of a task, which requests the rows that have no reusable answer in the journal."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from gramserve.servers import Json, Server
 
 @contextmanager
 def opened_job(task: Task, output: Path, model: Json) -> Iterator["Job"]:
-    """`model` is what is known of the model before it is reached."""
+    """`model` is the part of the model's identity that the flags give, before any server is reached."""
     if output.resolve().is_relative_to(task.source.path.resolve()):
         raise BatchError("--output must lie outside the input.")
     if has_content(output) and not journal_path(output).exists():
@@ -63,7 +63,7 @@ class Job:
         self._file.replace(lambda file: self.task.write(file, self.results))
 
     async def run(self, server: Server, model: str | None, concurrency: int, terminal: TextIO) -> None:
-        """Lines are added to the output as they finish, and put in order when the run ends or stops."""
+        """Appends rows to the output as they finish, and rewrites it in order when the run ends or stops."""
         identity = await server.model_identity(model or self.task.first_model)
         self.task.check_model(identity)
         self.journal.bind_to({key: value for key, value in identity.items() if key != "model"})

@@ -1,6 +1,6 @@
-"""Keeps a job's answers, so that it can go on after any stop and asks no row twice.
+"""Stores a job's answers in SQLite, so that it can resume after any stop and requests no row twice.
 
-OUTPUT.resume is a format that we keep. docs/reference/batch.md describes it, and the tests hold each version.
+OUTPUT.resume is a stable format. docs/reference/batch.md describes it, and the tests have each version.
 """
 
 import json
@@ -42,7 +42,7 @@ def in_use(output: Path) -> BatchError:
 
 class Journal:
     def __init__(self, output: Path, path: Path) -> None:
-        """No other job can open it until it is closed."""
+        """Locks the database, so that no other job can open it until `close`."""
         self._output, self._path = output, path
         with naming(path):
             self._database = sqlite3.connect(path, timeout=0)
@@ -70,12 +70,12 @@ class Journal:
 
     @property
     def has_answers(self) -> bool:
-        """Failures do not count, since they are asked again."""
+        """Failed rows do not count, since they are retried."""
         query = "SELECT 1 FROM answers WHERE json_extract(answer, '$.status') != 'error'"
         return bool(self._database.execute(query).fetchone())
 
     def write(self, answers: Iterable[tuple[str, Answer]] = (), **facts: Any) -> None:
-        """All of it reaches the disk, or none."""
+        """Writes the answers and the facts in one transaction."""
         facts |= {"format": FORMAT, "version": VERSION}
         with naming(self._path), self._database as database:
             rows = ((key, json.dumps(answer._asdict())) for key, answer in answers)
@@ -90,13 +90,13 @@ class Journal:
             database.execute("DELETE FROM facts WHERE name NOT IN ('format', 'version', 'output')")
 
     def difference_from(self, job: Json) -> str | None:
-        """The first setting that the journal's answers were made with another value of."""
+        """The first setting of `job` that differs from the one that the stored answers were made with."""
         earlier = self.fact("job") or {}
         changed = (key for key in job if key in earlier and json.dumps(job[key]) != json.dumps(earlier[key]))
         return next(changed, None) if self.has_answers else None
 
     def bind_to(self, job: Json) -> None:
-        """One table must not mix the answers of two prompts or models."""
+        """Records the job's settings, or raises if they differ: an output must not mix two prompts or models."""
         if setting := self.difference_from(job):
             raise in_the_way(self._output, f"was begun with another {setting}")
         self.write(job=(self.fact("job") or {}) | job)

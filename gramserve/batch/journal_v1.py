@@ -27,7 +27,7 @@ _NO_LONGER_BINDING = ("input", "encoding", "id column", "--max-tokens", "--field
 
 
 def convert(output: Path, source: Source, snapshot: Snapshot) -> None:
-    """It leaves any other journal as it is."""
+    """Converts the output's journal in place. A missing or newer journal is left alone."""
     if not (path := journal_path(output)).exists():
         return
     with path.open("rb") as entries:
@@ -83,7 +83,7 @@ def _digest(source: Source) -> str:
 
 
 def _numbers(source: Source) -> Iterator[int]:
-    """The old number of each row. Version 1 also counted a folder's clutter and unfinished Parquet parts."""
+    """Each row's number in version 1, which also counted a folder's clutter and unfinished Parquet parts."""
     numbers = count(1)
     if not source.path.is_dir():
         yield from numbers
@@ -101,7 +101,10 @@ def _numbers(source: Source) -> Iterator[int]:
 
 
 def _lines(entries: BinaryIO, file: BinaryIO, output: Path) -> Iterator[tuple[int, bytes]]:
-    """Each with its row's number. The first is the header. An entry reached the disk before its line did."""
+    """Yields the output's lines with their row numbers, the header first.
+
+    Version 1 wrote a journal entry before its line, so the last line may be incomplete.
+    """
     ending = b"\r\n" if output.suffix.lower() == ".csv" else b"\n"
     for entry in (each for each in entries if each.endswith(b"\n")):
         try:

@@ -1,4 +1,4 @@
-"""Asks a model about one row: in a chat, or in windows if its document is long."""
+"""Requests one row's answer: from the chat route, or from /v1/extract if its document is long."""
 
 import asyncio
 import json
@@ -17,7 +17,10 @@ from gramserve.shapes import Shape, shape_of
 
 LONGEST_TEXT = 24_000
 LONGEST_TABLE = 2000
-"""In characters. A longer text is read in windows. A model misses a table's rows much sooner."""
+"""Limits in characters, above which a text is read in windows.
+
+The second is for a schema with a list of objects, since a model starts to miss such items much sooner.
+"""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Labeller:
 
     @property
     def identity(self) -> Json:
-        """All that decides a row's answer, besides the model. The keys are how messages name them."""
+        """The settings that decide a row's answer, besides the model. Error messages show the keys."""
         return {
             "schema": self.schema,
             "prompt": self.prompt.template,

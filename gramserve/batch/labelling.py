@@ -20,7 +20,7 @@ from gramserve.calibration import Calibration
 from gramserve.servers import Json, Server
 
 Validator = Callable[[str], str | None]
-"""Given an answer's JSON, what the user's pydantic model finds wrong with it."""
+"""Takes an answer's JSON, and returns the error that the user's pydantic model finds in it, if any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +28,11 @@ class LabellingOptions:
     id_column: str | None = None
     limit: int | None = None
     only_rows: Container[int] | None = None
-    """By their numbers in the file."""
+    """The `Row.number` of each row to label."""
     max_tokens: int | None = None
     shows_fields: bool = False
     needs_fields: bool = False
-    """Whether they are asked for even if the output will not show them."""
+    """Whether to request `fields` even if the output does not show them."""
     explode: str | None = None
     calibration: Calibration | None = None
     validator: Validator | None = None
@@ -49,7 +49,7 @@ class Labelling(Task):
         rows = (row for row in rows if options.only_rows is None or row.number in options.only_rows)
         rows = rows if has_cells else (row._replace(cells={}) for row in rows)
         super().__init__(source, rows, columns, id_column, options.limit)
-        # The other columns, such as a date or a file's name, are no document to answer from.
+        # A row is refused if this column is blank: a date or a file name is nothing to answer from.
         self._text_column = labeller.prompt.text_column or max(columns, key=self.snapshot.longest.__getitem__)
         shows_fields = options.shows_fields or bool(options.calibration and not has_cells)
         self._needs_fields = shows_fields or options.needs_fields or bool(options.calibration)
@@ -78,7 +78,7 @@ class Labelling(Task):
             self._options.calibration.check(model)
 
     def refusal(self, row: Row) -> str | None:
-        """Asked about nothing, a model would make an answer up."""
+        """Refuses a blank row, for which the model would make an answer up."""
         is_blank = not as_text(row.values.get(self._text_column)).strip()
         return row.problem or (f"The row has nothing in {self._text_column!r}." if is_blank else None)
 

@@ -67,7 +67,7 @@ class OpenAIBatch(Task):
 
 
 def answer_of_line(line: Json) -> Answer:
-    """Each API has its own words for an answer that was cut."""
+    """Reads a line of the batch's output. Each API has its own field and values for a cut answer."""
     if failure := line["error"]:
         return Answer("error", as_json(line), failure["message"])
     reply = line["response"]["body"]

@@ -1,7 +1,7 @@
-"""Writes a job's output, and never over what someone else has written.
+"""Writes a job's output, and never overwrites someone else's edits.
 
-Before each write, the journal learns what the file may hold afterwards: one of some known contents, and then
-any start of the lines that are being added. A file that holds anything else was edited.
+Before each write, the journal records what the file may hold afterwards: one of a few checksummed contents,
+followed by any prefix of the lines being appended. A file that holds anything else was edited.
 """
 
 import os
@@ -36,7 +36,7 @@ def content_of(file: BinaryIO, most: int = 2**63) -> Content:
 
 
 def expecting(*contents: Content, adding: bytes = b"") -> Json:
-    """The journal's fact `output`."""
+    """Builds the journal's `output` fact, which says what the file may hold."""
     return {"contents": contents, "adding": adding.decode()}
 
 
@@ -49,7 +49,7 @@ class OutputFile:
         self._path, self._journal, self._content = path, journal, Content()
 
     def check(self) -> Content:
-        """Returns what the file holds, if all of that is the job's."""
+        """Returns the file's size and checksum, or raises if someone has edited it."""
         if not has_content(self._path):
             return Content()
         expected = self._journal.fact("output") or expecting()
@@ -67,7 +67,7 @@ class OutputFile:
         )
 
     def replace(self, write: Callable[[BinaryIO], None]) -> None:
-        """A stop at any moment leaves the old file or the new one."""
+        """Rewrites the file atomically, so that a crash leaves either the old file or the new one."""
         target = self._path.resolve()
         partial = target.with_name(f".{target.name}.partial")
         try:

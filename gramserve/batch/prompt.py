@@ -1,4 +1,4 @@
-"""A prompt with places for a row's values, and the turns that come before it."""
+"""A prompt template with placeholders for a row's values, and its system message and examples."""
 
 import json
 import re
@@ -23,12 +23,12 @@ _THE_DOCUMENT = "(the document)"
 class Example(NamedTuple):
     values: dict[str, str]
     answer: str
-    """As JSON."""
+    """The expected answer, as JSON text."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """`{column}`, or `{{column}}` as in Jinja. A value is never read for places of its own."""
+    """A placeholder is `{column}`, or `{{column}}` as in Jinja. Braces in a row's values are not expanded."""
 
     template: str
     columns: list[str]
@@ -37,7 +37,11 @@ class Prompt:
 
     @classmethod
     def parse(cls, template: str, has_column: Callable[[str], bool], first: str | None = None) -> Self:
-        """What looks like JSON stays, unless it is a column. `first` leads a text with no place for it."""
+        """Finds the template's columns.
+
+        Braces that look like JSON stay as text, unless they name a column. The column `first` is put at the
+        start if the template has no placeholder for it.
+        """
         if first and first not in (plain(_column(each)) for each in _BRACES.finditer(template)):
             template = f"{{{first}}}\n{template}"
         named = dict.fromkeys(map(_column, _BRACES.finditer(template)))
@@ -50,7 +54,7 @@ class Prompt:
         return find_column(TEXT, self.columns)
 
     def chat_fields(self, values: Mapping[str, Any]) -> Json:
-        """A quote or a source comes only from the row's values, never from the prompt or its examples."""
+        """The chat request's messages. `source_spans` confines quotes and sources to the row's values."""
         messages: list[Json] = [{"role": "system", "content": self.system}] if self.system else []
         for example in self.examples:
             messages.append({"role": "user", "content": self._filled(example.values)[0]})
@@ -61,7 +65,7 @@ class Prompt:
         return {"messages": messages} | ({"source_spans": sources} if sources else {})
 
     def extraction_fields(self, values: Mapping[str, Any]) -> Json:
-        """The rest of the prompt is the instructions for each window."""
+        """The /v1/extract request's fields. The prompt without the document becomes its `instructions`."""
         column = self.document_column(values)
         others = {name: as_text(values[name]) for name in self.columns if name != column}
         rest = str(self._filled(others | {column: _THE_DOCUMENT})[0]).removeprefix(_THE_DOCUMENT).strip()
@@ -76,14 +80,17 @@ class Prompt:
         }
 
     def document_column(self, values: Mapping[str, Any]) -> str:
-        """That of the row's file, or else of its longest text."""
+        """The column that holds the row's file, or else its longest text."""
         return max(
             self.columns,
             key=lambda name: (isinstance(values[name], DocumentFile), len(as_text(values[name]))),
         )
 
     def _filled(self, values: Mapping[str, Any]) -> tuple[str | list[Json], list[tuple[int, int]]]:
-        """A message's content, and where the values stand in it. Beside a file, only that is a source."""
+        """Returns a message's content, and the spans of the row's values in it.
+
+        A message with a file gets no spans, since the file is then the only source.
+        """
         parts: list[Json] = []
         text, spans, at = "", [], 0
         for place in (each for each in _BRACES.finditer(self.template) if _column(each) in self.columns):

@@ -19,7 +19,7 @@ CREATE INDEX by_content ON rows (digest, occurrence);
 
 class Entry(NamedTuple):
     key: str
-    """Its answer's key in the journal. It follows from what the row asks, wherever the row stands."""
+    """The answer's key in the journal. It is a digest of the row's content, so it survives reordering."""
     id: Any
     row: Row
 
@@ -48,7 +48,7 @@ class Snapshot:
             each.digest if isinstance(each, DocumentFile) else as_text(each) for each in values.values()
         ]
         digest = hashlib.sha256(encoded(as_json([row.problem, *content]))).hexdigest()[:32]
-        # Equal rows are asked apart, since at a temperature each is a sample of its own.
+        # Duplicate rows get separate keys, since above temperature 0 each is a separate sample.
         query = "SELECT coalesce(max(occurrence), 0) + 1 FROM rows WHERE digest = ?"
         [[occurrence]] = self._database.execute(query, [digest])
         entry = Entry(
@@ -62,7 +62,7 @@ class Snapshot:
         self.longest |= Counter(dict(zip(values, map(len, content), strict=True)))
 
     def _new_id(self, entry: Entry) -> bytes:
-        """Two answers under one id could not be told apart."""
+        """Returns the row's id, or raises if it is blank or a duplicate."""
         if not (name := as_text(entry.id).strip()):
             raise BatchError(
                 f"Row {entry.row.number} has nothing in {self._id_column!r}, which names the rows."

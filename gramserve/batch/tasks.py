@@ -1,4 +1,4 @@
-"""What a job needs to know of its kind of work."""
+"""`Task`, the interface between a job and its kind of work: labelling, or an OpenAI batch file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ from gramserve.batch.snapshot import Entry, Snapshot
 from gramserve.servers import Json, Server, is_passing
 
 Results = Callable[[], Iterable[tuple[Entry, Answer]]]
-"""Gives the rows that have an answer, in the input's order, as often as it is called."""
+"""Returns a fresh iterable of the answered rows, in the input's order."""
 
 _FAULTS_OF_THE_JOB = {"body_timeout", "invalid_api_key", "unknown_route", "unreachable"}
 
@@ -23,7 +23,7 @@ class Task(ABC):
     def __init__(
         self, source: Source, rows: Iterable[Row], asked: list[str], id_column: str | None, limit: int | None
     ) -> None:
-        """It reads every row, so that a file which is broken at its end stops the job before it begins."""
+        """Reads every row now, so that a file which is broken at its end fails before any request."""
         self.source, self._stamp = source, source.stamp()
         self.snapshot = Snapshot(islice(rows, limit), asked, id_column)
         self.check_input()
@@ -40,42 +40,42 @@ class Task(ABC):
     @property
     @abstractmethod
     def identity(self) -> Json:
-        """The settings that must stay the same for the job to go on."""
+        """The settings that must stay the same for the job to resume."""
 
     @property
     def first_model(self) -> str | None:
-        """The model that the first row names for itself."""
+        """The model that the first row names, if rows name their own."""
         return None
 
     async def check(self, server: Server, model: str | None) -> list[Json]:
-        """Raises what would fail every row. Returns the notes on the job's schema."""
+        """Raises an error that would fail every row. Returns the server's notes on the job's schema."""
         return []
 
     def check_model(self, model: Json) -> None:  # noqa: B027 (most tasks suit any model)
         """Raises if the task was made for another model."""
 
     def refusal(self, row: Row) -> str | None:
-        """Why no model should be asked about the row."""
+        """Why the row must not be sent to the model, or None."""
         return row.problem
 
     @abstractmethod
     def still_holds(self, answer: Answer) -> bool:
-        """Whether an earlier run's answer need not be asked again."""
+        """Whether an earlier run's answer can be kept, with no new request."""
 
     @abstractmethod
     async def answer(self, server: Server, model: str | None, row: Row) -> Answer: ...
 
     @abstractmethod
     def write(self, file: BinaryIO, results: Results) -> None:
-        """The whole output."""
+        """Writes the whole output."""
 
     @abstractmethod
     def lines(self, entry: Entry, answer: Answer) -> bytes:
-        """What one row adds to the output. Nothing, if that can only be written whole."""
+        """The bytes that one row appends. Empty for an output that can only be written whole."""
 
 
 def raise_unless_the_rows(error: GramserveError, jobs_model: str | None) -> None:
-    """A fault of the server would fail every other row too, so it stops the job."""
+    """Raises an error that would fail every other row too, such as a wrong key, to stop the job."""
     is_the_jobs = error.code in _FAULTS_OF_THE_JOB or (jobs_model and error.code == "model_not_found")
     if is_the_jobs or (is_passing(error) and error.code != "out_of_memory"):
         raise error

@@ -1,4 +1,4 @@
-"""`gramserve batch`: its own flags, and its last words."""
+"""`gramserve batch`: its flags, and the summary that it prints at the end."""
 
 import sys
 from collections import Counter
@@ -17,7 +17,7 @@ from gramserve.command.jobs import PROMPT_HELP, JobFlags, job_flags, plain_failu
 from gramserve.command.schemas import opened_schema
 
 SOME_ROWS_FAILED = 3
-"""The exit status of a job that has a line for every row, but not an answer."""
+"""The exit status of a job that finished, but with rows that failed or were cut."""
 
 _ONLY_FOR_LABELLING = ("system", "examples", "files", "id_column", "max_tokens", "temperature")
 _SHOWN_ERRORS = 3

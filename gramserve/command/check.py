@@ -1,4 +1,4 @@
-"""`gramserve check`: what the check route would say of a schema, with no server."""
+"""`gramserve check`: gives the check route's verdict on a schema, with no server."""
 
 import asyncio
 import json
@@ -63,7 +63,7 @@ def _vet(schema: Any, model: str) -> Verdict:
         vocabulary = load_vocabulary(model_folder(model), CALL_MARKERS)
 
     async def in_a_pool() -> Verdict:
-        """Under the server's limits of time and memory."""
+        """Compiles in a pool, so that the server's time and memory limits apply."""
         pool = CompilerPool({model: vocabulary}, PoolSettings(workers=1))
         try:
             await pool.start()

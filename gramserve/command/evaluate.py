@@ -1,4 +1,4 @@
-"""`gramserve eval`: labels rows that have labels already, and reports how the answers compare."""
+"""`gramserve eval`: answers rows that have labels, and reports how the answers compare with them."""
 
 from contextlib import ExitStack
 from itertools import product

@@ -118,7 +118,7 @@ class JobFlags:
     def finished_job(
         self, task: Task, output: Path, model: str | None, names_model: bool = True
     ) -> Iterator[Job]:
-        """Without `names_model`, and with no `model`, each row names its own."""
+        """Runs the job to its end. With neither `model` nor `names_model`, each row names its own model."""
         running = HttpServer(self.url, self.api_key) if self.url else None
         if running and not model and names_model:
             model = asyncio.run(running.model_identity(None))["model"]
@@ -127,7 +127,7 @@ class JobFlags:
             if running:
                 self._run(job, model, _Reached(running, _CONCURRENCY, sys.stderr))
             elif job.pending:
-                # A job goes on with the commit that it began with, though the hub may have a newer one.
+                # A resumed job keeps the revision that it began with, even if the hub has a newer one.
                 source = (job.journal.has_answers and job.journal.fact("source")) or _pinned(str(model))
                 job.journal.write(source=source)
                 with _started(source, {"name": model, **self.model_settings}, output) as reached:
@@ -165,14 +165,14 @@ def _started(source: str, settings: dict[str, Any], output: Path) -> Iterator[_R
     from deployments.serve_compat import cluster_address
     from replicas.model.checkpoints.local import local_path
 
-    model = {"id": local_path(source) or source, **settings}  # a path has yet to be made absolute
+    model = {"id": local_path(source) or source, **settings}  # a local path must be made absolute
     config = checked({"models": [model]})
     prepare_all(config.models, runs_here=not cluster_address())
     from gramserve.command.launch.job_application import job_application
     from gramserve.command.launch.raylet import exiting_with_the_raylet
 
     # A job that was killed leaves its application on a cluster, and its next run finds it by this name.
-    # The same path on another machine is another job's.
+    # The host name is included, since the same path on another machine belongs to another job.
     place = socket.gethostname().encode() + bytes(output.resolve())
     name = f"gramserve-batch-{hashlib.sha256(place).hexdigest()[:8]}"
     with logging_to(None) as terminal, ExitStack() as running:

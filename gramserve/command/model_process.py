@@ -1,6 +1,6 @@
-"""A script that holds the user's pydantic model. It prints the schema, and then a verdict on each answer.
+"""A child process that imports the user's pydantic model, prints its schema, and validates each answer.
 
-It imports nothing of gramserve's, so that the user's packages may have any name.
+This script imports nothing of gramserve's, so that the user's packages may have any name.
 """
 
 import json
@@ -26,7 +26,7 @@ def verdict(adapter: TypeAdapter[Any], answer: str) -> str | None:
 
 def main(name: str, folder: str) -> None:
     with os.fdopen(os.dup(1), "w", buffering=1) as replies:
-        os.dup2(2, 1)  # what the user's code prints is no reply
+        os.dup2(2, 1)  # keep the prints of the user's code out of the replies
         sys.path.insert(0, folder)
         adapter = TypeAdapter(pkgutil.resolve_name(name))
         print(json.dumps(adapter.json_schema()), file=replies)

@@ -44,7 +44,7 @@ def given(**flags: Any) -> dict[str, Any]:
 
 
 def checked(args: dict[str, Any]) -> "AppConfig":
-    """`args` were made from flags, so a problem is put in their words."""
+    """Validates `args` that were built from flags, and names the flag in any error."""
     from deployments.config import AppConfig
 
     try:
@@ -59,7 +59,7 @@ def checked(args: dict[str, Any]) -> "AppConfig":
 
 
 def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None:
-    """The hub shows its own progress."""
+    """Checks the models and downloads their weights. The hub client shows its own progress bar."""
     with one_sentence():
         doubtful = [model for model in models if _needs_preflight(model)]
         if doubtful and runs_here:
@@ -70,7 +70,7 @@ def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None
 
 
 def _needs_preflight(model: "ModelConfig") -> bool:
-    """Preflight loads torch, which a wrong name and a hub model that has run before should not wait for."""
+    """Preflight imports torch, which is slow, so a wrong name or a cached hub model skips it."""
     from replicas.model.checkpoints.files import has_weights, model_folder
     from replicas.model.checkpoints.local import local_path
 

@@ -1,4 +1,4 @@
-"""Ray's `serve` commands, but strict about their config, honest in their exit, and gentle."""
+"""Wraps Ray's `serve` commands: validates the config, exits non-zero on failure, and drains on SIGTERM."""
 
 import os
 from contextlib import ExitStack
@@ -36,7 +36,7 @@ def _deploy(**options: Any) -> None:
 
 def _run(**options: Any) -> None:
     set_node_variables()
-    # Serve only submits the deploy, unless it is to watch for changed files too.
+    # We do the blocking, so that we can watch the deploy. Only `--reload` needs Serve to block.
     submit = options | {"blocking": options["blocking"] and options["reload"]}
     path, cluster = Path(options["config_or_import_path"]), cluster_address(options["address"])
     config = read_config_file(path) if path.is_file() else None

@@ -54,7 +54,7 @@ def _of_file(path: Path) -> Any:
 
 @contextmanager
 def _of_model(name: str, folder: Path) -> Iterator[UsersSchema]:
-    """In a process of its own, where the user's packages come first, even if ours have the same names."""
+    """Imports the model in a child process, where the user's packages win over ours of the same name."""
     command, pipe = [sys.executable, "-P", str(_MODEL_PROCESS), name, str(folder)], subprocess.PIPE
     with (
         TemporaryFile("w+") as log,

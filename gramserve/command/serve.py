@@ -1,4 +1,4 @@
-"""`gramserve serve`: from flags to the config that they amount to."""
+"""`gramserve serve`: turns flags into a Serve config."""
 
 import os
 from pathlib import Path

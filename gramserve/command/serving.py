@@ -1,4 +1,4 @@
-"""Takes a config from its checks to the ready block, and serves it until told to stop."""
+"""Checks a config, deploys it on a private Ray, prints the ready banner, and serves until stopped."""
 
 import os
 import socket
@@ -68,7 +68,7 @@ def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Term
     }
 
     def follow(application: ApplicationStatusOverview) -> None:
-        # Serve would try such a replica again and again.
+        # Fail now, since Serve would keep restarting a replica that cannot start.
         if refused := [
             each.message for each in application.deployments.values() if "failed to start" in each.message
         ]:

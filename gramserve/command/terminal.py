@@ -1,4 +1,4 @@
-"""Keeps the terminal for the command's own words, and sends all that Ray prints to a file."""
+"""Keeps the terminal for the command's own output, and redirects Ray's to a log file."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class Terminal:
     log: Path
 
     def failure(self, message: str) -> click.ClickException:
-        """Serve's message is a traceback, whose last cause says all that most people need."""
+        """Logs Serve's traceback, and returns an error with only its last cause and the log's path."""
         print(message, flush=True)
         message = _COLOUR.sub("", message).strip()
         cause = (_CAUSE.findall(message) or [message.partition("\n")[0]])[-1]
@@ -34,7 +34,7 @@ class Terminal:
 
 @contextmanager
 def logging_to(log: Path | None) -> Iterator[Terminal]:
-    """By descriptor, since Ray's native code and its child processes write too."""
+    """Redirects the file descriptors, since Ray's native code and child processes write to them too."""
     if log is None:
         descriptor, name = tempfile.mkstemp(prefix="gramserve-", suffix=".log")
         os.close(descriptor)
@@ -55,7 +55,7 @@ def _point(out: TextIO, err: TextIO) -> None:
 
 
 class Stages:
-    """One line that says what is being waited for. Where that cannot be redrawn, a line for each stage."""
+    """A spinner that names the current stage. If the output is not a terminal, it prints a line for each."""
 
     def __init__(self, file: TextIO) -> None:
         self._console = Console(file=file, highlight=False, markup=False, soft_wrap=True)

@@ -28,7 +28,7 @@ def read_examples(source: Source, columns: list[str], shape: Shape, expected: st
 
 
 def _as_written(value: Any, shape: Shape) -> Any:
-    """As a model would write it: keys in the schema's order, and null only where that is allowed."""
+    """The label as a model would write it: keys in the schema's order, and null only where allowed."""
     if shape.kind == "list" and (value is not None or not shape.is_nullable):
         return [_as_written(each, shape.at(EACH)) for each in value or ()]
     if shape.kind == "object" and isinstance(value, dict):

@@ -14,14 +14,14 @@ from gramserve.evaluation.threshold import Thresholds
 
 _FOLDS = 10
 _ANCHORS = [({"constant": 1.0}, True), ({"constant": 1.0}, False)]
-"""One right and one wrong field of no kind, so that a fit exists even if all real ones are right."""
+"""Two dummy samples, one right and one wrong, so that the fit exists even if every real field is right."""
 
 
 class Fit(NamedTuple):
     weights: dict[str, float]
     thresholds: Thresholds
     probabilities: np.ndarray
-    """Of each field, from a fit that did not see its row."""
+    """Each field's cross-validated probability, from a fit that did not see its row."""
     is_right: np.ndarray
 
 
@@ -42,7 +42,7 @@ def fit(rows: Sequence[Sequence[JudgedEntry]]) -> Fit:
 
 
 def _weights(entries: Sequence[JudgedEntry]) -> dict[str, float]:
-    """The penalty draws each field's own weights towards those that all fields share."""
+    """The L2 penalty shrinks each field's own weights, which draws the field towards the shared ones."""
     features, is_right = zip(
         *_ANCHORS, *((features_of(each.entry), not each.errors) for each in entries), strict=True
     )

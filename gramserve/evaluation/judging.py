@@ -28,7 +28,7 @@ _STARTS_AS_A_CODE = re.compile(r"\D*0\d|\+")
 
 
 class Verdict(NamedTuple):
-    """On one value. An item that the answer lacks stands at the end of its list."""
+    """Whether one value is right. An item that the answer lacks has `END` as its index."""
 
     steps: Steps
     field: Steps
@@ -45,7 +45,7 @@ class JudgedEntry(NamedTuple):
 class Judgement(NamedTuple):
     verdicts: list[Verdict]
     entries: list[JudgedEntry]
-    """Of the answer's `fields`, those that the labels cover. None unless the answer is whole."""
+    """The answer's `fields` entries that the labels cover. Empty if the answer was cut or failed."""
 
 
 class Judge:
@@ -85,7 +85,7 @@ class Judge:
             yield Verdict(steps, field, given, expected, self._is_same(given, expected, field))
 
     def _paired(self, given: list[Any], expected: list[Any], field: Steps) -> Iterator[tuple[str, Any, Any]]:
-        """So that the pairs share the most values."""
+        """Matches a list's items with the label's, so that the pairs share as many values as possible."""
         holders = defaultdict[Hashable, list[int]](list)
         for column, item in enumerate(expected):
             for key in set(self._keys(item, field)):
@@ -118,7 +118,10 @@ class Judge:
         return field in self._loose and SequenceMatcher(None, first, second, autojunk=False).ratio() >= LOOSE
 
     def _key(self, value: Any, field: Steps) -> Hashable:
-        """Equal for the values that a person would call the same. Nothing, null and "" are one."""
+        """A key that is equal for values which a person would call the same.
+
+        Absent, null and "" are equal.
+        """
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             return Decimal(str(value)), ""
         text = as_text(value).strip() if value not in ([], {}) else ""

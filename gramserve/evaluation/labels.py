@@ -30,7 +30,7 @@ class Labelled(NamedTuple):
 class Labels(NamedTuple):
     rows: list[Labelled]
     fields: set[Steps]
-    """The fields that some label gives, and all that holds them. No other can be judged."""
+    """The fields that have a label in some row, and their ancestors. No other field can be judged."""
     notations: dict[Steps, Notation]
 
 
@@ -42,7 +42,7 @@ def read_labels(rows: Iterable[Row], shape: Shape, expected: str | None, asked: 
     columns = _label_columns(names, shape, expected, asked)
     is_ours, groups = is_our_table(names), defaultdict[object, list[Row]](list)
     for row in rows:
-        # In a table of ours, the cells of a whole answer may rightly all be blank.
+        # In a table that `batch` wrote, a complete answer is a label even if all its cells are blank.
         is_whole = is_ours and row.cells["status"] == "satisfied"
         if is_whole or any(as_text(row.cells.get(column)).strip() for column in columns.values()):
             groups[as_text(row.cells["id"]) if is_ours and "item" in names else row.number].append(row)
@@ -64,7 +64,11 @@ def read_labels(rows: Iterable[Row], shape: Shape, expected: str | None, asked: 
 def _label_columns(
     names: list[str], shape: Shape, expected: str | None, asked: Collection[str]
 ) -> dict[Steps, str]:
-    """In our tables a value has its own column, which counts, and is also in its object's JSON."""
+    """Finds each field's label column.
+
+    A table that `batch` wrote has a value both in its own column and in its object's JSON, and the value's
+    own column wins.
+    """
     root = expected or "answer"
     free = [name for name in names if find_column(name, asked) is None]
     columns = {}
@@ -86,7 +90,7 @@ def _label_columns(
 
 
 def _assembled(rows: list[Row], columns: dict[Steps, str], shape: Shape, steps: Steps = ()) -> Any:
-    """`rows` are one row, or the rows of one exploded answer."""
+    """Builds a label from its cells. `rows` are one row, or all the rows of one exploded answer."""
     inner = {each[len(steps)] for each in columns if each[: len(steps)] == steps and len(each) > len(steps)}
     if EACH in inner:
         items = (_assembled([row], columns, shape.at(EACH), (*steps, EACH)) for row in rows)
@@ -124,7 +128,7 @@ def _cell(rows: list[Row], column: str, shape: Shape) -> Any:
 
 
 def _parsed(text: str) -> Any:
-    """JSON, or else a Python literal as pandas writes a dict to CSV, or else the text itself."""
+    """Parses JSON, or else a Python literal, as pandas writes a dict to CSV. Other text is returned as is."""
     with suppress(ValueError):
         return json.loads(text, parse_float=Decimal)
     with suppress(ValueError, SyntaxError, TypeError):
@@ -141,7 +145,7 @@ def _leaves(value: Any, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
 
 
 class _Converter(NamedTuple):
-    """Gives a label the form that the schema asks of an answer."""
+    """Converts a label's cells to the types that the schema gives an answer."""
 
     row: Row
     notations: dict[Steps, Notation]

@@ -1,4 +1,4 @@
-"""Reads a label's dates and numbers as its column writes them."""
+"""Parses a label's dates and numbers in its column's notation: day or month first, comma or point."""
 
 import datetime
 import re
@@ -18,13 +18,13 @@ _BESIDE_A_DATE = re.compile(
 )
 _DAY_AND_MONTH = re.compile(r"\W*(\d\d?)(?: ?[./-] ?|(?=\d{6}\b))(\d\d?)")
 _YEARS_AHEAD = 20
-"""A year of two digits is in this century, unless that is further ahead."""
+"""A two-digit year is in this century, unless that is more than this many years ahead."""
 
 
 class Amount(NamedTuple):
     value: Decimal
     unit: str
-    """All the rest of its text."""
+    """The text around the number."""
 
 
 class Notation(NamedTuple):
@@ -33,7 +33,7 @@ class Notation(NamedTuple):
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        """From the texts that can be read in only one way."""
+        """Infers a column's notation from those of its texts that are unambiguous."""
         orders, marks = Counter[bool](), Counter[str]()
         for text in texts:
             day_first, month_first = _days(text, True), _days(text, False)
@@ -45,7 +45,7 @@ class Notation(NamedTuple):
         )
 
     def day(self, text: str) -> str | None:
-        """As ISO 8601 writes it. With no other sign, the day comes first."""
+        """The date in ISO 8601. The day comes first unless the column shows otherwise."""
         is_day_first = self.is_day_first is not False
         days = _days(text, is_day_first) or _days(text, not is_day_first)
         latest = f"{datetime.date.today().year + _YEARS_AHEAD}"
@@ -55,14 +55,14 @@ class Notation(NamedTuple):
         return self.is_day_first is None and Notation(True).day(text) != Notation(False).day(text)
 
     def amount(self, text: str) -> Amount | None:
-        """`1.250` has two readings, of which the smaller takes its mark for the decimal one."""
+        """`1.250` may be 1.25 or 1250. It is the smaller if its mark is the column's decimal mark."""
         is_decimal = ("," if self.has_decimal_comma else ".") in text
         amounts = sorted(_amounts(text), key=lambda each: abs(each.value), reverse=not is_decimal)
         return amounts[0] if amounts else None
 
 
 def _days(text: str, is_day_first: bool) -> set[str]:
-    """Those that the whole text can mean in that order."""
+    """The ISO dates that the whole text can mean, with the day first or with the month first."""
     readings = read_dates(KeyedText(text)) if len(text) <= _LONGEST else ()
     days = {day for start, stop, day in readings if _BESIDE_A_DATE.fullmatch(text[:start] + text[stop:])}
     if not (digits := _DAY_AND_MONTH.match(text)):

@@ -78,7 +78,7 @@ def _interval(share: Share | None, sign: str = "") -> str:
 
 
 def _print_worst(run: Run, title: str, console: Console) -> None:
-    """The errors that a reviewer would come to last."""
+    """Prints the most confident errors, which a reviewer would reach last."""
     for row in [row for row in run.rows if row.answer.error][:1]:
         console.print(f"\nRow {row.entry.row.number}{title} failed: {row.answer.error}")
     errors = [(row, each) for row in run.rows for each in row.judgement.entries if each.errors]

@@ -1,4 +1,4 @@
-"""Shares with their intervals. The fields of one row tend to be wrong together, so a row is the unit."""
+"""Accuracy with confidence intervals, clustered by row, since a row's fields tend to be wrong together."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class Share(NamedTuple):
 
 
 def share_of(counts: np.ndarray) -> Share | None:
-    """`counts` has each row's right values and all its values.
+    """`counts` has, for each row, the number of right values and the number of all values.
 
     The interval is Clopper-Pearson's for the effective sample size, as Korn and Graubard define it.
     """
@@ -30,7 +30,7 @@ def share_of(counts: np.ndarray) -> Share | None:
 
 
 def difference(counts: np.ndarray, baseline: np.ndarray) -> Share | None:
-    """Of two runs on the same rows. Pairing the rows takes out what makes a row hard for both."""
+    """The paired difference of two runs on the same rows. Pairing cancels each row's difficulty."""
     if len(counts) < 2 or not (counts[:, 1].any() and baseline[:, 1].any()):
         return None
     gain, rows = _ratio(counts) - _ratio(baseline), len(counts)
@@ -46,7 +46,7 @@ def auroc(scores: ArrayLike, is_right: np.ndarray) -> float:
 
 
 def calibration_error(probabilities: ArrayLike, is_right: np.ndarray, bins: int = 10) -> float:
-    """The mean gap between probability and accuracy, over equally wide bins, each weighed by its fields."""
+    """The expected calibration error: the gap between probability and accuracy, weighted over equal bins."""
     scores = np.asarray(probabilities)
     gaps = np.bincount(np.minimum(scores * bins, bins - 1).astype(int), weights=scores - is_right)
     return float(np.abs(gaps).sum() / len(scores))
@@ -57,6 +57,6 @@ def _ratio(counts: np.ndarray) -> float:
 
 
 def _residuals(counts: np.ndarray) -> np.ndarray:
-    """Each row's pull on the share."""
+    """Each row's residual in the ratio estimator. Their squares add up to its variance."""
     pulls: np.ndarray = (counts[:, 0] - _ratio(counts) * counts[:, 1]) / counts[:, 1].sum()
     return pulls

@@ -49,14 +49,14 @@ class Thresholds:
         raise BatchError(f"{self._row_count} labelled rows cannot promise {promise}. {advice}")
 
     def _most_lenient(self, max_error: float, level: float) -> float | None:
-        # Stricter thresholds than the most promising one would fail for having too few fields.
+        # Start at the most promising threshold: stricter ones would fail for having too few fields.
         start = int(self._p_values(self._expected_rates, max_error).argmin())
         passes = self._p_values(self._error_rates, max_error)[start:] <= 1 - level
         count = len(passes) if passes.all() else int(passes.argmin())
         return float(self._values[start + count - 1]) if count else None
 
     def _p_values(self, error_rates: np.ndarray, max_error: float, scale: float = 1) -> np.ndarray:
-        """The binomial tail, for sizes that need not be whole. More fields never make up for too few rows."""
+        """The binomial tail for fractional sample sizes, bounded so that many fields cannot offset few rows."""
         sizes = self._sizes * scale
         tails = stats.beta.sf(max_error, error_rates * sizes + 1, np.maximum((1 - error_rates) * sizes, 1e-9))
         p_values: np.ndarray = np.maximum(tails, (1 - max_error) ** (self._rows * scale))
@@ -64,7 +64,7 @@ class Thresholds:
 
 
 def _design_effects(fields: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """For each threshold: how many fields count as one, since those of a row may be wrong together."""
+    """Each threshold's design effect: how many correlated fields count as one independent sample."""
     counts = fields.sum(axis=1)
     rates = errors.sum(axis=1) / counts
     by_rows = ((errors - rates[:, None] * fields) ** 2).sum(axis=1)

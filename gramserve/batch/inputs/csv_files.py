@@ -23,7 +23,7 @@ from gramserve.batch.inputs.headers import (
 from gramserve.batch.inputs.rows import Row
 
 _NO_SEPARATOR = "\0"
-"""For a file of one column, in whose cells any other may stand without quotes."""
+"""The separator of a one-column file, whose cells may hold any real separator without quotes."""
 _SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -34,7 +34,7 @@ class _Record(NamedTuple):
     line: int
     cells: list[str]
     is_spaced: bool = False
-    """Whether a space follows one of its separators, as it follows a comma in prose."""
+    """Whether a space follows a separator in the record, which suggests a comma in unquoted prose."""
 
 
 def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[Row]:
@@ -53,7 +53,11 @@ def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[Row]:
 
 
 def _whole_rows(file: TextIO, separator: str, header: Header) -> Iterator[list[str]]:
-    """A surplus cell, even an empty one, may be the sign of a separator that lacks its quotes."""
+    """Yields the rows below the header.
+
+    A row with more cells than the header raises unless they are plainly padding: even an empty one may come
+    from an unquoted separator.
+    """
     heading, *first = islice(_records(file, separator, header), header.at, header.at + 1 + SAMPLED_ROWS)
     counts = [len(each.cells) for each in first if filled_width(each.cells)]
     padded_to = min(counts) if counts[1:] else 0
@@ -94,7 +98,7 @@ def _records(file: TextIO, separator: str, header: Header) -> Iterator[_Record]:
 
 
 def _tab_separated(line: str) -> list[str]:
-    """Many programs write TSV with no quoting, so a mark that is no proper quote is text."""
+    """Many programs write TSV with no quoting, so a quotation mark that does not parse is kept as text."""
     cells = line.rstrip("\r\n").split("\t")
     with suppress(csv.Error):
         [unquoted] = csv.reader([line], delimiter="\t", strict=True, skipinitialspace=True)

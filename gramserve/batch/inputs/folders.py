@@ -29,7 +29,7 @@ def folder_rows(folder: Path, wanted: Sequence[str], encoding: str) -> Iterator[
 
 
 def content_of(folder: Path, name: str, encoding: str) -> tuple[str | DocumentFile, str | None]:
-    """The file's text or its document, and what is wrong with it."""
+    """Returns the file's text or `DocumentFile`, and an error message if it cannot be read."""
     if (relative := PurePosixPath(name)).is_absolute() or ".." in relative.parts:
         return "", f"The file {name!r} is not inside {folder}."
     try:
@@ -49,12 +49,12 @@ def not_text(encoding: str) -> str:
 
 
 def file_names(folder: Path) -> list[str]:
-    """At any depth, sorted. Hidden files are left out."""
+    """The sorted relative paths of the files at any depth, except hidden ones."""
     return sorted(file.relative_to(folder).as_posix() for file in _files_in(folder))
 
 
 def _files_in(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not in a circle."""
+    """Follows symlinks, but not those that form a cycle."""
     if (real := folder.resolve()) not in above:
         for path in folder.iterdir():
             if path.name.startswith("."):

@@ -1,4 +1,4 @@
-"""Finds a sheet's header, which is the row that names the columns that the job needs, and reads by it."""
+"""Finds a sheet's header, the row that names the columns which the job needs, and reads the rows below."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -14,14 +14,17 @@ _MOST_TITLE_ROWS = 3
 
 
 class Header(NamedTuple):
-    """One row of a sheet, taken for its header."""
+    """A row of a sheet that may be its header."""
 
     at: int
     names: list[str]
     places: dict[str, int]
-    """Of the wanted columns that it names."""
+    """The index of each wanted column that this row names."""
     heads_a_table: bool
-    """A title may name a column too, but it stands alone, or above wider rows."""
+    """Whether most rows below fit its width.
+
+    A title may name a column too, but has one cell or wider rows below.
+    """
 
     @property
     def merit(self) -> tuple[int, ...]:
@@ -46,7 +49,10 @@ def best_header(headers: list[Header]) -> Header:
 
 
 def refuse_a_second_header(chosen: Header, headers: list[Header]) -> None:
-    """A title may be as wide as its table. A column's name that keeps coming is only a value."""
+    """Raises if `chosen` may be a title as wide as the table, with the real header just below.
+
+    A column's name that recurs in several rows is only a value.
+    """
     rivals = [
         each
         for each in headers
@@ -61,7 +67,7 @@ def refuse_a_second_header(chosen: Header, headers: list[Header]) -> None:
 
 
 def rows_below(header: Header, records: Iterable[Sequence[Any]], wanted: Sequence[str]) -> Iterator[Row]:
-    """`records` are all that follow the header. Empty ones and repeats of the header are skipped."""
+    """`records` are the rows after the header. Empty rows and repeats of the header are skipped."""
     columns, names = require_columns(wanted, header.names), header.names
     places = {name: names.index(column) for name, column in columns.items()}
     labels = [
@@ -78,5 +84,5 @@ def rows_below(header: Header, records: Iterable[Sequence[Any]], wanted: Sequenc
 
 
 def filled_width(cells: Sequence[Any]) -> int:
-    """Up to the last cell that is filled."""
+    """The number of cells up to the last one that is not blank."""
     return next((place for place in range(len(cells), 0, -1) if str(cells[place - 1]).strip()), 0)

@@ -11,7 +11,7 @@ from gramserve.batch.inputs.rows import Row
 
 
 def json_objects(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each with the number of its line, or of its place in the array."""
+    """Yields each object with its line number, or with its position in the array."""
     name, is_array = Path(file.name).name, file.read(1024).lstrip().startswith("[")
     file.seek(0)
     for number, found in enumerate(_items(file, name) if is_array else map(_parsed, file), start=1):

@@ -11,11 +11,14 @@ from gramserve.batch.inputs.rows import Row
 
 _BATCH_ROWS = 256
 _TABLE_FORMATS = {"Delta": "_delta_log/*", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie/*"}
-"""Only their logs tell which parts are current, and the others hold deleted rows."""
+"""Formats that are refused: only their logs say which parts are current, and old parts hold deleted rows."""
 
 
 def parquet_parts(path: Path) -> list[Path]:
-    """Empty unless it is a Parquet table. A name that starts with `_` is a mark or an unfinished part."""
+    """The table's files, or none if `path` is not Parquet.
+
+    Names that start with `_` are skipped, since they are marker files or unfinished parts.
+    """
     if not path.is_dir():
         return [path] if path.suffix.lower() == ".parquet" else []
     for table_format, log in _TABLE_FORMATS.items():
@@ -42,7 +45,7 @@ def parquet_rows(root: Path, parts: list[Path], wanted: Sequence[str], with_cell
 
 
 def _dataset(root: Path, parts: list[Path]) -> Any:
-    """With every column of any part. A folder such as `year=2025` is a column of text."""
+    """A dataset with the union of the parts' columns. A folder such as `year=2025` adds a text column."""
     import pyarrow
     from pyarrow import dataset, parquet
 

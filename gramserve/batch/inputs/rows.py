@@ -11,19 +11,19 @@ from gramserve.servers import Json
 
 class Row(NamedTuple):
     number: int
-    """As the file's own program shows it: a spreadsheet's row, or a line of JSONL."""
+    """The number that the user sees: the row in a spreadsheet, or the line in JSONL."""
     ordinal: int
-    """From 1, below the header. Empty rows count, so that filling one in shifts no other."""
+    """The position below the header, from 1. Empty rows count, so that filling one in shifts no other."""
     values: dict[str, Any]
-    """Of the columns that the job asked for, under the names that it used."""
+    """The values of the columns that the job asked for, under the job's names for them."""
     cells: dict[str, Any]
-    """Of all columns, under the file's names."""
+    """The values of all columns, under the file's names for them."""
     problem: str | None = None
-    """Why this row cannot be asked about."""
+    """Why the row cannot be sent to the model."""
 
 
 class DocumentFile(NamedTuple):
-    """A PDF or a picture. Its bytes are read again when its row is asked about."""
+    """A PDF or an image. Only its digest is kept, and its bytes are read again for the request."""
 
     path: Path
     digest: str

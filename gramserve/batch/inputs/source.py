@@ -22,7 +22,7 @@ _SAMPLED_ROWS = 200
 
 class Source:
     def __init__(self, path: Path, encoding: str, files: Path | None = None) -> None:
-        """With the folder `files`, a row's `text` is the file that its column `file` names."""
+        """If `files` is given, a row's `text` is the file in that folder which its `file` column names."""
         try:
             codec = codecs.lookup(encoding).name
         except LookupError:
@@ -67,7 +67,7 @@ class Source:
             )
 
     def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Of a JSON file, each with its number."""
+        """The objects of a JSON input, each with its number."""
         with self._opened() as file:
             yield from json_objects(file)
 

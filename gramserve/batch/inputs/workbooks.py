@@ -25,7 +25,7 @@ from gramserve.batch.inputs.rows import Row
 def workbook_rows(path: Path, wanted: Sequence[str]) -> Iterator[Row]:
     import openpyxl
 
-    warnings.filterwarnings("ignore", module="openpyxl")  # of the styles and extensions that it skips
+    warnings.filterwarnings("ignore", module="openpyxl")  # about unsupported styles and extensions
     try:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             yield from map(_checked, _rows(book, wanted))
@@ -57,7 +57,7 @@ def _records(sheet: Any) -> Iterator[list[Any]]:
 
 
 def _value(cell: Any) -> Any:
-    """As the sheet shows it: a day has no midnight, and an id keeps the zeros of its format."""
+    """The value as the sheet displays it: a date has no time of 00:00, and an id keeps its leading zeros."""
     match value := cell.value:
         case None:
             return ""

@@ -32,7 +32,7 @@ class Format(ABC):
     def write(self, file: BinaryIO, results: Results) -> None: ...
 
     def lines(self, entry: Entry, answer: Answer) -> bytes:
-        """Nothing, if the file can only be written whole."""
+        """The bytes that one row appends. Empty for a format that can only be written whole."""
         return b""
 
     def _rows(self, results: Results) -> Iterator[TableRow]:
@@ -97,7 +97,7 @@ class Parquet(Format):
 
 
 def _wider_type(earlier: Any, values: list[Any]) -> Any:
-    """A column whose values share no type is text."""
+    """The Arrow type that holds both the earlier row groups and `values`, or else string."""
     import pyarrow
 
     try:
@@ -164,7 +164,7 @@ def check_fits_a_sheet(rows: int, columns: int) -> None:
 
 
 def _excel_value(value: Any) -> Any:
-    """What a cell would change, such as a number of twenty digits or a time with a zone, becomes text."""
+    """A value that Excel would alter, such as a 20-digit number or a time with a zone, becomes text."""
     match value:
         case None | "":
             return None

@@ -11,12 +11,12 @@ from gramserve.shapes import EACH, Shape, Steps, steps_of
 
 
 class Part(NamedTuple):
-    """A whole answer, or one with a single `item` in the place of its exploded list."""
+    """One output row's share of an answer: all of it, or with item `item` in place of the exploded list."""
 
     item: int | None
     value: Any
     entries: list[tuple[Steps, Json]]
-    """Of its `fields`, each with its steps. The item's index is `EACH` there."""
+    """The `fields` entries for this part, each with its path, in which `EACH` replaces the item's index."""
 
     def value_at(self, steps: Steps) -> Any:
         if EACH in steps and self.item is None:
@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
 
 def list_at(pointer: str, shape: Shape) -> Steps:
-    """The leading slash may be left out."""
+    """The path of the list that `--explode` names. The pointer's leading slash is optional."""
     steps = steps_of(f"/{pointer.removeprefix('/')}") if pointer.strip("/") else ()
     lists = [each for each, part in shape.walk() if part.kind == "list" and EACH not in each]
     if steps not in lists:

@@ -15,7 +15,7 @@ DOUBTFUL = 0.5
 
 
 def column_of(aspect: str, steps: Steps) -> str:
-    """Such as `answer.total` or `confidence.items[].price`."""
+    """A column's name, such as `answer.total` or `confidence.items[].price`."""
     return name_of((aspect, *steps))
 
 
@@ -73,18 +73,18 @@ class Table:
             yield TableRow(cells | {"review": review or None}, columns)
 
     def _shapes(self, shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Shape]]:
-        """All that has columns. Any list but the exploded one is a single cell."""
+        """Yields each value that gets columns. Any list but the exploded one is a single cell."""
         yield steps, shape
         if shape.kind == "object" or steps == self.exploded:
             for step, part in shape.parts.items():
                 yield from self._shapes(part, (*steps, step))
 
     def _holds_the_exploded_list(self, steps: Steps) -> bool:
-        """Its JSON is left out, since that would be repeated for each of the list's items."""
+        """The exploded list and its ancestors get no JSON column, which every item's row would repeat."""
         return self.exploded is not None and self.exploded[: len(steps)] == steps
 
     def _by_field(self, part: Part) -> dict[Steps, list[Json]]:
-        """An entry counts for the column that holds its value, or for each column of a null object."""
+        """Groups `fields` entries by column. The entry of a null object counts for each column inside it."""
         found: dict[Steps, list[Json]] = {steps: [] for steps in self._fields}
         for steps, entry in part.entries:
             holder = nearest_holder(steps, found)
@@ -102,7 +102,7 @@ def _needs_review(entry: Json) -> bool:
 
 
 def _summary(fields: list[Json]) -> Json:
-    """A cell that holds several values is as doubtful as the most doubtful of them."""
+    """The scores, source and page of one cell. A cell with several values gets their lowest score."""
     sources = [field["source"] for field in fields if "source" in field]
     scores = {
         name: [field[name] for field in fields if name in field] for name in ("confidence", "probability")

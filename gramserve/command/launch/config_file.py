@@ -29,7 +29,7 @@ def our_args(config: ServeDeploySchema) -> list[dict[str, Any]]:
 
 @contextmanager
 def as_file(config: ServeDeploySchema) -> Iterator[str]:
-    """The path of a copy, since Serve's own `run` reads only files."""
+    """Yields the path of a temporary copy of `config`, since `serve run` reads only files."""
     with NamedTemporaryFile("w", suffix=".yaml") as file:
         yaml.safe_dump(config.model_dump(mode="json", exclude_unset=True), file)
         file.flush()
@@ -51,7 +51,7 @@ def read_config_file(path: Path) -> ServeDeploySchema:
 
 
 def check_access(config: ServeDeploySchema) -> None:
-    """For a Ray that this process is about to start, whose ingress would find the same many seconds later."""
+    """Refuses an exposed address with no API key before Ray starts. The ingress would too, but much later."""
     for application in filter(is_ours, config.applications):
         if application.route_prefix is None or config.proxy_location == "Disabled":
             continue

@@ -1,4 +1,4 @@
-"""Follows the applications' status, of which `serve run` takes no notice."""
+"""Polls the applications' status, since `serve run` does not notice a failed deploy."""
 
 import time
 from collections.abc import Callable, Collection
@@ -32,7 +32,7 @@ def wait_until_running(
 
 
 def watch_updates(names: Collection[str] | None = None) -> NoReturn:
-    """Ending the command may end Ray, so a failed update does that only if nothing is left to serve.
+    """Raises once no application can serve. One failed update is not enough, since exiting may stop Ray.
 
     On a shared cluster, only the applications in `names` count.
     """

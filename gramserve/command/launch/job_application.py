@@ -16,7 +16,10 @@ from gramserve.command.launch.shadowing import make_paths_absolute, out_of_shado
 
 @contextmanager
 def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
-    """Joins a cluster if there is one. Yields how many requests keep all its replicas busy."""
+    """Deploys on a running cluster, or else starts Ray.
+
+    Yields the concurrency that keeps all replicas busy.
+    """
     make_paths_absolute(model)  # a cluster's workers may have begun in another folder
     with out_of_shadow(), ExitStack() as stack:
         if address := cluster_address():
@@ -35,12 +38,15 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
         [spread] = config.models
         step = spread.step_size(any("GPU" in node for node in nodes) and spread.num_gpus != 0)
         yield 2 * step.max_batch_size * spread.autoscaling_config["max_replicas"]
-        if not address:  # else Serve would take this Ray's controller for that of the next job's
+        if not address:  # or Serve would reuse this controller's handle in the next job's Ray
             serve.shutdown()
 
 
 def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
-    """A replica for each GPU, or else for each node. It begins with one: the cluster may be busy."""
+    """Autoscaling up to a replica for each GPU, or else each node.
+
+    It starts at one: the cluster may be busy.
+    """
     replicas, settings = int(sum(node.get("GPU", 0) for node in nodes)), {}
     if not replicas:
         cpus = [node["CPU"] for node in nodes if node.get("CPU", 0) >= 1] or [0]
@@ -57,7 +63,11 @@ def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]
 
 @contextmanager
 def _leaving_nothing(name: str) -> Iterator[None]:
-    """A Serve that this job started has no proxies, and would leave later applications without HTTP."""
+    """Deletes the job's application at exit.
+
+    A Serve that the job started is shut down too: it has no proxies, so later applications would have no
+    HTTP.
+    """
     try:
         yield
     finally:

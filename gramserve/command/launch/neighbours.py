@@ -1,4 +1,4 @@
-"""The applications that a cluster has already. Serve deletes those of them that a new config leaves out."""
+"""Keeps a cluster's other applications, which Serve would delete if a new config left them out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Neighbours:
 
     @classmethod
     def at(cls, address: str) -> "Neighbours":
-        """It leaves the cluster again, so that Serve's command can join it with its own options."""
+        """Reads the applications and disconnects, so that `serve run` can connect with its own options."""
         with ray.init(address=address, log_to_driver=False):
             details = serve_details()
         if not details:
@@ -28,7 +28,10 @@ class Neighbours:
         return cls(staying, details.target_capacity, has_serve=True)
 
     def check_room_for(self, applications: list[ServeApplicationSchema]) -> None:
-        """An application may take the place of an earlier version of itself, and of nothing else."""
+        """Raises if a new application would take another's name or route.
+
+        It may replace its own old version.
+        """
         routes = {each.route_prefix: each.name for each in self._besides(applications) if each.route_prefix}
         for new in applications:
             if (old := self.applications.get(new.name)) and not _is_version_of(new, old):
@@ -42,7 +45,7 @@ class Neighbours:
                 )
 
     def added_to(self, config: ServeDeploySchema) -> ServeDeploySchema:
-        """`config` with the others as they were deployed, which Serve then leaves as they are."""
+        """Returns `config` plus the other applications' deployed configs, so that Serve leaves those alone."""
         others = [
             each.deployed_app_config
             for each in self._besides(config.applications)
@@ -68,5 +71,5 @@ class Neighbours:
 def _is_version_of(new: ServeApplicationSchema, old: ApplicationDetails) -> bool:
     if old.source == "declarative" and (config := old.deployed_app_config):
         return config.import_path == new.import_path or (is_ours(config) and is_ours(new))
-    # Of one that was deployed from Python, Serve keeps only the deployments.
+    # Serve keeps no import path for an application deployed from Python, so go by its deployments.
     return {"ingress", "compilers"} <= old.deployments.keys()

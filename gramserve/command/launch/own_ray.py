@@ -1,4 +1,4 @@
-"""A Ray that one command starts for itself."""
+"""Starts and stops a private Ray instance for one command."""
 
 import os
 import tempfile
@@ -17,7 +17,7 @@ from deployments.serve_compat import (
 
 
 def set_node_variables() -> None:
-    """The controller's variables are among them, for a config that has no `controller_options`."""
+    """Sets the controller's variables too, in case the config has no `controller_options`."""
     for name, value in (RAYLET_VARIABLES | CONTROLLER_VARIABLES).items():
         os.environ.setdefault(name, value)
 
@@ -27,7 +27,7 @@ def own_ray(with_dashboard: bool) -> Iterator[None]:
     """`serve status` and `serve deploy` need the dashboard."""
     set_node_variables()
     keep_ray_private()
-    os.environ[LOG_COLOUR_VARIABLE] = "0"  # its log is a file
+    os.environ[LOG_COLOUR_VARIABLE] = "0"  # Ray's output goes to a file
     with _own_temporary_folder():
         try:
             ray.init(address="local", namespace="serve", include_dashboard=None if with_dashboard else False)
@@ -38,7 +38,10 @@ def own_ray(with_dashboard: bool) -> Iterator[None]:
 
 @contextmanager
 def _own_temporary_folder() -> Iterator[None]:
-    """Ray kills its processes, so they leave their temporary files. Its logs stay in the usual place."""
+    """Gives Ray's processes a TMPDIR that is deleted at exit, since Ray kills them before they clean up.
+
+    Ray's logs stay in the usual place.
+    """
     usual = tempfile.gettempdir()
     os.environ.setdefault(LOG_FOLDER_VARIABLE, usual)
     with tempfile.TemporaryDirectory(prefix="gs-", ignore_cleanup_errors=True) as folder:

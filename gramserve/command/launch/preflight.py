@@ -1,4 +1,4 @@
-"""Finds what would stop a model from starting while that takes seconds, and fetches its weights."""
+"""Checks that a model can start, and downloads its weights, before the slow start of Ray."""
 
 from collections.abc import Callable
 
@@ -18,13 +18,13 @@ from replicas.settings import EngineSettings
 
 
 def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
-    """For a model that is to run on this machine. It raises `EngineStartError`."""
+    """Checks a model that will run on this machine. Raises `EngineStartError`."""
     require_given_gpu(config.num_gpus or 0)
     if config.num_gpus != 0 and 0 < (gpus := torch.cuda.device_count()) < config.tensor_parallel:
         raise EngineStartError(f"`tensor_parallel` is {config.tensor_parallel}, and there are {gpus} GPUs.")
     try:
         spec = read_model_spec(config)
-    except (OSError, ValueError) as error:  # transformers goes on for paragraphs
+    except (OSError, ValueError) as error:  # transformers' messages run to paragraphs
         raise EngineStartError(str(error).strip().partition("\n")[0]) from None
     for name, adapter in read_adapter_specs(spec).items():
         if adapter.refusal:
@@ -34,7 +34,7 @@ def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
         except InputError as error:
             raise EngineStartError(naming(name, error.message)) from None
     folder = spec.folder()
-    # It takes seconds, which are well spent only before a download, or on a size that the user chose.
+    # Probing the architecture takes seconds, so do it only before a download or for a size the user set.
     if config.kv_cache_bytes or config.tensor_parallel > 1 or not has_weights(folder):
         architecture = read_config(folder)
         architecture.name_or_path = config.id  # a refusal names it

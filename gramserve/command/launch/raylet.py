@@ -1,4 +1,4 @@
-"""Ends the process when its raylet has died. Ray would leave it up, with nothing to serve."""
+"""Exits the process when its raylet dies. Ray would leave it running, with nothing to serve."""
 
 import os
 import threading
@@ -14,7 +14,7 @@ _POLL_S = 2
 
 @contextmanager
 def exiting_with_the_raylet(terminal: TextIO | None = None) -> Iterator[None]:
-    """The watch has a thread of its own, since any call to Serve hangs once the raylet is gone."""
+    """Polls on a separate thread, since any call to Serve hangs once the raylet is gone."""
     is_over = threading.Event()
     thread = threading.Thread(target=_watch, args=(is_over, terminal), name="raylet-watch", daemon=True)
     thread.start()

@@ -1,4 +1,4 @@
-"""Removes the command's own applications when it is told to stop. On SIGTERM their requests finish first."""
+"""Deletes the command's applications on Ctrl-C or SIGTERM. SIGTERM drains their requests first."""
 
 import signal
 from collections.abc import Collection, Iterator
@@ -13,7 +13,7 @@ from deployments.serve_compat import has_own_ray, is_serve_running
 
 @contextmanager
 def stopping_gently(names: Collection[str] = (), starts_serve: bool = False) -> Iterator[None]:
-    """On a shared cluster only `names` are removed. A Ray of the command's own ends with all that it has."""
+    """On a shared cluster only `names` are deleted. On the command's own Ray, every application is."""
     try:
         yield
     except KeyboardInterrupt:
@@ -39,6 +39,6 @@ def _remove(names: Collection[str], starts_serve: bool, drains: bool) -> None:
                     timeout_s=DRAIN_S, return_exceptions=True
                 )
         with suppress(TimeoutError):
-            serve.delete(name)  # which waits for the last bytes to be sent
+            serve.delete(name)  # this waits for the last bytes to be sent
     if (starts_serve or has_own_ray()) and serve.status().applications.keys() <= own.keys():
         serve.shutdown()
