@@ -34,12 +34,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
-    parser.add_argument("--limit", type=int, help="take only the first LIMIT requests")
     options = parser.parse_args(arguments)
     folder = model_folder(options.model, weights=True)
     tokenizer = read_tokenizer(folder)
     texts, in_answer = [], []
-    for case in read_workload(options.workload, options.limit):
+    for case in read_workload(options.workload):
         prompt = tokenizer.apply_chat_template(case.messages, add_generation_prompt=True)["input_ids"]
         texts.append(prompt + tokenizer.encode(json.dumps(case.expected), add_special_tokens=False))
         in_answer.append(torch.arange(1, len(texts[-1])) >= len(prompt))

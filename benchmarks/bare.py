@@ -10,7 +10,7 @@ import psutil
 from tqdm.asyncio import tqdm_asyncio
 
 from grammar_cache.compiled import CompiledConstraint
-from replicas.events import Event
+from replicas.events import Content, Event, Finish
 from replicas.request import GenerationRequest
 from replicas.settings import EngineSettings
 from replicas.supervisor.engine import Engine
@@ -25,6 +25,30 @@ class Answer(NamedTuple):
     events: list[Event]
     seconds: float
 
+    @property
+    def text(self) -> str:
+        return "".join(event.text for event in self.events if isinstance(event, Content))
+
+    @property
+    def finish(self) -> Finish:
+        [finish] = [event for event in self.events if isinstance(event, Finish)]
+        return finish
+
+
+async def run_job(engine: Engine, job: Job) -> Answer:
+    started = time.perf_counter()
+    events = [event async for events in engine.generate(*job) for event in events]
+    return Answer(events, time.perf_counter() - started)
+
+
+def processes_of(engine: Engine) -> dict[str, list[psutil.Process]]:
+    workers = [psutil.Process(worker.child.pid) for worker in engine.workers.processes]
+    return {"engine": [psutil.Process(engine.process.pid)], "workers": workers}
+
+
+def cpu_seconds(groups: dict[str, list[psutil.Process]]) -> dict[str, float]:
+    return {name: sum(sum(each.cpu_times()[:2]) for each in group) for name, group in groups.items()}
+
 
 class BareEngine:
     def __init__(self, engine: Engine, loop: asyncio.Runner) -> None:
@@ -37,9 +61,7 @@ class BareEngine:
 
         async def answer(job: Job) -> Answer:
             async with slots:
-                started = time.perf_counter()
-                events = [event async for events in self._engine.generate(*job) for event in events]
-                return Answer(events, time.perf_counter() - started)
+                return await run_job(self._engine, job)
 
         async def answer_all() -> list[Answer]:
             tasks = [asyncio.create_task(answer(job)) for job in jobs]
@@ -50,16 +72,11 @@ class BareEngine:
 
     def totals(self) -> dict[str, float]:
         """The replica's counters, and the CPU seconds of the `engine` and the `workers`."""
-        workers_s = sum(each.child.cpu_seconds() for each in self._engine.workers.processes)
-        return self._engine.stats() | {"engine": sum(self._process.cpu_times()[:2]), "workers": workers_s}
+        return self._engine.stats() | cpu_seconds(processes_of(self._engine))
 
     def resident_bytes(self) -> int:
         """The resident memory of the engine's process."""
-        return self._process.memory_info().rss
-
-    @property
-    def _process(self) -> psutil.Process:
-        return psutil.Process(self._engine.process.pid)
+        return psutil.Process(self._engine.process.pid).memory_info().rss
 
 
 @contextmanager

@@ -20,10 +20,11 @@ from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.events import Content, Finish
 from replicas.model.checkpoints.files import model_folder
 from replicas.request import GenerationRequest, OnRepetition, Sampling
-from replicas.settings import DType, EngineSettings, Optimisation, Quantization
+from replicas.settings import EngineSettings, Optimisation, Quantization
+
+MAX_MODEL_LEN = 4096
 
 
 @cache
@@ -43,13 +44,9 @@ def prepare(case: Case, max_tokens: int, tokenizer: Any, vocabulary: Vocabulary,
 
 
 def reply_of(case: Case, answer: Answer) -> Reply:
-    text, finish = (
-        "".join(each.text for each in answer.events if isinstance(each, Content)),
-        answer.events[-1],
-    )
-    assert isinstance(finish, Finish)
+    finish = answer.finish
     ending = ending_of(finish.reason, finish.constraint_status)
-    return Reply(case, ending, answer.seconds, text, finish.completion_tokens)
+    return Reply(case, ending, answer.seconds, answer.text, finish.completion_tokens)
 
 
 def measure(
@@ -75,11 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_workload_arguments(parser)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="default: %(default)s")
-    parser.add_argument("--dtype", choices=get_args(DType), default="auto")
     parser.add_argument("--quantization", choices=get_args(Quantization), default="auto")
     parser.add_argument("--on-repetition", choices=get_args(OnRepetition), default="close")
-    parser.add_argument("--max-model-len", type=int, default=4096, help="default: %(default)s")
-    parser.add_argument("--kv-cache-bytes", type=int, help="default: the engine's")
     parser.add_argument(
         "--without",
         nargs="*",
@@ -94,11 +88,9 @@ def main(arguments: list[str] | None = None) -> None:
     tokenizer = read_tokenizer(folder)
     settings = EngineSettings(
         folder,
-        options.max_model_len,
-        options.dtype,
-        options.kv_cache_bytes,
-        options.concurrency,
-        frozenset(get_args(Optimisation)) - set(options.without),
+        MAX_MODEL_LEN,
+        max_batch_size=options.concurrency,
+        optimisations=frozenset(get_args(Optimisation)) - set(options.without),
         quantization=options.quantization,
     )
     started, rows = time.perf_counter(), []

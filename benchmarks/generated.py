@@ -69,39 +69,39 @@ _ORDER_FIELDS: dict[str, Any] = {
 }
 
 
-def _word(chance: Random) -> str:
-    return "".join(chance.sample(_SYLLABLES, 3))
+def _word(rng: Random) -> str:
+    return "".join(rng.sample(_SYLLABLES, 3))
 
 
-def _filled(sentence: str, chance: Random) -> str:
-    return sentence.format(n=chance.randint(2, 40), goods=chance.choice(GOODS), port=chance.choice(PORTS))
+def _filled(sentence: str, rng: Random) -> str:
+    return sentence.format(n=rng.randint(2, 40), goods=rng.choice(GOODS), port=rng.choice(PORTS))
 
 
 def _asking(name: str, text: str, schema: dict[str, Any] | None, expected: Any = None) -> Case:
     return Case(name, [{"role": "user", "content": text}], schema, expected)
 
 
-def _order(chance: Random) -> tuple[str, dict[str, Any]]:
+def _order(rng: Random) -> tuple[str, dict[str, Any]]:
     """An order's text, of about 400 tokens, and its fields."""
-    firm = _word(chance)
+    firm = _word(rng)
     items: list[Any] = [
-        {"goods": goods, "crates": chance.randint(1, 90), "price": chance.randint(100, 9999) / 100}
-        for goods in chance.sample(GOODS, chance.randint(1, 4))
+        {"goods": goods, "crates": rng.randint(1, 90), "price": rng.randint(100, 9999) / 100}
+        for goods in rng.sample(GOODS, rng.randint(1, 4))
     ]
     fields: dict[str, Any] = {
-        "order_number": f"PO-{chance.randrange(10**8):08}",
-        "customer": f"{firm.title()} {chance.choice(_TRADES)}",
+        "order_number": f"PO-{rng.randrange(10**8):08}",
+        "customer": f"{firm.title()} {rng.choice(_TRADES)}",
         "email": f"orders@{firm}.example",
-        "port": chance.choice(PORTS),
+        "port": rng.choice(PORTS),
         "items": items,
         "total": round(sum(each["crates"] * each["price"] for each in items), 2),
-        "is_paid": chance.random() < 0.5,
+        "is_paid": rng.random() < 0.5,
     }
     lines = [
         "Order {order_number} from {customer} ({email}), for delivery to {port}.".format(**fields),
         *("- {crates} crates of {goods} at a price of {price} each".format(**each) for each in items),
         f"The total is {fields['total']}, and it is {'paid' if fields['is_paid'] else 'not yet paid'}.",
-        " ".join(_filled(each, chance) for each in chance.choices(_TERMS, k=20)),
+        " ".join(_filled(each, rng) for each in rng.choices(_TERMS, k=20)),
     ]
     return "\n".join(lines), fields
 
@@ -113,23 +113,21 @@ def extraction(seed: int, _: Any = None) -> Case:
 
 
 def classification(seed: int, _: Any = None) -> Case:
-    fixed, chance = Random(0), Random(f"classification {seed}")
+    fixed, rng = Random(0), Random(f"classification {seed}")
     examples = [
         f'Message: "{_filled(_TOPICS[topic], fixed)}" Answer: {json.dumps({"topic": topic})}'
         for topic in fixed.choices(list(_TOPICS), k=_RULES)
     ]
     system = "\n".join([f"Sort each message under one of: {', '.join(_TOPICS)}. For example:", *examples])
-    topic = chance.choice(list(_TOPICS))
-    message = (
-        f"Ticket {chance.randrange(10**8)} from {_word(chance).title()}: {_filled(_TOPICS[topic], chance)}"
-    )
+    topic = rng.choice(list(_TOPICS))
+    message = f"Ticket {rng.randrange(10**8)} from {_word(rng).title()}: {_filled(_TOPICS[topic], rng)}"
     messages = [{"role": "system", "content": system}, {"role": "user", "content": message}]
     return Case(f"ticket-{seed}", messages, _record(topic={"enum": list(_TOPICS)}), {"topic": topic})
 
 
 def new_schema(seed: int, _: Any = None) -> Case:
-    text, fields = _order(chance := Random(f"schema {seed}"))
-    names = {f"{name}_{_word(chance)}": name for name in chance.sample(list(fields), 5)}
+    text, fields = _order(rng := Random(f"schema {seed}"))
+    names = {f"{name}_{_word(rng)}": name for name in rng.sample(list(fields), 5)}
     schema = _record(**{new: _ORDER_FIELDS[old] for new, old in names.items()})
     ask = f"Extract this order as JSON, with the keys {', '.join(names)}."
     return _asking(
@@ -138,11 +136,9 @@ def new_schema(seed: int, _: Any = None) -> Case:
 
 
 def free_text(seed: int, _: Any = None) -> Case:
-    chance = Random(f"text {seed}")
-    ask = (
-        f"Write a paragraph about the ship {_word(chance).title()} {seed}, which takes {{goods}} to {{port}}."
-    )
-    return _asking(f"text-{seed}", _filled(ask, chance), None)
+    rng = Random(f"text {seed}")
+    ask = f"Write a paragraph about the ship {_word(rng).title()} {seed}, which takes {{goods}} to {{port}}."
+    return _asking(f"text-{seed}", _filled(ask, rng), None)
 
 
 GENERATED: dict[str, Callable[[int, Any], Case]] = {

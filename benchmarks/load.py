@@ -10,7 +10,6 @@ from typing import Any
 
 import aiohttp
 from json_repair import repair_json
-from tqdm import tqdm
 from tqdm.asyncio import tqdm_asyncio
 
 from benchmarks.report import Reply, Row, ending_of, print_rows, summarise
@@ -94,19 +93,6 @@ def repaired(reply: Reply) -> Reply:
     return replace(reply, ending="closed", text=str(repair_json(reply.text)))
 
 
-def measure_baseline(options: argparse.Namespace) -> list[Row]:
-    from benchmarks.baseline import Baseline  # loads torch, which measuring a server does not need
-
-    baseline = Baseline(options.baseline, options.baseline_dtype)
-    rows = []
-    for path in options.workloads:
-        cases, name = read_workload(path, options.limit), f"{path.stem}, transformers"
-        started = time.perf_counter()
-        replies = [baseline.answer(case, options.max_tokens) for case in tqdm(cases, desc=name)]
-        rows.append(summarise(name, replies, time.perf_counter() - started))
-    return rows
-
-
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="GRAMSERVE_API_KEY, if set, is the Bearer token."
@@ -117,16 +103,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--extra-body", type=json.loads, default={}, help="a JSON object of more request fields"
     )
-    parser.add_argument(
-        "--baseline", metavar="MODEL_ID", help="then run transformers.generate, one at a time"
-    )
     parser.add_argument("--repair", action="store_true", help="close truncated answers with json-repair")
-    parser.add_argument("--baseline-dtype", default="auto", help="default: the checkpoint's")
-    options = parser.parse_args(arguments)
-    rows = measure_server(options)
-    if options.baseline:
-        rows += measure_baseline(options)
-    print_rows(rows)
+    print_rows(measure_server(parser.parse_args(arguments)))
 
 
 if __name__ == "__main__":

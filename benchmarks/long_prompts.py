@@ -10,14 +10,14 @@ from grammar_cache.tokens.pretrained import read_tokenizer
 GOODS = ["rope", "canvas", "tar", "timber", "salt", "flour", "nails", "paint", "copper", "wool"]
 PORTS = ["Oban", "Vigo", "Brest", "Bergen", "Cork", "Genoa", "Malmo", "Porto"]
 _FIELDS = {"goods": {"enum": GOODS}, "port": {"enum": PORTS}}
-_ROOM_FOR_THE_TEMPLATE = 60
+_TEMPLATE_TOKENS = 60
 
 
 def ledger(seed: int, tokens: int, tokenizer: Any) -> dict[str, Any]:
-    chance, text, spent = random.Random(seed), "", _ROOM_FOR_THE_TEMPLATE
+    rng, text, spent = random.Random(seed), "", _TEMPLATE_TOKENS
     while spent < tokens:
-        last = {"goods": chance.choice(GOODS), "port": chance.choice(PORTS)}
-        line = f"We shipped {chance.randrange(1000)} crates of {last['goods']} to {last['port']}.\n"
+        last = {"goods": rng.choice(GOODS), "port": rng.choice(PORTS)}
+        line = f"We shipped {rng.randrange(1000)} crates of {last['goods']} to {last['port']}.\n"
         text, spent = text + line, spent + len(tokenizer.encode(line))
     return {
         "id": f"ledger-{seed}",

@@ -8,7 +8,6 @@ import argparse
 import datetime
 import gzip
 import json
-import random
 import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -31,11 +30,12 @@ from deployments.wire.chat import ChatRequest
 from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from replicas.model.checkpoints.files import model_folder
-from replicas.settings import QUANTIZED_BITS, EngineSettings
+from replicas.settings import EngineSettings, Quantization
 
 _CONTEXT = 4096
 _KV_CACHE_BYTES = 2 << 30
 _DATE_FORMS = ("%d %m %Y", "%d %m %y", "%d %b %Y", "%d %b %y", "%Y %m %d", "%d%m%Y", "%Y%m%d", "%m %d %Y")
+_ROUNDED: Quantization = "int8"
 _ROUND = 16
 """The engines alternate after this many receipts."""
 
@@ -94,28 +94,24 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("receipts", type=Path)
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m", help="default: %(default)s")
-    parser.add_argument("--quantization", choices=QUANTIZED_BITS, default="int8", help="default: %(default)s")
-    parser.add_argument("--limit", type=int, help="take only LIMIT receipts, drawn at random")
     parser.add_argument("--max-tokens", type=int, default=256, help="default: %(default)s")
-    parser.add_argument("--threads", type=int, help="default: one for each core")
-    parser.add_argument("--output", type=Path, help="write the answers here as they come, as JSON Lines")
     options = parser.parse_args(arguments)
 
     rows = list(map(json.loads, gzip.decompress(options.receipts.read_bytes()).splitlines()))
-    random.Random(0).shuffle(rows)  # a shop's receipts stand together in the file
-    rows = rows[: options.limit]
     folder = model_folder(options.model, weights=True)
     planner = Planner(read_model_spec(ModelConfig(id=folder, max_model_len=_CONTEXT)))
     vocabulary = load_vocabulary(folder, CALL_MARKERS)
     fields = {"model": options.model, "temperature": 0, "max_tokens": options.max_tokens}
     fields["on_max_tokens"] = "close"  # so that every answer has every field
+    quantizations: tuple[Quantization, ...] = ("none", _ROUNDED)
     with ExitStack() as stack:
-        shared: dict[str, Any] = {"kv_cache_bytes": _KV_CACHE_BYTES, "threads": options.threads}
         engines = {
             name: stack.enter_context(
-                bare_engine(EngineSettings(folder, _CONTEXT, quantization=name, **shared))
+                bare_engine(
+                    EngineSettings(folder, _CONTEXT, quantization=name, kv_cache_bytes=_KV_CACHE_BYTES)
+                )
             )
-            for name in ("none", options.quantization)
+            for name in quantizations
         }
         for start in tqdm(range(0, len(rows), _ROUND), unit="round"):
             some = rows[start : start + _ROUND]
@@ -129,10 +125,8 @@ def main(arguments: list[str] | None = None) -> None:
                 for row, plan, answer in zip(some, plans, engine.run(jobs), strict=True):
                     [choice] = plan.reply("").whole(answer.events)["choices"]
                     row[name] = json.loads(choice["message"]["content"])
-            if options.output:
-                options.output.write_text("".join(json.dumps(row) + "\n" for row in rows[: start + _ROUND]))
     groups = [*([name] for name in IS_RIGHT), list(IS_RIGHT)]
-    print_rows([compared(rows, names, options.quantization) for names in groups], digits=1)
+    print_rows([compared(rows, names, _ROUNDED) for names in groups], digits=1)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ The client imports neither `deployments` nor `replicas`, since a user's own fold
 """
 
 from grammar_cache.request_errors import GramserveError
-from gramserve.client import Assessed, Client, Extracted, Partial, Quote
+from gramserve.client.client import Assessed, Client, Extracted, Partial, Quote
 from gramserve.errors import CalibrationError, ClosedEarlyError
 
 __all__ = [

@@ -15,12 +15,12 @@ from gramserve.batch.answers import Answer
 from gramserve.batch.labeller import Labeller
 from gramserve.batch.prompt import Example, Prompt
 from gramserve.errors import CalibrationError
-from gramserve.servers import Json
 from gramserve.shapes import field_of, name_of, steps_of
+from gramserve.transport.servers import Json
 
 VERSION = 1
 
-_SUREST = 1e-4
+_CONFIDENCE_EPSILON = 1e-4
 """Confidences are clamped this far from 0 and 1, which keeps their log odds finite."""
 
 
@@ -30,7 +30,7 @@ def field_name(entry: Json) -> str:
 
 def features_of(entry: Json) -> dict[str, float]:
     """The regression's features. Each comes twice: shared by all fields, and for this field alone."""
-    confidence = min(max(entry["confidence"], _SUREST), 1 - _SUREST)
+    confidence = min(max(entry["confidence"], _CONFIDENCE_EPSILON), 1 - _CONFIDENCE_EPSILON)
     signals = {
         "constant": 1.0,
         "log odds": log(confidence / (1 - confidence)) / 2,
@@ -84,9 +84,9 @@ class Calibration(BaseModel, frozen=True):
     def check(self, settings: Json) -> None:
         """Raises if a setting differs. A schema's key order counts, since the model writes keys in it."""
         for name in (name for name in settings if name in self.made_for):
-            if json.dumps(settings[name]) != json.dumps(own := self.made_for[name]):
+            if json.dumps(settings[name]) != json.dumps(stored := self.made_for[name]):
                 raise CalibrationError(
-                    f"The calibration was made for another {name.removeprefix('--')}: {_shown(own)}, "
+                    f"The calibration was made for another {name.removeprefix('--')}: {_shown(stored)}, "
                     f"not {_shown(settings[name])}. Run `gramserve eval` again with these settings."
                 )
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from grammar_cache.request_errors import GramserveError
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".avif", ".heic")
 PAGED = (".pdf", ".tif", ".tiff")

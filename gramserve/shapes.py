@@ -62,7 +62,7 @@ def field_of(steps: Steps) -> Steps:
     return tuple(EACH if re.fullmatch("[0-9]+", step) else step for step in steps)
 
 
-def nearest_holder(steps: Steps, known: Container[Steps]) -> Steps | None:
+def nearest_ancestor(steps: Steps, known: Container[Steps]) -> Steps | None:
     """The longest prefix of `steps` that is in `known`: the value itself, or its nearest ancestor."""
     return next((steps[:length] for length in range(len(steps), -1, -1) if steps[:length] in known), None)
 

@@ -28,11 +28,7 @@ def outcome(group: Group, result: Any) -> str:
 
 def judged(name: str, groups: list[Group], options: argparse.Namespace, vocabulary: Vocabulary) -> Row:
     results = run_each(verdicts, [(name, options.model, group) for group in groups], vocabulary, name)
-    outcomes = list(map(outcome, groups, results))
-    for group, result, ending in zip(groups, results, outcomes, strict=True):
-        if options.list and ending != "pass":
-            print(name, group.id, ending, "" if isinstance(result, Verdicts) else str(result)[:200])
-    counts = Counter(outcomes)
+    counts = Counter(map(outcome, groups, results))
     return {
         **{ending: counts[ending] for ending in OUTCOMES},
         "pass %": 100 * counts["pass"] / len(groups),
@@ -61,7 +57,6 @@ def main(arguments: list[str] | None = None) -> None:
     add_suite_arguments(parser)
     parser.add_argument("--compilers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--time", action="store_true", help="also time compiles and masks")
-    parser.add_argument("--list", action="store_true", help="print each schema that does not pass")
     options = parser.parse_args(arguments)
     groups, vocabulary = read_suite(options), load_vocabulary(options.model, CALL_MARKERS)
     rows = []

@@ -124,8 +124,8 @@ def main(arguments: list[str] | None = None) -> None:
         events = [answer.events for answer in engine.run(jobs, name="requests")]
         minutes, totals = (time.perf_counter() - started) / 60, engine.totals()
     answers = [
-        judged(document, plan.reply("").whole(own))
-        for document, plan, own in zip(documents, plans, events, strict=True)
+        judged(document, plan.reply("").whole(answer_events))
+        for document, plan, answer_events in zip(documents, plans, events, strict=True)
     ]
 
     if options.output:

@@ -39,7 +39,7 @@ class _TimedGuide(Guide):
 
 
 @cache
-def going_on(vocabulary: Vocabulary) -> np.ndarray:
+def bias_against_closing(vocabulary: Vocabulary) -> np.ndarray:
     """A bias against every token that closes something, and for those that open another key or item."""
     closes = np.array([not token or not set(token).isdisjoint(b'"]}') for token in vocabulary.tokens])
     opens = np.array([not set(token).isdisjoint(b",[{") for token in vocabulary.tokens])
@@ -51,7 +51,7 @@ def answers(group: Group, vocabulary: Vocabulary) -> Answers:
     constraint, result = LoadedConstraint.unpack(compiled, vocabulary), Answers()
     for spare in SPARE_TOKENS:
         budget = compiled.verdict.min_budget + spare
-        for bias in (0.0, going_on(vocabulary)):
+        for bias in (0.0, bias_against_closing(vocabulary)):
             guide = _TimedGuide(constraint, budget)
             guide.seconds = result.seconds
             answer = walk(guide, vocabulary, at_random(vocabulary, seed=budget, bias=bias), budget)

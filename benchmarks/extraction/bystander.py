@@ -16,8 +16,8 @@ _QUESTION = {"messages": [{"role": "user", "content": "Does cork float?"}], "gui
 def ingress_bytes() -> int:
     """The resident memory of the largest ingress replica on this machine."""
     processes = psutil.process_iter(["cmdline", "memory_info"])
-    own = (each for each in processes if "".join(each.info["cmdline"] or ()).endswith(":ingress"))
-    return max((each.info["memory_info"].rss for each in own), default=0)
+    ingresses = (each for each in processes if "".join(each.info["cmdline"] or ()).endswith(":ingress"))
+    return max((each.info["memory_info"].rss for each in ingresses), default=0)
 
 
 class Bystander:

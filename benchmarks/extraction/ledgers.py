@@ -58,7 +58,7 @@ class Row(NamedTuple):
 
 def ledger(pages: int, rows_per_page: int, seed: int) -> tuple[bytes, list[Row]]:
     """Every fifth page has terms in place of rows."""
-    chance, rows, day = random.Random(seed), [], datetime.date(2019, 1, 1)
+    rng, rows, day = random.Random(seed), [], datetime.date(2019, 1, 1)
     canvas = Canvas(file := io.BytesIO(), A4)
     for page in range(1, pages + 1):
         lines: list[tuple[str, ...]] = []
@@ -71,12 +71,12 @@ def ledger(pages: int, rows_per_page: int, seed: int) -> tuple[bytes, list[Row]]
         if page % _PROSE_EVERY == 0:
             lines += [(sentence,) for sentence in _TERMS]
         for _ in range(rows_per_page if page % _PROSE_EVERY else 0):
-            day += datetime.timedelta(chance.randrange(3))
+            day += datetime.timedelta(rng.randrange(3))
             reference, amount = (
-                f"PY-{chance.randrange(10_000, 100_000)}",
-                chance.randrange(100, 500_000) / 100,
+                f"PY-{rng.randrange(10_000, 100_000)}",
+                rng.randrange(100, 500_000) / 100,
             )
-            payee = f"{chance.choice(_PLACES)} {chance.choice(_TRADES)}"
+            payee = f"{rng.choice(_PLACES)} {rng.choice(_TRADES)}"
             lines.append((f"{day.day} {day:%b %Y}", reference, payee, f"{amount:,.2f}"))
             rows.append(
                 Row(page, {"date": str(day), "reference": reference, "payee": payee, "amount": amount})

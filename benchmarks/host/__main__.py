@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from benchmarks.bare import cpu_seconds
 from benchmarks.generated import extraction
 from benchmarks.gpu import write_model_folder
 from benchmarks.host.device import COUNTERS, counters_in
@@ -38,12 +39,6 @@ def prepare(folder: str, tokenizer_id: str, count: int) -> list[Request]:
     return list(zip(prompts, answers, strict=True))
 
 
-def cpu_seconds(server: Server) -> dict[str, float]:
-    return {
-        name: sum(sum(each.cpu_times()[:2]) for each in group) for name, group in server.processes().items()
-    }
-
-
 async def measure(
     server: Server, counters: np.ndarray, requests: Iterator[Request], sequences: int, rounds: int
 ) -> Row:
@@ -59,7 +54,7 @@ async def measure(
                 raise SystemExit(f"The script was {script}, and the answer {text}")
             tokens.append(count)
             if len(tokens) in (sequences, (1 + rounds) * sequences):
-                marks.append((time.perf_counter(), cpu_seconds(server), counters.copy()))
+                marks.append((time.perf_counter(), cpu_seconds(server.processes()), counters.copy()))
 
     await asyncio.gather(*(client() for _ in range(sequences)))
     (began, cpu_before, before), (ended, cpu_after, after) = marks
@@ -79,7 +74,7 @@ async def measure_all(folder: str, options: argparse.Namespace) -> list[Row]:
     requests = iter(prepare(folder, options.tokenizer, (options.rounds + 2) * sum(options.sequences)))
     (counters := counters_in(folder, "w+"))["step_s"] = options.step_ms / 1000
     start = bare_server if options.bare else whole_server
-    async with start(folder, extraction(0).schema, options.stream) as server:
+    async with start(folder, extraction(0).schema) as server:
         return [await measure(server, counters, requests, each, options.rounds) for each in options.sequences]
 
 
@@ -88,7 +83,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--tokenizer", default="ibm-granite/granite-4.0-350m", help="default: %(default)s")
     parser.add_argument("--sequences", type=int, nargs="+", default=[256], help="default: 256")
     parser.add_argument("--rounds", type=int, default=4, help="answers timed for each client (default: 4)")
-    parser.add_argument("--stream", action="store_true", help="ask for streams")
     parser.add_argument("--bare", action="store_true", help="leave out Ray and HTTP")
     parser.add_argument("--step-ms", type=float, default=50, help="default: %(default)s")
     options = parser.parse_args(arguments)

@@ -22,8 +22,10 @@ def write_scripts(folder: str, answers: list[str], tokenizer: Any, tokens: list[
     ids = {token: token_id for token_id, token in enumerate(tokens)}
     next_tokens = np.full((len(answers), 1 + max(map(len, answers))), tokenizer.eos_token_id, np.int32)
     for row, answer in zip(next_tokens, answers, strict=True):
-        own = [tokens[each] for each in tokenizer.encode(answer, add_special_tokens=False)]
-        for offset, rest in enumerate(token[start:] for token in own for start in range(len(token))):
+        script_tokens = [tokens[each] for each in tokenizer.encode(answer, add_special_tokens=False)]
+        for offset, rest in enumerate(
+            token[start:] for token in script_tokens for start in range(len(token))
+        ):
             row[offset] = next(ids[rest[:stop]] for stop in range(len(rest), 0, -1) if rest[:stop] in ids)
     np.savez(Path(folder, _FILE), next_tokens=next_tokens, token_bytes=list(map(len, tokens)))
 

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import psutil
 
+from benchmarks.bare import Job, processes_of, run_job
 from benchmarks.host.scripts import PROMPT_TOKENS
 from benchmarks.load import connect
 from benchmarks.soak.cluster import MODEL, soak_cluster
@@ -16,7 +17,6 @@ from grammar_cache.compile.compiler import compile_constraint
 from grammar_cache.constraint import Schema
 from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
-from replicas.events import Content, Finish
 from replicas.request import GenerationRequest, Sampling
 from replicas.settings import ON_A_GPU, EngineSettings
 from replicas.supervisor.engine import Engine
@@ -43,18 +43,14 @@ class ScriptedEngine(Engine):
 
 
 @asynccontextmanager
-async def whole_server(folder: str, schema: Any, is_streamed: bool) -> AsyncIterator[Server]:
+async def whole_server(folder: str, schema: Any) -> AsyncIterator[Server]:
     async def ask(prompt: list[int]) -> tuple[str, int]:
         body = {"model": MODEL, "prompt": prompt, "guided_json": schema, "temperature": 0}
-        async with http.post(
-            "completions", json=body | {"max_tokens": MAX_TOKENS, "stream": is_streamed}
-        ) as reply:
-            lines = [line.removeprefix("data: ") for line in (await reply.text()).split("\n")]
-        chunks = [json.loads(line) for line in lines if line.startswith("{")]
-        if "error" in chunks[-1]:
-            raise SystemExit(chunks[-1]["error"]["message"])
-        text = "".join(choice["text"] for chunk in chunks for choice in chunk["choices"])
-        return text, chunks[-1]["usage"]["completion_tokens"]
+        async with http.post("completions", json=body | {"max_tokens": MAX_TOKENS}) as reply:
+            completion = await reply.json()
+        if "error" in completion:
+            raise SystemExit(completion["error"]["message"])
+        return completion["choices"][0]["text"], completion["usage"]["completion_tokens"]
 
     def processes() -> dict[str, list[psutil.Process]]:
         return {
@@ -72,20 +68,15 @@ async def whole_server(folder: str, schema: Any, is_streamed: bool) -> AsyncIter
 
 
 @asynccontextmanager
-async def bare_server(folder: str, schema: Any, is_streamed: bool) -> AsyncIterator[Server]:
+async def bare_server(folder: str, schema: Any) -> AsyncIterator[Server]:
     async def ask(prompt: list[int]) -> tuple[str, int]:
         request = GenerationRequest(prompt, MAX_TOKENS, sampling=Sampling(temperature=0))
-        events = [each async for events in engine.generate(request, compiled, is_streamed) for each in events]
-        [finish] = [each for each in events if isinstance(each, Finish)]
-        return "".join(each.text for each in events if isinstance(each, Content)), finish.completion_tokens
-
-    def processes() -> dict[str, list[psutil.Process]]:
-        workers = [psutil.Process(each.child.pid) for each in engine.workers.processes]
-        return {"engine": [psutil.Process(engine.process.pid)], "workers": workers}
+        answer = await run_job(engine, Job(request, compiled))
+        return answer.text, answer.finish.completion_tokens
 
     compiled = compile_constraint(Schema(json.dumps(schema)), load_vocabulary(folder, CALL_MARKERS))
     settings = EngineSettings(
         folder, PROMPT_TOKENS + MAX_TOKENS, kv_cache_bytes=_KV_CACHE_BYTES, **ON_A_GPU._asdict()
     )
     with closing(await ScriptedEngine.start(settings)) as engine:
-        yield Server(ask, processes)
+        yield Server(ask, lambda: processes_of(engine))

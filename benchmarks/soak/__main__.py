@@ -16,6 +16,8 @@ from benchmarks.soak.cost import cost
 from benchmarks.soak.neighbours import neighbours
 from grammar_cache.tokens.pretrained import read_tokenizer
 
+CACHE_BYTES = "32MiB"
+TIMEOUT_S = 1800
 RUNS = {
     "cost": (cost, 1000),
     "hostile": (runs.hostile, 100),
@@ -45,16 +47,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--replicas", type=int, default=1, help="of the model (default: 1)")
     parser.add_argument("--plain-router", action="store_true", help="route with Serve's default router")
     parser.add_argument("--requests", type=int, help="default: each run's own")
-    parser.add_argument("--cache", default="32MiB", help="for each cache (default: %(default)s)")
-    parser.add_argument("--seconds", type=float, default=1800, help="give up on a run after this long")
     options = parser.parse_args(arguments)
     plain_router = patch("deployments.app.PrefixAffinityRouter", RequestRouterConfig().request_router_class)
     with tempfile.TemporaryDirectory() as folder, plain_router if options.plain_router else nullcontext():
         model_id = save_one_layer_of(options.model, folder) if options.tiny else options.model
-        model = {"id": model_id, "quantization": "int8", "constraint_cache_bytes": options.cache}
-        with soak_cluster(model, options.replicas, compilers={"cache_bytes": options.cache}) as cluster:
+        model = {"id": model_id, "quantization": "int8", "constraint_cache_bytes": CACHE_BYTES}
+        with soak_cluster(model, options.replicas, compilers={"cache_bytes": CACHE_BYTES}) as cluster:
             for run, requests in map(RUNS.__getitem__, options.runs):
-                bounded = asyncio.wait_for(run(cluster, options.requests or requests), options.seconds)
+                bounded = asyncio.wait_for(run(cluster, options.requests or requests), TIMEOUT_S)
                 print_rows(asyncio.run(bounded))
 
 

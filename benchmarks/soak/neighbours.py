@@ -33,7 +33,7 @@ def _request(fields: Callable[[int], dict[str, Any]]) -> Neighbour:
 
 
 def _late_branches(branches: int) -> Neighbour:
-    """A schema with slow masks: a union of look-alike branches, behind a constant that vetting never passes."""
+    """A schema with slow masks: a union of look-alike branches, hidden from vetting by a long constant."""
 
     def record(**properties: Any) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties)}
@@ -75,11 +75,11 @@ NEIGHBOURS: dict[str, Neighbour] = {
     "stalled uploads": _stall_uploads,
 }
 PAUSE_S = 5
-MOST_S = 90
+MAX_RUN_S = 90
 
 
 async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
-    """Each neighbour sends in a loop. A run lasts until the neighbour's first reply, or at most `MOST_S`."""
+    """Each neighbour sends in a loop. A run lasts until its first reply, or at most `MAX_RUN_S`."""
     numbers = count()
 
     async def ordinary_traffic(name: str, goes_on: Callable[[], bool] = lambda: False) -> Row:
@@ -90,21 +90,24 @@ async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
         return {"beside": name, "requests": len(results), "p95 s": p95(results), **outcomes}
 
     async def beside(name: str, neighbour: Neighbour) -> Row:
-        fared, end = Counter[str](), time.monotonic() + MOST_S
+        neighbour_outcomes, end = Counter[str](), time.monotonic() + MAX_RUN_S
 
-        async def pester() -> None:
+        async def send_forever() -> None:
             while True:
-                fared[await neighbour(cluster.url, next(numbers))] += 1
+                neighbour_outcomes[await neighbour(cluster.url, next(numbers))] += 1
 
-        pestering = asyncio.create_task(pester())
-        row = await ordinary_traffic(name, lambda: not fared and time.monotonic() < end)
+        sending = asyncio.create_task(send_forever())
+        row = await ordinary_traffic(name, lambda: not neighbour_outcomes and time.monotonic() < end)
         async with connect(cluster.url) as http:
             health = (await http.get("/health")).status_code
-        pestering.cancel()
+        sending.cancel()
         with suppress(asyncio.CancelledError):
-            await pestering
+            await sending
         await asyncio.sleep(PAUSE_S)
-        return row | {"health": str(health), "the neighbour": ", ".join(fared) or "still running"}
+        return row | {
+            "health": str(health),
+            "the neighbour": ", ".join(neighbour_outcomes) or "still running",
+        }
 
     await ordinary_traffic("warming up")
     rows = [await ordinary_traffic("nothing")]

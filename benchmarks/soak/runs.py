@@ -38,11 +38,11 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
     The next comes once the cluster has healed, and has answered a random number of requests. Only requests
     that were lost with an ingress, and so got no reply of gramserve's, are sent again.
     """
-    chance, kills, sent = random.Random(0), Counter[str](), 0
+    rng, kills, sent = random.Random(0), Counter[str](), 0
     victims = {
-        "model replicas": lambda: chance.choice(cluster.processes("model")).kill(),
-        "compilers": lambda: chance.choice(cluster.processes("compilers")).kill(),
-        "ingresses": lambda: chance.choice(cluster.processes("ingress")).kill(),
+        "model replicas": lambda: rng.choice(cluster.processes("model")).kill(),
+        "compilers": lambda: rng.choice(cluster.processes("compilers")).kill(),
+        "ingresses": lambda: rng.choice(cluster.processes("ingress")).kill(),
         "nodes": cluster.replace_a_worker_node,
     }
 
@@ -61,8 +61,8 @@ async def faults(cluster: SoakCluster, requests: int) -> list[Row]:
                 kills[f"{name} killed"] += 1
             await _until(lambda: not cluster.is_whole())
             await _until(cluster.is_whole)
-            names = [name for name in victims if chance.random() < 0.5] or ["model replicas"]
-            due = sent + chance.randint(4 * CLIENTS, 16 * CLIENTS)
+            names = [name for name in victims if rng.random() < 0.5] or ["model replicas"]
+            due = sent + rng.randint(4 * CLIENTS, 16 * CLIENTS)
 
     async with asyncio.TaskGroup() as tasks:
         striker = tasks.create_task(strike())

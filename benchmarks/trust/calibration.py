@@ -40,10 +40,10 @@ def judged_rows(options: argparse.Namespace) -> list[list[JudgedEntry]]:
 
 
 def measure(rows: list[list[JudgedEntry]], labelled: int, splits: int) -> list[Row]:
-    chance, rankings, gaps = random.Random(0), [], []
+    rng, rankings, gaps = random.Random(0), [], []
     passed: dict[float, list[np.ndarray]] = {each: [] for each in MAX_ERRORS}
     for _ in range(splits):
-        shuffled = chance.sample(rows, len(rows))
+        shuffled = rng.sample(rows, len(rows))
         fitted, held_out = fit(shuffled[:labelled]), [each for row in shuffled[labelled:] for each in row]
         probabilities = np.array([probability_of(each.entry, fitted.weights) for each in held_out])
         is_right = np.array([not each.errors for each in held_out])

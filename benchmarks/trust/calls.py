@@ -89,10 +89,14 @@ def judged(case: dict[str, Any], choice: dict[str, Any]) -> dict[str, bool] | No
 def summary(name: str, cases: list[dict[str, Any]], choices: list[dict[str, Any]]) -> Row:
     verdicts = [judged(case, choice) for case, choice in zip(cases, choices, strict=True)]
     scored = [
-        (min(own), is_right)
+        (min(confidences), is_right)
         for choice, verdict in zip(choices, verdicts, strict=True)
         for key, is_right in (verdict or {}).items()
-        if (own := [e["confidence"] for e in choice.get("fields", ()) if e["pointer"].split("/")[1] == key])
+        if (
+            confidences := [
+                e["confidence"] for e in choice.get("fields", ()) if e["pointer"].split("/")[1] == key
+            ]
+        )
     ]
     is_right = np.array([each for _, each in scored])
     return {

@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Self
 
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 Outcome = Literal["answered", "cut", "failed"]
 
@@ -49,7 +49,7 @@ def as_json(value: Any) -> str:
         case None | int():
             return json.dumps(value)
     text = json.dumps(as_text(value), ensure_ascii=False)
-    return _LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def as_text(value: Any) -> str:

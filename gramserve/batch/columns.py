@@ -22,10 +22,10 @@ def plain(name: str) -> str:
 def find_column(name: str, columns: Iterable[str]) -> str | None:
     """Case and spacing matter only if two columns differ in nothing else."""
     alike = [column for column in columns if plain(column) == plain(name)]
-    found = [column for column in alike if column == name] or alike
-    if found[1:]:
-        raise BatchError(f"{len(found)} columns are named {name!r}. Rename all but one.")
-    return found[0] if found else None
+    matches = [column for column in alike if column == name] or alike
+    if matches[1:]:
+        raise BatchError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
+    return matches[0] if matches else None
 
 
 def find_input_column(name: str, columns: Collection[str]) -> str | None:
@@ -40,9 +40,9 @@ def no_column(name: str, columns: Collection[str]) -> BatchError:
 
 
 def require_columns(wanted: Sequence[str], columns: list[str]) -> dict[str, str]:
-    found = {}
+    matches = {}
     for name in wanted:
         if (column := find_input_column(name, columns)) is None:
             raise no_column(name, list(filter(None, columns)))
-        found[name] = column
-    return found
+        matches[name] = column
+    return matches

@@ -9,12 +9,12 @@ class BatchError(Exception):
     """An error whose message tells the user the cause and what to do."""
 
 
-def in_the_way(output: object, problem: str) -> BatchError:
+def output_conflict(output: object, problem: str) -> BatchError:
     return BatchError(f"{output} {problem}. Choose another --output, or delete it to start again.")
 
 
 @contextmanager
-def naming(file: object) -> Iterator[None]:
+def naming_file(file: object) -> Iterator[None]:
     """Adds the file's name to a write error that lacks it, such as that of a full disk."""
     try:
         yield

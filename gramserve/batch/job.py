@@ -10,14 +10,13 @@ from tqdm import tqdm
 
 from gramserve.batch import journal_v1
 from gramserve.batch.answers import Answer
-from gramserve.batch.errors import BatchError, in_the_way
+from gramserve.batch.errors import BatchError, output_conflict
 from gramserve.batch.journal import Journal, journal_path
 from gramserve.batch.output_file import OutputFile, has_content
 from gramserve.batch.snapshot import Entry
-from gramserve.batch.tasks import Task
-from gramserve.command.notes import note_line
-from gramserve.concurrency import finishing
-from gramserve.servers import Json, Server
+from gramserve.batch.tasks import Task, note_line
+from gramserve.transport.concurrency import completed_batches
+from gramserve.transport.servers import Json, Server
 
 
 @contextmanager
@@ -26,7 +25,7 @@ def opened_job(task: Task, output: Path, model: Json) -> Iterator["Job"]:
     if output.resolve().is_relative_to(task.source.path.resolve()):
         raise BatchError("--output must lie outside the input.")
     if has_content(output) and not journal_path(output).exists():
-        raise in_the_way(output, "exists, and no job of gramserve's wrote it")
+        raise output_conflict(output, "exists, and no job of gramserve's wrote it")
     output.parent.mkdir(parents=True, exist_ok=True)
     journal_v1.convert(output, task.source, task.snapshot)
     with closing(Journal(output, journal_path(output))) as journal:
@@ -43,7 +42,7 @@ class Job:
             journal.clear()  # deleting the output starts the job again
         is_renamed = journal.has_answers and journal.fact("input") != task.source.path.name
         if is_renamed and not any(journal.answer(entry.key) for entry in task.snapshot):
-            raise in_the_way(output, "was begun with another input")
+            raise output_conflict(output, "was begun with another input")
         journal.bind_to(identity)
         journal.write(input=task.source.path.name)
         self._is_pending = bytearray(map(self._needs_asking, task.snapshot))
@@ -80,26 +79,30 @@ class Job:
             return index, entry, await self.task.answer(server, model, entry.row)
 
         work = (answered(*each) for each in enumerate(self.task.snapshot) if self._is_pending[each[0]])
-        total, pace, troubles = self.task.snapshot.count, 0.2 if terminal.isatty() else 10, Counter[str]()
+        total, refresh_s, problems = (
+            self.task.snapshot.count,
+            0.2 if terminal.isatty() else 10,
+            Counter[str](),
+        )
         with tqdm(
             total=total,
             initial=total - self.pending,
             unit="row",
             file=terminal,
-            mininterval=pace,
+            mininterval=refresh_s,
             smoothing=0,
         ) as bar:
-            async with aclosing(finishing(work, concurrency)) as batches:
+            async with aclosing(completed_batches(work, concurrency)) as batches:
                 async for batch in batches:
                     lines = b"".join(self.task.lines(entry, answer) for _, entry, answer in batch)
                     self._file.append(lines, [(entry.key, answer) for _, entry, answer in batch])
                     for index, _, answer in batch:
                         self._is_pending[index] = False
-                        troubles.update({answer.outcome} - {"answered"})
-                    bar.set_postfix(troubles, refresh=False)
+                        problems.update({answer.outcome} - {"answered"})
+                    bar.set_postfix(problems, refresh=False)
                     bar.update(len(batch))
 
     def _needs_asking(self, entry: Entry) -> bool:
         if self.task.refusal(entry.row):
             return False
-        return not ((answer := self.journal.answer(entry.key)) and self.task.still_holds(answer))
+        return not ((answer := self.journal.answer(entry.key)) and self.task.is_reusable(answer))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from gramserve.batch.answers import Answer
-from gramserve.batch.errors import BatchError, in_the_way, naming
-from gramserve.servers import Json
+from gramserve.batch.errors import BatchError, naming_file, output_conflict
+from gramserve.transport.servers import Json
 
 FORMAT, VERSION = "gramserve-batch", 2
 
@@ -33,7 +33,7 @@ def later_version(path: Path, version: object) -> BatchError:
 
 
 def damaged(output: Path) -> BatchError:
-    return in_the_way(output, f"cannot be resumed, since {journal_path(output).name} is damaged")
+    return output_conflict(output, f"cannot be resumed, since {journal_path(output).name} is damaged")
 
 
 def in_use(output: Path) -> BatchError:
@@ -44,7 +44,7 @@ class Journal:
     def __init__(self, output: Path, path: Path) -> None:
         """Locks the database, so that no other job can open it until `close`."""
         self._output, self._path = output, path
-        with naming(path):
+        with naming_file(path):
             self._database = sqlite3.connect(path, timeout=0)
             try:
                 self._database.executescript(_TABLES)
@@ -61,12 +61,12 @@ class Journal:
         self._database.close()
 
     def fact(self, name: str) -> Any:
-        found = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
-        return json.loads(found[0]) if found else None
+        row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return json.loads(row[0]) if row else None
 
     def answer(self, key: str) -> Answer | None:
-        found = self._database.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone()
-        return Answer(**json.loads(found[0])) if found else None
+        row = self._database.execute("SELECT answer FROM answers WHERE key = ?", [key]).fetchone()
+        return Answer(**json.loads(row[0])) if row else None
 
     @property
     def has_answers(self) -> bool:
@@ -77,7 +77,7 @@ class Journal:
     def write(self, answers: Iterable[tuple[str, Answer]] = (), **facts: Any) -> None:
         """Writes the answers and the facts in one transaction."""
         facts |= {"format": FORMAT, "version": VERSION}
-        with naming(self._path), self._database as database:
+        with naming_file(self._path), self._database as database:
             rows = ((key, json.dumps(answer._asdict())) for key, answer in answers)
             database.executemany("REPLACE INTO answers VALUES (?, ?)", rows)
             database.executemany(
@@ -85,7 +85,7 @@ class Journal:
             )
 
     def clear(self) -> None:
-        with naming(self._path), self._database as database:
+        with naming_file(self._path), self._database as database:
             database.execute("DELETE FROM answers")
             database.execute("DELETE FROM facts WHERE name NOT IN ('format', 'version', 'output')")
 
@@ -96,7 +96,7 @@ class Journal:
         return next(changed, None) if self.has_answers else None
 
     def bind_to(self, job: Json) -> None:
-        """Records the job's settings, or raises if they differ: an output must not mix two prompts or models."""
+        """Records the job's settings, or raises if they differ: an output must not mix prompts or models."""
         if setting := self.difference_from(job):
-            raise in_the_way(self._output, f"was begun with another {setting}")
+            raise output_conflict(self._output, f"was begun with another {setting}")
         self.write(job=(self.fact("job") or {}) | job)

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gramserve.batch.answers import Answer, as_json
-from gramserve.batch.errors import in_the_way
+from gramserve.batch.errors import output_conflict
 from gramserve.batch.inputs.folders import FILE, file_names
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.journal import FORMAT, Journal, damaged, in_use, journal_path, later_version
 from gramserve.batch.openai_batch import answer_of_line
 from gramserve.batch.output_file import content_of, expecting, has_content
 from gramserve.batch.snapshot import Snapshot
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 _UNSET = dict.fromkeys(("schema", "--system", "--examples", "--quantization", "--dtype"))
 _NO_LONGER_BINDING = ("input", "encoding", "id column", "--max-tokens", "--fields")
@@ -51,7 +51,7 @@ def _copy(entries: BinaryIO, output: Path, source: Source, snapshot: Snapshot, j
     head = _head(entries.readline(), output)
     job = head["job"]
     if job["input"] != _digest(source):
-        raise in_the_way(output, "was begun by an earlier release with another input")
+        raise output_conflict(output, "was begun by an earlier release with another input")
     keys = dict(zip(_numbers(source), (entry.key for entry in snapshot), strict=False))
     with output.open("rb") as file:
         lines = _lines(entries, file, output)
@@ -96,8 +96,8 @@ def _numbers(source: Source) -> Iterator[int]:
         current = set(source.parquet_parts)
         for part in (source.path / name for name in file_names(source.path)):
             rows = 0 if part.name.startswith("_") else read_metadata(part).num_rows
-            own = [next(numbers) for _ in range(rows)]
-            yield from own if part in current else ()
+            part_numbers = [next(numbers) for _ in range(rows)]
+            yield from part_numbers if part in current else ()
 
 
 def _lines(entries: BinaryIO, file: BinaryIO, output: Path) -> Iterator[tuple[int, bytes]]:
@@ -114,10 +114,10 @@ def _lines(entries: BinaryIO, file: BinaryIO, output: Path) -> Iterator[tuple[in
         if len(line := file.read(size)) < size and not line.endswith(ending):
             return
         if zlib.crc32(line) != checksum:
-            raise in_the_way(output, "has been changed since the job wrote it")
+            raise output_conflict(output, "has been changed since the job wrote it")
         yield row, line
     if file.read(1):
-        raise in_the_way(output, "has been added to since the job wrote it")
+        raise output_conflict(output, "has been added to since the job wrote it")
 
 
 def _answer(line: bytes, header: bytes, job: Json) -> Answer:

@@ -12,8 +12,8 @@ from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.batch.prompt import Prompt
 from gramserve.documents import PAGED
-from gramserve.servers import Json, Server
 from gramserve.shapes import Shape, shape_of
+from gramserve.transport.servers import Json, Server
 
 LONGEST_TEXT = 24_000
 LONGEST_TABLE = 2000

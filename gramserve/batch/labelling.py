@@ -15,9 +15,9 @@ from gramserve.batch.labeller import Labeller
 from gramserve.batch.outputs.formats import format_for, is_flat
 from gramserve.batch.outputs.table import Table
 from gramserve.batch.snapshot import Entry
-from gramserve.batch.tasks import Results, Task, raise_unless_the_rows
+from gramserve.batch.tasks import Results, Task, raise_if_job_error
 from gramserve.calibration import Calibration
-from gramserve.servers import Json, Server
+from gramserve.transport.servers import Json, Server
 
 Validator = Callable[[str], str | None]
 """Takes an answer's JSON, and returns the error that the user's pydantic model finds in it, if any."""
@@ -82,7 +82,7 @@ class Labelling(Task):
         is_blank = not as_text(row.values.get(self._text_column)).strip()
         return row.problem or (f"The row has nothing in {self._text_column!r}." if is_blank else None)
 
-    def still_holds(self, answer: Answer) -> bool:
+    def is_reusable(self, answer: Answer) -> bool:
         if answer.fields is None and self._needs_fields:
             return False
         if answer.outcome == "cut" and answer.max_tokens != self._options.max_tokens:
@@ -96,7 +96,7 @@ class Labelling(Task):
                 await self.labeller.ask(server, row.values, options, self._asks_for_fields)
             )
         except GramserveError as error:
-            raise_unless_the_rows(error, model)
+            raise_if_job_error(error, model)
             return Answer.failure(error.message)
 
     def write(self, file: BinaryIO, results: Results) -> None:

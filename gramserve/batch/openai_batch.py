@@ -11,8 +11,8 @@ from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.snapshot import Entry
-from gramserve.batch.tasks import Results, Task, raise_unless_the_rows
-from gramserve.servers import ROUTES, Json, Server
+from gramserve.batch.tasks import Results, Task, raise_if_job_error
+from gramserve.transport.servers import ROUTES, Json, Server
 
 _KEYS = ["custom_id", "url", "body"]
 _METHODS = {
@@ -39,7 +39,7 @@ class OpenAIBatch(Task):
         model: str | None = next(iter(self.snapshot)).row.values["body"].get("model")
         return model
 
-    def still_holds(self, answer: Answer) -> bool:
+    def is_reusable(self, answer: Answer) -> bool:
         return answer.outcome != "failed"
 
     async def answer(self, server: Server, model: str | None, row: Row) -> Answer:
@@ -51,7 +51,7 @@ class OpenAIBatch(Task):
             body = request["body"] | {"stream": False} | ({"model": model} if model else {})
             status, reply = 200, await server.call(method, body)
         except GramserveError as error:
-            raise_unless_the_rows(error, model)
+            raise_if_job_error(error, model)
             status, reply, failure = error.status, error.body, {"code": error.code, "message": error.message}
         name = f"batch_req_{uuid.uuid4().hex}"
         response = {"status_code": status, "request_id": reply.get("id", name), "body": reply}

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from gramserve.batch.answers import Answer
-from gramserve.batch.errors import BatchError, naming
+from gramserve.batch.errors import BatchError, naming_file
 from gramserve.batch.journal import Journal
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 _CHUNK_BYTES = 2**20
 
@@ -71,7 +71,7 @@ class OutputFile:
         target = self._path.resolve()
         partial = target.with_name(f".{target.name}.partial")
         try:
-            with naming(self._path), partial.open("w+b") as file:
+            with naming_file(self._path), partial.open("w+b") as file:
                 if target.exists():
                     shutil.copymode(target, partial)
                 write(file)
@@ -87,7 +87,7 @@ class OutputFile:
         self._journal.write(answers, output=expecting(self._content, adding=lines))
         # If the file was deleted meanwhile, the job writes it whole at its end.
         if lines and self._path.exists():
-            with naming(self._path), self._path.open("ab") as file:
+            with naming_file(self._path), self._path.open("ab") as file:
                 file.write(lines)
                 _sync(file)
             self._content = self._content.followed_by(lines)

@@ -12,7 +12,7 @@ from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.folders import TEXT
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.documents import file_part
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 _NAME = r"(?=[^{}]*\w)[^{}\n]+"
 _BRACES = re.compile(rf"\{{\{{(?P<doubled>{_NAME})\}}\}}|\{{(?P<single>{_NAME})\}}")

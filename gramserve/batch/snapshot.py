@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gramserve.batch.answers import as_json, as_text, encoded
-from gramserve.batch.errors import BatchError, naming
+from gramserve.batch.errors import BatchError, naming_file
 from gramserve.batch.inputs.rows import DocumentFile, Row
 
 _TABLE = """
@@ -33,7 +33,7 @@ class Snapshot:
         """For each asked column, the length of its longest text."""
         self._asked, self._id_column = asked, id_column
         self._database = sqlite3.connect("")
-        with naming("The temporary copy of the input"), self._database:
+        with naming_file("The temporary copy of the input"), self._database:
             self._database.executescript(_TABLE)
             for row in rows:
                 self._add(row)

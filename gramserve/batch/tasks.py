@@ -11,12 +11,12 @@ from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.snapshot import Entry, Snapshot
-from gramserve.servers import Json, Server, is_passing
+from gramserve.transport.servers import Json, Server, is_retryable
 
 Results = Callable[[], Iterable[tuple[Entry, Answer]]]
 """Returns a fresh iterable of the answered rows, in the input's order."""
 
-_FAULTS_OF_THE_JOB = {"body_timeout", "invalid_api_key", "unknown_route", "unreachable"}
+_JOB_ERROR_CODES = {"body_timeout", "invalid_api_key", "unknown_route", "unreachable"}
 
 
 class Task(ABC):
@@ -59,7 +59,7 @@ class Task(ABC):
         return row.problem
 
     @abstractmethod
-    def still_holds(self, answer: Answer) -> bool:
+    def is_reusable(self, answer: Answer) -> bool:
         """Whether an earlier run's answer can be kept, with no new request."""
 
     @abstractmethod
@@ -74,8 +74,13 @@ class Task(ABC):
         """The bytes that one row appends. Empty for an output that can only be written whole."""
 
 
-def raise_unless_the_rows(error: GramserveError, jobs_model: str | None) -> None:
+def raise_if_job_error(error: GramserveError, jobs_model: str | None) -> None:
     """Raises an error that would fail every other row too, such as a wrong key, to stop the job."""
-    is_the_jobs = error.code in _FAULTS_OF_THE_JOB or (jobs_model and error.code == "model_not_found")
-    if is_the_jobs or (is_passing(error) and error.code != "out_of_memory"):
+    is_job_error = error.code in _JOB_ERROR_CODES or (jobs_model and error.code == "model_not_found")
+    if is_job_error or (is_retryable(error) and error.code != "out_of_memory"):
         raise error
+
+
+def note_line(note: Json) -> str:
+    """One of the check route's notes, as the commands print it."""
+    return f"{note['pointer']} ({note['how']}): {note['detail']}"

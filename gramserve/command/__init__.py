@@ -2,14 +2,14 @@
 
 import click
 
-import gramserve.command.users_path  # noqa: F401 (it must run before the subcommands import the server)
+import gramserve.command.shadowing  # noqa: F401 (it must run before the subcommands import the server)
 from gramserve.command import batch, check, evaluate, serve
 
 
 class _WithRayServe(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if own := super().get_command(ctx, cmd_name):
-            return own
+        if command := super().get_command(ctx, cmd_name):
+            return command
         from gramserve.command.ray_serve import ray_commands
 
         return ray_commands().get(cmd_name)

@@ -13,7 +13,7 @@ from gramserve.batch.labelling import Labelling, LabellingOptions
 from gramserve.batch.openai_batch import OpenAIBatch
 from gramserve.batch.tasks import Task
 from gramserve.calibration import Calibration
-from gramserve.command.jobs import PROMPT_HELP, JobFlags, job_flags, plain_failures
+from gramserve.command.jobs import PROMPT_HELP, JobFlags, job_flags, reporting_job_errors
 from gramserve.command.schemas import opened_schema
 
 SOME_ROWS_FAILED = 3
@@ -61,7 +61,7 @@ def batch(
     )
     if (flags.schema is None) != (prompt is None) or (prompt is None and labels_rows):
         raise click.UsageError("Give both --schema and --prompt, unless INPUT is an OpenAI batch file.")
-    with plain_failures(), ExitStack() as stack:
+    with reporting_job_errors(), ExitStack() as stack:
         task: Task
         source = flags.source()
         if flags.schema is not None and prompt is not None:
@@ -78,10 +78,12 @@ def batch(
             task = Labelling(source, output, flags.labeller(source, schema, prompt), options)
         else:
             task = OpenAIBatch(source, output, flags.limit)
-        _sum_up(stack.enter_context(flags.finished_job(task, output, model, prompt is not None)), output)
+        _print_summary(
+            stack.enter_context(flags.finished_job(task, output, model, prompt is not None)), output
+        )
 
 
-def _sum_up(job: Job, output: Path) -> None:
+def _print_summary(job: Job, output: Path) -> None:
     counts, errors = Counter[str](), list[str]()
     for entry, answer in job.results():
         counts[answer.outcome] += 1

@@ -9,8 +9,8 @@ import click
 from grammar_cache.compiled import Verdict
 from grammar_cache.errors import ConstraintError
 from grammar_cache.request_errors import GramserveError
-from gramserve.command.models import DEFAULT_MODEL, one_sentence
-from gramserve.command.notes import note_line
+from gramserve.batch.tasks import note_line
+from gramserve.command.models import DEFAULT_MODEL, without_traceback
 from gramserve.command.schemas import opened_schema
 
 
@@ -59,7 +59,7 @@ def _vet(schema: Any, model: str) -> Verdict:
     constraint = CheckRequest.parse({"json_schema": json.dumps(schema)}).constraint("refuse")
     assert constraint
     start_fork_server()
-    with one_sentence():
+    with without_traceback():
         vocabulary = load_vocabulary(model_folder(model), CALL_MARKERS)
 
     async def in_a_pool() -> Verdict:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.console import Console
 
-from gramserve.batch.errors import naming
+from gramserve.batch.errors import naming_file
 from gramserve.batch.labelling import LabellingOptions
-from gramserve.command.jobs import PROMPT_HELP, JobFlags, job_flags, plain_failures
+from gramserve.command.jobs import PROMPT_HELP, JobFlags, job_flags, reporting_job_errors
 from gramserve.command.schemas import opened_schema
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 if TYPE_CHECKING:
     from gramserve.evaluation.report import Run
@@ -61,7 +61,7 @@ def evaluate(
     from gramserve.evaluation.task import Evaluation
 
     console, runs = Console(markup=False, highlight=False, emoji=False, soft_wrap=True), []
-    with plain_failures(), ExitStack() as stack:
+    with reporting_job_errors(), ExitStack() as stack:
         schema, validator = stack.enter_context(opened_schema(flags.schema))
         options = LabellingOptions(
             id_column=flags.id_column, max_tokens=flags.max_tokens, validator=validator
@@ -120,6 +120,6 @@ def _calibrate(
             threshold=threshold,
             weights=fitted.weights,
         )
-        with naming(save):
+        with naming_file(save):
             calibration.write(save)
         console.print(f"Saved. Add --calibration {save} to `gramserve batch`.")

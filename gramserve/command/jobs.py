@@ -20,11 +20,11 @@ from gramserve.batch.job import Job, opened_job
 from gramserve.batch.labeller import Labeller
 from gramserve.batch.prompt import Prompt
 from gramserve.batch.tasks import Task
-from gramserve.command.models import F, checked, given, model_flags, one_sentence, prepare_all
-from gramserve.command.terminal import Stages, logging_to
+from gramserve.command.models import F, given, model_flags, prepare_all, validated_config, without_traceback
+from gramserve.command.terminal import StatusLine, logging_to
 from gramserve.errors import CalibrationError
-from gramserve.servers import HttpServer, RayServer, Server
 from gramserve.shapes import shape_of
+from gramserve.transport.servers import HttpServer, RayServer, Server
 
 _CONCURRENCY = 64
 _INTERRUPTED = 130
@@ -65,7 +65,7 @@ def job_flags(command: F) -> F:
     return command
 
 
-class _Reached(NamedTuple):
+class _Connection(NamedTuple):
     server: Server
     concurrency: int
     terminal: TextIO
@@ -91,8 +91,10 @@ class JobFlags:
 
     @classmethod
     def parse(cls, flags: dict[str, Any], has_model: bool) -> Self:
-        own = {each.name: flags[each.name] for each in fields(cls) if each.name in flags}
-        parsed = cls(**own, model_settings=given(**{key: flags[key] for key in flags.keys() - own}))
+        job_settings = {each.name: flags[each.name] for each in fields(cls) if each.name in flags}
+        parsed = cls(
+            **job_settings, model_settings=given(**{key: flags[key] for key in flags.keys() - job_settings})
+        )
         if not (parsed.url or has_model):
             raise click.UsageError("Give --url for a running server, or --model to start one.")
         if parsed.url and (setting := next(iter(parsed.model_settings), None)):
@@ -125,27 +127,29 @@ class JobFlags:
         weights = {f"--{key}": self.model_settings.get(key) for key in ("quantization", "dtype")}
         with opened_job(task, output, {"model": model} | weights) as job:
             if running:
-                self._run(job, model, _Reached(running, _CONCURRENCY, sys.stderr))
+                self._run(job, model, _Connection(running, _CONCURRENCY, sys.stderr))
             elif job.pending:
                 # A resumed job keeps the revision that it began with, even if the hub has a newer one.
                 source = (job.journal.has_answers and job.journal.fact("source")) or _pinned(str(model))
                 job.journal.write(source=source)
-                with _started(source, {"name": model, **self.model_settings}, output) as reached:
-                    self._run(job, model, reached)
+                with _started(source, {"name": model, **self.model_settings}, output) as connection:
+                    self._run(job, model, connection)
             else:
                 task.check_model(job.journal.fact("job"))
                 job.write_output()
             task.check_input()
             yield job
 
-    def _run(self, job: Job, model: str | None, reached: _Reached) -> None:
-        asyncio.run(job.run(reached.server, model, self.concurrency or reached.concurrency, reached.terminal))
+    def _run(self, job: Job, model: str | None, connection: _Connection) -> None:
+        asyncio.run(
+            job.run(connection.server, model, self.concurrency or connection.concurrency, connection.terminal)
+        )
 
 
 @contextmanager
-def plain_failures() -> Iterator[None]:
+def reporting_job_errors() -> Iterator[None]:
     try:
-        with one_sentence():
+        with without_traceback():
             yield
     except (BatchError, CalibrationError, GramserveError) as error:
         raise click.ClickException(str(error)) from None
@@ -161,26 +165,26 @@ def _pinned(model_id: str) -> str:
 
 
 @contextmanager
-def _started(source: str, settings: dict[str, Any], output: Path) -> Iterator[_Reached]:
+def _started(source: str, settings: dict[str, Any], output: Path) -> Iterator[_Connection]:
     from deployments.serve_compat import cluster_address
     from replicas.model.checkpoints.local import local_path
 
     model = {"id": local_path(source) or source, **settings}  # a local path must be made absolute
-    config = checked({"models": [model]})
+    config = validated_config({"models": [model]})
     prepare_all(config.models, runs_here=not cluster_address())
     from gramserve.command.launch.job_application import job_application
-    from gramserve.command.launch.raylet import exiting_with_the_raylet
+    from gramserve.command.launch.raylet import exiting_if_raylet_dies
 
     # A job that was killed leaves its application on a cluster, and its next run finds it by this name.
     # The host name is included, since the same path on another machine belongs to another job.
     place = socket.gethostname().encode() + bytes(output.resolve())
     name = f"gramserve-batch-{hashlib.sha256(place).hexdigest()[:8]}"
     with logging_to(None) as terminal, ExitStack() as running:
-        with Stages(terminal.err) as stages:
-            stages.show(f"Starting {model['name']}. Ray logs to {terminal.log}")
-            running.enter_context(exiting_with_the_raylet(terminal.err))
+        with StatusLine(terminal.err) as status:
+            status.show(f"Starting {model['name']}. Ray logs to {terminal.log}")
+            running.enter_context(exiting_if_raylet_dies(terminal.err))
             try:
                 concurrency = running.enter_context(job_application(name, model))
             except (RuntimeError, ConnectionError) as error:
                 raise terminal.failure(str(error)) from None
-        yield _Reached(RayServer(name), concurrency, terminal.err)
+        yield _Connection(RayServer(name), concurrency, terminal.err)

@@ -43,7 +43,7 @@ def given(**flags: Any) -> dict[str, Any]:
     return {key: value for key, value in flags.items() if value is not None}
 
 
-def checked(args: dict[str, Any]) -> "AppConfig":
+def validated_config(args: dict[str, Any]) -> "AppConfig":
     """Validates `args` that were built from flags, and names the flag in any error."""
     from deployments.config import AppConfig
 
@@ -60,12 +60,12 @@ def checked(args: dict[str, Any]) -> "AppConfig":
 
 def prepare_all(models: Sequence["ModelConfig"], runs_here: bool = True) -> None:
     """Checks the models and downloads their weights. The hub client shows its own progress bar."""
-    with one_sentence():
-        doubtful = [model for model in models if _needs_preflight(model)]
-        if doubtful and runs_here:
+    with without_traceback():
+        to_check = [model for model in models if _needs_preflight(model)]
+        if to_check and runs_here:
             from gramserve.command.launch.preflight import prepare
 
-            for model in doubtful:
+            for model in to_check:
                 prepare(model, partial(click.echo, err=True))
 
 
@@ -80,7 +80,7 @@ def _needs_preflight(model: "ModelConfig") -> bool:
 
 
 @contextmanager
-def one_sentence() -> Iterator[None]:
+def without_traceback() -> Iterator[None]:
     try:
         yield
     except (EngineStartError, OSError) as error:

@@ -13,11 +13,11 @@ from ray.serve.schema import ServeApplicationSchema
 from deployments.serve_compat import cluster_address, keep_ray_private, keeping_serve_up
 from gramserve.command.launch.config_file import as_file, check_access, our_args, read_config_file
 from gramserve.command.launch.deploys import wait_until_running, watch_updates
-from gramserve.command.launch.neighbours import Neighbours
+from gramserve.command.launch.existing_applications import ExistingApplications
 from gramserve.command.launch.own_ray import set_node_variables
-from gramserve.command.launch.raylet import exiting_with_the_raylet
-from gramserve.command.launch.shadowing import is_shadowed, out_of_shadow
-from gramserve.command.launch.stopping import stopping_gently
+from gramserve.command.launch.raylet import exiting_if_raylet_dies
+from gramserve.command.launch.stopping import graceful_shutdown
+from gramserve.command.shadowing import outside_shadowing_folder, shadows_ours
 
 
 def ray_commands() -> dict[str, click.Command]:
@@ -45,19 +45,19 @@ def _run(**options: Any) -> None:
         keep_ray_private()
     applications = config.applications if config else [_imported(options)]
     names = [application.name for application in applications]
-    neighbours = Neighbours.at(cluster) if cluster else Neighbours()
-    neighbours.check_room_for(applications)
+    existing = ExistingApplications.at(cluster) if cluster else ExistingApplications()
+    existing.check_no_conflict(applications)
     with ExitStack() as stack:
         if config:
-            if is_shadowed() and (args := our_args(config)):
+            if shadows_ours(os.getcwd()) and (args := our_args(config)):
                 paths = ("working_dir", "runtime_env", "app_dir")
                 submit |= {
                     key: os.path.abspath(at) for key in paths if os.path.exists(at := options[key] or "")
                 }
-                stack.enter_context(out_of_shadow(*args))
-            submit["config_or_import_path"] = stack.enter_context(as_file(neighbours.added_to(config)))
-        stack.enter_context(stopping_gently(names, starts_serve=bool(cluster) and not neighbours.has_serve))
-        stack.enter_context(exiting_with_the_raylet())
+                stack.enter_context(outside_shadowing_folder(*args))
+            submit["config_or_import_path"] = stack.enter_context(as_file(existing.added_to(config)))
+        stack.enter_context(graceful_shutdown(names, starts_serve=bool(cluster) and not existing.has_serve))
+        stack.enter_context(exiting_if_raylet_dies())
         _submit(submit)
         wait_until_running(names)
         if options["blocking"]:

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from gramserve.batch.labelling import Validator
-from gramserve.command.users_path import USERS_PATH
+from gramserve.command.shadowing import USERS_PATH
 
 _MODEL = re.compile(r"(?P<module>.+?)(\.py)?:(?P<name>[\w.]+)")
 _MODEL_PROCESS = Path(__file__).with_name("model_process.py")

@@ -7,14 +7,14 @@ from typing import Any
 import click
 import yaml
 
-from gramserve.command.models import DEFAULT_MODEL, checked, given, model_flags
+from gramserve.command.models import DEFAULT_MODEL, given, model_flags, validated_config
 
 
 def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
-    found = dict(pair.partition("=")[::2] for pair in pairs)
-    if len(found) < len(pairs) or not all(found.values()):
+    by_name = dict(pair.partition("=")[::2] for pair in pairs)
+    if len(by_name) < len(pairs) or not all(by_name.values()):
         raise click.BadParameter("Give each its own name, as in invoices=./invoice-lora.")
-    return found or None
+    return by_name or None
 
 
 @click.command(short_help="Serve models on this machine.")
@@ -94,7 +94,7 @@ def _config_for(models: tuple[str, ...], settings: dict[str, Any], shared: dict[
 
     if file := next((each for each in models if each.endswith((".yaml", ".yml"))), None):
         raise click.ClickException(f"{file} is no model: write `--config {file}`.")
-    checked(args := {"models": [{"id": model, **settings} for model in models], **shared})
+    validated_config(args := {"models": [{"id": model, **settings} for model in models], **shared})
     return {
         "http_options": {},
         "controller_options": {"runtime_env": {"env_vars": CONTROLLER_VARIABLES}},

@@ -19,11 +19,11 @@ from deployments.origins import is_loopback
 from gramserve.command.launch.config_file import as_file, check_access, is_ours, our_args
 from gramserve.command.launch.deploys import wait_until_running, watch_updates
 from gramserve.command.launch.own_ray import own_ray
-from gramserve.command.launch.raylet import exiting_with_the_raylet
-from gramserve.command.launch.shadowing import out_of_shadow
-from gramserve.command.launch.stopping import stopping_gently
-from gramserve.command.models import one_sentence, prepare_all
-from gramserve.command.terminal import Stages, Terminal, logging_to
+from gramserve.command.launch.raylet import exiting_if_raylet_dies
+from gramserve.command.launch.stopping import graceful_shutdown
+from gramserve.command.models import prepare_all, without_traceback
+from gramserve.command.shadowing import outside_shadowing_folder
+from gramserve.command.terminal import StatusLine, Terminal, logging_to
 
 
 def serve_until_stopped(written: dict[str, Any], log_file: Path | None) -> None:
@@ -31,17 +31,17 @@ def serve_until_stopped(written: dict[str, Any], log_file: Path | None) -> None:
     check_access(config)
     _check_port(config.http_options.host, config.http_options.port)
     prepare_all([model for each in filter(is_ours, config.applications) for model in _models(each)])
-    with one_sentence(), logging_to(log_file) as terminal, ExitStack() as running:
-        running.enter_context(out_of_shadow(*our_args(config)))
+    with without_traceback(), logging_to(log_file) as terminal, ExitStack() as running:
+        running.enter_context(outside_shadowing_folder(*our_args(config)))
         file = running.enter_context(as_file(config))
-        with stopping_gently():
-            with Stages(terminal.err) as stages:
-                stages.show(f"Starting Ray, which logs to {terminal.log}")
+        with graceful_shutdown():
+            with StatusLine(terminal.err) as status:
+                status.show(f"Starting Ray, which logs to {terminal.log}")
                 running.enter_context(own_ray(with_dashboard=True))
-                running.enter_context(exiting_with_the_raylet(terminal.err))
-                stages.show("Starting Ray Serve")
-                _deploy(file, config, stages, terminal)
-                block = _ready_block(config, terminal.log)
+                running.enter_context(exiting_if_raylet_dies(terminal.err))
+                status.show("Starting Ray Serve")
+                _deploy(file, config, status, terminal)
+                block = _ready_banner(config, terminal.log)
             Console(file=terminal.out, soft_wrap=True).print(block)
             watch_updates()
 
@@ -60,7 +60,7 @@ def _models(application: ServeApplicationSchema) -> list[ModelConfig]:
     return AppConfig.model_validate(application.args).models
 
 
-def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Terminal) -> None:
+def _deploy(file: str, config: ServeDeploySchema, status: StatusLine, terminal: Terminal) -> None:
     names = {
         model.deployment_name: model.served_name
         for each in filter(is_ours, config.applications)
@@ -75,7 +75,7 @@ def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Term
             raise click.ClickException(refused[0])
         waiting = [name for name, each in application.deployments.items() if each.status != "HEALTHY"]
         if waiting:
-            stages.show("Loading " + ", ".join(names.get(name, f"the {name}") for name in waiting))
+            status.show("Loading " + ", ".join(names.get(name, f"the {name}") for name in waiting))
 
     try:
         scripts.run.main([file, "--non-blocking"], standalone_mode=False)
@@ -90,7 +90,7 @@ def _deploy(file: str, config: ServeDeploySchema, stages: Stages, terminal: Term
         raise KeyboardInterrupt from None
 
 
-def _ready_block(config: ServeDeploySchema, log: Path) -> Text:
+def _ready_banner(config: ServeDeploySchema, log: Path) -> Text:
     http, rows = config.http_options, []
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http.host, http.host)
     origin = (

@@ -40,21 +40,21 @@ def logging_to(log: Path | None) -> Iterator[Terminal]:
         os.close(descriptor)
         log = Path(name)
     with log.open("a") as file, open(os.dup(1), "w", 1) as out, open(os.dup(2), "w", 1) as err:
-        _point(file, file)
+        _redirect(file, file)
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         try:
             yield Terminal(out, err, log.absolute())
         finally:
-            _point(out, err)
+            _redirect(out, err)
 
 
-def _point(out: TextIO, err: TextIO) -> None:
+def _redirect(out: TextIO, err: TextIO) -> None:
     for stream, file in ((sys.stdout, out), (sys.stderr, err)):
         stream.flush()
         os.dup2(file.fileno(), stream.fileno())
 
 
-class Stages:
+class StatusLine:
     """A spinner that names the current stage. If the output is not a terminal, it prints a line for each."""
 
     def __init__(self, file: TextIO) -> None:
@@ -72,7 +72,7 @@ class Stages:
         self._task = self._progress.add_task("", total=None)
         self._stage = ""
 
-    def __enter__(self) -> "Stages":
+    def __enter__(self) -> "StatusLine":
         self._progress.start()
         return self
 

@@ -16,8 +16,8 @@ from grammar_cache.quoting.typography import plain
 from gramserve.batch.answers import Answer, as_text
 from gramserve.evaluation.labels import Labels
 from gramserve.evaluation.notation import Notation
-from gramserve.servers import Json
-from gramserve.shapes import EACH, END, Shape, Steps, nearest_holder, steps_of
+from gramserve.shapes import EACH, END, Shape, Steps, nearest_ancestor, steps_of
+from gramserve.transport.servers import Json
 
 LOOSE = 0.9
 """How alike two texts of a `--loose` field must be, by difflib's ratio."""
@@ -61,7 +61,7 @@ class Judge:
         }
         covered = defaultdict[Steps | None, list[Verdict]](list)
         for verdict in verdicts:
-            covered[nearest_holder(verdict.steps, entries)].append(verdict)
+            covered[nearest_ancestor(verdict.steps, entries)].append(verdict)
         lists = {each.steps[:at] for each in verdicts for at in range(len(each.steps))}
         judged = [
             JudgedEntry(entry, [each for each in covered[steps] if not each.is_right])
@@ -79,8 +79,8 @@ class Judge:
             for key in {**shape.parts, **given, **expected}:
                 yield from self._verdicts(given.get(key), expected.get(key), (*steps, key), (*field, key))
         elif all(isinstance(each, list) for each in values) and any(values):
-            for step, own, label in self._paired(given or [], expected or [], (*field, EACH)):
-                yield from self._verdicts(own, label, (*steps, step), (*field, EACH))
+            for step, item, label in self._paired(given or [], expected or [], (*field, EACH)):
+                yield from self._verdicts(item, label, (*steps, step), (*field, EACH))
         else:
             yield Verdict(steps, field, given, expected, self._is_same(given, expected, field))
 

@@ -95,13 +95,13 @@ def _assembled(rows: list[Row], columns: dict[Steps, str], shape: Shape, steps: 
     if EACH in inner:
         items = (_assembled([row], columns, shape.at(EACH), (*steps, EACH)) for row in rows)
         return [item for item in items if item is not None]
-    own = _cell(rows, columns[steps], shape) if steps in columns else None
+    cell_value = _cell(rows, columns[steps], shape) if steps in columns else None
     parts = {
         key: _assembled(rows, columns, shape.at(key), (*steps, key)) for key in shape.parts if key in inner
     }
     if not parts:
-        return own
-    value = (own if isinstance(own, dict) else {}) | parts
+        return cell_value
+    value = (cell_value if isinstance(cell_value, dict) else {}) | parts
     return value if any(each is not None for each in value.values()) else None
 
 

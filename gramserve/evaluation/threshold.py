@@ -56,7 +56,7 @@ class Thresholds:
         return float(self._values[start + count - 1]) if count else None
 
     def _p_values(self, error_rates: np.ndarray, max_error: float, scale: float = 1) -> np.ndarray:
-        """The binomial tail for fractional sample sizes, bounded so that many fields cannot offset few rows."""
+        """The binomial tail for fractional sizes, bounded so that many fields cannot offset few rows."""
         sizes = self._sizes * scale
         tails = stats.beta.sf(max_error, error_rates * sizes + 1, np.maximum((1 - error_rates) * sizes, 1e-9))
         p_values: np.ndarray = np.maximum(tails, (1 - max_error) ** (self._rows * scale))

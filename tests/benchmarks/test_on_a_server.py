@@ -86,17 +86,14 @@ def tokenizer():
     return AutoTokenizer.from_pretrained(TEST_MODEL)
 
 
-def test_load_counts_each_outcome_beside_the_baseline(url, tmp_path, capsys):
+def test_load_counts_each_outcome(url, tmp_path, capsys):
     scripts = ["200 stop 7", "200 stop 8", "200 length 7", "400 - -", "503 - -", "200 stop 7"]
     workload = write_workload(tmp_path, [(script, {"const": 7}) for script in scripts])
-    flags = (
-        f"--url {url} --model m --limit 5 --concurrency 2 --baseline {TEST_MODEL} --baseline-dtype float32"
-    )
+    flags = f"--url {url} --model m --limit 5 --concurrency 2"
     load.main([workload, *flags.split(), "--extra-body", '{"flavour": "plain"}'])
-    server, baseline = printed_rows(capsys)
+    [server] = printed_rows(capsys)
     assert [server[name] for name in ("valid", "invalid", "truncated", "refused", "5xx")] == ["1"] * 5
     assert server["fields right"] == "0.40"
-    assert (baseline["valid"], baseline["fields right"]) == ("5", "1.00")
 
 
 def test_repaired_answers_are_judged_too(url, tmp_path, capsys):

@@ -51,11 +51,16 @@ def metric_names(metrics_class):
 
 
 def arguments(name, function):
-    for index, each in enumerate(inspect.signature(function).parameters.values()):
-        place = f"argument {index}" if each.kind is each.POSITIONAL_OR_KEYWORD else each.kind.description
-        yield f"{name}: {place} {each.name}"
+    """The ways to call it. A positional argument's name is no promise, and nor is a keyword's position."""
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for index, each in enumerate(parameters):
+        if each.kind is each.POSITIONAL_OR_KEYWORD:
+            yield f"{name}: argument {index}"
+        if each.kind is each.VAR_KEYWORD:
+            yield f"{name}: other keywords"
+        yield f"{name}: keyword {each.name}"
         if each.default is not each.empty:
-            yield f"{name}: {place} {each.name}={each.default!r}"
+            yield f"{name}: keyword {each.name}={each.default!r}"
     yield name
 
 

@@ -1,4 +1,4 @@
-"""`released.txt` is the interface of the first release. A line leaves it only with an upgrade step."""
+"""`released.txt` is what the first release's user docs showed. A line leaves it only with an upgrade step."""
 
 from pathlib import Path
 from unittest.mock import Mock

@@ -24,7 +24,7 @@ class Echo:
     def __init__(self):
         self.asked, self.waiting, self.is_holding = [], 0, True
         self.body, self.notes, self.content, self.status = None, [], None, "satisfied"
-        self.troubles = []
+        self.problems = []
         """Statuses or errors for the next requests. None breaks the connection."""
         self.app = web.Application()
         self.app.router.add_post("/v1/chat/completions", self.chat)
@@ -83,7 +83,7 @@ class Echo:
             value, entries = self.script(words)
             content = json.dumps(value)
         ending = {"index": 0, "constraint_status": self.status, "finish_reason": "stop"}
-        trouble = self.troubles.pop(0) if self.troubles else 200
+        trouble = self.problems.pop(0) if self.problems else 200
         if isinstance(trouble, GramserveError):
             return web.json_response(trouble.body, status=trouble.status)
         if trouble not in (200, None):

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from gramserve import GramserveError
 from gramserve.command import jobs as command
 from gramserve.command import main
-from gramserve.command.launch.job_application import spread_over
-from gramserve.servers import HttpServer
+from gramserve.command.launch.job_application import scaling_for
+from gramserve.transport.servers import HttpServer
 from tests.e2e.server import COMMAND, wait_until
 from tests.gramserve.files import LABEL, read_lines, read_table, write_rows
 from tests.hub import local_hub
@@ -94,7 +94,7 @@ def test_a_job_goes_on_with_the_weights_that_it_began_with(echo, folder, monkeyp
     @contextmanager
     def application(source, *_):
         started.append(source)
-        yield command._Reached(HttpServer(echo.url, None), 1, sys.stderr)
+        yield command._Connection(HttpServer(echo.url, None), 1, sys.stderr)
 
     monkeypatch.setattr(command, "_started", application)
     write_rows("a")
@@ -167,7 +167,7 @@ def test_it_refuses_to_go_on_with_another_job_and_leaves_the_output(batch, chang
 @pytest.mark.parametrize("trouble", [404, GramserveError(404, "No such model.", "model_not_found")])
 def test_a_fault_of_the_server_is_no_fault_of_the_row(echo, batch, trouble):
     write_rows("a", "b")
-    echo.troubles = [200, trouble]
+    echo.problems = [200, trouble]
     assert batch(*LABEL, "-o", "out.jsonl", "--concurrency", "1").exit_code == 1
     assert "2 answered, 0 failed" in batch(*LABEL, "-o", "out.jsonl").output
 
@@ -239,5 +239,5 @@ def test_openais_batch_format(batch):
     ],
 )
 def test_a_job_may_take_the_whole_cluster(nodes, replicas, cpus):
-    settings = spread_over(nodes)
+    settings = scaling_for(nodes)
     assert (settings["autoscaling_config"]["max_replicas"], settings.get("num_cpus")) == (replicas, cpus)

@@ -21,7 +21,7 @@ def said():
 
 def test_only_rows_that_failed_changed_or_are_new_are_asked_again(echo, batch):
     write_rows("a", "b", "c", "d", "a")
-    echo.troubles = [200, GramserveError(400, "No.", "invalid_request")]
+    echo.problems = [200, GramserveError(400, "No.", "invalid_request")]
     assert batch(*JOB, "--concurrency", "1").exit_code == 3
     write_rows("new", "a", "b", "c mended", "a", "a")
     echo.asked = []

@@ -9,7 +9,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from gramserve.batch.formulas import guarded, unguarded
+from gramserve.batch.spreadsheets import escape_formula, unescape_formula
 from tests.gramserve.files import LABEL, read_lines, read_table, write_rows
 
 TEXT = {"type": "string"}
@@ -136,14 +136,14 @@ def test_a_workbook_holds_text_as_text(batch):
     "text", ["=SUM(A1)", " =1", "\t@a", "-2+3", "+1-555-0100", "-cmd|' /C calc'!A0", "'=1"]
 )
 def test_what_a_spreadsheet_would_run_is_guarded(text):
-    assert (guarded(text), unguarded(guarded(text))) == (f"'{text}", text)
+    assert (escape_formula(text), unescape_formula(escape_formula(text))) == (f"'{text}", text)
 
 
 @pytest.mark.parametrize(
     "text", ["-5", "-1,250.50", "-1e-3", "+44 20 7946 0958", "+1 (555) 0100", "-", "'tis", "'-5", "a=b"]
 )
 def test_nothing_else_is(text):
-    assert guarded(text) == unguarded(text) == text
+    assert escape_formula(text) == unescape_formula(text) == text
 
 
 def test_a_csv_file_is_guarded_and_reads_back(batch):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from deployments.wire.chat import ChatRequest
 from gramserve import Client, ClosedEarlyError, GramserveError
-from gramserve.keywords import PASSED_ON, REFUSED
+from gramserve.client.question import PASSED_ON, REFUSED
 from tests.e2e.server import wait_until
 
 MAP = """
@@ -62,9 +62,9 @@ def test_a_stream_grows_and_never_shows_half_a_number(echo):
 
 async def test_a_busy_server_a_dead_ingress_and_a_broken_stream_are_tried_again(echo):
     client = Client(url=echo.url)
-    echo.troubles = [429, 500]
+    echo.problems = [429, 500]
     assert await client.parse_async("a", Said) == Said(said="a")
-    echo.troubles = [None]
+    echo.problems = [None]
     assert [each async for each in client.stream_async("b", Said)][-1].value == Said(said="b")
     assert echo.asked == [*"aaabb"]
 
@@ -95,7 +95,7 @@ def test_a_validator_that_calls_the_client_is_refused(echo):
 
 
 async def test_a_slow_server_is_waited_for_and_a_silent_one_is_not(echo, monkeypatch):
-    monkeypatch.setattr("gramserve.servers._SILENCE_S", 1)
+    monkeypatch.setattr("gramserve.transport.servers._PROBE_INTERVAL_S", 1)
     client = Client(url=echo.url, patience_s=0)
     await client.parse_async("a", Said)
     answer = asyncio.create_task(client.parse_async("hold", Said))
@@ -146,7 +146,7 @@ def test_a_timeout_ends_the_request_and_its_retries(echo, ask):
     with pytest.raises(GramserveError, match=r"in 0\.2 s"):
         ask("hold", Said, timeout=0.2)
     wait_until(lambda: not echo.waiting, "it is dropped", 30)
-    echo.troubles = [429] * 100
+    echo.problems = [429] * 100
     with pytest.raises(GramserveError, match=r"in 0\.1 s"):
         ask("a", Said, timeout=0.1)
 

@@ -16,8 +16,8 @@ from ray.serve.schema import ServeDeploySchema
 from deployments.config import AppConfig
 from gramserve.command import main
 from gramserve.command.launch.config_file import check_access, read_config_file
-from gramserve.command.launch.shadowing import out_of_shadow
 from gramserve.command.schemas import opened_schema
+from gramserve.command.shadowing import outside_shadowing_folder
 from tests.conftest import TEST_MODEL
 from tests.e2e.server import COMMAND
 
@@ -150,7 +150,7 @@ def test_a_local_model_keeps_its_name_when_the_command_leaves_a_shadowing_folder
     (tmp_path / "mine").mkdir()
     (tmp_path / "deployments.py").touch()
     args = {"models": [{"id": "mine"}, {"id": "org/model"}]}
-    with chdir(tmp_path), out_of_shadow(args):
+    with chdir(tmp_path), outside_shadowing_folder(args):
         assert not Path("deployments.py").exists()
     assert args["models"] == [{"id": str(tmp_path / "mine"), "name": "mine"}, {"id": "org/model"}]
 

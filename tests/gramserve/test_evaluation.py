@@ -96,8 +96,8 @@ def test_a_stored_calibration_fills_the_review_column(run, calibration):
     write_labelled(20)
     run("batch", *LABEL, "-o", "out.csv", "--calibration", calibration)
     for row in read_table("out.csv"):
-        doubted = [key for key in "ab" if float(row[f"confidence.{key}"]) < 0.85]
-        assert {*doubted} <= {*row["review"].split(", ")} and 0 < float(row["probability.a"]) <= 1
+        flagged = [key for key in "ab" if float(row[f"confidence.{key}"]) < 0.85]
+        assert {*flagged} <= {*row["review"].split(", ")} and 0 < float(row["probability.a"]) <= 1
 
 
 @pytest.mark.parametrize(

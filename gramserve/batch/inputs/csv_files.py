@@ -9,7 +9,6 @@ from typing import NamedTuple, TextIO
 
 from gramserve.batch.columns import is_our_table
 from gramserve.batch.errors import BatchError
-from gramserve.batch.formulas import unguarded
 from gramserve.batch.inputs.headers import (
     SAMPLED_LINES,
     SAMPLED_ROWS,
@@ -21,6 +20,7 @@ from gramserve.batch.inputs.headers import (
     rows_below,
 )
 from gramserve.batch.inputs.rows import Row
+from gramserve.batch.spreadsheets import unescape_formula
 
 _NO_SEPARATOR = "\0"
 """The separator of a one-column file, whose cells may hold any real separator without quotes."""
@@ -47,7 +47,7 @@ def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[Row]:
     }
     best = {separator: best_header(headers) for separator, headers in candidates.items() if headers}
     if best:
-        separator = max(best, key=lambda each: best[each].merit)
+        separator = max(best, key=lambda each: best[each].rank)
         refuse_a_second_header(header := best[separator], candidates[separator])
         yield from rows_below(header, _whole_rows(file, separator, header), wanted)
 
@@ -68,7 +68,7 @@ def _whole_rows(file: TextIO, separator: str, header: Header) -> Iterator[list[s
         if len(cells) > width and filled and (not is_padding or is_spaced > heading.is_spaced):
             cause = f"it has {len(cells)} cells and the header has {width}, so one lacks its quotes"
             raise _unreadable(file, line, cause)
-        yield list(map(unguarded, cells)) if is_our_table(header.names) else cells
+        yield list(map(unescape_formula, cells)) if is_our_table(header.names) else cells
 
 
 def _records(file: TextIO, separator: str, header: Header) -> Iterator[_Record]:

@@ -10,7 +10,7 @@ from gramserve.batch.inputs.rows import Row
 
 SAMPLED_LINES = 200
 SAMPLED_ROWS = 20
-_MOST_TITLE_ROWS = 3
+_MAX_TITLE_ROWS = 3
 
 
 class Header(NamedTuple):
@@ -27,7 +27,7 @@ class Header(NamedTuple):
     """
 
     @property
-    def merit(self) -> tuple[int, ...]:
+    def rank(self) -> tuple[int, ...]:
         return len(self.places), self.heads_a_table, -self.at, len(self.names)
 
 
@@ -45,7 +45,7 @@ def possible_headers(rows: Sequence[Sequence[Any]], wanted: Sequence[str]) -> li
 
 
 def best_header(headers: list[Header]) -> Header:
-    return max(headers, key=lambda each: each.merit)
+    return max(headers, key=lambda each: each.rank)
 
 
 def refuse_a_second_header(chosen: Header, headers: list[Header]) -> None:
@@ -59,7 +59,7 @@ def refuse_a_second_header(chosen: Header, headers: list[Header]) -> None:
         if each.at > chosen.at and each.places.keys() == chosen.places.keys() and each.places != chosen.places
     ]
     match rivals:
-        case [rival] if rival.heads_a_table and rival.at - chosen.at <= _MOST_TITLE_ROWS:
+        case [rival] if rival.heads_a_table and rival.at - chosen.at <= _MAX_TITLE_ROWS:
             raise BatchError(
                 f"Rows {chosen.at + 1} and {rival.at + 1} could each be the header. "
                 "Delete the first if it is a title, or else rename the columns that the prompt uses."

@@ -14,25 +14,25 @@ def json_objects(file: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each object with its line number, or with its position in the array."""
     name, is_array = Path(file.name).name, file.read(1024).lstrip().startswith("[")
     file.seek(0)
-    for number, found in enumerate(_items(file, name) if is_array else map(_parsed, file), start=1):
-        if not isinstance(found, dict):
+    for number, record in enumerate(_items(file, name) if is_array else map(_parsed, file), start=1):
+        if not isinstance(record, dict):
             raise BatchError(
                 f"{'Item' if is_array else 'Line'} {number} of {name} is no JSON object. "
                 "Give an array of objects, or one object on each line."
             )
-        if found:
-            yield number, found
+        if record:
+            yield number, record
 
 
 def json_rows(objects: Iterable[tuple[int, dict[str, Any]]], wanted: Sequence[str]) -> Iterator[Row]:
     """A row that lacks a key fails alone. If all rows lack it, the job fails."""
     unseen, first = list(wanted), None
-    for number, found in objects:
-        first = first or found
-        columns = {name: each for name in wanted if (each := find_input_column(name, found)) is not None}
+    for number, record in objects:
+        first = first or record
+        columns = {name: each for name in wanted if (each := find_input_column(name, record)) is not None}
         unseen = [name for name in unseen if name not in columns]
         lacks = next((f"The row has no {name!r}." for name in wanted if name not in columns), None)
-        yield Row(number, number, {name: found[column] for name, column in columns.items()}, found, lacks)
+        yield Row(number, number, {name: record[column] for name, column in columns.items()}, record, lacks)
     if first and unseen:
         raise no_column(unseen[0], first)
 

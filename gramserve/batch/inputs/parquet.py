@@ -25,7 +25,7 @@ def parquet_parts(path: Path) -> list[Path]:
         if any(path.glob(log)):
             raise BatchError(f"{path.name} is a {table_format} table. Export it as plain Parquet.")
     names = file_names(path)
-    parts = [path / name for name in names if not any(map(_is_a_mark, name.split("/")))]
+    parts = [path / name for name in names if not any(map(_is_marker, name.split("/")))]
     if not parts and any(name.endswith(".parquet") for name in names):
         raise BatchError(f"{path.name} has only unfinished Parquet parts.")
     return parts if all(part.suffix.lower() == ".parquet" for part in parts) else []
@@ -74,7 +74,7 @@ def _cells(table: Any, names: list[str]) -> Iterator[dict[str, Any]]:
                 yield from (shared | row for row in batch.to_pylist())
 
 
-def _is_a_mark(name: str) -> bool:
+def _is_marker(name: str) -> bool:
     return name.startswith("_") and "=" not in name
 
 

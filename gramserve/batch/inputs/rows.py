@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from grammar_cache.request_errors import GramserveError
 from gramserve.documents import file_part, read_file
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 
 class Row(NamedTuple):

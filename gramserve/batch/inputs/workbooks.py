@@ -11,7 +11,6 @@ from typing import Any
 from zipfile import BadZipFile
 
 from gramserve.batch.errors import BatchError
-from gramserve.batch.excel import CUT_MARK, unescaped
 from gramserve.batch.inputs.headers import (
     SAMPLED_LINES,
     best_header,
@@ -20,6 +19,7 @@ from gramserve.batch.inputs.headers import (
     rows_below,
 )
 from gramserve.batch.inputs.rows import Row
+from gramserve.batch.spreadsheets import CUT_MARK, unescaped
 
 
 def workbook_rows(path: Path, wanted: Sequence[str]) -> Iterator[Row]:

@@ -11,10 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from gramserve.batch import excel
+from gramserve.batch import spreadsheets
 from gramserve.batch.answers import Answer, as_json, as_text, encoded
 from gramserve.batch.errors import BatchError
-from gramserve.batch.formulas import guarded
 from gramserve.batch.outputs.parts import parts_of
 from gramserve.batch.outputs.table import Table, TableRow
 from gramserve.batch.snapshot import Entry
@@ -69,7 +68,9 @@ class Csv(Format):
 
 
 def _csv_line(values: Iterable[Any]) -> bytes:
-    csv.writer(line := io.StringIO()).writerow(guarded(as_text(value)) for value in values)
+    csv.writer(line := io.StringIO()).writerow(
+        spreadsheets.escape_formula(as_text(value)) for value in values
+    )
     return encoded(line.getvalue())
 
 
@@ -101,8 +102,8 @@ def _wider_type(earlier: Any, values: list[Any]) -> Any:
     import pyarrow
 
     try:
-        own = pyarrow.array(values).type
-        schemas = [pyarrow.schema([("", each)]) for each in (earlier, own)]
+        inferred = pyarrow.array(values).type
+        schemas = [pyarrow.schema([("", each)]) for each in (earlier, inferred)]
         wider = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
     except (pyarrow.ArrowException, OverflowError, UnicodeError):
         return pyarrow.string()
@@ -137,29 +138,29 @@ class Workbook(Format):
         sheet, bold, yellow = book.create_sheet("answers"), Font(bold=True), PatternFill("solid", "FFF2CC")
 
         def cell(value: Any, **style: Any) -> Any:
-            made = WriteOnlyCell(sheet, _excel_value(value))
-            if isinstance(made.value, str):
-                made.data_type = "s"  # or a text that starts with "=" would be a formula
+            written = WriteOnlyCell(sheet, _excel_value(value))
+            if isinstance(written.value, str):
+                written.data_type = "s"  # or a text that starts with "=" would be a formula
             for name, each in style.items():
-                setattr(made, name, each)
-            return made
+                setattr(written, name, each)
+            return written
 
         sheet.freeze_panes, count = "B2", 1
         for number, name in enumerate(columns, start=1):
             sheet.column_dimensions[get_column_letter(number)].width = min(max(len(name) + 4, 10), 40)
         sheet.append([cell(name, font=bold) for name in columns])
-        for cells, doubted in self._rows(results):
+        for cells, flagged in self._rows(results):
             check_fits_a_sheet(count := count + 1, len(columns))
             sheet.append(
-                [cell(cells.get(name), **({"fill": yellow} if name in doubted else {})) for name in columns]
+                [cell(cells.get(name), **({"fill": yellow} if name in flagged else {})) for name in columns]
             )
         sheet.auto_filter.ref = f"A1:{get_column_letter(len(columns))}{count}"
         book.save(file)
 
 
 def check_fits_a_sheet(rows: int, columns: int) -> None:
-    if rows > excel.MAX_ROWS or columns > excel.MAX_COLUMNS:
-        size = f"{excel.MAX_ROWS:,} rows and {excel.MAX_COLUMNS:,} columns"
+    if rows > spreadsheets.MAX_ROWS or columns > spreadsheets.MAX_COLUMNS:
+        size = f"{spreadsheets.MAX_ROWS:,} rows and {spreadsheets.MAX_COLUMNS:,} columns"
         raise BatchError(f"A sheet has at most {size}. Choose .csv or .parquet for --output.")
 
 
@@ -176,7 +177,7 @@ def _excel_value(value: Any) -> Any:
             return value
         case datetime.date() if value.year >= 1900 and not getattr(value, "tzinfo", None):
             return value
-    return excel.cell_text(as_text(value))
+    return spreadsheets.cell_text(as_text(value))
 
 
 _FORMATS: dict[str, type[Format]] = {

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from gramserve.batch.answers import Answer
 from gramserve.batch.errors import BatchError
-from gramserve.servers import Json
 from gramserve.shapes import EACH, Shape, Steps, steps_of
+from gramserve.transport.servers import Json
 
 
 class Part(NamedTuple):

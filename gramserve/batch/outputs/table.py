@@ -7,10 +7,10 @@ from gramserve.batch.answers import Answer, as_json
 from gramserve.batch.columns import INPUT, plain
 from gramserve.batch.outputs.parts import Part, list_at, parts_of
 from gramserve.batch.snapshot import Entry
-from gramserve.servers import Json
-from gramserve.shapes import EACH, Shape, Steps, name_of, nearest_holder
+from gramserve.shapes import EACH, Shape, Steps, name_of, nearest_ancestor
+from gramserve.transport.servers import Json
 
-DOUBTFUL = 0.5
+REVIEW_THRESHOLD = 0.5
 """With no calibration, a field whose confidence is lower is named in `review`."""
 
 
@@ -21,7 +21,7 @@ def column_of(aspect: str, steps: Steps) -> str:
 
 class TableRow(NamedTuple):
     cells: dict[str, Any]
-    doubted: set[str]
+    flagged: set[str]
     """The columns whose values need review."""
 
 
@@ -40,18 +40,20 @@ class Table:
         self._fields = [steps for steps, each in shapes.items() if each.kind != "object"]
         self._values = [steps for steps in shapes if not self._holds_the_exploded_list(steps)]
         scores = ["confidence", "probability"] if is_calibrated else ["confidence"]
-        leading, own = ["id", "row"] if explode is None else ["id", "row", "item"], ["review"]
+        leading, output_columns = ["id", "row"] if explode is None else ["id", "row", "item"], ["review"]
         for steps in self._fields:
             aspects = scores if steps == self.exploded else ["answer", *scores, "source", "page"]
-            own += (column_of(aspect, steps) for aspect in aspects)
-        own += (column_of("answer", steps) for steps in reversed(self._values) if steps not in self._fields)
-        own += ["status", "error", "fields"] if shows_fields else ["status", "error"]
-        taken = set(map(plain, leading + own))
+            output_columns += (column_of(aspect, steps) for aspect in aspects)
+        output_columns += (
+            column_of("answer", steps) for steps in reversed(self._values) if steps not in self._fields
+        )
+        output_columns += ["status", "error", "fields"] if shows_fields else ["status", "error"]
+        taken = set(map(plain, leading + output_columns))
         self._input_columns = {
             name: INPUT + name if plain(name) in taken or name.startswith(INPUT) else name
             for name in input_columns
         }
-        self.columns = list(dict.fromkeys([*leading, *self._input_columns.values(), *own]))
+        self.columns = list(dict.fromkeys([*leading, *self._input_columns.values(), *output_columns]))
 
     def rows(self, entry: Entry, answer: Answer) -> Iterator[TableRow]:
         shared = {"id": entry.id, "row": entry.row.number, "status": answer.status, "error": answer.error}
@@ -67,9 +69,9 @@ class Table:
             by_field = self._by_field(part)
             for steps, entries in by_field.items():
                 cells |= {column_of(aspect, steps): value for aspect, value in _summary(entries).items()}
-            doubted = [steps for steps, entries in by_field.items() if any(map(_needs_review, entries))]
-            review = ", ".join(name_of(steps) or "answer" for steps in doubted) if is_assessed else "all"
-            columns = {column_of("answer", steps) for steps in (doubted if is_assessed else self._fields)}
+            flagged = [steps for steps, entries in by_field.items() if any(map(_needs_review, entries))]
+            review = ", ".join(name_of(steps) or "answer" for steps in flagged) if is_assessed else "all"
+            columns = {column_of("answer", steps) for steps in (flagged if is_assessed else self._fields)}
             yield TableRow(cells | {"review": review or None}, columns)
 
     def _shapes(self, shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Shape]]:
@@ -85,20 +87,20 @@ class Table:
 
     def _by_field(self, part: Part) -> dict[Steps, list[Json]]:
         """Groups `fields` entries by column. The entry of a null object counts for each column inside it."""
-        found: dict[Steps, list[Json]] = {steps: [] for steps in self._fields}
+        by_field: dict[Steps, list[Json]] = {steps: [] for steps in self._fields}
         for steps, entry in part.entries:
-            holder = nearest_holder(steps, found)
+            holder = nearest_ancestor(steps, by_field)
             if holder is None or (holder == self.exploded and EACH in steps):
-                holders = [each for each in found if each[: len(steps)] == steps]
+                holders = [each for each in by_field if each[: len(steps)] == steps]
             else:
                 holders = [holder]
             for each in holders:
-                found[each].append(entry)
-        return {steps: entries for steps, entries in found.items() if entries}
+                by_field[each].append(entry)
+        return {steps: entries for steps, entries in by_field.items() if entries}
 
 
 def _needs_review(entry: Json) -> bool:
-    return bool(entry.get("review", entry["confidence"] < DOUBTFUL))
+    return bool(entry.get("review", entry["confidence"] < REVIEW_THRESHOLD))
 
 
 def _summary(fields: list[Json]) -> Json:

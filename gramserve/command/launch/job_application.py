@@ -11,7 +11,7 @@ from deployments.app import build
 from deployments.config import AppConfig
 from deployments.serve_compat import CONTROLLER_VARIABLES, cluster_address, is_serve_running
 from gramserve.command.launch.own_ray import own_ray
-from gramserve.command.launch.shadowing import make_paths_absolute, out_of_shadow
+from gramserve.command.shadowing import make_paths_absolute, outside_shadowing_folder
 
 
 @contextmanager
@@ -21,10 +21,10 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
     Yields the concurrency that keeps all replicas busy.
     """
     make_paths_absolute(model)  # a cluster's workers may have begun in another folder
-    with out_of_shadow(), ExitStack() as stack:
+    with outside_shadowing_folder(), ExitStack() as stack:
         if address := cluster_address():
             stack.enter_context(ray.init(address=address))
-            stack.enter_context(_leaving_nothing(name))
+            stack.enter_context(_deleting_at_exit(name))
         else:
             stack.enter_context(own_ray(with_dashboard=False))
         if not is_serve_running():
@@ -32,7 +32,7 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
             serve.start(proxy_location="Disabled", controller_options=options)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         config = AppConfig.model_validate(
-            {"models": [spread_over(nodes, model.get("tensor_parallel", 1)) | model]}
+            {"models": [scaling_for(nodes, model.get("tensor_parallel", 1)) | model]}
         )
         serve.run(build(config), name=name, route_prefix=None)
         [spread] = config.models
@@ -42,7 +42,7 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
             serve.shutdown()
 
 
-def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
+def scaling_for(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]:
     """Autoscaling up to a replica for each GPU, or else each node.
 
     It starts at one: the cluster may be busy.
@@ -62,7 +62,7 @@ def spread_over(nodes: list[dict[str, float]], ranks: int = 1) -> dict[str, Any]
 
 
 @contextmanager
-def _leaving_nothing(name: str) -> Iterator[None]:
+def _deleting_at_exit(name: str) -> Iterator[None]:
     """Deletes the job's application at exit.
 
     A Serve that the job started is shut down too: it has no proxies, so later applications would have no

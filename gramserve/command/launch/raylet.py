@@ -13,7 +13,7 @@ _POLL_S = 2
 
 
 @contextmanager
-def exiting_with_the_raylet(terminal: TextIO | None = None) -> Iterator[None]:
+def exiting_if_raylet_dies(terminal: TextIO | None = None) -> Iterator[None]:
     """Polls on a separate thread, since any call to Serve hangs once the raylet is gone."""
     is_over = threading.Event()
     thread = threading.Thread(target=_watch, args=(is_over, terminal), name="raylet-watch", daemon=True)
@@ -36,6 +36,8 @@ def _own_node_if_dead() -> dict[str, object] | None:
     # Ray counts as initialised a little before it can answer. If its GCS is gone, it ends the process itself.
     with suppress(Exception):
         if ray.is_initialized():
-            own = ray.get_runtime_context().get_node_id()
-            return next((node for node in ray.nodes() if node["NodeID"] == own and not node["Alive"]), None)
+            node_id = ray.get_runtime_context().get_node_id()
+            return next(
+                (node for node in ray.nodes() if node["NodeID"] == node_id and not node["Alive"]), None
+            )
     return None

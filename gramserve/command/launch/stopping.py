@@ -12,7 +12,7 @@ from deployments.serve_compat import has_own_ray, is_serve_running
 
 
 @contextmanager
-def stopping_gently(names: Collection[str] = (), starts_serve: bool = False) -> Iterator[None]:
+def graceful_shutdown(names: Collection[str] = (), starts_serve: bool = False) -> Iterator[None]:
     """On a shared cluster only `names` are deleted. On the command's own Ray, every application is."""
     try:
         yield
@@ -30,8 +30,10 @@ def _remove(names: Collection[str], starts_serve: bool, drains: bool) -> None:
     """`serve.shutdown` alone would kill the proxies first, and every connection with them."""
     if not (ray.is_initialized() and is_serve_running()):
         return
-    own = {name: each for name, each in serve.status().applications.items() if name in names or has_own_ray()}
-    for name, application in own.items():
+    to_delete = {
+        name: each for name, each in serve.status().applications.items() if name in names or has_own_ray()
+    }
+    for name, application in to_delete.items():
         ingress = application.deployments.get("ingress")
         if drains and ingress and "RUNNING" in ingress.replica_states:
             with suppress(TimeoutError):
@@ -40,5 +42,5 @@ def _remove(names: Collection[str], starts_serve: bool, drains: bool) -> None:
                 )
         with suppress(TimeoutError):
             serve.delete(name)  # this waits for the last bytes to be sent
-    if (starts_serve or has_own_ray()) and serve.status().applications.keys() <= own.keys():
+    if (starts_serve or has_own_ray()) and serve.status().applications.keys() <= to_delete.keys():
         serve.shutdown()

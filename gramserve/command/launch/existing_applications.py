@@ -12,13 +12,13 @@ from gramserve.command.launch.config_file import is_ours
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class ExistingApplications:
     applications: dict[str, ApplicationDetails] = field(default_factory=dict)
     target_capacity: float | None = None
     has_serve: bool = False
 
     @classmethod
-    def at(cls, address: str) -> "Neighbours":
+    def at(cls, address: str) -> "ExistingApplications":
         """Reads the applications and disconnects, so that `serve run` can connect with its own options."""
         with ray.init(address=address, log_to_driver=False):
             details = serve_details()
@@ -27,7 +27,7 @@ class Neighbours:
         staying = {name: each for name, each in details.applications.items() if each.status != "DELETING"}
         return cls(staying, details.target_capacity, has_serve=True)
 
-    def check_room_for(self, applications: list[ServeApplicationSchema]) -> None:
+    def check_no_conflict(self, applications: list[ServeApplicationSchema]) -> None:
         """Raises if a new application would take another's name or route.
 
         It may replace its own old version.
@@ -45,7 +45,7 @@ class Neighbours:
                 )
 
     def added_to(self, config: ServeDeploySchema) -> ServeDeploySchema:
-        """Returns `config` plus the other applications' deployed configs, so that Serve leaves those alone."""
+        """Returns `config` plus the other applications' deployed configs, so that Serve keeps them."""
         others = [
             each.deployed_app_config
             for each in self._besides(config.applications)
@@ -56,12 +56,12 @@ class Neighbours:
         if config.target_capacity not in (None, self.target_capacity):
             raise ClickException("`target_capacity` would scale the cluster's other applications too.")
         # Serve would give the file's `logging_config` to the others too.
-        own = [
+        new_applications = [
             each.model_copy(update={"logging_config": each.logging_config or config.logging_config})
             for each in config.applications
         ]
         kept = {"target_capacity": self.target_capacity, "logging_config": None}
-        return config.model_copy(update={"applications": own + others, **kept})
+        return config.model_copy(update={"applications": new_applications + others, **kept})
 
     def _besides(self, applications: Iterable[ServeApplicationSchema]) -> list[ApplicationDetails]:
         names = {each.name for each in applications}

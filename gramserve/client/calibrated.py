@@ -11,9 +11,9 @@ from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.calibration import Calibration
 from gramserve.errors import CalibrationError
-from gramserve.servers import Json, Server
+from gramserve.transport.servers import Json, Server
 
-_CHANGE_NO_ANSWER = {"model", "max_tokens", "priority", "user", "cache_salt"}
+_ALLOWED_KEYWORDS = {"model", "max_tokens", "priority", "user", "cache_salt"}
 
 
 class CalibratedQuestion:
@@ -25,9 +25,9 @@ class CalibratedQuestion:
         if keywords.get("temperature") is not None:
             settings["--temperature"] = float(keywords["temperature"])
         self._calibration.check(settings)
-        for name in sorted(keywords.keys() - _CHANGE_NO_ANSWER - {"temperature", "fields"}):
+        for name in sorted(keywords.keys() - _ALLOWED_KEYWORDS - {"temperature", "fields"}):
             raise TypeError(f"`{name}` cannot be used with `calibration`, which was made without it.")
-        self._options = {name: keywords[name] for name in keywords.keys() & _CHANGE_NO_ANSWER}
+        self._options = {name: keywords[name] for name in keywords.keys() & _ALLOWED_KEYWORDS}
         self._is_checked, self._checking = False, asyncio.Lock()
 
     async def answer(self, server: Server, given: Any) -> Answer:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _THREAD = "gramserve-client"
 
 
-async def finishing(
+async def completed_batches(
     work: Iterable[Coroutine[Any, Any, T]], concurrency: int
 ) -> AsyncGenerator[list[T], None]:
     """Yields lists of results as they complete. A failure, or closing the generator, cancels the rest."""
@@ -64,7 +64,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
         future.cancel()
 
 
-def each_of(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+def iterate_blocking(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     async def at_most_one() -> list[T]:
         async for item in items:
             return [item]

@@ -31,7 +31,7 @@ PATIENCE_S = 600
 _BACKOFF = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random_exponential(0.25, max=8)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10)
 _LONGEST_EVENT_BYTES = 2**24
-_SILENCE_S = 30
+_PROBE_INTERVAL_S = 30
 _WEIGHTS = ("revision", "quantization", "dtype")
 
 
@@ -43,7 +43,7 @@ class Server(ABC):
 
     def attempts(self) -> tenacity.AsyncRetrying:
         """The retry policy: back off and retry while the server is overloaded or has lost its ingress."""
-        retry = tenacity.retry_if_exception(is_passing)
+        retry = tenacity.retry_if_exception(is_retryable)
         stop = tenacity.stop_after_delay(self._patience_s)
         return tenacity.AsyncRetrying(retry=retry, stop=stop, wait=_BACKOFF, reraise=True)
 
@@ -70,7 +70,7 @@ class Server(ABC):
     async def _call_once(self, method: str, *body: Json) -> Json: ...
 
 
-def is_passing(error: BaseException) -> bool:
+def is_retryable(error: BaseException) -> bool:
     # Do not retry a request that has lost several replicas: it may be what crashes them.
     if not isinstance(error, GramserveError) or error.code in ("too_many_resumes", "unreachable"):
         return False
@@ -128,17 +128,19 @@ class HttpServer(Server):
         async with aiohttp.ClientSession(
             headers=self._headers, timeout=_TIMEOUT, read_bufsize=_LONGEST_EVENT_BYTES
         ) as session:
-            watch = asyncio.create_task(self._close_when_silent(session))
+            watch = asyncio.create_task(self._close_when_unresponsive(session))
             try:
                 yield session
             finally:
                 watch.cancel()
 
-    async def _close_when_silent(self, session: aiohttp.ClientSession) -> None:
+    async def _close_when_unresponsive(self, session: aiohttp.ClientSession) -> None:
         while not session.closed:
-            await asyncio.sleep(_SILENCE_S)
+            await asyncio.sleep(_PROBE_INTERVAL_S)
             try:
-                probe = await session.get(f"{self._url}/health", timeout=aiohttp.ClientTimeout(_SILENCE_S))
+                probe = await session.get(
+                    f"{self._url}/health", timeout=aiohttp.ClientTimeout(_PROBE_INTERVAL_S)
+                )
                 probe.close()
             except TimeoutError:
                 await session.close()

@@ -15,11 +15,11 @@ from tqdm.auto import tqdm
 from typing_extensions import TypeVar
 
 from grammar_cache.request_errors import GramserveError
-from gramserve.concurrency import each_of, finishing, wait_for, wait_for_each
+from gramserve.client.question import Messages, Question
 from gramserve.documents import Document, part_of
 from gramserve.errors import ClosedEarlyError
-from gramserve.question import Messages, Question
-from gramserve.servers import HttpServer, Json, RayServer
+from gramserve.transport.concurrency import completed_batches, iterate_blocking, wait_for, wait_for_each
+from gramserve.transport.servers import HttpServer, Json, RayServer
 
 _CONCURRENCY = 32
 
@@ -126,7 +126,7 @@ class Client:
     def stream(
         self, messages: Messages, kind: Kind[Answer], **fields: Any
     ) -> Generator[Partial[Answer], None, None]:
-        return each_of(self.stream_async(messages, kind, **fields))
+        return iterate_blocking(self.stream_async(messages, kind, **fields))
 
     def extract(
         self, documents: Document | Sequence[Document], kind: Kind[Answer], **more: Any
@@ -204,7 +204,9 @@ class Client:
     ) -> AsyncGenerator[tuple[int, Any], None]:
         """Yields each input's index with its answer or error, as soon as the input finishes."""
         with _bar(inputs, progress) as bar:
-            async with aclosing(finishing(self._answers(inputs, kind, fields), concurrency)) as batches:
+            async with aclosing(
+                completed_batches(self._answers(inputs, kind, fields), concurrency)
+            ) as batches:
                 async for batch in batches:
                     bar.update(len(batch))
                     for row in batch:
@@ -247,7 +249,7 @@ class Client:
                             if choice["finish_reason"]:
                                 answer = _read(text, choice, question)
                                 last = Partial(from_json(text), answer.value, answer.fields)
-                            elif (data := _so_far(text)) != shown:
+                            elif (data := _parse_partial(text)) != shown:
                                 yield Partial(shown := data)
         yield last
 
@@ -278,7 +280,7 @@ def _read(text: str, choice: Json, question: Question) -> Assessed[Any]:
     return Assessed(value, {each["pointer"]: each for each in choice.get("fields", ())})
 
 
-def _so_far(text: str) -> Any:
+def _parse_partial(text: str) -> Any:
     """Parses unfinished JSON. Trailing digits are held back, since 12 may become 125."""
     try:
         return from_json(text.rstrip("0123456789.+-"), allow_partial="trailing-strings")

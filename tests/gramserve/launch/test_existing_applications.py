@@ -3,7 +3,7 @@ from click import ClickException
 from ray.serve.schema import ApplicationDetails, ServeApplicationSchema, ServeDeploySchema
 
 from gramserve.command.launch.config_file import BUILDER
-from gramserve.command.launch.neighbours import Neighbours
+from gramserve.command.launch.existing_applications import ExistingApplications
 
 
 def application(name, route, import_path=BUILDER):
@@ -21,7 +21,7 @@ def deployed(config, source="declarative"):
 
 
 SHOP = application("shop", "/shop", "shop:app")
-CLUSTER = Neighbours(
+CLUSTER = ExistingApplications(
     {
         "shop": deployed(SHOP),
         "gramserve": deployed(application("gramserve", "/")),
@@ -32,7 +32,7 @@ CLUSTER = Neighbours(
 
 def test_a_new_version_is_deployed_with_the_applications_that_serve_would_delete():
     config = ServeDeploySchema(applications=[new := application("gramserve", "/new")])
-    CLUSTER.check_room_for([new])
+    CLUSTER.check_no_conflict([new])
     assert CLUSTER.added_to(config).applications == [new, SHOP]
 
 
@@ -42,7 +42,7 @@ def test_a_new_version_is_deployed_with_the_applications_that_serve_would_delete
 )
 def test_the_place_of_another_application_is_refused(name, route, cause):
     with pytest.raises(ClickException, match=cause):
-        CLUSTER.check_room_for([application(name, route)])
+        CLUSTER.check_no_conflict([application(name, route)])
 
 
 def test_settings_for_the_whole_cluster_do_not_reach_the_others():

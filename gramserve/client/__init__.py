@@ -1,0 +1,1 @@
+"""The typed Python client. Import its public names from `gramserve`."""

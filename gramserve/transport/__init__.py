@@ -1,0 +1,1 @@
+"""Sends requests to a server, for the client and the batch job: connections, retries and concurrency."""
