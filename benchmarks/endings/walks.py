@@ -1,4 +1,4 @@
-"""Answers with no model, under tight budgets. These functions run in the pool's children."""
+"""Random walks through a grammar, under tight budgets. These functions run in the pool's children."""
 
 import json
 import time
@@ -23,9 +23,9 @@ SPARE_TOKENS = (0, 8, 64)
 @dataclass
 class Answers:
     walks: list[tuple[int, Walk]] = field(default_factory=list)
-    """Each with its budget."""
+    """Each walk with its token budget."""
     seconds: list[float] = field(default_factory=list)
-    """For each step, in the guide's `advance`."""
+    """The time of each call of `Guide.advance`."""
 
 
 class _TimedGuide(Guide):
@@ -39,7 +39,7 @@ class _TimedGuide(Guide):
 
 
 @cache
-def going_on(vocabulary: Vocabulary) -> np.ndarray:
+def bias_against_closing(vocabulary: Vocabulary) -> np.ndarray:
     """A bias against every token that closes something, and for those that open another key or item."""
     closes = np.array([not token or not set(token).isdisjoint(b'"]}') for token in vocabulary.tokens])
     opens = np.array([not set(token).isdisjoint(b",[{") for token in vocabulary.tokens])
@@ -51,7 +51,7 @@ def answers(group: Group, vocabulary: Vocabulary) -> Answers:
     constraint, result = LoadedConstraint.unpack(compiled, vocabulary), Answers()
     for spare in SPARE_TOKENS:
         budget = compiled.verdict.min_budget + spare
-        for bias in (0.0, going_on(vocabulary)):
+        for bias in (0.0, bias_against_closing(vocabulary)):
             guide = _TimedGuide(constraint, budget)
             guide.seconds = result.seconds
             answer = walk(guide, vocabulary, at_random(vocabulary, seed=budget, bias=bias), budget)

@@ -1,4 +1,4 @@
-"""Ordinary requests beside clients that would each take the whole server, if it let them."""
+"""Noisy neighbours: ordinary requests beside clients that each try to take the whole server."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ CLIENTS = 4
 STALLED_UPLOADS = 1030
 
 Neighbour = Callable[[str, int], Awaitable[str]]
-"""Takes the server's address and a number that makes it unlike the last one. Returns how it fared."""
+"""Takes the server's URL and a number that makes the request unique. Returns the request's outcome."""
 
 
 def _request(fields: Callable[[int], dict[str, Any]]) -> Neighbour:
@@ -33,7 +33,7 @@ def _request(fields: Callable[[int], dict[str, Any]]) -> Neighbour:
 
 
 def _late_branches(branches: int) -> Neighbour:
-    """A long constant hides from vetting a union whose branches all start with a string of their own."""
+    """A schema with slow masks: a union of look-alike branches, hidden from vetting by a long constant."""
 
     def record(**properties: Any) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties)}
@@ -75,11 +75,11 @@ NEIGHBOURS: dict[str, Neighbour] = {
     "stalled uploads": _stall_uploads,
 }
 PAUSE_S = 5
-MOST_S = 90
+MAX_RUN_S = 90
 
 
 async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
-    """A neighbour comes again as soon as it is answered. Each run goes on until then, for up to `MOST_S`."""
+    """Each neighbour sends in a loop. A run lasts until its first reply, or at most `MAX_RUN_S`."""
     numbers = count()
 
     async def ordinary_traffic(name: str, goes_on: Callable[[], bool] = lambda: False) -> Row:
@@ -90,21 +90,24 @@ async def neighbours(cluster: SoakCluster, requests: int) -> list[Row]:
         return {"beside": name, "requests": len(results), "p95 s": p95(results), **outcomes}
 
     async def beside(name: str, neighbour: Neighbour) -> Row:
-        fared, end = Counter[str](), time.monotonic() + MOST_S
+        neighbour_outcomes, end = Counter[str](), time.monotonic() + MAX_RUN_S
 
-        async def pester() -> None:
+        async def send_forever() -> None:
             while True:
-                fared[await neighbour(cluster.url, next(numbers))] += 1
+                neighbour_outcomes[await neighbour(cluster.url, next(numbers))] += 1
 
-        pestering = asyncio.create_task(pester())
-        row = await ordinary_traffic(name, lambda: not fared and time.monotonic() < end)
+        sending = asyncio.create_task(send_forever())
+        row = await ordinary_traffic(name, lambda: not neighbour_outcomes and time.monotonic() < end)
         async with connect(cluster.url) as http:
             health = (await http.get("/health")).status_code
-        pestering.cancel()
+        sending.cancel()
         with suppress(asyncio.CancelledError):
-            await pestering
+            await sending
         await asyncio.sleep(PAUSE_S)
-        return row | {"health": str(health), "the neighbour": ", ".join(fared) or "still running"}
+        return row | {
+            "health": str(health),
+            "the neighbour": ", ".join(neighbour_outcomes) or "still running",
+        }
 
     await ordinary_traffic("warming up")
     rows = [await ordinary_traffic("nothing")]

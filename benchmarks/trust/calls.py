@@ -74,7 +74,7 @@ def _is_same(value: Any, option: Any) -> bool:
 
 
 def judged(case: dict[str, Any], choice: dict[str, Any]) -> dict[str, bool] | None:
-    """None unless the answer has a call of the right tool that can be read."""
+    """Whether each argument is right, or None if the answer has no readable call of the right tool."""
     [(name, expected)] = case["ground_truth"][0].items()
     calls = [each["function"] for each in choice["message"].get("tool_calls", ())]
     call = calls[0] if calls else first_object(choice["message"]["content"] or "") or {}
@@ -89,10 +89,14 @@ def judged(case: dict[str, Any], choice: dict[str, Any]) -> dict[str, bool] | No
 def summary(name: str, cases: list[dict[str, Any]], choices: list[dict[str, Any]]) -> Row:
     verdicts = [judged(case, choice) for case, choice in zip(cases, choices, strict=True)]
     scored = [
-        (min(own), is_right)
+        (min(confidences), is_right)
         for choice, verdict in zip(choices, verdicts, strict=True)
         for key, is_right in (verdict or {}).items()
-        if (own := [e["confidence"] for e in choice.get("fields", ()) if e["pointer"].split("/")[1] == key])
+        if (
+            confidences := [
+                e["confidence"] for e in choice.get("fields", ()) if e["pointer"].split("/")[1] == key
+            ]
+        )
     ]
     is_right = np.array([each for _, each in scored])
     return {

@@ -13,21 +13,21 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gramserve.batch.answers import Answer, as_json
-from gramserve.batch.errors import in_the_way
+from gramserve.batch.errors import output_conflict
 from gramserve.batch.inputs.folders import FILE, file_names
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.journal import FORMAT, Journal, damaged, in_use, journal_path, later_version
 from gramserve.batch.openai_batch import answer_of_line
 from gramserve.batch.output_file import content_of, expecting, has_content
 from gramserve.batch.snapshot import Snapshot
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 _UNSET = dict.fromkeys(("schema", "--system", "--examples", "--quantization", "--dtype"))
 _NO_LONGER_BINDING = ("input", "encoding", "id column", "--max-tokens", "--fields")
 
 
 def convert(output: Path, source: Source, snapshot: Snapshot) -> None:
-    """It leaves any other journal as it is."""
+    """Converts the output's journal in place. A missing or newer journal is left alone."""
     if not (path := journal_path(output)).exists():
         return
     with path.open("rb") as entries:
@@ -51,7 +51,7 @@ def _copy(entries: BinaryIO, output: Path, source: Source, snapshot: Snapshot, j
     head = _head(entries.readline(), output)
     job = head["job"]
     if job["input"] != _digest(source):
-        raise in_the_way(output, "was begun by an earlier release with another input")
+        raise output_conflict(output, "was begun by an earlier release with another input")
     keys = dict(zip(_numbers(source), (entry.key for entry in snapshot), strict=False))
     with output.open("rb") as file:
         lines = _lines(entries, file, output)
@@ -83,7 +83,7 @@ def _digest(source: Source) -> str:
 
 
 def _numbers(source: Source) -> Iterator[int]:
-    """The old number of each row. Version 1 also counted a folder's clutter and unfinished Parquet parts."""
+    """Each row's number in version 1, which also counted a folder's clutter and unfinished Parquet parts."""
     numbers = count(1)
     if not source.path.is_dir():
         yield from numbers
@@ -96,12 +96,15 @@ def _numbers(source: Source) -> Iterator[int]:
         current = set(source.parquet_parts)
         for part in (source.path / name for name in file_names(source.path)):
             rows = 0 if part.name.startswith("_") else read_metadata(part).num_rows
-            own = [next(numbers) for _ in range(rows)]
-            yield from own if part in current else ()
+            part_numbers = [next(numbers) for _ in range(rows)]
+            yield from part_numbers if part in current else ()
 
 
 def _lines(entries: BinaryIO, file: BinaryIO, output: Path) -> Iterator[tuple[int, bytes]]:
-    """Each with its row's number. The first is the header. An entry reached the disk before its line did."""
+    """Yields the output's lines with their row numbers, the header first.
+
+    Version 1 wrote a journal entry before its line, so the last line may be incomplete.
+    """
     ending = b"\r\n" if output.suffix.lower() == ".csv" else b"\n"
     for entry in (each for each in entries if each.endswith(b"\n")):
         try:
@@ -111,10 +114,10 @@ def _lines(entries: BinaryIO, file: BinaryIO, output: Path) -> Iterator[tuple[in
         if len(line := file.read(size)) < size and not line.endswith(ending):
             return
         if zlib.crc32(line) != checksum:
-            raise in_the_way(output, "has been changed since the job wrote it")
+            raise output_conflict(output, "has been changed since the job wrote it")
         yield row, line
     if file.read(1):
-        raise in_the_way(output, "has been added to since the job wrote it")
+        raise output_conflict(output, "has been added to since the job wrote it")
 
 
 def _answer(line: bytes, header: bytes, job: Json) -> Answer:

@@ -1,7 +1,7 @@
-"""Writes a job's output, and never over what someone else has written.
+"""Writes a job's output, and never overwrites someone else's edits.
 
-Before each write, the journal learns what the file may hold afterwards: one of some known contents, and then
-any start of the lines that are being added. A file that holds anything else was edited.
+Before each write, the journal records what the file may hold afterwards: one of a few checksummed contents,
+followed by any prefix of the lines being appended. A file that holds anything else was edited.
 """
 
 import os
@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from gramserve.batch.answers import Answer
-from gramserve.batch.errors import BatchError, naming
+from gramserve.batch.errors import BatchError, naming_file
 from gramserve.batch.journal import Journal
-from gramserve.servers import Json
+from gramserve.transport.servers import Json
 
 _CHUNK_BYTES = 2**20
 
@@ -36,7 +36,7 @@ def content_of(file: BinaryIO, most: int = 2**63) -> Content:
 
 
 def expecting(*contents: Content, adding: bytes = b"") -> Json:
-    """The journal's fact `output`."""
+    """Builds the journal's `output` fact, which says what the file may hold."""
     return {"contents": contents, "adding": adding.decode()}
 
 
@@ -49,7 +49,7 @@ class OutputFile:
         self._path, self._journal, self._content = path, journal, Content()
 
     def check(self) -> Content:
-        """Returns what the file holds, if all of that is the job's."""
+        """Returns the file's size and checksum, or raises if someone has edited it."""
         if not has_content(self._path):
             return Content()
         expected = self._journal.fact("output") or expecting()
@@ -67,11 +67,11 @@ class OutputFile:
         )
 
     def replace(self, write: Callable[[BinaryIO], None]) -> None:
-        """A stop at any moment leaves the old file or the new one."""
+        """Rewrites the file atomically, so that a crash leaves either the old file or the new one."""
         target = self._path.resolve()
         partial = target.with_name(f".{target.name}.partial")
         try:
-            with naming(self._path), partial.open("w+b") as file:
+            with naming_file(self._path), partial.open("w+b") as file:
                 if target.exists():
                     shutil.copymode(target, partial)
                 write(file)
@@ -87,7 +87,7 @@ class OutputFile:
         self._journal.write(answers, output=expecting(self._content, adding=lines))
         # If the file was deleted meanwhile, the job writes it whole at its end.
         if lines and self._path.exists():
-            with naming(self._path), self._path.open("ab") as file:
+            with naming_file(self._path), self._path.open("ab") as file:
                 file.write(lines)
                 _sync(file)
             self._content = self._content.followed_by(lines)

@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from gramserve.batch.labelling import Validator
-from gramserve.command.users_path import USERS_PATH
+from gramserve.command.shadowing import USERS_PATH
 
 _MODEL = re.compile(r"(?P<module>.+?)(\.py)?:(?P<name>[\w.]+)")
 _MODEL_PROCESS = Path(__file__).with_name("model_process.py")
@@ -54,7 +54,7 @@ def _of_file(path: Path) -> Any:
 
 @contextmanager
 def _of_model(name: str, folder: Path) -> Iterator[UsersSchema]:
-    """In a process of its own, where the user's packages come first, even if ours have the same names."""
+    """Imports the model in a child process, where the user's packages win over ours of the same name."""
     command, pipe = [sys.executable, "-P", str(_MODEL_PROCESS), name, str(folder)], subprocess.PIPE
     with (
         TemporaryFile("w+") as log,

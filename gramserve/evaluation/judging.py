@@ -16,8 +16,8 @@ from grammar_cache.quoting.typography import plain
 from gramserve.batch.answers import Answer, as_text
 from gramserve.evaluation.labels import Labels
 from gramserve.evaluation.notation import Notation
-from gramserve.servers import Json
-from gramserve.shapes import EACH, END, Shape, Steps, nearest_holder, steps_of
+from gramserve.shapes import EACH, END, Shape, Steps, nearest_ancestor, steps_of
+from gramserve.transport.servers import Json
 
 LOOSE = 0.9
 """How alike two texts of a `--loose` field must be, by difflib's ratio."""
@@ -28,7 +28,7 @@ _STARTS_AS_A_CODE = re.compile(r"\D*0\d|\+")
 
 
 class Verdict(NamedTuple):
-    """On one value. An item that the answer lacks stands at the end of its list."""
+    """Whether one value is right. An item that the answer lacks has `END` as its index."""
 
     steps: Steps
     field: Steps
@@ -45,7 +45,7 @@ class JudgedEntry(NamedTuple):
 class Judgement(NamedTuple):
     verdicts: list[Verdict]
     entries: list[JudgedEntry]
-    """Of the answer's `fields`, those that the labels cover. None unless the answer is whole."""
+    """The answer's `fields` entries that the labels cover. Empty if the answer was cut or failed."""
 
 
 class Judge:
@@ -61,7 +61,7 @@ class Judge:
         }
         covered = defaultdict[Steps | None, list[Verdict]](list)
         for verdict in verdicts:
-            covered[nearest_holder(verdict.steps, entries)].append(verdict)
+            covered[nearest_ancestor(verdict.steps, entries)].append(verdict)
         lists = {each.steps[:at] for each in verdicts for at in range(len(each.steps))}
         judged = [
             JudgedEntry(entry, [each for each in covered[steps] if not each.is_right])
@@ -79,13 +79,13 @@ class Judge:
             for key in {**shape.parts, **given, **expected}:
                 yield from self._verdicts(given.get(key), expected.get(key), (*steps, key), (*field, key))
         elif all(isinstance(each, list) for each in values) and any(values):
-            for step, own, label in self._paired(given or [], expected or [], (*field, EACH)):
-                yield from self._verdicts(own, label, (*steps, step), (*field, EACH))
+            for step, item, label in self._paired(given or [], expected or [], (*field, EACH)):
+                yield from self._verdicts(item, label, (*steps, step), (*field, EACH))
         else:
             yield Verdict(steps, field, given, expected, self._is_same(given, expected, field))
 
     def _paired(self, given: list[Any], expected: list[Any], field: Steps) -> Iterator[tuple[str, Any, Any]]:
-        """So that the pairs share the most values."""
+        """Matches a list's items with the label's, so that the pairs share as many values as possible."""
         holders = defaultdict[Hashable, list[int]](list)
         for column, item in enumerate(expected):
             for key in set(self._keys(item, field)):
@@ -118,7 +118,10 @@ class Judge:
         return field in self._loose and SequenceMatcher(None, first, second, autojunk=False).ratio() >= LOOSE
 
     def _key(self, value: Any, field: Steps) -> Hashable:
-        """Equal for the values that a person would call the same. Nothing, null and "" are one."""
+        """A key that is equal for values which a person would call the same.
+
+        Absent, null and "" are equal.
+        """
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             return Decimal(str(value)), ""
         text = as_text(value).strip() if value not in ([], {}) else ""

@@ -9,7 +9,6 @@ from typing import NamedTuple, TextIO
 
 from gramserve.batch.columns import is_our_table
 from gramserve.batch.errors import BatchError
-from gramserve.batch.formulas import unguarded
 from gramserve.batch.inputs.headers import (
     SAMPLED_LINES,
     SAMPLED_ROWS,
@@ -21,9 +20,10 @@ from gramserve.batch.inputs.headers import (
     rows_below,
 )
 from gramserve.batch.inputs.rows import Row
+from gramserve.batch.spreadsheets import unescape_formula
 
 _NO_SEPARATOR = "\0"
-"""For a file of one column, in whose cells any other may stand without quotes."""
+"""The separator of a one-column file, whose cells may hold any real separator without quotes."""
 _SEPARATORS = (_NO_SEPARATOR, ",", ";", "\t", "|")
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -34,7 +34,7 @@ class _Record(NamedTuple):
     line: int
     cells: list[str]
     is_spaced: bool = False
-    """Whether a space follows one of its separators, as it follows a comma in prose."""
+    """Whether a space follows a separator in the record, which suggests a comma in unquoted prose."""
 
 
 def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[Row]:
@@ -47,13 +47,17 @@ def csv_rows(file: TextIO, wanted: Sequence[str]) -> Iterator[Row]:
     }
     best = {separator: best_header(headers) for separator, headers in candidates.items() if headers}
     if best:
-        separator = max(best, key=lambda each: best[each].merit)
+        separator = max(best, key=lambda each: best[each].rank)
         refuse_a_second_header(header := best[separator], candidates[separator])
         yield from rows_below(header, _whole_rows(file, separator, header), wanted)
 
 
 def _whole_rows(file: TextIO, separator: str, header: Header) -> Iterator[list[str]]:
-    """A surplus cell, even an empty one, may be the sign of a separator that lacks its quotes."""
+    """Yields the rows below the header.
+
+    A row with more cells than the header raises unless they are plainly padding: even an empty one may come
+    from an unquoted separator.
+    """
     heading, *first = islice(_records(file, separator, header), header.at, header.at + 1 + SAMPLED_ROWS)
     counts = [len(each.cells) for each in first if filled_width(each.cells)]
     padded_to = min(counts) if counts[1:] else 0
@@ -64,7 +68,7 @@ def _whole_rows(file: TextIO, separator: str, header: Header) -> Iterator[list[s
         if len(cells) > width and filled and (not is_padding or is_spaced > heading.is_spaced):
             cause = f"it has {len(cells)} cells and the header has {width}, so one lacks its quotes"
             raise _unreadable(file, line, cause)
-        yield list(map(unguarded, cells)) if is_our_table(header.names) else cells
+        yield list(map(unescape_formula, cells)) if is_our_table(header.names) else cells
 
 
 def _records(file: TextIO, separator: str, header: Header) -> Iterator[_Record]:
@@ -94,7 +98,7 @@ def _records(file: TextIO, separator: str, header: Header) -> Iterator[_Record]:
 
 
 def _tab_separated(line: str) -> list[str]:
-    """Many programs write TSV with no quoting, so a mark that is no proper quote is text."""
+    """Many programs write TSV with no quoting, so a quotation mark that does not parse is kept as text."""
     cells = line.rstrip("\r\n").split("\t")
     with suppress(csv.Error):
         [unquoted] = csv.reader([line], delimiter="\t", strict=True, skipinitialspace=True)

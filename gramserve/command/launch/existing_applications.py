@@ -1,4 +1,4 @@
-"""The applications that a cluster has already. Serve deletes those of them that a new config leaves out."""
+"""Keeps a cluster's other applications, which Serve would delete if a new config left them out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,14 +12,14 @@ from gramserve.command.launch.config_file import is_ours
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class ExistingApplications:
     applications: dict[str, ApplicationDetails] = field(default_factory=dict)
     target_capacity: float | None = None
     has_serve: bool = False
 
     @classmethod
-    def at(cls, address: str) -> "Neighbours":
-        """It leaves the cluster again, so that Serve's command can join it with its own options."""
+    def at(cls, address: str) -> "ExistingApplications":
+        """Reads the applications and disconnects, so that `serve run` can connect with its own options."""
         with ray.init(address=address, log_to_driver=False):
             details = serve_details()
         if not details:
@@ -27,8 +27,11 @@ class Neighbours:
         staying = {name: each for name, each in details.applications.items() if each.status != "DELETING"}
         return cls(staying, details.target_capacity, has_serve=True)
 
-    def check_room_for(self, applications: list[ServeApplicationSchema]) -> None:
-        """An application may take the place of an earlier version of itself, and of nothing else."""
+    def check_no_conflict(self, applications: list[ServeApplicationSchema]) -> None:
+        """Raises if a new application would take another's name or route.
+
+        It may replace its own old version.
+        """
         routes = {each.route_prefix: each.name for each in self._besides(applications) if each.route_prefix}
         for new in applications:
             if (old := self.applications.get(new.name)) and not _is_version_of(new, old):
@@ -42,7 +45,7 @@ class Neighbours:
                 )
 
     def added_to(self, config: ServeDeploySchema) -> ServeDeploySchema:
-        """`config` with the others as they were deployed, which Serve then leaves as they are."""
+        """Returns `config` plus the other applications' deployed configs, so that Serve keeps them."""
         others = [
             each.deployed_app_config
             for each in self._besides(config.applications)
@@ -53,12 +56,12 @@ class Neighbours:
         if config.target_capacity not in (None, self.target_capacity):
             raise ClickException("`target_capacity` would scale the cluster's other applications too.")
         # Serve would give the file's `logging_config` to the others too.
-        own = [
+        new_applications = [
             each.model_copy(update={"logging_config": each.logging_config or config.logging_config})
             for each in config.applications
         ]
         kept = {"target_capacity": self.target_capacity, "logging_config": None}
-        return config.model_copy(update={"applications": own + others, **kept})
+        return config.model_copy(update={"applications": new_applications + others, **kept})
 
     def _besides(self, applications: Iterable[ServeApplicationSchema]) -> list[ApplicationDetails]:
         names = {each.name for each in applications}
@@ -68,5 +71,5 @@ class Neighbours:
 def _is_version_of(new: ServeApplicationSchema, old: ApplicationDetails) -> bool:
     if old.source == "declarative" and (config := old.deployed_app_config):
         return config.import_path == new.import_path or (is_ours(config) and is_ours(new))
-    # Of one that was deployed from Python, Serve keeps only the deployments.
+    # Serve keeps no import path for an application deployed from Python, so go by its deployments.
     return {"ingress", "compilers"} <= old.deployments.keys()
