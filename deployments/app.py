@@ -49,7 +49,7 @@ def build(config: AppConfig) -> serve.Application:
 
     compilers = pin_version(
         serve.deployment(Compilers, **_compilers_options(config.compilers)), compilers_version(config)
-    ).bind({spec.source for spec in specs if not spec.config.rests_at_start}, config.compilers)
+    ).bind({spec.source for spec in specs if not spec.config.starts_at_zero}, config.compilers)
 
     deployments = _model_deployments(specs, config)
     models = [

@@ -137,7 +137,7 @@ class ModelConfig(_Section):
         return "model:" + self.served_name.replace("/", "--").replace("#", "--")
 
     @property
-    def rests_at_start(self) -> bool:
+    def starts_at_zero(self) -> bool:
         scaling = self.autoscaling_config
         return scaling.get("min_replicas") == 0 and not scaling.get("initial_replicas")
 

@@ -1,5 +1,5 @@
 # Two models on a running cluster of GPU nodes: `serve deploy examples/multi_gpu.yaml`.
-# Every node needs gramserve, Ray's token and GRAMSERVE_API_KEY. docs/reference/operations.md has the steps and the sizing.
+# Every node needs gramserve, Ray's token and GRAMSERVE_API_KEY. docs/guides/gpus.md has the steps.
 http_options:
   host: 0.0.0.0
   port: 8000

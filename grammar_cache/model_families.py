@@ -56,7 +56,7 @@ class Family:
     one_call_a_turn: bool = False
     """Whether the chat template allows only one call a turn. Longer turns in a history are then split."""
     thinking: ThinkingMarkers | None = None
-    telltale: str = ""
+    template_marker: str = ""
     """Text that the chat template must also write, to tell it from a later family with the same opening."""
 
 
@@ -141,7 +141,7 @@ def _glm(gap: str) -> Family:
     return Family(calls, call_markers=markers)
 
 
-def _cohere(before_answer: str, telltale: str = "") -> Family:
+def _cohere(before_answer: str, template_marker: str = "") -> Family:
     call = '\n    {"tool_call_id": "'
     calls = CallFormat(
         openings=("<|START_ACTION|>[" + call,),
@@ -155,7 +155,7 @@ def _cohere(before_answer: str, telltale: str = "") -> Family:
         calls,
         call_markers=("<|START_ACTION|>", "<|END_ACTION|>", before_answer),
         thinking=ThinkingMarkers("<|START_THINKING|>", "<|END_THINKING|>"),
-        telltale=telltale,
+        template_marker=template_marker,
     )
 
 
@@ -195,7 +195,7 @@ FAMILIES = {
         call_markers=("<|python_tag|>",),
         one_call_a_turn=True,
     ),
-    "phi4_mini": replace(_json_list("<|tool_call|>", "<|/tool_call|>"), telltale="<|/tool_call|>"),
+    "phi4_mini": replace(_json_list("<|tool_call|>", "<|/tool_call|>"), template_marker="<|/tool_call|>"),
     "granite": _json_list("<|tool_call|>", spelled_out="<tool_call>"),  # 3.1 writes `<tool_call>`
     "nemotron": _json_list("<TOOLCALL>", "</TOOLCALL>"),
     "deepseek_r1": _deepseek("function<｜tool▁sep｜>", "\n```json\n", "\n```", between="\n"),
@@ -237,7 +237,7 @@ FAMILIES = {
         one_call_a_turn=True,
         thinking=ThinkingMarkers("<|channel|>analysis<|message|>", "<|end|>", gap="<|start|>assistant"),
     ),
-    "cohere_north": _cohere("<|START_TEXT|>", telltale="<|START_TEXT|>"),
+    "cohere_north": _cohere("<|START_TEXT|>", template_marker="<|START_TEXT|>"),
     "cohere": _cohere("<|START_RESPONSE|>"),
     "qwen_xml": _function_tags("tool_call", around_value="\n"),
     "seed_oss": _function_tags("seed:tool_call", "", ThinkingMarkers("<seed:think>", "</seed:think>")),

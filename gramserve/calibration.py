@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from gramserve.batch.answers import Answer
 from gramserve.batch.labeller import Labeller
 from gramserve.batch.prompt import Example, Prompt
+from gramserve.batch.shapes import field_of, name_of, steps_of
 from gramserve.errors import CalibrationError
-from gramserve.shapes import field_of, name_of, steps_of
 from gramserve.transport.servers import Json
 
 VERSION = 1

@@ -13,7 +13,7 @@ import httpx
 from benchmarks.extraction import contracts, ledgers
 from benchmarks.extraction.bystander import Bystander
 from benchmarks.report import Row, print_rows
-from gramserve.documents import part_of
+from gramserve.transport.documents import part_of
 
 _CONTRACTS_AT_ONCE = 8
 

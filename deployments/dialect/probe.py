@@ -51,7 +51,7 @@ def family_with_tokens(added_tokens: Container[str]) -> str | None:
 
 
 def _formats_possible_in(rendered: str) -> dict[str, CallFormat]:
-    return {name: family.calls for name, family in FAMILIES.items() if family.telltale in rendered}
+    return {name: family.calls for name, family in FAMILIES.items() if family.template_marker in rendered}
 
 
 def _holds_call(written: str, call_format: CallFormat, spelled: Callable[[str], str]) -> bool:

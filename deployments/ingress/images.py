@@ -60,7 +60,7 @@ class ImageReader:
 
     def _refuse_if_oversized(self, processor: ImageProcessor, size: tuple[int, int]) -> None:
         width, height = size
-        scale = min(math.sqrt(self._config.max_image_pixels / (width * height)), processor.most_scale(size))
+        scale = min(math.sqrt(self._config.max_image_pixels / (width * height)), processor.max_scale(size))
         if scale < 1:
             fitting = " by ".join(str(max(int(side * scale), 1)) for side in size)
             raise refusal(

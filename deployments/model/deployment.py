@@ -23,7 +23,7 @@ from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import Keyed
 from grammar_cache.request_errors import GramserveError
 from grammar_cache.single_flight import SingleFlightCache
-from replicas.engine.garbage import settle_collector
+from replicas.engine.garbage import tune_garbage_collector
 from replicas.request import GenerationRequest
 from replicas.supervisor.engine import Engine
 
@@ -50,7 +50,7 @@ class Model:
         self._engine = await Engine.start(engine_settings(spec), host, ranks, self._followers.start)
         self._device = self._engine.device + (f", in {ranks} ranks" if ranks > 1 else "")
         logging.getLogger("ray.serve").info("%s runs on %s.", spec.source, self._device)
-        settle_collector()
+        tune_garbage_collector()
 
     async def stream(
         self, requests: list[GenerationRequest], constraint: Keyed | None, made_for: ModelIdentity

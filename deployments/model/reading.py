@@ -12,7 +12,7 @@ from deployments.config import ModelConfig, SamplingDefaults
 from deployments.dialect.template_files import read_templates
 from deployments.model.spec import ModelSpec
 from grammar_cache.tokens.pretrained import read_config, read_tokenizer
-from replicas.images.processor import can_see
+from replicas.images.processor import supports_images
 from replicas.model.architectures.context import longest_context
 from replicas.model.checkpoints.files import model_folder, pinned_model
 
@@ -43,7 +43,7 @@ def read_model_spec(config: ModelConfig) -> ModelSpec:
         context,
         model.vocab_size,
         sampling,
-        config.max_images > 0 and can_see(folder),
+        config.max_images > 0 and supports_images(folder),
     )
 
 

@@ -12,7 +12,7 @@ import torch
 
 from grammar_cache.compiled import Intervention
 from grammar_cache.guiding.budget import ALLOWANCE, Budget
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.judge import Judge, Refusal
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.look_ahead import LookAhead
@@ -30,7 +30,7 @@ class Guide:
         self,
         constraint: LoadedConstraint,
         max_tokens: int | None = None,
-        called_for: CalledFor | None = None,
+        expected_repeats: ExpectedRepeats | None = None,
         continues_prompt: bool = False,
         allowance: int = ALLOWANCE,
     ) -> None:
@@ -48,7 +48,7 @@ class Guide:
         self._judge = Judge(state, Budget(constraint, state.cursor, max_tokens, allowance))
         self._look_ahead = LookAhead(state, self._judge)
         self._overruns = Overruns(state, self._judge)
-        self._loops = LoopBreaker(state, self._judge.budget, called_for) if called_for else None
+        self._loops = LoopBreaker(state, self._judge.budget, expected_repeats) if expected_repeats else None
         self._eos_ids = constraint.vocabulary.eos_ids
         self._matched = 0
         """How many of the answer's tokens the matcher is known to have accepted."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from grammar_cache.grammar.nodes import Repeat
 from grammar_cache.guiding.budget import Budget
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.json_text import Separator
 from grammar_cache.guiding.policies import Rewrite
 from grammar_cache.guiding.repeats import Repeats, Run
@@ -50,10 +50,10 @@ class _Watched:
 
 
 class LoopBreaker:
-    def __init__(self, state: AnswerState, budget: Budget, called_for: CalledFor) -> None:
+    def __init__(self, state: AnswerState, budget: Budget, expected_repeats: ExpectedRepeats) -> None:
         self._state = state
         self._budget = budget
-        self._called_for = called_for
+        self._expected_repeats = expected_repeats
         self._text = ""
         self._dropped = 0
         self._watched: dict[int, _Watched] = {}
@@ -125,13 +125,13 @@ class LoopBreaker:
         """The rewrite that ends the loop, or None if the prompt or the schema asks for the repeats."""
         count, start = len(watched.repeats.pieces), watched.offset_of(run.first)
         tokens_per_round = self._tokens_since(start) * run.period / (count - run.first)
-        rounds = self._called_for.rounds(tokens_per_round, watched.repeats.counters(run))
+        rounds = self._expected_repeats.rounds(tokens_per_round, watched.repeats.counters(run))
         kept = max(run.first + (rounds - 1) * run.period, watched.cleared)
-        if kept >= count or self._called_for.holds(self._text[start:]) or self._has_few_items(watched):
+        if kept >= count or self._expected_repeats.holds(self._text[start:]) or self._has_few_items(watched):
             return None
         # Dropped tokens are refunded to the budget. Cap that, or a model that loops in every value never
         # ends.
-        if 2 * self._dropped > self._called_for.max_tokens:
+        if 2 * self._dropped > self._expected_repeats.max_tokens:
             kept = count
         return self._closing(watched, range(kept, count + 1))
 

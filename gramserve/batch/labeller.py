@@ -11,8 +11,8 @@ from grammar_cache.request_errors import GramserveError
 from gramserve.batch.answers import Answer, as_text
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.batch.prompt import Prompt
-from gramserve.documents import PAGED
-from gramserve.shapes import Shape, shape_of
+from gramserve.batch.shapes import Shape, shape_of
+from gramserve.transport.documents import PAGED
 from gramserve.transport.servers import Json, Server
 
 LONGEST_TEXT = 24_000

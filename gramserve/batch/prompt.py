@@ -11,7 +11,7 @@ from gramserve.batch.columns import find_column, plain
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.folders import TEXT
 from gramserve.batch.inputs.rows import DocumentFile
-from gramserve.documents import file_part
+from gramserve.transport.documents import file_part
 from gramserve.transport.servers import Json
 
 _NAME = r"(?=[^{}]*\w)[^{}\n]+"

@@ -16,9 +16,9 @@ from typing_extensions import TypeVar
 
 from grammar_cache.request_errors import GramserveError
 from gramserve.client.question import Messages, Question
-from gramserve.documents import Document, part_of
 from gramserve.errors import ClosedEarlyError
 from gramserve.transport.concurrency import completed_batches, iterate_blocking, wait_for, wait_for_each
+from gramserve.transport.documents import Document, part_of
 from gramserve.transport.servers import HttpServer, Json, RayServer
 
 _CONCURRENCY = 32

@@ -19,11 +19,11 @@ from gramserve.batch.inputs.source import Source
 from gramserve.batch.job import Job, opened_job
 from gramserve.batch.labeller import Labeller
 from gramserve.batch.prompt import Prompt
+from gramserve.batch.shapes import shape_of
 from gramserve.batch.tasks import Task
 from gramserve.command.models import F, given, model_flags, prepare_all, validated_config, without_traceback
 from gramserve.command.terminal import StatusLine, logging_to
 from gramserve.errors import CalibrationError
-from gramserve.shapes import shape_of
 from gramserve.transport.servers import HttpServer, RayServer, Server
 
 _CONCURRENCY = 64

@@ -118,7 +118,7 @@ def _model_rows(application: str, model: ModelConfig, card: dict[str, Any]) -> l
         f"thinks in {markers[0].strip()}" if markers else "no thinking"
     )
     rows = [("Model", f"{model.served_name}, for {card['max_model_len']:,} tokens")]
-    if model.rests_at_start:
+    if model.starts_at_zero:
         rows.append(("  Device", "none until a request names it"))
     else:
         replica = serve.get_deployment_handle(model.deployment_name, application).describe.remote().result()

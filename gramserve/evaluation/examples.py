@@ -7,8 +7,8 @@ from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import DocumentFile
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.prompt import Example
+from gramserve.batch.shapes import EACH, Shape
 from gramserve.evaluation.labels import read_labels
-from gramserve.shapes import EACH, Shape
 
 MAX_EXAMPLES = 32
 

@@ -14,9 +14,9 @@ from scipy.optimize import linear_sum_assignment
 
 from grammar_cache.quoting.typography import plain
 from gramserve.batch.answers import Answer, as_text
+from gramserve.batch.shapes import EACH, END, Shape, Steps, nearest_ancestor, steps_of
 from gramserve.evaluation.labels import Labels
 from gramserve.evaluation.notation import Notation
-from gramserve.shapes import EACH, END, Shape, Steps, nearest_ancestor, steps_of
 from gramserve.transport.servers import Json
 
 LOOSE = 0.9

@@ -14,8 +14,8 @@ from gramserve.batch.answers import as_text
 from gramserve.batch.columns import find_column, is_our_table, no_column
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
+from gramserve.batch.shapes import EACH, Shape, Steps, name_of
 from gramserve.evaluation.notation import Notation
-from gramserve.shapes import EACH, Shape, Steps, name_of
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _NO_VALUE = ("-", "n/a", "na", "nan", "none", "null")

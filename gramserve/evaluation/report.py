@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from gramserve.batch.answers import Answer, as_json, as_text
+from gramserve.batch.shapes import END, Steps, name_of
 from gramserve.batch.snapshot import Entry
 from gramserve.evaluation.judging import JudgedEntry, Judgement
 from gramserve.evaluation.statistics import Share, auroc, difference, share_of
-from gramserve.shapes import END, Steps, name_of
 
 _WORST = 8
 _SHOWN_CHARACTERS = 70

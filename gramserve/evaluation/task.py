@@ -11,11 +11,11 @@ from gramserve.batch.inputs.rows import Row
 from gramserve.batch.inputs.source import Source
 from gramserve.batch.labeller import Labeller
 from gramserve.batch.labelling import Labelling, LabellingOptions
+from gramserve.batch.shapes import Shape, Steps, name_of
 from gramserve.batch.snapshot import Entry
 from gramserve.evaluation.judging import Judge
 from gramserve.evaluation.labels import read_labels
 from gramserve.evaluation.report import JudgedRow
-from gramserve.shapes import Shape, Steps, name_of
 
 
 class Evaluation:

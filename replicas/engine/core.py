@@ -8,7 +8,6 @@ while the worker judges it, and the resulting logits are used only if the verdic
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from math import ceil
 from typing import NamedTuple, cast
 from weakref import WeakValueDictionary
 
@@ -23,6 +22,7 @@ from replicas.model.backends.interface import DeviceStep
 from replicas.model.runner import ModelRunner
 from replicas.request import Sampling
 from replicas.sampling.draw import Draw, DrawnRow
+from replicas.sampling.kernels import bitmask_width
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.scheduler import Scheduler, StepLimits
 from replicas.scheduling.sequence import Group, Sequence, Span
@@ -72,7 +72,7 @@ class EngineCore:
         )
         self._scheduler = Scheduler(self._pool, limits, "shared_prefill" in settings.optimisations)
         self._may_run_ahead = backend.is_asynchronous and self._pool.keeps_drafts
-        self._bitmask = np.zeros((settings.max_logit_rows, ceil(runner.vocabulary_size / 32)), np.int32)
+        self._bitmask = np.zeros((settings.max_logit_rows, bitmask_width(runner.vocabulary_size)), np.int32)
         self._groups: WeakValueDictionary[str | int, Group] = WeakValueDictionary()
         self._sequence_count = 0
         self._sampled: _Sampled | None = None

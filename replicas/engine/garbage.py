@@ -8,7 +8,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 """Each token allocates a few dozen objects, which live as long as its answer. Python's default is 700."""
 
 
-def settle_collector() -> None:
+def tune_garbage_collector() -> None:
     """Call once, when the process has finished loading."""
     # Otherwise each full collection walks all of torch and transformers, and stalls a step for 0.2 s.
     gc.collect()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.lora import Lora
 from replicas.engine.adapter_cache import AdapterCache
-from replicas.engine.byte_semaphore import ByteBudget
+from replicas.engine.byte_semaphore import ByteSemaphore
 from replicas.engine.encoder_queue import EncodeTask
 from replicas.engine.threads import in_own_thread
 from replicas.errors import InputError
@@ -51,7 +51,7 @@ class InputLoader:
         self.images = SingleFlightCache[EncodedImage](_IMAGE_CACHE_BYTES, lambda each: each.features.nbytes)
         self._tower, self._queue_encoding = runner.vision, encode
         self._max_step_tokens = settings.max_step_tokens
-        self._held_images = ByteBudget(_HELD_IMAGE_BYTES)
+        self._held_images = ByteSemaphore(_HELD_IMAGE_BYTES)
         self._preparing = asyncio.Semaphore(_IMAGES_AT_ONCE)
 
     @asynccontextmanager

@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from math import ceil
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 from pkgutil import resolve_name
@@ -20,7 +19,7 @@ from typing import Any, NoReturn
 
 from replicas.engine.core import EngineCore
 from replicas.engine.encoder_queue import EncoderQueue, EncodeTask
-from replicas.engine.garbage import settle_collector
+from replicas.engine.garbage import tune_garbage_collector
 from replicas.engine.inputs import InputLoader
 from replicas.engine.link import WorkerLink
 from replicas.ipc import messages
@@ -30,6 +29,7 @@ from replicas.model.backends.selection import describe_device
 from replicas.model.runner import ModelRunner
 from replicas.parallel.ranks import JoinedRanks
 from replicas.request import GenerationRequest
+from replicas.sampling.kernels import bitmask_width
 from replicas.settings import EngineSettings
 
 
@@ -55,7 +55,7 @@ class EngineServer:
         self._core = EngineCore(runner, settings, self._listen, self._fail)
         self._encoder_queue = EncoderQueue(self._step)
         self._inputs = InputLoader(runner, settings, self._queue_encoding)
-        settle_collector()
+        tune_garbage_collector()
         self.supervisor.send(messages.Ready(describe_device(settings.gpu_share), runner.weights))
 
     def serve(self) -> NoReturn:
@@ -110,7 +110,7 @@ class EngineServer:
             self._loop.stop()
 
         channel = Channel(socket, receive, disconnect)
-        link = WorkerLink(channel.send, SharedRows(masks, ceil(self._runner.vocabulary_size / 32)))
+        link = WorkerLink(channel.send, SharedRows(masks, bitmask_width(self._runner.vocabulary_size)))
 
     async def _hold(self, job: int, request: GenerationRequest) -> None:
         try:

@@ -18,7 +18,7 @@ from replicas.images.files import refusal
 FAMILIES = ("idefics3", "mistral3", "gemma3", "gemma4", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe")
 
 
-def can_see(folder: str) -> bool:
+def supports_images(folder: str) -> bool:
     """Whether the model is of a supported vision family, and has a vision tower and a processor."""
     config = json.loads(Path(folder, "config.json").read_bytes())
     has_processor = any(Path(folder).glob("*processor_config.json"))
@@ -55,7 +55,7 @@ class ImageProcessor:
         """The vision tower's inputs for one image."""
         return dict(self._process(image, return_tensors="pt"))
 
-    def most_scale(self, size: tuple[int, int]) -> float:
+    def max_scale(self, size: tuple[int, int]) -> float:
         """The largest scale that the processor keeps, ignoring its grid. Below 1, it shrinks the image."""
         (width, height), resizer = size, self._resizer
         match self._family:

@@ -47,7 +47,7 @@ def load_model(
         attention = with_bidirectional_images(config, needs.attention)
         needs, tower = replace(needs, attention=attention), split_off_vision(model)
         if not (ranks and ranks.rank):
-            is_seen_whole = any(spec.sees_whole_images for spec in attention)
+            is_seen_whole = any(spec.has_bidirectional_images for spec in attention)
             vision = VisionTower(tower, ImageProcessor(folder), backend, is_seen_whole)
     if ranks:
         shard(model, ranks)

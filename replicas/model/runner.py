@@ -101,7 +101,7 @@ class ModelRunner:
         self.sizes = self._layout.sizes_within(self._ranks.all_reduce_min(budget) if self._ranks else budget)
         eager = self._bind(self.sizes)
         with torch.inference_mode():
-            self._forward = backend.with_graphs(eager, self.vocabulary_size, is_alone=not self._ranks)
+            self._forward = backend.with_graphs(eager, self.vocabulary_size, is_single_rank=not self._ranks)
         # Warm up, so that no request waits for a kernel to compile. Triton compiles xgrammar's mask kernel
         # for one row, for a multiple of 16, and for any other number.
         logits = self.run(dummy_batch((1, 1)))
@@ -130,7 +130,7 @@ class ModelRunner:
             # A negative id stands for a token not yet on the host: `~id` is its row in the last step.
             given = kernels.token_ids
             kernels.token_ids = torch.where(given < 0, self._drawn[(~given).clamp_(min=0)], given)
-        self.adapted.begin_pass(kernels.adapter_owners, kernels.logit_rows)
+        self.adapted.begin_pass(kernels.adapter_indices, kernels.logit_rows)
         return self._model.decoder(kernels)
 
 

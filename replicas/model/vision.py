@@ -34,10 +34,10 @@ def with_bidirectional_images(
     """Marks the layers in which attention is bidirectional within an image."""
     text: Any = config.get_text_config()
     if config.model_type == "gemma3":
-        return [replace(spec, sees_whole_images=True) for spec in attention]
+        return [replace(spec, has_bidirectional_images=True) for spec in attention]
     if config.model_type == "gemma4" and text.use_bidirectional_attention == "vision":
         layers = zip(attention, text.layer_types, strict=True)
-        return [replace(spec, sees_whole_images=kind == "sliding_attention") for spec, kind in layers]
+        return [replace(spec, has_bidirectional_images=kind == "sliding_attention") for spec, kind in layers]
     return attention
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from grammar_cache.compiled import Intervention
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.state import AnswerState
 from grammar_cache.tokens.vocabulary import Vocabulary
@@ -32,11 +32,11 @@ class Answer:
         vocabulary: Vocabulary,
         guide: Guide | None,
         spent: int,
-        called_for: CalledFor | None,
+        expected_repeats: ExpectedRepeats | None,
     ) -> None:
         """`spent` is the number of thinking tokens.
 
-        With `called_for`, runaway loops of tool calls are cut.
+        With `expected_repeats`, runaway loops of tool calls are cut.
         """
         self.token_ids: list[int] = []
         self.finish: FinishState | None = None
@@ -56,7 +56,7 @@ class Answer:
                 choice, vocabulary.tokens.__getitem__, request.stop, drop_leading_space
             )
         callables = guide.state.constraint.callables if guide else None
-        self._calls = CallSplitter(callables, called_for, self._withholds) if callables else None
+        self._calls = CallSplitter(callables, expected_repeats, self._withholds) if callables else None
         self._uncertain: deque[tuple[int, TokenLogprob | None]] = deque()
         """The newest tokens, which the guide may yet rewind. They are not in the transcript."""
 

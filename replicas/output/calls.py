@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from grammar_cache.arguments.reading import JsonReader, Reader
 from grammar_cache.grammar.position import Mark
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.loops import MAX_PERIOD_ITEMS
 from grammar_cache.guiding.repeats import Repeats, Run
 from grammar_cache.notations.tool_calls import Callables
@@ -19,8 +19,8 @@ RUNAWAY_ROUNDS = 5
 class CallLoops:
     """Detects a runaway loop of tool calls. The model may repeat a call, but only up to a point."""
 
-    def __init__(self, called_for: CalledFor) -> None:
-        self._called_for = called_for
+    def __init__(self, expected_repeats: ExpectedRepeats) -> None:
+        self._expected_repeats = expected_repeats
         self._repeats = Repeats(MAX_PERIOD_ITEMS)
         self._arguments: list[str] = []
 
@@ -43,9 +43,13 @@ class CallLoops:
     def has_run_away(self, tokens_per_call: float) -> bool:
         for run in self._runs():
             rounds = 1 + (len(self) - run.first) // run.period
-            if rounds > RUNAWAY_ROUNDS and not self._called_for.holds("".join(self._arguments[run.first :])):
+            if rounds > RUNAWAY_ROUNDS and not self._expected_repeats.holds(
+                "".join(self._arguments[run.first :])
+            ):
                 counters = self._repeats.counters(run)
-                if rounds >= RUNAWAY_ROUNDS + self._called_for.rounds(tokens_per_call * run.period, counters):
+                if rounds >= RUNAWAY_ROUNDS + self._expected_repeats.rounds(
+                    tokens_per_call * run.period, counters
+                ):
                     return True
         return False
 
@@ -59,13 +63,15 @@ class CallSplitter:
     The call format's own text around the calls is dropped.
     """
 
-    def __init__(self, callables: Callables, called_for: CalledFor | None, holds_open_call: bool) -> None:
-        """With `called_for`, loops are cut.
+    def __init__(
+        self, callables: Callables, expected_repeats: ExpectedRepeats | None, holds_open_call: bool
+    ) -> None:
+        """With `expected_repeats`, loops are cut.
 
         With `holds_open_call`, a call is released only once it is whole.
         """
         self._callables = callables
-        self._loops = CallLoops(called_for) if called_for else None
+        self._loops = CallLoops(expected_repeats) if expected_repeats else None
         self._holds_open_call = holds_open_call
         self._done = 0
         """How much of the text has been split."""

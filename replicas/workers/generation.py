@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from grammar_cache.guiding.budget import ALLOWANCE
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Outcome, Rewind
 from replicas.confidence.assessment import assess
@@ -311,19 +311,23 @@ class Generation:
         thought, self._thought = self.tokens.ids[self._prompt_length :], None
         self._thinking_tokens = len(thought)
         budget = None if request.on_max_tokens == "truncate" else request.max_tokens - len(thought)
-        called_for = None
+        expected_repeats = None
         if constraint and budget is not None and request.on_repetition == "close":
-            called_for = CalledFor(self._job.prompt.text + context.text_of(thought), budget)
+            expected_repeats = ExpectedRepeats(self._job.prompt.text + context.text_of(thought), budget)
         # Reserving tokens for later values would only cut short an answer that is then withheld anyway.
         allowance = 0 if request.on_max_tokens == "withhold" else ALLOWANCE
         self._guide = (
-            Guide(constraint, budget, called_for, not request.starts_text, allowance) if constraint else None
+            Guide(constraint, budget, expected_repeats, not request.starts_text, allowance)
+            if constraint
+            else None
         )
         # A stop string may end a regex part-way, which leaves the look-ahead no whole value to score.
         self._looks_ahead = not (
             constraint and constraint.is_one_value and (request.stop or request.stop_token_ids)
         )
-        self._answer = Answer(request, self._choice, self._vocabulary, self._guide, len(thought), called_for)
+        self._answer = Answer(
+            request, self._choice, self._vocabulary, self._guide, len(thought), expected_repeats
+        )
         salt = request.adapter, request.cache_salt
         self._proposer = Proposer(context, self._job.prompt, thought, self._guide, salt)
 

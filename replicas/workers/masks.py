@@ -1,13 +1,13 @@
 """A worker's token bitmasks, in memory shared with the engine. Each sequence holds a few rows."""
 
 from collections.abc import Iterable
-from math import ceil
 
 import numpy as np
 import torch
 
 from grammar_cache.tokens.vocabulary import Vocabulary
 from replicas.ipc.shared_rows import SharedRows
+from replicas.sampling.kernels import bitmask_width
 
 _FIRST_ROWS = 64
 
@@ -15,7 +15,7 @@ _FIRST_ROWS = 64
 class MaskRows:
     def __init__(self, descriptor: int, vocabulary: Vocabulary) -> None:
         self._size = len(vocabulary.tokens)
-        self._memory = SharedRows(descriptor, ceil(self._size / 32))
+        self._memory = SharedRows(descriptor, bitmask_width(self._size))
         self._free: list[int] = []
         self._grow()
         with_text = (token_id for token_id, token in enumerate(vocabulary.tokens) if token)

@@ -19,7 +19,7 @@ from grammar_cache.model_families import CALL_MARKERS
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from grammar_cache.tokens.vocabulary import Vocabulary
-from replicas.engine.garbage import settle_collector
+from replicas.engine.garbage import tune_garbage_collector
 from replicas.ipc.channel import Channel
 from replicas.ipc.heartbeat import Heartbeat
 from replicas.ipc.messages import Abort, Start, StepReport
@@ -58,7 +58,7 @@ def serve(
     worker = Worker(
         context, MaskRows(masks, vocabulary), heartbeat, lane, settings.constraint_cache_bytes // workers
     )
-    settle_collector()
+    tune_garbage_collector()
     heartbeat.excuse_full_collections()
     _WorkerServer(worker, heartbeat, os.dup(pipe.fileno()), engine, workers).run()
 

@@ -1,4 +1,4 @@
-"""/v1/extract on a real server. The example in docs/reference/extraction.md runs too."""
+"""/v1/extract on a real server. The example in docs/guides/documents.md runs too."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from gramserve import Client, GramserveError
-from gramserve.documents import part_of
+from gramserve.transport.documents import part_of
 from tests.e2e.server import API_KEY
 
 STATEMENT = Path(__file__).parents[2] / "examples" / "statement.pdf"

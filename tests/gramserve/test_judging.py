@@ -8,9 +8,9 @@ import pytest
 from gramserve.batch.answers import Answer
 from gramserve.batch.errors import BatchError
 from gramserve.batch.inputs.rows import Row
+from gramserve.batch.shapes import shape_of
 from gramserve.evaluation.judging import Judge
 from gramserve.evaluation.labels import read_labels
-from gramserve.shapes import shape_of
 
 TEXT, NUMBER, DATE = {"type": "string"}, {"type": "number"}, {"type": "string", "format": "date"}
 ITEMS = {"properties": {"items": {"items": {"properties": {"part": TEXT, "count": NUMBER}}}, "note": TEXT}}

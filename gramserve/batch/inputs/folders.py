@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from gramserve.batch.columns import require_columns
 from gramserve.batch.inputs.rows import DocumentFile, Row
-from gramserve.documents import PAGED, PICTURES
+from gramserve.transport.documents import PAGED, PICTURES
 
 FILE, TEXT = "file", "text"
 """The columns of a folder."""

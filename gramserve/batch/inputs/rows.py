@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from grammar_cache.request_errors import GramserveError
-from gramserve.documents import file_part, read_file
+from gramserve.transport.documents import file_part, read_file
 from gramserve.transport.servers import Json
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gramserve.batch.answers import Answer
 from gramserve.batch.errors import BatchError
-from gramserve.shapes import EACH, Shape, Steps, steps_of
+from gramserve.batch.shapes import EACH, Shape, Steps, steps_of
 from gramserve.transport.servers import Json
 
 

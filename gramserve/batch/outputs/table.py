@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from gramserve.batch.answers import Answer, as_json
 from gramserve.batch.columns import INPUT, plain
 from gramserve.batch.outputs.parts import Part, list_at, parts_of
+from gramserve.batch.shapes import EACH, Shape, Steps, name_of, nearest_ancestor
 from gramserve.batch.snapshot import Entry
-from gramserve.shapes import EACH, Shape, Steps, name_of, nearest_ancestor
 from gramserve.transport.servers import Json
 
 REVIEW_THRESHOLD = 0.5

@@ -44,7 +44,7 @@ def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
                 folder, spec.context, **config.step_size(config.num_gpus or 0)._asdict()
             )
             CacheLayout(needs, settings, torch.float16).sizes_within(config.kv_cache_bytes)
-    if config.rests_at_start:
+    if config.starts_at_zero:
         return
     if folder != config.id and not has_weights(folder):
         say(f"Downloading {config.id}")

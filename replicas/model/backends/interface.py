@@ -34,7 +34,7 @@ class Kernels(Protocol):
     logit_rows: torch.Tensor
     long_rope: torch.Tensor
     images: ImageRows | None
-    adapter_owners: torch.Tensor | None
+    adapter_indices: torch.Tensor | None
     """Each token's adapter index, for `LoraKernels.for_rows`. None if no token has an adapter."""
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
@@ -110,5 +110,5 @@ class Backend(Protocol):
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         """Returns an eager forward pass over these caches."""
 
-    def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
+    def with_graphs(self, forward: Forward, vocabulary_size: int, is_single_rank: bool) -> Forward:
         """Wraps the result of `bind` in CUDA graphs, where the device has them."""

@@ -26,7 +26,7 @@ class AttentionSpec:
     """MLA: the keys serve as the values too, and are stored once."""
     shares_kv_with: int | None = None
     """The earlier layer whose KV cache this layer reads. Such a layer stores nothing itself."""
-    sees_whole_images: bool = False
+    has_bidirectional_images: bool = False
     """Whether attention is bidirectional within an image: a row sees up to `Batch.horizons`."""
 
     @property

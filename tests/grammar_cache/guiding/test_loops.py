@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.walk import walk
 
@@ -24,7 +24,7 @@ def answer(author):
         """The model wants `value`, and then the last field however that value ends."""
         writer = author(schema_of(**keywords))
         wanted = writer.preferring(f'{{"codes": {json.dumps(value)}, {LAST_FIELD}')
-        guide, delivered, steps = Guide(writer.loaded, BUDGET, CalledFor(prompt, BUDGET)), [], []
+        guide, delivered, steps = Guide(writer.loaded, BUDGET, ExpectedRepeats(prompt, BUDGET)), [], []
 
         def preference(token_ids):
             assert token_ids[: len(delivered)] == delivered, "delivered tokens were taken back"
@@ -104,6 +104,6 @@ def test_a_model_that_loops_in_every_value_does_not_get_its_budget_many_times_ov
     )
     liking = np.zeros(270)
     liking[list(b'a",')] = 3, 2, 1
-    guide = Guide(writer.loaded, 600, CalledFor("", 600))
+    guide = Guide(writer.loaded, 600, ExpectedRepeats("", 600))
     answer = walk(guide, byte_vocabulary, lambda _: steps.append(1) or liking, 600)
     assert len(json.loads(answer.text)) >= 30 and len(steps) < 2 * 600

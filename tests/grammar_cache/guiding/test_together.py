@@ -10,7 +10,7 @@ import pytest
 from benchmarks.judge import is_valid
 from grammar_cache.constraint import Schema
 from grammar_cache.errors import ConstraintError
-from grammar_cache.guiding.called_for import CalledFor
+from grammar_cache.guiding.expected_repeats import ExpectedRepeats
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.outcome import Accept, End, Rewind
 from tests.grammar_cache.guiding.conftest import WholeRow
@@ -21,7 +21,7 @@ def write(loaded, budget, seed, delivered=()):
     """The tokens, and the lengths at which they were delivered. The model remembers only a token or two."""
     tokens, size = loaded.vocabulary.tokens, len(loaded.vocabulary.tokens)
     liking = np.array([6.0 * (not set(token) - set(b'{}[]",:ab12 \\')) for token in tokens], np.float32)
-    guide = Guide(loaded, budget, CalledFor("", budget))
+    guide = Guide(loaded, budget, ExpectedRepeats("", budget))
     guide.replay(written := list(delivered), None)
     deliveries = [len(written)]
     for _ in range(20 * budget):

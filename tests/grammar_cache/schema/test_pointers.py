@@ -5,7 +5,7 @@ import pytest
 from deployments.dialect.sketch import sketch
 from deployments.extraction.outline import Outline
 from grammar_cache.schema.last_check import OriginalSchemaCheck
-from gramserve.shapes import shape_of
+from gramserve.batch.shapes import shape_of
 from tests.grammar_cache.schema.harness import DRAFT_7, DRAFT_2020, Lowered, as_text, refusal
 
 BERTH = {"type": "object", "properties": {"metres": {"type": "integer"}}, "required": ["metres"]}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from replicas.engine.byte_semaphore import ByteBudget
+from replicas.engine.byte_semaphore import ByteSemaphore
 from replicas.engine.inputs import InputLoader
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError
@@ -138,7 +138,7 @@ async def test_an_encoded_image_is_kept_within_its_salt(settings):
 
 async def test_images_wait_while_those_in_flight_fill_their_budget(settings):
     loader = loader_of(settings)
-    loader._held_images = ByteBudget(2 * 25 * loader._tower.token_bytes)
+    loader._held_images = ByteSemaphore(2 * 25 * loader._tower.token_bytes)
     first, second, third = (loader.holding(looking_at(file_of(seed))) for seed in range(3))
     async with first, AsyncExitStack() as later:
         async with second:

@@ -72,14 +72,14 @@ class Traffic:
         running = set(self._scheduler.running)
         for sequence in self._final_lengths:
             length = min(self._tokens_left(sequence) - 1, self._random.choice([0, 1, 3, 6]))
-            sequence.draft = tuple(self._random.choices(range(256), k=length))
+            sequence.spec_token_ids = tuple(self._random.choices(range(256), k=length))
         spans = self._scheduler.schedule()
         self.seen["preemption"] += len(running - set(self._scheduler.running))
         logits = self._runner.run(Batch.of(spans)).cpu()
         self._scheduler.commit(spans)
         for span, rows in zip(spans, logits.split([span.logits for span in spans]), strict=True):
             self.seen["chunk"] += not span.logits
-            self.seen["reuse"] += bool(span.sequence.reused)
+            self.seen["reuse"] += bool(span.sequence.num_cached_tokens)
             if span.logits:
                 self._compare(span, rows)
                 self._advance(span)

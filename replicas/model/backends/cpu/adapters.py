@@ -38,7 +38,7 @@ class CpuLoraKernels:
         arguments = rows, rows, self._kind, blocks[None], 0, 0, blocks
         _add_products.compile(tuple(map(numba.typeof, arguments)))  # type: ignore[attr-defined]
 
-    def owners_in(self, batch: Batch) -> torch.Tensor | None:
+    def adapter_indices_in(self, batch: Batch) -> torch.Tensor | None:
         """Assigns an index to each of the step's adapters, and returns each token's."""
         self._in_step = [*dict.fromkeys(filter(None, batch.adapters))]
         if not self._in_step:

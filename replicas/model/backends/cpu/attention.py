@@ -42,7 +42,7 @@ class CacheLayer:
             table, page_starts = table[ranges(page_starts, counts)], counts.cumsum() - counts
             keys = self.pages[table].reshape(len(table), self.spec.head_size, PAGE_SIZE)
             values, value_table = keys.mT.reshape(len(table), 1, -1), np.arange(len(table))
-        horizons = batch.horizons if self.spec.sees_whole_images else batch.positions
+        horizons = batch.horizons if self.spec.has_bidirectional_images else batch.positions
         spans = batch.query_starts, page_starts, batch.positions, horizons
         sinks = self._no_sinks if sinks is None else sinks
         out: np.ndarray = _attend(

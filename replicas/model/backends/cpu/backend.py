@@ -62,12 +62,12 @@ class CpuBackend:
         layers = [CacheLayer(spec, layer, cache.table.pages_for(spec)) for spec, layer in pairs]
 
         def forward(batch: Batch) -> torch.Tensor:
-            page_starts, owners = cache.table.starts(batch), self._lora.owners_in(batch)
+            page_starts, owners = cache.table.starts(batch), self._lora.adapter_indices_in(batch)
             return decoder(_CpuKernels(batch, page_starts, owners, layers, states))
 
         return forward
 
-    def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
+    def with_graphs(self, forward: Forward, vocabulary_size: int, is_single_rank: bool) -> Forward:
         return forward
 
 
@@ -99,7 +99,7 @@ class _CpuKernels:
         self,
         batch: Batch,
         page_starts: np.ndarray,
-        adapter_owners: torch.Tensor | None,
+        adapter_indices: torch.Tensor | None,
         layers: list[CacheLayer],
         states: RecurrentCache,
     ) -> None:
@@ -108,7 +108,7 @@ class _CpuKernels:
         self.images = batch.images
         self.logit_rows = torch.from_numpy(batch.logit_rows)
         self.long_rope = torch.from_numpy(batch.long_rope)
-        self.adapter_owners = adapter_owners
+        self.adapter_indices = adapter_indices
         self._batch = batch
         self._page_starts = page_starts
         self._layers = layers

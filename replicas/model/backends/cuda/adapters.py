@@ -35,7 +35,7 @@ class CudaLoraKernels:
     def compile_kernels(self) -> None:
         """Nothing to compile: torch's own kernels do the work."""
 
-    def owners_in(self, batch: Batch) -> np.ndarray | None:
+    def adapter_indices_in(self, batch: Batch) -> np.ndarray | None:
         """Each token's adapter index in the stacks. None if no token has an adapter."""
         if not (adapters := [*dict.fromkeys(filter(None, batch.adapters))]):
             return None

@@ -69,7 +69,9 @@ def attend(
             cache,
             tables.tasks,
             page_table,
-            tables.places[:, TokenMetadata._fields.index("horizon")] if spec.sees_whole_images else None,
+            tables.places[:, TokenMetadata._fields.index("horizon")]
+            if spec.has_bidirectional_images
+            else None,
             sinks,
             attended,
             means,

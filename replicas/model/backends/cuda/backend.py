@@ -65,9 +65,9 @@ class CudaBackend:
     def bind(self, decoder: Decoder, cache: PagedKVCache, states: RecurrentCache) -> Forward:
         return EagerForward(decoder, cache, states, self._lora, self._gpu.processors)
 
-    def with_graphs(self, forward: Forward, vocabulary_size: int, is_alone: bool) -> Forward:
+    def with_graphs(self, forward: Forward, vocabulary_size: int, is_single_rank: bool) -> Forward:
         return GraphedForward(
-            self._gpu, self._settings, cast(EagerForward, forward), vocabulary_size, is_alone
+            self._gpu, self._settings, cast(EagerForward, forward), vocabulary_size, is_single_rank
         )
 
 

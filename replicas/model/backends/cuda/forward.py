@@ -52,7 +52,7 @@ class EagerForward:
 
     def __call__(self, batch: Batch) -> torch.Tensor:
         tiling = self.large_tiles if has_prompts(batch) else self.small_tiles
-        owners = self.products.owners_in(batch)
+        owners = self.products.adapter_indices_in(batch)
         metadata = AttentionMetadata(batch, self.cache.table.starts(batch), tiling, owners)
         rounds, scan = plan_scan(batch) if self.states.layers else NO_SCAN
         version = None if owners is None else self.products.version
@@ -83,7 +83,7 @@ class _CudaKernels:
         self.images = images
         self.logit_rows = tables.logit_rows
         self.long_rope = self._columns["long_rope"]
-        self.adapter_owners = None if shape.adapters is None else self._columns["adapter_owner"]
+        self.adapter_indices = None if shape.adapters is None else self._columns["adapter_index"]
         self._tiling = shape.tiling
         self._cache = cache
         self._attended: dict[torch.Size, torch.Tensor] = {}

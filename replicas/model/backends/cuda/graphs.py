@@ -53,9 +53,14 @@ def shape_for(batch: Batch, shapes: list[Shape]) -> Shape | None:
 
 class GraphedForward:
     def __init__(
-        self, gpu: Gpu, settings: EngineSettings, eager: EagerForward, vocabulary_size: int, is_alone: bool
+        self,
+        gpu: Gpu,
+        settings: EngineSettings,
+        eager: EagerForward,
+        vocabulary_size: int,
+        is_single_rank: bool,
     ) -> None:
-        self._gpu, self._eager, self._is_alone = gpu, eager, is_alone
+        self._gpu, self._eager, self._is_alone = gpu, eager, is_single_rank
         self._shapes = plain_shapes(settings, eager.small_tiles, eager.large_tiles)
         integers = max(each.capacity.starts[-1] for each in self._shapes)
         integers += _SCAN_INTEGERS_PER_TOKEN * settings.max_step_tokens
@@ -71,7 +76,7 @@ class GraphedForward:
     def __call__(self, batch: Batch) -> torch.Tensor:
         eager = self._eager
         shape = shape_for(batch, self._shapes)
-        owners = eager.products.owners_in(batch)
+        owners = eager.products.adapter_indices_in(batch)
         # All ranks must record a pass together, but each restacks its adapters at a time of its own.
         if shape is None or batch.images or (owners is not None and not self._is_alone):
             return eager(batch)

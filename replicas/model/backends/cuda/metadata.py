@@ -86,7 +86,7 @@ class TokenMetadata(NamedTuple):
     long_rope: int
     rope_position: int
     horizon: int
-    adapter_owner: int
+    adapter_index: int
 
 
 class Tables(NamedTuple):
@@ -140,7 +140,7 @@ class AttentionMetadata:
     """A batch, with its attention cut into tasks."""
 
     def __init__(
-        self, batch: Batch, page_starts: np.ndarray, tiling: Tiling, adapter_owners: np.ndarray | None = None
+        self, batch: Batch, page_starts: np.ndarray, tiling: Tiling, adapter_indices: np.ndarray | None = None
     ) -> None:
         self._batch = batch
         tiles = -(-batch.query_lengths // tiling.tokens)
@@ -165,7 +165,7 @@ class AttentionMetadata:
             batch.long_rope,
             batch.rope_positions,
             batch.horizons,
-            np.zeros_like(batch.positions) if adapter_owners is None else adapter_owners,
+            np.zeros_like(batch.positions) if adapter_indices is None else adapter_indices,
         )
         self.places = np.array(columns).T
         """[token, field of `TokenMetadata`]"""

@@ -30,7 +30,7 @@ _TERM = re.compile(r"[0-9]+|[^\W\d]+|[^\w\s\",:\[\]{}\\]")
 _LABEL_TOKENS = 5
 
 
-class CalledFor:
+class ExpectedRepeats:
     def __init__(self, prompt: str, max_tokens: int) -> None:
         self._prompt = prompt.lower()
         self.max_tokens = max_tokens
