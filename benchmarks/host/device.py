@@ -65,6 +65,12 @@ class _Step:
         return self._records.numpy(), self._seconds
 
 
+def _top_scores(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Stands in for the Triton kernel of that name."""
+    top = scores.topk(count)
+    return top.indices.int(), top.values, scores.logsumexp(1)
+
+
 class ScriptedRunner(ModelRunner):
     """A runner that samples each request's scripted answer. It supports only greedy requests."""
 
@@ -72,6 +78,7 @@ class ScriptedRunner(ModelRunner):
         torch.set_num_threads(1)  # idle threads would spin, and a GPU's host has none
         self._counters = counters_in(settings.model_id)
         self._scripts = Scripts(settings.model_id, settings.max_batch_size, settings.max_model_len)
+        patch("replicas.model.backends.cuda.sampling.top_scores", _top_scores).start()
         with patch("replicas.model.backends.selection.find_gpu", lambda: _Gpu(self._counters)):
             super().__init__(settings, random_weights)
 
@@ -89,7 +96,7 @@ class ScriptedRunner(ModelRunner):
         drawn = super().sample(torch.zeros(len(logits), DRAWN), staged[:, :1].copy(), [])
         records = drawn.numpy().view(RECORD)[:, 0]
         records["drawn_ids"], records["top_logits"], records["log_total"] = NO_TOKEN, _UNLIKELY, 0
-        for kind in ("drawn", "top_token"):
+        for kind in ("drawn", "top"):
             records[f"{kind}_ids"][:, 0], records[f"{kind}_logits"][:, 0] = self._next_tokens, 0
         self._drawn.numpy()[: len(records)] = self._next_tokens
         return drawn

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import psutil
 import pytest
 from transformers import AutoTokenizer
 
@@ -76,7 +77,7 @@ def url(server):
 def racing(server, monkeypatch):
     """The server stands for both sides. These are the flags that make it the peer."""
     for module in (peer, decisions):
-        monkeypatch.setattr(module, "running", lambda *_: nullcontext())
+        monkeypatch.setattr(module, "running", lambda *_: nullcontext(psutil.Process()))
         monkeypatch.setattr(module, "OUR_URL", server.url)
     return ["--peer", "other", "--peer-url", server.url, "--model", TEST_MODEL, "--runs", "1"]
 

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, normalizers
 from transformers import DeepseekV3Config
 
 from deployments.config import ModelConfig
-from deployments.model.reading import read_model_spec
+from deployments.model.reading import read_chat_tokenizer, read_model_spec
 from grammar_cache.tokens.kimi import PIECES
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_config, read_tokenizer
@@ -31,7 +31,7 @@ def change(file, **settings):
 
 
 def test_smollm2_keeps_the_spaces_before_a_number_together():
-    tokenizer = read_model_spec(ModelConfig(id=TEST_MODEL)).tokenizer()
+    tokenizer = read_chat_tokenizer(read_model_spec(ModelConfig(id=TEST_MODEL)))
     assert tokenizer.tokenize("Total:   1299") == ["Total", ":", "ĠĠĠ", "1", "2", "9", "9"]
 
 
@@ -80,7 +80,10 @@ def test_kimi_k2_is_read_without_its_code(tmp_path):
 
     config = read_config(str(tmp_path))
     assert (type(config), config.model_type) == (DeepseekV3Config, "deepseek_v3")
-    tokenizer, text = read_model_spec(ModelConfig(id=str(tmp_path))).tokenizer(), "中文ab aB\n1234 it's"
+    tokenizer, text = (
+        read_chat_tokenizer(read_model_spec(ModelConfig(id=str(tmp_path)))),
+        "中文ab aB\n1234 it's",
+    )
     assert tokenizer.encode(text) == tiktoken.Encoding(
         "", pat_str=PIECES, mergeable_ranks=ranks, special_tokens={}
     ).encode(text)

@@ -32,10 +32,8 @@ def device(request, monkeypatch):
     if request.param != "cpu":
         KERNELS = pytest.importorskip("replicas.model.backends.cuda.sampling").CudaSampling(device)
     if request.param == "as on a gpu":  # Triton's interpreter is slow for many rows, and has tests of its own
-        KERNELS.gumbel_noise, KERNELS.top_k_top_p_threshold = (
-            CpuSampling().gumbel_noise,
-            CpuSampling().top_k_top_p_threshold,
-        )
+        for name in ("top_logits", "best", "gumbel_noise", "top_k_top_p_threshold"):
+            setattr(KERNELS, name, getattr(CpuSampling(), name))
     with device:
         yield
 

@@ -58,7 +58,7 @@ def _find_best(
 
 
 @compiled
-def _find_favourites(row: np.ndarray, token_ids: np.ndarray, logits: np.ndarray) -> float:
+def _find_top_logits(row: np.ndarray, token_ids: np.ndarray, logits: np.ndarray) -> float:
     peaks, total = _peaks_of(row), np.zeros(1, np.float32)
     peak = peaks.max()
     floor = np.float32(peak - _NEGLIGIBLE)
@@ -97,7 +97,7 @@ def top_logits(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np
     token_ids, logits = np.empty((len(rows), count), np.int32), np.empty((len(rows), count), np.float32)
     totals = np.empty(len(rows), np.float32)
     for row in numba.prange(len(rows)):
-        totals[row] = _find_favourites(rows[row], token_ids[row], logits[row])
+        totals[row] = _find_top_logits(rows[row], token_ids[row], logits[row])
     return token_ids, logits, totals
 
 

@@ -2,11 +2,10 @@
 
 One kernel does the tasks of `metadata.py`. It stacks a tile's tokens and the query heads that share a key
 head into one matrix, so that they read their keys once and use the tensor cores even when decoding. A second
-kernel merges the parts of each context, as in flash-decoding.
+kernel merges the parts of each context that was split, as in flash-decoding.
 """
 
 import math
-from typing import NamedTuple
 
 import torch
 import triton
@@ -21,23 +20,6 @@ _LEAST_DOT = 16  # the shortest side of a product on the tensor cores
 _MOST_KEYS = 64
 _WIDEST_PIPELINED = 256  # wider heads leave no shared memory for loading ahead
 _KEY_BLOCK_BYTES = 16 << 10  # so that the blocks of keys and values in flight fit in shared memory
-
-
-class Launch(NamedTuple):
-    """How the tasks whose tiles have from `fewest` to `most` tokens are computed."""
-
-    fewest: int
-    most: int
-    keys: int
-    warps: int
-    stages: int
-
-
-def launches(spec: AttentionSpec, tiling: Tiling, key_bytes: int) -> list[Launch]:
-    width = _block(spec.head_size)
-    keys = _block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * key_bytes)))
-    warps, stages = (8, 1) if width > _WIDEST_PIPELINED else (4, 3)
-    return [Launch(1, tiling.tokens, keys, warps, stages)]
 
 
 def attend(
@@ -56,45 +38,39 @@ def attend(
     split_tasks = max(1, min(tasks, tiling.spare_tasks))
     means = queries.new_empty(split_tasks * tiling.tokens, heads, size, dtype=torch.float32)
     log_weights = queries.new_empty(split_tasks * tiling.tokens, heads, dtype=torch.float32)
-    shared = {
-        "TASK_FIELDS": tables.tasks.shape[1],
-        "HEADS": heads,
-        "SIZE": size,
-        "TILE": tiling.tokens,
-        "WIDTH": _block(size),
-    }
-    for launch in launches(spec, tiling, cache.element_size()):
-        _attend_to_part[(tasks * (heads // stacked),)](
-            queries,
-            cache,
-            tables.tasks,
-            page_table,
-            tables.places[:, TokenMetadata._fields.index("horizon")]
-            if spec.has_bidirectional_images
-            else None,
-            sinks,
-            attended,
-            means,
-            log_weights,
-            PLACE_FIELDS=tables.places.shape[1],
-            GROUP=heads // spec.kv_heads,
-            STACKED=stacked,
-            STORED_HEADS=cache.shape[1],
-            FIRST_VALUE_HEAD=spec.first_value_head,
-            SCALE=spec.scale,
-            SOFTCAP=spec.softcap or 0,
-            PAGE_SIZE=PAGE_SIZE,
-            WINDOW=spec.window or 0,
-            FEWEST=launch.fewest,
-            MOST=launch.most,
-            LANES=_block(launch.most * stacked),
-            KEYS=launch.keys,
-            num_warps=launch.warps,
-            num_stages=launch.stages,
-            **shared,
-        )
+    width = _block(size)
+    is_wide = width > _WIDEST_PIPELINED
+    sizes = {"TASK_FIELDS": tables.tasks.shape[1], "HEADS": heads, "SIZE": size, "TILE": tiling.tokens}
+    _attend_to_part[(tasks * (heads // stacked),)](
+        queries,
+        cache,
+        tables.tasks,
+        page_table,
+        tables.places[:, TokenMetadata._fields.index("horizon")] if spec.has_bidirectional_images else None,
+        sinks,
+        attended,
+        means,
+        log_weights,
+        PLACE_FIELDS=tables.places.shape[1],
+        GROUP=heads // spec.kv_heads,
+        STACKED=stacked,
+        STORED_HEADS=cache.shape[1],
+        FIRST_VALUE_HEAD=spec.first_value_head,
+        SCALE=spec.scale,
+        SOFTCAP=spec.softcap or 0,
+        PAGE_SIZE=PAGE_SIZE,
+        WINDOW=spec.window or 0,
+        LANES=_block(tiling.tokens * stacked),
+        KEYS=_block(min(_MOST_KEYS, _KEY_BLOCK_BYTES // (width * cache.element_size()))),
+        WIDTH=width,
+        num_warps=8 if is_wide else 4,
+        num_stages=1 if is_wide else 3,
+        **sizes,
+    )
     parts = triton.next_power_of_2(tiling.most_parts)
-    _merge_parts[split_tasks, heads](tables.tasks, means, log_weights, attended, PARTS=parts, **shared)
+    _merge_parts[split_tasks, heads](
+        tables.tasks, means, log_weights, attended, PARTS=parts, WIDTH=width, **sizes
+    )
 
 
 def _block(length: int) -> int:
@@ -125,19 +101,17 @@ def _attend_to_part(
     PAGE_SIZE: tl.constexpr,
     WINDOW: tl.constexpr,
     TILE: tl.constexpr,
-    FEWEST: tl.constexpr,
-    MOST: tl.constexpr,
     LANES: tl.constexpr,
     KEYS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    """Of a split context, it leaves the softmax-weighted mean of one part's values and their log weight."""
+    """Writes a tile's output or, for one part of a split context, the part's mean value and log weight."""
     # A task's heads are neighbours in the grid, as they are in the cache.
     index, first_head = tl.program_id(0) // (HEADS // STACKED), tl.program_id(0) * STACKED % HEADS
     task = tasks + index * TASK_FIELDS
     first_row, tokens, first_position = tl.load(task), tl.load(task + 1), tl.load(task + 2)
     first_page, part, parts = tl.load(task + 3), tl.load(task + 4), tl.load(task + 5)
-    if (tokens < FEWEST) | (tokens > MOST):
+    if tokens == 0:
         return
 
     lanes, columns = tl.arange(0, LANES), tl.arange(0, WIDTH)[None, :]

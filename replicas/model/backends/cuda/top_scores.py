@@ -1,4 +1,4 @@
-"""Each row's few best scores and its logsumexp, in one reading of the row. `torch.topk` takes several.
+"""Each row's few best scores and its logsumexp, in one reading of the row.
 
 The first kernel finds the maximum of each block of a row. The `count` best scores all lie in the `count`
 blocks with the highest maxima, so the second kernel sorts only those.
@@ -72,7 +72,7 @@ def _summarise_blocks(
 
 @triton.jit
 def _highest(keys: tl.tensor, TOP: tl.constexpr) -> tl.tensor:
-    """In order. `tl.topk` is no faster for so few, and takes far longer to compile."""
+    """The `TOP` highest keys, in order."""
     places, highest = tl.arange(0, TOP), tl.full([TOP], _LEAST_KEY, tl.int64)
     for place in range(TOP):
         key = tl.max(keys)
