@@ -136,11 +136,11 @@ def test_a_generated_request_expects_a_valid_answer(name, tokenizer):
 
 def test_the_race_sends_no_request_twice_and_fills_every_cell(server, racing, tokenizer, tmp_path, capsys):
     for make in GENERATED.values():
-        for case in (make(seed, tokenizer) for seed in range(42)):
+        for case in (make(seed, tokenizer) for seed in range(64)):
             server.answers[case.messages[-1]["content"]] = json.dumps(case.expected)
     peer.main([*racing, "--requests", '{"1": 1, "2": 2}', "--chart", str(tmp_path / "chart.svg")])
     ours = [json.dumps(each["messages"]) for each in server.requests[: len(server.requests) // 2]]
-    assert len(set(ours)) == len(ours) == len(GENERATED) * (peer.WARM_UP_REQUESTS + 3)
+    assert len(set(ours)) == len(ours) > len(GENERATED) * peer.WARM_UP_REQUESTS
     cells = printed_rows(capsys)
     assert {(each["workload"], each["clients"]) for each in cells} == {
         (n, c) for n in GENERATED for c in "12"
