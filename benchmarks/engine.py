@@ -4,6 +4,8 @@ import argparse
 import json
 import time
 from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from typing import Any, get_args
 
@@ -68,6 +70,20 @@ def measure(
     }
 
 
+def compare(
+    engine: BareEngine, without: dict[str, BareEngine], name: str, jobs: list[Job], concurrency: int
+) -> Row:
+    """Each engine's time as a multiple of `engine`'s. They take turns, since a machine's speed drifts."""
+    seconds = dict.fromkeys([engine, *without.values()], 0.0)
+    for start in tqdm(range(0, len(jobs), concurrency), desc=name):
+        for each in seconds:
+            started = time.perf_counter()
+            each.run(jobs[start : start + concurrency])
+            seconds[each] += time.perf_counter() - started
+    ratios = {f"without {name}": seconds[each] / seconds[engine] for name, each in without.items()}
+    return {"run": name, "seconds": seconds[engine], **ratios}
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_workload_arguments(parser)
@@ -79,7 +95,7 @@ def main(arguments: list[str] | None = None) -> None:
         nargs="*",
         choices=get_args(Optimisation),
         default=[],
-        help="optimisations to switch off",
+        help="time the engine against one that lacks each of these optimisations",
     )
     options = parser.parse_args(arguments)
 
@@ -87,17 +103,19 @@ def main(arguments: list[str] | None = None) -> None:
     vocabulary = load_vocabulary(folder, CALL_MARKERS)
     tokenizer = read_tokenizer(folder)
     settings = EngineSettings(
-        folder,
-        MAX_MODEL_LEN,
-        max_batch_size=options.concurrency,
-        optimisations=frozenset(get_args(Optimisation)) - set(options.without),
-        quantization=options.quantization,
+        folder, MAX_MODEL_LEN, max_batch_size=options.concurrency, quantization=options.quantization
     )
     started, rows = time.perf_counter(), []
-    with bare_engine(settings) as engine:
+    with bare_engine(settings) as engine, ExitStack() as others:
         print(
             f"Loaded in {time.perf_counter() - started:.1f} s: {engine.resident_bytes() >> 20} MiB resident"
         )
+        without = {
+            name: others.enter_context(
+                bare_engine(replace(settings, optimisations=settings.optimisations - {name}))
+            )
+            for name in options.without
+        }
         for path in options.workloads:
             jobs, refused, fields = [], [], {"on_repetition": options.on_repetition}
             for case in tqdm(read_workload(path, options.limit), desc=f"{path.stem}, compiling"):
@@ -105,7 +123,12 @@ def main(arguments: list[str] | None = None) -> None:
                     jobs.append((case, prepare(case, options.max_tokens, tokenizer, vocabulary, **fields)))
                 except ConstraintError:
                     refused.append(Reply(case, "refused", seconds=0))
-            rows.append(measure(engine, path.stem, jobs, refused, options.concurrency))
+            if without:
+                rows.append(
+                    compare(engine, without, path.stem, [job for _, job in jobs], options.concurrency)
+                )
+            else:
+                rows.append(measure(engine, path.stem, jobs, refused, options.concurrency))
         print_rows(rows)
         print(f"At the end: {engine.resident_bytes() >> 20} MiB resident")
 
