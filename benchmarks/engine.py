@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import random
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -75,8 +76,9 @@ def compare(
 ) -> Row:
     """Each engine's time as a multiple of `engine`'s. They take turns, since a machine's speed drifts."""
     seconds = dict.fromkeys([engine, *without.values()], 0.0)
+    rng = random.Random(0)
     for start in tqdm(range(0, len(jobs), concurrency), desc=name):
-        for each in seconds:
+        for each in rng.sample(list(seconds), len(seconds)):
             started = time.perf_counter()
             each.run(jobs[start : start + concurrency])
             seconds[each] += time.perf_counter() - started
@@ -97,13 +99,17 @@ def main(arguments: list[str] | None = None) -> None:
         default=[],
         help="time the engine against one that lacks each of these optimisations",
     )
+    parser.add_argument("-n", type=int, default=1, help="choices for each request, with --without")
     options = parser.parse_args(arguments)
+    if options.n > 1 and not options.without:
+        parser.error("-n needs --without, since the other table judges one answer for each request")
 
     folder = model_folder(options.model, weights=True)
     vocabulary = load_vocabulary(folder, CALL_MARKERS)
     tokenizer = read_tokenizer(folder)
+    sequences = options.concurrency * options.n
     settings = EngineSettings(
-        folder, MAX_MODEL_LEN, max_batch_size=options.concurrency, quantization=options.quantization
+        folder, MAX_MODEL_LEN, max_batch_size=sequences, quantization=options.quantization
     )
     started, rows = time.perf_counter(), []
     with bare_engine(settings) as engine, ExitStack() as others:
@@ -117,7 +123,7 @@ def main(arguments: list[str] | None = None) -> None:
             for name in options.without
         }
         for path in options.workloads:
-            jobs, refused, fields = [], [], {"on_repetition": options.on_repetition}
+            jobs, refused, fields = [], [], {"on_repetition": options.on_repetition, "n": options.n}
             for case in tqdm(read_workload(path, options.limit), desc=f"{path.stem}, compiling"):
                 try:
                     jobs.append((case, prepare(case, options.max_tokens, tokenizer, vocabulary, **fields)))

@@ -39,6 +39,13 @@ def test_engine_counts_each_outcome(tmp_path, capsys):
     assert [row[name] for name in ("valid", "closed", "refused", "invalid", "5xx")] == list("11200")
 
 
+def test_engine_gives_a_ratio_for_each_optimisation_that_is_named(tmp_path, capsys):
+    workload = write_workload(tmp_path, [("Say seven.", {"const": 7})])
+    engine.main([workload, "-n", "2", "--without", "fusion", "jump_forward"])
+    [row] = printed_rows(capsys)
+    assert list(row) == ["run", "seconds", "without fusion", "without jump_forward"]
+
+
 def test_documents_compares_one_run_with_another(tmp_path, capsys):
     flags = ["--model", TEST_MODEL, "--every", "45", "--max-tokens", "96"]
     documents.main([*flags, "--output", str(tmp_path / "first")])
