@@ -12,7 +12,7 @@ from ray.serve.schema import ServeApplicationSchema
 
 from deployments.serve_compat import cluster_address, keep_ray_private, keeping_serve_up
 from gramserve.command.launch.config_file import as_file, check_access, our_args, read_config_file
-from gramserve.command.launch.deploys import wait_until_running, watch_updates
+from gramserve.command.launch.deploys import raising_serve_errors, wait_until_running, watch_updates
 from gramserve.command.launch.existing_applications import ExistingApplications
 from gramserve.command.launch.own_ray import set_node_variables
 from gramserve.command.launch.raylet import exiting_if_raylet_dies
@@ -58,7 +58,8 @@ def _run(**options: Any) -> None:
             submit["config_or_import_path"] = stack.enter_context(as_file(existing.added_to(config)))
         stack.enter_context(graceful_shutdown(names, starts_serve=bool(cluster) and not existing.has_serve))
         stack.enter_context(exiting_if_raylet_dies())
-        _submit(submit)
+        with keeping_serve_up(), raising_serve_errors():
+            click.get_current_context().invoke(scripts.run, **submit)
         wait_until_running(names)
         if options["blocking"]:
             watch_updates(names if cluster else None)
@@ -68,15 +69,3 @@ def _imported(options: dict[str, Any]) -> ServeApplicationSchema:
     """The application of a command that was given an import path in place of a file."""
     given = {key: options[key] for key in ("name", "route_prefix") if options.get(key)}
     return ServeApplicationSchema.model_construct(import_path=options["config_or_import_path"], **given)
-
-
-def _submit(options: dict[str, Any]) -> None:
-    try:
-        with keeping_serve_up():
-            click.get_current_context().invoke(scripts.run, **options)
-    except SystemExit as stop:
-        if stop.code:
-            raise
-        if isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error, and on Ctrl-C
-            raise click.ClickException(str(stop.__context__)) from None
-        raise KeyboardInterrupt from None

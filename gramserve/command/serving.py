@@ -17,7 +17,7 @@ from deployments.config import AppConfig, ModelConfig
 from deployments.ingress.access import api_key
 from deployments.origins import is_loopback
 from gramserve.command.launch.config_file import as_file, check_access, is_ours, our_args
-from gramserve.command.launch.deploys import wait_until_running, watch_updates
+from gramserve.command.launch.deploys import raising_serve_errors, wait_until_running, watch_updates
 from gramserve.command.launch.own_ray import own_ray
 from gramserve.command.launch.raylet import exiting_if_raylet_dies
 from gramserve.command.launch.stopping import graceful_shutdown
@@ -78,16 +78,11 @@ def _deploy(file: str, config: ServeDeploySchema, status: StatusLine, terminal: 
             status.show("Loading " + ", ".join(names.get(name, f"the {name}") for name in waiting))
 
     try:
-        scripts.run.main([file, "--non-blocking"], standalone_mode=False)
+        with raising_serve_errors():
+            scripts.run.main([file, "--non-blocking"], standalone_mode=False)
         wait_until_running([application.name for application in config.applications], follow)
     except click.ClickException as error:
         raise terminal.failure(error.message) from None
-    except SystemExit as stop:
-        if stop.code:
-            raise
-        if isinstance(stop.__context__, Exception):  # Serve exits with 0 on an error, and on Ctrl-C
-            raise terminal.failure(str(stop.__context__)) from None
-        raise KeyboardInterrupt from None
 
 
 def _ready_banner(config: ServeDeploySchema, log: Path) -> Text:

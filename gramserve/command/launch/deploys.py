@@ -1,8 +1,8 @@
-"""Polls the applications' status, since `serve run` does not notice a failed deploy."""
+"""Turns a failed deploy into an error, since Ray's `serve run` exits with 0 or does not notice."""
 
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from click import ClickException
@@ -14,6 +14,19 @@ from deployments.ingress.access import KEY_VARIABLE
 
 _POLL_S = 0.5
 _LATER_POLL_S = 5
+
+
+@contextmanager
+def raising_serve_errors() -> Iterator[None]:
+    """Serve's `run` exits with 0 on an error and on Ctrl-C. This raises each of them again."""
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        if isinstance(stop.__context__, Exception):
+            raise ClickException(str(stop.__context__)) from None
+        raise KeyboardInterrupt from None
 
 
 def wait_until_running(
