@@ -11,13 +11,13 @@ from replicas.adapters.layers import LoraLayers
 from replicas.images.processor import ImageProcessor
 from replicas.model.architectures.fused import FusedDecoder, can_fuse
 from replicas.model.architectures.general import GeneralDecoder
+from replicas.model.architectures.linear_layers import LinearLayers
+from replicas.model.architectures.sharding import shard
 from replicas.model.architectures.support import check_support
 from replicas.model.architectures.towers import split_off_vision
 from replicas.model.backends.interface import Backend, Decoder
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.files import model_folder
-from replicas.model.linear.layers import LinearLayers
-from replicas.model.sharding import shard
 from replicas.model.vision import VisionTower, with_bidirectional_images
 from replicas.parallel.ranks import Ranks
 from replicas.settings import EngineSettings

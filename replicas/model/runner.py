@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
+from replicas.model.architectures.from_checkpoint import read_checkpoint
 from replicas.model.backends.interface import Backend, Forward, Kernels
 from replicas.model.backends.selection import choose_backend
 from replicas.model.caches.layout import CacheLayout, CacheSizes
 from replicas.model.caches.paged import PagedKVCache, PageTable
 from replicas.model.caches.recurrent import RecurrentCache
-from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.checkpoints.schemes import Scheme, scheme_of
 from replicas.model.loading import ReadCheckpoint, load_model
 from replicas.model.warm_up import dummy_batch, dummy_sampling_rows, largest_batch

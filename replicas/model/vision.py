@@ -17,7 +17,7 @@ from replicas.images.processor import ImageProcessor
 from replicas.model.backends.interface import Backend
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.checkpoints.stored import materialise
-from replicas.model.linear.precision import Precision
+from replicas.model.precision import Precision
 from replicas.request import ImageFile
 from replicas.scheduling.images import EncodedImage
 

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray import serve
 
-from deployments.app import build
+from deployments.app import build, model_options
 from deployments.config import AppConfig
 from deployments.serve_compat import CONTROLLER_VARIABLES, cluster_address, is_serve_running
 from gramserve.command.launch.own_ray import own_ray
@@ -35,9 +35,8 @@ def job_application(name: str, model: dict[str, Any]) -> Iterator[int]:
             {"models": [scaling_for(nodes, model.get("tensor_parallel", 1)) | model]}
         )
         serve.run(build(config), name=name, route_prefix=None)
-        [spread] = config.models
-        step = spread.step_size(any("GPU" in node for node in nodes) and spread.num_gpus != 0)
-        yield 2 * step.max_batch_size * spread.autoscaling_config["max_replicas"]
+        deployed = model_options(config.models[0], int(ray.cluster_resources().get("GPU", 0)))
+        yield deployed["max_ongoing_requests"] * deployed["autoscaling_config"]["max_replicas"]
         if not address:  # or Serve would reuse this controller's handle in the next job's Ray
             serve.shutdown()
 

@@ -11,7 +11,7 @@ from grammar_cache.tokens.pretrained import read_config
 from replicas.adapters.files import find_adapter
 from replicas.errors import EngineStartError, InputError
 from replicas.model.architectures.support import check_support
-from replicas.model.backends.selection import require_given_gpu
+from replicas.model.backends.selection import require_gpus
 from replicas.model.caches.layout import CacheLayout
 from replicas.model.checkpoints.files import has_weights, model_folder
 from replicas.settings import EngineSettings
@@ -19,9 +19,7 @@ from replicas.settings import EngineSettings
 
 def prepare(config: ModelConfig, say: Callable[[str], None]) -> None:
     """Checks a model that will run on this machine. Raises `EngineStartError`."""
-    require_given_gpu(config.num_gpus or 0)
-    if config.num_gpus != 0 and 0 < (gpus := torch.cuda.device_count()) < config.tensor_parallel:
-        raise EngineStartError(f"`tensor_parallel` is {config.tensor_parallel}, and there are {gpus} GPUs.")
+    require_gpus(config.num_gpus, config.tensor_parallel)
     try:
         spec = read_model_spec(config)
     except (OSError, ValueError) as error:  # transformers' messages run to paragraphs

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from replicas.model.checkpoints.stored import unpacked
-from replicas.model.linear.precision import Precision
+from replicas.model.precision import Precision
 
 
 def is_experts(module: nn.Module) -> bool:

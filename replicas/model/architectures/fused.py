@@ -14,11 +14,11 @@ from torch import nn
 from torch.nn.functional import embedding
 from transformers import PreTrainedConfig
 
+from replicas.model.architectures.linear_layers import LinearLayers
+from replicas.model.architectures.sharding import split_of
 from replicas.model.backends.interface import Kernels, Rope
 from replicas.model.caches.layout import CacheNeeds
 from replicas.model.checkpoints.stored import lookup_table
-from replicas.model.linear.layers import LinearLayers
-from replicas.model.sharding import split_of
 from replicas.transfer import upload
 
 _FAMILY = {"llama", "mistral", "qwen2", "qwen3", "granite", "granitemoehybrid"}

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from replicas.model.architectures.experts import GroupedExperts, is_experts
 from replicas.model.architectures.latent import use_latent_cache
+from replicas.model.architectures.linear_layers import LinearLayers
 from replicas.model.architectures.long_rope import LongRope
 from replicas.model.architectures.mixing import run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
@@ -17,7 +18,6 @@ from replicas.model.caches.layout import CacheNeeds
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
 from replicas.model.checkpoints.stored import is_quantised, materialise
-from replicas.model.linear.layers import LinearLayers
 from replicas.scheduling.batch import ImageRows
 from replicas.transfer import upload
 
@@ -69,6 +69,7 @@ class GeneralDecoder:
 class _Mixers:
     def __init__(self, kernels: Kernels, specs: list[AttentionSpec]) -> None:
         self._kernels = kernels
+        self.min_scan_chunk = kernels.min_scan_chunk
         self._attention_layers = enumerate(specs)
         self._recurrent_layers = count()
 

@@ -18,6 +18,8 @@ ATTENTION_NAME = "gramserve"
 class Mixers(Protocol):
     """One forward pass's attention and recurrence. Layers are identified by call order."""
 
+    min_scan_chunk: int
+
     def attend(
         self, module: Any, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, **extras: Any
     ) -> torch.Tensor:

@@ -12,11 +12,11 @@ from replicas.model.architectures.experts import is_experts
 from replicas.model.architectures.latent import is_latent, use_latent_cache
 from replicas.model.architectures.mixing import call_attend, run_packed
 from replicas.model.architectures.recurrent import route_recurrent_layers
+from replicas.model.architectures.sharding import shard, split_of
 from replicas.model.architectures.towers import auto_class, drop_other_towers
 from replicas.model.architectures.unsupported import UnsupportedError
 from replicas.model.caches.paged import AttentionSpec
 from replicas.model.caches.recurrent import Recurrence, StateShape
-from replicas.model.sharding import shard, split_of
 from replicas.parallel.ranks import Ranks
 
 _PROBE_NAME = "gramserve_probe"
@@ -43,6 +43,8 @@ def probe(
 
 
 class _Observer:
+    min_scan_chunk = 1
+
     def __init__(self, max_model_len: int) -> None:
         self.attention: list[AttentionSpec] = []
         self.states: list[StateShape] = []

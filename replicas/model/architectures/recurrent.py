@@ -42,9 +42,9 @@ class _Patch:
         return self._ours(mixers, self._code, *args, **kwargs) if mixers else self._original(*args, **kwargs)
 
 
-def _chunk_size(inputs: torch.Tensor) -> int:
-    """A scan pads its inputs to whole chunks, so on a CPU a short run gets a chunk of its own length."""
-    return min(_CHUNK, inputs.shape[1]) if inputs.is_cpu else _CHUNK
+def _chunk_size(mixers: Mixers, inputs: torch.Tensor) -> int:
+    """A scan pads its inputs to whole chunks, so a short run gets as short a chunk as the kernels allow."""
+    return min(_CHUNK, max(inputs.shape[1], mixers.min_scan_chunk))
 
 
 def _convolve(
@@ -91,7 +91,7 @@ def _delta_rule(
 
     def recurrence(states: torch.Tensor, _: torch.Tensor, *inputs: torch.Tensor) -> _Step:
         value, query, key, g, beta = inputs
-        tokens, chunk = value.shape[1], _chunk_size(value)
+        tokens, chunk = value.shape[1], _chunk_size(mixers, value)
         rule = code.torch_recurrent_gated_delta_rule if tokens == 1 else code.torch_chunk_gated_delta_rule
         step: _Step = rule(
             query,
@@ -131,7 +131,7 @@ def _mamba2(
             b, c = (each[:, 0].float().repeat_interleave(len(a) // layer.n_groups, dim=1) for each in (b, c))
             states.mul_((dt * a[:, None]).exp()[..., None]).addcmul_((dt * x)[..., None], b[:, :, None])
             return ((states @ c[..., None])[..., 0] + x * layer.D[:, None])[:, None], states
-        chunk = _chunk_size(x)
+        chunk = _chunk_size(mixers, x)
         step: _Step = code.mamba2_chunk_scan(
             x, dt, a, b, c, chunk_size=chunk, D=layer.D, initial_states=states, return_final_states=True
         )

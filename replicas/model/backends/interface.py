@@ -10,7 +10,7 @@ import torch
 from replicas.adapters.kernels import LoraKernels, LoraSlice
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache
-from replicas.model.linear.precision import Precision
+from replicas.model.precision import Precision
 from replicas.sampling.kernels import SamplingKernels
 from replicas.scheduling.batch import Batch, ImageRows
 
@@ -36,6 +36,8 @@ class Kernels(Protocol):
     images: ImageRows | None
     adapter_indices: torch.Tensor | None
     """Each token's adapter index, for `LoraKernels.for_rows`. None if no token has an adapter."""
+    min_scan_chunk: int
+    """The fewest tokens that a chunked scan's kernels take as one chunk."""
 
     def store(self, layer: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         """Writes the batch's keys and values to the KV cache."""

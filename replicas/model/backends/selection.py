@@ -11,7 +11,7 @@ from replicas.settings import EngineSettings
 
 
 def choose_backend(settings: EngineSettings) -> Backend:
-    require_given_gpu(settings.gpu_share)
+    require_gpus(settings.gpu_share)
     # Imported late, so that a CPU needs no Triton and a GPU no Numba.
     if gpu := find_gpu():
         from replicas.model.backends.cuda.backend import CudaBackend
@@ -22,12 +22,15 @@ def choose_backend(settings: EngineSettings) -> Backend:
     return CpuBackend(settings)
 
 
-def require_given_gpu(gpu_share: float) -> None:
+def require_gpus(gpu_share: float | None, ranks: int = 1) -> None:
+    """`gpu_share` is for each rank. None takes GPUs if there are any, and 0 takes none."""
     if gpu_share and not torch.cuda.is_available():
         raise EngineStartError(
             f"This replica was given a GPU and cannot use it: {_why_no_gpu()}. "
             "To run on the CPU instead, set `num_gpus: 0`."
         )
+    if gpu_share != 0 and 0 < (gpus := torch.cuda.device_count()) < ranks:
+        raise EngineStartError(f"`tensor_parallel` is {ranks}, and there are {gpus} GPUs.")
 
 
 def describe_device(gpu_share: float) -> str:

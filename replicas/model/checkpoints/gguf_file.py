@@ -13,7 +13,7 @@ from gguf import GGMLQuantizationType as Type
 
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.stored import Block, Source, StoredWeight
-from replicas.model.linear.quantised import (
+from replicas.model.quantised import (
     INT4_LEVELS,
     Matrix,
     Quantised,

@@ -11,7 +11,7 @@ import torch
 from replicas.errors import EngineStartError
 from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
 from replicas.model.checkpoints.stored import Block, Source, StoredWeight
-from replicas.model.linear.quantised import (
+from replicas.model.quantised import (
     FP4_LEVELS,
     FP8_LEVELS,
     INT4_LEVELS,

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_map_only
 
-from replicas.model.linear.quantised import Matrix, can_stack, columns_of, stacked
+from replicas.model.quantised import Matrix, can_stack, columns_of, stacked
 
 aten = torch.ops.aten
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from replicas.model.linear.quantised import FP4_LEVELS, FP8_LEVELS, INT4_LEVELS, INT8_LEVELS, Quantised
+from replicas.model.quantised import FP4_LEVELS, FP8_LEVELS, INT4_LEVELS, INT8_LEVELS, Quantised
 
 
 def random_weights(outputs, inputs):

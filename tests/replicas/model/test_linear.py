@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from replicas.model.backends.cpu.linear import float16_linear, quantised_linear
-from replicas.model.linear.quantised import quantise
+from replicas.model.quantised import quantise
 from tests.replicas.model.matrices import MATRICES, error, inputs_for, random_weights
 
 ROWS = (0, 1, 5, 13, 70)

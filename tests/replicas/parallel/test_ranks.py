@@ -13,7 +13,7 @@ from replicas.errors import EngineStartError
 from replicas.model import runner as runner_module
 from replicas.model.architectures.support import check_support
 from replicas.model.checkpoints.files import model_folder
-from replicas.model.linear.precision import Precision
+from replicas.model.precision import Precision
 from replicas.model.runner import ModelRunner
 from replicas.parallel.ranks import JoinedRanks
 from replicas.scheduling.batch import Batch

@@ -18,7 +18,7 @@ from replicas.model.backends.cpu.sampling import CpuSampling
 from replicas.model.backends.interface import Decoder, Forward, Rope
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import Recurrence, RecurrentCache, Scan, plan_scan
-from replicas.model.linear.precision import Precision, dense_linear
+from replicas.model.precision import Precision, dense_linear
 from replicas.sampling.kernels import SamplingKernels
 from replicas.scheduling.batch import Batch
 from replicas.settings import QUANTIZED_BITS, EngineSettings
@@ -95,6 +95,8 @@ def _precision(settings: EngineSettings) -> Precision:
 
 
 class _CpuKernels:
+    min_scan_chunk = 1
+
     def __init__(
         self,
         batch: Batch,

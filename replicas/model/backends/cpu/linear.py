@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 from replicas.model.backends.cpu.compiling import Kernel
 from replicas.model.backends.cpu.instructions import STORED_AS
 from replicas.model.backends.cpu.matmul import GROUPS, ROTATED, TILE, multiply_codes, multiply_float16
-from replicas.model.linear.quantised import Matrix, Quantised, in_groups, quantise
+from replicas.model.quantised import Matrix, Quantised, in_groups, quantise
 from replicas.transfer import huge_pages
 
 _HADAMARD = torch.tensor([[(-1.0) ** (i & j).bit_count() for j in range(ROTATED)] for i in range(ROTATED)])

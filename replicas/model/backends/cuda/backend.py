@@ -19,7 +19,7 @@ from replicas.model.backends.interface import Decoder, DeviceStep, Forward
 from replicas.model.caches.paged import PagedKVCache
 from replicas.model.caches.recurrent import RecurrentCache
 from replicas.model.checkpoints.files import model_folder
-from replicas.model.linear.precision import Precision, dense_linear
+from replicas.model.precision import Precision, dense_linear
 from replicas.sampling.kernels import SamplingKernels
 from replicas.settings import QUANTIZED_BITS, DType, EngineSettings
 

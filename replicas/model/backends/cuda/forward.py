@@ -65,6 +65,7 @@ class EagerForward:
 
 
 class _CudaKernels:
+    min_scan_chunk = 64
     add_and_norm = staticmethod(add_and_norm)
     silu_and_mul = staticmethod(silu_and_mul)
 

@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn.functional import pad
 
 from replicas.model.backends.cuda.matmul import multiply_codes
-from replicas.model.linear.quantised import FP8_LEVELS, INT4_LEVELS, Matrix, Quantised, quantise
+from replicas.model.quantised import FP8_LEVELS, INT4_LEVELS, Matrix, Quantised, quantise
 
 # The lowest compute capability for each of torch's matmuls.
 _INT4_PRODUCT, _FP8_PRODUCT = (8, 0), (9, 0)

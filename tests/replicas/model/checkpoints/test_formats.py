@@ -16,12 +16,12 @@ from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
 from replicas.errors import EngineStartError
+from replicas.model.architectures.from_checkpoint import read_checkpoint
 from replicas.model.checkpoints.files import model_folder
-from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.checkpoints.safetensors_files import SafetensorsFiles
 from replicas.model.checkpoints.schemes import stored_weights
 from replicas.model.checkpoints.stored import Block, Source, StoredWeight, read, unpacked
-from replicas.model.linear.quantised import Quantised
+from replicas.model.quantised import Quantised
 from replicas.model.runner import ModelRunner
 from replicas.scheduling.batch import Batch
 from replicas.scheduling.sequence import Sequence, Span

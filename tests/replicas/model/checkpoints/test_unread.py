@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from replicas.errors import EngineStartError
+from replicas.model.architectures.from_checkpoint import read_checkpoint
 from replicas.model.backends.cpu.backend import CpuBackend
-from replicas.model.checkpoints.reading import read_checkpoint
 from replicas.model.loading import load_model
 from replicas.parallel.ranks import Ranks
 from replicas.settings import EngineSettings

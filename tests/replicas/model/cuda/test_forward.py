@@ -112,6 +112,6 @@ def test_the_default_cache_is_16_bit_and_takes_the_room_there_is(tiny_model, mon
 
 
 def test_the_default_cache_comes_out_of_the_models_share(tiny_model, monkeypatch):
-    monkeypatch.setattr("replicas.model.backends.selection.require_given_gpu", lambda _: None)
+    monkeypatch.setattr("replicas.model.backends.selection.require_gpus", lambda _: None)
     with pytest.raises(EngineStartError, match="A KV cache of 0 bytes"):
         ModelRunner(EngineSettings(tiny_model(**ONE_KV_HEAD), 64, gpu_share=0.001))

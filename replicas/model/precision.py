@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from replicas.model.checkpoints.stored import read, unpacked
-from replicas.model.linear.quantised import Matrix
+from replicas.model.quantised import Matrix
 
 _FEW_OUTPUTS = 160
 """A matrix with no more outputs keeps 8 bits: it is small, and often a router, where errors switch experts.

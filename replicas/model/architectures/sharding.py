@@ -15,7 +15,7 @@ from torch import nn
 from replicas.model.architectures.experts import is_experts
 from replicas.model.architectures.unsupported import UnsupportedError
 from replicas.model.checkpoints.stored import Block, Source, StoredWeight, unpacked
-from replicas.model.linear.quantised import Matrix
+from replicas.model.quantised import Matrix
 from replicas.parallel.ranks import Ranks
 
 # Rules that some models' plans lack. Experts never follow a plan: each rank takes some of them, whole.

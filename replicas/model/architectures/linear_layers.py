@@ -8,8 +8,8 @@ from torch import nn
 from replicas.adapters.files import module_name
 from replicas.adapters.kernels import LoraSlice
 from replicas.adapters.layers import LoraLayers
-from replicas.model.linear.precision import Precision
-from replicas.model.sharding import split_of
+from replicas.model.architectures.sharding import split_of
+from replicas.model.precision import Precision
 
 
 class LinearLayers:

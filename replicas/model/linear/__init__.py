@@ -1,1 +1,0 @@
-"""Linear layers: the quantised format, and the choice of layer for each matrix."""
