@@ -91,7 +91,7 @@ class ScriptedRunner(ModelRunner):
         self._next_tokens = following[batch.logit_rows]
         return super().run(batch)
 
-    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
+    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, custom_rows: list[DrawnRow]) -> torch.Tensor:
         staged = bitmask.copy()  # as into pinned memory
         drawn = super().sample(torch.zeros(len(logits), DRAWN), staged[:, :1].copy(), [])
         records = drawn.numpy().view(RECORD)[:, 0]

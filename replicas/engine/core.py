@@ -139,7 +139,7 @@ class EngineCore:
         return [], torch.empty(0, self._runner.vocabulary_size, device=self._runner.backend.device)
 
     def _sample(self, launched: _Launched) -> _Sampled | None:
-        rows, special, first_row, has_drafts = [], list[DrawnRow](), 0, False
+        rows, custom_rows, first_row, has_drafts = [], list[DrawnRow](), 0, False
         for span in launched.spans:
             sequence = cast(GuidedSequence, span.sequence)
             # Logits that were computed ahead are valid only once the worker has accepted the fed token.
@@ -149,7 +149,7 @@ class EngineCore:
                 self._copy_masks(sequence, first_row, span.logits)
                 if sequence.draw.listing or not sequence.draw.is_plain:
                     draft = span.draft
-                    special += [
+                    custom_rows += [
                         DrawnRow(first_row + n, sequence.draw, sequence, draft[:n])
                         for n in range(span.logits)
                     ]
@@ -158,7 +158,7 @@ class EngineCore:
             first_row += span.logits
         if not rows:
             return None
-        launched.device.download(self._runner.sample(launched.logits, self._bitmask[:first_row], special))
+        launched.device.download(self._runner.sample(launched.logits, self._bitmask[:first_row], custom_rows))
         # A step with drafts cannot run ahead: only the verdicts tell how many draft tokens were accepted.
         if has_drafts or not self._may_run_ahead:
             return _Sampled(rows, launched.device, {})

@@ -63,9 +63,9 @@ class ModelRunner:
         return self._forward(batch).float()
 
     @torch.inference_mode()
-    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
+    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, custom_rows: list[DrawnRow]) -> torch.Tensor:
         """As `Sampler.sample`. The drawn tokens stay on the device, for a step that runs ahead."""
-        records = self._sampler.sample(logits, bitmask, special)
+        records = self._sampler.sample(logits, bitmask, custom_rows)
         if self.backend.is_asynchronous:
             torch.clamp(records[:, 0], min=0, out=self._drawn[: len(records)])
         return records

@@ -26,19 +26,19 @@ class Sampler:
         self._penalties = Penalties(sequences, size, device)
         self._device = device
 
-    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, special: list[DrawnRow]) -> torch.Tensor:
+    def sample(self, logits: torch.Tensor, bitmask: np.ndarray, custom_rows: list[DrawnRow]) -> torch.Tensor:
         """A `RECORD` for each row, as integers. The logits are masked in place.
 
-        `special` has the rows that need noise, penalties, a bias or logprobs. The rest are sampled greedily.
+        `custom_rows` has the rows that need noise, penalties, a bias or logprobs. The rest are sampled greedily.
         """
         kernels, by_listing = self._kernels, {listing: list[int]() for listing in Listing}
-        for each in special:
+        for each in custom_rows:
             if each.draw.listing:
                 by_listing[each.draw.listing].append(each.row)
         top_ids, top_logits, log_totals = kernels.top_logits(logits, TOP_LOGITS)
         unmasked = self._rows(logits, by_listing[Listing.ALL])
         kernels.apply_masks(logits, bitmask)
-        drawn_ids, scores = self._draw(logits, [each for each in special if not each.draw.is_plain])
+        drawn_ids, scores = self._draw(logits, [each for each in custom_rows if not each.draw.is_plain])
         drawn_logits = logits.gather(1, drawn_ids.long())
         drawn_ids.masked_fill_(~scores.isfinite(), NO_TOKEN)
         listed = drawn_ids.new_zeros(len(logits), 2 * LISTED + 2)

@@ -16,13 +16,13 @@ class Lane(NamedTuple):
     The supervisor enforces this and `load_limit_s` by killing the worker.
     """
     load_limit_s: float
-    overrun_limit_s: float
-    """For the total time that a job's rows take beyond `ALLOWANCE_S` each."""
+    excess_cpu_limit_s: float
+    """For the total time that a job's rows take beyond `FREE_CPU_PER_ROW_S` each."""
     has_drafts: bool = True
     niceness: int = 0
 
 
-COMMON = Lane(step_limit_s=0.5, load_limit_s=1, overrun_limit_s=0.25)
-LARGE = Lane(step_limit_s=3, load_limit_s=30, overrun_limit_s=3)
+COMMON = Lane(step_limit_s=0.5, load_limit_s=1, excess_cpu_limit_s=0.25)
+LARGE = Lane(step_limit_s=3, load_limit_s=30, excess_cpu_limit_s=3)
 """For jobs that are slow to load, and for jobs that other jobs' faults have moved twice."""
-SLOW = Lane(step_limit_s=3, load_limit_s=30, overrun_limit_s=inf, has_drafts=False, niceness=10)
+SLOW = Lane(step_limit_s=3, load_limit_s=30, excess_cpu_limit_s=inf, has_drafts=False, niceness=10)

@@ -83,7 +83,7 @@ class _WorkerServer:
     def _receive(self, message: Start | Abort | StepReport) -> None:
         match message:
             case StepReport():
-                self._worker.judge(message)
+                self._worker.handle_report(message)
             case Start():
                 self._worker.start(message)
             case Abort(job):

@@ -37,8 +37,8 @@ from replicas.workers.masks import MaskRows
 from replicas.workers.scoring import Scoring
 from replicas.workers.worker_job import WorkerJob
 
-ALLOWANCE_S = 0.002
-"""The CPU time that a row may take without counting against its job. A typical row takes a twentieth."""
+FREE_CPU_PER_ROW_S = 0.002
+"""The CPU time that a row may take without counting against its job. It is 20 times a typical row's."""
 _SLICE = 16
 """How many units of one job's background work run before the worker checks for a report."""
 
@@ -54,8 +54,8 @@ class _Running:
     unannounced: dict[int, NewSequence] = field(default_factory=dict)
     """Sequences that the engine does not know yet. Each is announced with its first verdict."""
     unfinished: int = 0
-    overrun_s: float = 0
-    """The CPU time that the job has used beyond its allowance. Fast rows pay it back."""
+    excess_cpu_s: float = 0
+    """The CPU time that the job has used beyond `FREE_CPU_PER_ROW_S`. Fast rows pay it back."""
     prompt_length: int = 0
     sent_at: float | None = None
     """When the job's events were last sent."""
@@ -95,7 +95,7 @@ class Worker:
             for number in list(running.choices):
                 self._end(running, number)
 
-    def judge(self, report: StepReport) -> None:
+    def handle_report(self, report: StepReport) -> None:
         """Advances each sequence in the report, and queues its verdict for `take_reply`."""
         records = np.frombuffer(report.records, RECORD)
         sampled, first = records["drawn_ids"][:, 0].tolist(), 0
@@ -112,7 +112,7 @@ class Worker:
                 except Exception as error:
                     self._fail(running, error)
                 before, now = now, time.thread_time()
-                self._charge(running, now - before - ALLOWANCE_S * (rows + len(choice.draft)))
+                self._charge(running, now - before - FREE_CPU_PER_ROW_S * (rows + len(choice.draft)))
             first += rows
         self._heartbeat.beat()
         self._report_s = now - began
@@ -242,15 +242,12 @@ class Worker:
         del self._owners[number]
         self._reply.ended.append(number)
 
-    def _charge(self, running: _Running, overrun_s: float) -> None:
-        """Adds to the job's overrun.
-
-        Past the lane's limit, the job is handed back to move to the slow lane.
-        """
-        limit_s = self._lane.overrun_limit_s
+    def _charge(self, running: _Running, excess_cpu_s: float) -> None:
+        """Adds to the job's excess CPU time. Past the limit, the supervisor moves it to the slow lane."""
+        limit_s = self._lane.excess_cpu_limit_s
         # One slow row cannot reach the limit alone, since the garbage collector may have caused it.
-        running.overrun_s = max(running.overrun_s + min(overrun_s, limit_s / 2), 0)
-        if running.overrun_s > limit_s and running.number in self.jobs:
+        running.excess_cpu_s = max(running.excess_cpu_s + min(excess_cpu_s, limit_s / 2), 0)
+        if running.excess_cpu_s > limit_s and running.number in self.jobs:
             self.abort(running.number)
             self._updates.slow.append(running.number)
 

@@ -97,7 +97,7 @@ class InlineEngine:
 
     def _judge(self):
         while self._reports and not self._is_late():
-            self.worker.judge(self._reports.popleft())
+            self.worker.handle_report(self._reports.popleft())
             self._pass_answers()
 
     def _pass_answers(self):

@@ -39,7 +39,7 @@ class ScriptedEngine:
         )
         self.steps += 1
         report = StepReport([(verdict.number, 1, 0)], records.numpy().tobytes(), min_acceptance)
-        return self._listen(lambda: self.worker.judge(report))
+        return self._listen(lambda: self.worker.handle_report(report))
 
     def _listen(self, work):
         """The last verdict lacks the last token, so `finished` keeps the tokens and the constraint."""
