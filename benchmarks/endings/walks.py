@@ -55,6 +55,6 @@ def answers(group: Group, vocabulary: Vocabulary) -> Answers:
             guide = _TimedGuide(constraint, budget)
             guide.seconds = result.seconds
             answer = walk(guide, vocabulary, at_random(vocabulary, seed=budget, bias=bias), budget)
-            guide.state.confirm(answer.text)
+            guide.state.validate(answer.text)
             result.walks.append((budget, answer))
     return result

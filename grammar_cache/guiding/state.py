@@ -161,7 +161,7 @@ class AnswerState:
         around = self.cursor.position.text[max(offset - 1, 0) : offset + 1]
         return not (self.constraint.has_schemas and _IN_A_NUMBER.match(around)) and self._is_valid_to(offset)
 
-    def confirm(self, text: str) -> None:
+    def validate(self, text: str) -> None:
         """Validates a finished answer against the grammar and the caller's schemas, to catch our own bugs."""
         if not (
             self._is_valid_to(len(text))
@@ -170,8 +170,8 @@ class AnswerState:
         ):
             raise InvalidAnswerError("The finished answer does not meet its constraint.")
 
-    def confirm_calls(self, text: str) -> None:
-        """As `confirm`, for an answer that is cut short. Only its complete calls are validated."""
+    def validate_calls(self, text: str) -> None:
+        """As `validate`, for an answer that is cut short. Only its complete calls are validated."""
         marks = tuple(mark for mark in self.marks if mark.offset <= len(text))
         if (callables := self.constraint.callables) and not callables.are_valid(text, marks):
             raise InvalidAnswerError("A call does not meet its tool's schema.")

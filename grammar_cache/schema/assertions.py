@@ -31,7 +31,7 @@ _BOUNDS = {
 }
 
 
-_EVALUATORS = {
+_EVALUATING_KEYWORDS = {
     "unevaluatedProperties": {*KEY_KEYWORDS, "unevaluatedProperties"},
     "unevaluatedItems": {"prefixItems", "items", "contains", "unevaluatedItems"},
 }
@@ -198,7 +198,7 @@ def unevaluated(document: Document, schema_id: SchemaId, keyword: str) -> Array 
     prefix_length, exact = 0, True
     for inner_id, is_certain in _applied(document, schema_id):
         keywords = document.subschemas[inner_id].keywords
-        evaluators = (_EVALUATORS[keyword] & keywords.keys()) - (
+        evaluators = (_EVALUATING_KEYWORDS[keyword] & keywords.keys()) - (
             {keyword} if inner_id == schema_id else set()
         )
         if not document.subschemas[inner_id].contains_evaluates:

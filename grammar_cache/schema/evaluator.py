@@ -68,7 +68,7 @@ class Evaluator:
             registry=jsonschema_rs.Registry([(_URI, json.loads(schema))], draft, retriever=_never_fetch),
             offline=True,
             pattern_options=_engine(MAX_BACKTRACKING_STEPS),
-            keywords=_KEYWORDS,
+            keywords=_CUSTOM_KEYWORDS,
         )
 
 
@@ -265,7 +265,7 @@ def _too_slow() -> ConstraintError:
 
 
 # Keywords that jsonschema-rs lacks or reads differently. Checks and the last check both use these.
-_KEYWORDS: dict[str, Any] = {
+_CUSTOM_KEYWORDS: dict[str, Any] = {
     "pattern": partial(_Keyword, _has_pattern),
     "multipleOf": partial(_Keyword, _is_multiple),
     "format": partial(_Keyword, _has_format),

@@ -241,7 +241,7 @@ class _Search:
                 classes.remove(others)
 
 
-def _next_of(supply: Iterator[T], _stray: int) -> T:
+def _next_of(supply: Iterator[T], _variety: int) -> T:
     for value in supply:
         return value
     raise NoExampleError

@@ -76,14 +76,14 @@ class Answer:
     def append(self, token_id: int, logprob: TokenLogprob | None) -> None:
         self.token_ids.append(token_id)
         self._uncertain.append((token_id, logprob))
-        self.settle()
+        self.release_or_finish()
 
     def rewind(self, length: int) -> None:
         for _ in self.token_ids[length:]:
             self.token_ids.pop()
             self._uncertain.pop()
 
-    def settle(self, is_over: bool = False) -> None:
+    def release_or_finish(self, is_over: bool = False) -> None:
         """Releases the text that can no longer change.
 
         Ends the answer if `is_over`, or if no token can follow.
@@ -148,7 +148,7 @@ class Answer:
         """Ends an answer that is complete, and validates it."""
         if self._state is None:
             return self._finish("stop", "satisfied")
-        self._state.confirm(self._transcript.text)
+        self._state.validate(self._transcript.text)
         return self._finish_validly(self._state.intervention)
 
     def _withhold(self, state: AnswerState, change: Intervention) -> None:
@@ -163,7 +163,7 @@ class Answer:
 
     def _end_after_calls(self, state: AnswerState, calls: CallSplitter) -> None:
         self._transcript.cut(calls.settled_length(self.text, state.marks))
-        state.confirm_calls(self.text)
+        state.validate_calls(self.text)
 
     def _finish_validly(self, intervention: Intervention | None) -> None:
         is_own_stop = intervention is None or self._request.on_max_tokens == "close_as_stop"

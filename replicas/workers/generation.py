@@ -100,7 +100,7 @@ class Generation:
             self._guide.replay([], delivered.intervention)
         yield from self._answer.resume(delivered.answer)
         self._proposer.restart(delivered.answer)
-        self._answer.settle()
+        self._answer.release_or_finish()
 
     def advance(self, records: np.ndarray, first: int, sampled: list[int]) -> None:
         """Takes this step's tokens, verifying the draft against the records from index `first` on.
@@ -281,7 +281,7 @@ class Generation:
             # meant to stop. That token does not count.
             if len(self._answer.token_ids) < self._answer.max_tokens:
                 self.tokens.ids.append(outcome.token_id)
-            self._answer.settle(is_over=True)
+            self._answer.release_or_finish(is_over=True)
 
     @property
     def _optional_thought(self) -> ThinkingRule | None:
@@ -301,7 +301,7 @@ class Generation:
         if thought.is_closed:
             self._thought_is_cut = thought.is_cut
             self._begin_answer()
-            self._answer.settle()
+            self._answer.release_or_finish()
         else:
             self._proposer.observe(token_id)
 

@@ -102,9 +102,9 @@ def test_no_mask_offers_a_control_token_or_an_early_end(author, vocabulary):
     assert len(json.loads(answer.text)) >= 10
 
 
-def test_confirming_an_unfinished_answer_fails(author):
+def test_validating_an_unfinished_answer_fails(author):
     with pytest.raises(InvalidAnswerError):
-        Guide(author(Regex("a+")).loaded).state.confirm("")
+        Guide(author(Regex("a+")).loaded).state.validate("")
 
 
 def test_a_model_that_loves_whitespace_soon_runs_out_of_it(author, vocabulary):

@@ -35,7 +35,7 @@ class Lowered:
     def __init__(self, schema, *, closed=False, compact=False, vocabulary=BYTES):
         text = schema if isinstance(schema, str) else json.dumps(schema)
         lowered = lower(Schema(text, compact, closed), vocabulary)
-        self.grammar, self.notes, self.net = lowered.grammar, lowered.notes, lowered.whole_answer
+        self.grammar, self.notes, self.last_check = lowered.grammar, lowered.notes, lowered.whole_answer
         self.fates = {(note.pointer, note.how) for note in self.notes}
         self.reads = Parser(self.grammar).accepts
 

@@ -88,8 +88,8 @@ def test_a_duration_may_be_any_that_pydantic_writes(sign):
     assert lowered.fates == {("/format", "narrowed"), ("/format", "interpreted")}
     for seconds in (0, 0.000001, 1.5, 3605, 86_400.25, 400 * 86_400, 999_999_999 * 86_400):
         text = adapter.dump_json(timedelta(seconds=sign * seconds)).decode()
-        assert lowered.reads(text) and lowered.net.passes(text), text
-    assert not lowered.net.passes('"PT5S1H"')
+        assert lowered.reads(text) and lowered.last_check.passes(text), text
+    assert not lowered.last_check.passes('"PT5S1H"')
 
 
 def test_what_must_be_no_duration_is_none_of_pydantics_either():

@@ -84,25 +84,25 @@ def test_a_planted_fault_is_caught(monkeypatch, place, plant):
     constraint_of, frame = PLACES[place]
     constraint = constraint_of(json.dumps(schema))
     good, bad = frame.format('{"n":4}'), frame.format('{"n":3}')
-    state_after(constraint, good).confirm(good)
+    state_after(constraint, good).validate(good)
     state = state_after(constraint, bad)
     with pytest.raises(InvalidAnswerError):
-        state.confirm(bad)
+        state.validate(bad)
 
 
 def test_every_value_in_an_answer_is_checked(monkeypatch):
     lower_numbers_without_bounds(monkeypatch)
     state = state_after(GrammarText('start: (%json {"type": "integer", "maximum": 5} ";")+'), "1;9;2;")
-    state.confirm("1;")  # as a stop string may cut it
+    state.validate("1;")  # as a stop string may cut it
     with pytest.raises(InvalidAnswerError):
-        state.confirm("1;9;2;")
+        state.validate("1;9;2;")
 
 
 def test_a_value_is_not_held_to_the_schema_of_another_reading():
     small, large = Schema('{"type": "integer", "maximum": 5}'), Schema('{"type": "integer", "minimum": 50}')
     either = Choice((Concatenation((small, Literal("9!"))), Concatenation((large, Literal("?")))))
     for text in ("59!", "59?", "599?"):
-        state_after(either, text).confirm(text)
+        state_after(either, text).validate(text)
 
 
 @pytest.mark.parametrize(
@@ -134,9 +134,9 @@ def test_a_value_is_not_held_to_the_schema_of_another_reading():
 )
 def test_the_callers_document_gets_the_documented_readings(schema, valid, invalid):
     lowered = Lowered(schema)
-    assert isinstance(lowered.net, OriginalSchemaCheck)
-    assert lowered.accepts(valid) and lowered.net.passes(json.dumps(valid))
-    assert not lowered.accepts(invalid) and not lowered.net.passes(json.dumps(invalid))
+    assert isinstance(lowered.last_check, OriginalSchemaCheck)
+    assert lowered.accepts(valid) and lowered.last_check.passes(json.dumps(valid))
+    assert not lowered.accepts(invalid) and not lowered.last_check.passes(json.dumps(invalid))
 
 
 @pytest.mark.parametrize(
@@ -153,6 +153,6 @@ def test_the_callers_document_gets_the_documented_readings(schema, valid, invali
     ],
 )
 def test_a_document_that_cannot_be_handed_over_is_checked_as_normalised(schema):
-    net = Lowered(schema | {"maximum": 1}).net
-    assert not isinstance(net, OriginalSchemaCheck)
-    assert net.passes("1") and not net.passes("2")
+    last_check = Lowered(schema | {"maximum": 1}).last_check
+    assert not isinstance(last_check, OriginalSchemaCheck)
+    assert last_check.passes("1") and not last_check.passes("2")

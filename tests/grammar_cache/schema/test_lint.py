@@ -85,7 +85,7 @@ def test_pydantics_own_words_and_properties_of_any_name_pass():
 
 def test_a_colon_inside_the_quotes_is_a_slip():
     lowered = Lowered({"type:": "string"})
-    assert (lowered.accepts("a"), lowered.accepts(1), lowered.net.passes("1")) == (True, False, False)
+    assert (lowered.accepts("a"), lowered.accepts(1), lowered.last_check.passes("1")) == (True, False, False)
 
 
 @pytest.mark.parametrize(

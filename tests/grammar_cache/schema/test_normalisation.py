@@ -36,7 +36,7 @@ def test_nullable_allows_null_and_nothing_else(beside, nullable, draft):
     lowered = Lowered(schema)
     for value, valid in [([1], True), ([None], nullable), ([2], False)]:
         text = as_text(value)
-        assert lowered.reads(text) == lowered.net.passes(text) == is_valid(text, schema) == valid
+        assert lowered.reads(text) == lowered.last_check.passes(text) == is_valid(text, schema) == valid
     assert not lowered.notes
 
 
@@ -90,12 +90,12 @@ class Ferry(BaseModel):
 def test_a_map_keyed_by_an_integer_enum_takes_the_decimal_strings():
     lowered = Lowered(Ferry.model_json_schema(), closed=True)
     assert lowered.fates == {("/properties/cars/propertyNames", "interpreted")}
-    assert isinstance(lowered.net, OriginalSchemaCheck)
+    assert isinstance(lowered.last_check, OriginalSchemaCheck)
     text = Ferry(cars={Deck.HOLD: 30, Deck.UPPER: 4}, boarding=Deck.UPPER).model_dump_json()
-    assert lowered.reads(text) and lowered.net.passes(text) and Ferry.model_validate_json(text)
+    assert lowered.reads(text) and lowered.last_check.passes(text) and Ferry.model_validate_json(text)
     for cars, boarding in [({"1": 4}, 12), ({"12.0": 4}, 12), ({"UPPER": 4}, 12), ({}, "12")]:
         text = as_text({"cars": cars, "boarding": boarding})
-        assert not lowered.reads(text) and not lowered.net.passes(text)
+        assert not lowered.reads(text) and not lowered.last_check.passes(text)
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,10 @@ def test_a_map_keyed_by_an_integer_enum_takes_the_decimal_strings():
 def test_only_a_plain_list_of_integers_is_read_as_keys(names, keys):
     lowered = Lowered({"propertyNames": names})
     for key in ("1", "2", "3", "True"):
-        assert lowered.accepts({key: 0}) == lowered.net.passes(as_text({key: 0})) == (key in keys)
+        assert lowered.accepts({key: 0}) == lowered.last_check.passes(as_text({key: 0})) == (key in keys)
 
 
 def test_a_value_that_refers_to_the_keys_schema_is_still_an_integer():
     lowered = Lowered({"propertyNames": ONE, "additionalProperties": {"$ref": "#/propertyNames"}})
-    assert lowered.accepts({"1": 1}) and lowered.net.passes('{"1": 1}')
-    assert not lowered.accepts({"1": "1"}) and not lowered.net.passes('{"1": "1"}')
+    assert lowered.accepts({"1": 1}) and lowered.last_check.passes('{"1": 1}')
+    assert not lowered.accepts({"1": "1"}) and not lowered.last_check.passes('{"1": "1"}')

@@ -136,7 +136,7 @@ def test_a_value_is_found_where_few_will_do(schema):
 
 def test_a_pattern_that_would_make_an_engine_backtrack_is_validated_all_the_same():
     lowered, text = Lowered({"pattern": "^(?:(?:a+(?!x))+b|a+c)$"}), '"' + "a" * 60 + 'c"'
-    assert lowered.reads(text) and lowered.net.passes(text)
+    assert lowered.reads(text) and lowered.last_check.passes(text)
 
 
 def test_a_pattern_that_runs_out_of_steps_does_not_count_as_unmatched():

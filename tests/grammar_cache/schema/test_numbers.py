@@ -58,7 +58,7 @@ def test_bounds_hold_exactly_and_for_doubles(seed):
         digits = format(Decimal(repr(number)), "f")
         for text in (repr(number), digits, f"{digits}0000000001", f"{number:.19e}", f"{digits}e-1"):
             if lowered.reads(text):
-                assert is_within(text) and lowered.net.passes(text), (schema, text)
+                assert is_within(text) and lowered.last_check.passes(text), (schema, text)
         is_plain = isinstance(number, int) or (schema["type"] == "number" and number)
         if is_plain and abs(number) < 2**53 and is_within(repr(number)):
             assert lowered.accepts(number), (schema, number)
@@ -94,7 +94,7 @@ def test_what_is_accepted_is_a_multiple_however_it_is_spelled(step):
         number = Decimal(random.randrange(10 ** random.choice([1, 3, 20]))).scaleb(random.randint(-28, 18))
         for text in (f"{number:f}", f"{number:e}", repr(float(number))):
             if lowered.reads(text):
-                assert is_valid(text, schema) and lowered.net.passes(text), text
+                assert is_valid(text, schema) and lowered.last_check.passes(text), text
         if 1e-30 < number < 1e300 and step % 1 and is_valid(repr(float(number)), schema):
             assert lowered.accepts(float(number)), number
 

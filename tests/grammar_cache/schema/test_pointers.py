@@ -31,10 +31,10 @@ def referring_to(key, **beside):
 def test_the_grammar_and_the_last_check_follow_it(key, root):
     lowered = Lowered(referring_to(key, **root))
     assert lowered.fates == {("/properties/berth/$ref", "interpreted")}
-    assert isinstance(lowered.net, OriginalSchemaCheck)
+    assert isinstance(lowered.last_check, OriginalSchemaCheck)
     for metres, is_valid in [(40, True), ("long", False)]:
         value = {"berth": {"metres": metres}}
-        assert lowered.accepts(value) == lowered.net.passes(as_text(value)) == is_valid
+        assert lowered.accepts(value) == lowered.last_check.passes(as_text(value)) == is_valid
 
 
 @pytest.mark.parametrize("key", KEYS)
@@ -66,7 +66,9 @@ def test_the_specifications_reading_comes_first(name, definitions):
 def test_it_starts_from_the_nearest_id():
     inner = referring_to("a/b", **{"$id": "https://a.example/inner"})
     lowered = Lowered({"items": inner, "$defs": {"a/b": False}})
-    assert lowered.accepts([{"berth": {"metres": 40}}]) and lowered.net.passes('[{"berth": {"metres": 40}}]')
+    assert lowered.accepts([{"berth": {"metres": 40}}]) and lowered.last_check.passes(
+        '[{"berth": {"metres": 40}}]'
+    )
 
 
 @pytest.mark.parametrize("name", ["List[example.org/port/quay.berth]", "List[example.org", "quay.Berth]"])

@@ -37,7 +37,10 @@ def test_a_value_is_accepted_exactly_when_it_is_valid(seed):
     is_narrowed = any(note.how == "narrowed" and "can fill" not in note.detail for note in lowered.notes)
     for value in values:
         if lowered.accepts(value):
-            assert is_valid(as_text(value), schema) and lowered.net.passes(as_text(value)), (schema, value)
+            assert is_valid(as_text(value), schema) and lowered.last_check.passes(as_text(value)), (
+                schema,
+                value,
+            )
         elif has_one_key_order(value) and not is_narrowed:
             assert not is_valid(as_text(value), schema), (schema, value)
 
@@ -59,7 +62,7 @@ def test_every_walk_through_the_masks_ends_in_a_valid_answer(seed):
         guide = Guide(loaded, budget)
         answer = walk(guide, BYTES, at_random(BYTES, seed + spare, punctuation), budget)
         assert is_valid(answer.text, schema) and len(answer.token_ids) <= budget, (schema, answer.text)
-        guide.state.confirm(answer.text)
+        guide.state.validate(answer.text)
 
 
 def mutated(random, value):

@@ -209,7 +209,7 @@ def test_only_a_satisfied_answer_must_pass_the_final_validator(core, job, monkey
     def reject(guide, text):
         raise InvalidAnswerError
 
-    monkeypatch.setattr(AnswerState, "confirm", reject)
+    monkeypatch.setattr(AnswerState, "validate", reject)
     ended, complete, cut = run(
         core, job(Regex("a+"), bias={END: 50}), job(Literal("a")), job(Literal("abc"), max_tokens=2, **CUT)
     )
