@@ -1,7 +1,7 @@
 import pytest
 
 from replicas.events import Content, Finish, TokenLogprob
-from replicas.supervisor.mailbox import Mailbox
+from replicas.supervisor.supervised_job import Mailbox
 
 
 async def test_each_choice_is_coalesced_ahead_of_its_finish():
