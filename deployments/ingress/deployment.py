@@ -233,8 +233,9 @@ class Ingress:
         return request, await model.images.read(turns, param)
 
     async def _plan(self, kind: _Generating, body: object, record: RequestRecord) -> tuple[ServedModel, Plan]:
-        """Parses and plans in one thread hop if there is no file or image: a hop costs as much as the
-        planning.
+        """Parses the body, and builds the engine requests and their constraint.
+
+        Without files or images, both run in one `to_thread` call, since a call costs as much as the planning.
         """
 
         def begun() -> tuple[ServedModel, Plan | ConversationFields]:

@@ -18,6 +18,7 @@ class Plan:
     """One engine request for each prompt, all under one constraint."""
 
     asked: GenerationFields
+    """The parsed request body. Its class chooses the `Reply`, such as `ChatReply` for a `ChatRequest`."""
     requests: list[GenerationRequest]
     constraint: Constraint | None
     prompt_without_thinking: list[int] = field(default_factory=list)

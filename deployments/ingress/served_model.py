@@ -139,8 +139,9 @@ class ServedModel:
                     yield chunk
 
     async def _prepared(self, plan: Plan, keyed: Keyed | None, record: RequestRecord) -> Plan:
-        """Vets the constraint before any model call, so that a slow compile never holds one of the model's
-        slots.
+        """Compiles the constraint, fits the plan to its least budget, and scores the prompts if asked.
+
+        The compile comes before any model call, so that a slow one never holds one of the model's slots.
         """
         min_budget = (await self._vet(keyed)).min_budget if keyed else 1
         plan = plan.fitted(min_budget, self.spec.context)

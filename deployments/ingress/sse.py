@@ -13,9 +13,7 @@ from grammar_cache.request_errors import GramserveError
 
 
 class EventStreamResponse(StreamingResponse):
-    """Takes a stream whose `first` chunk has already arrived, so that an earlier error gets its own HTTP
-    status.
-    """
+    """The caller awaits the `first` chunk, so that an error before it can still set the HTTP status."""
 
     def __init__(self, first: Json, rest: AsyncGenerator[Json, None]) -> None:
         super().__init__(
@@ -30,9 +28,9 @@ class EventStreamResponse(StreamingResponse):
 
 
 async def _events(first: Json, rest: AsyncIterator[Json]) -> AsyncIterator[str]:
-    """Messages and Responses have named events, which Responses also numbers.
+    """Encodes the chunks, and sends an error in mid-stream as a last event.
 
-    Other APIs end with `[DONE]`.
+    Chunks with a `type`, as in the Messages and Responses APIs, are named events and get no `[DONE]`.
     """
     last = first
     yield _event(first)

@@ -72,8 +72,9 @@ class ModelClient:
     async def _call(
         self, method: str, unanswered: Callable[[], list[GenerationRequest] | None], constraint: Keyed | None
     ) -> AsyncGenerator[list[Event], None]:
-        """Calls even `generate` as a stream: only then does gRPC report the replica's load to the router at
-        once.
+        """Calls `Model.stream` or `Model.generate`, with the constraint's key alone unless that is unknown.
+
+        Both are streaming calls, because only then does gRPC report the replica's load to the router at once.
         """
         sent = constraint and constraint.key_alone()
 

@@ -44,7 +44,7 @@ class Lowered:
     grammar: Grammar
     notes: tuple[Note, ...]
     whole_answer: LastCheck | None
-    """The caller's schema, if an answer without calls is one JSON value."""
+    """The last check of the caller's schema, if an answer without calls is one JSON value."""
     callables: Callables | None
     has_schemas: bool
     """Whether JSON values may stand amid the answer's text."""

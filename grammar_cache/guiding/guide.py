@@ -1,9 +1,9 @@
 """Steers one answer through its constraint, token by token.
 
-xgrammar's bitmask allows a few tokens too many, so the `Judge` checks each sampled token exactly. The
-policies turn its verdict into a decision. Three reviewers may overturn that: `LookAhead` retries a value,
-`Overruns` rounds a barred number, and `LoopBreaker` cuts a loop. The guide applies the decision and returns
-an `Outcome`.
+xgrammar's bitmask comes from a looser grammar than ours, so the `Judge` tests each sampled token again with
+our own parser. The policies turn its verdict into a decision. Three reviewers may overturn that: `LookAhead`
+retries a value, `Overruns` rounds a barred number, and `LoopBreaker` cuts a loop. The guide applies the
+decision and returns an `Outcome`.
 """
 
 from functools import cached_property
@@ -34,9 +34,9 @@ class Guide:
         continues_prompt: bool = False,
         allowance: int = ALLOWANCE,
     ) -> None:
-        """`max_tokens` makes the answer complete within that budget.
+        """With `max_tokens`, the answer is sure to be complete within that many tokens.
 
-        `expected_repeats` turns on loop cutting.
+        `expected_repeats` turns on loop cutting. `allowance` tokens are reserved for each unwritten value.
         """
         self.state = state = AnswerState(constraint, continues_prompt)
         """Read-only for callers."""

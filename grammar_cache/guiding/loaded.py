@@ -25,6 +25,7 @@ class LoadedConstraint:
     def __init__(self, lowered: Lowered, masks: Masks, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self.whole_answer = lowered.whole_answer
+        """The last check of the caller's schema, if an answer without calls is one JSON value."""
         self.callables = lowered.callables
         self.has_schemas = lowered.has_schemas
         self.is_one_value = lowered.is_one_value

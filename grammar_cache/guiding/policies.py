@@ -28,7 +28,7 @@ class Backtrack:
 
 
 class WriteEnding(NamedTuple):
-    """Keep `length` tokens, and write their known ending until no check is open."""
+    """Keep `length` tokens, then force the tokens of their ending (`budget.py`) until no check is open."""
 
     length: int
     intervention: Intervention | None = None

@@ -1,4 +1,4 @@
-"""The engine's step (schedule, forward, sample, report), without processes or an event loop.
+"""The engine's step (schedule, forward, sample, report). `process.py` runs it in a loop.
 
 A sequence is ready to be scheduled once its worker has sent a verdict on its last token. On a GPU a sequence
 may also run one token ahead, as in vLLM's async scheduling: its newest token is fed straight from the device
@@ -175,13 +175,18 @@ class EngineCore:
             self._bitmask[row] = masks.rows[source]
 
     def _send_reports(self, sampled: _Sampled, fed_since: list[Span]) -> None:
-        """Waits for the device, the only such wait in a step, and sends each worker its row records."""
+        """Waits for the device, the only such wait in a step, and sends each worker its row records.
+
+        The reports arrive at `Worker.handle_report`. `fed_since` has the spans of the next step, if that is
+        already launched.
+        """
         records, forward_s = sampled.device.wait()
         if fed_since:
-            drawn = records[:, 0].tolist()
+            drawn = records[:, 0].tolist()  # a record's first integer is its sampled token
             for span in fed_since:
                 if span.is_ahead:
                     sequence = cast(GuidedSequence, span.sequence)
+                    # A token that is fed ahead is given as `~row`, since its id was still on the device.
                     sequence.ahead_token_id = drawn[~span.token_ids[0]]
                     sequence.unverified_token_ids = (sequence.ahead_token_id,)
         by_worker = defaultdict[WorkerLink, tuple[list[tuple[int, int, int]], list[int]]](lambda: ([], []))
@@ -199,7 +204,7 @@ class EngineCore:
         )
 
     def _wait_for_workers(self, judging: list[WorkerLink], fed: set[WorkerLink], forward_s: float) -> None:
-        """Waits for verdicts for at most the length of a forward pass, which is what missing one would cost.
+        """Waits for verdicts for at most one forward pass, since a late verdict costs its sequence one step.
 
         If no row of the launched step can be sampled until some worker replies, the clock starts at that
         reply.

@@ -21,6 +21,7 @@ class StepReport(NamedTuple):
     sequences: list[tuple[int, int, int]]
     """(sequence number, number of records, tokens found in the prefix cache) for each sequence."""
     records: bytes
+    """An array of `RECORD` (see `records.py`), in the order of `sequences`."""
     min_acceptance: float
     """The chance of acceptance that a draft token needs to repay its row. At 1, nothing is drafted."""
 

@@ -6,6 +6,7 @@ import numpy as np
 
 NO_TOKEN = -1
 DRAWN = 32
+"""How many allowed tokens a record holds: the sampled token and its fallbacks."""
 TOP_LOGITS = 8
 LISTED = 20
 """The largest `top_logprobs` that a request may ask for."""

@@ -84,9 +84,9 @@ class Answer:
             self._uncertain.pop()
 
     def release_or_finish(self, is_over: bool = False) -> None:
-        """Releases the text that can no longer change.
+        """Detokenises the tokens that the guide can no longer rewind, and releases their text to `take`.
 
-        Ends the answer if `is_over`, or if no token can follow.
+        Finishes the answer if `is_over`, at a stop string or `max_tokens`, or if only EOS can follow.
         """
         state, length = self._state, len(self.token_ids)
         is_over = is_over or (state is not None and state.must_end)

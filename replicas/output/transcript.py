@@ -45,15 +45,12 @@ class Transcript:
         return len(self._held)
 
     def append(self, token_id: int, logprob: TokenLogprob | None, is_resumable: bool = True) -> None:
-        """A chunk may end after this token only if `is_resumable`, meaning that another replica could resume
-        there.
-        """
+        """A chunk may end after this token only if `is_resumable`: another replica could resume there."""
         piece = self._decoder.decode(self._text_of(token_id))
         if piece and self._drop_leading_space:
             piece, self._drop_leading_space = piece.removeprefix(" "), False
         undecoded, _ = self._decoder.getstate()
-        # CPython appends in place only to a string with one reference. Otherwise each token would copy the
-        # text.
+        # CPython appends in place only to a string with one reference, and otherwise copies the whole text.
         text, start, self.text = self.text, len(self.text), ""
         text += piece
         self.text = text

@@ -30,7 +30,7 @@ _KEPT_HISTORIES = 64
 
 
 class SpeculationContext:
-    """What all of one worker's proposers share."""
+    """What all of one worker's jobs share: the vocabulary, the tokenizer and the proposers' statistics."""
 
     def __init__(self, settings: EngineSettings, vocabulary: Vocabulary, tokenizer: Tokenizer) -> None:
         self.jump_forward = "jump_forward" in settings.optimisations

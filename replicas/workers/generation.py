@@ -1,8 +1,10 @@
-"""One choice of one request, from its first token to its `Finish`: an optional thought, then the answer.
+"""One choice of one request, from its first token to its `Finish`: optional reasoning, then the answer.
 
 Each step calls `advance` with the sampled rows, and then `prepare` for the next draft and masks. The guide,
 the sequence's tokens, the answer's text and the proposer all track the same tokens. `Generation._apply` is
 the one place that keeps them in step.
+
+A *thought* is the reasoning text, which no constraint applies to.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""The jobs of one worker, without a process or an event loop.
+"""Runs the jobs of one worker. `process.py` supplies the process, the channels and the event loop.
 
 The worker replies to each of the engine's reports at once. Work that no step waits for, such as loading a
 grammar or replaying a resumed answer, runs in slices between reports.
@@ -138,10 +138,12 @@ class Worker:
                     self._fail(running, error)
 
     def take_reply(self) -> WorkerReply | None:
+        """The pending message for the engine, where `EngineCore.receive` receives it."""
         reply, self._reply = self._reply, WorkerReply([], [], [], None)
         return reply if reply != self._reply else None
 
     def take_updates(self) -> JobUpdates | None:
+        """The pending message for the supervisor, where `WorkerPool._take_updates` receives it."""
         if not any(updates := self._updates):
             return None
         self._updates = JobUpdates({}, {}, [], Counter())
