@@ -23,7 +23,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the ingress needs to know about a constraint that compiled."""
+    """The ingress's summary of a compiled constraint. A refused constraint raises `ConstraintError`."""
 
     notes: tuple[Note, ...]
     min_budget: int

@@ -45,7 +45,11 @@ class Node:
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayNode(Node):
-    """An array. `schema` is the schema of one item."""
+    """An array. `schema` is the schema of one item.
+
+    Windows are not given the array's own keywords. `merging.py` applies those that have a field here, and any
+    other is only validated on the merged value.
+    """
 
     least: int = 0
     most: int | None = None

@@ -79,7 +79,7 @@ def warm_up(vocabulary: Vocabulary) -> None:
 
 
 def judge(compiled: CompiledConstraint, samples: list[str], vocabulary: Vocabulary) -> list[bool]:
-    """Whether the grammar and its checks accept each sample."""
+    """Whether the grammar and its checks accept each sample of `/v1/constraints/check`."""
     lowered = pickle.loads(compiled.grammar)
     parser, stand_ins = Parser(lowered.grammar), vocabulary.stand_ins if lowered.callables else {}
     return [parser.accepts(respelled(sample, stand_ins)) for sample in samples]

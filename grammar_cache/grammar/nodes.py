@@ -124,7 +124,7 @@ class Wrapper:
 class Checked(Wrapper):
     check: Check
     witness: str | None
-    """A sentence of `body` that passes the check. None if the shortest sentence passes."""
+    """A sentence of `body` that passes the check, for endings to use. None if the shortest one passes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,8 @@
-"""Checks: tests for what the grammar cannot enforce, run on a value's text as soon as it is decoded."""
+"""Checks: tests for what the grammar cannot enforce, run on a value's text as soon as it is decoded.
+
+A check sees only a complete value. So none of a checked array or object is streamed until it closes, and an
+ending may have to replace all of it with its example (`examples.py`).
+"""
 
 import json
 from collections.abc import Callable
@@ -15,7 +19,7 @@ ToJson = Callable[[str], str]
 
 
 def meets(validator: Validator, term: Term, value: Any) -> bool:
-    """Whether `value` meets every part of `term`. A value that validators dispute meets none."""
+    """Whether `value` meets every part of `term`. A disputed value (`evaluator.py`) meets none."""
     return all(validator.verdict(max(part, ~part), value) is (part >= 0) for part in term)
 
 

@@ -1,5 +1,8 @@
 """Runs jsonschema-rs with our custom keywords, under a limit of CPU time.
 
+All validation comes through here: `validator.py` passes our normalised schema, and `last_check.py` the
+caller's original.
+
 jsonschema-rs treats any exception in a custom keyword as "invalid". So a keyword that fails or runs out of
 time stores its error in the `_Run`. Every later keyword then fails, and the error is raised after the call.
 

@@ -1,8 +1,11 @@
 """Finds a valid example of each checked value, so that an answer can always be closed with it.
 
-An example must also be a sentence of the grammar, so the search and the lowering share their shapes and
-layouts. The search is seeded. Its first guess has `variety` 0, which gives a shape's simplest value, and
-later guesses have more variety.
+The example's text becomes the `witness` of the value's `Checked` node. It must also be a sentence of the
+grammar, so the search and the lowering share their shapes and layouts.
+
+The search guesses values from a shape's fields, with a fixed seed, and validates them. So it meets a keyword
+that is only in `deferred` by luck alone. The first guess has `variety` 0, which gives a shape's simplest
+value, and later guesses have more variety.
 """
 
 import math

@@ -30,7 +30,7 @@ _DRAFT_2019 = _DRAFT_7 - {"dependencies"} | _names("""
 _DRAFT_2020 = _DRAFT_2019 - {"additionalItems", "$recursiveRef"} | {"prefixItems", "$dynamicRef"}
 
 ASSERTIONS = _DRAFT_7 | _DRAFT_2019 | _DRAFT_2020
-"""The keywords that constrain a value in some draft. `assertions.py` and `algebra.py` enforce them."""
+"""The keywords that constrain a value in some draft. The package's docstring says how to add one."""
 
 METADATA = _names("""
     $schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $defs definitions $comment

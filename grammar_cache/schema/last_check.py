@@ -127,7 +127,7 @@ class _Copier:
         if any(
             len(schema.get(key, ())) > LONG_LIST for key in ("allOf", "patternProperties", "dependencies")
         ):
-            raise ValueError("It could not be paced without moving its parts.")
+            raise ValueError("A time check could not be added without moving its subschemas.")
         if patterns := schema.get("patternProperties"):
             if any(map(may_backtrack, patterns)):
                 raise ValueError("Matching its keys could not be stopped in time.")

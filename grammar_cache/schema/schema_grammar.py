@@ -233,6 +233,7 @@ class SchemaLowering:
         unique = shape.unique if most is None or most > 1 else None
         if unique:
             self._note(unique, "checked", _WHILE_DECODING)
+            # Items are checked one by one, but an ending needs an example if several must differ.
             deferred += (unique,) * (shape.min > 1)
             match self._algebra.shapes(shape.items):
                 case [Constants(values)]:

@@ -16,9 +16,14 @@ T = TypeVar("T")
 
 
 class Deferred(NamedTuple):
-    """A keyword and its subschema (a `part` of a `Term`). In a shape's `deferred`, a check enforces it."""
+    """One keyword of one subschema.
+
+    In a shape's `deferred`, a check enforces it by validating the value against that whole subschema. As an
+    `origin`, it only says where a rule came from, in case the rule needs a note or a check.
+    """
 
     part: int
+    """The subschema's id, or `~id` if the value must violate the subschema."""
     keyword: str
 
 
@@ -157,7 +162,11 @@ def with_deferred(shape: Shape, keyword: Deferred) -> Shape:
 
 
 def intersect(left: Shape, right: Shape) -> Shape | None:
-    """The intersection, or None if it is plainly empty. Constants are filtered by type: callers validate."""
+    """The intersection, or None if it is plainly empty.
+
+    The result is built field by field, so a field that is not merged here silently falls back to its default.
+    Constants are filtered only by type, so the caller must validate them.
+    """
     if isinstance(left, Constants):
         return _constants_within(left, right)
     if isinstance(right, Constants):
