@@ -29,7 +29,7 @@ class Sampler:
     def sample(self, logits: torch.Tensor, bitmask: np.ndarray, custom_rows: list[DrawnRow]) -> torch.Tensor:
         """A `RECORD` for each row, as integers. The logits are masked in place.
 
-        `custom_rows` has the rows that need noise, penalties, a bias or logprobs. The rest are sampled greedily.
+        `custom_rows` need noise, penalties, a bias or logprobs. The other rows are sampled greedily.
         """
         kernels, by_listing = self._kernels, {listing: list[int]() for listing in Listing}
         for each in custom_rows:
