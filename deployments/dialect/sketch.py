@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from grammar_cache.schema.pointers import target_of
+from grammar_cache.schema.repairs import repaired_keywords
 
 MAX_PARTS = 400
 MAX_CHOICES = 100
@@ -34,12 +35,17 @@ class _Sketcher:
         self._root = root
         self.parts_left = MAX_PARTS
         self._open: list[int] = []
+        self._repaired: dict[int, tuple[Any, dict[str, Any]]] = {}
+        """Each subschema and its repaired form, by id, so that recursion comes back to the same objects."""
 
     def merged(self, schema: Any, depth: int = 0) -> dict[str, Any]:
         """The schema's keywords, merged with those of its `$ref` and `allOf`."""
         self.parts_left -= depth > 1
         if not isinstance(schema, dict) or depth > MAX_DEPTH or self.parts_left < 0:
             return {}
+        if id(schema) not in self._repaired:
+            self._repaired[id(schema)] = schema, repaired_keywords(schema)
+        _, schema = self._repaired[id(schema)]
         parts = [target_of(schema.get("$ref"), self._root), *_list(schema.get("allOf"))]
         keywords: dict[str, Any] = {}
         for part in [*(self.merged(part, depth + 1) for part in parts if part), schema]:
@@ -76,7 +82,7 @@ class _Sketcher:
         types = _list(keywords.get("type")) or [
             keywords.get("type", "array" if "items" in keywords else None)
         ]
-        return [self._typed(name.lower(), keywords, indent) for name in types if isinstance(name, str)]
+        return [self._typed(name, keywords, indent) for name in types if isinstance(name, str)]
 
     def _within_union(self, union: dict[str, Any], branch: Any) -> dict[str, Any]:
         """A branch with the union's shared keys added, and the discriminator first, as the grammar orders

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deployments.wire.body import Json
+from grammar_cache.schema.keywords import UNDECLARED, draft_of
 from grammar_cache.schema.pointers import target_of
+from grammar_cache.schema.repairs import repaired_keywords
 
 _MAX_DEPTH = 8
 _MAX_PARTS = 1000
@@ -24,6 +26,7 @@ _ANNOTATIONS = {
     "$id",
     "$defs",
     "definitions",
+    "defs",
 }
 
 
@@ -84,7 +87,8 @@ class Outline:
     def __init__(self, schema: Any) -> None:
         # The window's schema holds the caller's as a definition, so each `$ref` is rewritten to point there.
         self._home = "definitions" if isinstance(schema, dict) and "definitions" in schema else "$defs"
-        self._draft = (
+        self._draft = draft_of(schema, UNDECLARED) if isinstance(schema, dict) else UNDECLARED
+        self._declaration = (
             {"$schema": schema["$schema"]} if isinstance(schema, dict) and "$schema" in schema else {}
         )
         whole = (
@@ -110,7 +114,7 @@ class Outline:
 
     @property
     def window_schema(self) -> Json:
-        return self._draft | self._asked.asked() | _described(self._asked) | self._definitions
+        return self._declaration | self._asked.asked() | _described(self._asked) | self._definitions
 
     @property
     def has_table(self) -> bool:
@@ -125,8 +129,10 @@ class Outline:
         if not isinstance(schema, dict):
             return schema
         moved = {key: self._moved(value) for key, value in schema.items()}
-        if isinstance(ref := schema.get("$ref"), str) and (ref == "#" or ref.startswith("#/")):
-            moved["$ref"] = f"#/{self._home}/{_WHOLE}{ref[1:]}"
+        for keyword, value in schema.items():
+            is_pointer = isinstance(value, str) and (value == "#" or value.startswith("#/"))
+            if is_pointer and "$ref" in repaired_keywords({keyword: value}, self._draft):
+                moved[keyword] = f"#/{self._home}/{_WHOLE}{value[1:]}"
         return moved
 
     def _part(self, schema: Any, depth: int) -> Node:
@@ -134,6 +140,7 @@ class Outline:
         self._parts_left -= 1
         if not isinstance(schema, dict) or depth > _MAX_DEPTH or self._parts_left < 0:
             return Node(schema=schema)
+        schema = repaired_keywords(schema, self._draft)
         part = self._split(schema, depth)
         types, description = schema.get("type"), schema.get("description")
         lists_null = None in (schema.get("enum") or ()) or (isinstance(types, list) and "null" in types)
@@ -148,7 +155,7 @@ class Outline:
     def _split(self, schema: Json, depth: int) -> Node:
         asserted = schema.keys() - _ANNOTATIONS
         branches = schema.get("anyOf") or schema.get("oneOf") or []
-        others = [each for each in branches if each != _NULL]
+        others = [each for each in branches if not self._is_null(each)]
         if asserted == {"$ref"}:
             return self._part(target_of(schema["$ref"], self._definitions), depth + 1)
         if asserted in ({"anyOf"}, {"oneOf"}) and len(others) < len(branches):
@@ -156,15 +163,20 @@ class Outline:
             return replace(inner, is_nullable=True)
         if asserted & {"$ref", "anyOf", "oneOf", "enum", "const", "prefixItems"}:
             return Node(schema=schema)
-        if isinstance(items := schema.get("items", {} if schema.get("type") == "array" else None), dict):
+        is_array = schema.get("type") in ("array", ["array"])
+        if isinstance(items := schema.get("items", {} if is_array else None), dict):
             return ArrayNode(
                 schema=items,
                 least=int(schema.get("minItems", 0)),
-                most=schema.get("maxItems"),
+                most=int(schema["maxItems"]) if "maxItems" in schema else None,
                 is_unique=schema.get("uniqueItems") is True,
                 is_table=isinstance(self._part(items, depth + 1), ObjectNode),
             )
         return self._group(schema, depth)
+
+    def _is_null(self, schema: Any) -> bool:
+        keywords = repaired_keywords(schema, self._draft) if isinstance(schema, dict) else {}
+        return keywords.get("type") in ("null", ["null"])
 
     def _group(self, schema: Json, depth: int) -> Node:
         bases = [self._part(each, depth + 1) for each in schema.get("allOf", ())]

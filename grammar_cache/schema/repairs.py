@@ -72,6 +72,30 @@ def repair_subschema(schema: Keywords, subschema: Subschema, draft: Draft) -> tu
     return meant, notes
 
 
+def repaired_keywords(schema: Keywords, draft: Draft = UNDECLARED) -> Keywords:
+    """One subschema as the compiler reads it, in plain JSON, for code that walks the caller's schema itself.
+
+    The subschemas that it holds are not repaired.
+    """
+    # With a property's pointer, draft 3's `required: true` is dropped. The compiler refuses it elsewhere.
+    keywords, _ = repair_subschema(schema, Subschema("/properties/any"), draft)
+    return {
+        keyword: _as_json(value) if keyword in HOLDS_SUBSCHEMAS else value
+        for keyword, value in keywords.items()
+    }
+
+
+def _as_json(held: Any) -> Any:
+    """Replaces each `Subschema`, which stands for a type's name, by its keywords."""
+
+    def plain(each: Any) -> Any:
+        return each.keywords if isinstance(each, Subschema) else each
+
+    if isinstance(held, dict) and any(isinstance(each, Subschema) for each in held.values()):
+        return {name: plain(each) for name, each in held.items()}
+    return list(map(plain, held)) if isinstance(held, list) else plain(held)
+
+
 def would_fit(keyword: str, value: Any, schema: Keywords) -> bool:
     """Whether `keyword` could have this value in `schema`, after repairs."""
     if keyword == "required" and value is True:

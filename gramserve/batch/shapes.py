@@ -4,7 +4,9 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import unquote
+
+from grammar_cache.schema.pointers import target_of
+from grammar_cache.schema.repairs import repaired_keywords
 
 Kind = Literal["object", "list", "date", "number", "boolean", "string", "any"]
 Steps = tuple[str, ...]
@@ -81,10 +83,11 @@ class _Reader:
         self._shapes_left -= 1
         if not isinstance(schema, dict) or self._shapes_left < 0:
             return Shape()
+        schema = repaired_keywords(schema)
         branches = [each for key in ("allOf", "anyOf", "oneOf") for each in _listed(schema.get(key))]
         shapes = [self._own(schema, followed), *(self.shape(each, followed) for each in branches)]
         if isinstance(reference := schema.get("$ref"), str) and reference not in followed:
-            shapes.append(self.shape(self._target(reference), (*followed, reference)))
+            shapes.append(self.shape(target_of(reference, self._root), (*followed, reference)))
         kinds = {each.kind for each in shapes} - {"any"}
         is_nullable = any(each.is_nullable for each in shapes)
         if len(kinds) != 1:
@@ -104,24 +107,6 @@ class _Reader:
             return Shape("date", is_nullable=is_nullable)
         kinds = {_KINDS.get(each, "any") for each in types if each != "null"}
         return Shape(kinds.pop() if len(kinds) == 1 else "any", is_nullable=is_nullable)
-
-    def _target(self, reference: str) -> Any:
-        if not reference.startswith("#/"):
-            return None
-        target = self._at(steps_of(unquote(reference)))
-        # Generators for Go and C# leave the last key as it is, with its slashes and percent signs.
-        holder, rest = self._root, reference.removeprefix("#/")
-        while target is None and rest and isinstance(holder, dict):
-            target = holder.get(rest)
-            step, _, rest = rest.partition("/")
-            holder = holder.get(steps_of(f"/{unquote(step)}")[0])
-        return target
-
-    def _at(self, steps: Steps) -> Any:
-        target = self._root
-        for step in steps:
-            target = target.get(step) if isinstance(target, dict) else None
-        return target
 
 
 def _listed(value: Any) -> list[Any]:
