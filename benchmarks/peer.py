@@ -42,7 +42,7 @@ FROM_FILES = {1: 16, 16: 32}
 WHEN_GENERATED = {1: 8, 32: 96, 256: 512}
 """How many requests of each workload are sent, by the number of clients."""
 SCALES = {"classification": 4, "long-prompts": 0.5}
-"""These send more or fewer, since their requests are so quick or so slow."""
+"""Scales the request count of a workload whose requests are very quick or very slow."""
 WARM_UP_REQUESTS = 4
 
 Cell = tuple[int, str]

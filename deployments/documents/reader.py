@@ -6,13 +6,14 @@ import signal
 import socket
 import struct
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from deployments.documents.errors import DocumentError, ReaderBusyError
 from deployments.documents.kinds import Kind, kind_of, plain_text
-from deployments.documents.limits import Limits
 from deployments.documents.pages import Document, Page
 from grammar_cache.forking.children import run_module
+from replicas.images.files import MAX_BYTES
 
 __all__ = ["DocumentError", "DocumentReader", "ReaderBusyError"]
 
@@ -27,6 +28,32 @@ _VARIABLES = {
     # OCR runs on ONNX Runtime, which would report its use to Microsoft.
     "ORT_DISABLE_TELEMETRY": "1",
 }
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits on reading files."""
+
+    file_bytes: int = MAX_BYTES
+    pages: int = 5000
+    memory_bytes: int = 4 * 2**30
+    """The address space of the process that reads one file."""
+    result_bytes: int = 512 * 2**20
+    """The size of the pages that the ingress then holds. A small file may unpack to any size."""
+
+    file_cpu_s: float = 20
+    """CPU time and not wall time, since a busy machine keeps a low-priority process waiting."""
+    page_cpu_s: float = 0.25
+    """Added as each page starts, so that a file that hangs early is stopped early."""
+    drawing_cpu_s: float = 2
+    """Added for each page that is read as a picture."""
+    ocr_cpu_s: float = 60
+    """Added for each page that goes through OCR."""
+    page_wait_s: float = 600
+    """Wall time from one page to the next."""
+
+    files_at_once: int = 4
+    queue_wait_s: float = 60
 
 
 class Job(NamedTuple):

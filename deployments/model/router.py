@@ -54,7 +54,7 @@ class PrefixAffinityRouter(RequestRouter):
             for each in candidate_replicas
             if adapter and adapter in each.routing_stats.get(_ADAPTERS, ())
         ]
-        # So a cold adapter is loaded on one replica only.
+        # An adapter that no replica holds is routed by its name, so that only one replica loads it.
         key = adapter if adapter and not holders else prefix
 
         # Rendezvous hashing: every ingress agrees, and a new replica takes only its share of the keys.

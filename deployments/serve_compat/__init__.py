@@ -44,7 +44,7 @@ CONTROLLER_VARIABLES = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
 }
-"""As in cluster.yaml, which says why."""
+"""The same variables are in cluster.yaml, with the reason for each."""
 REPLICA_VARIABLES = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
     # Our code never blocks an event loop, so Serve's extra loops would only add thread hops to each chunk.

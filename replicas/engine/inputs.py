@@ -10,7 +10,6 @@ from typing import NamedTuple
 from grammar_cache.single_flight import SingleFlightCache
 from replicas.adapters.lora import Lora
 from replicas.engine.adapter_cache import AdapterCache
-from replicas.engine.byte_semaphore import ByteSemaphore
 from replicas.engine.encoder_queue import EncodeTask
 from replicas.engine.threads import in_own_thread
 from replicas.errors import InputError
@@ -27,6 +26,30 @@ _HELD_IMAGE_BYTES = 4 << 30
 _IMAGES_AT_ONCE = 2
 """One image is preprocessed while the tower encodes another. Each takes tens of megabytes."""
 _NO_ADAPTER = bytes(32)  # as long as a digest, so that no cache salt can imitate an adapter
+
+
+class ByteSemaphore:
+    """A first-come, first-served semaphore that counts bytes of memory."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._taken = 0
+        self._turn = asyncio.Lock()
+        self._released = asyncio.Event()
+
+    @asynccontextmanager
+    async def holding(self, size: int) -> AsyncIterator[None]:
+        """Waits until `size` bytes are free. A holder that is larger than the whole budget runs alone."""
+        async with self._turn:
+            while self._taken and self._taken + size > self._max_bytes:
+                self._released.clear()
+                await self._released.wait()
+            self._taken += size
+        try:
+            yield
+        finally:
+            self._taken -= size
+            self._released.set()
 
 
 class Inputs(NamedTuple):

@@ -69,7 +69,7 @@ class WorkerPool:
             if fault := worker.poll():
                 self._replace(worker, fault)
             elif worker.lane is SLOW and not worker.jobs:
-                self._close(worker)  # it may still be at work for a client that has left
+                self._close(worker)  # the worker may still be busy for a client that has left
 
     def close(self) -> None:
         for worker in self.processes:

@@ -98,7 +98,7 @@ class Backend(Protocol):
     encodes_images_in_pieces: bool
     """Whether the vision tower is slow enough that its work must be split up, to let steps run between."""
     long_prompt_tokens: int | None
-    """As in `StepLimits`."""
+    """The chunk size that long prompts share, if they are paced. See `StepLimits`."""
     sampling: SamplingKernels
 
     def default_cache_bytes(self, max_sequence_bytes: int, run_largest_step: Callable[[], None]) -> int:

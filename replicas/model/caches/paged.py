@@ -76,9 +76,10 @@ class PagedKVCache:
         self.specs = specs
         self.table = table
         self.layers: list[torch.Tensor] = []
-        """Each is [slot, *slot shape]. The last slot is in no page, and takes a CUDA graph's padding rows.
+        """Each layer's keys and values, as [slot, *slot shape].
 
-        The CPU's kernels use their own layout within a page.
+        The last slot is in no page, and takes a CUDA graph's padding rows. The CPU's kernels use their own
+        layout within a page.
         """
         for spec in specs:
             if spec.shares_kv_with is None:

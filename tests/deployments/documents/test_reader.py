@@ -13,8 +13,7 @@ from PIL import Image
 from reportlab.lib.pdfencrypt import StandardEncryption
 
 from deployments.documents import reader
-from deployments.documents.limits import Limits
-from deployments.documents.reader import DocumentError, DocumentReader, ReaderBusyError
+from deployments.documents.reader import DocumentError, DocumentReader, Limits, ReaderBusyError
 from deployments.documents.scans import ScanFile
 from tests.deployments.documents.samples import (
     ITEMS,

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from replicas.engine.byte_semaphore import ByteSemaphore
-from replicas.engine.inputs import InputLoader
+from replicas.engine.inputs import ByteSemaphore, InputLoader
 from replicas.engine.threads import in_own_thread
 from replicas.errors import EngineStoppedError, InputError
 from replicas.images.files import inspected

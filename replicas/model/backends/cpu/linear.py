@@ -75,7 +75,7 @@ def _coded_linear(
 
 
 def _by_tile(matrix: torch.Tensor, run: int) -> torch.Tensor:
-    """As bytes: [tile, run of columns, output in the tile and its run]."""
+    """The matrix as bytes, laid out as [tile, run of columns, output in the tile and its run]."""
     if missing := -len(matrix) % TILE:
         matrix = pad(matrix, (0, 0, 0, missing))
     runs = matrix.contiguous().view({2: torch.int16, 4: torch.int32}[run * matrix.itemsize])
