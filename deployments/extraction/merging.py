@@ -118,7 +118,7 @@ def _list(part: ArrayNode, readings: Sequence[Extracted], pointer: str) -> Extra
     identities = {row.identity for row in kept}
     left_out, rows = [row for row in rows if row.identity not in identities], kept
     if len(rows) < part.least:
-        raise _unfilled(pointer, f"The documents have {len(rows)} of the {part.least} items that it needs")
+        raise _unfilled(pointer, f"The model found {len(rows)} of the {part.least} items that it needs")
     fields = [entry for index, row in enumerate(rows) for entry in row.fields_at(index)]
     end = _absence_entry(readings, "/-") | {"absent": True}
     if left_out:
@@ -152,6 +152,7 @@ def _kept(part: ArrayNode, rows: list[Extracted], runoff: list[Extracted]) -> li
     return [rows[at] for at in sorted(best)]
 
 
-def _unfilled(pointer: str, problem: str = "Nothing in the documents fills it") -> GramserveError:
-    message = f"The schema requires {pointer or 'a value'}. {problem}. Let it be null, or make it optional."
+def _unfilled(pointer: str, problem: str = "The model found none in the documents") -> GramserveError:
+    advice = "If it may be absent, let it be null. If it is there, say in the instructions how to find it"
+    message = f"The schema requires {pointer or 'a value'}. {problem}. {advice}."
     return GramserveError(422, message, "nothing_to_extract", "schema")

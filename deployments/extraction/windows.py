@@ -15,6 +15,8 @@ ROW_WEIGHT = 4
 """A table row counts this many times its length, since a model that is shown many rows skips some."""
 
 _CELL_BREAK = re.compile(r"\s*[|\t]\s*| {2,}")
+_NUMBER = re.compile(r"\W*\d[\d\W]*")
+_DIGIT = re.compile(r"\d")
 _LINES_BETWEEN_ROWS = 8
 """A table continues across up to this many other lines, such as a footer and the next page's heading."""
 
@@ -33,9 +35,13 @@ class Line(NamedTuple):
         return is_on_its_page and self.start <= offset < self.end
 
     @property
+    def text(self) -> str:
+        return page_at(self.page).text[self.start : self.end]
+
+    @property
     def cells(self) -> int:
         """The number of non-empty cells."""
-        return sum(map(bool, _CELL_BREAK.split(page_at(self.page).text[self.start : self.end])))
+        return sum(map(bool, _CELL_BREAK.split(self.text)))
 
     @property
     def size(self) -> int:
@@ -56,10 +62,7 @@ class Window:
                 runs[-1] = last._replace(end=line.end)
             else:
                 runs.append(line)
-        return [
-            Passage(None, "user", page_at(run.page).text[run.start : run.end], run.start, run.page)
-            for run in runs
-        ]
+        return [Passage(None, "user", run.text, run.start, run.page) for run in runs]
 
     @property
     def text(self) -> str:
@@ -105,19 +108,27 @@ def _lines(document: Document, index: int, longest: int) -> Iterator[Line]:
 
 
 def _with_headers(lines: Iterable[Line]) -> Iterator[Line]:
-    """Gives each table row its header: a row with no numeric cell that does not follow another row."""
-    header, since_row = "", _LINES_BETWEEN_ROWS
+    """Gives each table row its header: a row with no numeric cell that does not continue a table."""
+    header, since_row, last_row = "", _LINES_BETWEEN_ROWS, None
     for line in lines:
         if line.is_row:
-            text = page_at(line.page).text[line.start : line.end]
-            is_header = since_row and not any(
-                re.fullmatch(r"\W*\d[\d\W]*", cell) for cell in _CELL_BREAK.split(text)
-            )
+            may_start_table = since_row or (last_row and _is_table_break(last_row, line))
+            is_header = may_start_table and not any(map(_NUMBER.fullmatch, _CELL_BREAK.split(line.text)))
             if is_header or since_row > _LINES_BETWEEN_ROWS:
-                header = text if is_header else ""
-            line = line._replace(is_header=True) if is_header else line._replace(header=header)
+                header = line.text if is_header else ""
+            line = last_row = line._replace(is_header=True) if is_header else line._replace(header=header)
         since_row = 0 if line.is_row else since_row + 1
         yield line
+
+
+def _is_table_break(upper: Line, lower: Line) -> bool:
+    """Whether `lower` starts a table directly below another.
+
+    A blank line alone is no proof, since the rows of one table may be set wide apart.
+    """
+    between = page_at(lower.page).text[upper.end : lower.start]
+    has_blank_line = upper.page == lower.page and between.count("\n") > 1
+    return has_blank_line and bool(_DIGIT.search(upper.text)) and not _DIGIT.search(lower.text)
 
 
 def _cut(lines: Sequence[Line], size: int) -> Iterator[Window]:

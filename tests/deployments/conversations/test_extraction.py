@@ -103,6 +103,16 @@ async def test_a_skipped_row_is_read_again_and_an_invented_one_is_left_out(extra
     assert fields["/items/-"]["left_out"][0] == {"part": "widget", "count": 9}
 
 
+async def test_the_rows_of_another_table_become_no_items(extract):
+    def read(text):
+        made_up = [{"part": f"cog {each}", "count": 9} for each in "abcde"]
+        return read_order(text) | {"items": read_order(text)["items"] or made_up}
+
+    text = "Buyer: Ola\nOrder | Day | Town\nPO-12 | 3 May | Oban\n\nPart | Unit | Count\nnut | crate | 7"
+    value, *_ = await extract([text], read=read, window=1000)
+    assert value["items"] == [{"part": "nut", "count": 7}]
+
+
 async def test_a_model_that_runs_on_past_the_table_adds_no_row(extract):
     schema = {
         "type": "array",

@@ -45,3 +45,19 @@ def test_a_scan_is_a_window_of_its_own():
     document = Document((Page("one"), Page("", image=b"x"), Page("", image=b"y"), Page("four")))
     windows = windows_of([document], 300)
     assert [each.scan.image if each.scan else each.text for each in windows] == ["one", b"x", b"y", "four"]
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        (
+            "No | Day | Buyer\n12 | 3 May | Ola\n\nPart | Unit | Count\nnut | box | 1",
+            "Part | Unit | Count",
+        ),
+        ("Name | Role | Town\n\nAnn | cook | Oban\n\nBo | mate | Vigo", "Name | Role | Town"),
+        ("Part | Day | Unit\n\nnut | 3 May | box\n\npin | 4 May | bag", "Part | Day | Unit"),
+    ],
+)
+def test_a_blank_line_starts_a_table_only_before_a_header(text, header):
+    [window] = windows_of([Document((Page(text),))], 1000)
+    assert window.lines[-1].header == header
