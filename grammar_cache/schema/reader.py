@@ -55,8 +55,8 @@ _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 # `referencing` does not validate its input, so a malformed schema raises any of these.
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 _IN_DECIMAL = (
-    "It is judged in decimal, as the specification says. A validator that divides doubles refuses some "
-    "true multiples, such as 19.99 for 0.01: have yours read numbers as decimals."
+    "Answers are exact decimal multiples. If you validate them again, read numbers as decimals: "
+    "in floating point, 19.99 is no multiple of 0.01."
 )
 
 

@@ -17,7 +17,8 @@ def note_quotes(document: Document) -> None:
         return
     document.has_quotes = True
     detail = (
-        "It is held to the request's text, so samples and `min_budget` take it for any value of its type."
+        "The value will be copied from the request's text. "
+        "A check has no such text, so it accepts any value of this type."
     )
     document.notes += (each.note(KEYWORD, "interpreted", detail) for each in quoting)
     for keyword in _MAY_BE_CHECKED.split():

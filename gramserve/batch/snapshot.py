@@ -23,6 +23,11 @@ class Entry(NamedTuple):
     id: Any
     row: Row
 
+    @property
+    def name(self) -> str:
+        """How a message names the row: by its id, which the output table shows and which names its file."""
+        return f"The row with the id {as_text(self.id)!r:.200}"
+
 
 class Snapshot:
     def __init__(self, rows: Iterable[Row], asked: list[str], id_column: str | None) -> None:

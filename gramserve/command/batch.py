@@ -88,7 +88,9 @@ def _print_summary(job: Job, output: Path) -> None:
     for entry, answer in job.results():
         counts[answer.outcome] += 1
         if answer.error and len(errors) < _SHOWN_ERRORS:
-            errors.append(f"Row {entry.row.number} failed: {answer.error}")
+            errors.append(f"{entry.name} failed: {answer.error}")
+    if (unshown := counts["failed"] - len(errors)) > 0:
+        errors.append(f"{unshown:,} more failed. The output has each row's error.")
     if counts.total() == counts["answered"]:
         click.echo(f"{output} is complete: {counts['answered']:,} answered, 0 failed.", err=True)
         return

@@ -80,7 +80,7 @@ def _interval(share: Share | None, sign: str = "") -> str:
 def _print_worst(run: Run, title: str, console: Console) -> None:
     """Prints the most confident errors, which a reviewer would reach last."""
     for row in [row for row in run.rows if row.answer.error][:1]:
-        console.print(f"\nRow {row.entry.row.number}{title} failed: {row.answer.error}")
+        console.print(f"\nThe first failure{title}. {row.entry.name} failed: {row.answer.error}")
     errors = [(row, each) for row in run.rows for each in row.judgement.entries if each.errors]
     if errors:
         console.print(f"\nThe most confident errors{title}", style="bold")

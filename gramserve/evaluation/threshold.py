@@ -45,7 +45,7 @@ class Thresholds:
             advice = f"That takes at least {least}, and even the surest fields seem {rates.min():.0%} wrong."
         looser = (each / 100 for each in range(ceil(100 * max_error), 50))
         possible = next((each for each in looser if self._most_lenient(each, level) is not None), None)
-        advice += f" These support --max-error {possible:g}." if possible else ""
+        advice += f" The rows that you have are enough for --max-error {possible:g}." if possible else ""
         raise BatchError(f"{self._row_count} labelled rows cannot promise {promise}. {advice}")
 
     def _most_lenient(self, max_error: float, level: float) -> float | None:

@@ -61,6 +61,14 @@ def test_a_folder_may_lose_and_gain_files(echo, batch):
     assert sorted(echo.asked) == ["a.txt", "b.txt"]
 
 
+def test_the_summary_names_the_files_that_failed_and_counts_the_rest(echo, batch):
+    Path("files").mkdir()
+    for name in "abcde":
+        Path("files", f"{name}.txt").touch()
+    summary = batch("files", *JOB[1:]).output
+    assert "'c.txt' failed" in summary and "2 more failed" in summary
+
+
 def test_other_weights_or_another_input_do_not_go_on_with_a_table(echo, batch):
     write_rows("a")
     batch(*JOB)
