@@ -8,18 +8,17 @@ import numpy as np
 import xgrammar
 
 from benchmarks.report import print_rows
-from benchmarks.suite import add_suite_arguments, milliseconds, read_suite, run_each
+from benchmarks.suite import add_suite_arguments, milliseconds, read_suite
 from grammar_cache.compile.compiler import compile_constraint
-from grammar_cache.compiled import CompiledConstraint
 from grammar_cache.constraint import FreeText, Schema, Tool, ToolCalls
 from grammar_cache.guiding.guide import Guide
 from grammar_cache.guiding.loaded import LoadedConstraint
 from grammar_cache.guiding.outcome import Accept, End
 from grammar_cache.guiding.prediction import ranking_by
 from grammar_cache.model_families import CALL_FORMATS, CALL_MARKERS
+from grammar_cache.pool.compiler_calls import warm_up
 from grammar_cache.tokens.loading import load_vocabulary
 from grammar_cache.tokens.pretrained import read_tokenizer
-from grammar_cache.tokens.vocabulary import Vocabulary
 
 FORMAT = CALL_FORMATS["hermes"]
 
@@ -36,12 +35,6 @@ def mask_times(constraint: LoadedConstraint, token_ids: list[int]) -> list[float
             break
         times.append(time.perf_counter() - started)
     return times
-
-
-def timed_compile(constraint: ToolCalls, vocabulary: Vocabulary) -> tuple[float, CompiledConstraint]:
-    started = time.perf_counter()
-    compiled = compile_constraint(constraint, vocabulary)
-    return time.perf_counter() - started, compiled
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -61,7 +54,10 @@ def main(arguments: list[str] | None = None) -> None:
             calls.append(FORMAT.openings[0] + group.id + FORMAT.before_arguments + text + FORMAT.closing)
 
     constraint = ToolCalls(tuple(tools), FORMAT, is_parallel=True, otherwise=FreeText())
-    [(seconds, compiled)] = run_each(timed_compile, [(constraint,)], vocabulary, "compiling", workers=1)
+    warm_up(vocabulary)
+    started = time.perf_counter()
+    compiled = compile_constraint(constraint, vocabulary)
+    seconds = time.perf_counter() - started
     loaded = LoadedConstraint.unpack(compiled, vocabulary)
     masks = [
         t for call in calls for t in mask_times(loaded, tokenizer.encode(call, add_special_tokens=False))
