@@ -5,7 +5,7 @@ from math import prod
 
 from deployments.extraction.extracted import Extracted
 from deployments.extraction.outline import ArrayNode, Node, ObjectNode
-from deployments.extraction.rows import echoed, invented, items_of, joined
+from deployments.extraction.rows import echoed, invented, is_ungrounded_reread, items_of, joined
 from deployments.wire.body import Json
 from grammar_cache.errors import join_pointer
 from grammar_cache.request_errors import GramserveError
@@ -116,7 +116,8 @@ def _list(part: ArrayNode, readings: Sequence[Extracted], pointer: str) -> Extra
     runoff = [row for each in readings if each.round == "runoff" for row in items_of(each)]
     kept = _kept(part, [row for row, is_invented in judged if not is_invented], runoff)
     identities = {row.identity for row in kept}
-    left_out, rows = [row for row in rows if row.identity not in identities], kept
+    rereads = [row for each in readings for row in items_of(each) if is_ungrounded_reread(row)]
+    left_out, rows = [row for row in (*rows, *rereads) if row.identity not in identities], kept
     if len(rows) < part.least:
         raise _unfilled(pointer, f"The model found {len(rows)} of the {part.least} items that it needs")
     fields = [entry for index, row in enumerate(rows) for entry in row.fields_at(index)]

@@ -23,7 +23,8 @@ def joined(readings: Sequence[Extracted]) -> list[Extracted]:
     rows: list[tuple[Extracted, set[Place]]] = []
     owners: dict[Place, int] = {}
     for reading in readings:
-        own, known = list(filter(_counts, items_of(reading))), dict[Place, int]()
+        own = [row for row in items_of(reading) if row.is_model_written and not is_ungrounded_reread(row)]
+        known = dict[Place, int]()
         for row, places in zip(own, _own_places(own), strict=True):
             shared = Counter(owners[place] for place in places if place in owners)
             same = (i for i, count in shared.most_common() if 2 * count >= min(len(places), len(rows[i][1])))
@@ -100,9 +101,9 @@ def items_of(found: Extracted) -> list[Extracted]:
     return [found.at(index) for index in range(len(found.value))]
 
 
-def _counts(row: Extracted) -> bool:
+def is_ungrounded_reread(row: Extracted) -> bool:
     """A line that is re-read alone may belong to another table, and a model then makes a row up for it."""
-    return row.is_model_written and (row.round != "row" or _sourced(row) > 1)
+    return row.round == "row" and _sourced(row) < 2
 
 
 def _stated(row: Extracted) -> set[str]:

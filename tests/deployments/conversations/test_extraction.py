@@ -109,8 +109,9 @@ async def test_the_rows_of_another_table_become_no_items(extract):
         return read_order(text) | {"items": read_order(text)["items"] or made_up}
 
     text = "Buyer: Ola\nOrder | Day | Town\nPO-12 | 3 May | Oban\n\nPart | Unit | Count\nnut | crate | 7"
-    value, *_ = await extract([text], read=read, window=1000)
+    value, fields, _ = await extract([text], read=read, window=1000)
     assert value["items"] == [{"part": "nut", "count": 7}]
+    assert {"part": "cog a", "count": 9} in fields["/items/-"]["left_out"]
 
 
 async def test_a_model_that_runs_on_past_the_table_adds_no_row(extract):
